@@ -1,0 +1,145 @@
+//! A serving certificate with its key and its CA.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+use time::OffsetDateTime;
+
+use crate::{Error, provider, trust};
+
+/// Certificates are valid from this long ago, for machines whose clocks are behind.
+const SKEW: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Authority {
+    pub expires: Timestamp,
+    pub der: Vec<u8>,
+}
+
+fn expiry(der: &[u8]) -> Option<Timestamp> {
+    Timestamp::from_second(x509_parser::parse_x509_certificate(der).ok()?.1.validity().not_after.timestamp())
+        .ok()
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Eight random bytes, in hex.
+pub fn random_name() -> String {
+    let mut bytes = Timestamp::now().as_microsecond().to_be_bytes();
+    let _ = provider().secure_random.fill(&mut bytes);
+    hex(&bytes)
+}
+
+impl Authority {
+    /// The certificates of a PEM bundle. Anything else in it is passed over.
+    pub fn all_in(pem: &[u8]) -> Vec<Self> {
+        let certificates = CertificateDer::pem_slice_iter(pem).map_while(Result::ok);
+        certificates.filter_map(|der| Some(Self { expires: expiry(&der)?, der: der.to_vec() })).collect()
+    }
+
+    /// The end of its signature, which is as good as a hash.
+    pub fn id(&self) -> String {
+        hex(&self.der[self.der.len().saturating_sub(8)..])
+    }
+
+    pub fn bundle<'a>(authorities: impl IntoIterator<Item = &'a Self>) -> String {
+        let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+        authorities
+            .into_iter()
+            .map(|ca| pem::encode_config(&pem::Pem::new("CERTIFICATE", ca.der.clone()), config))
+            .collect()
+    }
+}
+
+/// The certificate, the key and the CA, as PEM.
+pub type Encoded = [Vec<u8>; 3];
+
+#[derive(Debug)]
+pub struct Pair {
+    pub key: Arc<CertifiedKey>,
+    pub authorities: Vec<Authority>,
+    pub expires: Timestamp,
+}
+
+impl Pair {
+    pub fn generate(names: &[String], lifetime: Duration, now: Timestamp) -> Result<Encoded, rcgen::Error> {
+        let now = OffsetDateTime::UNIX_EPOCH + Duration::from_secs(now.as_second().unsigned_abs());
+        let params = |names: &[String], common_name: String| {
+            let mut params = CertificateParams::new(names)?;
+            params.distinguished_name.push(DnType::CommonName, common_name);
+            (params.not_before, params.not_after) = (now - SKEW, now + lifetime);
+            Ok::<_, rcgen::Error>(params)
+        };
+        let (ca_key, key) = (KeyPair::generate()?, KeyPair::generate()?);
+        let mut ca = params(&[], format!("webhook CA {}", random_name()))?;
+        ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let mut leaf = params(names, "webhook".into())?;
+        leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        leaf.use_authority_key_identifier_extension = true;
+        let ca_pem = ca.self_signed(&ca_key)?.pem();
+        let leaf_pem = leaf.signed_by(&key, &Issuer::new(ca, ca_key))?.pem();
+        Ok([leaf_pem, key.serialize_pem(), ca_pem].map(String::into_bytes))
+    }
+
+    /// Accepts only what a client that trusts the CA would accept now, for every one of the names.
+    pub fn parse([certificate, key, ca]: &Encoded, names: &[String]) -> Result<Self, Error> {
+        let chain = Authority::all_in(certificate);
+        let (Some(leaf), Some(last)) = (chain.first(), chain.last()) else {
+            return Err(Error("it holds no certificate".into()));
+        };
+        let authorities =
+            Some(Authority::all_in(ca)).filter(|all| !all.is_empty()).unwrap_or_else(|| vec![last.clone()]);
+        let key = PrivateKeyDer::from_pem_slice(key).map_err(Error::during("read its key"))?;
+        let ders: Vec<CertificateDer<'static>> = chain.iter().map(|entry| entry.der.clone().into()).collect();
+        trust::check_chain(&ders, &authorities, names)?;
+        let key = CertifiedKey::from_der(ders, key, &provider()).map_err(Error::during("use its key"))?;
+        Ok(Self { key: Arc::new(key), authorities, expires: leaf.expires })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    #[test]
+    fn only_a_whole_current_pair_for_the_right_names_is_accepted() {
+        let names = ["hook.space.svc".to_owned(), "127.0.0.1".to_owned()];
+        let make = |at: Timestamp| Pair::generate(&names, HOUR, at).unwrap();
+        let (good, other) = (make(Timestamp::now()), make(Timestamp::now()));
+        assert_eq!(Pair::parse(&good, &names).unwrap().authorities, Authority::all_in(&good[2]));
+        assert!(Pair::parse(&good, &["other.space.svc".to_owned()]).is_err());
+        assert!(Pair::parse(&make(Timestamp::now() - 2 * HOUR), &names).is_err());
+        for part in 0..3 {
+            for wrong in [other[part].clone(), b"garbage".to_vec(), good[part][..90].to_vec()] {
+                let mut damaged = good.clone();
+                damaged[part] = wrong;
+                assert!(Pair::parse(&damaged, &names).is_err(), "part {part}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_certificate_that_is_its_own_ca_is_accepted_as_the_api_server_accepts_it() {
+        let names = ["hook.space.svc".to_owned()];
+        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::new(&names[..]).unwrap());
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let own = [params.self_signed(&key).unwrap().pem(), key.serialize_pem(), String::new()]
+            .map(String::into_bytes);
+        assert_eq!(Pair::parse(&own, &names).unwrap().authorities.len(), 1);
+        assert!(Pair::parse(&own, &["other".to_owned()]).is_err());
+    }
+}

@@ -1,0 +1,211 @@
+//! Files, folders and standard input, as a stream of Kubernetes objects that know their lines.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::model::Str;
+use crate::model::document::{self, DocumentError, Located, RepeatedKeys};
+use crate::model::meta::group_of;
+use crate::model::workload::{CustomKind, Kind, Workload};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{file}{}: {cause}", line.map(|line| format!(":{line}")).unwrap_or_default())]
+pub struct InputError {
+    pub file: Arc<str>,
+    pub line: Option<usize>,
+    pub cause: String,
+}
+
+pub struct Manifest {
+    pub file: Arc<str>,
+    pub group: Str,
+    pub kind: Str,
+    pub tree: Located,
+}
+
+#[derive(Default)]
+pub struct Input {
+    pub manifests: Vec<Manifest>,
+    pub errors: Vec<InputError>,
+}
+
+pub fn read_bytes(path: &Path) -> std::io::Result<Vec<u8>> {
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path)?)
+    };
+    let mut bytes = Vec::new();
+    source.take(document::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+impl Input {
+    pub fn read(paths: &[PathBuf]) -> Self {
+        let mut input = Self::default();
+        for path in paths {
+            let files = if path.is_dir() { files_in(path) } else { Ok(vec![path.clone()]) };
+            match files {
+                Ok(files) if files.is_empty() => {
+                    input.fail(path, None, "there is no .yaml, .yml or .json file in this folder".into())
+                }
+                Ok(files) => files.iter().for_each(|file| input.read_file(file)),
+                Err(error) => input.fail(path, None, error.to_string()),
+            }
+        }
+        input
+    }
+
+    fn fail(&mut self, path: &Path, line: Option<usize>, cause: String) {
+        self.errors.push(InputError { file: name_of(path), line, cause });
+    }
+
+    fn read_file(&mut self, path: &Path) {
+        match read_bytes(path).map(|bytes| document::parse(&bytes, RepeatedKeys::LastWins)) {
+            Ok(Ok(documents)) => {
+                let file = name_of(path);
+                documents.into_iter().for_each(|document| self.add(&file, document, ("", "")));
+            }
+            Ok(Err(DocumentError { line, cause })) => self.fail(path, Some(line), cause),
+            Err(error) => self.fail(path, None, error.to_string()),
+        }
+    }
+
+    /// `implied` is the API version and kind that a typed list gives to its items.
+    fn add(&mut self, file: &Arc<str>, tree: Located, implied: (&str, &str)) {
+        let field = |key: &str, otherwise: &str| {
+            Str::from(tree.get(key).and_then(Located::text).unwrap_or(otherwise))
+        };
+        let (api_version, kind) = (field("apiVersion", implied.0), field("kind", implied.1));
+        let mut fail = |cause: &str| {
+            self.errors.push(InputError { file: file.clone(), line: Some(tree.line), cause: cause.into() })
+        };
+        if let Some(text) = tree.text() {
+            return fail(if text.contains("{{") {
+                document::UNRENDERED
+            } else {
+                "this is plain text, not a Kubernetes object"
+            });
+        }
+        if api_version.is_empty()
+            && Kind::built_in().any(|known| known.name() == kind)
+            && tree.get("spec").is_some()
+        {
+            return fail("this object has no apiVersion");
+        }
+        if !tree.is_map() || (kind.ends_with("List") && tree.get("items").is_some()) {
+            tree.into_items()
+                .into_iter()
+                .filter(Located::is_map)
+                .for_each(|item| self.add(file, item, (&api_version, kind.trim_end_matches("List"))));
+        } else if !kind.is_empty() {
+            self.manifests.push(Manifest {
+                file: file.clone(),
+                group: group_of(&api_version).into(),
+                kind,
+                tree,
+            });
+        }
+    }
+}
+
+fn name_of(path: &Path) -> Arc<str> {
+    if path == Path::new("-") { "<stdin>".into() } else { path.to_string_lossy().into() }
+}
+
+/// Hidden entries are passed over, and so are links to folders, which could form a loop.
+fn files_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut entries = std::fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
+    entries.sort_by_key(std::fs::DirEntry::file_name);
+    let mut files = Vec::new();
+    for entry in entries.iter().filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')) {
+        let path = entry.path();
+        if entry.file_type()?.is_dir() {
+            files.extend(files_in(&path)?);
+        } else if path.extension().is_some_and(|extension| {
+            ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+        }) {
+            files.push(path);
+        }
+    }
+    Ok(files)
+}
+
+impl Manifest {
+    fn metadata(&self, key: &str) -> Option<&str> {
+        self.tree.get("metadata")?.get(key)?.text().filter(|text| !text.is_empty())
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata("name").unwrap_or_default()
+    }
+
+    pub fn namespace<'a>(&'a self, default: &'a str) -> &'a str {
+        self.metadata("namespace").unwrap_or(default)
+    }
+
+    pub fn built_in(&self) -> Option<Kind> {
+        Kind::named(&self.group, &self.kind)
+    }
+
+    /// As the API server would have it: without nulls, and in a namespace.
+    pub fn json(&self, namespace: &str) -> Value {
+        let mut object = self.tree.to_json();
+        document::drop_nulls(&mut object);
+        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.insert("namespace".into(), self.namespace(namespace).into());
+        }
+        object
+    }
+
+    pub fn error(&self, path: &str, cause: &dyn std::fmt::Display) -> InputError {
+        let cause = cause.to_string();
+        let cause = if cause.contains("{{") || cause.contains("${") {
+            document::UNRENDERED.into()
+        } else {
+            cause.replace('`', "\"")
+        };
+        let cause = if matches!(path, "" | ".") { cause } else { format!("{path}: {cause}") };
+        InputError { file: self.file.clone(), line: Some(self.tree.line_of(path)), cause }
+    }
+
+    pub fn parse<T: serde::de::DeserializeOwned>(&self, object: &Value) -> Result<T, InputError> {
+        serde_path_to_error::deserialize(object)
+            .map_err(|error| self.error(&error.path().to_string(), error.inner()))
+    }
+
+    /// `None` for any other kind of object.
+    pub fn workload(&self, namespace: &str, custom: &[CustomKind]) -> Result<Option<Workload>, InputError> {
+        let mut workload =
+            match (self.built_in(), custom.iter().find(|kind| kind.holds(&self.group, &self.kind))) {
+                (Some(kind), _) => {
+                    let (object, mut track) = (self.json(namespace), serde_path_to_error::Track::new());
+                    let parsed =
+                        Workload::parse(kind, serde_path_to_error::Deserializer::new(&object, &mut track));
+                    Some(parsed.map_err(|error| self.error(&track.path().to_string(), &error))?)
+                }
+                (None, Some(kind)) => Workload::custom(kind, &self.json(namespace))
+                    .map_err(|error| self.error(&kind.template_path, &error))?,
+                (None, None) => None,
+            };
+        let Some(found) = &mut workload else { return Ok(None) };
+        found.meta.namespace = self.namespace(namespace).into();
+        let images = found
+            .pod()
+            .containers
+            .iter()
+            .enumerate()
+            .map(|(index, c)| (format!("{}.containers[{index}].image", found.spec_path), &c.image));
+        let texts = [
+            ("metadata.name".to_owned(), &found.meta.name),
+            ("metadata.namespace".to_owned(), &found.meta.namespace),
+        ];
+        if let Some((path, text)) = texts.into_iter().chain(images).find(|(_, text)| text.contains("{{")) {
+            return Err(self.error(&path, text));
+        }
+        Ok(workload)
+    }
+}

@@ -1,0 +1,133 @@
+//! The command line: its commands, its exit codes, and where Plimsoll is installed.
+
+mod check;
+mod cleanup;
+mod logs;
+mod manifests;
+mod output;
+mod status;
+mod targets;
+mod wait;
+mod why;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches};
+
+use crate::cluster::api::Api;
+use crate::cluster::connection::Connection;
+use crate::cluster::resource::VALIDATING;
+use crate::model::names;
+use crate::{watcher, webhook};
+
+/// Where the README installs it, for those who may not read the registration.
+const USUAL_HOME: &str = "plimsoll";
+/// More would only cost memory on a large node.
+const MOST_THREADS: usize = 4;
+
+/// Finds Kubernetes workloads that can never run, and explains those that fail
+#[derive(clap::Parser)]
+#[command(
+    version,
+    after_help = "Exit codes: 0 fine, 1 denied or failed, 2 bad usage or input or no cluster, 3 timed out."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Judge manifests, or what already runs, as the webhook would
+    #[command(after_help = "Examples:
+  plimsoll check -f deploy/
+  helm template my-app ./chart | plimsoll check -n prod -f -
+  plimsoll check -f app.yaml --cluster snapshot.yaml -o github
+  plimsoll check -A")]
+    Check(check::Args),
+    /// Wait for rollouts and Jobs, and fail as soon as one cannot succeed
+    #[command(after_help = "Examples:
+  plimsoll wait deploy/api job/migrate
+  kubectl apply -f deploy/ && plimsoll wait -f deploy/
+  plimsoll wait -l app.kubernetes.io/instance=shop --timeout 10m -o json")]
+    Wait(wait::Args),
+    /// Explain what is wrong with a workload, or list the troubled ones
+    #[command(after_help = "Examples:
+  plimsoll why deploy/api
+  plimsoll why -A")]
+    Why(why::Args),
+    /// Prove that the installed webhook is called, or say which link is broken
+    #[command(after_help = "Examples:
+  plimsoll status
+  plimsoll status --wait")]
+    Status(status::Args),
+    /// Take off all that Plimsoll has put on pods, workloads and nodes
+    #[command(after_help = "Examples:
+  plimsoll cleanup
+  plimsoll cleanup --purge -n plimsoll")]
+    Cleanup(cleanup::Args),
+    /// Print a shell's completions
+    #[command(after_help = "Example:
+  source <(plimsoll completion bash)")]
+    Completion { shell: clap_complete::Shell },
+    /// Run the admission webhook (the chart does this)
+    Webhook(webhook::Args),
+    /// Run the watcher (the chart does this)
+    Watcher(watcher::Args),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Exit {
+    Fine = 0,
+    Failed = 1,
+    BadInput = 2,
+    TimedOut = 3,
+}
+
+pub fn main() -> ExitCode {
+    let is_plugin =
+        std::env::args_os().next().is_some_and(|name| name.to_string_lossy().contains("kubectl-plimsoll"));
+    let command = Cli::command().bin_name(if is_plugin { "kubectl plimsoll" } else { "plimsoll" });
+    let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    let exit = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
+        let exit = runtime.block_on(run(cli));
+        runtime.shutdown_background();
+        exit
+    });
+    ExitCode::from(exit.unwrap_or_else(|error| {
+        output::error(&format!("{error:#}"));
+        Exit::BadInput
+    }) as u8)
+}
+
+async fn run(Cli { command, connection }: Cli) -> anyhow::Result<Exit> {
+    match command {
+        Command::Check(args) => check::run(args, &connection).await,
+        Command::Wait(args) => wait::run(args, &connection).await,
+        Command::Why(args) => why::run(args, &connection).await,
+        Command::Status(args) => status::run(args, &connection).await,
+        Command::Cleanup(args) => cleanup::run(args, &connection).await,
+        Command::Webhook(args) => webhook::run(args, &connection).await.map(|()| Exit::Fine),
+        Command::Watcher(args) => watcher::run(args, &connection).await.map(|()| Exit::Fine),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "plimsoll", &mut script);
+            anstream::print!("{}", String::from_utf8_lossy(&script));
+            Ok(Exit::Fine)
+        }
+    }
+}
+
+/// Plimsoll's namespace, if it is installed and the registration may be read.
+async fn home(api: &Api) -> Option<String> {
+    let registration = api.head(&VALIDATING.object("", names::REGISTRATION)).await.ok()?;
+    registration.metadata.annotations.text(names::HOME).map(String::from)
+}
+
+async fn home_or_usual(api: &Api) -> String {
+    home(api).await.unwrap_or_else(|| USUAL_HOME.into())
+}

@@ -1,0 +1,111 @@
+//! Printing. Text from files, objects and logs goes through `safe` first.
+
+use clap::builder::styling::{AnsiColor, Style};
+
+use crate::cluster::feed::Feed;
+use crate::model::text::one_line;
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+
+/// One line that neither a terminal nor a CI runner will take for a command.
+pub fn safe(text: &str) -> String {
+    let line = one_line(text, 2000).replace("##", "# #").replace("##", "# #");
+    if line.starts_with("::") { format!("'{line}") } else { line }
+}
+
+/// `anstream` drops the colour when the output is no terminal, or `NO_COLOR` is set.
+pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+pub fn error(message: &str) {
+    anstream::eprintln!("{} {}", paint(BAD, "error:"), safe(message));
+}
+
+pub fn note(message: &str) {
+    anstream::eprintln!("{} {}", paint(DOUBTFUL, "note:"), safe(message));
+}
+
+/// Prints one line of JSON, with every string in it made safe.
+pub fn json(mut value: serde_json::Value) {
+    fn clean(value: &mut serde_json::Value) {
+        match value {
+            serde_json::Value::String(text) => *text = safe(text),
+            serde_json::Value::Array(items) => items.iter_mut().for_each(clean),
+            serde_json::Value::Object(entries) => entries.values_mut().for_each(clean),
+            _ => {}
+        }
+    }
+    clean(&mut value);
+    anstream::println!("{value}");
+}
+
+/// What is left out for each resource that could not be read.
+pub fn left_out<'a>(feeds: impl IntoIterator<Item = &'a Feed>) -> Vec<String> {
+    let note = |feed: &Feed| {
+        let problem = feed.sink.health().problem().filter(|_| !feed.is_filled())?;
+        let loss = match feed.query.resource.plural.as_str() {
+            "nodes" => {
+                "node-size (but for the ceiling), placement, daemon-overhead and replica-fit are left out"
+            }
+            "resourcequotas" => "quota, quota-remaining and rollout-quota are left out",
+            "limitranges" => "limit-range is left out, and quotas only warn",
+            "priorityclasses" => "references leaves those out, and scoped quotas only warn",
+            "runtimeclasses" | "serviceaccounts" => "references leaves those out",
+            "daemonsets" => "daemon-overhead is left out",
+            "namespaces" => "the policy's overrides see no namespace labels",
+            "pods" | "replicasets" | "events" => "some causes cannot be found",
+            "configmaps" if feed.query.namespace != "kube-system" => {
+                "the default policy applies, and no former nodes count"
+            }
+            "configmaps" | "nodepools" | "machinedeployments" | "machinesets" => {
+                "an autoscaler cannot be ruled out, so node-size only warns"
+            }
+            _ => return None,
+        };
+        let within = if feed.query.namespace.is_empty() {
+            String::new()
+        } else {
+            format!(" in {}", feed.query.namespace)
+        };
+        let why = if problem.is_forbidden() {
+            "no right to list".into()
+        } else {
+            format!("({problem}) cannot list")
+        };
+        Some(format!("{why} {}{within}: {loss}", feed.query.resource))
+    };
+    let mut notes: Vec<String> = feeds.into_iter().filter_map(note).collect();
+    notes.dedup();
+    notes
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn commands_to_terminals_and_runners_are_disarmed() {
+        for text in [
+            "\u{1b}]0;x\u{7}",
+            " ::error::x",
+            "a\n::stop-commands::x",
+            "a ###[group]x",
+            "##vso[task.complete]",
+            "\u{9b}2J",
+        ] {
+            let line = super::safe(text);
+            assert!(
+                !line.starts_with("::") && !line.contains("##") && !line.contains(char::is_control),
+                "{line:?}"
+            );
+        }
+    }
+}

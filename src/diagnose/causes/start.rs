@@ -1,0 +1,125 @@
+//! What keeps a scheduled pod from starting: `ConfigMissing`, `VolumeUnavailable`, `StartFailed`.
+
+use super::Suspect;
+use crate::diagnose::fault::Fault;
+use crate::model::cause::Cause;
+use crate::model::pod::ContainerStatus;
+use crate::model::pod_spec::Container;
+use crate::model::text::one_line;
+
+/// Mounts and sandboxes often fail once and then work; after this many seconds it is no longer that.
+const SETTLING: i64 = 20;
+const CREATE_IT: &str = "create it in the pod's namespace, or correct the reference";
+
+fn names_missing_config(error: &str) -> bool {
+    let is_about_config = error.contains("secret \"") || error.contains("configmap \"");
+    (is_about_config && error.contains("not found"))
+        || error.contains("couldn't find key")
+        || error.contains("references non-existent")
+}
+
+pub fn of_container(suspect: &Suspect<'_>, container: &Container, status: &ContainerStatus) -> Option<Fault> {
+    let who = suspect.label(container);
+    let error = match (&status.state.waiting, status.last_end().filter(|end| end.never_started())) {
+        (Some(waiting), _)
+            if waiting.reason == "CreateContainerConfigError" && names_missing_config(&waiting.message) =>
+        {
+            return Some(Fault::new(
+                Cause::ConfigMissing,
+                format!("{who} cannot start: {}", waiting.message),
+                CREATE_IT,
+            ));
+        }
+        (Some(waiting), _) if waiting.reason == "PostStartHookError" => "its postStart hook fails",
+        (Some(waiting), _)
+            if matches!(waiting.reason.as_str(), "CreateContainerConfigError" | "CreateContainerError") =>
+        {
+            &waiting.message
+        }
+        (_, Some(end)) if status.state.running.is_none() => &end.message,
+        (Some(waiting), _) if waiting.reason == "RunContainerError" => &waiting.message,
+        _ => return None,
+    };
+    if error.contains("failed to sync") {
+        return None;
+    }
+    if let Some((command, problem)) = bad_command(error) {
+        let fault = Fault::new(
+            Cause::StartFailed,
+            format!("{who} cannot start: the command \"{command}\" {problem}"),
+            "correct the command, or the image",
+        );
+        return Some(Fault { conclusive: !may_come_from_volume(command, container), ..fault });
+    }
+    // The runtime quotes an environment variable that it rejects, and that may be a Secret's value.
+    let error =
+        if error.contains("environment variable") { "an environment variable is not valid" } else { error };
+    let error = error.rsplit("unable to start container process: ").next().unwrap_or(error);
+    Some(Fault::new(
+        Cause::StartFailed,
+        format!("{who} cannot start: {}", one_line(error, 400)),
+        "correct that in the container's spec or image",
+    ))
+}
+
+fn bad_command(error: &str) -> Option<(&str, &'static str)> {
+    let by_runc = error.split_once("exec: \"").and_then(|(_, rest)| rest.split_once("\": "));
+    let (command, problem) = by_runc.or_else(|| error.split_once("executable file `")?.1.split_once("` "))?;
+    match () {
+        () if problem.contains("no such file") || problem.contains("not found") => {
+            Some((command, "does not exist"))
+        }
+        () if problem.contains("permission denied") || problem.contains("is a directory") => {
+            Some((command, "is not executable"))
+        }
+        () => None,
+    }
+}
+
+fn may_come_from_volume(command: &str, container: &Container) -> bool {
+    let mut mounts = container.volume_mounts.iter().map(|mount| mount.mount_path.trim_end_matches('/'));
+    match command.starts_with('/') {
+        true => mounts.any(|mount| {
+            command.strip_prefix(mount).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        }),
+        // The working directory and PATH belong to the image, so any mount could be on them.
+        false => mounts.any(|mount| !mount.contains("/run/secrets/")),
+    }
+}
+
+pub fn of_pod(suspect: &Suspect<'_>) -> Option<Fault> {
+    let has_sandbox = suspect.status.conditions.if_true("PodReadyToStartContainers").is_some();
+    if has_sandbox
+        || suspect.pod.is_finished()
+        || suspect.status.containers().any(|container| container.state.waiting.is_none())
+    {
+        return None;
+    }
+    let event = ["FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"]
+        .iter()
+        .filter_map(|reason| suspect.latest(reason))
+        .max_by_key(|e| e.last)?;
+    let error = one_line(&event.message, 500);
+    if names_missing_config(&error) {
+        return Some(Fault::new(
+            Cause::ConfigMissing,
+            format!("a volume cannot be mounted: {error}"),
+            CREATE_IT,
+        ));
+    }
+    let is_sandbox = event.reason == "FailedCreatePodSandBox";
+    // Each try at a sandbox is an event of its own.
+    let first = suspect.events(&event.reason).map(|event| event.first).min()?;
+    (event.count >= 3 || suspect.seconds_since(first) >= SETTLING).then(|| match is_sandbox {
+        true => Fault::new(
+            Cause::StartFailed,
+            format!("the pod's sandbox cannot be made: {error}"),
+            "check the pod's memory limit, and the node's network plugin",
+        ),
+        false => Fault::new(
+            Cause::VolumeUnavailable,
+            format!("a volume cannot be mounted: {error}"),
+            "check the volume, and that no other node holds it",
+        ),
+    })
+}

@@ -1,0 +1,75 @@
+//! Nodes that were asked for and never came up.
+
+use jiff::Timestamp;
+
+use super::Trouble;
+use crate::model::cause::{Cause, Impact};
+use crate::model::duration::Duration;
+use crate::model::meta::Reference;
+use crate::model::node::{Node, NodeClaim};
+use crate::model::text::one_line;
+
+pub const FIX: &str = "read the machine's boot and kubelet logs; the usual causes are its credentials, its image and its route to the API server";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AbsentNode {
+    pub reference: Reference,
+    pub created: Timestamp,
+    pub message: String,
+}
+
+impl AbsentNode {
+    pub fn of_node(node: &Node, timeout: Duration, now: Timestamp) -> Option<Self> {
+        (node.silent && timeout.has_passed(node.created, now)).then(|| Self {
+            message: format!(
+                "the kubelet of Node \"{}\" has not reported once in the {timeout} allowed",
+                node.name()
+            ),
+            reference: node.reference(),
+            created: node.created,
+        })
+    }
+
+    pub fn of_claim(
+        NodeClaim { api_version, metadata, status }: &NodeClaim,
+        timeout: Duration,
+        now: Timestamp,
+    ) -> Option<Self> {
+        if status.conditions.if_true("Registered").is_some()
+            || !timeout.has_passed(metadata.creation_timestamp, now)
+        {
+            return None;
+        }
+        let launch = status
+            .conditions
+            .get("Launched")
+            .filter(|launch| launch.status != "True" && !launch.message.is_empty());
+        let detail = launch
+            .map(|launch| format!("; its launch failed: {}", one_line(&launch.message, 300)))
+            .unwrap_or_default();
+        Some(Self {
+            reference: Reference::new(api_version, "NodeClaim", &metadata.name, &metadata.uid),
+            created: metadata.creation_timestamp,
+            message: format!(
+                "NodeClaim \"{}\" has not registered a node in the {timeout} allowed{detail}",
+                metadata.name
+            ),
+        })
+    }
+
+    pub fn trouble(&self) -> Trouble {
+        Trouble {
+            impact: Impact::Blocked,
+            cause: Cause::NodeNeverJoined,
+            message: self.message.clone(),
+            fix: FIX.into(),
+            affected_pods: 0,
+            conclusive: false,
+            is_final: false,
+            is_vague: false,
+            last_failure: None,
+            generation: 0,
+            witness: None,
+        }
+    }
+}

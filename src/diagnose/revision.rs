@@ -1,0 +1,166 @@
+//! What each kind of controller is rolling out now, and which pods belong to that.
+
+use std::sync::Arc;
+
+use super::Unit;
+use crate::model::cause::Impact;
+use crate::model::meta::Condition;
+use crate::model::pod::{Phase, Pod};
+use crate::model::text::count;
+use crate::model::workload::{Kind, Workload};
+
+#[derive(Default)]
+pub struct Revision<'a> {
+    pub pods: Vec<&'a Arc<Pod>>,
+    pub old_pods: Vec<&'a Arc<Pod>>,
+    /// The object on which a failure to create pods is reported.
+    pub creator: Option<&'a Workload>,
+    pub desired: i64,
+    /// With fewer pods than this, a rollout cannot go on. Zero once it is complete.
+    pub minimum: i64,
+    /// The controller has seen the latest spec.
+    pub is_observed: bool,
+    /// Nothing is meant to run: scaled to zero, suspended, complete or being deleted.
+    pub is_idle: bool,
+    pub done: bool,
+    pub is_retried_in_new_pods: bool,
+    /// Why a Job has failed for good.
+    pub failure: Option<&'a Condition>,
+    pub pod_has_failed: bool,
+    /// The label, and its value, that proves a pod to be of this revision.
+    proof: Option<(&'static str, &'a str)>,
+}
+
+const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
+
+impl<'a> Revision<'a> {
+    pub fn of(unit: &'a Unit) -> Self {
+        let Some(workload) = unit.workload.as_deref() else { return Self::of_pod(unit) };
+        let status = &workload.status;
+        let mut revision = Self {
+            creator: Some(workload),
+            desired: workload.replicas,
+            is_observed: workload.kind == Kind::Job || status.observed_generation >= workload.meta.generation,
+            ..Self::default()
+        };
+        let is_current: Box<dyn Fn(&Pod) -> bool + 'a> = match workload.kind {
+            Kind::Deployment => revision.deployment(workload, unit),
+            Kind::StatefulSet => revision.stateful_set(workload),
+            Kind::DaemonSet => revision.daemon_set(workload),
+            Kind::Job => revision.job(workload),
+            _ => {
+                revision.done = status.available_replicas >= workload.replicas;
+                Box::new(|_| true)
+            }
+        };
+        (revision.pods, revision.old_pods) =
+            unit.pods.iter().partition(|pod| revision.is_observed && is_current(pod));
+        revision.done &= revision.is_observed;
+        revision.creator = revision.creator.filter(|_| revision.is_observed);
+        revision.is_idle |= workload.meta.is_deleting()
+            || (revision.is_observed && revision.desired == 0 && revision.failure.is_none());
+        revision
+    }
+
+    fn of_pod(unit: &'a Unit) -> Self {
+        let is = |test: fn(&Pod) -> bool| unit.pods.iter().any(|pod| test(pod));
+        Self {
+            pods: unit.pods.iter().collect(),
+            desired: is(Pod::is_active).into(),
+            is_observed: true,
+            is_idle: is(|pod| pod.phase == Phase::Succeeded && !pod.deleting),
+            done: is(|pod| pod.phase == Phase::Succeeded || (pod.ready && !pod.runs_to_completion)),
+            // A pod with an owner may be tried again under another name.
+            pod_has_failed: is(|pod| pod.phase == Phase::Failed && pod.owner.is_none()),
+            ..Self::default()
+        }
+    }
+
+    fn deployment(&mut self, workload: &'a Workload, unit: &'a Unit) -> Box<dyn Fn(&Pod) -> bool + 'a> {
+        let status = &workload.status;
+        let number = |of: &'a Workload| of.meta.annotations.text(DEPLOYMENT_REVISION);
+        let set = unit
+            .sets
+            .iter()
+            .map(Arc::as_ref)
+            .find(|set| number(set).is_some() && number(set) == number(workload));
+        self.creator = set;
+        self.done =
+            [status.replicas, status.updated_replicas, status.available_replicas] == [workload.replicas; 3];
+        if status
+            .conditions
+            .get("Progressing")
+            .is_none_or(|progress| progress.reason != "NewReplicaSetAvailable")
+        {
+            self.minimum = workload.replicas - workload.max_unavailable();
+        }
+        // Under Recreate, the number still names the old set until its pods are gone.
+        let has_pods = status.updated_replicas > 0 || workload.paused;
+        if workload.paused {
+            self.proof = Some(("", ""));
+        }
+        Box::new(move |pod| {
+            has_pods && pod.owner.as_ref().zip(set).is_some_and(|(owner, set)| owner.uid == set.meta.uid)
+        })
+    }
+
+    fn stateful_set(&mut self, workload: &'a Workload) -> Box<dyn Fn(&Pod) -> bool + 'a> {
+        let status = &workload.status;
+        let held_back = match workload.strategy.r#type.as_str() {
+            "OnDelete" => i64::MAX,
+            _ => workload.strategy.rolling_update.partition,
+        };
+        self.proof = Some(("controller-revision-hash", &status.update_revision));
+        self.done = status.available_replicas >= workload.replicas
+            && status.updated_replicas >= workload.replicas.saturating_sub(held_back);
+        Box::new(move |pod| {
+            let ordinal = pod.name.rsplit('-').next().and_then(|n| n.parse::<i64>().ok());
+            pod.labels.get("controller-revision-hash") == Some(&status.update_revision)
+                || ordinal.is_some_and(|n| n < held_back)
+        })
+    }
+
+    fn daemon_set(&mut self, workload: &'a Workload) -> Box<dyn Fn(&Pod) -> bool + 'a> {
+        let status = &workload.status;
+        let generation =
+            workload.meta.annotations.text("deprecated.daemonset.template.generation").unwrap_or_default();
+        self.desired = status.desired_number_scheduled;
+        self.proof = Some(("pod-template-generation", generation));
+        // After a rollback, pods of an earlier generation can be up to date.
+        let all_count = workload.strategy.r#type == "OnDelete" || status.updated_replicas >= self.desired;
+        self.done = all_count && status.available_replicas >= self.desired;
+        Box::new(move |pod| all_count || pod.labels.text("pod-template-generation") == Some(generation))
+    }
+
+    fn job(&mut self, workload: &'a Workload) -> Box<dyn Fn(&Pod) -> bool + 'a> {
+        let (status, conditions) = (&workload.status, &workload.status.conditions);
+        let left = workload
+            .completions
+            .map_or(if status.succeeded > 0 { status.replicas } else { i64::MAX }, |all| {
+                all - status.succeeded
+            });
+        self.desired = workload.replicas.min(left).max(0);
+        self.done = conditions.if_true("Complete").is_some();
+        self.failure = conditions.if_true("Failed").or(conditions.if_true("FailureTarget"));
+        let is_over = self.done || conditions.if_true("SuccessCriteriaMet").is_some();
+        self.is_idle =
+            self.failure.is_none() && (is_over || workload.suspended || workload.is_managed_elsewhere());
+        self.is_retried_in_new_pods = workload.pod().restart_policy == "Never";
+        Box::new(|_| true)
+    }
+
+    pub fn is_labelled_current(&self, pod: &Pod) -> bool {
+        self.proof.is_none_or(|(key, value)| pod.labels.text(key) == Some(value))
+    }
+
+    /// What follows the cause in a message.
+    pub fn consequence(&self, impact: Impact) -> String {
+        match (self.failure, self.old_pods.iter().filter(|pod| pod.ready && pod.is_active()).count()) {
+            (Some(failure), _) => format!("; the Job has failed for good ({})", failure.reason),
+            (None, old @ 1..) if impact <= Impact::Degraded => {
+                format!("; the old revision still serves, with {}", count(old, "pod"))
+            }
+            _ => String::new(),
+        }
+    }
+}

@@ -1,0 +1,283 @@
+//! Every node that is or could be, indexed so that a review never walks them.
+//!
+//! A set of nodes is a set of bits, so a selector, the taints and a size test are a few ANDs each.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+
+use super::View;
+use super::constraints::{Constraints, NODE_NAME};
+use super::ladder::Ladder;
+use crate::model::Str;
+use crate::model::demand::EffectivePod;
+use crate::model::map::{Map, Resources};
+use crate::model::node::Shape;
+use crate::model::pool::{NODE_POOL_LABEL, Pool};
+use crate::model::quantity::Quantity;
+use crate::model::selector::{Operator, Requirement, Taint};
+use crate::model::workload::Workload;
+
+#[derive(Default)]
+pub struct Sources {
+    pub nodes: Vec<Arc<Shape>>,
+    pub remembered: Vec<Arc<Shape>>,
+    pub pools: Vec<Arc<Pool>>,
+    pub daemons: Vec<Daemon>,
+    /// Why nodes of unknown size may appear, if they may.
+    pub unknown_growth: Option<&'static str>,
+    /// Extended resources that a DRA driver serves, which no node lists.
+    pub dynamic_resources: Vec<Str>,
+}
+
+/// A DaemonSet, as a tax on the nodes that it runs on.
+pub struct Daemon {
+    pub(super) namespace: Str,
+    pub(super) name: Str,
+    pub(super) constraints: Constraints,
+    pub(super) requests: Resources,
+}
+
+impl Daemon {
+    pub fn new(daemon_set: &Workload, view: &View) -> Self {
+        let ranges = view.ranges();
+        let pod = EffectivePod::new(daemon_set.pod(), view.defaults(&ranges));
+        let constraints = Constraints::of(&pod);
+        let mut requests = pod.footprint.requests;
+        requests.set("pods", Quantity::whole(1));
+        Self {
+            namespace: daemon_set.meta.namespace.clone(),
+            name: daemon_set.meta.name.clone(),
+            constraints,
+            requests,
+        }
+    }
+}
+
+/// The nodes that have one label value. Most hostnames have one, and most zones a great many.
+enum Holders {
+    One(usize),
+    Few(Vec<usize>),
+    Many(FixedBitSet),
+}
+
+impl Holders {
+    fn add(&mut self, node: usize, nodes: usize) {
+        match self {
+            Self::One(first) => *self = Self::Few(vec![*first, node]),
+            Self::Few(few) if few.len() < 32 => few.push(node),
+            Self::Few(_) => {
+                let mut many = FixedBitSet::with_capacity(nodes);
+                self.add_to(&mut many);
+                many.insert(node);
+                *self = Self::Many(many);
+            }
+            Self::Many(many) => many.insert(node),
+        }
+    }
+
+    fn add_to(&self, set: &mut FixedBitSet) {
+        match self {
+            Self::One(node) => set.insert(*node),
+            Self::Few(few) => set.extend(few.iter().copied()),
+            Self::Many(many) => set.union_with(many),
+        }
+    }
+}
+
+struct LabelIndex {
+    any: FixedBitSet,
+    values: HashMap<Str, Holders>,
+}
+
+pub struct Capacity {
+    /// Existing nodes, then remembered shapes.
+    pub(super) shapes: Vec<Arc<Shape>>,
+    pub(super) existing: FixedBitSet,
+    pub(super) pools: Vec<Arc<Pool>>,
+    pub(super) daemons: Vec<Daemon>,
+    pub(super) unknown_growth: Option<&'static str>,
+    pub(super) dynamic_resources: Vec<Str>,
+    pub(super) taints: Vec<(Taint, FixedBitSet)>,
+    pub(super) allocatable: Map<Ladder>,
+    /// Allocatable, less what the DaemonSets take.
+    pub(super) spare: Map<Ladder>,
+    labels: HashMap<Str, LabelIndex>,
+}
+
+impl Capacity {
+    pub fn new(sources: Sources) -> Self {
+        let Sources { nodes: mut shapes, remembered, mut pools, daemons, unknown_growth, dynamic_resources } =
+            sources;
+        let made_to_measure = shapes.iter().chain(&remembered).any(|shape| shape.is_made_to_measure());
+        shapes.retain(|shape| !shape.allocatable.is_empty());
+        let launched =
+            |name: &Str| shapes.iter().any(|shape| shape.labels.get(NODE_POOL_LABEL) == Some(name));
+        pools.retain(|pool| !pool.fixed.as_ref().is_some_and(launched));
+        let unknown_growth = unknown_growth
+            .or(made_to_measure.then_some("the cluster has Fargate or virtual nodes"))
+            .or(shapes.is_empty().then_some("the cluster has no nodes now"));
+
+        let existing_count = shapes.len();
+        shapes.extend(remembered);
+        let none = FixedBitSet::with_capacity(shapes.len());
+        let mut existing = none.clone();
+        existing.insert_range(..existing_count);
+
+        let mut labels: HashMap<Str, LabelIndex> = HashMap::new();
+        let mut taints: BTreeMap<&Taint, FixedBitSet> = BTreeMap::new();
+        for (node, shape) in shapes.iter().enumerate() {
+            let name = Some((NODE_NAME, &shape.name)).filter(|_| node < existing_count);
+            for (key, value) in shape.labels.iter().chain(name) {
+                let index = labels
+                    .entry(key.into())
+                    .or_insert_with(|| LabelIndex { any: none.clone(), values: HashMap::new() });
+                index.any.insert(node);
+                index
+                    .values
+                    .entry(value.clone())
+                    .and_modify(|holders| holders.add(node, shapes.len()))
+                    .or_insert(Holders::One(node));
+            }
+            shape
+                .taints
+                .iter()
+                .for_each(|taint| taints.entry(taint).or_insert_with(|| none.clone()).insert(node));
+        }
+        let taints = taints.into_iter().map(|(taint, nodes)| (taint.clone(), nodes)).collect();
+
+        let resources: BTreeSet<&str> =
+            shapes.iter().flat_map(|shape| shape.allocatable.iter().map(|(name, _)| name)).collect();
+        let amounts = |name: &str| {
+            shapes.iter().map(|shape| shape.allocatable.of(name).scheduler_units(name)).collect()
+        };
+        let allocatable = resources.iter().map(|name| (*name, Ladder::new(amounts(name)))).collect();
+        let spare = Map::new();
+        let mut capacity = Self {
+            shapes,
+            existing,
+            pools,
+            daemons,
+            unknown_growth,
+            dynamic_resources,
+            taints,
+            allocatable,
+            spare,
+            labels,
+        };
+        capacity.spare = capacity.less_daemons();
+        capacity
+    }
+
+    fn less_daemons(&self) -> Map<Ladder> {
+        let hosts = |daemon: &Daemon| {
+            let mut nodes = self.selected(&daemon.constraints);
+            nodes.intersect_with(&self.tolerated(&daemon.constraints));
+            nodes.intersect_with(&self.having(&self.allocatable, daemon.requests.positive()));
+            nodes
+        };
+        let hosts: Vec<FixedBitSet> = self.daemons.iter().map(hosts).collect();
+        let spare = |(resource, ladder): (&str, &Ladder)| {
+            let mut left: Vec<i64> = (0..self.shapes.len()).map(|node| ladder.amount(node)).collect();
+            for (daemon, nodes) in self.daemons.iter().zip(&hosts) {
+                let taken = daemon.requests.of(resource).scheduler_units(resource);
+                nodes.ones().for_each(|node| left[node] = left[node].saturating_sub(taken).max(0));
+            }
+            (Str::from(resource), Ladder::new(left))
+        };
+        self.allocatable.iter().map(spare).collect()
+    }
+
+    pub(super) fn none(&self) -> FixedBitSet {
+        FixedBitSet::with_capacity(self.shapes.len())
+    }
+
+    pub(super) fn all(&self) -> FixedBitSet {
+        let mut all = self.none();
+        all.insert_range(..);
+        all
+    }
+
+    pub(super) fn meeting(&self, wanted: &Requirement) -> FixedBitSet {
+        let mut nodes = self.none();
+        if let Some(index) = self.labels.get(&wanted.key) {
+            match wanted.operator {
+                Operator::In | Operator::NotIn => {
+                    wanted
+                        .values
+                        .iter()
+                        .filter_map(|value| index.values.get(value))
+                        .for_each(|h| h.add_to(&mut nodes));
+                }
+                Operator::Exists | Operator::DoesNotExist => nodes.union_with(&index.any),
+                Operator::Unknown => {}
+                _ => index
+                    .values
+                    .iter()
+                    .filter(|(value, _)| wanted.accepts(Some(value)))
+                    .for_each(|(_, h)| h.add_to(&mut nodes)),
+            }
+        }
+        if matches!(wanted.operator, Operator::NotIn | Operator::DoesNotExist | Operator::Unknown) {
+            nodes.toggle_range(..);
+        }
+        nodes
+    }
+
+    pub(super) fn selected(&self, constraints: &Constraints) -> FixedBitSet {
+        let meeting_all = |all: &[Requirement]| {
+            let mut nodes = self.all();
+            all.iter().for_each(|wanted| nodes.intersect_with(&self.meeting(wanted)));
+            nodes
+        };
+        let mut nodes = meeting_all(&constraints.required);
+        if let Some(alternatives) = &constraints.alternatives {
+            let mut any = self.none();
+            alternatives
+                .iter()
+                .filter(|all| !all.is_empty())
+                .for_each(|all| any.union_with(&meeting_all(all)));
+            nodes.intersect_with(&any);
+        }
+        nodes
+    }
+
+    pub(super) fn tolerated(&self, constraints: &Constraints) -> FixedBitSet {
+        let mut nodes = self.all();
+        self.taints
+            .iter()
+            .filter(|(taint, _)| !constraints.tolerates(taint))
+            .for_each(|(_, tainted)| nodes.difference_with(tainted));
+        nodes
+    }
+
+    /// The nodes that have all of `demand`, on the ladders given.
+    pub(super) fn having<'a>(
+        &self,
+        ladders: &Map<Ladder>,
+        demand: impl Iterator<Item = (&'a str, Quantity)>,
+    ) -> FixedBitSet {
+        let mut nodes = self.all();
+        for (resource, amount) in demand {
+            match ladders.get(resource) {
+                Some(ladder) => nodes.intersect_with(&ladder.at_least(amount.scheduler_units(resource))),
+                None => nodes.clear(),
+            }
+        }
+        nodes
+    }
+
+    pub(super) fn label_keys(&self) -> impl Iterator<Item = &str> {
+        self.labels.keys().map(Str::as_str)
+    }
+
+    pub(super) fn label_values(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.labels.get(key).into_iter().flat_map(|index| index.values.keys().map(Str::as_str))
+    }
+
+    /// Whether an autoscaler may be about to add a node.
+    pub fn can_grow(&self) -> bool {
+        self.unknown_growth.is_some() || !self.pools.is_empty()
+    }
+}

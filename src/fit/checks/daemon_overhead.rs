@@ -1,0 +1,97 @@
+//! `daemon-overhead`: the pod fits a bare node, but not beside the DaemonSets that run on it.
+
+use crate::fit::candidates::Candidates;
+use crate::fit::capacity::Daemon;
+use crate::fit::{Case, Finding};
+use crate::model::demand::Side;
+use crate::model::pool::Pool;
+use crate::model::quantity::Quantity;
+use crate::model::workload::Kind;
+use crate::policy::Check;
+
+pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
+    let Some(nodes) = case.nodes.filter(|nodes| !nodes.capacity.daemons.is_empty() && nodes.has_a_place())
+    else {
+        return;
+    };
+    let is_daemon = case.workload.kind == Kind::DaemonSet;
+    let meta = &case.workload.meta;
+    let is_itself =
+        |daemon: &Daemon| is_daemon && daemon.namespace == meta.namespace && daemon.name == meta.name;
+    // A DaemonSet's present pods are in the tax already, and its new ones replace them.
+    let own = nodes.capacity.daemons.iter().find(|daemon| is_itself(daemon));
+    let credit = |resource: &str| own.map_or(Quantity::ZERO, |daemon| daemon.requests.of(resource));
+    let extra = nodes.demand.iter().map(|(resource, amount)| (*resource, *amount - credit(resource)));
+    let roomy = nodes.capacity.having(&nodes.capacity.spare, extra);
+
+    let mut cramped = nodes.usable();
+    if is_daemon {
+        cramped.intersect_with(&nodes.capacity.existing);
+    } else if !cramped.is_disjoint(&roomy)
+        || nodes.usable_pools().any(|pool| short_in_pool(nodes, pool).is_none())
+    {
+        return;
+    }
+    cramped.difference_with(&roomy);
+
+    let on_node = nodes.demand.iter().find_map(|(resource, amount)| {
+        let ladder = nodes.capacity.spare.get(resource)?;
+        let node = if is_daemon { cramped.minimum() } else { ladder.largest_of(&cramped) }?;
+        let left = Quantity::from_scheduler_units(resource, ladder.amount(node)) + credit(resource);
+        (*amount > left).then(|| (*resource, left, nodes.node_name(node)))
+    });
+    let in_pool = || {
+        nodes.usable_pools().find_map(|pool| {
+            short_in_pool(nodes, pool).map(|(resource, left)| (resource, left, pool.label.clone()))
+        })
+    };
+    let (resource, left, place) = match on_node.or_else(|| in_pool().filter(|_| !is_daemon)) {
+        Some(short) => short,
+        None if cramped.is_clear() => return,
+        None => {
+            let message = "no one node has all that the pod requests beside its DaemonSets".into();
+            return found.push(Finding::new(
+                Check::DaemonOverhead,
+                message,
+                case.path("containers"),
+                "request less, or add a larger node",
+            ));
+        }
+    };
+    let others =
+        nodes.capacity.daemons.iter().filter(|daemon| !is_itself(daemon) && runs_beside(nodes, daemon));
+    let hungriest = others.max_by_key(|daemon| daemon.requests.of(resource));
+    let such_as =
+        hungriest.map(|daemon| format!(", such as {}/{}", daemon.namespace, daemon.name)).unwrap_or_default();
+    let source = case.source(Side::Requests, resource);
+    let message = format!(
+        "{}; {place} has {left} beside its DaemonSets{such_as}",
+        case.request_sentence(resource, &source)
+    );
+    let finding =
+        Finding::new(Check::DaemonOverhead, message, source.at, format!("request at most {left} in all"));
+    found.push(
+        Finding { proved: nodes.unknown_growth.is_none(), ..finding }
+            .measuring(resource, case.pod.footprint.requests.of(resource)),
+    );
+}
+
+fn runs_beside(nodes: &Candidates<'_>, daemon: &Daemon) -> bool {
+    !nodes.capacity.selected(&daemon.constraints).is_disjoint(&nodes.usable())
+        || nodes.usable_pools().any(|pool| runs_in(daemon, pool))
+}
+
+fn runs_in(daemon: &Daemon, pool: &Pool) -> bool {
+    let wants = &daemon.constraints;
+    wants.selects_pool(pool) && wants.tolerates_pool(pool) && !wants.is_narrower_than(pool)
+}
+
+/// The resource of which the pool's largest node has too little left, and how much it has.
+fn short_in_pool<'a>(nodes: &Candidates<'a>, pool: &Pool) -> Option<(&'a str, Quantity)> {
+    nodes.demand.iter().find_map(|(resource, amount)| {
+        let most = pool.most(resource)?;
+        let daemons = nodes.capacity.daemons.iter().filter(|daemon| runs_in(daemon, pool));
+        let left = daemons.fold(most, |left, daemon| left - daemon.requests.of(resource)).max(Quantity::ZERO);
+        (*amount > left).then_some((*resource, left))
+    })
+}

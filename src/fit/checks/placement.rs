@@ -1,0 +1,107 @@
+//! `placement`: no node matches the pod, admits it, or offers a resource that it asks for.
+
+use crate::fit::candidates::Candidates;
+use crate::fit::constraints::NODE_NAME;
+use crate::fit::{Case, Finding};
+use crate::model::demand::Side;
+use crate::model::selector::{Operator, Requirement};
+use crate::model::text::likely_meant;
+use crate::policy::Check;
+
+/// How many names are searched for a suggestion.
+const MOST_COMPARED: usize = 200;
+
+pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
+    let Some(nodes) = case.nodes else { return };
+    let before = found.len();
+    if nodes.capacity.shapes.is_empty() && nodes.pools.is_empty() {
+        // With any request, `node-size` has said so.
+        let message = "the cluster has no nodes".into();
+        found.extend(nodes.demand.is_empty().then(|| {
+            Finding::new(Check::Placement, message, case.workload.spec_path.as_str(), "add a node")
+        }));
+    } else {
+        found.extend(if nodes.matched { tainted(case, nodes) } else { Some(unmatched(case, nodes)) });
+        found.extend(nodes.unoffered.iter().map(|resource| unoffered(case, nodes, resource)));
+    }
+    found[before..].iter_mut().for_each(|finding| finding.proved = nodes.unknown_growth.is_none());
+}
+
+fn unmatched(case: &Case<'_>, nodes: &Candidates<'_>) -> Finding {
+    let is_unmet = |wanted: &&Requirement| {
+        nodes.capacity.meeting(wanted).is_clear() && !nodes.pools.iter().any(|p| p.pool.can_meet(wanted))
+    };
+    let by_selector =
+        nodes.constraints.required.iter().find(is_unmet).map(|wanted| match wanted.key.as_str() {
+            NODE_NAME => (wanted, "nodeName".into()),
+            key if case.pod.spec.node_selector.has(key) => (wanted, format!("nodeSelector.{key}")),
+            _ => (wanted, "runtimeClassName".into()),
+        });
+    let by_affinity =
+        || nodes.constraints.all().find(is_unmet).map(|wanted| (wanted, "affinity.nodeAffinity".into()));
+    let Some((wanted, field)) = by_selector.or_else(by_affinity) else {
+        let all: Vec<String> = nodes.constraints.all().map(Requirement::to_string).collect();
+        let field =
+            if nodes.constraints.alternatives.is_some() { "affinity.nodeAffinity" } else { "nodeSelector" };
+        let message = format!("no one node matches all of {}", all.join(", "));
+        return Finding::new(
+            Check::Placement,
+            message,
+            case.path(field),
+            "drop one of them, or label a node",
+        );
+    };
+    let from_pools =
+        || nodes.pools.iter().flat_map(|p| &p.pool.requirements).filter(|own| own.operator == Operator::In);
+    let pool_values = from_pools()
+        .filter(|own| own.key == wanted.key)
+        .flat_map(|own| own.values.iter().map(|value| value.as_str()));
+    let values = nodes.capacity.label_values(&wanted.key).take(MOST_COMPARED).chain(pool_values);
+    let keys =
+        nodes.capacity.label_keys().take(MOST_COMPARED).chain(from_pools().map(|own| own.key.as_str()));
+    let value = wanted
+        .values
+        .first()
+        .and_then(|value| likely_meant(value, values))
+        .map(|value| format!("did you mean {}={value}?", wanted.key));
+    let fix =
+        value.or_else(|| likely_meant(&wanted.key, keys).map(|key| format!("did you mean the label {key}?")));
+    let fix = fix.unwrap_or_else(|| "correct it, or label a node".into());
+    Finding::new(Check::Placement, format!("no node matches {wanted}"), case.path(&field), fix)
+        .about(wanted.key.clone())
+}
+
+fn tainted(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
+    if !nodes.usable().is_clear() || nodes.usable_pools().next().is_some() {
+        return None;
+    }
+    let mut suitable = nodes.selected.clone();
+    suitable.intersect_with(&nodes.fitting);
+    let on_nodes = nodes
+        .capacity
+        .taints
+        .iter()
+        .filter(|(_, tainted)| !tainted.is_disjoint(&suitable))
+        .map(|(taint, _)| taint);
+    let on_pools = nodes.pools.iter().filter(|p| p.selected && p.fits).flat_map(|p| &p.pool.taints);
+    let taint = on_nodes.chain(on_pools).find(|taint| !nodes.constraints.tolerates(taint))?;
+    let message = format!("every node that suits it has a taint that it does not tolerate, such as {taint}");
+    Some(
+        Finding::new(Check::Placement, message, case.path("tolerations"), format!("tolerate {}", taint.key))
+            .about("taints"),
+    )
+}
+
+fn unoffered(case: &Case<'_>, nodes: &Candidates<'_>, resource: &str) -> Finding {
+    let known = || nodes.capacity.allocatable.iter().map(|(name, _)| name);
+    let (which, fix) = match likely_meant(resource, known()) {
+        _ if known().any(|name| name == resource) => {
+            ("node that it selects", "select nodes that have it".into())
+        }
+        Some(meant) => ("node", format!("did you mean {meant}?")),
+        None => ("node", "add a node that has it, with its device plugin".into()),
+    };
+    let source = case.source(Side::Requests, resource);
+    let message = format!("{} requests {resource} {}, which no {which} offers", source.who, source.amount);
+    Finding::new(Check::Placement, message, source.at, fix).about(resource)
+}

@@ -1,0 +1,93 @@
+//! `quota`: the workload would not fit a ResourceQuota even if nothing else used it.
+//!
+//! No message says "exceeded quota", on which Argo Workflows retries for ever.
+
+use crate::fit::finding::TOTAL;
+use crate::fit::source::{Source, did_you_mean};
+use crate::fit::{Case, Finding};
+use crate::model::demand::Side;
+use crate::model::namespace_rules::{Charge, Quota};
+use crate::model::text::count;
+use crate::model::workload::Kind;
+use crate::policy::Check;
+
+pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
+    for quota in case.view.quotas.iter().filter(|quota| quota.covers(&case.pod.footprint)) {
+        found.extend(unspecified(case, quota));
+        found.extend(quota.charges(&case.pod.footprint).filter_map(|charge| over(case, charge)));
+    }
+}
+
+fn split(key: &str) -> (Side, &str) {
+    match key.split_once('.') {
+        Some(("limits", resource)) => (Side::Limits, resource),
+        Some(("requests", resource)) => (Side::Requests, resource),
+        _ => (Side::Requests, key),
+    }
+}
+
+fn unspecified(case: &Case<'_>, quota: &Quota) -> Vec<Finding> {
+    let demanded = quota.hard.iter().map(|(key, _)| (key, split(key)));
+    let demanded = demanded
+        .filter(|(_, (_, resource))| matches!(*resource, "cpu" | "memory") && case.pod.pod_level.is_empty());
+    let lacking = demanded.flat_map(|(key, (side, resource))| {
+        case.pod.containers.iter().filter(move |container| !side.of(&container.resources).has(resource)).map(move |container| {
+            let (who, name) = (container.label(), &quota.name);
+            Finding::new(
+                Check::Quota,
+                format!("{who} has no {resource} {}, which ResourceQuota \"{name}\" demands by limiting {key}", side.noun()),
+                format!("{}.{}.{resource}", case.resources_path(container), side.field()),
+                format!("set {}.{resource}, or give the namespace a LimitRange with a default", side.field()),
+            )
+            .about(format!("{name} {key} {who}"))
+        })
+    });
+    lacking.collect()
+}
+
+fn over(case: &Case<'_>, Charge { quota, key, hard, per_pod }: Charge<'_>) -> Option<Finding> {
+    let total = per_pod * case.replicas;
+    if per_pod.max(total) <= hard {
+        return None;
+    }
+    let allows = format!("ResourceQuota \"{}\" allows {hard} in all", quota.name);
+    let finding = if per_pod > hard {
+        let (side, resource) = split(key);
+        let Source { amount, at, .. } = case.source(side, resource);
+        let (at, fix) = match key {
+            "pods" | "count/pods" => (case.replicas_path(), "raise the quota".into()),
+            _ => (
+                at,
+                did_you_mean(resource, amount, hard)
+                    .unwrap_or_else(|| format!("ask for at most {hard}, or raise the quota")),
+            ),
+        };
+        Finding::new(Check::Quota, format!("one pod needs {key} {per_pod}; {allows}"), at, fix)
+            .measuring("pod", per_pod)
+    } else {
+        let at_once = hard.milli() / per_pod.milli();
+        let needs = format!("{} need {key} {total} ({per_pod} each); {allows}", count(case.replicas, "pod"));
+        let new =
+            |message: String, fix: String| Finding::new(Check::Quota, message, case.replicas_path(), fix);
+        match case.workload.kind {
+            Kind::Job | Kind::CronJob => new(
+                format!("{needs}, so they run {at_once} at a time"),
+                format!("set parallelism to {at_once}, or raise the quota"),
+            )
+            .unproved(),
+            Kind::DaemonSet => new(
+                format!("{needs}, so only {at_once} of its nodes get one"),
+                format!("raise the quota to {total}"),
+            )
+            .unproved(),
+            _ => new(
+                needs,
+                format!(
+                    "run at most {}, ask for less in each, or raise the quota to {total}",
+                    count(at_once, "replica")
+                ),
+            ),
+        }
+    };
+    Some(finding.about(format!("{} {key}", quota.name)).measuring(TOTAL, total))
+}

@@ -1,0 +1,77 @@
+//! `quota-remaining`: the workload fits a quota, but not in what others leave of it.
+
+use crate::fit::finding::TOTAL;
+use crate::fit::{Case, Finding};
+use crate::model::namespace_rules::Charge;
+use crate::model::quantity::Quantity;
+use crate::model::text::count;
+use crate::model::workload::Kind;
+use crate::policy::Check;
+
+pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
+    // For a bare Pod, Kubernetes gives the answer at once.
+    if case.workload.kind != Kind::Pod && case.replicas > 0 {
+        let charges = case.view.quotas.iter().flat_map(|quota| quota.charges(&case.pod.footprint));
+        found.extend(charges.filter_map(|charge| crowded_out(case, charge)));
+    }
+}
+
+/// What the quota's status shows, less the workload's own pods.
+pub fn used_by_others(case: &Case<'_>, Charge { quota, key, .. }: Charge<'_>) -> Quantity {
+    let own = case.running.map_or(Quantity::ZERO, |(pod, pods)| quota.usage(pod, key) * pods);
+    (quota.used.of(key) - own).max(Quantity::ZERO)
+}
+
+fn crowded_out(case: &Case<'_>, charge: Charge<'_>) -> Option<Finding> {
+    let Charge { quota, key, hard, per_pod } = charge;
+    let is_lasting = case.workload.kind.is_long_running();
+    let needed = per_pod * if is_lasting { case.replicas } else { 1 };
+    if needed > hard {
+        return None;
+    }
+    let held = case
+        .view
+        .ledger
+        .as_ref()
+        .and_then(|ledger| ledger.held(quota, key))
+        .filter(|held| needed + held.total > hard);
+    let used = held.map_or_else(|| used_by_others(case, charge), |held| held.total);
+    if needed + used <= hard {
+        return None;
+    }
+    let left = (hard - used).max(Quantity::ZERO);
+    let short =
+        format!("it needs {key} {needed}, and ResourceQuota \"{}\" has {left} of {hard} left", quota.name);
+    let finding = match held {
+        Some(held) => {
+            let (amount, holder) = &held.largest;
+            let others = if held.holders > 1 {
+                format!(", and {} the rest", count(held.holders - 1, "other workload"))
+            } else {
+                String::new()
+            };
+            let fix = format!(
+                "ask for at most {left} in all, shrink {holder}, or raise the quota to {}",
+                needed + used
+            );
+            let finding = Finding::new(
+                Check::QuotaRemaining,
+                format!("{short}: {holder} holds {amount}{others}"),
+                case.replicas_path(),
+                fix,
+            );
+            Finding { proved: is_lasting && case.workload.kind != Kind::DaemonSet, ..finding }
+        }
+        None => {
+            let fix = format!("wait, or raise the quota to {}", needed + used);
+            let finding = Finding::new(
+                Check::QuotaRemaining,
+                format!("{short}, so it must wait for other pods to end"),
+                case.replicas_path(),
+                fix,
+            );
+            Finding { wants_ledger: is_lasting && case.view.ledger.is_none(), ..finding.unproved() }
+        }
+    };
+    Some(finding.about(format!("{} {key}", quota.name)).measuring(TOTAL, needed))
+}

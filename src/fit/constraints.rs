@@ -1,0 +1,72 @@
+//! Which nodes a pod accepts, and which taints it tolerates.
+
+use crate::model::demand::EffectivePod;
+use crate::model::pool::Pool;
+use crate::model::selector::{Operator, Requirement, Taint, Toleration};
+
+/// A node's name, indexed as if it were a label. No real key has a space.
+pub const NODE_NAME: &str = "node name";
+
+#[derive(Clone, Debug, Default)]
+pub struct Constraints {
+    /// All must hold.
+    pub required: Vec<Requirement>,
+    /// All of any one must hold; an empty one never does.
+    pub alternatives: Option<Vec<Vec<Requirement>>>,
+    tolerations: Vec<Toleration>,
+    bypasses_scheduler: bool,
+}
+
+impl Constraints {
+    pub fn of(pod: &EffectivePod<'_>) -> Self {
+        let class = pod.defaults.runtime_class.map(|class| &class.scheduling);
+        let selector = pod
+            .spec
+            .node_selector
+            .iter()
+            .chain(class.into_iter().flat_map(|class| class.node_selector.iter()));
+        let named = Some((NODE_NAME, &pod.spec.node_name)).filter(|(_, name)| !name.is_empty());
+        let by_name = |field: &Requirement| Requirement { key: NODE_NAME.into(), ..field.clone() };
+        Self {
+            required: selector.chain(named).map(|(key, value)| Requirement::equals(key, value)).collect(),
+            alternatives: pod.spec.node_terms().map(|terms| {
+                let parts = terms
+                    .iter()
+                    .map(|t| t.match_expressions.iter().cloned().chain(t.match_fields.iter().map(by_name)));
+                parts.map(Iterator::collect).collect()
+            }),
+            tolerations: [&pod.spec.tolerations[..], class.map_or(&[], |class| &class.tolerations)].concat(),
+            bypasses_scheduler: named.is_some(),
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Requirement> {
+        self.required.iter().chain(self.alternatives.iter().flatten().flatten())
+    }
+
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        // The kubelet itself heeds only NoExecute.
+        (self.bypasses_scheduler && taint.effect != "NoExecute")
+            || self.tolerations.iter().any(|t| t.tolerates(taint))
+    }
+
+    pub fn tolerates_pool(&self, pool: &Pool) -> bool {
+        pool.taints.iter().all(|taint| self.tolerates(taint))
+    }
+
+    pub fn selects_pool(&self, pool: &Pool) -> bool {
+        let met = |all: &[Requirement]| all.iter().all(|wanted| pool.can_meet(wanted));
+        met(&self.required)
+            && self.alternatives.as_ref().is_none_or(|any| any.iter().any(|all| !all.is_empty() && met(all)))
+    }
+
+    /// Whether it picks nodes by something that only some of a pool's nodes will have.
+    pub fn is_narrower_than(&self, pool: &Pool) -> bool {
+        let is_common = |key: &str| matches!(key, "kubernetes.io/os" | "kubernetes.io/arch");
+        let is_fixed =
+            |key: &str| pool.requirements.iter().any(|own| own.key == key && own.values.len() == 1);
+        self.all().any(|wanted| {
+            wanted.operator == Operator::In && !is_common(&wanted.key) && !is_fixed(&wanted.key)
+        })
+    }
+}

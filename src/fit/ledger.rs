@@ -1,0 +1,134 @@
+//! How much of a namespace's quotas is held for good by workloads other than the one being judged.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::View;
+use crate::model::Str;
+use crate::model::demand::{Defaults, EffectivePod, Footprint};
+use crate::model::meta::Meta;
+use crate::model::namespace_rules::Quota;
+use crate::model::pod::{Phase, PodObject};
+use crate::model::quantity::Quantity;
+use crate::model::workload::{Kind, Workload};
+
+/// What runs in a namespace.
+#[derive(Default)]
+pub struct Tenants {
+    /// Long-running ones.
+    pub workloads: Vec<Workload>,
+    /// `None` when pods are not known, as in a file without them: templates then stand for them.
+    pub pods: Option<Vec<PodObject>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Ledger(BTreeMap<(Str, Str), Held>);
+
+#[derive(Clone, Debug, Default)]
+pub struct Held {
+    pub total: Quantity,
+    pub holders: usize,
+    pub largest: (Quantity, String),
+}
+
+/// The marks by which deploy tools tell what they installed together.
+pub fn releases(meta: &Meta) -> impl Iterator<Item = (&'static str, &str)> {
+    let labels = [
+        "app.kubernetes.io/instance",
+        "argocd.argoproj.io/instance",
+        "kustomize.toolkit.fluxcd.io/name",
+        "applyset.kubernetes.io/part-of",
+    ];
+    let annotations = ["meta.helm.sh/release-name", "argocd.argoproj.io/tracking-id"];
+    let labels = labels.into_iter().filter_map(|key| Some((key, meta.labels.text(key)?)));
+    labels.chain(
+        annotations.into_iter().filter_map(|key| Some((key, meta.annotations.text(key)?.split(':').next()?))),
+    )
+}
+
+/// Whether `other` is `subject`, or may go away when `subject` is deployed.
+pub fn is_related(subject: &Workload, other: &Workload) -> bool {
+    let is_operated = subject.kind == Kind::Custom || subject.meta.owner().is_some();
+    (subject.kind == other.kind && subject.meta.name == other.meta.name)
+        || (is_operated && other.meta.owner().is_some())
+        || releases(&subject.meta).any(|mark| releases(&other.meta).any(|theirs| theirs == mark))
+}
+
+impl Ledger {
+    /// `view_of` gives a workload's defaults. Those for which `is_related` holds are left out.
+    pub fn new(
+        quotas: &[Arc<Quota>],
+        tenants: &Tenants,
+        view_of: &dyn Fn(&Workload) -> View,
+        is_related: &dyn Fn(&Workload) -> bool,
+    ) -> Self {
+        let by_uid: HashMap<&str, &Workload> =
+            tenants.workloads.iter().map(|w| (w.meta.uid.as_str(), w)).collect();
+        let deployment_of = |meta: &Meta| {
+            meta.owner().filter(|owner| owner.is("apps", "Deployment")).map(|owner| owner.uid.clone())
+        };
+        let mut ledger = Self::default();
+        let mut pods_of: HashMap<Str, Vec<Footprint>> = HashMap::new();
+        for PodObject { metadata, spec, status } in tenants.pods.iter().flatten() {
+            if metadata.is_deleting()
+                || matches!(status.phase, Phase::Succeeded | Phase::Failed)
+                || spec.runs_to_completion()
+            {
+                continue;
+            }
+            let footprint = EffectivePod::new(spec, Defaults::default()).footprint;
+            if let Some(owner) = metadata.owner() {
+                let above = by_uid.get(owner.uid.as_str()).and_then(|owner| deployment_of(&owner.meta));
+                pods_of.entry(above.unwrap_or_else(|| owner.uid.clone())).or_default().push(footprint);
+            } else {
+                let pod = Workload::of_pod(metadata.clone(), spec.clone());
+                if !is_related(&pod) {
+                    ledger.add(quotas, &pod.label(), &|quota, key| quota.usage(&footprint, key));
+                }
+            }
+        }
+        for workload in &tenants.workloads {
+            if workload.meta.is_deleting() || deployment_of(&workload.meta).is_some() || is_related(workload)
+            {
+                continue;
+            }
+            // One that has just been told to shrink holds for good only what it is shrinking to.
+            let template = view_of(workload).footprint(workload.pod());
+            let wanted = if workload.kind == Kind::DaemonSet {
+                workload.status.desired_number_scheduled
+            } else {
+                workload.replicas
+            };
+            let pods = pods_of.get(&workload.meta.uid).map_or(&[][..], Vec::as_slice);
+            ledger.add(quotas, &workload.label(), &|quota, key| {
+                let each = quota.usage(&template, key);
+                let now = match tenants.pods {
+                    Some(_) => pods.iter().fold(Quantity::ZERO, |sum, pod| sum + quota.usage(pod, key)),
+                    None => each * workload.status.replicas,
+                };
+                now.min(each * wanted)
+            });
+        }
+        ledger
+    }
+
+    pub fn add(&mut self, quotas: &[Arc<Quota>], holder: &str, usage: &dyn Fn(&Quota, &str) -> Quantity) {
+        for (quota, key) in
+            quotas.iter().flat_map(|quota| quota.hard.iter().map(move |(key, _)| (quota, key)))
+        {
+            let amount = usage(quota, key);
+            if amount.is_positive() {
+                let held = self.0.entry((quota.name.clone(), key.into())).or_default();
+                held.total = held.total + amount;
+                held.holders += 1;
+                if amount > held.largest.0 {
+                    held.largest = (amount, holder.into());
+                }
+            }
+        }
+    }
+
+    pub(super) fn held(&self, quota: &Quota, key: &str) -> Option<&Held> {
+        self.0.get(&(quota.name.clone(), key.into()))
+    }
+}

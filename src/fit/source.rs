@@ -1,0 +1,129 @@
+//! Tracing an amount back to the field that a person should change.
+
+use super::Case;
+use crate::model::demand::{EffectiveContainer, Side};
+use crate::model::quantity::Quantity;
+
+pub struct Source {
+    /// `container "app"`.
+    pub who: String,
+    pub amount: Quantity,
+    pub at: String,
+    /// Where the amount came from, if not from the field that one would expect.
+    pub origin: String,
+    pub defaulted: bool,
+}
+
+/// An amount, spelled out where its suffix is easy to misread.
+pub fn explained(resource: &str, amount: Quantity) -> String {
+    match (resource, amount.parts().1) {
+        ("cpu", "" | "m") => amount.to_string(),
+        ("cpu", _) => format!("{amount} ({} cores)", amount.spelled_out()),
+        ("memory", "" | "m") => format!("{amount} ({} bytes)", amount.spelled_out()),
+        _ => amount.to_string(),
+    }
+}
+
+impl Case<'_> {
+    pub fn path(&self, field: &str) -> String {
+        format!("{}.{field}", self.workload.spec_path)
+    }
+
+    pub fn resources_path(&self, container: &EffectiveContainer<'_>) -> String {
+        let list = if container.is_init { "initContainers" } else { "containers" };
+        format!("{}.{list}[{}].resources", self.workload.spec_path, container.index)
+    }
+
+    pub fn replicas_path(&self) -> String {
+        let own = &self.workload.replicas_path;
+        if own.is_empty() { &self.workload.spec_path } else { own }.to_string()
+    }
+
+    pub fn source_in(&self, container: &EffectiveContainer<'_>, side: Side, resource: &str) -> Source {
+        let written = &container.written.resources;
+        let (field, origin, defaulted) = if side.of(written).has(resource) {
+            (side, String::new(), false)
+        } else if written.limits.has(resource) {
+            (Side::Limits, " (copied from its limit)".into(), false)
+        } else {
+            let range = self.pod.default_source(side, resource);
+            (
+                side,
+                range.map(|name| format!(" (the default of LimitRange \"{name}\")")).unwrap_or_default(),
+                range.is_some(),
+            )
+        };
+        let at = format!("{}.{}.{resource}", self.resources_path(container), field.field());
+        Source {
+            who: container.label(),
+            amount: side.of(&container.resources).of(resource),
+            at,
+            origin,
+            defaulted,
+        }
+    }
+
+    /// The largest single part of what the pod has of a resource.
+    pub fn source(&self, side: Side, resource: &str) -> Source {
+        let largest = self
+            .pod
+            .containers
+            .iter()
+            .rev()
+            .max_by_key(|container| side.of(&container.resources).of(resource));
+        let amount = side.of(&self.pod.pod_level).of(resource);
+        let written = side.of(&self.pod.spec.resources).has(resource);
+        match largest {
+            Some(container)
+                if !written && (!amount.is_positive() || container.resources.requests.has(resource)) =>
+            {
+                self.source_in(container, side, resource)
+            }
+            _ => {
+                let at = self.path(&format!(
+                    "resources.{}.{resource}",
+                    if written { side } else { Side::Limits }.field()
+                ));
+                Source { who: "the pod".into(), amount, at, origin: String::new(), defaulted: false }
+            }
+        }
+    }
+
+    /// `container "app" requests cpu 10`, or the pod's sum with its parts.
+    pub fn request_sentence(&self, resource: &str, source: &Source) -> String {
+        let total = self.pod.footprint.requests.of(resource);
+        let Source { who, amount, origin, .. } = source;
+        if *amount == total {
+            return format!("{who} requests {resource} {}{origin}", explained(resource, total));
+        }
+        let mut parts = format!("{amount} by {who}{origin}");
+        if let Some((_, overhead)) = self.pod.overhead.positive().find(|(name, _)| *name == resource) {
+            parts += &format!(
+                ", {overhead} as the overhead of RuntimeClass \"{}\"",
+                self.pod.spec.runtime_class_name
+            );
+        }
+        format!("the pod requests {resource} {} in all, {parts}", explained(resource, total))
+    }
+}
+
+/// The spelling that was probably meant, if it is at most `most`.
+pub fn did_you_mean(resource: &str, amount: Quantity, most: Quantity) -> Option<String> {
+    let (number, suffix) = amount.parts();
+    let meant = match (resource, suffix) {
+        ("cpu", "M" | "Mi") => format!("{number}m"),
+        ("cpu", "G" | "Gi") => format!("{number}000m"),
+        ("cpu", "k") => format!("{number}000m"),
+        ("cpu", "") if number >= 100 || number == 50 => format!("{number}m"),
+        ("memory" | "ephemeral-storage", "Gi" | "G") if number >= 100 => {
+            format!("{number}{}", suffix.replace('G', "M"))
+        }
+        ("memory" | "ephemeral-storage", "Ti" | "T") => format!("{number}{}", suffix.replace('T', "G")),
+        _ => return None,
+    };
+    let meant: Quantity = meant.parse().ok().filter(|meant| *meant <= most)?;
+    Some(match resource {
+        "cpu" if meant.parts().1 == "m" => format!("did you mean {meant} ({} cores)?", meant.spelled_out()),
+        _ => format!("did you mean {meant}?"),
+    })
+}

@@ -1,0 +1,118 @@
+//! Findings with their consequences, and the one place where they become text.
+
+use std::fmt::Write;
+
+use super::Finding;
+use crate::model::names;
+use crate::model::text::one_line;
+
+/// The API server may cut a longer warning.
+const WARNING_BYTES: usize = 256;
+const MOST_SHOWN: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Deny,
+    /// Only `mode: warn` keeps it from being a denial.
+    WouldDeny,
+    Warn,
+}
+
+impl Severity {
+    /// As in logs, metrics and JSON output.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Deny => "denied",
+            Self::WouldDeny => "would-deny",
+            Self::Warn => "warned",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Ruling {
+    pub finding: Finding,
+    pub severity: Severity,
+    /// Why something that is normally denied is not.
+    pub excuse: Option<&'static str>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    /// `Deployment "api"`.
+    pub subject: String,
+    /// Denials first.
+    pub rulings: Vec<Ruling>,
+    /// The checks that are skipped already; `None` where skipping is not allowed.
+    skipped: Option<String>,
+}
+
+impl Verdict {
+    pub(super) fn new(subject: String, mut rulings: Vec<Ruling>, skipped: Option<&str>) -> Self {
+        rulings.sort_by_key(|ruling| ruling.severity);
+        Self { subject, rulings, skipped: skipped.map(|checks| one_line(checks, 200)) }
+    }
+
+    pub fn worst(&self) -> Option<Severity> {
+        self.rulings.first().map(|ruling| ruling.severity)
+    }
+
+    /// The findings that enforcing denies.
+    pub fn fatal(&self) -> impl Iterator<Item = &Finding> {
+        self.rulings.iter().filter(|ruling| ruling.severity != Severity::Warn).map(|ruling| &ruling.finding)
+    }
+
+    pub fn denial(&self) -> Option<String> {
+        (self.worst() == Some(Severity::Deny)).then_some(())?;
+        let mut text = String::with_capacity(512);
+        let _ = write!(text, "{} can never run:", one_line(&self.subject, 400));
+        for finding in self.fatal().take(MOST_SHOWN) {
+            let [message, at, fix] =
+                [&finding.message, &finding.at, &finding.fix].map(|part| one_line(part, 1000));
+            let _ = write!(text, "\n  [{}] {message}.\n    at:  {at}\n    fix: {fix}", finding.check.name());
+        }
+        if let Some(more @ 1..) = self.fatal().count().checked_sub(MOST_SHOWN) {
+            let _ = write!(text, "\n  and {more} more.");
+        }
+        if let Some(skipped) =
+            self.skipped.as_deref().filter(|_| self.fatal().all(|finding| !finding.ceiling))
+        {
+            let kept = skipped.split(',').map(str::trim).filter(|name| !name.is_empty());
+            let mut checks: Vec<&str> =
+                kept.chain(self.fatal().map(|finding| finding.check.name())).collect();
+            checks.dedup();
+            let _ =
+                write!(text, "\nTo apply it anyway, annotate it {}: \"{}\"", names::SKIP, checks.join(","));
+        }
+        Some(text)
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let warned = self.rulings.iter().filter(|ruling| ruling.severity != Severity::Deny);
+        warned.take(MOST_SHOWN).map(|ruling| ruling.warning(&self.subject)).collect()
+    }
+}
+
+impl Ruling {
+    /// What became of a denial, if this was one.
+    pub fn remark(&self) -> Option<String> {
+        match self.severity {
+            Severity::WouldDeny => Some("would be denied".into()),
+            _ => self.excuse.map(|excuse| format!("not denied: {excuse}")),
+        }
+    }
+
+    /// One line. When it is too long the message gives way first, then the fix.
+    fn warning(&self, subject: &str) -> String {
+        let Finding { check, message, at, fix, .. } = &self.finding;
+        let remark = self.remark().map(|remark| format!(" ({remark})")).unwrap_or_default();
+        let head = format!("[{}] {}{remark}: ", check.name(), one_line(subject, 64));
+        let room = WARNING_BYTES - head.len() - ". Fix: ".len();
+        let fix = one_line(fix, room.saturating_sub(message.len()).max(room / 2));
+        let mut line = format!("{head}{}. Fix: {fix}", one_line(message, room - fix.len()));
+        if line.len() + at.len() + " (at )".len() <= WARNING_BYTES {
+            let _ = write!(line, " (at {})", one_line(at, WARNING_BYTES));
+        }
+        line
+    }
+}

@@ -1,0 +1,213 @@
+//! The pod that the API server would make of a template, and what it asks of a node and a quota.
+
+use super::Str;
+use super::map::Resources;
+use super::namespace_rules::{LimitRange, RuntimeClass};
+use super::pod_spec::{Container, PodSpec, Requirements};
+
+/// What the cluster adds to a pod on its way in.
+#[derive(Clone, Copy, Default)]
+pub struct Defaults<'a> {
+    /// In the order in which their defaults are applied.
+    pub limit_ranges: &'a [&'a LimitRange],
+    pub runtime_class: Option<&'a RuntimeClass>,
+    pub priority_class: &'a str,
+}
+
+pub struct EffectivePod<'a> {
+    pub spec: &'a PodSpec,
+    /// Init containers first.
+    pub containers: Vec<EffectiveContainer<'a>>,
+    pub pod_level: Requirements,
+    /// The whole pod, without overhead.
+    pub total: Requirements,
+    pub overhead: &'a Resources,
+    pub footprint: Footprint,
+    /// Whether a LimitRange supplied any value.
+    pub defaulted: bool,
+    pub defaults: Defaults<'a>,
+}
+
+pub struct EffectiveContainer<'a> {
+    pub written: &'a Container,
+    pub is_init: bool,
+    pub index: usize,
+    pub resources: Requirements,
+}
+
+/// What the scheduler and a quota see of a pod. Overhead is included.
+#[derive(Clone, Debug, Default)]
+pub struct Footprint {
+    pub requests: Resources,
+    pub limits: Resources,
+    pub best_effort: bool,
+    pub has_deadline: bool,
+    pub cross_namespace_affinity: bool,
+    pub priority_class: Str,
+}
+
+/// The larger of the running pod and each step of its start.
+pub fn aggregate(containers: &[EffectiveContainer<'_>], side: fn(&Requirements) -> &Resources) -> Resources {
+    let (mut running, mut starting) = (Resources::new(), Resources::new());
+    for container in containers {
+        if container.is_init && !container.written.is_sidecar() {
+            let mut step = running.clone();
+            step.add(side(&container.resources));
+            starting.raise_to(&step);
+        } else {
+            running.add(side(&container.resources));
+        }
+    }
+    running.raise_to(&starting);
+    running
+}
+
+fn is_pod_level(resource: &str) -> bool {
+    matches!(resource, "cpu" | "memory") || resource.starts_with("hugepages-")
+}
+
+impl<'a> EffectivePod<'a> {
+    pub fn new(spec: &'a PodSpec, defaults: Defaults<'a>) -> Self {
+        let init = spec.init_containers.iter().enumerate().map(|entry| (true, entry));
+        let app = spec.containers.iter().enumerate().map(|entry| (false, entry));
+        let mut containers: Vec<EffectiveContainer<'a>> = init
+            .chain(app)
+            .map(|(is_init, (index, written))| {
+                let mut resources = written.resources.clone();
+                resources.requests.fill_from(&written.resources.limits);
+                EffectiveContainer { written, is_init, index, resources }
+            })
+            .collect();
+
+        let mut pod_level = spec.resources.clone();
+        if !pod_level.limits.is_empty() {
+            let mut summed = aggregate(&containers, |r| &r.requests);
+            summed.retain(|name, _| matches!(name, "cpu" | "memory"));
+            pod_level.requests.fill_from(&summed);
+            pod_level.requests.fill_from(&spec.resources.limits);
+        }
+
+        let mut defaulted = false;
+        for limit in defaults.limit_ranges.iter().filter_map(|range| range.for_containers()) {
+            for container in &mut containers {
+                defaulted |= container.resources.limits.fill_from(&limit.default);
+                defaulted |= container.resources.requests.fill_from(&limit.default_request);
+            }
+        }
+
+        let whole = |side: fn(&Requirements) -> &Resources| {
+            let mut total = aggregate(&containers, side);
+            side(&pod_level)
+                .iter()
+                .filter(|(name, _)| is_pod_level(name))
+                .for_each(|(name, q)| total.set(name, *q));
+            total
+        };
+        let total = Requirements { requests: whole(|r| &r.requests), limits: whole(|r| &r.limits) };
+        let overhead = match defaults.runtime_class {
+            Some(class) if spec.overhead.is_empty() => &class.overhead.pod_fixed,
+            _ => &spec.overhead,
+        };
+
+        let Requirements { mut requests, mut limits } = total.clone();
+        requests.add(overhead);
+        for (name, extra) in overhead.positive() {
+            if limits.of(name).is_positive() {
+                limits.set(name, limits.of(name) + extra);
+            }
+        }
+        let classed = if pod_level.is_empty() { &total } else { &pod_level };
+        let is_set =
+            |name: &str| classed.requests.of(name).is_positive() || classed.limits.of(name).is_positive();
+        let footprint = Footprint {
+            requests,
+            limits,
+            best_effort: !is_set("cpu") && !is_set("memory"),
+            has_deadline: spec.active_deadline_seconds.is_some(),
+            cross_namespace_affinity: spec.has_cross_namespace_affinity(),
+            priority_class: match spec.priority_class_name.as_str() {
+                "" => defaults.priority_class.into(),
+                named => named.into(),
+            },
+        };
+        Self { spec, containers, pod_level, total, overhead, footprint, defaulted, defaults }
+    }
+
+    /// The first LimitRange that has a default for this side of a resource.
+    pub fn default_source(&self, side: Side, resource: &str) -> Option<&'a str> {
+        let supplies = |range: &&&LimitRange| {
+            range.for_containers().is_some_and(|limit| match side {
+                Side::Requests => limit.default_request.has(resource),
+                Side::Limits => limit.default.has(resource),
+            })
+        };
+        self.defaults.limit_ranges.iter().find(supplies).map(|range| range.name.as_str())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Requests,
+    Limits,
+}
+
+impl Side {
+    pub fn of(self, requirements: &Requirements) -> &Resources {
+        match self {
+            Self::Requests => &requirements.requests,
+            Self::Limits => &requirements.limits,
+        }
+    }
+
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Requests => "requests",
+            Self::Limits => "limits",
+        }
+    }
+
+    pub fn noun(self) -> &'static str {
+        self.field().trim_end_matches('s')
+    }
+}
+
+impl EffectiveContainer<'_> {
+    pub fn label(&self) -> String {
+        let role = if self.is_init { "init container" } else { "container" };
+        match self.written.name.as_str() {
+            "" => format!("{role} {}", self.index),
+            name => format!("{role} \"{name}\""),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn cpu(spec: Value) -> String {
+        let spec: PodSpec = serde_json::from_value(spec).unwrap();
+        EffectivePod::new(&spec, Defaults::default()).footprint.requests.of("cpu").to_string()
+    }
+
+    fn asks(cpu: u32) -> Value {
+        json!({"resources": {"requests": {"cpu": cpu}}})
+    }
+
+    #[test]
+    fn an_init_container_runs_beside_only_the_sidecars_before_it() {
+        let sidecar = json!({"restartPolicy": "Always", "resources": {"requests": {"cpu": 2}}});
+        assert_eq!(cpu(json!({"initContainers": [sidecar, asks(5)], "containers": [asks(1)]})), "7");
+        assert_eq!(cpu(json!({"initContainers": [asks(5), sidecar], "containers": [asks(1)]})), "5");
+        assert_eq!(cpu(json!({"initContainers": [asks(5), sidecar], "containers": [asks(3), asks(1)]})), "6");
+    }
+
+    #[test]
+    fn a_pod_level_limit_stands_in_only_when_no_container_asks() {
+        let limit = json!({"limits": {"cpu": 9}});
+        assert_eq!(cpu(json!({"resources": limit, "containers": [{}], "overhead": {"cpu": 1}})), "10");
+        assert_eq!(cpu(json!({"resources": limit, "containers": [asks(2)]})), "2");
+    }
+}

@@ -1,0 +1,85 @@
+//! Kubernetes Events, kept only for the reasons that are evidence of something.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::Str;
+use super::text::one_line;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    /// The uid of the object that it is about.
+    pub about: Str,
+    /// The container that it is about, if any.
+    pub container: Str,
+    pub reason: Str,
+    pub message: String,
+    pub count: i64,
+    pub first: Timestamp,
+    pub last: Timestamp,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct EventObject {
+    metadata: super::meta::Meta,
+    involved_object: Involved,
+    reason: Str,
+    message: String,
+    count: i64,
+    first_timestamp: Option<Timestamp>,
+    last_timestamp: Option<Timestamp>,
+    event_time: Option<Timestamp>,
+    series: Option<Series>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Involved {
+    uid: Str,
+    field_path: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Series {
+    count: i64,
+    last_observed_time: Option<Timestamp>,
+}
+
+impl EventObject {
+    pub fn into_evidence(self) -> Option<Event> {
+        let is_evidence = match self.reason.as_str() {
+            "FailedCreate"
+            | "FailedMount"
+            | "FailedAttachVolume"
+            | "FailedCreatePodSandBox"
+            | "Unhealthy" => true,
+            "TriggeredScaleUp" | "NotTriggerScaleUp" | "Nominated" | "Evicted" | "Disrupted" => true,
+            "Failed" => self.message.starts_with("Failed to pull image"),
+            "Killing" => self.message.contains(" probe"),
+            _ => false,
+        };
+        is_evidence.then_some(())?;
+        let series = self.series.unwrap_or_default();
+        let first = self
+            .first_timestamp
+            .or(self.event_time)
+            .or(self.last_timestamp)
+            .unwrap_or(self.metadata.creation_timestamp);
+        let container = self
+            .involved_object
+            .field_path
+            .split_once('{')
+            .map_or("", |(_, name)| name.trim_end_matches('}'));
+        Some(Event {
+            container: container.into(),
+            about: self.involved_object.uid,
+            reason: self.reason,
+            message: one_line(&self.message, 1000),
+            count: self.count.max(series.count).max(1),
+            first,
+            last: series.last_observed_time.or(self.last_timestamp).unwrap_or(first),
+        })
+    }
+}

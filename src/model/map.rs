@@ -1,0 +1,144 @@
+//! A small sorted map. Labels and resource lists are short, and there are a great many of them.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::Str;
+use super::quantity::Quantity;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Map<V>(Vec<(Str, V)>);
+
+pub type Labels = Map<Str>;
+pub type Resources = Map<Quantity>;
+
+/// A copy of the whole object that nothing here reads, so it is never kept.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+impl<V> Map<V> {
+    pub const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    fn find(&self, key: &str) -> Result<usize, usize> {
+        self.0.binary_search_by(|(k, _)| k.as_str().cmp(key))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&V> {
+        self.find(key).ok().map(|at| &self.0[at].1)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.find(key).is_ok()
+    }
+
+    pub fn set(&mut self, key: &str, value: V) {
+        match self.find(key) {
+            Ok(at) => self.0[at].1 = value,
+            Err(at) => self.0.insert(at, (key.into(), value)),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &V)> + Clone {
+        self.0.iter().map(|(key, value)| (key.as_str(), value))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Keeps some entries, and gives back the memory of the others.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str, &V) -> bool) {
+        self.0.retain(|(key, value)| keep(key, value));
+        self.0.shrink_to_fit();
+    }
+}
+
+impl Labels {
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.get(key).map(Str::as_str)
+    }
+
+    pub fn is_true(&self, key: &str) -> bool {
+        self.text(key) == Some("true")
+    }
+}
+
+impl Resources {
+    /// The amount of a resource; zero if it is not listed.
+    pub fn of(&self, resource: &str) -> Quantity {
+        self.get(resource).copied().unwrap_or_default()
+    }
+
+    pub fn positive(&self) -> impl Iterator<Item = (&str, Quantity)> + Clone {
+        self.iter().map(|(name, amount)| (name, *amount)).filter(|(_, amount)| amount.is_positive())
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        other.iter().for_each(|(name, amount)| self.set(name, self.of(name) + *amount));
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
+        other.iter().for_each(|(name, amount)| self.set(name, self.of(name).max(*amount)));
+    }
+
+    /// Copies the entries that are missing here, and tells whether there were any.
+    pub fn fill_from(&mut self, other: &Self) -> bool {
+        let before = self.0.len();
+        for (name, amount) in other.iter() {
+            if !self.has(name) {
+                self.set(name, *amount);
+            }
+        }
+        self.0.len() > before
+    }
+}
+
+impl<V> Default for Map<V> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K: Into<Str>, V> FromIterator<(K, V)> for Map<V> {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
+        let mut entries: Vec<(Str, V)> =
+            entries.into_iter().map(|(key, value)| (key.into(), value)).collect();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries.dedup_by(|a, b| a.0 == b.0);
+        Self(entries)
+    }
+}
+
+impl<V: Serialize> Serialize for Map<V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de, V: Deserialize<'de>> Deserialize<'de> for Map<V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Entries<V>(PhantomData<V>);
+        impl<'de, V: Deserialize<'de>> Visitor<'de> for Entries<V> {
+            type Value = Map<V>;
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a map")
+            }
+            fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Map<V>, A::Error> {
+                let mut entries = Vec::new();
+                while let Some(key) = access.next_key::<Str>()? {
+                    if key == LAST_APPLIED {
+                        access.next_value::<IgnoredAny>()?;
+                    } else {
+                        entries.push((key, access.next_value()?));
+                    }
+                }
+                Ok(entries.into_iter().collect())
+            }
+        }
+        deserializer.deserialize_map(Entries(PhantomData))
+    }
+}

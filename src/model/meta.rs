@@ -1,0 +1,111 @@
+//! Object metadata, references between objects, and conditions.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::Str;
+use super::map::Labels;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: Str,
+    pub generate_name: Str,
+    pub namespace: Str,
+    pub uid: Str,
+    pub resource_version: Str,
+    pub generation: i64,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub owner_references: Vec<Reference>,
+    pub creation_timestamp: Timestamp,
+    pub deletion_timestamp: Option<Timestamp>,
+}
+
+impl Meta {
+    /// The controller, or else the first owner. A static pod's Node is not an owner in this sense.
+    pub fn owner(&self) -> Option<&Reference> {
+        let owners = &self.owner_references;
+        owners.iter().find(|owner| owner.controller).or(owners.first()).filter(|owner| owner.kind != "Node")
+    }
+
+    pub fn display_name(&self) -> &str {
+        if self.name.is_empty() { &self.generate_name } else { &self.name }
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+}
+
+/// Any object, when only its metadata matters.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Head {
+    pub metadata: Meta,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reference {
+    pub api_version: Str,
+    pub kind: Str,
+    pub name: Str,
+    pub uid: Str,
+    pub controller: bool,
+}
+
+impl Reference {
+    pub fn new(api_version: &str, kind: &str, name: &str, uid: &str) -> Self {
+        let (api_version, kind, name, uid) = (api_version.into(), kind.into(), name.into(), uid.into());
+        Self { api_version, kind, name, uid, controller: false }
+    }
+
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.kind == kind && self.group() == group
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} \"{}\"", self.kind, self.name)
+    }
+}
+
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    pub r#type: Str,
+    pub status: Str,
+    pub reason: Str,
+    pub message: String,
+    pub last_transition_time: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct Conditions(pub Vec<Condition>);
+
+impl Conditions {
+    pub fn get(&self, name: &str) -> Option<&Condition> {
+        self.0.iter().find(|condition| condition.r#type == name)
+    }
+
+    pub fn if_true(&self, name: &str) -> Option<&Condition> {
+        self.get(name).filter(|condition| condition.status == "True")
+    }
+
+    /// The `Stalled` condition, if it is Plimsoll that set it.
+    pub fn our_stall(&self) -> Option<&Condition> {
+        self.get("Stalled").filter(|condition| condition.message.starts_with(super::names::CONDITION_PREFIX))
+    }
+}

@@ -1,0 +1,44 @@
+//! The names that Plimsoll writes into a cluster or reads from it. All are public interface.
+
+/// Both webhook registrations.
+pub const REGISTRATION: &str = "plimsoll";
+pub const POLICY_CONFIG_MAP: &str = "plimsoll-policy";
+pub const KINDS_CONFIG_MAP: &str = "plimsoll-kinds";
+pub const SHAPES_CONFIG_MAP: &str = "plimsoll-shapes";
+pub const CERTIFICATE_SECRET: &str = "plimsoll-tls";
+/// The webhook's Deployment, Service and service account.
+pub const WEBHOOK: &str = "plimsoll-webhook";
+/// The watcher's Deployment, Lease and service account.
+pub const WATCHER: &str = "plimsoll-watcher";
+pub const DRAIN_BUDGET: &str = "plimsoll-protected";
+
+/// On the registration: the namespace that Plimsoll is installed in.
+pub const HOME: &str = "plimsoll.dev/namespace";
+pub const SKIP: &str = "plimsoll.dev/skip";
+/// On the dry run that `plimsoll status` sends.
+pub const PROBE: &str = "plimsoll.dev/probe";
+/// What the webhook answers to that dry run.
+pub const PROBE_ANSWER: &str = "Plimsoll answered the status probe";
+
+pub const PROTECTED: &str = "plimsoll.dev/protected";
+pub const INTERRUPTIBLE: &str = "plimsoll.dev/interruptible";
+/// On a pod: a JSON map of the keys that Plimsoll added, with their values.
+pub const ADDED: &str = "plimsoll.dev/added";
+pub const RELEASED: &str = "plimsoll.dev/released";
+pub const SIDECARS: &str = "plimsoll.dev/sidecars";
+/// The label that Plimsoll's disruption budget selects.
+pub const BLOCK_DRAIN: &str = "plimsoll.dev/block-drain";
+
+pub const RETIRE: &str = "plimsoll.dev/retire";
+/// On a node: when its retirement began.
+pub const RETIRING: &str = "plimsoll.dev/retiring";
+/// On a node: the cordon is Plimsoll's.
+pub const CORDONED: &str = "plimsoll.dev/cordoned";
+
+/// Starts the message of each condition that Plimsoll sets, which tells them from other tools'.
+pub const CONDITION_PREFIX: &str = "Plimsoll: ";
+
+/// Whether Plimsoll keeps its hands off a namespace, whatever the policy says.
+pub fn is_off_limits(namespace: &str, home: &str) -> bool {
+    namespace == "kube-system" || namespace == home
+}

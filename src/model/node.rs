@@ -1,0 +1,129 @@
+//! Nodes, and the shapes that they and their departed kin offer to pods.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Str;
+use super::map::{Labels, Resources};
+use super::meta::{Conditions, Meta, Reference};
+use super::names;
+use super::selector::Taint;
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+
+/// All that decides whether a pod could run on a node when nothing else does.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Shape {
+    pub name: Str,
+    pub allocatable: Resources,
+    pub labels: Labels,
+    /// Only lasting taints.
+    pub taints: Vec<Taint>,
+}
+
+impl Shape {
+    /// Fargate and virtual-kubelet nodes are made to measure, so their size says nothing of the next.
+    pub fn is_made_to_measure(&self) -> bool {
+        self.labels.text("eks.amazonaws.com/compute-type") == Some("fargate")
+            || self.labels.text("type") == Some("virtual-kubelet")
+            || self.taints.iter().any(|taint| taint.key == "virtual-kubelet.io/provider")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "NodeObject")]
+pub struct Node {
+    pub shape: Arc<Shape>,
+    pub uid: Str,
+    pub created: Timestamp,
+    /// Only Plimsoll's own.
+    pub annotations: Labels,
+    pub cordoned: bool,
+    pub ready: bool,
+    /// No kubelet has ever reported for it.
+    pub silent: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeObject {
+    metadata: Meta,
+    spec: NodeSpec,
+    status: NodeStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeSpec {
+    unschedulable: bool,
+    taints: Vec<Taint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeStatus {
+    capacity: Resources,
+    allocatable: Resources,
+    conditions: Conditions,
+}
+
+impl From<NodeObject> for Node {
+    fn from(NodeObject { metadata: mut meta, mut spec, status }: NodeObject) -> Self {
+        let mut allocatable =
+            if status.allocatable.is_empty() { status.capacity } else { status.allocatable };
+        allocatable.retain(|_, amount| amount.is_positive());
+        spec.taints.retain(Taint::is_lasting);
+        spec.taints.shrink_to_fit();
+        meta.labels.retain(|_, _| true);
+        meta.annotations.retain(|key, _| key.starts_with("plimsoll.dev/"));
+        Self {
+            shape: Arc::new(Shape { name: meta.name, allocatable, labels: meta.labels, taints: spec.taints }),
+            uid: meta.uid,
+            created: meta.creation_timestamp,
+            annotations: meta.annotations,
+            cordoned: spec.unschedulable,
+            ready: status.conditions.if_true("Ready").is_some(),
+            silent: status
+                .conditions
+                .get("Ready")
+                .is_none_or(|ready| ready.reason == "NodeStatusNeverUpdated"),
+        }
+    }
+}
+
+impl Node {
+    pub fn name(&self) -> &str {
+        &self.shape.name
+    }
+
+    pub fn reference(&self) -> Reference {
+        Reference::new("v1", "Node", self.name(), &self.uid)
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        let roles = ["control-plane", "controlplane", "master", "etcd"];
+        roles.iter().any(|role| self.shape.labels.has(&format!("node-role.kubernetes.io/{role}")))
+    }
+
+    pub fn retiring_since(&self) -> Option<Timestamp> {
+        self.annotations.text(names::RETIRING).map(|since| since.parse().unwrap_or_default())
+    }
+}
+
+/// A machine that Karpenter has asked for.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeClaim {
+    pub api_version: Str,
+    pub metadata: Meta,
+    pub status: ClaimStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ClaimStatus {
+    pub conditions: Conditions,
+}

@@ -1,0 +1,235 @@
+//! A live Pod. A watcher holds every pod of a cluster, so a healthy one keeps almost nothing.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::Str;
+use super::map::Labels;
+use super::meta::{Conditions, Meta, Reference};
+use super::names;
+use super::pod_spec::PodSpec;
+use super::text::one_line;
+
+/// A Pod as the API server sends it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PodObject {
+    pub metadata: Meta,
+    pub spec: PodSpec,
+    pub status: PodStatus,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub name: Str,
+    pub namespace: Str,
+    pub uid: Str,
+    pub node: Str,
+    pub labels: Arc<Labels>,
+    /// Only the annotations that protection and diagnosis read.
+    pub annotations: Labels,
+    pub owner: Option<Arc<Reference>>,
+    pub created: Timestamp,
+    pub started: Option<Timestamp>,
+    pub phase: Phase,
+    pub ready: bool,
+    pub deleting: bool,
+    pub runs_to_completion: bool,
+    /// Absent when the pod has succeeded, or is ready and has never had a container end.
+    pub detail: Option<Box<Detail>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Detail {
+    pub spec: PodSpec,
+    pub status: PodStatus,
+}
+
+/// The annotation that marks a GitLab job's pod.
+pub const GITLAB_JOB: &str = "job.runner.gitlab.com/id";
+
+impl From<PodObject> for Pod {
+    fn from(PodObject { metadata: mut meta, mut spec, mut status }: PodObject) -> Self {
+        let ready = status.conditions.if_true("Ready").is_some();
+        let uneventful = ready
+            && status.conditions.if_true("DisruptionTarget").is_none()
+            && status.containers().all(|container| container.restart_count == 0)
+            && status.container_statuses.iter().all(|container| container.state.running.is_some());
+        let plain = uneventful || status.phase == Phase::Succeeded;
+        meta.annotations.retain(|key, _| key.starts_with("plimsoll.dev/") || key == GITLAB_JOB);
+        if meta.annotations.has(names::ADDED) {
+            meta.annotations.set(names::ADDED, Str::default());
+        }
+        Self {
+            owner: meta.owner().cloned().map(Arc::new),
+            deleting: meta.is_deleting(),
+            name: meta.name,
+            namespace: meta.namespace,
+            uid: meta.uid,
+            node: spec.node_name.clone(),
+            labels: Arc::new(meta.labels),
+            annotations: meta.annotations,
+            created: meta.creation_timestamp,
+            started: status.start_time,
+            phase: status.phase,
+            ready,
+            runs_to_completion: spec.runs_to_completion(),
+            detail: (!plain).then(|| {
+                spec.containers.shrink_to_fit();
+                status.cut_messages();
+                Box::new(Detail { spec, status })
+            }),
+        }
+    }
+}
+
+impl Pod {
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Neither finished nor on its way out.
+    pub fn is_active(&self) -> bool {
+        !self.is_finished() && !self.deleting
+    }
+
+    pub fn is_protected(&self) -> bool {
+        self.labels.is_true(names::PROTECTED)
+    }
+
+    pub fn reference(&self) -> Reference {
+        Reference::new("v1", "Pod", &self.name, &self.uid)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    pub phase: Phase,
+    pub reason: Str,
+    pub message: String,
+    pub nominated_node_name: Str,
+    pub start_time: Option<Timestamp>,
+    pub conditions: Conditions,
+    pub init_container_statuses: Vec<ContainerStatus>,
+    pub container_statuses: Vec<ContainerStatus>,
+}
+
+impl PodStatus {
+    pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.init_container_statuses.iter().chain(&self.container_statuses)
+    }
+
+    fn cut_messages(&mut self) {
+        self.container_statuses.shrink_to_fit();
+        for container in self.init_container_statuses.iter_mut().chain(&mut self.container_statuses) {
+            for state in [&mut container.state, &mut container.last_state] {
+                if let Some(waiting) = &mut state.waiting {
+                    waiting.message = one_line(&waiting.message, 1000);
+                }
+                if let Some(ended) = &mut state.terminated {
+                    // The message of a container that ran is its own output, or the tail of its log.
+                    ended.message =
+                        if ended.never_started() { one_line(&ended.message, 1000) } else { String::new() };
+                }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    pub name: Str,
+    pub ready: bool,
+    pub started: Option<bool>,
+    pub restart_count: i32,
+    pub state: ContainerState,
+    pub last_state: ContainerState,
+}
+
+impl ContainerStatus {
+    /// The most recent time that the container ended.
+    pub fn last_end(&self) -> Option<&Terminated> {
+        self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())
+    }
+
+    pub fn running_since(&self) -> Option<Timestamp> {
+        self.state.running.as_ref()?.started_at
+    }
+
+    /// Whether it has now run for clearly longer than it lasted the time before.
+    pub fn is_steady(&self, now: Timestamp) -> bool {
+        self.running_since()
+            .is_some_and(|since| self.last_end().is_none_or(|end| end.is_outlasted(since, now)))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ContainerState {
+    pub waiting: Option<Waiting>,
+    pub running: Option<Running>,
+    pub terminated: Option<Terminated>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Waiting {
+    pub reason: Str,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Running {
+    pub started_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Terminated {
+    pub exit_code: i32,
+    pub reason: Str,
+    pub message: String,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+}
+
+impl Terminated {
+    pub fn never_started(&self) -> bool {
+        matches!(self.reason.as_str(), "StartError" | "ContainerCannotRun")
+    }
+
+    /// How long the run lasted, in seconds.
+    pub fn lasted(&self) -> i64 {
+        match (self.started_at, self.finished_at) {
+            (Some(start), Some(end)) if !self.never_started() => end.as_second() - start.as_second(),
+            _ => 0,
+        }
+    }
+
+    /// A run of over a minute was doing its work, not failing to start.
+    pub fn was_brief(&self) -> bool {
+        self.lasted() <= 60
+    }
+
+    /// Whether a run that began at `since` has shown that it is not ending the way this one did.
+    pub fn is_outlasted(&self, since: Timestamp, now: Timestamp) -> bool {
+        let needed = if self.was_brief() { self.lasted() * 3 / 2 + 8 } else { 0 };
+        now.as_second() - since.as_second() >= needed
+    }
+}

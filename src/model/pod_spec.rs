@@ -1,0 +1,188 @@
+//! A pod's specification, in a Pod or in a template.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::Str;
+use super::map::{Labels, Resources};
+use super::selector::{Requirement, Selector, Toleration};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    pub resources: Requirements,
+    pub overhead: Resources,
+    pub node_name: Str,
+    pub node_selector: Labels,
+    pub affinity: Option<Box<Affinity>>,
+    pub tolerations: Vec<Toleration>,
+    pub host_network: bool,
+    pub restart_policy: Str,
+    pub scheduler_name: Str,
+    pub scheduling_gates: Vec<IgnoredAny>,
+    pub runtime_class_name: Str,
+    pub priority_class_name: Str,
+    pub service_account_name: Str,
+    pub active_deadline_seconds: Option<i64>,
+}
+
+impl PodSpec {
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.init_containers.iter().chain(&self.containers)
+    }
+
+    pub fn runs_to_completion(&self) -> bool {
+        matches!(self.restart_policy.as_str(), "Never" | "OnFailure")
+    }
+
+    /// The terms of the required node affinity, of which one must match.
+    pub fn node_terms(&self) -> Option<&[NodeTerm]> {
+        Some(&self.affinity.as_ref()?.node_affinity.required.as_ref()?.node_selector_terms)
+    }
+
+    pub fn required_anti_affinity(&self) -> &[PodTerm] {
+        self.affinity.as_ref().map_or(&[], |affinity| &affinity.pod_anti_affinity.required)
+    }
+
+    pub fn has_cross_namespace_affinity(&self) -> bool {
+        let both =
+            self.affinity.iter().flat_map(|affinity| [&affinity.pod_affinity, &affinity.pod_anti_affinity]);
+        both.flat_map(|terms| {
+            terms.required.iter().chain(terms.preferred.iter().map(|p| &p.pod_affinity_term))
+        })
+        .any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some())
+    }
+
+    pub fn host_port(&self) -> Option<i32> {
+        let lasting = self.containers.iter().chain(self.init_containers.iter().filter(|c| c.is_sidecar()));
+        lasting
+            .flat_map(|container| &container.ports)
+            .map(|port| if self.host_network { port.container_port } else { port.host_port })
+            .find(|port| *port > 0)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    pub name: Str,
+    pub image: Str,
+    pub resources: Requirements,
+    pub restart_policy: Str,
+    pub ports: Vec<Port>,
+    pub volume_mounts: Vec<Mount>,
+    pub startup_probe: Option<Box<Probe>>,
+    pub liveness_probe: Option<Box<Probe>>,
+    pub readiness_probe: Option<Box<Probe>>,
+}
+
+impl Container {
+    /// For an init container: whether it keeps running beside the others.
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Requirements {
+    pub requests: Resources,
+    pub limits: Resources,
+}
+
+impl Requirements {
+    pub fn is_empty(&self) -> bool {
+        self.requests.is_empty() && self.limits.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Port {
+    pub name: Str,
+    pub container_port: i32,
+    pub host_port: i32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Mount {
+    pub mount_path: Str,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Probe {
+    pub initial_delay_seconds: i32,
+    pub period_seconds: i32,
+    pub failure_threshold: i32,
+    #[serde(rename = "httpGet", alias = "tcpSocket", alias = "grpc")]
+    pub target: Option<ProbeTarget>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct ProbeTarget {
+    pub port: IntOrString,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "a whole number or a string")]
+pub enum IntOrString {
+    Int(i32),
+    String(Str),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Affinity {
+    node_affinity: NodeAffinity,
+    pod_affinity: PodTerms,
+    pod_anti_affinity: PodTerms,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+struct NodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<NodeTerms>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeTerms {
+    node_selector_terms: Vec<NodeTerm>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeTerm {
+    pub match_expressions: Vec<Requirement>,
+    /// Only `metadata.name` can be matched.
+    pub match_fields: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct PodTerms {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Vec<PodTerm>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Vec<WeightedPodTerm>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WeightedPodTerm {
+    pod_affinity_term: PodTerm,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodTerm {
+    pub label_selector: Option<Selector>,
+    pub namespaces: Vec<Str>,
+    pub namespace_selector: Option<Selector>,
+    pub mismatch_label_keys: Vec<Str>,
+    pub topology_key: Str,
+}

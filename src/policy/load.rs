@@ -1,0 +1,203 @@
+//! From the text of the ConfigMap to a `Policy`, or to an error with its line.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Policy;
+use crate::model::document::{self, DocumentError, RepeatedKeys};
+use crate::model::text::{closest, likely_meant};
+
+/// The ConfigMap's keys, from the weakest to the strongest.
+pub const KEYS: [&str; 2] = ["chart.yaml", "policy.yaml"];
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum PolicyError {
+    #[error("{0}, {1}")]
+    In(String, DocumentError),
+    #[error("the ConfigMap key \"{0}\" is not read; did you mean \"{1}\"?")]
+    MisspeltKey(String, &'static str),
+}
+
+pub fn from_config_map(data: &BTreeMap<String, String>) -> Result<Policy, PolicyError> {
+    for key in data.keys() {
+        if let Some(meant) = likely_meant(key, KEYS) {
+            return Err(PolicyError::MisspeltKey(key.clone(), meant));
+        }
+    }
+    from_layers(KEYS.iter().filter_map(|key| Some((*key, data.get(*key)?.as_bytes()))))
+}
+
+/// Named texts, each laid over the defaults and those before it.
+pub fn from_layers<'a>(layers: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<Policy, PolicyError> {
+    let mut merged = serde_json::to_value(Policy::default()).unwrap_or_default();
+    let mut policy = Policy::default();
+    for (name, text) in layers {
+        policy = lay_over(&mut merged, text)
+            .map_err(|error| PolicyError::In(name.into(), error))?
+            .unwrap_or(policy);
+    }
+    Ok(policy)
+}
+
+fn lay_over(merged: &mut Value, text: &[u8]) -> Result<Option<Policy>, DocumentError> {
+    let documents = document::parse(text, RepeatedKeys::Refused)?;
+    let layer = match documents.as_slice() {
+        [] => return Ok(None),
+        [layer] if layer.is_map() => layer,
+        [layer] => {
+            return Err(DocumentError::new(layer.line, "a policy is a map of keys, such as \"mode: warn\""));
+        }
+        [_, second, ..] => {
+            return Err(DocumentError::new(second.line, "a policy is one document; remove the ---"));
+        }
+    };
+    merge(merged, layer.to_json());
+    let at = |path: String, cause: &str| DocumentError::new(layer.line_of(&path), format!("{path}: {cause}"));
+    let policy: Policy = serde_path_to_error::deserialize(&*merged)
+        .map_err(|error| at(error.path().to_string(), &reword(&error.inner().to_string())))?;
+    match mistake(&policy) {
+        Some((path, cause)) => Err(at(path, cause)),
+        None => Ok(Some(policy)),
+    }
+}
+
+/// Maps merge key by key and anything else is replaced. A section left empty changes nothing.
+fn merge(base: &mut Value, layer: Value) {
+    match (base, layer) {
+        (Value::Object(base), Value::Object(layer)) => {
+            layer.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+        }
+        (Value::Object(_) | Value::Array(_), Value::Null) => {}
+        (base, layer) => *base = layer,
+    }
+}
+
+/// Values that are well formed but would stop or pin everything.
+fn mistake(policy: &Policy) -> Option<(String, &'static str)> {
+    if let Some((name, _)) =
+        policy.capacity.ceiling.0.iter().find(|(name, most)| !most.is_positive() && !name.contains('/'))
+    {
+        return Some((
+            format!("capacity.ceiling.{name}"),
+            "a ceiling of 0 would deny every pod; null removes it",
+        ));
+    }
+    let overridden = policy.overrides.iter().enumerate().filter_map(|(index, entry)| {
+        Some((format!("overrides[{index}].protect.rules"), entry.protect.as_ref()?.rules.as_ref()?))
+    });
+    overridden.chain([("protect.rules".into(), &policy.protect.rules)]).find_map(|(path, rules)| {
+        let index = rules.iter().position(|rule| rule.owner_kind.is_none() && rule.pod_selector.is_none())?;
+        Some((format!("{path}[{index}]"), "a rule needs ownerKind or podSelector"))
+    })
+}
+
+/// serde's message, in a policy author's words and with the nearest valid spelling.
+fn reword(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let unknown = [("unknown field", "key"), ("unknown variant", "name")]
+        .into_iter()
+        .find(|(start, _)| message.starts_with(start));
+    if let (Some((_, noun)), Some(word)) = (unknown, quoted.next()) {
+        let valid: Vec<&str> = quoted.collect();
+        let nearest = closest(word, valid.iter().copied()).map_or("", |(_, option)| option);
+        return format!(
+            "unknown {noun} \"{word}\"; did you mean \"{nearest}\"? (valid: {})",
+            valid.join(", ")
+        );
+    }
+    let needs_quotes =
+        message.ends_with("expected a string") && !message.contains("map") && !message.contains("sequence");
+    let plainer = message
+        .replace('`', "\"")
+        .replace("a sequence", "a list")
+        .replace("u32", "a whole number")
+        .replace("string or map", "a name")
+        .replace("a boolean", "true or false");
+    if needs_quotes { format!("{plainer}; put the value in quotes") } else { plainer }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::map::Labels;
+    use crate::policy::{Action, Check, Mode, Preset};
+
+    fn load(chart: &str, policy: &str) -> Result<Policy, String> {
+        let data = [("chart.yaml".into(), chart.into()), ("policy.yaml".into(), policy.into())];
+        from_config_map(&data.into()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn the_admins_key_wins_key_by_key_and_replaces_lists() {
+        let chart = "mode: warn\nchecks: {quota: warn}\nprotect: {presets: [job, spark], maxDuration: 1h}";
+        let own = "checks: {units: ignore}\nnodes:\nprotect:\n  presets: [airflow]\n  maxDuration: null\n  annotations: {a: b}";
+        let policy = load(chart, own).unwrap();
+        assert_eq!((policy.mode, policy.checks.len()), (Mode::Warn, 2));
+        assert_eq!((policy.protect.presets, policy.protect.max_duration), (vec![Preset::Airflow], None));
+        assert_eq!(policy.protect.annotations.len(), 4);
+        assert_eq!(load("# nothing\n{}", ""), Ok(Policy::default()));
+    }
+
+    #[test]
+    fn later_overrides_win_and_only_where_they_match() {
+        let policy = load(
+            "",
+            "overrides:\n- {namespaceSelector: {}, mode: warn, checks: {quota: ignore}}\n\
+             - {namespaceSelector: {matchLabels: {tier: prod}}, mode: enforce, protect: {blockDrain: true}}",
+        )
+        .unwrap();
+        let prod: Labels = [("tier", "prod".into())].into_iter().collect();
+        assert_eq!((policy.mode_in(&prod), policy.mode_in(&Labels::new())), (Mode::Enforce, Mode::Warn));
+        assert_eq!(policy.action_in(&prod, Check::Quota), Action::Ignore);
+        assert!(policy.protection_in(&prod).block_drain && !policy.protection_in(&Labels::new()).block_drain);
+    }
+
+    #[test]
+    fn each_kind_of_mistake_names_its_line_its_key_and_the_cure() {
+        for (text, expected) in [
+            (
+                "mode: warn\ncapacty: {}",
+                "line 2: capacty: unknown key \"capacty\"; did you mean \"capacity\"?",
+            ),
+            ("mode: enforced", "line 1: mode: unknown name \"enforced\"; did you mean \"enforce\"?"),
+            (
+                "checks:\n  node_size: warn",
+                "line 2: checks.node_size: unknown name \"node_size\"; did you mean \"node-size\"?",
+            ),
+            (
+                "\nallowSkip: maybe",
+                "line 2: allowSkip: invalid type: string \"maybe\", expected true or false",
+            ),
+            (
+                "capacity:\n  ceiling:\n    memory: 4GB",
+                "line 3: capacity.ceiling.memory: \"4GB\" is not a quantity",
+            ),
+            ("capacity:\n  ceiling:\n    cpus: 4", "did you mean \"cpu\"?"),
+            ("capacity: {ceiling: {cpu: 0}}", "would deny every pod"),
+            ("capacity:\n  remember: 7", "line 2: capacity.remember: \"7\" is not a duration"),
+            ("protect:\n  annotations:\n    a: true", "put the value in quotes"),
+            ("protect:\n  annotations:\n    a b: c", "is not a valid key"),
+            ("protect:\n  rules:\n  - {}", "line 3: protect.rules[0]: a rule needs"),
+            (
+                "overrides:\n- namespaceSelector:\n    team: a",
+                "line 3: overrides[0].namespaceSelector.team: unknown key",
+            ),
+            (
+                "overrides:\n- namespaceSelector:\n    matchExpressions:\n    - {key: a, operator: In}",
+                "line 4: overrides[0]",
+            ),
+            ("mode: warn\nmode: enforce", "line 2: the key \"mode\" is given twice"),
+            ("mode: warn\n---\nmode: warn", "line 3: a policy is one document"),
+            ("warn", "line 1: a policy is a map"),
+        ] {
+            let error = load("", text).unwrap_err();
+            assert!(
+                error.starts_with("policy.yaml, ") && error.contains(expected),
+                "{text:?} gave {error:?}"
+            );
+        }
+        let misnamed = from_config_map(&[("policy.yml".into(), String::new())].into());
+        assert_eq!(misnamed, Err(PolicyError::MisspeltKey("policy.yml".into(), "policy.yaml")));
+    }
+}

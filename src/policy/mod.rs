@@ -1,0 +1,216 @@
+//! The policy: its keys, their defaults, and what applies in one namespace.
+//!
+//! `load` turns the ConfigMap's text into these types; `schema` (a test) turns them into JSON Schema.
+
+mod check;
+pub mod load;
+mod protection;
+#[cfg(test)]
+mod schema;
+mod strict;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::check::{Action, Check};
+use self::protection::ProtectionOverride;
+pub use self::protection::{Preset, Protection};
+use self::strict::{Amounts, NodeShape, StrictSelector};
+use crate::model::cause::Cause;
+use crate::model::duration::Duration;
+use crate::model::map::Labels;
+
+/// Plimsoll's policy. Every key is optional.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of policy keys")]
+pub struct Policy {
+    /// `warn` turns every denial into a warning, for a trial.
+    pub mode: Mode,
+    /// What each check does with a finding that it has proved.
+    pub checks: BTreeMap<Check, Action>,
+    /// Whether the annotation `plimsoll.dev/skip` is honoured.
+    pub allow_skip: bool,
+    pub exempt: Exempt,
+    pub capacity: Capacity,
+    pub protect: Protection,
+    pub diagnose: Diagnose,
+    pub nodes: Nodes,
+    /// Changes for some namespaces. All that match apply, in order.
+    pub overrides: Vec<Override>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Enforce,
+            checks: BTreeMap::new(),
+            allow_skip: true,
+            exempt: Exempt::default(),
+            capacity: Capacity::default(),
+            protect: Protection::default(),
+            diagnose: Diagnose::default(),
+            nodes: Nodes::default(),
+            overrides: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Enforce,
+    Warn,
+}
+
+/// Requests that are not judged.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields, expecting = "a map")]
+pub struct Exempt {
+    pub namespaces: Vec<String>,
+    pub users: Vec<String>,
+    pub groups: Vec<String>,
+}
+
+/// What nodes the cluster could have.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+pub struct Capacity {
+    /// Whether nodes larger than the known ones can appear.
+    pub growth: Growth,
+    /// How long the shape of a departed node still counts.
+    pub remember: Duration,
+    /// No pod may request more than this, whatever nodes could appear.
+    pub ceiling: Amounts,
+    /// Nodes that could be added.
+    pub node_shapes: Vec<NodeShape>,
+}
+
+impl Default for Capacity {
+    fn default() -> Self {
+        let ceiling = [("cpu", "4096"), ("memory", "64Ti")];
+        Self {
+            growth: Growth::Auto,
+            remember: Duration::seconds(7 * 86_400),
+            ceiling: Amounts(
+                ceiling.iter().filter_map(|(name, most)| Some((*name, most.parse().ok()?))).collect(),
+            ),
+            node_shapes: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Growth {
+    Auto,
+    Fixed,
+    Elastic,
+}
+
+/// What the watcher does about a blocked workload, besides reporting it.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+pub struct Diagnose {
+    /// Whether a conclusive cause sets the condition `Stalled`.
+    pub stall: bool,
+    /// Lets a cause stall once it has lasted this long, conclusive or not.
+    pub stall_after: BTreeMap<Cause, Duration>,
+    /// How long `Stalled` stands.
+    pub stall_for: Duration,
+    /// Whether a Job is failed where a Deployment would be stalled.
+    pub fail_jobs: bool,
+}
+
+impl Default for Diagnose {
+    fn default() -> Self {
+        Self {
+            stall: true,
+            stall_after: BTreeMap::new(),
+            stall_for: Duration::seconds(120),
+            fail_jobs: false,
+        }
+    }
+}
+
+/// Nodes that never come up, and nodes that should go.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+pub struct Nodes {
+    /// How long a new node has to report.
+    pub join_timeout: Duration,
+    /// Whether the Node object of one that never did is deleted.
+    pub delete_never_joined: bool,
+    pub retire: Retire,
+}
+
+impl Default for Nodes {
+    fn default() -> Self {
+        Self { join_timeout: Duration::seconds(900), delete_never_joined: false, retire: Retire::default() }
+    }
+}
+
+/// Cordoning and draining a node once its protected pods are done.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+pub struct Retire {
+    pub enabled: bool,
+    /// Nodes older than this are retired, besides those annotated `plimsoll.dev/retire`.
+    pub max_age: Option<Duration>,
+    pub max_concurrent: u32,
+}
+
+impl Default for Retire {
+    fn default() -> Self {
+        Self { enabled: false, max_age: None, max_concurrent: 1 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+pub struct Override {
+    pub namespace_selector: StrictSelector,
+    #[serde(default)]
+    pub mode: Option<Mode>,
+    #[serde(default)]
+    pub checks: BTreeMap<Check, Action>,
+    #[serde(default)]
+    pub protect: Option<ProtectionOverride>,
+}
+
+impl Policy {
+    fn overrides_for<'a>(&'a self, namespace: &Labels) -> impl DoubleEndedIterator<Item = &'a Override> {
+        self.overrides.iter().filter(|entry| entry.namespace_selector.0.matches(namespace))
+    }
+
+    pub fn mode_in(&self, namespace: &Labels) -> Mode {
+        self.overrides_for(namespace).rev().find_map(|entry| entry.mode).unwrap_or(self.mode)
+    }
+
+    pub fn action_in(&self, namespace: &Labels, check: Check) -> Action {
+        let mut layers = self.overrides_for(namespace).rev().map(|entry| &entry.checks).chain([&self.checks]);
+        layers.find_map(|checks| checks.get(&check).copied()).unwrap_or(check.default_action())
+    }
+
+    pub fn protection_in(&self, namespace: &Labels) -> Cow<'_, Protection> {
+        let mut protection = Cow::Borrowed(&self.protect);
+        for change in self.overrides_for(namespace).filter_map(|entry| entry.protect.as_ref()) {
+            change.apply(protection.to_mut());
+        }
+        protection
+    }
+
+    pub fn exempts_namespace(&self, namespace: &str) -> bool {
+        self.exempt.namespaces.iter().any(|name| name == namespace)
+    }
+}

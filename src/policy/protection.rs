@@ -1,0 +1,98 @@
+//! The `protect` keys.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::strict::{Key, StrictSelector};
+use crate::model::duration::Duration;
+
+/// Which pods are kept from being disrupted, and for how long.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+pub struct Protection {
+    pub presets: Vec<Preset>,
+    pub rules: Vec<Rule>,
+    /// Added to each protected pod. `null` leaves a default one out.
+    pub annotations: BTreeMap<Key, Option<String>>,
+    /// A pod that cannot pull, cannot start or keeps crashing is released after this long.
+    pub release_stuck_after: Duration,
+    /// A pod is released once it has run this long.
+    pub max_duration: Option<Duration>,
+    /// Whether a PodDisruptionBudget makes drains wait too.
+    pub block_drain: bool,
+}
+
+impl Default for Protection {
+    fn default() -> Self {
+        let annotations = [
+            ("karpenter.sh/do-not-disrupt", "true"),
+            ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+            ("descheduler.alpha.kubernetes.io/prefer-no-eviction", "true"),
+        ];
+        Self {
+            presets: vec![Preset::Job, Preset::Tekton, Preset::ArgoWorkflows],
+            rules: Vec::new(),
+            annotations: annotations.map(|(key, value)| (Key(key.into()), Some(value.into()))).into(),
+            release_stuck_after: Duration::seconds(600),
+            max_duration: None,
+            block_drain: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Preset {
+    Job,
+    Tekton,
+    ArgoWorkflows,
+    Spark,
+    Airflow,
+    GitlabRunner,
+    Circleci,
+    ActionsRunner,
+}
+
+/// Matches a pod when every part that is given matches.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+pub struct Rule {
+    pub owner_kind: Option<String>,
+    pub pod_selector: Option<StrictSelector>,
+}
+
+/// The keys of `protect`, for some namespaces.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+pub struct ProtectionOverride {
+    presets: Option<Vec<Preset>>,
+    pub rules: Option<Vec<Rule>>,
+    annotations: BTreeMap<Key, Option<String>>,
+    release_stuck_after: Option<Duration>,
+    /// `null` lifts the cluster-wide limit.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    max_duration: Option<Option<Duration>>,
+    block_drain: Option<bool>,
+}
+
+fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<Duration>>, D::Error> {
+    Option::deserialize(deserializer).map(Some)
+}
+
+impl ProtectionOverride {
+    pub(super) fn apply(&self, base: &mut Protection) {
+        let Self { presets, rules, annotations, release_stuck_after, max_duration, block_drain } =
+            self.clone();
+        base.presets = presets.unwrap_or_else(|| std::mem::take(&mut base.presets));
+        base.rules = rules.unwrap_or_else(|| std::mem::take(&mut base.rules));
+        base.annotations.extend(annotations);
+        base.release_stuck_after = release_stuck_after.unwrap_or(base.release_stuck_after);
+        base.max_duration = max_duration.unwrap_or(base.max_duration);
+        base.block_drain = block_drain.unwrap_or(base.block_drain);
+    }
+}

@@ -1,0 +1,95 @@
+//! The watcher's metrics.
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use super::Watcher;
+use crate::cluster::api::ApiError;
+use crate::diagnose::record::Status;
+
+type Labels = Vec<(&'static str, String)>;
+
+#[derive(Default)]
+pub struct Metrics {
+    pub leader: Gauge,
+    pub missing_rights: Gauge,
+    diagnoses: Family<Labels, Gauge>,
+    changes: Family<Labels, Counter>,
+    actions: Family<Labels, Counter>,
+    writes: Family<Labels, Counter>,
+    protected_pods: Gauge,
+}
+
+fn labels(status: &Status) -> Labels {
+    vec![("impact", status.impact.to_string()), ("cause", status.cause.to_string())]
+}
+
+impl Metrics {
+    pub fn new(registry: &mut Registry) -> Self {
+        let metrics = Self::default();
+        registry.register("leader", "1 on the replica that is leading", metrics.leader.clone());
+        registry.register(
+            "missing_rights",
+            "Rights that the policy needs and the watcher lacks",
+            metrics.missing_rights.clone(),
+        );
+        registry.register(
+            "diagnoses",
+            "Diagnosis objects, by impact, cause and workload namespace",
+            metrics.diagnoses.clone(),
+        );
+        registry.register(
+            "diagnosis_changes",
+            "Changes of diagnosis, by the new impact and cause",
+            metrics.changes.clone(),
+        );
+        registry.register(
+            "actions",
+            "What the watcher has done to workloads, pods and nodes",
+            metrics.actions.clone(),
+        );
+        registry.register(
+            "writes",
+            "Writes to the API server, by reconciler and result",
+            metrics.writes.clone(),
+        );
+        registry.register(
+            "protected_pods",
+            "Unfinished pods that are protected",
+            metrics.protected_pods.clone(),
+        );
+        metrics
+    }
+
+    pub fn count_change(&self, status: &Status) {
+        self.changes.get_or_create(&labels(status)).inc();
+    }
+
+    pub fn count_action(&self, action: &str) {
+        self.actions.get_or_create(&vec![("action", action.into())]).inc();
+    }
+
+    pub fn count_write(&self, reconciler: &str, error: Option<&ApiError>) {
+        let is_routine =
+            |error: &ApiError| error.is_overtaken() || error.is(http::StatusCode::TOO_MANY_REQUESTS);
+        let result = error.map_or("ok", |error| if is_routine(error) { "retry" } else { "error" });
+        self.writes.get_or_create(&vec![("reconciler", reconciler.into()), ("result", result.into())]).inc();
+    }
+
+    /// Only the leader reports the state of the cluster, so that a sum over replicas is right.
+    pub fn refresh(&self, watcher: &Watcher) {
+        let is_leader = self.leader.get() == 1;
+        self.diagnoses.clear();
+        for diagnosis in watcher.diagnoses.filter(|_| is_leader) {
+            if let Some(mut labels) = diagnosis.status.as_ref().map(labels) {
+                labels.push(("workload_namespace", diagnosis.metadata.namespace.to_string()));
+                self.diagnoses.get_or_create(&labels).inc();
+            }
+        }
+        self.protected_pods
+            .set(watcher.world.pods.filter(|pod| is_leader && pod.is_active() && pod.is_protected()).len()
+                as i64);
+    }
+}

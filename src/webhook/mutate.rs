@@ -1,0 +1,94 @@
+//! `/mutate`, which protects new pods, and `/mutate-status`, which drops a `Stalled` that is out of date.
+
+use std::collections::BTreeMap;
+
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, PatchOperation, RemoveOperation};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Webhook;
+use super::review::{Answer, Request, Unclear};
+use crate::model::map::Labels;
+use crate::model::meta::{Meta, Reference};
+use crate::model::names;
+use crate::model::workload::Status;
+use crate::protect::{self, Identity};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Object<M, S> {
+    metadata: M,
+    status: S,
+}
+
+/// Unlike `Meta`, this tells a map that is absent from one that is empty, as a patch must.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodMeta {
+    labels: Option<Labels>,
+    annotations: Option<Labels>,
+    owner_references: Vec<Reference>,
+}
+
+pub fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> {
+    let is_new_pod =
+        request.operation == "CREATE" && request.kind.kind == "Pod" && request.sub_resource.is_empty();
+    if !is_new_pod || names::is_off_limits(&request.namespace, &webhook.home) {
+        return Ok(Answer::not_judged());
+    }
+    let pod = serde_json::from_str::<Object<PodMeta, serde::de::IgnoredAny>>(request.object()?)?.metadata;
+    let none = Labels::new();
+    let (labels, annotations) =
+        (pod.labels.as_ref().unwrap_or(&none), pod.annotations.as_ref().unwrap_or(&none));
+    let owners = Meta { owner_references: pod.owner_references, ..Meta::default() };
+    let (policy, namespace) = (webhook.views.policy(), webhook.views.namespace_labels(&request.namespace));
+    let protection = policy.protection_in(&namespace);
+    if !protect::is_wanted(&Identity { labels, annotations, owner: owners.owner() }, &namespace, &protection)
+    {
+        return Ok(Answer::allowed());
+    }
+    let edit = protect::add(labels, annotations, &protection);
+    let operations = [
+        changes("labels", pod.labels.is_some(), edit.labels),
+        changes("annotations", pod.annotations.is_some(), edit.annotations),
+    ]
+    .concat();
+    Ok(if operations.is_empty() { Answer::allowed() } else { Answer::patched(operations) })
+}
+
+fn changes(map: &str, exists: bool, keys: BTreeMap<String, Option<String>>) -> Vec<PatchOperation> {
+    let create = (!exists && !keys.is_empty()).then(|| {
+        PatchOperation::Add(AddOperation {
+            path: PointerBuf::from_tokens(["metadata", map]),
+            value: Value::Object(Default::default()),
+        })
+    });
+    let each = keys.into_iter().map(|(key, value)| {
+        let path = PointerBuf::from_tokens(["metadata", map, &key]);
+        match value {
+            Some(value) => PatchOperation::Add(AddOperation { path, value: value.into() }),
+            None => PatchOperation::Remove(RemoveOperation { path }),
+        }
+    });
+    create.into_iter().chain(each).collect()
+}
+
+/// The write that reports a new generation as observed would otherwise carry the old `Stalled`, and
+/// fail the very upgrade that fixes it, sooner than the watcher could react.
+pub fn status(request: &Request<'_>) -> Result<Answer, Unclear> {
+    let read = |json: &str| {
+        serde_json::from_str::<Object<serde::de::IgnoredAny, Status>>(json).map(|object| object.status)
+    };
+    let (new, Some(old)) = (read(request.object()?)?, request.old_object()?.map(read).transpose()?) else {
+        return Ok(Answer::not_judged());
+    };
+    let stall = new.conditions.our_stall().filter(|_| new.observed_generation != old.observed_generation);
+    Ok(match new.conditions.0.iter().position(|condition| Some(condition) == stall) {
+        Some(index) => {
+            let path = PointerBuf::from_tokens(["status", "conditions", &index.to_string()]);
+            Answer::patched(vec![PatchOperation::Remove(RemoveOperation { path })])
+        }
+        None => Answer::allowed(),
+    })
+}

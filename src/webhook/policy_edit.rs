@@ -1,0 +1,27 @@
+//! Refusing a bad edit of the policy ConfigMap.
+
+use super::Webhook;
+use super::review::{Answer, Request, Unclear};
+use crate::cluster::settings::ConfigMap;
+use crate::model::names;
+use crate::policy::load::{self, PolicyError};
+
+pub fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> {
+    if request.namespace != webhook.home || request.name != names::POLICY_CONFIG_MAP {
+        return Ok(Answer::not_judged());
+    }
+    let new: ConfigMap = serde_json::from_str(request.object()?)?;
+    let old: ConfigMap = request.old_object()?.map(serde_json::from_str).transpose()?.unwrap_or_default();
+    let Err(error) = load::from_config_map(&new.data) else { return Ok(Answer::allowed()) };
+    // A mistake that is already there must not block an upgrade or a label.
+    let (PolicyError::In(key, _) | PolicyError::MisspeltKey(key, _)) = &error;
+    let message = format!("the policy is not valid: {error}");
+    Ok(match old.data.get(key) == new.data.get(key) {
+        true => Answer {
+            verdict: "warned",
+            warnings: vec![crate::model::text::one_line(&format!("[policy] {message}"), 256)],
+            ..Answer::allowed()
+        },
+        false => Answer::denied("InvalidPolicy", message),
+    })
+}

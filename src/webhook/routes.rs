@@ -1,0 +1,123 @@
+//! From an HTTP request to a review, and from its answer to a response.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::body::{Body, Bytes, HttpBody};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use futures::FutureExt;
+use http::{HeaderValue, StatusCode, header};
+use http_body_util::BodyExt;
+
+use super::review::Request;
+use super::server::Stage;
+use super::{Webhook, mutate, validate};
+use crate::model::text::one_line;
+
+/// Room for the two 3 MiB objects of an update.
+const MAX_BODY: usize = 8 << 20;
+/// The most memory that bodies still arriving may take together.
+pub const UPLOAD_BUDGET: usize = 32 << 20;
+const UPLOAD_TIME: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy)]
+pub enum Route {
+    Validate,
+    Mutate,
+    MutateStatus,
+}
+
+impl Route {
+    pub const ALL: [Self; 3] = [Self::Validate, Self::Mutate, Self::MutateStatus];
+
+    pub fn path(self) -> &'static str {
+        ["/validate", "/mutate", "/mutate-status"][self as usize]
+    }
+}
+
+pub fn router(webhook: Arc<Webhook>) -> Router {
+    Route::ALL.into_iter().fold(Router::new(), |router, route| {
+        let webhook = webhook.clone();
+        router.route(route.path(), post(async move |body: Body| handle(&webhook, route, body).await))
+    })
+}
+
+async fn handle(webhook: &Webhook, route: Route, body: Body) -> Response {
+    let answered = answer(webhook, route, body).await;
+    let closes = answered.is_err() || *webhook.stage.borrow() != Stage::Serving;
+    let mut response = match answered {
+        Ok(json) => {
+            ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], json).into_response()
+        }
+        Err((code, cause)) => {
+            webhook.metrics.count(route, "bad-request");
+            (code, one_line(&cause, 500) + "\n").into_response()
+        }
+    };
+    if closes {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}
+
+type Refusal = (StatusCode, String);
+
+async fn answer(webhook: &Webhook, route: Route, body: Body) -> Result<Vec<u8>, Refusal> {
+    let bytes = receive(webhook, body).await?;
+    let started = Instant::now();
+    let (request, api_version) = Request::parse(&bytes)
+        .map_err(|cause| (StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {cause}")))?;
+    let answer = match route {
+        Route::Validate => validate::review(webhook, &request).await,
+        Route::Mutate => mutate::pod(webhook, &request),
+        Route::MutateStatus => mutate::status(&request),
+    };
+    let answer = answer.unwrap_or_else(|cause| request.not_understood(&cause));
+    webhook.metrics.count(route, answer.verdict);
+    webhook.metrics.time(route, started.elapsed());
+    Ok(answer.to_json(api_version, &request.uid))
+}
+
+async fn receive(webhook: &Webhook, mut body: Body) -> Result<Bytes, Refusal> {
+    let too_large =
+        || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {} MiB", MAX_BODY >> 20));
+    let broken = |error: axum::Error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"));
+    let declared = body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
+    if declared.is_some_and(|size| size > MAX_BODY) {
+        return Err(too_large());
+    }
+    let first = body
+        .frame()
+        .now_or_never()
+        .flatten()
+        .transpose()
+        .map_err(broken)?
+        .and_then(|frame| frame.into_data().ok())
+        .unwrap_or_default();
+    if declared == Some(first.len()) {
+        return Ok(first);
+    }
+
+    let mut member = webhook.uploads.enter(declared.unwrap_or(MAX_BODY));
+    let rest = async {
+        let mut bytes = Vec::with_capacity(declared.unwrap_or_default());
+        bytes.extend_from_slice(&first);
+        while let Some(frame) = body.frame().await {
+            let data = frame.map_err(broken)?.into_data().unwrap_or_default();
+            if bytes.len() + data.len() > MAX_BODY {
+                return Err(too_large());
+            }
+            bytes.extend_from_slice(&data);
+        }
+        Ok(bytes.into())
+    };
+    tokio::select! {
+        biased;
+        received = tokio::time::timeout(UPLOAD_TIME, rest) => {
+            received.unwrap_or_else(|_| Err((StatusCode::REQUEST_TIMEOUT, format!("the body took longer than {UPLOAD_TIME:?}"))))
+        }
+        () = member.pushed_out() => Err((StatusCode::SERVICE_UNAVAILABLE, "too many large bodies are arriving at once".into())),
+    }
+}

@@ -1,0 +1,214 @@
+//! `/validate`: who is judged, what the request amounts to, and what is said.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::review::{Answer, Request, Unclear, User};
+use super::{Webhook, confirm, policy_edit};
+use crate::cluster::api::JSON;
+use crate::cluster::resource::Resource;
+use crate::fit::{self, Previous, Verdict, View};
+use crate::model::document::drop_nulls;
+use crate::model::names;
+use crate::model::workload::{CustomKind, Kind, Workload};
+use crate::policy::Policy;
+
+/// The service accounts in `kube-system` under which kube-controller-manager writes workloads and pods.
+const CONTROLLERS: [&str; 14] = [
+    "cronjob-controller",
+    "daemon-set-controller",
+    "deployment-controller",
+    "generic-garbage-collector",
+    "horizontal-pod-autoscaler",
+    "job-controller",
+    "namespace-controller",
+    "node-controller",
+    "persistent-volume-binder",
+    "pod-garbage-collector",
+    "replicaset-controller",
+    "replication-controller",
+    "statefulset-controller",
+    "ttl-after-finished-controller",
+];
+
+/// The chart leaves these out of the registration too; this holds if someone has edited that.
+fn is_kubernetes_itself(User { username, groups }: &User) -> bool {
+    matches!(username.as_str(), "system:kube-controller-manager" | "system:kube-scheduler")
+        || groups.iter().any(|group| group == "system:nodes")
+        || username
+            .strip_prefix("system:serviceaccount:kube-system:")
+            .is_some_and(|name| CONTROLLERS.contains(&name))
+}
+
+fn is_exempt(request: &Request<'_>, policy: &Policy) -> bool {
+    let User { username, groups } = &request.user_info;
+    policy.exempts_namespace(&request.namespace)
+        || policy.exempt.users.iter().any(|user| user == username)
+        || policy.exempt.groups.iter().any(|exempt| groups.iter().any(|group| group == exempt))
+}
+
+enum Shape {
+    BuiltIn(Kind),
+    Custom(CustomKind),
+}
+
+impl Shape {
+    fn of(webhook: &Webhook, request: &Request<'_>) -> Option<Self> {
+        let (group, resource) = (&request.resource.group, &request.resource.resource);
+        let built_in = Kind::of_resource(group, resource)
+            .or_else(|| Kind::named(&request.kind.group, &request.kind.kind));
+        built_in.map(Self::BuiltIn).or_else(|| {
+            let kinds = webhook.views.settings.current.kinds.load();
+            kinds
+                .iter()
+                .find(|kind| kind.group == group && kind.resource == resource)
+                .cloned()
+                .map(Self::Custom)
+        })
+    }
+
+    fn parse(&self, json: &str, namespace: &str) -> Result<Option<Workload>, Unclear> {
+        let mut workload = match self {
+            Self::BuiltIn(kind) => Some(Workload::from_json(*kind, json)?),
+            Self::Custom(kind) => {
+                let mut object: Value = serde_json::from_str(json)?;
+                drop_nulls(&mut object);
+                Workload::custom(kind, &object)?
+            }
+        };
+        workload.iter_mut().for_each(|workload| workload.meta.namespace = namespace.into());
+        Ok(workload)
+    }
+
+    /// The whole template, with the fields that `Workload` leaves out.
+    fn template(&self, json: &str) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Object<'a> {
+            #[serde(borrow)]
+            spec: Spec<'a>,
+        }
+        #[derive(Deserialize)]
+        struct Spec<'a> {
+            #[serde(borrow, alias = "jobTemplate")]
+            template: &'a RawValue,
+        }
+        match self {
+            Self::BuiltIn(_) => {
+                Some(serde_json::from_str::<Object<'_>>(json).ok()?.spec.template.get().into())
+            }
+            Self::Custom(kind) => {
+                Some(serde_json::from_str::<Value>(json).ok()?.pointer(&kind.template_pointer())?.to_string())
+            }
+        }
+    }
+}
+
+pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> {
+    if !matches!(request.operation.as_str(), "CREATE" | "UPDATE") {
+        return Ok(Answer::not_judged());
+    }
+    if request.kind.kind == "ConfigMap" {
+        return policy_edit::review(webhook, request);
+    }
+    let is_left_alone =
+        names::is_off_limits(&request.namespace, &webhook.home) || is_kubernetes_itself(&request.user_info);
+    if is_left_alone || !matches!(request.sub_resource.as_str(), "" | "scale" | "resize") {
+        return Ok(Answer::not_judged());
+    }
+    let shape = Shape::of(webhook, request).ok_or("Plimsoll does not know this kind")?;
+    let (json, old_json) = (request.object()?, request.old_object()?);
+    let policy = webhook.views.settings.current.policy.load_full();
+    let is_exempt = is_exempt(request, &policy);
+
+    let (workload, old) = match request.sub_resource.as_str() {
+        "scale" if is_exempt => (None, None),
+        "scale" => scaled(webhook, request, &shape, json, old_json).await?.unzip(),
+        _ => (
+            shape.parse(json, &request.namespace)?,
+            old_json.map(|old| shape.parse(old, &request.namespace)).transpose()?.flatten(),
+        ),
+    };
+    let Some(workload) = workload else { return Ok(Answer::not_judged()) };
+    if request.dry_run == Some(true) && workload.meta.annotations.has(names::PROBE) {
+        // The warning gets through even when another admission controller's refusal is the one returned.
+        let warnings = vec![format!("[plimsoll] {}", names::PROBE_ANSWER)];
+        return Ok(Answer {
+            verdict: "not-judged",
+            warnings,
+            ..Answer::denied("Unsatisfiable", names::PROBE_ANSWER.into())
+        });
+    }
+    if is_exempt {
+        return Ok(Answer::not_judged());
+    }
+
+    let differs_otherwise = || {
+        request.sub_resource.is_empty()
+            && old_json.is_some_and(|old| shape.template(old) != shape.template(json))
+    };
+    let judge = |view: &View| {
+        fit::judge(
+            &workload,
+            old.as_ref().map(|workload| Previous { workload, differs_otherwise: &differs_otherwise }),
+            view,
+            &policy,
+        )
+    };
+    let mut view = webhook.views.around(&workload);
+    view.stale |= view.capacity.is_none();
+    let verdict = confirm::verdict(webhook, &workload, view, &judge).await;
+    Ok(answer(webhook, request, &verdict))
+}
+
+/// The workload after and before a scale-up. A Scale has no template, so this alone needs an API call.
+async fn scaled(
+    webhook: &Webhook,
+    request: &Request<'_>,
+    shape: &Shape,
+    json: &str,
+    old: Option<&str>,
+) -> Result<Option<(Workload, Workload)>, Unclear> {
+    let replicas = |json: &str| {
+        serde_json::from_str::<Value>(json).map(|scale| scale["spec"]["replicas"].as_i64().unwrap_or(0))
+    };
+    let (new, old) = (replicas(json)?, old.map_or(Ok(0), replicas)?);
+    if new <= old {
+        return Ok(None);
+    }
+    let of = &request.resource;
+    let resource =
+        Resource::new(format!("{}/{}", of.group, of.version).trim_start_matches('/'), &of.resource, "");
+    let path = resource.object(&request.namespace, &request.name);
+    let object = tokio::time::timeout(confirm::DEADLINE / 2, webhook.api.read(&path, JSON)).await??;
+    let current = shape.parse(std::str::from_utf8(&object)?, &request.namespace)?;
+    Ok(current.map(|current| {
+        (
+            Workload { replicas: new.min(i32::MAX.into()), ..current.clone() },
+            Workload { replicas: old, ..current },
+        )
+    }))
+}
+
+fn answer(webhook: &Webhook, request: &Request<'_>, verdict: &Verdict) -> Answer {
+    let Some(worst) = verdict.rulings.first() else { return Answer::allowed() };
+    let name = worst.severity.name();
+    webhook.metrics.count_findings(verdict);
+    tracing::info!(
+        verdict = name,
+        check = worst.finding.check.name(),
+        namespace = request.namespace.as_str(),
+        workload = verdict.subject,
+        user = request.user_info.username.as_str(),
+        dry_run = request.dry_run.unwrap_or(false),
+        findings = verdict.rulings.len(),
+        "{}",
+        worst.finding.message
+    );
+    Answer {
+        verdict: name,
+        denial: verdict.denial().map(|message| ("Unsatisfiable", message)),
+        warnings: verdict.warnings(),
+        patch: None,
+    }
+}
