@@ -1,0 +1,43 @@
+groups:
+  - name: plimsoll
+    rules:
+      - alert: PlimsollWebhookDown
+        expr: absent(plimsoll_certificate_expiry_timestamp_seconds > 0)
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "No webhook replica is serving, so workloads are not judged. Run plimsoll status."}
+      - alert: PlimsollViewsStale
+        expr: max(plimsoll_view_age_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Plimsoll has lost touch with the API server, and only warns."}
+      - alert: PlimsollCertificateExpiring
+        expr: min(plimsoll_certificate_expiry_timestamp_seconds > 0) - time() < 3600
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "The webhook's certificate expires within the hour and has not been replaced."}
+      - alert: PlimsollPolicyInvalid
+        expr: max(plimsoll_policy_invalid) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The policy ConfigMap is not valid and is not in force. Run plimsoll status."}
+      - alert: PlimsollSlowReviews
+        expr: histogram_quantile(0.99, sum by (le) (rate(plimsoll_review_duration_seconds_bucket[10m]))) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Reviews take over a second."}
+      - alert: PlimsollNoLeader
+        expr: max(plimsoll_leader) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "No watcher is leading, so failures are not reported."}
+      - alert: PlimsollMissingRights
+        expr: max(plimsoll_missing_rights) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The policy needs a right that the chart has not granted. Run plimsoll status."}
+      - alert: PlimsollWorkloadBlocked
+        expr: sum by (workload_namespace, cause) (plimsoll_diagnoses{impact="Blocked"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "A workload is blocked by {{ $labels.cause }}. Run kubectl get diagnoses -n {{ $labels.workload_namespace }}."}

@@ -1,0 +1,73 @@
+{{- if .Values.watcher.enabled }}
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: diagnoses.plimsoll.dev
+  labels: {{- include "plimsoll.labels" . | nindent 4 }}
+spec:
+  group: plimsoll.dev
+  scope: Namespaced
+  names: {kind: Diagnosis, listKind: DiagnosisList, plural: diagnoses, singular: diagnosis, shortNames: [diag]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Kind, type: string, jsonPath: .spec.workload.kind}
+        - {name: Workload, type: string, jsonPath: .spec.workload.name}
+        - {name: Impact, type: string, jsonPath: .status.impact}
+        - {name: Cause, type: string, jsonPath: .status.cause}
+        - {name: Pods, type: integer, jsonPath: .status.affectedPods}
+        - {name: Since, type: date, jsonPath: .status.since}
+        - {name: Message, type: string, jsonPath: .status.message}
+        - {name: Fix, type: string, jsonPath: .status.fix, priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: What is wrong with one workload, as Plimsoll's watcher sees it.
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                workload:
+                  type: object
+                  properties: {apiVersion: {type: string}, kind: {type: string}, name: {type: string}}
+            status:
+              type: object
+              properties:
+                impact: {type: string, description: "Blocked, Degraded, Intermittent, Waiting or Recovered."}
+                cause: {type: string}
+                message: {type: string}
+                fix: {type: string}
+                affectedPods: {type: integer}
+                since: {type: string, format: date-time, description: When this impact and cause began.}
+                updated: {type: string, format: date-time}
+                lastFailure: {type: string, format: date-time}
+                workloadGeneration: {type: integer}
+                history:
+                  description: The last ten incidents, newest first.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      impact: {type: string}
+                      cause: {type: string}
+                      message: {type: string}
+                      since: {type: string, format: date-time}
+                      until: {type: string, format: date-time}
+                stalls:
+                  description: The generations that have been stalled, each of which is stalled only once.
+                  type: array
+                  items:
+                    type: object
+                    properties: {uid: {type: string}, generation: {type: integer}, at: {type: string, format: date-time}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-view
+  labels:
+    {{- include "plimsoll.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules: [{apiGroups: [plimsoll.dev], resources: [diagnoses], verbs: [get, list, watch]}]
+{{- end }}

@@ -1,0 +1,95 @@
+{{- /* No caBundle is rendered: the replicas write it, and Helm would fight them over a field that it knew. */}}
+{{- define "plimsoll.registration" -}}
+apiVersion: admissionregistration.k8s.io/v1
+metadata:
+  name: plimsoll
+  labels: {{- include "plimsoll.labels" . | nindent 4 }}
+  annotations:
+    plimsoll.dev/namespace: {{ quote .Release.Namespace }}
+    # Keeps AKS from rewriting the namespace selectors.
+    admissions.enforcer/disabled: "true"
+{{- end }}
+
+{{- /* Takes (list $ path operator namespaces). */}}
+{{- define "plimsoll.call" -}}
+{{- $root := first . -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds }}
+clientConfig:
+  {{- with $root.Values.webhook.url }}
+  url: {{ printf "%s%s" (trimSuffix "/" .) (index $ 1) | quote }}
+  {{- else }}
+  service: {name: plimsoll-webhook, namespace: {{ quote $root.Release.Namespace }}, path: {{ index . 1 }}, port: 443}
+  {{- end }}
+namespaceSelector:
+  matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: {{ index . 2 }}, values: {{ index . 3 | uniq | toJson }}}
+{{- end }}
+
+{{- $offLimits := list "kube-system" .Release.Namespace }}
+{{- $excluded := concat $offLimits .Values.webhook.excludeNamespaces }}
+kind: ValidatingWebhookConfiguration
+{{ include "plimsoll.registration" . }}
+webhooks:
+  - name: workloads.plimsoll.dev
+    {{- include "plimsoll.call" (list . "/validate" "NotIn" $excluded) | nindent 4 }}
+    failurePolicy: {{ .Values.webhook.failurePolicy }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [pods, pods/resize, replicationcontrollers, replicationcontrollers/scale]
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [deployments, deployments/scale, replicasets, replicasets/scale, statefulsets, statefulsets/scale, daemonsets]
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs, cronjobs]}
+      {{- range .Values.customKinds }}
+      - apiGroups: [{{ quote .group }}]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [{{ quote .resource }}, {{ printf "%s/scale" .resource | quote }}]
+        scope: Namespaced
+      {{- end }}
+    matchConditions:
+      - name: not-kubernetes-itself
+        expression: >-
+          !(has(request.userInfo.groups) && 'system:nodes' in request.userInfo.groups)
+          && !request.userInfo.username.matches('^system:(kube-controller-manager|kube-scheduler|serviceaccount:kube-system:(generic-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|pod-garbage-collector|(cronjob|daemon-set|deployment|job|namespace|node|replicaset|replication|statefulset|ttl-after-finished)-controller))$')
+      - name: changes-the-spec
+        expression: >-
+          request.operation == 'CREATE' || (!has(object.metadata.deletionTimestamp)
+          && (!has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec))
+      - name: not-a-scale-down
+        expression: >-
+          request.kind.kind != 'Scale' || (has(object.spec.replicas)
+          && (!has(oldObject.spec.replicas) || object.spec.replicas > oldObject.spec.replicas))
+      - name: not-an-edit-of-a-running-pod
+        expression: >-
+          request.kind.kind != 'Pod' || request.operation == 'CREATE'
+          || (has(request.subResource) && request.subResource == 'resize') || has(oldObject.spec.schedulingGates)
+  - name: policy.plimsoll.dev
+    {{- include "plimsoll.call" (list . "/validate" "In" (list .Release.Namespace)) | nindent 4 }}
+    failurePolicy: Ignore
+    rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}]
+    matchConditions: [{name: the-policy, expression: "has(request.name) && request.name == 'plimsoll-policy'"}]
+---
+kind: MutatingWebhookConfiguration
+{{ include "plimsoll.registration" . }}
+webhooks:
+  - name: pods.plimsoll.dev
+    {{- include "plimsoll.call" (list . "/mutate" "NotIn" $excluded) | nindent 4 }}
+    failurePolicy: Ignore
+    rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+  - name: status.plimsoll.dev
+    {{- include "plimsoll.call" (list . "/mutate-status" "NotIn" $offLimits) | nindent 4 }}
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments/status, statefulsets/status, daemonsets/status]}
+    matchConditions:
+      - name: carries-a-stall-into-a-new-generation
+        expression: >-
+          has(object.status.conditions) && object.status.conditions.exists(c, c.type == 'Stalled')
+          && has(object.status.observedGeneration) && has(oldObject.status.observedGeneration)
+          && object.status.observedGeneration != oldObject.status.observedGeneration

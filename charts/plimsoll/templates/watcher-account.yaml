@@ -1,0 +1,35 @@
+{{- define "plimsoll.watcher.cluster" }}
+{{- include "plimsoll.rules.views" . }}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
+- {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
+- {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments/status, statefulsets/status, daemonsets/status], verbs: [patch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+- {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
+- {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
+- {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get, list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], resourceNames: [plimsoll-protected], verbs: [create, patch, delete]}
+- {apiGroups: [plimsoll.dev], resources: [diagnoses], verbs: [list, watch, create, update, delete]}
+{{- range .Values.watcher.ownerRules }}
+- {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [get]}
+{{- end }}
+{{- if include "plimsoll.retiresNodes" . }}
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+{{- end }}
+{{- if or .Values.watcher.rights.deleteNodes (dig "nodes" "deleteNeverJoined" false .Values.policy) }}
+- {apiGroups: [""], resources: [nodes], verbs: [delete]}
+{{- end }}
+{{- end }}
+{{- define "plimsoll.watcher.home" }}
+{{- include "plimsoll.rules.settings" . }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [plimsoll-watcher], verbs: [get, update, patch]}
+{{- end }}
+{{- if .Values.watcher.enabled }}
+{{- $home := dict .Release.Namespace (include "plimsoll.watcher.home" .) }}
+{{- include "plimsoll.account" (dict "root" . "name" "watcher" "cluster" (include "plimsoll.watcher.cluster" .) "namespaced" $home) }}
+{{- end }}

@@ -1,0 +1,23 @@
+{{- define "plimsoll.webhook.cluster" }}
+{{- include "plimsoll.rules.views" . }}
+# To confirm a quota-remaining denial, and to find the template behind a scale request.
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+  resourceNames: [plimsoll]
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- define "plimsoll.webhook.home" }}
+{{- include "plimsoll.rules.settings" . }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [plimsoll-shapes], verbs: [create, patch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- with include "plimsoll.externalSecret" . }}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [get, list, watch]}
+{{- else }}
+- {apiGroups: [""], resources: [secrets], resourceNames: [plimsoll-tls], verbs: [get, list, watch, create, patch, update]}
+{{- end }}
+{{- end }}
+{{- $home := dict .Release.Namespace (include "plimsoll.webhook.home" .) }}
+{{- include "plimsoll.account" (dict "root" . "name" "webhook" "cluster" (include "plimsoll.webhook.cluster" .) "namespaced" $home) }}

@@ -1,0 +1,54 @@
+//! The chart, registered for processes that run outside the cluster under its service accounts.
+
+use std::path::PathBuf;
+
+use base64::Engine;
+use serde_json::{Value, json};
+
+use crate::{Api, ControlPlane, Run, Server, free_port, repository};
+
+pub const HOME: &str = "plimsoll";
+
+pub struct Chart {
+    binary: PathBuf,
+    pub port: u16,
+}
+
+impl Chart {
+    pub fn install(plane: &ControlPlane, binary: impl Into<PathBuf>, values: &Value) -> Self {
+        let port = free_port();
+        let mut helm = plane.helm(&format!("upgrade --install plimsoll -n {HOME} --create-namespace -f - --set webhook.url=https://127.0.0.1:{port}"));
+        helm.arg(repository("charts/plimsoll")).feed(values.to_string()).shows(0, &[]);
+        Self { binary: binary.into(), port }
+    }
+
+    /// Starts the webhook that the registration calls, and waits until it is ready.
+    pub fn webhook(&self, plane: &ControlPlane) -> Server {
+        self.replica(plane, self.port, "").ready()
+    }
+
+    pub fn replica(&self, plane: &ControlPlane, port: u16, flags: &str) -> Server {
+        Server::start(plane, &self.binary, "webhook", &format!("--listen 127.0.0.1:{port} {flags}"))
+    }
+
+    pub fn watcher(&self, plane: &ControlPlane) -> Server {
+        Server::start(plane, &self.binary, "watcher", "").ready()
+    }
+}
+
+impl Api {
+    /// Writes `policy.yaml`; `""` empties it.
+    pub fn set_policy(&self, policy: &str) -> crate::Reply {
+        self.patch(
+            &format!("/api/v1/namespaces/{HOME}/configmaps/plimsoll-policy"),
+            &json!({"data": {"policy.yaml": policy}}),
+        )
+    }
+
+    pub fn ca_bundle(&self) -> String {
+        let registration =
+            self.get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/plimsoll").ok();
+        let encoded = registration["webhooks"][0]["clientConfig"]["caBundle"].as_str().unwrap_or_default();
+        String::from_utf8(base64::engine::general_purpose::STANDARD.decode(encoded).unwrap()).unwrap()
+    }
+}

@@ -1,0 +1,33 @@
+//! Real Kubernetes components for the demo, the tests and the benchmarks. Nothing here is a mock.
+//!
+//! This is test code: whatever goes wrong panics, with what is known about it.
+
+mod api;
+mod chart;
+mod control_plane;
+mod node;
+pub mod objects;
+mod process;
+mod server;
+pub mod tls;
+mod wait;
+
+use std::path::{Path, PathBuf};
+
+pub use api::{Api, Reply, path_of};
+pub use chart::{Chart, HOME};
+pub use control_plane::ControlPlane;
+pub use node::{BUSYBOX, LOCKED_REGISTRY, NODE, REGISTRY, RealNode};
+pub use process::{Outcome, Process, Run, Scratch, free_port, tool};
+pub use server::Server;
+pub use wait::{eventually, holds_for, within};
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// How often to repeat something: `full` with `FULL=1`, else `quick`.
+pub fn times(quick: usize, full: usize) -> usize {
+    if std::env::var_os("FULL").is_some() { full } else { quick }
+}

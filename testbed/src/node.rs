@@ -1,0 +1,193 @@
+//! A control plane with a real node: containerd, the kubelet, kube-proxy and two registries.
+//!
+//! It runs only inside `scripts/sandbox`, whose network it uses.
+
+use std::fs;
+use std::process::Command;
+use std::sync::Mutex;
+
+use serde_json::{Value, json};
+
+use crate::{ControlPlane, HOME, Outcome, Process, Run, repository, tool, within};
+
+pub const NODE: &str = "real-node";
+pub const BUSYBOX: &str = "localhost/busybox:1";
+pub const REGISTRY: &str = "localhost:5000";
+/// It accepts nobody's credentials.
+pub const LOCKED_REGISTRY: &str = "localhost:5001";
+const ADDRESS: &str = "10.77.0.1";
+
+pub struct RealNode {
+    _processes: Vec<Process>,
+    images: Mutex<()>,
+    pub plane: ControlPlane,
+}
+
+impl RealNode {
+    pub fn start() -> Self {
+        assert!(
+            std::env::var_os("PLIMSOLL_SANDBOX").is_some(),
+            "a real node runs only under scripts/sandbox; use scripts/test"
+        );
+        let plane = ControlPlane::start_at(ADDRESS).with_controllers();
+        let scratch = plane.scratch.clone();
+        let socket = scratch.path("containerd.sock");
+
+        let range = json!({"subnet": "10.77.0.0/16", "rangeStart": "10.77.1.1", "gateway": ADDRESS});
+        let bridge = json!({"type": "bridge", "bridge": "pods", "ipam": {"type": "host-local", "ranges": [[range]], "routes": [{"dst": "0.0.0.0/0"}]}});
+        scratch.write(
+            "cni/pods.conflist",
+            json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]}).to_string(),
+        );
+        let runtime = format!(
+            "version = 2\nroot = {:?}\n[grpc]\naddress = {socket:?}\n[plugins.\"io.containerd.grpc.v1.cri\"]\n\
+             sandbox_image = {BUSYBOX:?}\nrestrict_oom_score_adj = true\ncni = {{ bin_dir = \"/usr/lib/cni\", conf_dir = {:?} }}\n",
+            scratch.path("containerd"),
+            scratch.path("cni")
+        );
+        let containerd = scratch
+            .spawn(Command::new("containerd").args(["--config", &scratch.write("containerd.toml", runtime)]));
+        within(60, "containerd listens", || fs::metadata(&socket).map_err(|_| containerd.tail()));
+
+        let registry = |address: &str, auth: Value| {
+            let config = json!({"version": "0.1", "storage": {"inmemory": {}}, "http": {"addr": address.replace("localhost", "127.0.0.1")}, "auth": auth});
+            scratch.spawn(
+                Command::new("docker-registry")
+                    .args(["serve", &scratch.write(&format!("{address}.yaml"), config.to_string())]),
+            )
+        };
+        let locked = json!({"htpasswd": {"realm": "locked", "path": scratch.path("htpasswd")}});
+        let processes = vec![containerd, registry(REGISTRY, json!({})), registry(LOCKED_REGISTRY, locked)];
+        let mut node = Self { _processes: processes, images: Mutex::default(), plane };
+
+        scratch.write("busybox/Dockerfile", "FROM scratch\nCOPY busybox /bin/\nRUN [\"/bin/busybox\", \"--install\", \"-s\", \"/bin\"]\nCMD [\"sleep\", \"9999999\"]\n");
+        fs::copy("/bin/busybox", scratch.path("busybox/busybox")).unwrap();
+        node.load(BUSYBOX, &[&scratch.path("busybox")]);
+
+        let config = json!({
+            "apiVersion": "kubelet.config.k8s.io/v1beta1",
+            "kind": "KubeletConfiguration",
+            "containerRuntimeEndpoint": format!("unix://{socket}"),
+            "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
+            "authorization": {"mode": "AlwaysAllow"},
+            "cgroupsPerQOS": false,
+            "enforceNodeAllocatable": [],
+            "failSwapOn": false,
+            "evictionHard": {"memory.available": "50Mi"},
+            "imageGCHighThresholdPercent": 100,
+            "resolvConf": "",
+            "clusterDNS": ["10.78.0.10"],
+            "serializeImagePulls": false,
+            "maxPods": 250,
+        });
+        let kubelet = scratch.spawn(tool("kubernetes", "kubelet").args([
+            &format!("--config={}", scratch.write("kubelet.json", config.to_string())),
+            &format!("--root-dir={}", scratch.path("kubelet")),
+            &format!("--node-ip={ADDRESS}"),
+            "--cert-dir=kubelet-certificates",
+            "--kubeconfig=kubeconfig",
+        ]));
+        let untouched = ["max-per-core", "tcp-timeout-established", "tcp-timeout-close-wait"]
+            .map(|setting| format!("--conntrack-{setting}=0"));
+        let proxy =
+            scratch.spawn(tool("kubernetes", "kube-proxy").arg("--kubeconfig=kubeconfig").args(untouched));
+        let is_ready = |node: Value| {
+            node["status"]["conditions"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|c| c["type"] == "Ready" && c["status"] == "True")
+        };
+        within(120, "the node is ready", || {
+            is_ready(node.plane.api.get(&format!("/api/v1/nodes/{NODE}")).body)
+                .then_some(())
+                .ok_or_else(|| kubelet.tail())
+        });
+        node._processes.extend([kubelet, proxy]);
+        node
+    }
+
+    pub fn buildah(&self, arguments: &[&str]) -> String {
+        let _one_at_a_time = self.images.lock().unwrap();
+        let store = self.plane.scratch.path("buildah");
+        Command::new("buildah")
+            .args(["--storage-driver=vfs", &format!("--root={store}"), &format!("--runroot={store}-run")])
+            .args(arguments)
+            .succeed()
+    }
+
+    /// Builds an image, and puts it on the node.
+    fn load(&self, tag: &str, arguments: &[&str]) {
+        let archive = self.plane.scratch.path(&format!("{:x}.tar", fastrand::u32(..)));
+        self.buildah(&[&["build", "--quiet", "--isolation=chroot", "--tag", tag], arguments].concat());
+        self.buildah(&["push", "--quiet", tag, &format!("docker-archive:{archive}:{tag}")]);
+        Command::new("ctr")
+            .args([
+                "--address",
+                &self.plane.scratch.path("containerd.sock"),
+                "--namespace=k8s.io",
+                "images",
+                "import",
+                &archive,
+            ])
+            .succeed();
+    }
+
+    /// Pushes busybox to the registry under another name.
+    pub fn push(&self, image: &str) {
+        self.buildah(&["push", "--quiet", "--tls-verify=false", BUSYBOX, &format!("docker://{image}")]);
+    }
+
+    /// Builds the repository's Dockerfile around `PLIMSOLL_IMAGE_BINARY`.
+    pub fn load_plimsoll(&self) {
+        let scratch = &self.plane.scratch;
+        let binary =
+            std::env::var("PLIMSOLL_IMAGE_BINARY").expect("PLIMSOLL_IMAGE_BINARY, which scripts/test sets");
+        fs::copy(binary, scratch.write("context/built", "")).unwrap();
+        self.load(
+            "localhost/plimsoll:test",
+            &[
+                "--build-arg=BINARY=built",
+                "--file",
+                repository("Dockerfile").to_str().unwrap(),
+                &scratch.path("context"),
+            ],
+        );
+        let level = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        self.plane.api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": HOME, "labels": level}})).ok();
+    }
+
+    /// Runs a Helm command such as `install` on a chart, with the image that `load_plimsoll` made.
+    pub fn run_helm(mut helm: Command, chart: &std::path::Path, values: &Value) -> Outcome {
+        helm.arg("plimsoll").arg(chart).args([
+            "-n",
+            HOME,
+            "--set=image.repository=localhost/plimsoll,image.tag=test,image.pullPolicy=Never",
+            "-f",
+            "-",
+        ]);
+        helm.feed(values.to_string())
+    }
+
+    #[track_caller]
+    pub fn install(&self, values: &Value) {
+        let outcome = Self::run_helm(
+            self.plane.helm("upgrade --install --reset-values"),
+            &repository("charts/plimsoll"),
+            values,
+        );
+        let logs = || {
+            self.plane
+                .kubectl(&format!("logs -n {HOME} -l app.kubernetes.io/name=plimsoll --prefix --tail=20"))
+                .run()
+                .text()
+        };
+        assert!(
+            outcome.code == 0,
+            "{}\n{}\n{}",
+            outcome.text(),
+            self.plane.kubectl("get pods,events -n plimsoll").run().text(),
+            logs()
+        );
+    }
+}

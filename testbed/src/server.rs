@@ -1,0 +1,63 @@
+//! A running `plimsoll webhook` or `plimsoll watcher`.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::Command;
+
+use crate::{ControlPlane, HOME, Process, free_port, within};
+
+pub struct Server {
+    pub process: Process,
+    admin: String,
+}
+
+impl Server {
+    pub(crate) fn start(plane: &ControlPlane, binary: &Path, role: &str, flags: &str) -> Self {
+        let admin = format!("127.0.0.1:{}", free_port());
+        let mut command = plane.aim(Command::new(binary), &format!("{role} --admin-listen {admin} {flags}"));
+        command.env("KUBECONFIG", plane.kubeconfig_of(HOME, &format!("plimsoll-{role}")));
+        Self { process: plane.scratch.spawn(&mut command), admin }
+    }
+
+    pub fn ready(self) -> Self {
+        within(120, "Plimsoll is ready", || {
+            self.readiness().map_err(|why| format!("{why}\n{}", self.process.tail()))
+        });
+        self
+    }
+
+    pub fn readiness(&self) -> Result<(), String> {
+        Self::fetch(&self.admin, "/readyz").map(drop)
+    }
+
+    /// The body of a 200 from an admin port, or else all that is known.
+    pub fn fetch(address: &str, path: &str) -> Result<String, String> {
+        let mut response = String::new();
+        let exchange = |mut stream: TcpStream| {
+            write!(stream, "GET {path} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut response))
+        };
+        TcpStream::connect(address).and_then(exchange).map_err(|error| error.to_string())?;
+        response
+            .split_once("\r\n\r\n")
+            .filter(|(head, _)| head.contains(" 200 "))
+            .map(|(_, body)| body.to_owned())
+            .ok_or(response)
+    }
+
+    pub fn metrics(&self) -> String {
+        Self::fetch(&self.admin, "/metrics").unwrap()
+    }
+
+    pub fn metric(&self, words: &[&str]) -> f64 {
+        Self::sum(&self.metrics(), words)
+    }
+
+    /// The sum of the series whose lines have all of `words`.
+    pub fn sum(metrics: &str, words: &[&str]) -> f64 {
+        let series = metrics
+            .lines()
+            .filter(|line| !line.starts_with('#') && words.iter().all(|word| line.contains(word)));
+        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+}

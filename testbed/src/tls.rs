@@ -1,0 +1,82 @@
+//! Certificates for the components, and clients that reach them.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+
+#[allow(deprecated, reason = "the provider that Plimsoll itself uses")]
+pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// A self-signed certificate and its key, as PEM.
+pub fn self_signed(names: &[&str]) -> (String, String) {
+    let key = rcgen::KeyPair::generate().unwrap();
+    let mut params =
+        rcgen::CertificateParams::new(names.iter().map(|name| name.to_string()).collect::<Vec<_>>()).unwrap();
+    params.distinguished_name.push(rcgen::DnType::CommonName, format!("test {:x}", fastrand::u64(..)));
+    (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
+}
+
+/// One HTTP/1.1 connection with nothing between the caller and the wire.
+pub struct Connection {
+    pub stream: StreamOwned<ClientConnection, TcpStream>,
+    buffer: Vec<u8>,
+}
+
+impl Connection {
+    pub fn open(address: &str, name: &str, bundle: &str) -> Self {
+        let mut roots = RootCertStore::empty();
+        roots
+            .add_parsable_certificates(CertificateDer::pem_slice_iter(bundle.as_bytes()).map(Result::unwrap));
+        let config =
+            ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
+        let config = Arc::new(config.with_root_certificates(roots).with_no_client_auth());
+        let socket = TcpStream::connect(address).unwrap();
+        socket.set_nodelay(true).unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        socket.set_write_timeout(Some(Duration::from_secs(60))).unwrap();
+        let mut stream = StreamOwned::new(
+            ClientConnection::new(config, name.to_owned().try_into().unwrap()).unwrap(),
+            socket,
+        );
+        stream.conn.complete_io(&mut stream.sock).unwrap();
+        Self { stream, buffer: Vec::new() }
+    }
+
+    /// The start of a POST whose body is said to be `length` bytes.
+    pub fn head(path: &str, length: usize) -> String {
+        format!(
+            "POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {length}\r\n\r\n"
+        )
+    }
+
+    pub fn post(&mut self, path: &str, body: &str) -> (u16, String) {
+        self.exchange((Self::head(path, body.len()) + body).as_bytes())
+    }
+
+    /// Sends the bytes as they are, and reads one response.
+    pub fn exchange(&mut self, request: &[u8]) -> (u16, String) {
+        self.stream.write_all(request).and_then(|()| self.stream.flush()).unwrap();
+        self.buffer.clear();
+        loop {
+            let mut chunk = [0; 4096];
+            let count = self.stream.read(&mut chunk).unwrap();
+            assert!(count > 0, "the connection closed before the response was whole");
+            self.buffer.extend_from_slice(&chunk[..count]);
+            let text = String::from_utf8_lossy(&self.buffer);
+            let Some((head, body)) = text.split_once("\r\n\r\n") else { continue };
+            let length = head
+                .lines()
+                .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+            if length.map_or(body.ends_with("0\r\n\r\n"), |length| body.len() >= length) {
+                return (head[9..12].parse().unwrap(), body.to_owned());
+            }
+        }
+    }
+}
