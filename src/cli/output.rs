@@ -59,7 +59,7 @@ pub fn left_out<'a>(feeds: impl IntoIterator<Item = &'a Feed>) -> Vec<String> {
             }
             "resourcequotas" => "quota, quota-remaining and rollout-quota are left out",
             "limitranges" => "limit-range is left out, and quotas only warn",
-            "priorityclasses" => "references leaves those out, and scoped quotas only warn",
+            "priorityclasses" => "references leaves those out, and quota those scoped by priority",
             "runtimeclasses" | "serviceaccounts" => "references leaves those out",
             "daemonsets" => "daemon-overhead is left out",
             "namespaces" => "the policy's overrides see no namespace labels",

@@ -179,9 +179,10 @@ impl Views {
         let remembered = {
             let (mut memory, now) = (self.memory.lock(), Timestamp::now());
             memory.absorb(&self.settings.current.stored_shapes.load());
-            memory.see(&nodes, now);
+            let present = Memory::of(&nodes, now);
+            memory.absorb(&present);
             memory.forget(self.policy().capacity.remember, now);
-            memory.shapes()
+            memory.beyond(&present)
         };
         let is_seen = self.autoscaler_status.health.is_filled()
             && self.pools.iter().all(|table| table.health.is_filled());
@@ -242,14 +243,20 @@ impl Views {
                 absent(&self.service_accounts, namespace, ("ServiceAccount", "serviceAccountName"), name)
             }),
         ];
-        let quotas = self.quotas.in_namespace(namespace);
         // What a quota makes of a pod depends on the defaults, so without those it proves nothing.
-        let unconfirmed = [&self.limit_ranges.health, &self.priority_classes.health]
-            .iter()
-            .any(|health| !health.is_filled() && health.problem().is_some());
+        let (mut quotas, default_priority_class) =
+            (self.quotas.in_namespace(namespace), self.default_priority_class());
+        if !self.priority_classes.health.is_filled()
+            && pod.priority_class_name.is_empty()
+            && default_priority_class.is_empty()
+        {
+            quotas.retain(|quota| !quota.depends_on_priority());
+        }
+        let unconfirmed =
+            !self.limit_ranges.health.is_filled() && self.limit_ranges.health.problem().is_some();
         View {
             capacity: self.capacity(),
-            default_priority_class: self.default_priority_class(),
+            default_priority_class,
             quotas,
             limit_ranges: self.limit_ranges.in_namespace(namespace),
             runtime_class: self.runtime_classes.get("", &pod.runtime_class_name),

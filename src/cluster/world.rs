@@ -24,6 +24,8 @@ use crate::model::pod::Pod;
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Growth;
 
+type Update<T> = fn(&mut Index, Option<&Arc<T>>, Option<&Arc<T>>);
+
 pub struct World {
     pub views: Arc<Views>,
     pub pods: Arc<Table<Pod>>,
@@ -40,10 +42,7 @@ impl World {
         scope: &str,
         on_pod: impl Fn(&Arc<Pod>) + Send + Sync + 'static,
     ) -> Arc<Self> {
-        fn into<T: 'static>(
-            index: &Arc<Mutex<Index>>,
-            apply: fn(&mut Index, Option<&Arc<T>>, Option<&Arc<T>>),
-        ) -> Listener<T> {
+        fn into<T: 'static>(index: &Arc<Mutex<Index>>, apply: Update<T>) -> Listener<T> {
             let index = index.clone();
             Box::new(move |old, new| apply(&mut index.lock(), old, new))
         }

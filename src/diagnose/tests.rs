@@ -1,1 +1,176 @@
+use serde_json::{Value, json};
+use testbed::objects::{Edit, deployment, workload};
 
+use super::record::{self, Observation, Status, Step};
+use super::*;
+use crate::model::pod::PodObject;
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(1_800_000_000 + second).unwrap()
+}
+
+fn assess_at(second: i64, unit: &Unit, events: &[Arc<Event>]) -> Assessment {
+    let (events, judge) = (&|_: &str| events.to_vec(), &|_: &Workload| Verdict::default());
+    assess(
+        unit,
+        &Context {
+            events,
+            judge,
+            can_grow: false,
+            absent_nodes: &[],
+            join_timeout: Duration::seconds(900),
+            now: at(second),
+        },
+    )
+}
+
+fn pod(spec: Value, container: Value) -> Arc<Pod> {
+    let mut object =
+        spec.with("metadata: {ownerReferences: [{uid: set}], labels: {controller-revision-hash: old}}");
+    object["status"] = json!({"phase": "Running", "containerStatuses": [container.with("name: app")]});
+    Arc::new(serde_json::from_value::<PodObject>(object).unwrap().into())
+}
+
+fn unit(controller: Option<(Kind, Value)>, pod: Arc<Pod>) -> Unit {
+    let set =
+        deployment("set").with("metadata: {uid: set, annotations: {deployment.kubernetes.io/revision: '1'}}");
+    Unit {
+        reference: pod.reference(),
+        namespace: "n".into(),
+        owner: None,
+        workload: controller.map(|(kind, object)| Arc::new(Workload::parse(kind, &object).unwrap())),
+        sets: vec![Arc::new(Workload::parse(Kind::ReplicaSet, &set).unwrap())],
+        pods: vec![pod],
+        superseded: false,
+    }
+}
+
+fn waiting(reason: &str, message: &str) -> Value {
+    json!({"state": {"waiting": {"reason": reason, "message": message}}})
+}
+
+#[test]
+fn only_a_registry_that_twice_says_it_has_no_such_image_is_conclusive() {
+    let unit = unit(
+        None,
+        pod(workload("Pod", "p").container("image: team/not-found:1"), waiting("ImagePullBackOff", "")),
+    );
+    for (answer, count, conclusive) in [
+        ("team/not-found:1: not found", 2, true),
+        ("reading manifest 1 in team/not-found: manifest unknown", 2, true),
+        ("team/not-found:1: not found", 1, false),
+        ("pull access denied, repository does not exist or may require authorization", 9, false),
+        ("no match for platform in manifest: not found", 9, false),
+        ("dial tcp: lookup team: no such host", 9, false),
+        ("429 Too Many Requests", 9, false),
+    ] {
+        let message = format!("Failed to pull image \"team/not-found:1\": {answer}");
+        let event = Event {
+            about: "".into(),
+            container: "app".into(),
+            reason: "Failed".into(),
+            message,
+            count,
+            first: at(0),
+            last: at(0),
+        };
+        assert_eq!(
+            assess_at(0, &unit, &[Arc::new(event)]).trouble.unwrap().conclusive,
+            conclusive,
+            "{answer}"
+        );
+    }
+}
+
+#[test]
+fn the_pods_of_an_older_revision_are_never_held_against_a_newer_one() {
+    let broken = pod(workload("Pod", "p-0"), waiting("InvalidImageName", ""));
+    let observed = deployment("d").with("{metadata: {generation: 2, annotations: {deployment.kubernetes.io/revision: '1'}}, status: {observedGeneration: 2, updatedReplicas: 1}}");
+    let trouble =
+        |kind, object: Value| assess_at(0, &unit(Some((kind, object)), broken.clone()), &[]).trouble;
+    assert!(trouble(Kind::Deployment, observed.clone()).unwrap().conclusive);
+    for change in [
+        "metadata: {generation: 3}",
+        "metadata: {annotations: {deployment.kubernetes.io/revision: '2'}}",
+        "status: {updatedReplicas: 0}",
+    ] {
+        assert_eq!(trouble(Kind::Deployment, observed.clone().with(change)), None, "{change}");
+    }
+    let held_up =
+        trouble(Kind::StatefulSet, workload("StatefulSet", "p").with("status: {updateRevision: new}"))
+            .unwrap();
+    assert!(!held_up.conclusive && held_up.fix.starts_with("kubectl delete pod p-0"), "{held_up:?}");
+}
+
+#[test]
+fn what_a_runtime_quotes_of_the_environment_is_not_repeated() {
+    let error = "OCI runtime create failed: invalid environment variable \"TOKEN=hunter2\\x00\"";
+    let trouble =
+        assess_at(0, &unit(None, pod(workload("Pod", "p"), waiting("RunContainerError", error))), &[])
+            .trouble
+            .unwrap();
+    assert!(trouble.cause == Cause::StartFailed && !trouble.message.contains("hunter2"), "{trouble:?}");
+}
+
+fn seen(impact: Impact, cause: Cause, affected_pods: i64) -> Observation {
+    let node = AbsentNode { reference: Reference::default(), created: at(0), message: "m".into() };
+    Observation {
+        trouble: Some(Trouble { impact, cause, affected_pods, last_failure: Some(at(0)), ..node.trouble() }),
+        ..Observation::default()
+    }
+}
+
+fn follow(stored: &mut Option<Status>, observation: &Observation, second: i64) -> bool {
+    match record::next(stored.as_ref(), observation, at(second)) {
+        Step::Keep => return false,
+        Step::Change(status) | Step::Refresh(status) => *stored = Some(status),
+        Step::Delete => *stored = None,
+    }
+    true
+}
+
+#[test]
+fn a_workload_that_stays_broken_is_written_at_most_once_a_minute() {
+    let (mut stored, mut rng) = (None, fastrand::Rng::with_seed(11));
+    let writes: Vec<i64> = (0..3600)
+        .filter(|second| {
+            follow(&mut stored, &seen(Impact::Blocked, Cause::CrashLoop, rng.i64(1..9)), *second)
+        })
+        .collect();
+    let settled: Vec<&i64> = writes.iter().filter(|second| **second >= 15).collect();
+    assert!(settled.len() > 10 && settled.windows(2).all(|pair| pair[1] - pair[0] >= 60), "{writes:?}");
+}
+
+#[test]
+fn recovery_keeps_ten_incidents_for_a_day() {
+    let mut stored = None;
+    for round in 0..15 {
+        assert!(follow(&mut stored, &seen(Impact::Blocked, Cause::CrashLoop, 1), round * 100));
+        assert!(follow(&mut stored, &seen(Impact::Intermittent, Cause::CrashLoop, 1), round * 100 + 50));
+    }
+    let status = stored.clone().unwrap();
+    assert_eq!(
+        (status.impact, status.history.len(), status.history[0].until),
+        (Impact::Recovered, 10, at(1450))
+    );
+    assert!(!follow(&mut stored, &Observation::default(), 1450 + 86_399));
+    assert!(follow(&mut stored, &Observation::default(), 1450 + 86_400) && stored.is_none());
+}
+
+#[test]
+fn v1alpha1_stays_readable_and_names_stay_the_same() {
+    let incident = json!({"impact": "Degraded", "cause": "QuotaExceeded", "message": "m", "since": at(0), "until": at(1)});
+    let stored = json!({
+        "impact": "Blocked", "cause": "ImagePull", "message": "m", "fix": "f", "affectedPods": 2, "since": at(1), "updated": at(2),
+        "lastFailure": at(1), "workloadGeneration": 3, "history": [incident], "stalls": [{"uid": "u", "generation": 3, "at": at(2)}],
+    });
+    assert_eq!(
+        serde_json::to_value(serde_json::from_value::<Status>(stored.clone()).unwrap()).unwrap(),
+        stored
+    );
+    let name =
+        |version: &str, kind: &str, name: &str| record::object_name(&Reference::new(version, kind, name, ""));
+    assert_eq!(name("apps/v1", "Deployment", "api"), "deployment-api");
+    assert_ne!(name("a.io/v1", "Service", "x"), name("b.io/v1", "Service", "x"));
+    assert_eq!(name("v1", "Pod", &"n".repeat(253)).len(), 253);
+}

@@ -49,13 +49,15 @@ fn identifying_keys(nodes: &[Arc<Shape>]) -> HashSet<&str> {
 }
 
 impl Memory {
-    pub fn see(&mut self, nodes: &[Arc<Shape>], now: Timestamp) {
+    pub fn of(nodes: &[Arc<Shape>], now: Timestamp) -> Self {
+        let mut memory = Self::default();
         let identifying = identifying_keys(nodes);
         for node in nodes.iter().filter(|node| !node.allocatable.is_empty()) {
             let mut shape = Shape::clone(node);
             shape.labels.retain(|key, _| !identifying.contains(key));
-            self.add(Sighting { last_seen: now, shape: Arc::new(shape) });
+            memory.add(Sighting { last_seen: now, shape: Arc::new(shape) });
         }
+        memory
     }
 
     fn add(&mut self, sighting: Sighting) {
@@ -84,8 +86,12 @@ impl Memory {
         self.0.len() < before
     }
 
-    pub fn shapes(&self) -> Vec<Arc<Shape>> {
-        self.0.values().map(|sighting| sighting.shape.clone()).collect()
+    /// The shapes that `present` does not have. One that it has would only blur a choice of nodes by name.
+    pub fn beyond(&self, present: &Self) -> Vec<Arc<Shape>> {
+        let is_gone = |(class, own): &(&Class, &Sighting)| {
+            present.0.get(class).is_none_or(|now| now.shape.allocatable != own.shape.allocatable)
+        };
+        self.0.iter().filter(is_gone).map(|(_, sighting)| sighting.shape.clone()).collect()
     }
 
     /// Whether storing this would add a shape to `stored`, or move a sighting on by `slack`.
@@ -131,9 +137,8 @@ mod tests {
             let shape = json!({"name": format!("n{n}"), "labels": labels, "allocatable": {"cpu": 8, "memory": format!("{}Ki", 32_000_000 + n)}});
             Arc::new(serde_json::from_value::<Shape>(shape).unwrap())
         };
-        let mut memory = Memory::default();
-        memory.see(&(0..50).map(node).collect::<Vec<_>>(), Timestamp::UNIX_EPOCH);
-        let [shape] = &memory.shapes()[..] else { panic!("{memory:?}") };
+        let mut memory = Memory::of(&(0..50).map(node).collect::<Vec<_>>(), Timestamp::UNIX_EPOCH);
+        let [shape] = &memory.beyond(&Memory::default())[..] else { panic!("{memory:?}") };
         assert_eq!(
             (shape.allocatable.of("memory").to_string(), shape.labels.iter().count()),
             ("32000049Ki".into(), 1)

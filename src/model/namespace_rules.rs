@@ -90,6 +90,10 @@ impl Quota {
         })
     }
 
+    pub fn depends_on_priority(&self) -> bool {
+        self.scopes.iter().any(|scope| scope.key == "PriorityClass")
+    }
+
     /// What one such pod takes of one line.
     pub fn usage(&self, pod: &Footprint, key: &str) -> Quantity {
         let is_native = |resource: &str| matches!(resource, "cpu" | "memory" | "ephemeral-storage");

@@ -18,6 +18,7 @@ pub struct Reply {
     /// 0 if there was no answer.
     pub code: u16,
     pub body: Value,
+    /// Those that start with a check's name; the API server has warnings of its own.
     pub warnings: Vec<String>,
 }
 
@@ -101,7 +102,13 @@ impl Api {
         let unquote = |header: &ureq::http::HeaderValue| {
             serde_json::from_slice(&header.as_bytes()["299 - ".len()..]).unwrap()
         };
-        let warnings = response.headers().get_all("warning").iter().map(unquote).collect();
+        let warnings = response
+            .headers()
+            .get_all("warning")
+            .iter()
+            .map(unquote)
+            .filter(|text: &String| text.starts_with('['))
+            .collect();
         let text = response.body_mut().with_config().limit(1 << 30).read_to_string().unwrap_or_default();
         Reply {
             code: response.status().as_u16(),

@@ -5,6 +5,7 @@
 mod api;
 mod chart;
 mod control_plane;
+pub mod failures;
 mod node;
 pub mod objects;
 mod process;

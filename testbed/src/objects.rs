@@ -152,3 +152,8 @@ pub fn condition(object: &Value, name: &str) -> Value {
         .cloned()
         .unwrap_or_default()
 }
+
+pub fn merged(mut base: Value, layer: Value) -> Value {
+    merge(&mut base, layer);
+    base
+}

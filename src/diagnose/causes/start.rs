@@ -100,6 +100,10 @@ pub fn of_pod(suspect: &Suspect<'_>) -> Option<Fault> {
         .filter_map(|reason| suspect.latest(reason))
         .max_by_key(|e| e.last)?;
     let error = one_line(&event.message, 500);
+    // Kubernetes itself makes this one, moments after the namespace.
+    if error.contains("\"kube-root-ca.crt\"") && suspect.seconds_since(event.first) < SETTLING * 3 {
+        return None;
+    }
     if names_missing_config(&error) {
         return Some(Fault::new(
             Cause::ConfigMissing,

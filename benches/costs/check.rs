@@ -1,0 +1,60 @@
+//! `plimsoll check` offline, and how it scales.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use testbed::Scratch;
+use testbed::objects::{Edit, node, quota};
+
+use crate::fixtures::service;
+use crate::table::{Samples, Table, Target};
+
+pub fn measure(table: &mut Table) {
+    let scratch = Scratch::default();
+    let yaml = |object: &Value| format!("---\n{}", serde_saphyr::to_string(object).unwrap());
+    let nodes = (0..50).map(|n| node(&format!("n{n}"), 16, "64Gi"));
+    let cluster = scratch.write(
+        "cluster.yaml",
+        nodes.chain([quota("cpu: 1M").within("default")]).map(|object| yaml(&object)).collect::<String>(),
+    );
+    let sound = service("Deployment", "NAME", 3000);
+    let texts = [yaml(&sound.clone().requests("cpu: 500")), yaml(&sound)];
+    let [(time, memory), (more_time, more_memory)] = [1000, 10_000].map(|count: usize| {
+        let file = scratch.write(
+            "input.yaml",
+            (0..count)
+                .map(|n| texts[usize::from(n % 10 > 0)].replace("NAME", &format!("app-{n}")))
+                .collect::<String>(),
+        );
+        let run = |_| {
+            let (started, mut peak) = (Instant::now(), 0.0);
+            let mut check = scratch.spawn(Command::new(crate::BINARY).args([
+                "check",
+                "-f",
+                &file,
+                "--cluster",
+                &cluster,
+            ]));
+            while check.exit().is_none() {
+                peak = check.try_memory("VmHWM").unwrap_or(peak);
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            let took = started.elapsed().as_secs_f64();
+            assert!(
+                check
+                    .log()
+                    .contains(&format!("{count} workloads checked: {} denials, 0 warnings", count / 10)),
+                "{}",
+                check.tail()
+            );
+            (took, peak)
+        };
+        let (times, peaks) = (0..5).map(run).unzip();
+        (Samples(times), Samples(peaks))
+    });
+    table.add("check of 1,000 workloads, offline", &time, " s", Target::AtMost(1.0));
+    table.add("its peak memory", &memory, " MiB", Target::None);
+    table.add("time for ten times the input", &more_time.over(&time), "x", Target::AtMost(12.0));
+    table.add("memory for ten times the input", &more_memory.over(&memory), "x", Target::AtMost(12.0));
+}

@@ -1,0 +1,55 @@
+//! Half an hour in which workloads, pods, nodes and quotas keep coming and going under new names.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use testbed::objects::{Edit, deployment, node, quota, workload};
+use testbed::{Chart, ControlPlane, path_of};
+
+use crate::table::{Samples, Table, Target};
+
+const MINUTES: u64 = 30;
+/// How many rounds' objects exist at once.
+const ALIVE: usize = 20;
+
+pub fn measure(table: &mut Table) {
+    let plane = ControlPlane::start();
+    let chart = Chart::install(&plane, crate::BINARY, &json!({"policy": {"protect": {"blockDrain": true}}}));
+    let (api, servers) = (&plane.api, [chart.webhook(&plane), chart.watcher(&plane)]);
+    let (started, mut alive, mut sizes) = (Instant::now(), VecDeque::new(), [Vec::new(), Vec::new()]);
+    for round in 0..MINUTES * 60 {
+        let name = format!("churn-{round}");
+        let stuck = deployment(&name).requests("cpu: 64").within("default");
+        let objects = [
+            node(&name, 8, &format!("{}Ki", 32_000_000 + round)),
+            quota("pods: 999").with(&format!("metadata: {{name: {name}, namespace: kube-public}}")),
+            workload("Job", &name).within("default"),
+            stuck.clone(),
+        ];
+        objects.iter().for_each(|object| drop(api.unjudged().create(object).ok()));
+        let denied = api.dry_run(&stuck.with("metadata: {name: other}").requests("cpu: 10M"));
+        assert!(round < 3 || denied.code == 400, "{denied:?}");
+        alive.push_back(objects);
+        alive
+            .pop_front_if(|_| round as usize >= ALIVE)
+            .iter()
+            .flatten()
+            .for_each(|object| drop(api.delete(&path_of(object)).ok()));
+        servers.iter().zip(&mut sizes).for_each(|(server, sizes)| sizes.push(server.process.memory("VmRSS")));
+        std::thread::sleep(Duration::from_secs(round + 1).saturating_sub(started.elapsed()));
+    }
+    assert!(servers[1].metric(&["plimsoll_diagnosis_changes_total"]) >= (MINUTES * 50) as f64);
+    for (name, sizes) in ["webhook", "watcher"].iter().zip(sizes) {
+        let during =
+            |minutes: std::ops::Range<usize>| Samples(sizes[minutes.start * 60..minutes.end * 60].to_vec());
+        let (early, late) = (during(5..10), during(25..30));
+        table.add(&format!("{name} under churn: memory in minutes 25 to 30"), &late, " MiB", Target::None);
+        table.add(
+            &format!("{name}: that, to minutes 5 to 10"),
+            &(late.median() / early.median()).into(),
+            "x",
+            Target::AtMost(1.1),
+        );
+    }
+}

@@ -1,0 +1,113 @@
+//! Peak memory and time to ready, in a large cluster.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use testbed::objects::{Edit, owned, quota};
+use testbed::{Api, eventually, path_of};
+
+use crate::fixtures::{Cluster, in_parallel, node_name, review, service};
+use crate::load::Endpoint;
+use crate::table::{Samples, Table, Target};
+
+const NAMESPACES: usize = 5000;
+const PODS_EACH: usize = 10;
+
+pub fn measure(table: &mut Table, cluster: &Cluster) {
+    let api = &cluster.plane.api;
+    in_parallel(0..NAMESPACES, |n| {
+        api.namespace(&format!("team-{n}"));
+        api.create(
+            &quota("requests.cpu: 100, requests.memory: 200Gi, pods: 500").within(&format!("team-{n}")),
+        )
+        .ok();
+    });
+    let (mut ready, mut peak) = (Samples::default(), Samples::default());
+    for _ in 0..3 {
+        let started = Instant::now();
+        let webhook = Endpoint::plimsoll(cluster);
+        ready.0.push(started.elapsed().as_secs_f64());
+        webhook.load(&review(&service("Deployment", "shop", 50_000), "team-7"), true, 2000);
+        peak.0.push(webhook.process.memory("VmHWM"));
+    }
+    table.add(
+        "webhook at 5,000 nodes and 5,000 namespaces with quotas: ready",
+        &ready,
+        " s",
+        Target::AtMost(5.0),
+    );
+    table.add("the same: peak memory", &peak, " MiB", Target::AtMost(48.0));
+
+    for kind in ["validating", "mutating"] {
+        api.delete(&format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/plimsoll"))
+            .ok();
+    }
+    let templates = ["Deployment", "ReplicaSet", "Pod"].map(|kind| service(kind, "shop", 2500));
+    let mut peaks = Vec::new();
+    for (from, to) in [(0, 5000), (5000, 50_000)] {
+        in_parallel(from / PODS_EACH..to / PODS_EACH, |n| running_service(api, &templates, n));
+        let watcher = cluster.chart.watcher(&cluster.plane);
+        eventually("it leads", || watcher.metric(&["plimsoll_leader"]), |leads| *leads == 1.0);
+        testbed::holds_for(5, || {
+            assert_eq!(watcher.metric(&["plimsoll_writes_total"]), 0.0, "a healthy cluster causes no writes")
+        });
+        peaks.push(watcher.process.memory("VmHWM"));
+        table.add(
+            &format!("watcher there, with {to} pods: peak memory"),
+            &peaks[peaks.len() - 1].into(),
+            " MiB",
+            Target::None,
+        );
+    }
+    table.add(
+        "extrapolated to 150,000 pods",
+        &(peaks[1] + (peaks[1] - peaks[0]) / 45.0 * 100.0).into(),
+        " MiB",
+        Target::AtMost(200.0),
+    );
+}
+
+/// A Deployment, its ReplicaSet and its pods, with the statuses that their controllers and kubelets would give.
+fn running_service(api: &Api, [deployment, set, pod]: &[Value; 3], n: usize) {
+    let make = |mut object: Value, name: String, status: &Value| {
+        (object["metadata"]["name"], object["metadata"]["namespace"]) =
+            (name.into(), format!("team-{}", n % NAMESPACES).into());
+        object["metadata"]["annotations"]["deployment.kubernetes.io/revision"] = "1".into();
+        let mut stored = api.create(&object).ok();
+        stored["status"] = testbed::objects::merged(stored["status"].take(), status.clone());
+        api.send("PUT", &(path_of(&stored) + "/status"), "application/json", &stored).ok()
+    };
+    let (time, hash) = ("2026-01-01T00:00:00Z", format!("{:010x}", n * 7919));
+    let condition = |name: &str, reason: &str| json!({"type": name, "status": "True", "reason": reason, "message": "as its controller usually words it", "lastTransitionTime": time});
+    let counts = json!({"observedGeneration": 1, "replicas": PODS_EACH, "readyReplicas": PODS_EACH, "availableReplicas": PODS_EACH});
+    let conditions = [
+        condition("Available", "MinimumReplicasAvailable"),
+        condition("Progressing", "NewReplicaSetAvailable"),
+    ];
+    let rolled_out = testbed::objects::merged(
+        counts.clone(),
+        json!({"updatedReplicas": PODS_EACH, "conditions": conditions}),
+    );
+    let sized = |template: &Value| {
+        testbed::objects::merged(template.clone(), json!({"spec": {"replicas": PODS_EACH}}))
+    };
+    let deployment = make(sized(deployment), format!("checkout-service-{n}"), &rolled_out);
+    let set = make(owned(sized(set), &deployment), format!("checkout-service-{n}-{hash}"), &counts);
+    for index in 0..PODS_EACH {
+        // One pod in twenty has been restarted, and so is kept in full.
+        let restarts = usize::from((n * PODS_EACH + index).is_multiple_of(20));
+        let last = if restarts > 0 {
+            json!({"terminated": {"exitCode": 1, "startedAt": "2025-12-01T00:00:00Z", "finishedAt": time}})
+        } else {
+            json!({})
+        };
+        let container = |name: &str| json!({"name": name, "ready": true, "restartCount": restarts, "image": "x", "imageID": "x", "state": {"running": {"startedAt": time}}, "lastState": last});
+        let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]
+            .map(|name| json!({"type": name, "status": "True", "lastTransitionTime": time}));
+        let status = json!({"phase": "Running", "startTime": time, "conditions": conditions, "containerStatuses": [container("app"), container("proxy")]});
+        let mut pod = owned(pod.clone(), &set);
+        (pod["metadata"]["labels"]["pod-template-hash"], pod["spec"]["nodeName"]) =
+            (hash.as_str().into(), node_name((n * PODS_EACH + index) % 5000).into());
+        make(pod, format!("checkout-service-{n}-{hash}-{index:05}"), &status);
+    }
+}

@@ -1,0 +1,167 @@
+//! Workloads that are admitted and then fail, for both the watcher and `plimsoll wait` to explain.
+
+use serde_json::{Value, json};
+
+use crate::objects::{Edit, deployment, object, pod_spec, workload};
+use crate::{LOCKED_REGISTRY, REGISTRY};
+
+pub struct Failure {
+    pub name: &'static str,
+    /// The workload is the last, and is called `app`.
+    pub objects: Vec<Value>,
+    pub cause: &'static str,
+    pub words: &'static [&'static str],
+    pub conclusive: bool,
+    /// Its namespace enforces the `restricted` Pod Security level.
+    pub restricted: bool,
+}
+
+/// Gives the first container a shell script to run.
+pub fn running(mut object: Value, script: &str) -> Value {
+    pod_spec(&mut object)["containers"][0]["command"] = json!(["sh", "-c", script]);
+    object
+}
+
+/// Uses memory until it is killed.
+pub const HOG: &str = "exec tail /dev/zero";
+
+pub fn blocking() -> Vec<Failure> {
+    let app = || deployment("app");
+    let image = |image: String| app().container(&format!("image: '{image}'"));
+    let failure = |name, workload: Value, cause, words| Failure {
+        name,
+        objects: vec![workload],
+        cause,
+        words,
+        conclusive: false,
+        restricted: false,
+    };
+    let conclusive = |failure: Failure| Failure { conclusive: true, ..failure };
+    let refused = |name, kind| Failure {
+        restricted: true,
+        ..failure(name, workload(kind, "app"), "CreateRejected", &["PodSecurity"])
+    };
+    let claim = object("v1", "PersistentVolumeClaim", "data")
+        .with("spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}");
+    let mounting = |source: &str| {
+        app()
+            .pod(&format!("volumes: [{{name: v, {source}}}]"))
+            .container("volumeMounts: [{name: v, mountPath: /v}]")
+    };
+    let wrong_port = running(app(), "echo listening on :7070; exec httpd -f -p 7070").container(
+        "{ports: [{containerPort: 7070}], readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 2}}",
+    );
+    let unalive =
+        app().container("livenessProbe: {tcpSocket: {port: 9}, periodSeconds: 1, failureThreshold: 2}");
+    vec![
+        conclusive(failure(
+            "d1-no-such-tag",
+            image(format!("{REGISTRY}/app:absent")),
+            "ImagePull",
+            &["app:absent", "does not exist"],
+        )),
+        conclusive(failure(
+            "d1-invalid-name",
+            image("Not/Valid::".into()),
+            "ImagePull",
+            &["not a valid image name"],
+        )),
+        failure(
+            "d2-no-registry",
+            image("localhost:5999/app:1".into()),
+            "ImagePull",
+            &["refuses connections"],
+        ),
+        failure(
+            "d2-no-credentials",
+            image(format!("{LOCKED_REGISTRY}/app:1")),
+            "ImagePull",
+            &["refuses the credentials"],
+        ),
+        failure("d6-liveness", unalive, "CrashLoop", &["liveness probe on port 9", "137"]),
+        failure("d7-wrong-port", wrong_port, "NeverReady", &["port 8080", "declared ports are 7070"]),
+        refused("d9-deployment", "Deployment"),
+        refused("d9-stateful-set", "StatefulSet"),
+        refused("d9-daemon-set", "DaemonSet"),
+        refused("d9-job", "Job"),
+        failure(
+            "d11-secret",
+            app().container("envFrom: [{secretRef: {name: keys}}]"),
+            "ConfigMissing",
+            &["secret \"keys\" not found"],
+        ),
+        failure(
+            "d11-config-map",
+            mounting("configMap: {name: settings}"),
+            "ConfigMissing",
+            &["configmap \"settings\" not found"],
+        ),
+        Failure {
+            objects: vec![claim, mounting("persistentVolumeClaim: {claimName: data}")],
+            ..failure("d11-claim", Value::Null, "VolumeUnavailable", &["unbound"])
+        },
+        conclusive(failure(
+            "d11-command",
+            app().container("command: [/bin/nope]"),
+            "StartFailed",
+            &["\"/bin/nope\" does not exist"],
+        )),
+        failure(
+            "d11-command-of-a-volume",
+            mounting("emptyDir: {}").container("command: [/v/run]"),
+            "StartFailed",
+            &["\"/v/run\""],
+        ),
+        failure(
+            "d14-oom",
+            running(app(), &format!("sleep 2; {HOG}")).limits("memory: 16Mi"),
+            "OOMKilled",
+            &["limit of 16Mi"],
+        ),
+        failure(
+            "binary-last-words",
+            running(
+                app(),
+                r"printf 'secret \033[2J\n::error::x\n'; { echo secret; head -c 9999 /dev/urandom; } >/dev/termination-log; exit 3",
+            ),
+            "CrashLoop",
+            &["container \"app\" exits with code 3"],
+        ),
+    ]
+}
+
+impl Failure {
+    /// Makes its namespace and objects, and gives the workload.
+    pub fn stage(&self, api: &crate::Api) -> Value {
+        api.namespace(self.name);
+        if self.restricted {
+            api.apply(
+                &object("v1", "Namespace", self.name)
+                    .with("metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}"),
+            )
+            .ok();
+        }
+        self.objects.iter().fold(Value::Null, |_, object| api.apply(&object.clone().within(self.name)).ok())
+    }
+}
+
+/// Runs `test` on each at once, and fails naming those that failed.
+pub fn for_each(test: impl Fn(&Failure) + Sync) {
+    let (failures, test) = (blocking(), &test);
+    let name = |failure: &Failure| failure.name.to_owned();
+    let failed: Vec<&str> = std::thread::scope(|scope| {
+        let spawn = |failure| {
+            std::thread::Builder::new()
+                .name(name(failure))
+                .spawn_scoped(scope, move || test(failure))
+                .unwrap()
+        };
+        let threads: Vec<_> = failures.iter().map(spawn).collect();
+        failures
+            .iter()
+            .zip(threads)
+            .filter_map(|(failure, thread)| thread.join().err().map(|_| failure.name))
+            .collect()
+    });
+    assert!(failed.is_empty(), "{failed:?}");
+}

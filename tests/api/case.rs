@@ -1,0 +1,272 @@
+//! One control plane, which each test has to itself for a while and finds as new.
+
+use std::process::Command;
+use std::sync::{LazyLock, Mutex, MutexGuard};
+
+use serde_json::{Value, json};
+use testbed::objects::{Edit, node};
+use testbed::{Api, Chart, ControlPlane, Outcome, Reply, Run, Server, eventually, path_of};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_plimsoll");
+
+struct Shared {
+    plane: ControlPlane,
+    chart: Chart,
+}
+
+static SHARED: LazyLock<Shared> = LazyLock::new(|| {
+    let plane = ControlPlane::start();
+    let kinds = json!([
+        {"group": "argoproj.io", "resource": "rollouts", "templatePath": "spec.template", "replicasPath": "spec.replicas"},
+        {"group": "serving.knative.dev", "resource": "services", "templatePath": ".spec.template"},
+    ]);
+    // With `Fail`, a call that goes wrong cannot pass for an "allow".
+    let values = json!({"webhook": {"failurePolicy": "Fail", "timeoutSeconds": 20}, "customKinds": kinds, "watcher": {"rights": {"retireNodes": true, "deleteNodes": true}}});
+    Shared { chart: Chart::install(&plane, BINARY, &values), plane }
+});
+static TURN: Mutex<usize> = Mutex::new(0);
+
+pub struct Case {
+    pub plane: &'static ControlPlane,
+    pub chart: &'static Chart,
+    pub api: &'static Api,
+    pub namespace: String,
+    pub webhook: Option<Server>,
+    pub watcher: Option<Server>,
+    /// Objects outside the namespace, to delete afterwards.
+    made: Vec<String>,
+    _turn: MutexGuard<'static, usize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Expect<'a> {
+    Allow,
+    /// The check, and words that its message must have.
+    Warn(&'a str, &'a [&'a str]),
+    Deny(&'a str, &'a [&'a str]),
+}
+
+#[track_caller]
+pub fn verify(reply: &Reply, expected: Expect<'_>) {
+    let has = |text: &str, check: &str, words: &[&str]| {
+        text.contains(&format!("[{check}]")) && words.iter().all(|word| text.contains(word))
+    };
+    let is_right = match expected {
+        Expect::Allow => reply.is_ok() && reply.warnings.is_empty(),
+        Expect::Warn(check, words) => {
+            reply.is_ok() && reply.warnings.iter().any(|warning| has(warning, check, words))
+        }
+        Expect::Deny(check, words) => {
+            reply.code == 400 && reply.body["reason"] == "Unsatisfiable" && has(reply.message(), check, words)
+        }
+    };
+    assert!(is_right, "expected {expected:?}, got {} {:?} {:?}", reply.code, reply.message(), reply.warnings);
+    assert!(reply.warnings.iter().all(|warning| warning.len() <= 256), "{:?}", reply.warnings);
+    assert!(!reply.message().contains("exceeded quota"));
+}
+
+impl Case {
+    /// Three nodes of 8 cpu and 32Gi.
+    pub fn new() -> Self {
+        Self::with_nodes(["worker-1", "worker-2", "worker-3"].map(|name| node(name, 8, "32Gi")))
+    }
+
+    pub fn with_nodes(nodes: impl IntoIterator<Item = Value>) -> Self {
+        let mut turn = TURN.lock().unwrap_or_else(|failed| failed.into_inner());
+        *turn += 1;
+        let Shared { plane, chart } = &*SHARED;
+        let namespace = format!("case-{turn}");
+        plane.api.namespace(&namespace);
+        let mut case = Self {
+            plane,
+            chart,
+            api: &plane.api,
+            namespace,
+            webhook: None,
+            watcher: None,
+            made: Vec::new(),
+            _turn: turn,
+        };
+        case.given(nodes);
+        case
+    }
+
+    /// A new replica lists everything afresh, so this is how a test knows that all so far is seen.
+    pub fn restart(&mut self) {
+        self.webhook = None;
+        self.webhook = Some(self.chart.webhook(self.plane));
+        self.await_calls();
+    }
+
+    /// The API server takes a moment to learn of a first `caBundle`.
+    fn await_calls(&self) {
+        let probe = self.place(
+            testbed::objects::deployment("probe")
+                .with("metadata: {annotations: {plimsoll.dev/probe: 'true'}}"),
+        );
+        eventually("the webhook is called", || self.api.dry_run(&probe), |reply| reply.code == 400);
+    }
+
+    pub fn place(&self, object: Value) -> Value {
+        let kind = object["kind"].as_str().unwrap();
+        let is_global = ["Node", "NodePool", "NodeClaim", "Namespace"].contains(&kind)
+            || kind.ends_with("Class")
+            || kind.starts_with("Cluster");
+        if is_global || !object["metadata"]["namespace"].is_null() {
+            object
+        } else {
+            object.within(&self.namespace)
+        }
+    }
+
+    /// Makes an object without Plimsoll being asked.
+    #[track_caller]
+    pub fn put(&mut self, object: Value) -> Value {
+        let object = self.place(object);
+        let path = path_of(&object);
+        if object["metadata"]["namespace"] != self.namespace.as_str() {
+            self.made.push(path.clone());
+        }
+        // An apply would drop a new Node's status.
+        let is_new_node = object["kind"] == "Node" && !self.api.get(&path).is_ok();
+        let stored =
+            if is_new_node { self.api.create(&object) } else { self.api.unjudged().apply(&object) }.ok();
+        if object["kind"] == "ResourceQuota" {
+            eventually(
+                "the quota is in force",
+                || self.api.get(&path).body,
+                |quota| {
+                    quota["status"]["hard"] == stored["spec"]["hard"] && !quota["status"]["used"].is_null()
+                },
+            );
+        }
+        stored
+    }
+
+    pub fn given(&mut self, objects: impl IntoIterator<Item = Value>) {
+        objects.into_iter().for_each(|object| drop(self.put(object)));
+        self.restart();
+    }
+
+    pub fn define(&mut self, api_version: &str, kind: &str, namespaced: bool) {
+        self.api.define(api_version, kind, namespaced);
+    }
+
+    pub fn policy(&mut self, text: &str) {
+        self.api.set_policy(text).ok();
+        self.restart();
+    }
+
+    pub fn watch(&mut self) {
+        self.watcher = Some(self.chart.watcher(self.plane));
+    }
+
+    pub fn path(&self, group: &str, rest: &str) -> String {
+        format!(
+            "/{}/namespaces/{}/{rest}",
+            if group.is_empty() { "api/v1".into() } else { format!("apis/{group}") },
+            self.namespace
+        )
+    }
+
+    pub fn await_pods(&self, count: usize) -> Vec<Value> {
+        eventually("the pods exist", || self.api.list(&self.path("", "pods")), |pods| pods.len() == count)
+    }
+
+    /// Waits until the quota's status and the controllers' have counted what was made.
+    pub fn await_used(&mut self, key: &str, amount: &str) {
+        eventually(
+            "the quota is used",
+            || self.api.get(&self.path("", "resourcequotas/team")).body,
+            |quota| quota["status"]["used"][key] == amount,
+        );
+        let counted = |all: &Vec<Value>| {
+            all.iter().all(|deployment| deployment["status"]["replicas"] == deployment["spec"]["replicas"])
+        };
+        eventually(
+            "the Deployments have counted their pods",
+            || self.api.list(&self.path("apps/v1", "deployments")),
+            counted,
+        );
+        self.restart();
+    }
+
+    pub fn await_event(&self, namespace: &str, reason: &str, words: &str) -> Vec<Value> {
+        let events =
+            || self.api.list(&format!("/api/v1/namespaces/{namespace}/events?fieldSelector=reason={reason}"));
+        eventually(reason, events, |all| {
+            all.iter().any(|event| event["message"].as_str().unwrap().contains(words))
+        })
+    }
+
+    pub fn plimsoll(&self, arguments: &str) -> Command {
+        self.plane.aim(Command::new(BINARY), &format!("{arguments} -n {}", self.namespace))
+    }
+
+    pub fn kubectl(&self, arguments: &str, input: &Value) -> Outcome {
+        self.plane.kubectl(&format!("{arguments} -n {}", self.namespace)).feed(input.to_string())
+    }
+
+    /// Asks the webhook in a dry run, and `plimsoll check` too, which must agree.
+    #[track_caller]
+    pub fn expect(&self, object: &Value, expected: Expect<'_>) {
+        let object = self.place(object.clone());
+        let reply = self.api.dry_run(&object);
+        verify(&reply, expected);
+
+        let outcome = self.plimsoll("check -f - -o json").feed(object.to_string());
+        let check_of = |line: &str| {
+            line.trim_start().strip_prefix('[').and_then(|rest| Some(rest.split_once(']')?.0.to_owned()))
+        };
+        let denied = reply.message().lines().filter_map(check_of).map(|check| (true, check));
+        let from_webhook: Vec<_> = denied
+            .chain(reply.warnings.iter().filter_map(|warning| check_of(warning)).map(|check| (false, check)))
+            .collect();
+        let summary =
+            |finding: &Value| (finding["verdict"] == "denied", finding["check"].as_str().unwrap().to_owned());
+        let mut from_check: Vec<_> =
+            outcome.json()["findings"].as_array().unwrap().iter().map(summary).collect();
+        from_check.sort_by_key(|(is_denied, _)| !is_denied);
+        assert_eq!(
+            (outcome.code, from_check),
+            (i32::from(!reply.is_ok()), from_webhook),
+            "{}",
+            outcome.text()
+        );
+    }
+}
+
+impl Drop for Case {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.webhook
+                .iter()
+                .chain(&self.watcher)
+                .for_each(|server| eprintln!("--- log\n{}", server.process.tail()));
+        }
+        if let Some(mut watcher) = self.watcher.take() {
+            // On SIGTERM it gives up the Lease, which the next test would otherwise wait for.
+            watcher.process.signal("TERM");
+            eventually("the watcher ends", || watcher.process.exit(), Option::is_some);
+        }
+        self.webhook = None;
+        let controllers = [
+            ("batch/v1", "cronjobs"),
+            ("batch/v1", "jobs"),
+            ("apps/v1", "deployments"),
+            ("apps/v1", "statefulsets"),
+            ("apps/v1", "daemonsets"),
+        ];
+        for (group, resource) in controllers.into_iter().chain([
+            ("apps/v1", "replicasets"),
+            ("", "replicationcontrollers"),
+            ("", "pods"),
+            ("plimsoll.dev/v1alpha1", "diagnoses"),
+        ]) {
+            self.api.delete(&self.path(group, resource));
+        }
+        self.made.iter().rev().for_each(|path| drop(self.api.delete(path)));
+        self.api.delete("/api/v1/namespaces/plimsoll/configmaps/plimsoll-shapes");
+        self.api.set_policy("").ok();
+    }
+}

@@ -1,0 +1,229 @@
+//! Random clusters and workloads, drawn from few values so that exact fits and near misses are common.
+
+use serde_json::{Value, json};
+use testbed::objects::{Edit, node, object, pod_spec, workload};
+
+pub struct Trial {
+    pub namespace: String,
+    /// Nodes, quotas, LimitRanges and DaemonSets.
+    pub stage: Vec<Value>,
+    pub workload: Value,
+}
+
+pub fn classes() -> Vec<Value> {
+    let runtime = |name: &str, rest: &str| {
+        object("node.k8s.io/v1", "RuntimeClass", name).with(&format!("{{handler: x, {rest}}}"))
+    };
+    vec![
+        runtime("heavy", "overhead: {podFixed: {cpu: 500m, memory: 512Mi}}"),
+        runtime(
+            "picky",
+            "scheduling: {nodeSelector: {disk: ssd}, tolerations: [{key: dedicated, operator: Exists}]}",
+        ),
+        object("scheduling.k8s.io/v1", "PriorityClass", "high").with("{value: 0}"),
+        object("scheduling.k8s.io/v1", "PriorityClass", "usual").with("{value: 0, globalDefault: true}"),
+    ]
+}
+
+struct Dice(fastrand::Rng);
+
+impl Dice {
+    fn one_in(&mut self, n: u32) -> bool {
+        self.0.u32(..n) == 0
+    }
+
+    fn pick<T: Copy>(&mut self, options: &[T]) -> T {
+        options[self.0.usize(..options.len())]
+    }
+
+    /// `object` with one of `options` merged in, one time in `n`.
+    fn maybe(&mut self, n: u32, object: Value, merge: fn(Value, &str) -> Value, options: &[&str]) -> Value {
+        if self.one_in(n) { merge(object, self.pick(options)) } else { object }
+    }
+
+    fn node(&mut self, name: &str, trial: &str) -> Value {
+        let labels = format!(
+            "metadata: {{labels: {{trial: {trial}, zone: {}, rank: '{}'}}}}",
+            self.pick(&["a", "b"]),
+            self.0.u8(1..5)
+        );
+        let mut node =
+            node(name, self.pick(&["2", "3500m", "4", "8"]), self.pick(&["4Gi", "8Gi", "9G", "16Gi"]))
+                .with(&labels);
+        node = self.maybe(
+            2,
+            node,
+            Value::with,
+            &["metadata: {labels: {disk: ssd}}", "metadata: {labels: {disk: hdd}}"],
+        );
+        node = self.maybe(
+            5,
+            node,
+            Value::with,
+            &[
+                "status: {allocatable: {example.com/gpu: 2}, capacity: {example.com/gpu: 2}}",
+                "status: {allocatable: {pods: 2}}",
+            ],
+        );
+        let taints = ["NoSchedule", "NoExecute", "PreferNoSchedule"]
+            .map(|effect| format!("spec: {{taints: [{{key: dedicated, value: a, effect: {effect}}}]}}"));
+        self.maybe(5, node, Value::with, &taints.each_ref().map(String::as_str))
+    }
+
+    fn container(&mut self, name: &str) -> Value {
+        let mut resources = json!({});
+        for (resource, amounts) in [
+            ("cpu", ["100m", "0.5", "1", "1500m", "2", "4", "5"]),
+            ("memory", ["64Mi", "512Mi", "1G", "1Gi", "2Gi", "4Gi", "9Gi"]),
+        ] {
+            let request = self.0.usize(..7).min(self.0.usize(..7));
+            let limit = (request + self.0.usize(..3)).min(6);
+            for (side, index, n) in [("requests", request, 3), ("limits", limit, 2)] {
+                if !self.one_in(n) {
+                    resources[side][resource] = amounts[index].into();
+                }
+            }
+        }
+        if self.one_in(15) {
+            resources["limits"]["example.com/gpu"] = self.pick(&["1", "2", "3"]).into();
+        }
+        json!({"name": name, "image": "x", "resources": resources})
+    }
+
+    fn workload(&mut self, trial: &str) -> Value {
+        let kind = self.pick(&[
+            "Deployment",
+            "Deployment",
+            "ReplicaSet",
+            "ReplicationController",
+            "StatefulSet",
+            "DaemonSet",
+            "Job",
+            "Pod",
+        ]);
+        let count = self.pick(&[1, 1, 2, 3, 4]);
+        let mut object = match kind {
+            "Pod" | "DaemonSet" => workload(kind, "w"),
+            "Job" => workload(kind, "w").with(&format!("spec: {{parallelism: {count}}}")),
+            "StatefulSet" => {
+                workload(kind, "w").replicas(count).with("spec: {podManagementPolicy: Parallel}")
+            }
+            _ => workload(kind, "w").replicas(count),
+        };
+        let pod = pod_spec(&mut object);
+        pod["containers"] = (0..self.pick(&[1, 1, 2])).map(|n| self.container(&format!("app-{n}"))).collect();
+        let init = |dice: &mut Self, n: usize| {
+            let container = dice.container(&format!("init-{n}"));
+            dice.maybe(2, container, Value::with, &["restartPolicy: Always"])
+        };
+        pod["initContainers"] = (0..self.pick(&[0, 0, 0, 1, 2])).map(|n| init(self, n)).collect();
+        if self.one_in(12) {
+            (pod["containers"], pod["initContainers"]) = (json!([{"name": "app", "image": "x"}]), json!([]));
+            pod["resources"] = self.container("")["resources"].take();
+            pod["resources"]
+                .get_mut("limits")
+                .and_then(Value::as_object_mut)
+                .map(|limits| limits.remove("example.com/gpu"));
+        }
+        let terms = [
+            "{matchExpressions: [{key: zone, operator: In, values: [a]}]}",
+            "{matchExpressions: [{key: disk, operator: NotIn, values: [hdd]}, {key: rank, operator: Gt, values: ['1']}]}",
+            "{matchExpressions: [{key: disk, operator: DoesNotExist}]}, {matchExpressions: [{key: rank, operator: Lt, values: ['3']}]}",
+            "{matchExpressions: [{key: disk, operator: Exists}]}, {}",
+        ];
+        let affinities = terms.map(|terms| format!("affinity: {{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{terms}]}}}}}}"));
+        let apart = ["kubernetes.io/hostname", "zone"]
+            .map(|key| format!("affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{{topologyKey: {key}, labelSelector: {{matchLabels: {{app: w}}}}}}]}}}}"));
+        object = self.maybe(4, object, Value::pod, &affinities.each_ref().map(String::as_str));
+        object = self.maybe(
+            3,
+            object,
+            Value::pod,
+            &[
+                "tolerations: [{operator: Exists}]",
+                "tolerations: [{key: dedicated, value: a, effect: NoSchedule}]",
+                "tolerations: [{key: dedicated, value: b}]",
+            ],
+        );
+        object = self.maybe(
+            4,
+            object,
+            Value::pod,
+            &[
+                "runtimeClassName: heavy",
+                "runtimeClassName: heavy",
+                "runtimeClassName: picky",
+                "priorityClassName: high",
+                "nodeSelector: {disk: ssd}",
+            ],
+        );
+        object = self.maybe(10, object, Value::container, &["ports: [{containerPort: 80, hostPort: 80}]"]);
+        object = match kind {
+            "Job" | "Pod" => self.maybe(3, object, Value::pod, &["activeDeadlineSeconds: 9999"]),
+            "DaemonSet" => object,
+            _ => self.maybe(6, object, Value::pod, &apart.each_ref().map(String::as_str)),
+        };
+        object.pod(&format!("nodeSelector: {{trial: {trial}}}")).within(trial)
+    }
+
+    fn quota(&mut self, name: &str) -> Value {
+        let compute = [
+            "cpu: 4",
+            "requests.cpu: 2, pods: 3",
+            "limits.cpu: 8",
+            "requests.memory: 4Gi",
+            "limits.memory: 8Gi, cpu: 6",
+            "count/pods: 2",
+            "requests.example.com/gpu: 2",
+        ];
+        let scopes = ["Terminating", "NotTerminating", "NotBestEffort"]
+            .map(|scope| format!("hard: {{cpu: 2}}, scopes: [{scope}]"));
+        let classes = ["In, values: [high]", "NotIn, values: [high]", "In, values: [usual]", "DoesNotExist"]
+            .map(|test| format!("hard: {{memory: 2Gi}}, scopeSelector: {{matchExpressions: [{{scopeName: PriorityClass, operator: {test}}}]}}"));
+        let scoped: Vec<&str> = scopes
+            .iter()
+            .chain(&classes)
+            .map(String::as_str)
+            .chain(["hard: {pods: 1}, scopes: [BestEffort]"])
+            .collect();
+        let spec = if self.one_in(2) {
+            self.pick(&scoped).to_owned()
+        } else {
+            format!("hard: {{{}}}", self.pick(&compute))
+        };
+        object("v1", "ResourceQuota", name).with(&format!("spec: {{{spec}}}"))
+    }
+
+    fn limit_range(&mut self, name: &str) -> Value {
+        let limits = [
+            "type: Container, default: {cpu: 1, memory: 1Gi}",
+            "type: Container, default: {cpu: 2}, defaultRequest: {cpu: 100m, memory: 64Mi}",
+            "type: Container, max: {cpu: 2, memory: 4Gi}",
+            "type: Container, min: {cpu: 500m}",
+            "type: Container, maxLimitRequestRatio: {cpu: 2}, default: {cpu: 1}",
+            "type: Pod, max: {cpu: 4}",
+            "type: Pod, min: {memory: 1Gi}",
+        ];
+        object("v1", "LimitRange", name).with(&format!("spec: {{limits: [{{{}}}]}}", self.pick(&limits)))
+    }
+}
+
+impl Trial {
+    pub fn new(seed: u64) -> Self {
+        let (mut dice, namespace) = (Dice(fastrand::Rng::with_seed(seed)), format!("trial-{seed}"));
+        let mut stage: Vec<Value> =
+            (0..dice.0.usize(1..4)).map(|n| dice.node(&format!("{namespace}-{n}"), &namespace)).collect();
+        stage.extend(
+            (0..dice.pick(&[0, 0, 0, 1, 1, 2])).map(|n| dice.quota(&format!("quota-{n}")).within(&namespace)),
+        );
+        stage.extend(
+            (0..dice.pick(&[0, 0, 0, 0, 0, 1, 1, 2]))
+                .map(|n| dice.limit_range(&format!("range-{n}")).within(&namespace)),
+        );
+        if dice.one_in(6) {
+            let daemon = workload("DaemonSet", &namespace).limits(dice.pick(&["cpu: 500m", "memory: 1Gi"]));
+            stage.push(daemon.pod(&format!("nodeSelector: {{trial: {namespace}}}")).within("default"));
+        }
+        Self { workload: dice.workload(&namespace), stage, namespace }
+    }
+}

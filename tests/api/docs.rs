@@ -1,0 +1,65 @@
+//! The examples of `docs/checks.md`, applied for real.
+
+use testbed::objects::{Edit, merge, node, pod_spec, workload, yaml};
+
+use crate::case::Case;
+
+/// Each section has a YAML block of objects that exist, if it needs any; a YAML block with a part of
+/// a Deployment; and a text block with what Plimsoll answers.
+#[test]
+fn each_example_gets_the_answer_that_is_shown() {
+    let page = std::fs::read_to_string(testbed::repository("docs/checks.md")).unwrap();
+    let sections: Vec<&str> = page.split("\n### ").skip(1).collect();
+    assert_eq!(sections.len(), 10);
+    for section in sections {
+        let blocks = |language: &str| {
+            section
+                .split(&format!("```{language}\n"))
+                .skip(1)
+                .map(|rest| rest.split("```").next().unwrap())
+                .collect::<Vec<_>>()
+        };
+        let mut case = Case::with_nodes(
+            ["worker-1", "worker-2", "worker-3"]
+                .map(|name| node(name, 8, "32Gi").with("metadata: {labels: {disktype: ssd}}")),
+        );
+        let objects =
+            blocks("yaml").into_iter().flat_map(|block| block.split("---\n")).map(yaml).map(|mut part| {
+                let mut whole = match part["kind"].as_str().unwrap_or("Deployment") {
+                    kind @ ("Deployment" | "DaemonSet") => {
+                        workload(kind, part["name"].as_str().unwrap_or("api"))
+                    }
+                    _ => return part,
+                };
+                let fields = part.as_object_mut().unwrap();
+                fields.retain(|key, _| key != "kind" && key != "name");
+                for (key, value) in std::mem::take(fields) {
+                    match key.as_str() {
+                        "replicas" => whole["spec"][key] = value,
+                        "resources" | "image" => {
+                            merge(&mut pod_spec(&mut whole)["containers"][0][key], value)
+                        }
+                        _ => pod_spec(&mut whole)[key] = value,
+                    }
+                }
+                whole
+            });
+        let mut given: Vec<_> = objects.collect();
+        let subject = given.pop().unwrap();
+        let pods = |object: &serde_json::Value| object["spec"]["replicas"].as_u64().unwrap_or(0);
+        case.given(given.clone());
+        if let used @ 1.. = given.iter().map(pods).sum::<u64>() {
+            case.await_used("cpu", &used.to_string());
+        }
+        let reply = case.api.dry_run(&case.place(subject));
+        let words = |text: &str| {
+            text.replace(&case.namespace, "shop").split_whitespace().collect::<Vec<_>>().join(" ")
+        };
+        let answer = words(&format!("{} {}", reply.message(), reply.warnings.join(" ")));
+        assert!(
+            answer.contains(&words(blocks("text")[0])),
+            "{}\nreally gives: {answer}",
+            section.lines().next().unwrap()
+        );
+    }
+}

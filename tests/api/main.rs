@@ -1,0 +1,18 @@
+//! Promises that need a real API server, controllers and scheduler, but no kubelet.
+
+mod case;
+mod certificates;
+mod cli;
+mod custom_kinds;
+mod differential;
+mod docs;
+mod growth;
+mod http;
+mod nodes;
+mod outage;
+mod policy;
+mod protection;
+mod quota;
+mod size;
+mod updates;
+mod watcher;

@@ -1,0 +1,105 @@
+//! What an unmodified `helm upgrade --install --wait` does.
+
+use std::time::Instant;
+
+use serde_json::Value;
+use testbed::failures::running;
+use testbed::objects::{Edit, condition, deployment, workload};
+use testbed::{REGISTRY, eventually, holds_for, times};
+
+use crate::stage::{CLUSTER, Stage};
+
+fn fails_and_is_fixed(stage: &Stage, broken: impl Fn(Value) -> Value, words: &[&str]) {
+    let mut slowest = 0.0_f64;
+    for round in 0..times(2, 20) {
+        let app = || deployment("app").container(&format!("env: [{{name: ROUND, value: '{round}'}}]"));
+        let started = Instant::now();
+        stage.helm_upgrade(&[broken(app())]).shows(1, words);
+        slowest = slowest.max(started.elapsed().as_secs_f64());
+        stage.helm_upgrade(&[app()]).shows(0, &[]);
+    }
+    println!("{}: the slowest failing upgrade took {slowest:.1} s", stage.namespace);
+}
+
+#[test]
+fn a_missing_command_fails_the_upgrade_with_its_cause_and_the_fix_passes() {
+    fails_and_is_fixed(
+        &Stage::shared("helm-command"),
+        |app| app.container("command: [nope]"),
+        &["Plimsoll: ", "\"nope\" does not exist"],
+    );
+}
+
+#[test]
+fn a_missing_tag_fails_the_upgrade_with_its_cause_and_the_fix_passes() {
+    let broken = |app: Value| app.container(&format!("image: '{REGISTRY}/app:absent'"));
+    fails_and_is_fixed(
+        &Stage::shared("helm-tag"),
+        broken,
+        &["Plimsoll: ", "the registry says that it does not exist"],
+    );
+}
+
+#[test]
+fn d3_an_app_that_waits_for_its_database_is_not_stalled() {
+    let stage = Stage::shared("d3");
+    let flag = CLUSTER.node.plane.scratch.write("d3-flags/down", "");
+    let app = running(deployment("app"), "[ ! -e /flags/down ] && exec httpd -f -p 80")
+        .pod(&format!("volumes: [{{name: flags, hostPath: {{path: {}}}}}]", flag.trim_end_matches("/down")))
+        .container("{volumeMounts: [{name: flags, mountPath: /flags}], readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1}}");
+    std::thread::scope(|scope| {
+        let database = scope.spawn(|| {
+            stage.await_diagnosis("Blocked", "CrashLoop", &[]);
+            holds_for(40, || assert_eq!(stage.diagnoses()[0]["status"]["impact"], "Blocked"));
+            std::fs::remove_file(&flag).unwrap();
+        });
+        stage.helm_upgrade(&[app]).shows(0, &[]);
+        database.join().unwrap();
+    });
+    let recovered = stage.await_diagnosis("Recovered", "CrashLoop", &[]);
+    assert_eq!(
+        (&recovered["status"]["history"][0]["impact"], stage.was_stalled()),
+        (&"Blocked".into(), false)
+    );
+}
+
+#[test]
+fn d15_the_same_upgrade_passes_once_the_image_is_pushed_and_the_stall_has_ended() {
+    let stage = Stage::shared("d15");
+    let image = format!("{REGISTRY}/late:1");
+    let app = [deployment("app").container(&format!("image: '{image}'"))];
+    stage.helm_upgrade(&app).shows(1, &["does not exist"]);
+    eventually(
+        "the stall ends",
+        || condition(&stage.get("apps/v1", "deployments/app"), "Stalled"),
+        Value::is_null,
+    );
+    CLUSTER.node.push(&image);
+    stage.helm_upgrade(&app).shows(0, &[]);
+    stage.await_diagnosis("Recovered", "ImagePull", &[]);
+}
+
+#[test]
+fn d16_a_hook_job_is_left_alone_unless_fail_jobs_is_set() {
+    let stage = Stage::alone("d16");
+    let hook = workload("Job", "migrate")
+        .container(&format!("image: '{REGISTRY}/migrate:absent'"))
+        .with("metadata: {annotations: {helm.sh/hook: pre-install}}");
+    std::thread::scope(|scope| {
+        let admin = scope.spawn(|| {
+            stage.await_diagnosis("Blocked", "ImagePull", &["does not exist"]);
+            let pulls = || stage.get("", "events?fieldSelector=reason=Pulling")["items"][0]["count"].as_i64();
+            eventually("the registry has been asked twice", pulls, |pulls| *pulls >= Some(2));
+            holds_for(4, || {
+                assert_eq!(stage.get("batch/v1", "jobs/migrate")["status"]["conditions"], Value::Null)
+            });
+            stage.api.set_policy("diagnose: {failJobs: true}").ok();
+            Instant::now()
+        });
+        stage.helm_upgrade(&[hook]).shows(1, &["Failed"]);
+        println!("Helm ended {:.1} s after failJobs was set", admin.join().unwrap().elapsed().as_secs_f64());
+    });
+    stage.api.set_policy("").ok();
+    assert_eq!(condition(&stage.get("batch/v1", "jobs/migrate"), "Failed")["reason"], "ImagePull");
+    holds_for(12, || drop(stage.await_diagnosis("Blocked", "ImagePull", &["does not exist"])));
+}

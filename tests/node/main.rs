@@ -1,0 +1,9 @@
+//! Promises about what happens after admission, on a real kubelet. Plimsoll runs beside the cluster,
+//! under the chart's service accounts; the install tier runs it inside.
+
+mod causes;
+mod drains;
+mod helm;
+mod impacts;
+mod release;
+mod stage;
