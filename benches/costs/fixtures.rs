@@ -21,7 +21,7 @@ impl Cluster {
             chart: Chart::install(
                 &plane,
                 crate::BINARY,
-                &json!({"webhook": {"excludeNamespaces": ["floor"]}}),
+                &json!({"webhook": {"excludeNamespaces": ["floor", "patching"]}}),
             ),
             nodes,
             plane,

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
+use axum::routing::post;
+use base64::Engine;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use rustls::pki_types::pem::PemObject;
@@ -35,6 +37,14 @@ async fn allow(body: Bytes) -> ([(&'static str, &'static str); 1], String) {
     ([("content-type", "application/json")], answer)
 }
 
+/// The same, with the least patch. Applying one costs the API server the same whoever sends it.
+async fn patch(body: Bytes) -> ([(&'static str, &'static str); 1], String) {
+    let (headers, answer) = allow(body).await;
+    let patch = base64::engine::general_purpose::STANDARD
+        .encode(r#"[{"op":"add","path":"/metadata/labels/a","value":"b"}]"#);
+    (headers, answer.replace("true}", &format!(r#"true,"patchType":"JSONPatch","patch":"{patch}"}}"#)))
+}
+
 #[tokio::main]
 pub async fn serve(port: &str, certificate: &str, key: &str) {
     let builder = rustls::ServerConfig::builder_with_provider(testbed::tls::provider())
@@ -47,7 +57,7 @@ pub async fn serve(port: &str, certificate: &str, key: &str) {
     let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(
         builder.with_no_client_auth().with_single_cert(chain, key).unwrap(),
     ));
-    let router = axum::Router::new().route("/{route}", axum::routing::post(allow));
+    let router = axum::Router::new().route("/validate", post(allow)).route("/patch", post(patch));
     let listener = tokio::net::TcpListener::bind(format!("127.0.0.1:{port}")).await.unwrap();
     loop {
         let (stream, acceptor, router) =

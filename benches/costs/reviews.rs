@@ -21,7 +21,7 @@ pub fn direct(table: &mut Table, large: &Cluster) {
     let peers = [&small, large].map(|cluster| peer::start(&cluster.plane.scratch, &cluster.nodes));
     let body = |size: &str, verdict: &str, selector: &str| {
         let object = service("Deployment", "shop", if size == "3 KB" { 3000 } else { 50_000 });
-        let object = if verdict == "denied" { object.requests("cpu: 500") } else { object };
+        let object = if verdict == "denied" { object.requests("cpu: '500'") } else { object };
         review(
             &if selector.is_empty() {
                 object
@@ -133,16 +133,22 @@ pub fn through_the_api_server(table: &mut Table) {
     let cluster = Cluster::with_nodes(50);
     let (api, floor, ours) =
         (&cluster.plane.api, floor::start(&cluster.plane.scratch), cluster.chart.webhook(&cluster.plane));
-    api.namespace("floor");
-    for kind in ["validating", "mutating"] {
-        let mut copy = api
-            .get(&format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/plimsoll"))
-            .ok();
-        let mut webhook = copy["webhooks"][0].take().with("namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: [floor]}]}");
-        webhook["clientConfig"] = json!({"url": format!("https://127.0.0.1:{}/{kind}", floor.port), "caBundle": base64::engine::general_purpose::STANDARD.encode(&floor.bundle)});
-        (copy["metadata"], copy["webhooks"]) =
-            (json!({"name": "floor"}), json!([webhook.with("failurePolicy: Fail")]));
-        api.create(&copy).ok();
+    for (namespace, mutation) in [("floor", "validate"), ("patching", "patch")] {
+        api.namespace(namespace);
+        for (kind, route) in [("validating", "validate"), ("mutating", mutation)] {
+            let mut copy = api
+                .get(&format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/plimsoll"))
+                .ok();
+            let only = format!("{{key: kubernetes.io/metadata.name, operator: In, values: [{namespace}]}}");
+            let mut webhook = copy["webhooks"][0]
+                .take()
+                .with(&format!("{{failurePolicy: Fail, namespaceSelector: {{matchExpressions: [{only}]}}}}"));
+            let bundle = base64::engine::general_purpose::STANDARD.encode(&floor.bundle);
+            webhook["clientConfig"] =
+                json!({"url": format!("https://127.0.0.1:{}/{route}", floor.port), "caBundle": bundle});
+            (copy["metadata"], copy["webhooks"]) = (json!({"name": namespace}), json!([webhook]));
+            api.create(&copy).ok();
+        }
     }
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job", "uid": "job"}});
     let mut made = 0;
@@ -157,23 +163,25 @@ pub fn through_the_api_server(table: &mut Table) {
             api.create(&pod).ok();
             started.elapsed().as_secs_f64() * 1e6
         };
-        let mut medians = [Samples::default(), Samples::default()];
+        let mut medians = ["floor", "patching", "default"].map(|namespace| (namespace, Samples::default()));
         for round in 0..=ROUNDS {
-            let (floors, ours): (Vec<f64>, Vec<f64>) =
-                (0..150).map(|_| (create("floor"), create("default"))).unzip();
-            medians
-                .iter_mut()
-                .zip([floors, ours])
-                .filter(|_| round > 0)
-                .for_each(|(all, times)| all.0.push(Samples(times).median()));
+            let times: Vec<[f64; 3]> =
+                (0..150).map(|_| medians.each_ref().map(|(namespace, _)| create(namespace))).collect();
+            for (column, (_, all)) in medians.iter_mut().enumerate().filter(|_| round > 0) {
+                all.0.push(Samples(times.iter().map(|row| row[column]).collect()).median());
+            }
         }
-        table.add(&format!("CREATE of {what} with the floor registered"), &medians[0], " us", Target::None);
+        let [floor, patching, ours] = medians.map(|(_, samples)| samples);
+        table.add(&format!("CREATE of {what} with the floor registered"), &floor, " us", Target::None);
         table.add(
             &format!("CREATE of {what} with Plimsoll, to that"),
-            &medians[1].over(&medians[0]),
+            &ours.over(&floor),
             "x",
             Target::AtMost(1.1),
         );
+        if what.contains("Job") {
+            table.add("the same, to a floor that adds one label", &ours.over(&patching), "x", Target::None);
+        }
     }
     let answered = |words: &[&str]| ours.metric(&[&["plimsoll_reviews_total"], words].concat());
     assert!(

@@ -50,7 +50,12 @@ impl Quantity {
 
     /// The integer that the scheduler compares: millicores for cpu, else whole units, rounded up.
     pub fn scheduler_units(self, resource: &str) -> i64 {
-        let units = if resource == "cpu" { self.milli } else { (self.milli + 999).div_euclid(1000) };
+        let units = match i64::try_from(self.milli + 999) {
+            _ if resource == "cpu" => self.milli,
+            // Dividing in 64 bits is many times faster.
+            Ok(narrow) => narrow.div_euclid(1000).into(),
+            Err(_) => (self.milli + 999).div_euclid(1000),
+        };
         i64::try_from(units).unwrap_or(if units < 0 { i64::MIN } else { i64::MAX })
     }
 

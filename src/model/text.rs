@@ -2,8 +2,12 @@
 
 /// `text` as one line of at most `max` bytes, with nothing that a terminal would act on.
 pub fn one_line(text: &str, max: usize) -> String {
+    let text = text.trim();
+    if text.len() <= max && text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~')) {
+        return text.to_owned();
+    }
     let mut line = String::with_capacity(text.len().min(max));
-    for c in text.trim().chars() {
+    for c in text.chars() {
         let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         let c = match c {
             _ if c.is_whitespace() => ' ',

@@ -2,6 +2,7 @@
 
 pub mod admin;
 pub mod events;
+pub mod log;
 
 use std::net::SocketAddr;
 
@@ -57,9 +58,16 @@ impl ServiceArgs {
             .with_target("plimsoll", self.log_level)
             .with_target("kube_lease_manager", Level::WARN);
         tracing_subscriber::registry()
-            .with(tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false))
+            .with(
+                tracing_subscriber::fmt::layer()
+                    .with_writer(|| log::Buffer)
+                    .json()
+                    .flatten_event(true)
+                    .with_target(false),
+            )
             .with(targets)
             .init();
+        log::start_writing();
         let api = connection.open().await?;
         let home = connection.namespace(&api);
         tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = home, "starting");

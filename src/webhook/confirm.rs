@@ -27,7 +27,8 @@ pub async fn verdict(
     if view.stale || !(wants_ledger(&first) || first.fatal().any(|finding| finding.rests_on_namespace)) {
         return first;
     }
-    let afresh = Box::pin(tokio::time::timeout(DEADLINE, afresh(webhook, workload, &mut view, judge)));
+    // Boxed, so that the many reviews that never come here carry none of its state.
+    let afresh = tokio::time::timeout(DEADLINE, Box::pin(afresh(webhook, workload, &mut view, judge)));
     match afresh.await.unwrap_or_else(|_| Err(ApiError::Unreachable(format!("no answer in {DEADLINE:?}")))) {
         Ok(verdict) => verdict,
         Err(error) => {

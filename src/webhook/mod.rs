@@ -1,15 +1,16 @@
 //! `plimsoll webhook`.
 //!
 //! ```text
-//! server (TLS, limits) -> routes -> review -> validate | mutate | status
+//! server (TLS, limits) -> routes -> request -> validate | mutate -> answer
 //! ```
 
+mod answer;
 mod confirm;
 mod crowd;
 mod metrics;
 mod mutate;
 mod policy_edit;
-mod review;
+mod request;
 mod routes;
 mod server;
 mod upkeep;

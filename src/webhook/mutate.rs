@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Webhook;
-use super::review::{Answer, Request, Unclear};
+use super::answer::Answer;
+use super::request::{Request, Unclear};
 use crate::model::map::Labels;
 use crate::model::meta::{Meta, Reference};
 use crate::model::names;
@@ -37,7 +38,7 @@ pub fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> 
     if !is_new_pod || names::is_off_limits(&request.namespace, &webhook.home) {
         return Ok(Answer::not_judged());
     }
-    let pod = serde_json::from_str::<Object<PodMeta, serde::de::IgnoredAny>>(request.object()?)?.metadata;
+    let pod = serde_json::from_str::<Object<PodMeta, serde::de::IgnoredAny>>(request.objects()?.0)?.metadata;
     let none = Labels::new();
     let (labels, annotations) =
         (pod.labels.as_ref().unwrap_or(&none), pod.annotations.as_ref().unwrap_or(&none));
@@ -80,7 +81,8 @@ pub fn status(request: &Request<'_>) -> Result<Answer, Unclear> {
     let read = |json: &str| {
         serde_json::from_str::<Object<serde::de::IgnoredAny, Status>>(json).map(|object| object.status)
     };
-    let (new, Some(old)) = (read(request.object()?)?, request.old_object()?.map(read).transpose()?) else {
+    let (new, old) = request.objects()?;
+    let (new, Some(old)) = (read(new)?, old.map(read).transpose()?) else {
         return Ok(Answer::not_judged());
     };
     let stall = new.conditions.our_stall().filter(|_| new.observed_generation != old.observed_generation);

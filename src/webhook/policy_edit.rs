@@ -1,7 +1,8 @@
 //! Refusing a bad edit of the policy ConfigMap.
 
 use super::Webhook;
-use super::review::{Answer, Request, Unclear};
+use super::answer::Answer;
+use super::request::{Request, Unclear};
 use crate::cluster::settings::ConfigMap;
 use crate::model::names;
 use crate::policy::load::{self, PolicyError};
@@ -10,8 +11,9 @@ pub fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclea
     if request.namespace != webhook.home || request.name != names::POLICY_CONFIG_MAP {
         return Ok(Answer::not_judged());
     }
-    let new: ConfigMap = serde_json::from_str(request.object()?)?;
-    let old: ConfigMap = request.old_object()?.map(serde_json::from_str).transpose()?.unwrap_or_default();
+    let (new, old) = request.objects()?;
+    let new: ConfigMap = serde_json::from_str(new)?;
+    let old: ConfigMap = old.map(serde_json::from_str).transpose()?.unwrap_or_default();
     let Err(error) = load::from_config_map(&new.data) else { return Ok(Answer::allowed()) };
     // A mistake that is already there must not block an upgrade or a label.
     let (PolicyError::In(key, _) | PolicyError::MisspeltKey(key, _)) = &error;

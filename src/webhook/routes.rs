@@ -11,7 +11,8 @@ use futures::FutureExt;
 use http::{HeaderValue, StatusCode, header};
 use http_body_util::BodyExt;
 
-use super::review::Request;
+use super::answer::Answer;
+use super::request::Request;
 use super::server::Stage;
 use super::{Webhook, mutate, validate};
 use crate::model::text::one_line;
@@ -67,23 +68,28 @@ type Refusal = (StatusCode, String);
 async fn answer(webhook: &Webhook, route: Route, body: Body) -> Result<Vec<u8>, Refusal> {
     let bytes = receive(webhook, body).await?;
     let started = Instant::now();
-    let (request, api_version) = Request::parse(&bytes)
+    let mut request = Request::parse(&bytes, matches!(route, Route::Validate))
         .map_err(|cause| (StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {cause}")))?;
     let answer = match route {
-        Route::Validate => validate::review(webhook, &request).await,
+        Route::Validate => validate::review(webhook, &mut request).await,
         Route::Mutate => mutate::pod(webhook, &request),
         Route::MutateStatus => mutate::status(&request),
     };
-    let answer = answer.unwrap_or_else(|cause| request.not_understood(&cause));
+    let answer = answer.unwrap_or_else(|cause| Answer::not_understood(&request, &cause));
     webhook.metrics.count(route, answer.verdict);
     webhook.metrics.time(route, started.elapsed());
-    Ok(answer.to_json(api_version, &request.uid))
+    Ok(answer.to_json(&request))
+}
+
+fn too_large() -> Refusal {
+    (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {} MiB", MAX_BODY >> 20))
+}
+
+fn broken(error: axum::Error) -> Refusal {
+    (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))
 }
 
 async fn receive(webhook: &Webhook, mut body: Body) -> Result<Bytes, Refusal> {
-    let too_large =
-        || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {} MiB", MAX_BODY >> 20));
-    let broken = |error: axum::Error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"));
     let declared = body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
     if declared.is_some_and(|size| size > MAX_BODY) {
         return Err(too_large());
@@ -100,6 +106,15 @@ async fn receive(webhook: &Webhook, mut body: Body) -> Result<Bytes, Refusal> {
         return Ok(first);
     }
 
+    Box::pin(receive_rest(webhook, body, first, declared)).await
+}
+
+async fn receive_rest(
+    webhook: &Webhook,
+    mut body: Body,
+    first: Bytes,
+    declared: Option<usize>,
+) -> Result<Bytes, Refusal> {
     let mut member = webhook.uploads.enter(declared.unwrap_or(MAX_BODY));
     let rest = async {
         let mut bytes = Vec::with_capacity(declared.unwrap_or_default());

@@ -4,7 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::review::{Answer, Request, Unclear, User};
+use super::answer::Answer;
+use super::request::{Request, Unclear, User};
 use super::{Webhook, confirm, policy_edit};
 use crate::cluster::api::JSON;
 use crate::cluster::resource::Resource;
@@ -68,17 +69,15 @@ impl Shape {
         })
     }
 
-    fn parse(&self, json: &str, namespace: &str) -> Result<Option<Workload>, Unclear> {
-        let mut workload = match self {
+    fn parse(&self, json: &str) -> Result<Option<Workload>, Unclear> {
+        Ok(match self {
             Self::BuiltIn(kind) => Some(Workload::from_json(*kind, json)?),
             Self::Custom(kind) => {
                 let mut object: Value = serde_json::from_str(json)?;
                 drop_nulls(&mut object);
                 Workload::custom(kind, &object)?
             }
-        };
-        workload.iter_mut().for_each(|workload| workload.meta.namespace = namespace.into());
-        Ok(workload)
+        })
     }
 
     /// The whole template, with the fields that `Workload` leaves out.
@@ -104,7 +103,7 @@ impl Shape {
     }
 }
 
-pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> {
+pub async fn review(webhook: &Webhook, request: &mut Request<'_>) -> Result<Answer, Unclear> {
     if !matches!(request.operation.as_str(), "CREATE" | "UPDATE") {
         return Ok(Answer::not_judged());
     }
@@ -116,21 +115,31 @@ pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, 
     if is_left_alone || !matches!(request.sub_resource.as_str(), "" | "scale" | "resize") {
         return Ok(Answer::not_judged());
     }
+    // A restarted container can be called before the kubelet has noticed that it is not ready.
+    if webhook.views.capacity().is_none() {
+        let warnings = vec!["[plimsoll] this was not checked: Plimsoll is still starting".into()];
+        return Ok(Answer { warnings, ..Answer::not_judged() });
+    }
     let shape = Shape::of(webhook, request).ok_or("Plimsoll does not know this kind")?;
-    let (json, old_json) = (request.object()?, request.old_object()?);
-    let policy = webhook.views.settings.current.policy.load_full();
+    let policy = webhook.views.policy();
     let is_exempt = is_exempt(request, &policy);
 
-    let (workload, old) = match request.sub_resource.as_str() {
-        "scale" if is_exempt => (None, None),
-        "scale" => scaled(webhook, request, &shape, json, old_json).await?.unzip(),
-        _ => (
-            shape.parse(json, &request.namespace)?,
-            old_json.map(|old| shape.parse(old, &request.namespace)).transpose()?.flatten(),
-        ),
-    };
-    let Some(workload) = workload else { return Ok(Answer::not_judged()) };
-    if request.dry_run == Some(true) && workload.meta.annotations.has(names::PROBE) {
+    if request.sub_resource == "scale" {
+        let scaled = if is_exempt { None } else { Box::pin(scaled(webhook, request, &shape)).await? };
+        request.workloads = scaled.map_or([None, None], |both| both.map(|workload| Some(Box::new(workload))));
+    } else if request.workloads[0].is_none() {
+        let (new, old) = request.objects()?;
+        request.workloads = [shape.parse(new)?, old.map(|old| shape.parse(old)).transpose()?.flatten()]
+            .map(|parsed| parsed.map(Box::new));
+    }
+    request
+        .workloads
+        .iter_mut()
+        .flatten()
+        .for_each(|workload| workload.meta.namespace = request.namespace.clone());
+    let request = &*request;
+    let [Some(workload), old] = &request.workloads else { return Ok(Answer::not_judged()) };
+    if request.dry_run && workload.meta.annotations.has(names::PROBE) {
         // The warning gets through even when another admission controller's refusal is the one returned.
         let warnings = vec![format!("[plimsoll] {}", names::PROBE_ANSWER)];
         return Ok(Answer {
@@ -145,19 +154,19 @@ pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, 
 
     let differs_otherwise = || {
         request.sub_resource.is_empty()
-            && old_json.is_some_and(|old| shape.template(old) != shape.template(json))
+            && request
+                .objects()
+                .is_ok_and(|(new, old)| old.is_some_and(|old| shape.template(old) != shape.template(new)))
     };
     let judge = |view: &View| {
         fit::judge(
-            &workload,
-            old.as_ref().map(|workload| Previous { workload, differs_otherwise: &differs_otherwise }),
+            workload,
+            old.as_deref().map(|workload| Previous { workload, differs_otherwise: &differs_otherwise }),
             view,
             &policy,
         )
     };
-    let mut view = webhook.views.around(&workload);
-    view.stale |= view.capacity.is_none();
-    let verdict = confirm::verdict(webhook, &workload, view, &judge).await;
+    let verdict = confirm::verdict(webhook, workload, webhook.views.around(workload), &judge).await;
     Ok(answer(webhook, request, &verdict))
 }
 
@@ -166,9 +175,8 @@ async fn scaled(
     webhook: &Webhook,
     request: &Request<'_>,
     shape: &Shape,
-    json: &str,
-    old: Option<&str>,
-) -> Result<Option<(Workload, Workload)>, Unclear> {
+) -> Result<Option<[Workload; 2]>, Unclear> {
+    let (json, old) = request.objects()?;
     let replicas = |json: &str| {
         serde_json::from_str::<Value>(json).map(|scale| scale["spec"]["replicas"].as_i64().unwrap_or(0))
     };
@@ -181,12 +189,12 @@ async fn scaled(
         Resource::new(format!("{}/{}", of.group, of.version).trim_start_matches('/'), &of.resource, "");
     let path = resource.object(&request.namespace, &request.name);
     let object = tokio::time::timeout(confirm::DEADLINE / 2, webhook.api.read(&path, JSON)).await??;
-    let current = shape.parse(std::str::from_utf8(&object)?, &request.namespace)?;
+    let current = shape.parse(std::str::from_utf8(&object)?)?;
     Ok(current.map(|current| {
-        (
+        [
             Workload { replicas: new.min(i32::MAX.into()), ..current.clone() },
             Workload { replicas: old, ..current },
-        )
+        ]
     }))
 }
 
@@ -200,7 +208,7 @@ fn answer(webhook: &Webhook, request: &Request<'_>, verdict: &Verdict) -> Answer
         namespace = request.namespace.as_str(),
         workload = verdict.subject,
         user = request.user_info.username.as_str(),
-        dry_run = request.dry_run.unwrap_or(false),
+        dry_run = request.dry_run,
         findings = verdict.rulings.len(),
         "{}",
         worst.finding.message

@@ -30,10 +30,15 @@ fn an_edit_reaches_every_replica_and_a_trial_shows_what_would_be_denied() {
     let logged = |line: Value| {
         line["verdict"] == "would-deny" && line["workload"] == "Deployment \"api\"" && line["user"] == "admin"
     };
-    assert_eq!(
-        webhook.process.log().lines().filter(|line| logged(serde_json::from_str(line).unwrap())).count(),
-        2
-    );
+    let lines = || {
+        webhook
+            .process
+            .log()
+            .lines()
+            .filter(|line| logged(serde_json::from_str(line).unwrap_or_default()))
+            .count()
+    };
+    eventually("both are logged", lines, |count| *count == 2);
     case.plimsoll("status").run().shows(0, &["mode is warn"]);
 }
 
