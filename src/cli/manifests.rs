@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::model::Str;
 use crate::model::document::{self, DocumentError, Located, RepeatedKeys};
 use crate::model::meta::group_of;
+use crate::model::text::closest;
 use crate::model::workload::{CustomKind, Kind, Workload};
 
 #[derive(Debug, thiserror::Error)]
@@ -90,11 +91,8 @@ impl Input {
                 "this is plain text, not a Kubernetes object"
             });
         }
-        if api_version.is_empty()
-            && Kind::built_in().any(|known| known.name() == kind)
-            && tree.get("spec").is_some()
-        {
-            return fail("this object has no apiVersion");
+        if let Some(cause) = misnamed(&api_version, &kind).filter(|_| tree.get("spec").is_some()) {
+            return fail(&cause);
         }
         if !tree.is_map() || (kind.ends_with("List") && tree.get("items").is_some()) {
             tree.into_items()
@@ -110,6 +108,25 @@ impl Input {
             });
         }
     }
+}
+
+/// A slip that would otherwise make a workload pass as some other kind, unchecked.
+fn misnamed(api_version: &str, kind: &str) -> Option<String> {
+    let group = group_of(api_version);
+    if !matches!(group, "" | "apps" | "batch" | "extensions")
+        || (!api_version.is_empty() && Kind::named(group, kind).is_some())
+    {
+        return None;
+    }
+    if kind.is_empty() {
+        return (!api_version.is_empty()).then(|| "this object has no kind".into());
+    }
+    let (edits, name) = closest(kind, Kind::built_in().map(Kind::name))?;
+    let meant = Kind::typed(name).filter(|_| edits <= 1 || !kind.is_ascii())?;
+    Some(format!(
+        "there is no kind \"{kind}\" in \"{api_version}\"; did you mean {name} in {}?",
+        meant.api_version()
+    ))
 }
 
 fn name_of(path: &Path) -> Arc<str> {

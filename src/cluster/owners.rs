@@ -97,7 +97,11 @@ impl Owners {
     pub async fn look(&self, namespace: &str, object: &Reference) -> Result<Sighting, ApiError> {
         let found = match Kind::named(object.group(), &object.kind) {
             Some(kind) => Some((Resource::of(kind), true)),
-            None => self.api.resource_of(&object.api_version, &object.kind).await?,
+            None => match self.api.resource_of(&object.api_version, &object.kind).await {
+                // An aggregated API that is down must not keep its workloads from being reported.
+                Err(ApiError::Refused { .. }) => return Ok(Sighting::Hidden { namespaced: true }),
+                other => other?,
+            },
         };
         let Some((resource, namespaced)) = found else { return Ok(Sighting::Gone) };
         match self

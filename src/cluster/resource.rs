@@ -87,7 +87,9 @@ impl Resource {
     }
 
     pub fn root(&self) -> String {
-        format!("/{}/{}", if self.group().is_empty() { "api" } else { "apis" }, self.api_version)
+        // An owner reference can give any text as its version.
+        let version = escape(&self.api_version).replacen("%2F", "/", 1);
+        format!("/{}/{version}", if self.group().is_empty() { "api" } else { "apis" })
     }
 
     /// An empty namespace means all of them, or a resource that has none.

@@ -95,6 +95,8 @@ pub struct Witness {
     /// The run that matters is the one before the current one.
     pub previous: bool,
     pub probed_port: Option<i32>,
+    /// It got SIGKILL, and nothing says from whom.
+    pub unexplained_kill: bool,
 }
 
 /// How the pods of the current revision stand.

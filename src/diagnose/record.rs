@@ -175,6 +175,14 @@ pub fn next(stored: Option<&Status>, seen: &Observation, now: Timestamp) -> Step
             changed(Status { impact: Impact::Blocked, since: now, updated: now, ..old.clone() })
         };
     }
+    // A runtime misses some OOM kills, and a diagnosis must not flap with that.
+    let is_unexplained = trouble.witness.as_ref().is_some_and(|witness| witness.unexplained_kill);
+    if is_unexplained
+        && (old.impact, old.cause, old.workload_generation)
+            == (new.impact, Cause::OOMKilled, new.workload_generation)
+    {
+        return Step::Keep;
+    }
     if (new.impact, new.cause) != (old.impact, old.cause) || is_new_revision {
         return changed(new);
     }

@@ -142,6 +142,19 @@ fn a_workload_that_stays_broken_is_written_at_most_once_a_minute() {
 }
 
 #[test]
+fn an_oom_kill_that_the_runtime_missed_does_not_change_the_cause() {
+    let mut stored = None;
+    for (second, reason) in [(0, "OOMKilled"), (100, "Error"), (200, "OOMKilled")] {
+        let ended = json!({"restartCount": 3, "state": {"terminated": {"reason": reason, "exitCode": 137}}});
+        let trouble = assess_at(second, &unit(None, pod(workload("Pod", "p"), ended)), &[]).trouble;
+        assert_eq!(
+            follow(&mut stored, &Observation { trouble, ..Observation::default() }, second),
+            second == 0
+        );
+    }
+}
+
+#[test]
 fn recovery_keeps_ten_incidents_for_a_day() {
     let mut stored = None;
     for round in 0..15 {

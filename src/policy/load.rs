@@ -187,6 +187,11 @@ mod tests {
                 "overrides:\n- namespaceSelector:\n    matchExpressions:\n    - {key: a, operator: In}",
                 "line 4: overrides[0]",
             ),
+            ("checks:\n  units: warn\n  quota: off", "line 3: checks.quota: "),
+            (
+                "diagnose:\n  stallAfter:\n    Crashloop: 5m",
+                "line 3: diagnose.stallAfter.Crashloop: unknown name",
+            ),
             ("mode: warn\nmode: enforce", "line 2: the key \"mode\" is given twice"),
             ("mode: warn\n---\nmode: warn", "line 3: a policy is one document"),
             ("warn", "line 1: a policy is a map"),

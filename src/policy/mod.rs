@@ -30,6 +30,7 @@ pub struct Policy {
     /// `warn` turns every denial into a warning, for a trial.
     pub mode: Mode,
     /// What each check does with a finding that it has proved.
+    #[serde(deserialize_with = "strict::named_keys")]
     pub checks: BTreeMap<Check, Action>,
     /// Whether the annotation `plimsoll.dev/skip` is honoured.
     pub allow_skip: bool,
@@ -122,6 +123,7 @@ pub struct Diagnose {
     /// Whether a conclusive cause sets the condition `Stalled`.
     pub stall: bool,
     /// Lets a cause stall once it has lasted this long, conclusive or not.
+    #[serde(deserialize_with = "strict::named_keys")]
     pub stall_after: BTreeMap<Cause, Duration>,
     /// How long `Stalled` stands.
     pub stall_for: Duration,
@@ -182,7 +184,7 @@ pub struct Override {
     pub namespace_selector: StrictSelector,
     #[serde(default)]
     pub mode: Option<Mode>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "strict::named_keys")]
     pub checks: BTreeMap<Check, Action>,
     #[serde(default)]
     pub protect: Option<ProtectionOverride>,

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::model::map::{Labels, Resources};
 use crate::model::pool::Pool;
@@ -56,6 +57,24 @@ impl TryFrom<String> for LabelValue {
         }
         Err(format!("\"{value}\" is not a valid label value; use up to 63 letters, digits, '-', '_' and '.'"))
     }
+}
+
+/// Reads a map whose keys are names from a list. Reading each as text first puts it in an error's path.
+pub fn named_keys<'de, D, K, V>(deserializer: D) -> Result<BTreeMap<K, V>, D::Error>
+where
+    D: Deserializer<'de>,
+    K: Deserialize<'de> + Ord,
+    V: Deserialize<'de>,
+{
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    struct Named<K>(K);
+    impl<'de, K: Deserialize<'de>> Deserialize<'de> for Named<K> {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            K::deserialize(String::deserialize(deserializer)?.into_deserializer()).map(Self)
+        }
+    }
+    let map = BTreeMap::<Named<K>, V>::deserialize(deserializer)?;
+    Ok(map.into_iter().map(|(Named(key), value)| (key, value)).collect())
 }
 
 fn labels(written: &BTreeMap<Key, LabelValue>) -> Labels {

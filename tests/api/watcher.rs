@@ -118,7 +118,8 @@ fn owners_are_followed_as_far_as_they_can_be_read() {
     let second = case.put(owned(object("argoproj.io/v1alpha1", "Workflow", "hen"), &first));
     case.put(owned(object("argoproj.io/v1alpha1", "Workflow", "egg"), &second));
     case.put(owned(oversized("Deployment", "in-a-cycle"), &first));
-    let nowhere = json!({"apiVersion": "gone.example.com/v1", "kind": "Ghost", "metadata": {"name": "ghost", "uid": "0"}});
+    let nowhere =
+        json!({"apiVersion": "gone example?/v1", "kind": "Ghost", "metadata": {"name": "ghost", "uid": "0"}});
     case.put(owned(oversized("Deployment", "orphan"), &nowhere));
     let long = "n".repeat(253);
     case.put(oversized("Pod", &long));

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::failures::running;
 use testbed::objects::{Edit, workload};
-use testbed::{REGISTRY, eventually};
+use testbed::{REGISTRY, Run, eventually};
 
 use crate::stage::{CLUSTER, Stage};
 

@@ -119,6 +119,17 @@ fn bad_input_is_named_with_its_line_and_the_other_files_are_still_checked() {
             "5 input errors",
         ],
     );
+    for (right, wrong) in [
+        ("Deployment", "deployment"),
+        ("Deployment", "Deploymnet"),
+        ("apps/v1", "v1"),
+        ("apiVersion: apps/v1", ""),
+    ] {
+        plimsoll("check -f -")
+            .feed(example().replace(right, wrong))
+            .shows(2, &["did you mean Deployment in apps/v1?"]);
+    }
+    plimsoll("check -f -").feed(example().replace("kind: Deployment", "")).shows(2, &["has no kind"]);
     plimsoll("check -f /dev/zero").run().shows(2, &["larger than 64 MiB"]);
 }
 

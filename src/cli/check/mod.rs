@@ -57,6 +57,10 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     let Input { manifests, errors } = Input::read(&args.files);
     let mut report = Report { errors, ..Report::default() };
 
+    if !is_audit && manifests.is_empty() && report.errors.is_empty() {
+        report.notes.push("the input holds no Kubernetes object".into());
+    }
+
     let mut backdrop = Backdrop::open(args.cluster.as_ref(), connection, is_audit, &mut report).await?;
     let namespace = backdrop.namespace.clone();
     let scope: BTreeSet<&str> = match is_audit {

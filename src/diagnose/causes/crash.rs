@@ -42,7 +42,8 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
         .iter()
         .filter_map(|s| s.terminated.as_ref())
         .any(|e| e.reason == "OOMKilled" && e.exit_code == end.exit_code);
-    let mut witness = suspect.witness(container, previous);
+    let unexplained_kill = end.exit_code == 137 && !oom && probe.is_none();
+    let mut witness = Witness { unexplained_kill, ..suspect.witness(container, previous) };
     let fault = match (oom, probe) {
         (true, _) => {
             let limit =

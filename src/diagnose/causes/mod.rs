@@ -84,7 +84,13 @@ impl<'a> Suspect<'a> {
     }
 
     fn witness(&self, container: &Container, previous: bool) -> Witness {
-        Witness { pod: self.pod.name.clone(), container: container.name.clone(), previous, probed_port: None }
+        Witness {
+            pod: self.pod.name.clone(),
+            container: container.name.clone(),
+            previous,
+            probed_port: None,
+            unexplained_kill: false,
+        }
     }
 
     fn seconds_since(&self, moment: jiff::Timestamp) -> i64 {
