@@ -110,7 +110,7 @@ fn bad_input_is_named_with_its_line_and_the_other_files_are_still_checked() {
     plimsoll(&format!("check -f {} -f absent.yaml", scratch.path("all"))).run().shows(
         2,
         &[
-            "a-broken.yaml:3: not valid YAML",
+            "a-broken.yaml:2: not valid YAML: mismatched bracket",
             "b-quantity.yml:19: spec.template.spec.containers[0].resources.requests.memory: \"128MB\" is not a quantity",
             "c-template.yaml:18: this is a template that has not been rendered",
             "d-quota.yaml:5: spec.hard.cpu",
