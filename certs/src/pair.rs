@@ -99,8 +99,7 @@ impl Pair {
         let (Some(leaf), Some(last)) = (chain.first(), chain.last()) else {
             return Err(Error("it holds no certificate".into()));
         };
-        let authorities =
-            Some(Authority::all_in(ca)).filter(|all| !all.is_empty()).unwrap_or_else(|| vec![last.clone()]);
+        let authorities = if ca.trim_ascii().is_empty() { vec![last.clone()] } else { Authority::all_in(ca) };
         let key = PrivateKeyDer::from_pem_slice(key).map_err(Error::during("read its key"))?;
         let ders: Vec<CertificateDer<'static>> = chain.iter().map(|entry| entry.der.clone().into()).collect();
         trust::check_chain(&ders, &authorities, names)?;
