@@ -187,3 +187,13 @@ fn v1alpha1_stays_readable_and_names_stay_the_same() {
     assert_ne!(name("a.io/v1", "Service", "x"), name("b.io/v1", "Service", "x"));
     assert_eq!(name("v1", "Pod", &"n".repeat(253)).len(), 253);
 }
+
+#[test]
+fn a_crashed_container_is_not_working_again_while_its_status_may_only_be_late() {
+    let crash = json!({"terminated": {"exitCode": 1, "startedAt": at(-12), "finishedAt": at(-10)}});
+    let restarted =
+        json!({"restartCount": 2, "state": {"running": {"startedAt": at(0)}}, "lastState": crash});
+    let unit = unit(None, pod(workload("Pod", "p"), restarted));
+    let impact = |second| assess_at(second, &unit, &[]).trouble.unwrap().impact;
+    assert_eq!((impact(25), impact(40)), (Impact::Blocked, Impact::Intermittent));
+}

@@ -209,6 +209,9 @@ pub struct Terminated {
     pub finished_at: Option<Timestamp>,
 }
 
+/// On a busy node, a container can still be reported as running this many seconds after it has ended.
+const STATUS_LAG: i64 = 30;
+
 impl Terminated {
     pub fn never_started(&self) -> bool {
         matches!(self.reason.as_str(), "StartError" | "ContainerCannotRun")
@@ -229,7 +232,7 @@ impl Terminated {
 
     /// Whether a run that began at `since` has shown that it is not ending the way this one did.
     pub fn is_outlasted(&self, since: Timestamp, now: Timestamp) -> bool {
-        let needed = if self.was_brief() { self.lasted() * 3 / 2 + 8 } else { 0 };
+        let needed = if self.was_brief() { self.lasted() * 3 / 2 + STATUS_LAG } else { 0 };
         now.as_second() - since.as_second() >= needed
     }
 }
