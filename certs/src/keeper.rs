@@ -143,7 +143,7 @@ impl Keeper {
                 Ok(if self.options.external {
                     IDLE
                 } else {
-                    remaining(&current).saturating_sub(self.options.lifetime / 3).clamp(SOON / 5, IDLE)
+                    current.due_in(self.options.lifetime, Timestamp::now()).clamp(SOON / 5, IDLE)
                 })
             }
             _ => Ok((self.overlap() / 10).max(SOON).min(if self.shared.served.load().is_some() {
@@ -187,18 +187,13 @@ impl Keeper {
     fn advance(&self, secret: &mut Secret, published: &Published) -> Result<(), Error> {
         let [current, next] =
             [Slot::Current, Slot::Next].map(|slot| Pair::parse(&slot.read(secret), &published.names).ok());
-        let lifetime = self.options.lifetime;
-        let is_due = |pair: &Pair| {
-            remaining(pair) <= lifetime / 3 || remaining(pair) > lifetime + lifetime / 10 + IDLE * 2
-        };
+        let (lifetime, now) = (self.options.lifetime, Timestamp::now());
         match (&current, &next) {
             (_, Some(next)) => {
-                let has_rivals = published
-                    .anywhere
-                    .iter()
-                    .any(|ca| ca.expires > Timestamp::now() && !next.authorities.contains(ca));
+                let has_rivals =
+                    published.anywhere.iter().any(|ca| ca.expires > now && !next.authorities.contains(ca));
                 let wait = match &current {
-                    Some(current) if remaining(current) > self.overlap() * 2 => self.overlap(),
+                    Some(current) if current.remaining(now) > self.overlap() * 2 => self.overlap(),
                     _ if has_rivals => PROPAGATION,
                     _ => Duration::ZERO,
                 };
@@ -208,9 +203,9 @@ impl Keeper {
                     Slot::Next.clear(secret);
                 }
             }
-            (Some(current), None) if !is_due(current) => Slot::Next.clear(secret),
+            (Some(current), None) if !current.due_in(lifetime, now).is_zero() => Slot::Next.clear(secret),
             (_, None) => {
-                let pair = Pair::generate(&published.names, lifetime, Timestamp::now())
+                let pair = Pair::generate(&published.names, lifetime, now)
                     .map_err(Error::during("make a certificate"))?;
                 Slot::Next.write(secret, pair);
             }
@@ -231,7 +226,7 @@ impl Keeper {
     fn serve(&self, pair: &Arc<Pair>, published: &Published) -> bool {
         let served = self.shared.served.load_full();
         let is_safe = served.as_ref().is_none_or(|old| {
-            let still_works = !remaining(old).is_zero()
+            let still_works = old.expires > Timestamp::now()
                 && old.authorities.iter().any(|ca| published.everywhere.contains(ca));
             old.key.cert != pair.key.cert && (!still_works || self.is_published(pair, PROPAGATION / 2))
         });
@@ -263,10 +258,6 @@ impl Keeper {
         bundle.retain(|ca| ca.expires > Timestamp::now());
         bundle
     }
-}
-
-fn remaining(pair: &Pair) -> Duration {
-    pair.expires.duration_since(Timestamp::now()).try_into().unwrap_or_default()
 }
 
 /// Makes `since` hold exactly `ids`, each with the time from which it has been there.

@@ -24,9 +24,11 @@ pub struct Authority {
     pub der: Vec<u8>,
 }
 
-fn expiry(der: &[u8]) -> Option<Timestamp> {
-    Timestamp::from_second(x509_parser::parse_x509_certificate(der).ok()?.1.validity().not_after.timestamp())
-        .ok()
+/// Its first and last moments.
+fn validity(der: &[u8]) -> Option<[Timestamp; 2]> {
+    let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
+    let moment = |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).ok();
+    Some([moment(certificate.validity().not_before)?, moment(certificate.validity().not_after)?])
 }
 
 pub fn hex(bytes: &[u8]) -> String {
@@ -44,7 +46,7 @@ impl Authority {
     /// The certificates of a PEM bundle. Anything else in it is passed over.
     pub fn all_in(pem: &[u8]) -> Vec<Self> {
         let certificates = CertificateDer::pem_slice_iter(pem).map_while(Result::ok);
-        certificates.filter_map(|der| Some(Self { expires: expiry(&der)?, der: der.to_vec() })).collect()
+        certificates.filter_map(|der| Some(Self { expires: validity(&der)?[1], der: der.to_vec() })).collect()
     }
 
     /// The end of its signature, which is as good as a hash.
@@ -69,6 +71,8 @@ pub struct Pair {
     pub key: Arc<CertifiedKey>,
     pub authorities: Vec<Authority>,
     pub expires: Timestamp,
+    /// What it was made with, if `generate` made it.
+    lifetime: Duration,
 }
 
 impl Pair {
@@ -104,7 +108,25 @@ impl Pair {
         let ders: Vec<CertificateDer<'static>> = chain.iter().map(|entry| entry.der.clone().into()).collect();
         trust::check_chain(&ders, &authorities, names)?;
         let key = CertifiedKey::from_der(ders, key, &provider()).map_err(Error::during("use its key"))?;
-        Ok(Self { key: Arc::new(key), authorities, expires: leaf.expires })
+        let span =
+            validity(&leaf.der).and_then(|[from, to]| Duration::try_from(to.duration_since(from)).ok());
+        let lifetime = span.unwrap_or_default().saturating_sub(SKEW);
+        Ok(Self { key: Arc::new(key), authorities, expires: leaf.expires, lifetime })
+    }
+
+    pub fn remaining(&self, now: Timestamp) -> Duration {
+        self.expires.duration_since(now).try_into().unwrap_or_default()
+    }
+
+    /// How long until a replica that is set to `wanted` should replace it.
+    ///
+    /// One that would live too long goes at once, but one that is too short serves its time. During an
+    /// upgrade replicas have different settings, and would otherwise replace each other's without end.
+    pub fn due_in(&self, wanted: Duration, now: Timestamp) -> Duration {
+        match self.remaining(now) {
+            left if left > wanted + wanted / 10 + Duration::from_secs(60) => Duration::ZERO,
+            left => left.saturating_sub(wanted.min(self.lifetime) / 3),
+        }
     }
 }
 
@@ -129,6 +151,18 @@ mod tests {
                 assert!(Pair::parse(&damaged, &names).is_err(), "part {part}");
             }
         }
+    }
+
+    #[test]
+    fn replicas_with_different_lifetimes_do_not_replace_each_others_pairs_in_turn() {
+        let (names, now) =
+            (["hook.space.svc".to_owned()], Timestamp::now().round(jiff::Unit::Second).unwrap());
+        let made_for =
+            |lifetime| Pair::parse(&Pair::generate(&names, lifetime, now).unwrap(), &names).unwrap();
+        let (short, long) = (3 * HOUR, 300 * HOUR);
+        assert_eq!(made_for(long).due_in(long, now), 200 * HOUR);
+        assert_eq!(made_for(long).due_in(short, now), Duration::ZERO);
+        assert_eq!([short, long].map(|wanted| made_for(short).due_in(wanted, now)), [2 * HOUR; 2]);
     }
 
     #[test]

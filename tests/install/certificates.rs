@@ -1,6 +1,5 @@
 //! Rotation, agreement between replicas, and healing.
 
-use std::collections::BTreeSet;
 use std::time::Instant;
 
 use base64::Engine;
@@ -36,11 +35,16 @@ fn rotations_fail_no_call() {
     let site = Site::with(&strict(json!({"certificates": {"lifetime": "18s"}})));
     site.await_drained();
     site.under_steady_applies("rotations", |site| {
-        let mut seen = BTreeSet::from([authority(site)]);
+        let mut seen = vec![authority(site)];
         for _ in 0..times(3, 20) {
-            seen.insert(eventually("the CA is replaced", || authority(site), |ca| !seen.contains(ca)));
-            assert!(site.api.ca_bundle().matches("BEGIN").count() <= 3);
+            seen.push(eventually("the CA is replaced", || authority(site), |ca| !seen.contains(ca)));
         }
+        seen.pop();
+        eventually(
+            "the old CAs are dropped",
+            || site.api.ca_bundle(),
+            |bundle| !seen.iter().any(|ca| bundle.contains(ca)),
+        );
     });
     site.assert_steady();
 }
