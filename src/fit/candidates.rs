@@ -7,6 +7,7 @@ use super::constraints::Constraints;
 use crate::model::demand::EffectivePod;
 use crate::model::pool::Pool;
 use crate::model::quantity::Quantity;
+use crate::model::workload::Kind;
 use crate::policy::{Growth, Policy};
 
 pub struct Candidates<'a> {
@@ -41,8 +42,8 @@ pub struct Largest {
 }
 
 impl<'a> Candidates<'a> {
-    pub fn new(capacity: &'a Capacity, pod: &'a EffectivePod<'a>, policy: &'a Policy) -> Self {
-        let constraints = Constraints::of(pod);
+    pub fn new(capacity: &'a Capacity, pod: &'a EffectivePod<'a>, kind: Kind, policy: &'a Policy) -> Self {
+        let constraints = Constraints::of(pod, kind);
         let growth = policy.capacity.growth;
         let declared = policy.capacity.node_shapes.iter().map(|shape| &shape.0);
         let mut pools: Vec<PoolFit<'a>> = (capacity.pools.iter().map(|pool| &**pool).chain(declared))

@@ -43,7 +43,7 @@ impl Daemon {
     pub fn new(daemon_set: &Workload, view: &View) -> Self {
         let ranges = view.ranges();
         let pod = EffectivePod::new(daemon_set.pod(), view.defaults(&ranges));
-        let constraints = Constraints::of(&pod);
+        let constraints = Constraints::of(&pod, daemon_set.kind);
         let mut requests = pod.footprint.requests;
         requests.set("pods", Quantity::whole(1));
         Self {

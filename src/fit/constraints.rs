@@ -1,8 +1,10 @@
 //! Which nodes a pod accepts, and which taints it tolerates.
 
 use crate::model::demand::EffectivePod;
+use crate::model::pod_spec::PodSpec;
 use crate::model::pool::Pool;
 use crate::model::selector::{Operator, Requirement, Taint, Toleration};
+use crate::model::workload::Kind;
 
 /// A node's name, indexed as if it were a label. No real key has a space.
 pub const NODE_NAME: &str = "node name";
@@ -18,24 +20,34 @@ pub struct Constraints {
 }
 
 impl Constraints {
-    pub fn of(pod: &EffectivePod<'_>) -> Self {
-        let class = pod.defaults.runtime_class.map(|class| &class.scheduling);
-        let selector = pod
-            .spec
-            .node_selector
-            .iter()
-            .chain(class.into_iter().flat_map(|class| class.node_selector.iter()));
-        let named = Some((NODE_NAME, &pod.spec.node_name)).filter(|(_, name)| !name.is_empty());
+    /// Where the pods of a workload of this kind can run.
+    pub fn of(pod: &EffectivePod<'_>, kind: Kind) -> Self {
+        let mut constraints = Self::of_template(pod.spec);
+        if let Some(class) = pod.defaults.runtime_class.map(|class| &class.scheduling) {
+            constraints
+                .required
+                .extend(class.node_selector.iter().map(|(key, value)| Requirement::equals(key, value)));
+            if kind != Kind::DaemonSet {
+                constraints.tolerations.extend_from_slice(&class.tolerations);
+            }
+        }
+        constraints
+    }
+
+    /// All that the DaemonSet controller goes by: a RuntimeClass is applied only to the pods that it makes.
+    pub fn of_template(spec: &PodSpec) -> Self {
+        let selector = spec.node_selector.iter();
+        let named = Some((NODE_NAME, &spec.node_name)).filter(|(_, name)| !name.is_empty());
         let by_name = |field: &Requirement| Requirement { key: NODE_NAME.into(), ..field.clone() };
         Self {
             required: selector.chain(named).map(|(key, value)| Requirement::equals(key, value)).collect(),
-            alternatives: pod.spec.node_terms().map(|terms| {
+            alternatives: spec.node_terms().map(|terms| {
                 let parts = terms
                     .iter()
                     .map(|t| t.match_expressions.iter().cloned().chain(t.match_fields.iter().map(by_name)));
                 parts.map(Iterator::collect).collect()
             }),
-            tolerations: [&pod.spec.tolerations[..], class.map_or(&[], |class| &class.tolerations)].concat(),
+            tolerations: spec.tolerations.clone(),
             bypasses_scheduler: named.is_some(),
         }
     }

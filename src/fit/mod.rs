@@ -167,7 +167,8 @@ fn findings(
     let running = running.as_ref().map(|(pod, count)| (pod, *count));
     let run = |ranges: &[&LimitRange]| {
         let pod = EffectivePod::new(workload.pod(), view.defaults(ranges));
-        let nodes = view.capacity.as_deref().map(|capacity| Candidates::new(capacity, &pod, policy));
+        let nodes =
+            view.capacity.as_deref().map(|capacity| Candidates::new(capacity, &pod, workload.kind, policy));
         let daemons =
             nodes.as_ref().filter(|_| workload.kind == Kind::DaemonSet).map(Candidates::eligible_count);
         let replicas = daemons.unwrap_or(workload.replicas);

@@ -126,6 +126,27 @@ fn s13_s14_only_the_nodes_that_are_selected_count() {
 }
 
 #[test]
+fn a_daemon_set_gets_no_help_from_its_runtime_class_in_picking_nodes() {
+    let mut case = Case::with_nodes([
+        node("plain", 8, "32Gi"),
+        node("sandbox", 8, "32Gi")
+            .with("{metadata: {labels: {runtime: kata}}, spec: {taints: [{key: kata, effect: NoSchedule}]}}"),
+    ]);
+    let (selector, toleration) =
+        ("nodeSelector: {runtime: kata}", "tolerations: [{key: kata, operator: Exists}]");
+    case.given([object("node.k8s.io/v1", "RuntimeClass", "kata")
+        .with(&format!("{{handler: kata, scheduling: {{{selector}, {toleration}}}}}"))]);
+    let agent = || workload("DaemonSet", "agent").pod("runtimeClassName: kata");
+    case.expect(
+        &agent().pod(toleration),
+        Warn("placement", &["rules out 1 node", "plain", "select runtime=kata"]),
+    );
+    case.expect(&agent().pod(selector), Warn("placement", &["tolerate kata"]));
+    case.expect(&agent().pod(selector).pod(toleration), Allow);
+    case.expect(&deployment("api").pod("runtimeClassName: kata"), Allow);
+}
+
+#[test]
 fn taints_and_missing_references_only_warn() {
     let mut case = Case::with_nodes([
         node("small", 2, "8Gi"),

@@ -1,11 +1,12 @@
 //! `placement`: no node matches the pod, admits it, or offers a resource that it asks for.
 
 use crate::fit::candidates::Candidates;
-use crate::fit::constraints::NODE_NAME;
+use crate::fit::constraints::{Constraints, NODE_NAME};
 use crate::fit::{Case, Finding};
 use crate::model::demand::Side;
 use crate::model::selector::{Operator, Requirement};
-use crate::model::text::likely_meant;
+use crate::model::text::{count, likely_meant};
+use crate::model::workload::Kind;
 use crate::policy::Check;
 
 /// How many names are searched for a suggestion.
@@ -25,6 +26,31 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
         found.extend(nodes.unoffered.iter().map(|resource| unoffered(case, nodes, resource)));
     }
     found[before..].iter_mut().for_each(|finding| finding.proved = nodes.unknown_growth.is_none());
+    found.extend(stranded(case, nodes));
+}
+
+/// The pods that a DaemonSet makes for nodes that its RuntimeClass then rules out.
+fn stranded(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
+    let class =
+        case.pod.defaults.runtime_class.filter(|_| case.workload.kind == Kind::DaemonSet && nodes.matched)?;
+    let mut missed = nodes.capacity.selected(&Constraints::of_template(case.pod.spec));
+    missed.intersect_with(&nodes.tolerated);
+    missed.intersect_with(&nodes.capacity.existing);
+    missed.difference_with(&nodes.selected);
+    let message = format!(
+        "RuntimeClass \"{}\" rules out {} that it makes pods for, such as {}",
+        case.pod.spec.runtime_class_name,
+        count(missed.count_ones(..), "node"),
+        nodes.node_name(missed.minimum()?)
+    );
+    let labels: Vec<String> =
+        class.scheduling.node_selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let fix = format!("select {} in the template too", labels.join(","));
+    Some(
+        Finding::new(Check::Placement, message, case.path("nodeSelector"), fix)
+            .about("runtime class")
+            .unproved(),
+    )
 }
 
 fn unmatched(case: &Case<'_>, nodes: &Candidates<'_>) -> Finding {
