@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
 use jiff::Timestamp;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 
 use super::api::{Api, ApiError, Query};
@@ -45,7 +45,7 @@ pub struct Views {
     autoscaler_status: Arc<Table<()>>,
     pub feeds: Vec<Feed>,
     capacity: ArcSwapOption<Capacity>,
-    pub memory: Mutex<Memory>,
+    memory: Mutex<Memory>,
     /// Told each time that `capacity` and `memory` have been made again.
     pub indexed: watch::Sender<()>,
     outdated: Arc<Notify>,
@@ -171,17 +171,23 @@ impl Views {
         });
     }
 
+    /// The shapes that this replica or `stored` remembers, less those that are too old.
+    pub fn recall(&self, stored: &Memory) -> MutexGuard<'_, Memory> {
+        let mut memory = self.memory.lock();
+        memory.absorb(stored);
+        memory.forget(self.policy().capacity.remember, Timestamp::now());
+        memory
+    }
+
     pub fn index(&self) {
         if !self.nodes.health.is_filled() {
             return;
         }
         let nodes: Vec<_> = self.nodes.all().iter().map(|node| node.shape.clone()).collect();
         let remembered = {
-            let (mut memory, now) = (self.memory.lock(), Timestamp::now());
-            memory.absorb(&self.settings.current.stored_shapes.load());
-            let present = Memory::of(&nodes, now);
+            let present = Memory::of(&nodes, Timestamp::now());
+            let mut memory = self.recall(&self.settings.current.stored_shapes.load());
             memory.absorb(&present);
-            memory.forget(self.policy().capacity.remember, now);
             memory.beyond(&present)
         };
         let is_seen = self.autoscaler_status.health.is_filled()

@@ -20,9 +20,8 @@ pub async fn store_shapes(webhook: Arc<Webhook>) {
         let slack = Duration::seconds((views.policy().capacity.remember.as_secs() / 10).clamp(1, 3600));
         let json = {
             // What is stored is taken in first, so that this write loses none of another replica's.
-            let (mut memory, known) = (views.memory.lock(), views.settings.current.stored_shapes.load());
-            memory.absorb(&known);
-            memory.forget(views.policy().capacity.remember, jiff::Timestamp::now());
+            let known = views.settings.current.stored_shapes.load();
+            let memory = views.recall(&known);
             memory.is_ahead_of(&known, slack).then(|| memory.to_json())
         };
         let Some(json) = json.filter(|_| views.settings.shapes.health.is_filled()) else { continue };
