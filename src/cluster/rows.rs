@@ -15,7 +15,7 @@ use crate::model::map::Labels;
 use crate::model::meta::{Head, Meta};
 use crate::model::pod::{Pod, PodObject};
 use crate::model::pool::{self, NodePoolObject, Pool};
-use crate::model::workload::{Kind, Status, Workload};
+use crate::model::workload::{Kind, Status, Template, TemplateMeta, Workload};
 
 fn through<O: DeserializeOwned, T>(cut: impl Fn(O) -> Option<T> + Send + Sync + 'static) -> Parse<T> {
     Box::new(move |json| serde_json::from_str(json).map(&cut))
@@ -30,10 +30,7 @@ pub fn presence() -> Parse<()> {
 }
 
 pub fn labels() -> Parse<Labels> {
-    through(|mut head: Head| {
-        head.metadata.labels.retain(|_, _| true);
-        Some(head.metadata.labels)
-    })
+    through(|head: Head| Some(head.metadata.labels))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -74,6 +71,7 @@ pub fn daemon_set() -> Parse<Workload> {
 }
 
 pub fn controller(kind: Kind) -> Parse<Workload> {
+    let no_template = Arc::new(Template::default());
     Box::new(move |json| {
         let mut workload = Workload::from_json(kind, json)?;
         if kind == Kind::ReplicaSet
@@ -83,18 +81,23 @@ pub fn controller(kind: Kind) -> Parse<Workload> {
             if workload.replicas == 0 && workload.status.replicas == 0 {
                 return Ok(None);
             }
-            *workload.template = Default::default();
-            (workload.selector, workload.meta.labels) = Default::default();
+            workload.template = no_template.clone();
+        } else {
+            let Template { metadata, spec } = &*workload.template;
+            let metadata = TemplateMeta { labels: metadata.labels.clone(), annotations: Labels::new() };
+            workload.template = Arc::new(Template { metadata, spec: spec.clone() });
         }
+        workload.meta.labels = Labels::new();
         workload.meta.annotations.retain(|key, _| {
             ["plimsoll.dev/", "deployment.kubernetes.io/revision", "deprecated.daemonset."]
                 .iter()
                 .any(|kept| key.starts_with(kept))
         });
-        workload.meta.owner_references.shrink_to_fit();
-        workload.template.metadata.annotations = Labels::new();
-        workload.template.spec.containers.shrink_to_fit();
-        workload.status.conditions.0.shrink_to_fit();
+        let conditions = &mut workload.status.conditions.0;
+        conditions.retain(|condition| condition.r#type != "Available");
+        for progress in conditions.iter_mut().filter(|condition| condition.r#type == "Progressing") {
+            progress.message.clear();
+        }
         Ok(Some(workload))
     })
 }
@@ -104,13 +107,13 @@ pub fn event() -> Parse<Event> {
 }
 
 /// Shares equal values, as the labels and the owner of a controller's pods are.
-struct Shared<T> {
+struct Shared<T: ?Sized> {
     values: HashSet<Arc<T>>,
     /// At this size, the values that nothing else holds are dropped.
     sweep_at: usize,
 }
 
-impl<T: Hash + Eq> Shared<T> {
+impl<T: Hash + Eq + ?Sized> Shared<T> {
     fn new() -> Mutex<Self> {
         Mutex::new(Self { values: HashSet::new(), sweep_at: 0 })
     }
@@ -129,11 +132,11 @@ impl<T: Hash + Eq> Shared<T> {
 }
 
 pub fn pod() -> Parse<Pod> {
-    let (labels, owners) = (Shared::new(), Shared::new());
-    through(move |mut object: PodObject| {
-        object.metadata.labels.retain(|_, _| true);
+    let (labels, owners, nodes) = (Shared::new(), Shared::new(), Shared::new());
+    through(move |object: PodObject| {
         let mut pod = Pod::from(object);
         labels.lock().share(&mut pod.labels);
+        nodes.lock().share(&mut pod.node);
         pod.owner.iter_mut().for_each(|owner| owners.lock().share(owner));
         Some(pod)
     })

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use compact_str::CompactStringExt;
 use parking_lot::RwLock;
 use serde::Deserialize;
 
@@ -41,6 +42,11 @@ impl Identity {
     }
 }
 
+/// One string takes less room than two, and sorts as the pair does.
+fn joined(namespace: &str, name: &str) -> Str {
+    [namespace, "\0", name].concat_compact()
+}
+
 /// A table, whatever its rows.
 pub trait Sink: Send + Sync {
     /// An object that cannot be read loses its row, so that no outdated one stays.
@@ -53,8 +59,8 @@ pub trait Sink: Send + Sync {
 }
 
 pub struct Table<T> {
-    /// Each with the number of the list during which it was last put.
-    rows: RwLock<BTreeMap<Key, (u32, Arc<T>)>>,
+    /// By `joined` key, each with the number of the list during which it was last put.
+    rows: RwLock<BTreeMap<Str, (u32, Arc<T>)>>,
     list: AtomicU32,
     parse: Parse<T>,
     listener: Listener<T>,
@@ -73,23 +79,21 @@ impl<T> Table<T> {
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<T>> {
-        self.rows.read().get(&(namespace.into(), name.into())).map(|(_, row)| row.clone())
+        self.rows.read().get(&joined(namespace, name)).map(|(_, row)| row.clone())
     }
 
     pub fn named_in(&self, namespace: &str) -> Vec<(Str, Arc<T>)> {
-        self.select(namespace, |name, row| (name.clone(), row.clone()))
+        self.select(namespace, |name, row| (name.into(), row.clone()))
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<T>> {
         self.select(namespace, |_, row| row.clone())
     }
 
-    fn select<U>(&self, namespace: &str, pick: impl Fn(&Str, &Arc<T>) -> U) -> Vec<U> {
-        let rows = self.rows.read();
-        let within = rows
-            .range((Str::from(namespace), Str::default())..)
-            .take_while(|((found, _), _)| found == namespace);
-        within.map(|((_, name), (_, row))| pick(name, row)).collect()
+    fn select<U>(&self, namespace: &str, pick: impl Fn(&str, &Arc<T>) -> U) -> Vec<U> {
+        let (rows, prefix) = (self.rows.read(), joined(namespace, ""));
+        let onwards = rows.range::<Str, _>(&prefix..);
+        onwards.map_while(|(key, (_, row))| Some(pick(key.strip_prefix(prefix.as_str())?, row))).collect()
     }
 
     pub fn all(&self) -> Vec<Arc<T>> {
@@ -103,9 +107,16 @@ impl<T> Table<T> {
     pub fn is_empty(&self) -> bool {
         self.rows.read().is_empty()
     }
+
+    fn drop_row(&self, key: &Str) {
+        let removed = self.rows.write().remove(key);
+        if let Some((_, old)) = removed {
+            (self.listener)(Some(&old), None);
+        }
+    }
 }
 
-impl<T: PartialEq + Send + Sync> Sink for Table<T> {
+impl<T: Clone + PartialEq + Send + Sync> Sink for Table<T> {
     fn put(&self, key: Key, json: &str) -> serde_json::Result<()> {
         let row = match (self.parse)(json) {
             Ok(Some(row)) => row,
@@ -114,24 +125,22 @@ impl<T: PartialEq + Send + Sync> Sink for Table<T> {
                 return other.map(drop);
             }
         };
-        let list = self.list.load(Ordering::Relaxed);
+        let (key, list) = (joined(&key.0, &key.1), self.list.load(Ordering::Relaxed));
         let mut rows = self.rows.write();
         if let Some((seen, _)) = rows.get_mut(&key).filter(|(_, old)| **old == row) {
             *seen = list;
             return Ok(());
         }
-        let new = Arc::new(row);
+        // Parsing leaves spare room in every list, and a copy has none.
+        let new = Arc::new(row.clone());
         let old = rows.insert(key, (list, new.clone())).map(|(_, old)| old);
         drop(rows);
         (self.listener)(old.as_ref(), Some(&new));
         Ok(())
     }
 
-    fn remove(&self, key: &Key) {
-        let removed = self.rows.write().remove(key);
-        if let Some((_, old)) = removed {
-            (self.listener)(Some(&old), None);
-        }
+    fn remove(&self, (namespace, name): &Key) {
+        self.drop_row(&joined(namespace, name));
     }
 
     fn begin_list(&self) {
@@ -140,14 +149,14 @@ impl<T: PartialEq + Send + Sync> Sink for Table<T> {
 
     fn end_list(&self) {
         let list = self.list.load(Ordering::Relaxed);
-        let gone: Vec<Key> = self
+        let gone: Vec<Str> = self
             .rows
             .read()
             .iter()
             .filter(|(_, (seen, _))| *seen != list)
             .map(|(key, _)| key.clone())
             .collect();
-        gone.iter().for_each(|key| self.remove(key));
+        gone.iter().for_each(|key| self.drop_row(key));
     }
 
     fn health(&self) -> &Health {

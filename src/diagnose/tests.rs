@@ -103,6 +103,16 @@ fn the_pods_of_an_older_revision_are_never_held_against_a_newer_one() {
 }
 
 #[test]
+fn a_pod_that_is_stuck_terminating_does_not_hide_refused_creations() {
+    let leaving = workload("Pod", "p").with(&format!("metadata: {{deletionTimestamp: '{}'}}", at(30)));
+    let refused = "status: {conditions: [{type: ReplicaFailure, status: 'True', reason: FailedCreate, message: 'exceeded quota: q'}]}";
+    let unit =
+        unit(Some((Kind::ReplicaSet, workload("ReplicaSet", "r").with(refused))), pod(leaving, json!({})));
+    let cause = |second| assess_at(second, &unit, &[]).trouble.map(|trouble| trouble.cause);
+    assert_eq!([cause(20), cause(90)], [None, Some(Cause::QuotaExceeded)]);
+}
+
+#[test]
 fn what_a_runtime_quotes_of_the_environment_is_not_repeated() {
     let error = "OCI runtime create failed: invalid environment variable \"TOKEN=hunter2\\x00\"";
     let trouble =

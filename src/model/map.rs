@@ -50,10 +50,14 @@ impl<V> Map<V> {
         self.0.is_empty()
     }
 
-    /// Keeps some entries, and gives back the memory of the others.
+    /// With no room to spare, for keeping.
+    pub fn trimmed(mut self) -> Self {
+        self.0.shrink_to_fit();
+        self
+    }
+
     pub fn retain(&mut self, mut keep: impl FnMut(&str, &V) -> bool) {
         self.0.retain(|(key, value)| keep(key, value));
-        self.0.shrink_to_fit();
     }
 }
 

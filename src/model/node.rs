@@ -77,10 +77,14 @@ impl From<NodeObject> for Node {
         allocatable.retain(|_, amount| amount.is_positive());
         spec.taints.retain(Taint::is_lasting);
         spec.taints.shrink_to_fit();
-        meta.labels.retain(|_, _| true);
         meta.annotations.retain(|key, _| key.starts_with("plimsoll.dev/"));
         Self {
-            shape: Arc::new(Shape { name: meta.name, allocatable, labels: meta.labels, taints: spec.taints }),
+            shape: Arc::new(Shape {
+                name: meta.name,
+                allocatable: allocatable.trimmed(),
+                labels: meta.labels.trimmed(),
+                taints: spec.taints,
+            }),
             uid: meta.uid,
             created: meta.creation_timestamp,
             annotations: meta.annotations,

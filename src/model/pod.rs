@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::Str;
 use super::map::Labels;
-use super::meta::{Conditions, Meta, Reference};
+use super::meta::{Condition, Conditions, Meta, Reference};
 use super::names;
 use super::pod_spec::PodSpec;
 use super::text::one_line;
@@ -26,7 +26,7 @@ pub struct Pod {
     pub name: Str,
     pub namespace: Str,
     pub uid: Str,
-    pub node: Str,
+    pub node: Arc<str>,
     pub labels: Arc<Labels>,
     /// Only the annotations that protection and diagnosis read.
     pub annotations: Labels,
@@ -36,6 +36,8 @@ pub struct Pod {
     pub phase: Phase,
     pub ready: bool,
     pub deleting: bool,
+    /// The Unix second by which a pod that is being deleted should be gone.
+    pub grace_ends: i64,
     pub runs_to_completion: bool,
     /// Absent when the pod has succeeded, or is ready and has never had a container end.
     pub detail: Option<Box<Detail>>,
@@ -51,7 +53,7 @@ pub struct Detail {
 pub const GITLAB_JOB: &str = "job.runner.gitlab.com/id";
 
 impl From<PodObject> for Pod {
-    fn from(PodObject { metadata: mut meta, mut spec, mut status }: PodObject) -> Self {
+    fn from(PodObject { metadata: mut meta, spec, mut status }: PodObject) -> Self {
         let ready = status.conditions.if_true("Ready").is_some();
         let uneventful = ready
             && status.conditions.if_true("DisruptionTarget").is_none()
@@ -65,11 +67,12 @@ impl From<PodObject> for Pod {
         Self {
             owner: meta.owner().cloned().map(Arc::new),
             deleting: meta.is_deleting(),
+            grace_ends: meta.deletion_timestamp.map_or(0, Timestamp::as_second),
             name: meta.name,
             namespace: meta.namespace,
             uid: meta.uid,
-            node: spec.node_name.clone(),
-            labels: Arc::new(meta.labels),
+            node: spec.node_name.as_str().into(),
+            labels: Arc::new(meta.labels.trimmed()),
             annotations: meta.annotations,
             created: meta.creation_timestamp,
             started: status.start_time,
@@ -77,8 +80,8 @@ impl From<PodObject> for Pod {
             ready,
             runs_to_completion: spec.runs_to_completion(),
             detail: (!plain).then(|| {
-                spec.containers.shrink_to_fit();
                 status.cut_messages();
+                status.conditions.0.retain(|condition| !condition.is_routine());
                 Box::new(Detail { spec, status })
             }),
         }
@@ -93,6 +96,11 @@ impl Pod {
     /// Neither finished nor on its way out.
     pub fn is_active(&self) -> bool {
         !self.is_finished() && !self.deleting
+    }
+
+    /// Terminating, and not stuck at that, as a pod on a dead node or with a finalizer can be for good.
+    pub fn is_about_to_go(&self, now: Timestamp) -> bool {
+        self.deleting && !self.is_finished() && now.as_second() <= self.grace_ends + STATUS_LAG
     }
 
     pub fn is_protected(&self) -> bool {
@@ -128,13 +136,19 @@ pub struct PodStatus {
     pub container_statuses: Vec<ContainerStatus>,
 }
 
+impl Condition {
+    /// A step that a pod has passed, and that no diagnosis looks back at.
+    fn is_routine(&self) -> bool {
+        self.status == "True" && matches!(self.r#type.as_str(), "PodScheduled" | "Initialized")
+    }
+}
+
 impl PodStatus {
     pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
         self.init_container_statuses.iter().chain(&self.container_statuses)
     }
 
     fn cut_messages(&mut self) {
-        self.container_statuses.shrink_to_fit();
         for container in self.init_container_statuses.iter_mut().chain(&mut self.container_statuses) {
             for state in [&mut container.state, &mut container.last_state] {
                 if let Some(waiting) = &mut state.waiting {
@@ -164,7 +178,7 @@ pub struct ContainerStatus {
 impl ContainerStatus {
     /// The most recent time that the container ended.
     pub fn last_end(&self) -> Option<&Terminated> {
-        self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())
+        self.state.terminated.as_deref().or(self.last_state.terminated.as_deref())
     }
 
     pub fn running_since(&self) -> Option<Timestamp> {
@@ -181,9 +195,9 @@ impl ContainerStatus {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct ContainerState {
-    pub waiting: Option<Waiting>,
+    pub waiting: Option<Box<Waiting>>,
     pub running: Option<Running>,
-    pub terminated: Option<Terminated>,
+    pub terminated: Option<Box<Terminated>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

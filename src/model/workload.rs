@@ -1,5 +1,7 @@
 //! The eight built-in workload kinds, and custom ones, in one shape.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -7,7 +9,6 @@ use super::Str;
 use super::map::Labels;
 use super::meta::{Conditions, Meta, Reference, group_of};
 use super::pod_spec::{IntOrString, PodSpec};
-use super::selector::Selector;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -119,7 +120,7 @@ pub struct Workload {
     /// The kind's name, which for a custom one only the object knows.
     pub kind_name: Str,
     pub meta: Meta,
-    pub template: Box<Template>,
+    pub template: Arc<Template>,
     /// The path of the pod spec within the object.
     pub spec_path: Str,
     /// The path of the field that sets `replicas`.
@@ -131,7 +132,6 @@ pub struct Workload {
     pub paused: bool,
     pub starts_in_order: bool,
     pub managed_by: Str,
-    pub selector: Selector,
     pub strategy: Strategy,
     pub status: Status,
 }
@@ -205,10 +205,9 @@ struct Spec {
     paused: bool,
     managed_by: Str,
     pod_management_policy: Str,
-    selector: Selector,
     #[serde(alias = "updateStrategy")]
     strategy: Strategy,
-    template: Box<Template>,
+    template: Arc<Template>,
     job_template: Option<Box<Object<Spec>>>,
 }
 
@@ -227,7 +226,7 @@ impl Workload {
 
     pub fn of_pod(metadata: Meta, spec: PodSpec) -> Self {
         let labels = TemplateMeta { labels: metadata.labels.clone(), annotations: Labels::new() };
-        let spec = Spec { template: Box::new(Template { metadata: labels, spec }), ..Spec::default() };
+        let spec = Spec { template: Arc::new(Template { metadata: labels, spec }), ..Spec::default() };
         Self::assemble(Kind::Pod, Object { metadata, spec, status: Status::default() })
     }
 
@@ -239,7 +238,7 @@ impl Workload {
         let spec = Spec {
             replicas: replicas
                 .and_then(|n| n.as_str().map_or_else(|| i32::deserialize(n).ok(), |n| n.parse().ok())),
-            template: Box::new(Template::deserialize(template)?),
+            template: Arc::new(Template::deserialize(template)?),
             ..Spec::default()
         };
         let status =
@@ -282,7 +281,6 @@ impl Workload {
             paused: spec.paused,
             starts_in_order: kind == Kind::StatefulSet && spec.pod_management_policy != "Parallel",
             managed_by: spec.managed_by,
-            selector: spec.selector,
             strategy: spec.strategy,
             status,
         }

@@ -165,7 +165,7 @@ async fn drain(writer: &Writer, node: &Node) -> Result<bool, ApiError> {
         || !watcher
             .world
             .pods
-            .filter(|pod| pod.node == node.name() && pod.is_active() && is_held(pod))
+            .filter(|pod| *pod.node == *node.name() && pod.is_active() && is_held(pod))
             .is_empty()
     {
         return Ok(false);

@@ -129,7 +129,10 @@ impl Index {
             Some(owner) if workload.kind == Kind::ReplicaSet && owner.is("apps", "Deployment") => {
                 self.unlink(uid);
                 self.deployment_of.insert(uid.clone(), owner.uid.clone());
-                self.children.entry(owner.uid.clone()).or_default().push(uid.clone());
+                self.children
+                    .entry(owner.uid.clone())
+                    .or_insert_with(|| Vec::with_capacity(1))
+                    .push(uid.clone());
                 // Its pods may have come first, and been taken for orphans.
                 self.changed.insert(uid.clone());
             }

@@ -40,7 +40,7 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
     // The runtime sometimes misses the kernel's notice, so one OOM kill vouches for the same exit after it.
     let oom = [&status.state, &status.last_state]
         .iter()
-        .filter_map(|s| s.terminated.as_ref())
+        .filter_map(|s| s.terminated.as_deref())
         .any(|e| e.reason == "OOMKilled" && e.exit_code == end.exit_code);
     let unexplained_kill = end.exit_code == 137 && !oom && probe.is_none();
     let mut witness = Witness { unexplained_kill, ..suspect.witness(container, previous) };

@@ -18,7 +18,7 @@ pub fn of_absent_pods(unit: &Unit, revision: &Revision<'_>, context: &Context<'_
     // What a terminating pod holds, of a quota or of an ordinal, is about to be free.
     if absent <= 0
         || revision.failure.is_some()
-        || unit.pods.iter().any(|pod| pod.deleting && !pod.is_finished())
+        || unit.pods.iter().any(|pod| pod.is_about_to_go(context.now))
     {
         return None;
     }

@@ -73,7 +73,7 @@ pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
     let killed = status
         .container_statuses
         .iter()
-        .filter_map(|c| c.state.terminated.as_ref())
+        .filter_map(|c| c.state.terminated.as_deref())
         .find(|end| end.exit_code == 137);
     // Moving a server that then ends in good order is routine, and no news.
     if !pod.is_protected() && !pod.runs_to_completion && killed.is_none() && status.reason.is_empty() {

@@ -18,7 +18,7 @@ const DISPLACING: i64 = 120;
 
 pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
     let Suspect { pod, status, context, .. } = suspect;
-    if let Some(node) = context.absent_nodes.iter().find(|node| node.reference.name == pod.node) {
+    if let Some(node) = context.absent_nodes.iter().find(|node| node.reference.name == *pod.node) {
         return Some(Fault::new(
             Cause::NodeNeverJoined,
             format!("it is bound to a node that never came up: {}", node.message),
