@@ -22,7 +22,7 @@ fn main() {
     {
         return floor::serve(port, certificate, key);
     }
-    let usual = ["reviews", "create", "memory", "reaction", "storm", "check"].map(String::from);
+    let usual = ["reviews", "create", "memory", "reaction", "storm", "check", "churn"].map(String::from);
     let large = LazyCell::new(|| fixtures::Cluster::with_nodes(5000));
     let mut table = table::Table::default();
     for part in if arguments.is_empty() { &usual[..] } else { &arguments } {

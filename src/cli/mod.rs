@@ -96,7 +96,7 @@ pub fn main() -> ExitCode {
     let exit = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let exit = runtime.block_on(run(cli));
         runtime.shutdown_background();
-        let _ = std::io::Write::flush(&mut crate::service::log::Buffer);
+        crate::service::log::flush();
         exit
     });
     ExitCode::from(exit.unwrap_or_else(|error| {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::Finding;
 use crate::model::names;
-use crate::model::text::one_line;
+use crate::model::text::{as_one_line, one_line};
 
 /// The API server may cut a longer warning.
 const WARNING_BYTES: usize = 256;
@@ -65,11 +65,20 @@ impl Verdict {
     pub fn denial(&self) -> Option<String> {
         (self.worst() == Some(Severity::Deny)).then_some(())?;
         let mut text = String::with_capacity(512);
-        let _ = write!(text, "{} can never run:", one_line(&self.subject, 400));
+        text.extend([&as_one_line(&self.subject, 400), " can never run:"]);
         for finding in self.fatal().take(MOST_SHOWN) {
             let [message, at, fix] =
-                [&finding.message, &finding.at, &finding.fix].map(|part| one_line(part, 1000));
-            let _ = write!(text, "\n  [{}] {message}.\n    at:  {at}\n    fix: {fix}", finding.check.name());
+                [&finding.message, &finding.at, &finding.fix].map(|part| as_one_line(part, 1000));
+            text.extend([
+                "\n  [",
+                finding.check.name(),
+                "] ",
+                &message,
+                ".\n    at:  ",
+                &at,
+                "\n    fix: ",
+                &fix,
+            ]);
         }
         if let Some(more @ 1..) = self.fatal().count().checked_sub(MOST_SHOWN) {
             let _ = write!(text, "\n  and {more} more.");
@@ -81,8 +90,7 @@ impl Verdict {
             let mut checks: Vec<&str> =
                 kept.chain(self.fatal().map(|finding| finding.check.name())).collect();
             checks.dedup();
-            let _ =
-                write!(text, "\nTo apply it anyway, annotate it {}: \"{}\"", names::SKIP, checks.join(","));
+            text.extend(["\nTo apply it anyway, annotate it ", names::SKIP, ": \"", &checks.join(","), "\""]);
         }
         Some(text)
     }

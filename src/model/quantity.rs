@@ -155,8 +155,15 @@ impl FromStr for Quantity {
         if text.is_empty() || (whole.is_empty() && fraction.is_empty() && (tens < -9 || twos > 40)) {
             return Err(bad());
         }
-        let digits = whole.bytes().chain(fraction.bytes()).rev();
-        let mut milli = magnitude(digits, twos, tens + 3 - fraction.len() as i64);
+        let mut milli = match (whole.parse::<u32>(), tens + 3) {
+            // Nearly every amount is a small whole number, which cannot overflow.
+            (Ok(number), place @ 0..=21) if fraction.is_empty() => {
+                (i128::from(number) << twos) * 10_i128.pow(place as u32)
+            }
+            _ => {
+                magnitude(whole.bytes().chain(fraction.bytes()).rev(), twos, tens + 3 - fraction.len() as i64)
+            }
+        };
         if twos > 0 {
             milli = milli.min(i128::from(i64::MAX) * 1000);
         }
@@ -167,7 +174,7 @@ impl FromStr for Quantity {
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (number, suffix) = self.parts();
-        write!(f, "{number}{suffix}")
+        f.write_str(itoa::Buffer::new().format(number)).and_then(|()| f.write_str(suffix))
     }
 }
 

@@ -57,16 +57,7 @@ impl ServiceArgs {
         let targets = Targets::new()
             .with_target("plimsoll", self.log_level)
             .with_target("kube_lease_manager", Level::WARN);
-        tracing_subscriber::registry()
-            .with(
-                tracing_subscriber::fmt::layer()
-                    .with_writer(|| log::Buffer)
-                    .json()
-                    .flatten_event(true)
-                    .with_target(false),
-            )
-            .with(targets)
-            .init();
+        tracing_subscriber::registry().with(log::JsonLines).with(targets).init();
         log::start_writing();
         let api = connection.open().await?;
         let home = connection.namespace(&api);
