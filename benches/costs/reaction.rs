@@ -51,7 +51,8 @@ fn seconds_until(what: &str, mut holds: impl FnMut() -> bool) -> f64 {
 
 pub fn one_at_a_time(table: &mut Table) {
     let (plane, chart) = cluster();
-    let (api, _watcher) = (&plane.api.unjudged(), chart.watcher(&plane));
+    let (api, watcher) = (&plane.api.unjudged(), chart.watcher(&plane));
+    eventually("it leads", || watcher.metric(&["plimsoll_leader"]), |leads| *leads == 1.0);
     let now = || format!("{:.0}", jiff::Timestamp::now());
     let waiting = |reason: &str, message: &str| {
         container_status(json!({"state": {"waiting": {"reason": reason, "message": message}}}))

@@ -14,6 +14,8 @@ use crate::table::{Samples, Table, Target};
 use crate::{floor, peer};
 
 const ROUNDS: usize = 7;
+/// A shared machine's speed drifts within seconds, so CPU is compared over many short turns.
+const TURNS: usize = 31;
 
 pub fn direct(table: &mut Table, large: &Cluster) {
     let small = Cluster::with_nodes(50);
@@ -40,17 +42,17 @@ pub fn direct(table: &mut Table, large: &Cluster) {
     };
 
     let mut cpu: BTreeMap<(String, &str), Samples> = BTreeMap::new();
-    for _ in 0..ROUNDS {
+    for _ in 0..TURNS {
         for (case, body) in cases() {
             let (allowed, count) =
-                (case.contains("allowed"), if case.starts_with("3 KB") { 8000 } else { 2500 });
+                (case.contains("allowed"), if case.starts_with("3 KB") { 3200 } else { 800 });
             let mut runs = vec![
                 ("floor", &floor, true, count),
                 ("50", &ours[0], allowed, count),
                 ("5,000", &ours[1], allowed, count),
             ];
             if case == "3 KB, denied" {
-                runs.extend([("peer 50", &peers[0], false, 1000), ("peer 5,000", &peers[1], false, 64)]);
+                runs.extend([("peer 50", &peers[0], false, 400), ("peer 5,000", &peers[1], false, 32)]);
             }
             for (who, endpoint, allowed, count) in runs {
                 cpu.entry((case.clone(), who)).or_default().0.push(endpoint.load(&body, allowed, count).cpu);

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use compact_str::CompactStringExt;
 use parking_lot::RwLock;
 use serde::Deserialize;
 
@@ -44,7 +43,9 @@ impl Identity {
 
 /// One string takes less room than two, and sorts as the pair does.
 fn joined(namespace: &str, name: &str) -> Str {
-    [namespace, "\0", name].concat_compact()
+    let mut key = Str::with_capacity(namespace.len() + 1 + name.len());
+    key.extend([namespace, "\0", name]);
+    key
 }
 
 /// A table, whatever its rows.
