@@ -1,5 +1,7 @@
 //! Readiness, and a certificate of the user's own. Rotation and healing are in the install tier.
 
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde_json::json;
 use testbed::objects::{Edit, object};
 use testbed::tls::{Connection, self_signed};
@@ -55,7 +57,7 @@ fn a_replica_is_ready_only_when_it_can_be_called_and_serves_the_users_secret() {
         || webhook.process.log().matches("serving a new certificate").count(),
         |count| *count == 2,
     );
-    assert!(!served().is_empty());
+    assert_eq!(served(), CertificateDer::from_pem_slice(second.as_bytes()).unwrap().to_vec());
     assert_eq!(plane.api.get("/api/v1/namespaces/plimsoll/secrets/plimsoll-tls").code, 404);
 
     webhook.process.signal("TERM");

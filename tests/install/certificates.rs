@@ -47,6 +47,8 @@ fn rotations_fail_no_call() {
         );
     });
     site.assert_steady();
+    // The next test would otherwise inherit a certificate that is about to be replaced.
+    site.uninstall();
 }
 
 #[test]
