@@ -36,7 +36,11 @@ pub fn measure(table: &mut Table) {
             .iter()
             .flatten()
             .for_each(|object| drop(api.delete(&path_of(object)).ok()));
-        servers.iter().zip(&mut sizes).for_each(|(server, sizes)| sizes.push(server.process.memory("VmRSS")));
+        // The pages of the program itself come and go at the kernel's will, and could hide a leak.
+        servers
+            .iter()
+            .zip(&mut sizes)
+            .for_each(|(server, sizes)| sizes.push(server.process.memory("RssAnon")));
         std::thread::sleep(Duration::from_secs(round + 1).saturating_sub(started.elapsed()));
     }
     assert!(servers[1].metric(&["plimsoll_diagnosis_changes_total"]) >= (MINUTES * 50) as f64);
@@ -44,7 +48,12 @@ pub fn measure(table: &mut Table) {
         let during =
             |minutes: std::ops::Range<usize>| Samples(sizes[minutes.start * 60..minutes.end * 60].to_vec());
         let (early, late) = (during(5..10), during(25..30));
-        table.add(&format!("{name} under churn: memory in minutes 25 to 30"), &late, " MiB", Target::None);
+        table.add(
+            &format!("{name} under churn: heap and stacks in minutes 25 to 30"),
+            &late,
+            " MiB",
+            Target::None,
+        );
         table.add(
             &format!("{name}: that, to minutes 5 to 10"),
             &(late.median() / early.median()).into(),

@@ -54,7 +54,11 @@ pub fn one_at_a_time(table: &mut Table) {
     let (api, watcher) = (&plane.api.unjudged(), chart.watcher(&plane));
     eventually("it leads", || watcher.metric(&["plimsoll_leader"]), |leads| *leads == 1.0);
     // The API server holds for 2 s any create of a kind that it has only just been given.
-    api.dry_run(&object("plimsoll.dev/v1alpha1", "Diagnosis", "first").within("default"));
+    let first = object("plimsoll.dev/v1alpha1", "Diagnosis", "first");
+    assert_ne!(
+        api.post("/apis/plimsoll.dev/v1alpha1/namespaces/default/diagnoses?dryRun=All", &first).code,
+        404
+    );
     let now = || format!("{:.0}", jiff::Timestamp::now());
     let waiting = |reason: &str, message: &str| {
         container_status(json!({"state": {"waiting": {"reason": reason, "message": message}}}))
