@@ -20,6 +20,7 @@ pub struct Meta {
     pub labels: Labels,
     pub annotations: Labels,
     pub owner_references: Vec<Reference>,
+    #[serde(deserialize_with = "super::or_default")]
     pub creation_timestamp: Timestamp,
     pub deletion_timestamp: Option<Timestamp>,
 }

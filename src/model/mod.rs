@@ -20,5 +20,33 @@ pub mod selector;
 pub mod text;
 pub mod workload;
 
+use serde::{Deserialize, Deserializer};
+
 /// A string that needs no allocation up to 24 bytes, which covers most names.
 pub type Str = compact_str::CompactString;
+
+/// For the fields that the API server writes as `null` when they are unset: times, and required lists.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::namespace_rules::LimitRange;
+    use super::workload::{Kind, Workload};
+
+    #[test]
+    fn the_nulls_that_an_api_server_writes_are_read_as_unset() {
+        let meta = json!({"creationTimestamp": null});
+        let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": null}}});
+        let template = json!({"metadata": meta, "spec": {"containers": null, "affinity": affinity}});
+        let cron_job = json!({"metadata": meta, "spec": {"jobTemplate": {"metadata": meta, "spec": {"parallelism": 3, "template": template}}}});
+        assert_eq!(Workload::from_json(Kind::CronJob, &cron_job.to_string()).unwrap().replicas, 3);
+        let range: LimitRange = serde_json::from_value(json!({"spec": {"limits": null}})).unwrap();
+        assert!(range.limits.is_empty());
+    }
+}

@@ -147,6 +147,7 @@ struct LimitRangeObject {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct LimitRangeSpec {
+    #[serde(deserialize_with = "super::or_default")]
     limits: Vec<Limit>,
 }
 

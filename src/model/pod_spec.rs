@@ -10,6 +10,7 @@ use super::selector::{Requirement, Selector, Toleration};
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
+    #[serde(deserialize_with = "super::or_default")]
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
     pub resources: Requirements,
@@ -151,6 +152,7 @@ struct NodeAffinity {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct NodeTerms {
+    #[serde(deserialize_with = "super::or_default")]
     node_selector_terms: Vec<NodeTerm>,
 }
 

@@ -107,7 +107,7 @@ fn q6_q10_an_update_does_not_compete_with_its_own_pods() {
 #[test]
 fn q7_a_quota_demands_values_that_a_limit_range_can_supply() {
     let mut case = Case::new();
-    case.given([quota("limits.memory: 4Gi")]);
+    case.given([quota("limits.memory: 4Gi"), object("v1", "LimitRange", "empty").with("spec: {}")]);
     let api = deployment("api").limits("memory: 1Gi").pod("initContainers: [{name: setup, image: x}]");
     case.expect(
         &api,
@@ -220,6 +220,9 @@ fn q13_a_release_that_renames_its_deployment_passes() {
 
 #[test]
 fn a_resize_is_judged() {
+    if !testbed::is_at_least(33) {
+        return eprintln!("NOT RUN: this Kubernetes has no resize subresource");
+    }
     let mut case = Case::new();
     let pod = case.place(workload("Pod", "api").requests("cpu: 1"));
     case.given([pod.clone()]);

@@ -75,10 +75,12 @@ fn s8_s9_s10_sidecars_overhead_and_pod_level_requests_count() {
         );
         case.expect(&sandboxed.requests("cpu: 7750m"), Allow);
     }
-    case.expect(
-        &deployment("api").pod("resources: {requests: {cpu: 16}}"),
-        Deny("node-size", &["spec.template.spec.resources.requests.cpu"]),
-    );
+    if testbed::is_at_least(34) {
+        case.expect(
+            &deployment("api").pod("resources: {requests: {cpu: 16}}"),
+            Deny("node-size", &["spec.template.spec.resources.requests.cpu"]),
+        );
+    }
 }
 
 #[test]

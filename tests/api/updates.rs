@@ -49,10 +49,12 @@ fn u4_a_workload_that_is_not_about_to_run_is_judged_when_it_is_turned_on() {
     let mut case = Case::new();
     let job = || workload("Job", "crunch").requests("cpu: 64");
     case.expect(&job().with("spec: {suspend: true}"), Warn("node-size", &["suspended"]));
-    case.expect(
-        &job().with("spec: {managedBy: kueue.x-k8s.io/multikueue}"),
-        Warn("node-size", &["another controller"]),
-    );
+    if testbed::is_at_least(32) {
+        case.expect(
+            &job().with("spec: {managedBy: kueue.x-k8s.io/multikueue}"),
+            Warn("node-size", &["another controller"]),
+        );
+    }
     case.expect(&job().pod("schedulerName: volcano"), Warn("node-size", &["scheduler"]));
     case.expect(&job().with("spec: {suspend: true}").requests("cpu: 10M"), Deny("node-size", &[]));
     case.expect(

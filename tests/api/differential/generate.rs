@@ -117,7 +117,7 @@ impl Dice {
             dice.maybe(2, container, Value::with, &["restartPolicy: Always"])
         };
         pod["initContainers"] = (0..self.pick(&[0, 0, 0, 1, 2])).map(|n| init(self, n)).collect();
-        if self.one_in(12) {
+        if self.one_in(12) && testbed::is_at_least(34) {
             (pod["containers"], pod["initContainers"]) = (json!([{"name": "app", "image": "x"}]), json!([]));
             pod["resources"] = self.container("")["resources"].take();
             pod["resources"]
