@@ -14,23 +14,30 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
     let flag = plane.scratch.write("flags/down", "");
     let needs_database = running(deployment("d3"), "[ ! -e /flags/down ] && exec sleep 99999")
         .pod(&format!("volumes: [{{name: flags, hostPath: {{path: {}}}}}]", plane.scratch.path("flags")))
-        .container("volumeMounts: [{name: flags, mountPath: /flags}]");
+        .container("volumeMounts: [{name: flags, mountPath: /flags}]")
+        .container("readinessProbe: {exec: {command: [test, '!', -e, /flags/down]}, periodSeconds: 2, timeoutSeconds: 10}");
     let slow = running(deployment("d13"), "sleep 25; exec httpd -f -p 80")
         .container("startupProbe: {tcpSocket: {port: 80}, periodSeconds: 2, failureThreshold: 60}");
     let file = plane.scratch.write("patient.json", serde_json::json!({"apiVersion": "v1", "kind": "List", "items": [needs_database, slow, running(workload("Job", "brief"), "true")]}).to_string());
     plane.kubectl(&format!("apply -n patient -f {file}")).succeed();
-    let mut patient = plane.scratch.spawn(&mut site.plimsoll(&format!("wait -n patient -f {file} -o json")));
+    let mut patient =
+        plane.scratch.spawn(&mut site.plimsoll(&format!("wait -n patient -f {file} -o json --grace 5m")));
 
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            holds_for(25, || assert!(!patient.log().contains("Failed")));
+            eventually("d3 has crashed", || patient.log(), |log| log.contains("CrashLoop"));
+            holds_for(20, || assert!(!patient.log().contains("Failed")));
             std::fs::remove_file(&flag).unwrap();
         });
         failures::for_each(|failure| {
             let kind = failure.stage(api)["kind"].as_str().unwrap().to_owned();
             let grace = if failure.conclusive { "10m" } else { "5s" };
+            // On a busy node, a container with no readiness probe can look ready for a good while before it fails.
             let outcome = site
-                .plimsoll(&format!("wait -n {} {kind}/app --grace {grace} --timeout 3m", failure.name))
+                .plimsoll(&format!(
+                    "wait -n {} {kind}/app --grace {grace} --settle 3m --timeout 3m",
+                    failure.name
+                ))
                 .run();
             let outcome = outcome.shows(
                 1,
