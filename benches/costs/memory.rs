@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, owned, quota};
-use testbed::{Api, eventually, path_of};
+use testbed::{Api, path_of};
 
 use crate::fixtures::{Cluster, in_parallel, node_name, review, service};
 use crate::load::Endpoint;
@@ -47,7 +47,7 @@ pub fn measure(table: &mut Table, cluster: &Cluster) {
     for (from, to) in [(0, 5000), (5000, 50_000)] {
         in_parallel(from / PODS_EACH..to / PODS_EACH, |n| running_service(api, &templates, n));
         let watcher = cluster.chart.watcher(&cluster.plane);
-        eventually("it leads", || watcher.metric(&["plimsoll_leader"]), |leads| *leads == 1.0);
+        watcher.wait_to_lead();
         testbed::holds_for(5, || {
             assert_eq!(watcher.metric(&["plimsoll_writes_total"]), 0.0, "a healthy cluster causes no writes")
         });

@@ -52,7 +52,7 @@ fn seconds_until(what: &str, mut holds: impl FnMut() -> bool) -> f64 {
 pub fn one_at_a_time(table: &mut Table) {
     let (plane, chart) = cluster();
     let (api, watcher) = (&plane.api.unjudged(), chart.watcher(&plane));
-    eventually("it leads", || watcher.metric(&["plimsoll_leader"]), |leads| *leads == 1.0);
+    watcher.wait_to_lead();
     // The API server holds for 2 s any create of a kind that it has only just been given.
     let first = object("plimsoll.dev/v1alpha1", "Diagnosis", "first");
     assert_ne!(

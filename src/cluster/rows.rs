@@ -83,6 +83,7 @@ pub fn controller(kind: Kind) -> Parse<Workload> {
             }
             workload.template = no_template.clone();
         } else {
+            // A table's copy of a row, which sheds spare room, does not reach behind this `Arc`.
             let Template { metadata, spec } = &*workload.template;
             let metadata = TemplateMeta { labels: metadata.labels.clone(), annotations: Labels::new() };
             workload.template = Arc::new(Template { metadata, spec: spec.clone() });

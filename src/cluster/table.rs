@@ -127,15 +127,13 @@ impl<T: Clone + PartialEq + Send + Sync> Sink for Table<T> {
             }
         };
         let (key, list) = (joined(&key.0, &key.1), self.list.load(Ordering::Relaxed));
-        let mut rows = self.rows.write();
-        if let Some((seen, _)) = rows.get_mut(&key).filter(|(_, old)| **old == row) {
+        if let Some((seen, _)) = self.rows.write().get_mut(&key).filter(|(_, old)| **old == row) {
             *seen = list;
             return Ok(());
         }
         // Parsing leaves spare room in every list, and a copy has none.
         let new = Arc::new(row.clone());
-        let old = rows.insert(key, (list, new.clone())).map(|(_, old)| old);
-        drop(rows);
+        let old = self.rows.write().insert(key, (list, new.clone())).map(|(_, old)| old);
         (self.listener)(old.as_ref(), Some(&new));
         Ok(())
     }

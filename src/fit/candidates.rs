@@ -101,7 +101,11 @@ impl<'a> Candidates<'a> {
 
     /// The existing nodes that a DaemonSet of this pod would run on.
     pub fn eligible(&self) -> FixedBitSet {
-        let mut nodes = if self.matched { self.selected.clone() } else { self.capacity.none() };
+        self.admitting(if self.matched { self.selected.clone() } else { self.capacity.none() })
+    }
+
+    /// Those of `nodes` that exist, and whose taints the pod tolerates.
+    pub fn admitting(&self, mut nodes: FixedBitSet) -> FixedBitSet {
         nodes.intersect_with(&self.tolerated);
         nodes.intersect_with(&self.capacity.existing);
         nodes

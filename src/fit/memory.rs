@@ -79,11 +79,8 @@ impl Memory {
         other.0.values().for_each(|sighting| self.add(sighting.clone()));
     }
 
-    /// Tells whether anything was forgotten.
-    pub fn forget(&mut self, after: Duration, now: Timestamp) -> bool {
-        let before = self.0.len();
+    pub fn forget(&mut self, after: Duration, now: Timestamp) {
         self.0.retain(|_, sighting| !after.has_passed(sighting.last_seen, now));
-        self.0.len() < before
     }
 
     /// The shapes that `present` does not have. One that it has would only blur a choice of nodes by name.
@@ -144,7 +141,10 @@ mod tests {
             ("32000049Ki".into(), 1)
         );
         assert!(!memory.is_ahead_of(&Memory::from_json(&memory.to_json()).unwrap(), Duration::seconds(1)));
-        assert!(memory.forget(Duration::seconds(60), Timestamp::from_second(60).unwrap()));
+        for (second, kept) in [(59, 1), (60, 0)] {
+            memory.forget(Duration::seconds(60), Timestamp::from_second(second).unwrap());
+            assert_eq!(memory.0.len(), kept);
+        }
     }
 
     #[test]

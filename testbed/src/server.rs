@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
 
-use crate::{ControlPlane, HOME, Process, free_port, within};
+use crate::{ControlPlane, HOME, Process, eventually, free_port, within};
 
 pub struct Server {
     pub process: Process,
@@ -25,6 +25,11 @@ impl Server {
             self.readiness().map_err(|why| format!("{why}\n{}", self.process.tail()))
         });
         self
+    }
+
+    /// Waits until a watcher holds the Lease.
+    pub fn wait_to_lead(&self) {
+        eventually("it leads", || self.metric(&["plimsoll_leader"]), |leads| *leads == 1.0);
     }
 
     pub fn readiness(&self) -> Result<(), String> {

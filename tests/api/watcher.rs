@@ -60,7 +60,7 @@ fn a_conclusive_cause_stalls_once_a_generation_even_across_a_change_of_leader() 
     let leader = servers.iter().position(|server| server.metric(&["plimsoll_leader"]) == 1.0).unwrap();
     servers[leader].process.signal("KILL");
     let successor = servers[1 - leader];
-    eventually("the other leads", || successor.metric(&["plimsoll_leader"]), |leads| *leads == 1.0);
+    successor.wait_to_lead();
     holds_for(3, || assert_eq!(successor.metric(&["plimsoll_writes_total"]), 0.0));
     assert_eq!(state(), before);
     assert_eq!(successor.metric(&["plimsoll_diagnoses{", "Blocked", "Unschedulable"]), 3.0);

@@ -33,9 +33,7 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
 fn stranded(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
     let class =
         case.pod.defaults.runtime_class.filter(|_| case.workload.kind == Kind::DaemonSet && nodes.matched)?;
-    let mut missed = nodes.capacity.selected(&Constraints::of_template(case.pod.spec));
-    missed.intersect_with(&nodes.tolerated);
-    missed.intersect_with(&nodes.capacity.existing);
+    let mut missed = nodes.admitting(nodes.capacity.selected(&Constraints::of_template(case.pod.spec)));
     missed.difference_with(&nodes.selected);
     let message = format!(
         "RuntimeClass \"{}\" rules out {} that it makes pods for, such as {}",
