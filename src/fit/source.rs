@@ -1,4 +1,6 @@
 //! Tracing an amount back to the field that a person should change.
+//!
+//! The commonest denials are joined, not formatted: `format!` grows its string several times.
 
 use super::Case;
 use crate::model::demand::{EffectiveContainer, Side};
@@ -26,12 +28,13 @@ pub fn explained(resource: &str, amount: Quantity) -> String {
 
 impl Case<'_> {
     pub fn path(&self, field: &str) -> String {
-        format!("{}.{field}", self.workload.spec_path)
+        [&self.workload.spec_path, ".", field].concat()
     }
 
     pub fn resources_path(&self, container: &EffectiveContainer<'_>) -> String {
         let list = if container.is_init { "initContainers" } else { "containers" };
-        format!("{}.{list}[{}].resources", self.workload.spec_path, container.index)
+        [&self.workload.spec_path, ".", list, "[", itoa::Buffer::new().format(container.index), "].resources"]
+            .concat()
     }
 
     pub fn replicas_path(&self) -> String {
@@ -53,7 +56,7 @@ impl Case<'_> {
                 range.is_some(),
             )
         };
-        let at = format!("{}.{}.{resource}", self.resources_path(container), field.field());
+        let at = [&self.resources_path(container), ".", field.field(), ".", resource].concat();
         Source {
             who: container.label(),
             amount: side.of(&container.resources).of(resource),
@@ -94,36 +97,71 @@ impl Case<'_> {
         let total = self.pod.footprint.requests.of(resource);
         let Source { who, amount, origin, .. } = source;
         if *amount == total {
-            return format!("{who} requests {resource} {}{origin}", explained(resource, total));
+            return [who, " requests ", resource, " ", &explained(resource, total), origin].concat();
         }
-        let mut parts = format!("{amount} by {who}{origin}");
+        let mut parts = [&amount.to_string(), " by ", who, origin].concat();
         if let Some((_, overhead)) = self.pod.overhead.positive().find(|(name, _)| *name == resource) {
             parts += &format!(
                 ", {overhead} as the overhead of RuntimeClass \"{}\"",
                 self.pod.spec.runtime_class_name
             );
         }
-        format!("the pod requests {resource} {} in all, {parts}", explained(resource, total))
+        ["the pod requests ", resource, " ", &explained(resource, total), " in all, ", &parts].concat()
     }
 }
 
 /// The spelling that was probably meant, if it is at most `most`.
 pub fn did_you_mean(resource: &str, amount: Quantity, most: Quantity) -> Option<String> {
     let (number, suffix) = amount.parts();
-    let meant = match (resource, suffix) {
-        ("cpu", "M" | "Mi") => format!("{number}m"),
-        ("cpu", "G" | "Gi") => format!("{number}000m"),
-        ("cpu", "k") => format!("{number}000m"),
-        ("cpu", "") if number >= 100 || number == 50 => format!("{number}m"),
-        ("memory" | "ephemeral-storage", "Gi" | "G") if number >= 100 => {
-            format!("{number}{}", suffix.replace('G', "M"))
-        }
-        ("memory" | "ephemeral-storage", "Ti" | "T") => format!("{number}{}", suffix.replace('T', "G")),
+    let is_bytes = matches!(resource, "memory" | "ephemeral-storage");
+    let ending = match (resource, suffix) {
+        ("cpu", "M" | "Mi") => "m",
+        ("cpu", "k" | "G" | "Gi") => "000m",
+        ("cpu", "") if number >= 100 || number == 50 => "m",
+        (_, "G") if is_bytes && number >= 100 => "M",
+        (_, "Gi") if is_bytes && number >= 100 => "Mi",
+        (_, "T") if is_bytes => "G",
+        (_, "Ti") if is_bytes => "Gi",
         _ => return None,
     };
-    let meant: Quantity = meant.parse().ok().filter(|meant| *meant <= most)?;
+    let meant: Quantity =
+        [itoa::Buffer::new().format(number), ending].concat().parse().ok().filter(|meant| *meant <= most)?;
     Some(match resource {
-        "cpu" if meant.parts().1 == "m" => format!("did you mean {meant} ({} cores)?", meant.spelled_out()),
+        "cpu" if meant.parts().1 == "m" => {
+            ["did you mean ", &meant.to_string(), " (", &meant.spelled_out(), " cores)?"].concat()
+        }
         _ => format!("did you mean {meant}?"),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slip_of_the_suffix_is_suggested_only_if_the_result_fits() {
+        let cases = [
+            ("cpu", "10M", "16", Some("10m (0.01 cores)")),
+            ("cpu", "500Mi", "16", Some("500m (0.5 cores)")),
+            ("cpu", "2Gi", "16", Some("2")),
+            ("cpu", "4000", "16", Some("4")),
+            ("cpu", "500", "16", Some("500m (0.5 cores)")),
+            ("cpu", "64", "16", None),
+            ("cpu", "32G", "16", None),
+            ("memory", "512Gi", "64Gi", Some("512Mi")),
+            ("memory", "512G", "64Gi", Some("512M")),
+            ("memory", "96Gi", "64Gi", None),
+            ("memory", "2Ti", "64Gi", Some("2Gi")),
+            ("ephemeral-storage", "2T", "64Gi", Some("2G")),
+            ("example.com/device", "2T", "64Gi", None),
+        ];
+        for (resource, amount, most, meant) in cases {
+            let suggestion = did_you_mean(resource, amount.parse().unwrap(), most.parse().unwrap());
+            assert_eq!(
+                suggestion,
+                meant.map(|meant| format!("did you mean {meant}?")),
+                "{resource} {amount}"
+            );
+        }
+    }
 }

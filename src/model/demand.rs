@@ -176,7 +176,7 @@ impl EffectiveContainer<'_> {
         let role = if self.is_init { "init container" } else { "container" };
         match self.written.name.as_str() {
             "" => format!("{role} {}", self.index),
-            name => format!("{role} \"{name}\""),
+            name => [role, " \"", name, "\""].concat(),
         }
     }
 }

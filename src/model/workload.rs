@@ -292,7 +292,7 @@ impl Workload {
 
     /// `Deployment "api"`.
     pub fn label(&self) -> String {
-        format!("{} \"{}\"", self.kind_name, self.meta.display_name())
+        [&self.kind_name, " \"", self.meta.display_name(), "\""].concat()
     }
 
     pub fn reference(&self) -> Reference {

@@ -65,7 +65,7 @@ fn finding(
     cure: impl FnOnce() -> String,
 ) -> Finding {
     let source: Source = case.source(Side::Requests, resource);
-    let message = format!("{}; {limit}", case.request_sentence(resource, &source));
+    let message = [&case.request_sentence(resource, &source), "; ", limit].concat();
     let fix = did_you_mean(resource, source.amount, most).unwrap_or_else(cure);
     let rests_on_namespace = case.pod.defaulted && (source.defaulted || source.amount <= most);
     let finding = Finding { rests_on_namespace, ..Finding::new(Check::NodeSize, message, source.at, fix) };
@@ -97,7 +97,7 @@ fn too_large(case: &Case<'_>, nodes: &Candidates<'_>, resource: &str, largest: &
         (false, true) => "node",
         (false, false) => "possible node",
     };
-    let limit = format!("the largest {which}, {}, has {}", largest.name, largest.amount);
+    let limit = ["the largest ", which, ", ", &largest.name, ", has ", &largest.amount.to_string()].concat();
     finding(case, resource, largest.amount, &limit, || {
         let otherwise = elsewhere(nodes).unwrap_or_else(|| "add a larger node".into());
         format!("request at most {resource} {} in all, or {otherwise}", largest.amount)
