@@ -52,11 +52,14 @@ pub async fn run(watcher: Arc<Watcher>) {
             due.extend(revisits.drain());
             absent = watcher.world.absent_nodes();
         }
-        let ((), took) = timed(|| {
-            tokio::task::block_in_place(|| {
-                revisits.extend(due.drain().filter(|uid| survey(&watcher, uid, &absent)))
-            });
-        });
+        let mut took = Duration::ZERO;
+        for uid in due.drain() {
+            let (is_unsettled, time) = timed(|| survey(&watcher, &uid, &absent));
+            revisits.extend(is_unsettled.then_some(uid));
+            took += time;
+            // `block_in_place` would move the runtime to further threads, each with a heap of its own.
+            tokio::task::coop::consume_budget().await;
+        }
         if is_revisit {
             post_nodes(&watcher, &absent);
             (revisited, cost) = (Instant::now(), took);
