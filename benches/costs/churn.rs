@@ -47,18 +47,23 @@ pub fn measure(table: &mut Table) {
     for (name, sizes) in ["webhook", "watcher"].iter().zip(sizes) {
         let during =
             |minutes: std::ops::Range<usize>| Samples(sizes[minutes.start * 60..minutes.end * 60].to_vec());
-        let (early, late) = (during(5..10), during(25..30));
+        let late = during(25..30);
         table.add(
             &format!("{name} under churn: heap and stacks in minutes 25 to 30"),
             &late,
             " MiB",
             Target::None,
         );
-        table.add(
-            &format!("{name}: that, to minutes 5 to 10"),
-            &(late.median() / early.median()).into(),
-            "x",
-            Target::AtMost(1.1),
-        );
+        // A connection to the API server takes its last buffer at its 32nd request, which with one watch
+        // every 25 s is in the 14th minute. Flat is under half a percent a minute after that.
+        for (from, target) in [(5, Target::None), (15, Target::AtMost(1.05))] {
+            let growth = late.median() / during(from..from + 5).median();
+            table.add(
+                &format!("{name}: that, to minutes {from} to {}", from + 5),
+                &growth.into(),
+                "x",
+                target,
+            );
+        }
     }
 }
