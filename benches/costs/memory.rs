@@ -12,6 +12,7 @@ use crate::table::{Samples, Table, Target};
 
 const NAMESPACES: usize = 5000;
 const PODS_EACH: usize = 10;
+const STARTS: usize = 5;
 
 pub fn measure(table: &mut Table, cluster: &Cluster) {
     let api = &cluster.plane.api;
@@ -23,7 +24,7 @@ pub fn measure(table: &mut Table, cluster: &Cluster) {
         .ok();
     });
     let (mut ready, mut peak) = (Samples::default(), Samples::default());
-    for _ in 0..3 {
+    for _ in 0..STARTS {
         let started = Instant::now();
         let webhook = Endpoint::plimsoll(cluster);
         ready.0.push(started.elapsed().as_secs_f64());
@@ -46,25 +47,21 @@ pub fn measure(table: &mut Table, cluster: &Cluster) {
     let mut peaks = Vec::new();
     for (from, to) in [(0, 5000), (5000, 50_000)] {
         in_parallel(from / PODS_EACH..to / PODS_EACH, |n| running_service(api, &templates, n));
-        let watcher = cluster.chart.watcher(&cluster.plane);
-        watcher.wait_to_lead();
-        testbed::holds_for(5, || {
-            assert_eq!(watcher.metric(&["plimsoll_writes_total"]), 0.0, "a healthy cluster causes no writes")
-        });
-        peaks.push(watcher.process.memory("VmHWM"));
-        table.add(
-            &format!("watcher there, with {to} pods: peak memory"),
-            &peaks[peaks.len() - 1].into(),
-            " MiB",
-            Target::None,
-        );
+        let peak = Samples((0..STARTS).map(|_| peak_of_a_watcher(cluster)).collect());
+        table.add(&format!("watcher there, with {to} pods: peak memory"), &peak, " MiB", Target::None);
+        peaks.push(peak.0);
     }
-    table.add(
-        "extrapolated to 150,000 pods",
-        &(peaks[1] + (peaks[1] - peaks[0]) / 45.0 * 100.0).into(),
-        " MiB",
-        Target::AtMost(200.0),
-    );
+    let onwards = peaks[0].iter().zip(&peaks[1]).map(|(few, many)| many + (many - few) / 45.0 * 100.0);
+    table.add("extrapolated to 150,000 pods", &Samples(onwards.collect()), " MiB", Target::AtMost(200.0));
+}
+
+fn peak_of_a_watcher(cluster: &Cluster) -> f64 {
+    let watcher = cluster.chart.watcher(&cluster.plane);
+    watcher.wait_to_lead();
+    testbed::holds_for(5, || {
+        assert_eq!(watcher.metric(&["plimsoll_writes_total"]), 0.0, "a healthy cluster causes no writes")
+    });
+    watcher.process.memory("VmHWM")
 }
 
 /// A Deployment, its ReplicaSet and its pods, with the statuses that their controllers and kubelets would give.

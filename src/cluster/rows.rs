@@ -14,8 +14,9 @@ use crate::model::event::{Event, EventObject};
 use crate::model::map::Labels;
 use crate::model::meta::{Head, Meta};
 use crate::model::pod::{Pod, PodObject};
+use crate::model::pod_spec::Container;
 use crate::model::pool::{self, NodePoolObject, Pool};
-use crate::model::workload::{Kind, Status, Template, TemplateMeta, Workload};
+use crate::model::workload::{Kind, Status, Template, Workload};
 
 fn through<O: DeserializeOwned, T>(cut: impl Fn(O) -> Option<T> + Send + Sync + 'static) -> Parse<T> {
     Box::new(move |json| serde_json::from_str(json).map(&cut))
@@ -70,6 +71,17 @@ pub fn daemon_set() -> Parse<Workload> {
     })
 }
 
+/// Drops what no check reads. A diagnosis takes images, probes and mounts from the failing pod itself.
+fn cut_for_judging(Template { metadata, spec }: &mut Template) {
+    metadata.annotations = Labels::new();
+    let has_host_port = spec.host_port().is_some();
+    for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
+        let Container { name, resources, restart_policy, ports, .. } = std::mem::take(container);
+        let ports = if has_host_port { ports } else { Vec::new() };
+        *container = Container { name, resources, restart_policy, ports, ..Container::default() };
+    }
+}
+
 pub fn controller(kind: Kind) -> Parse<Workload> {
     let no_template = Arc::new(Template::default());
     Box::new(move |json| {
@@ -83,10 +95,9 @@ pub fn controller(kind: Kind) -> Parse<Workload> {
             }
             workload.template = no_template.clone();
         } else {
+            cut_for_judging(Arc::make_mut(&mut workload.template));
             // A table's copy of a row, which sheds spare room, does not reach behind this `Arc`.
-            let Template { metadata, spec } = &*workload.template;
-            let metadata = TemplateMeta { labels: metadata.labels.clone(), annotations: Labels::new() };
-            workload.template = Arc::new(Template { metadata, spec: spec.clone() });
+            workload.template = Arc::new(Template::clone(&workload.template));
         }
         workload.meta.labels = Labels::new();
         workload.meta.annotations.retain(|key, _| {
@@ -133,12 +144,47 @@ impl<T: Hash + Eq + ?Sized> Shared<T> {
 }
 
 pub fn pod() -> Parse<Pod> {
-    let (labels, owners, nodes) = (Shared::new(), Shared::new(), Shared::new());
+    let (maps, owners, nodes) = (Shared::new(), Shared::new(), Shared::new());
     through(move |object: PodObject| {
         let mut pod = Pod::from(object);
-        labels.lock().share(&mut pod.labels);
+        maps.lock().share(&mut pod.labels);
+        maps.lock().share(&mut pod.annotations);
         nodes.lock().share(&mut pod.node);
         pod.owner.iter_mut().for_each(|owner| owners.lock().share(owner));
         Some(pod)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use testbed::objects::{Edit, deployment, node};
+
+    use super::*;
+    use crate::fit::capacity::{Capacity, Sources};
+    use crate::fit::{View, judge};
+    use crate::model::node::Node;
+    use crate::policy::Policy;
+
+    #[test]
+    fn a_controllers_row_is_judged_as_the_whole_object_is() {
+        let node: Node = serde_json::from_value(node("n", 8, "32Gi")).unwrap();
+        let capacity = Capacity::new(Sources { nodes: vec![node.shape], ..Sources::default() });
+        let view = View { capacity: Some(Arc::new(capacity)), ..View::default() };
+        let probed = deployment("a").replicas(2).container("{readinessProbe: {tcpSocket: {port: 80}}}");
+        let sidecar = "initContainers: [{name: s, restartPolicy: Always, resources: {requests: {cpu: 5}}}]";
+        for (object, findings) in [
+            (probed.clone().container("{ports: [{containerPort: 80}]}"), 0),
+            (probed.clone().container("{ports: [{containerPort: 80}]}").pod("hostNetwork: true"), 1),
+            (probed.clone().container("{ports: [{containerPort: 80, hostPort: 80}]}"), 1),
+            (probed.requests("cpu: 5").pod(sidecar), 1),
+        ] {
+            let json = object.to_string();
+            let row = controller(Kind::Deployment)(&json).unwrap().unwrap();
+            assert!(row.pod().containers[0].readiness_probe.is_none());
+            let [cut, whole] = [row, Workload::from_json(Kind::Deployment, &json).unwrap()]
+                .map(|workload| judge(&workload, None, &view, &Policy::default()));
+            assert_eq!(whole.rulings.len(), findings, "{json}");
+            assert_eq!(format!("{cut:?}"), format!("{whole:?}"));
+        }
+    }
 }

@@ -26,7 +26,7 @@ use crate::model::cause::{Cause, Impact};
 use crate::model::duration::Duration;
 use crate::model::event::Event;
 use crate::model::meta::Reference;
-use crate::model::pod::{Phase, Pod};
+use crate::model::pod::{Phase, Pod, Second};
 use crate::model::text::{count, one_line};
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Diagnose;
@@ -181,11 +181,14 @@ fn discount_retries(revision: &Revision<'_>, faults: &[Fault], now: Timestamp, t
     let Some(last) = ends.filter(|end| end.exit_code != 0).max_by_key(|end| end.finished_at) else { return };
     if faults.iter().any(|fault| is_crash(&fault)) {
         let is_proven = |pod: &&&Arc<Pod>| {
-            pod.phase == Phase::Running && pod.started.is_some_and(|since| last.is_outlasted(since, now))
+            pod.phase == Phase::Running
+                && pod.started.is_some_and(|since| last.is_outlasted(since.time(), now))
         };
         let working = tally.working.min(revision.pods.iter().filter(is_proven).count() as i64);
-        let has_succeeded_since =
-            revision.pods.iter().any(|pod| pod.phase == Phase::Succeeded && pod.started >= last.finished_at);
+        let has_succeeded_since = revision
+            .pods
+            .iter()
+            .any(|pod| pod.phase == Phase::Succeeded && pod.started.map(Second::time) >= last.finished_at);
         if !has_succeeded_since && last.was_brief() {
             (tally.shaken, tally.starting, tally.working) = (revision.desired - working, 0, working);
         }

@@ -29,10 +29,10 @@ pub struct Pod {
     pub node: Arc<str>,
     pub labels: Arc<Labels>,
     /// Only the annotations that protection and diagnosis read.
-    pub annotations: Labels,
+    pub annotations: Arc<Labels>,
     pub owner: Option<Arc<Reference>>,
-    pub created: Timestamp,
-    pub started: Option<Timestamp>,
+    pub created: Second,
+    pub started: Option<Second>,
     pub phase: Phase,
     pub ready: bool,
     pub deleting: bool,
@@ -41,6 +41,22 @@ pub struct Pod {
     pub runs_to_completion: bool,
     /// Absent when the pod has succeeded, or is ready and has never had a container end.
     pub detail: Option<Box<Detail>>,
+}
+
+/// A time to the second, as Kubernetes gives them, in a quarter of a `Timestamp`'s room. It spans 1970 to 2106.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Second(u32);
+
+impl From<Timestamp> for Second {
+    fn from(time: Timestamp) -> Self {
+        Self(time.as_second().max(0).try_into().unwrap_or(u32::MAX))
+    }
+}
+
+impl Second {
+    pub fn time(self) -> Timestamp {
+        Timestamp::constant(self.0.into(), 0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -73,9 +89,9 @@ impl From<PodObject> for Pod {
             uid: meta.uid,
             node: spec.node_name.as_str().into(),
             labels: Arc::new(meta.labels.trimmed()),
-            annotations: meta.annotations,
-            created: meta.creation_timestamp,
-            started: status.start_time,
+            annotations: Arc::new(meta.annotations.trimmed()),
+            created: meta.creation_timestamp.into(),
+            started: status.start_time.map(Second::from),
             phase: status.phase,
             ready,
             runs_to_completion: spec.runs_to_completion(),
@@ -248,5 +264,22 @@ impl Terminated {
     pub fn is_outlasted(&self, since: Timestamp, now: Timestamp) -> bool {
         let needed = if self.was_brief() { self.lasted() * 3 / 2 + STATUS_LAG } else { 0 };
         now.as_second() - since.as_second() >= needed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_kept_exactly_or_held_at_the_end_of_the_span() {
+        for (given, kept) in [
+            ("2026-03-01T10:20:30Z", "2026-03-01T10:20:30Z"),
+            ("2040-01-01T00:00:00Z", "2040-01-01T00:00:00Z"),
+            ("0001-01-01T00:00:00Z", "1970-01-01T00:00:00Z"),
+            ("9000-01-01T00:00:00Z", "2106-02-07T06:28:15Z"),
+        ] {
+            assert_eq!(Second::from(given.parse::<Timestamp>().unwrap()).time().to_string(), kept);
+        }
     }
 }

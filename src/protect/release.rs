@@ -33,7 +33,7 @@ pub struct Idleness {
 }
 
 pub fn idleness(pod: &Pod, protection: &Protection, now: Timestamp) -> Option<Idleness> {
-    let started = pod.started?;
+    let started = pod.started?.time();
     if let Some(most) = protection.max_duration.filter(|most| most.has_passed(started, now)) {
         let explanation = format!("it has run for longer than protect.maxDuration ({most})");
         return Some(Idleness { reason: "MaxDuration", explanation, since: Some(started), patience: most });

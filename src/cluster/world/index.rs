@@ -223,7 +223,7 @@ impl Index {
     fn unit_without_controller(&self, uid: &str, now: Timestamp) -> Option<Unit> {
         let pods = self.pods.get(uid)?;
         let is_due = |pod: &&Arc<Pod>| {
-            pod.uid == uid || (!pod.deleting && now.as_second() - pod.created.as_second() >= ORPHANED)
+            pod.uid == uid || (!pod.deleting && now.as_second() - pod.created.time().as_second() >= ORPHANED)
         };
         let first = pods.iter().filter(is_due).min_by_key(|pod| (pod.detail.is_none(), &pod.name))?;
         Some(lone(first.clone()))

@@ -92,7 +92,7 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
         && !steady
         && !suspect.pod.is_finished()
         && (end.was_brief() || probe.is_some() || status.state.waiting.is_some());
-    let at = end.finished_at.unwrap_or(suspect.pod.created);
+    let at = end.finished_at.unwrap_or(suspect.pod.created.time());
     let nature =
         if is_looping { Nature::Broken } else { Nature::Passing { at, brief: end.was_brief(), steady } };
     Some(Fault { nature, witness: Some(witness), ..fault })

@@ -31,7 +31,7 @@ pub fn of_absent_pods(unit: &Unit, revision: &Revision<'_>, context: &Context<'_
         }
     }
 
-    let newest = unit.pods.iter().map(|pod| pod.created).max().unwrap_or_default();
+    let newest = unit.pods.iter().map(|pod| pod.created.time()).max().unwrap_or_default();
     let events = (context.events)(&creator.meta.uid);
     let event = events.iter().filter(|event| event.reason == "FailedCreate").max_by_key(|event| event.last);
     let refusal = match creator.kind {

@@ -86,7 +86,7 @@ pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
         .and_then(|c| c.last_transition_time)
         .or(autoscaler.map(|event| event.last))
         .or(ended)
-        .unwrap_or(pod.created);
+        .unwrap_or(pod.created.time());
     let fault = Fault::new(cause, format!("pod {} on {} {how}{exit}", pod.name, pod.node), fix);
     Some(Fault { nature: Nature::Passing { at, brief: false, steady: true }, ..fault })
 }

@@ -29,7 +29,7 @@ pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
         .conditions
         .get("PodScheduled")
         .filter(|c| c.status == "False" && c.reason == "Unschedulable")?;
-    let waited = suspect.seconds_since(refusal.last_transition_time.unwrap_or(pod.created));
+    let waited = suspect.seconds_since(refusal.last_transition_time.unwrap_or(pod.created.time()));
     let reason = refusal
         .message
         .split(" preemption:")
@@ -89,7 +89,7 @@ pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
 /// The pod as it really is, with the skips of its workload.
 fn as_workload(Suspect { pod, spec, unit, .. }: &Suspect<'_>) -> Workload {
     let annotations =
-        unit.workload.as_ref().map_or(&pod.annotations, |workload| &workload.meta.annotations).clone();
+        unit.workload.as_ref().map_or(&*pod.annotations, |workload| &workload.meta.annotations).clone();
     Workload::of_pod(
         Meta { name: pod.name.clone(), namespace: pod.namespace.clone(), annotations, ..Meta::default() },
         (*spec).clone(),
@@ -101,7 +101,7 @@ fn awaiting_node(suspect: &Suspect<'_>) -> Option<Fault> {
     let announcements = || suspect.events("TriggeredScaleUp").chain(suspect.events("Nominated"));
     let (first, latest) =
         (announcements().map(|event| event.first).min()?, announcements().max_by_key(|event| event.last)?);
-    let absent = context.absent_nodes.iter().filter(|node| node.created >= pod.created);
+    let absent = context.absent_nodes.iter().filter(|node| node.created >= pod.created.time());
     let named = context
         .absent_nodes
         .iter()
