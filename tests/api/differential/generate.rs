@@ -224,6 +224,12 @@ impl Trial {
             let daemon = workload("DaemonSet", &namespace).limits(dice.pick(&["cpu: 500m", "memory: 1Gi"]));
             stage.push(daemon.pod(&format!("nodeSelector: {{trial: {namespace}}}")).within("default"));
         }
-        Self { workload: dice.workload(&namespace), stage, namespace }
+        let workload = dice.workload(&namespace);
+        // A bare Pod gets its defaults before it is judged, from the ranges in any order. With two, the
+        // dry run and the creation could be of different pods.
+        if workload["kind"] == "Pod" {
+            stage.retain(|object| object["metadata"]["name"] != "range-1");
+        }
+        Self { workload, stage, namespace }
     }
 }
