@@ -16,7 +16,10 @@ pub fn measure(table: &mut Table) {
     let nodes = (0..50).map(|n| node(&format!("n{n}"), 16, "64Gi"));
     let cluster = scratch.write(
         "cluster.yaml",
-        nodes.chain([quota("cpu: 1M").within("default")]).map(|object| yaml(&object)).collect::<String>(),
+        nodes
+            .chain([quota("cpu: 1M").within("default")])
+            .map(|object| yaml(&object))
+            .collect::<String>(),
     );
     let sound = service("Deployment", "NAME", 3000);
     let texts = [yaml(&sound.clone().requests("cpu: 500")), yaml(&sound)];
@@ -42,9 +45,10 @@ pub fn measure(table: &mut Table) {
             }
             let took = started.elapsed().as_secs_f64();
             assert!(
-                check
-                    .log()
-                    .contains(&format!("{count} workloads checked: {} denials, 0 warnings", count / 10)),
+                check.log().contains(&format!(
+                    "{count} workloads checked: {} denials, 0 warnings",
+                    count / 10
+                )),
                 "{}",
                 check.tail()
             );
@@ -53,8 +57,23 @@ pub fn measure(table: &mut Table) {
         let (times, peaks) = (0..5).map(run).unzip();
         (Samples(times), Samples(peaks))
     });
-    table.add("check of 1,000 workloads, offline", &time, " s", Target::AtMost(1.0));
+    table.add(
+        "check of 1,000 workloads, offline",
+        &time,
+        " s",
+        Target::AtMost(1.0),
+    );
     table.add("its peak memory", &memory, " MiB", Target::None);
-    table.add("time for ten times the input", &more_time.over(&time), "x", Target::AtMost(12.0));
-    table.add("memory for ten times the input", &more_memory.over(&memory), "x", Target::AtMost(12.0));
+    table.add(
+        "time for ten times the input",
+        &more_time.over(&time),
+        "x",
+        Target::AtMost(12.0),
+    );
+    table.add(
+        "memory for ten times the input",
+        &more_memory.over(&memory),
+        "x",
+        Target::AtMost(12.0),
+    );
 }

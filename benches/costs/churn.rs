@@ -15,19 +15,28 @@ const ALIVE: usize = 20;
 
 pub fn measure(table: &mut Table) {
     let plane = ControlPlane::start();
-    let chart = Chart::install(&plane, crate::BINARY, &json!({"policy": {"protect": {"blockDrain": true}}}));
+    let chart = Chart::install(
+        &plane,
+        crate::BINARY,
+        &json!({"policy": {"protect": {"blockDrain": true}}}),
+    );
     let (api, servers) = (&plane.api, [chart.webhook(&plane), chart.watcher(&plane)]);
-    let (started, mut alive, mut sizes) = (Instant::now(), VecDeque::new(), [Vec::new(), Vec::new()]);
+    let (started, mut alive, mut sizes) =
+        (Instant::now(), VecDeque::new(), [Vec::new(), Vec::new()]);
     for round in 0..MINUTES * 60 {
         let name = format!("churn-{round}");
         let stuck = deployment(&name).requests("cpu: 64").within("default");
         let objects = [
             node(&name, 8, &format!("{}Ki", 32_000_000 + round)),
-            quota("pods: 999").with(&format!("metadata: {{name: {name}, namespace: kube-public}}")),
+            quota("pods: 999").with(&format!(
+                "metadata: {{name: {name}, namespace: kube-public}}"
+            )),
             workload("Job", &name).within("default"),
             stuck.clone(),
         ];
-        objects.iter().for_each(|object| drop(api.unjudged().create(object).ok()));
+        objects
+            .iter()
+            .for_each(|object| drop(api.unjudged().create(object).ok()));
         let denied = api.dry_run(&stuck.with("metadata: {name: other}").requests("cpu: 10M"));
         assert!(round < 3 || denied.code == 400, "{denied:?}");
         alive.push_back(objects);
@@ -45,8 +54,9 @@ pub fn measure(table: &mut Table) {
     }
     assert!(servers[1].metric(&["plimsoll_diagnosis_changes_total"]) >= (MINUTES * 50) as f64);
     for (name, sizes) in ["webhook", "watcher"].iter().zip(sizes) {
-        let during =
-            |minutes: std::ops::Range<usize>| Samples(sizes[minutes.start * 60..minutes.end * 60].to_vec());
+        let during = |minutes: std::ops::Range<usize>| {
+            Samples(sizes[minutes.start * 60..minutes.end * 60].to_vec())
+        };
         let late = during(25..30);
         table.add(
             &format!("{name} under churn: heap and stacks in minutes 25 to 30"),

@@ -43,10 +43,16 @@ pub fn node_name(n: usize) -> String {
 }
 
 fn cloud_node(n: usize) -> Value {
-    let (name, cpu, zone) =
-        (node_name(n), [4, 8, 16, 32, 64][n % 5], format!("region-1{}", ["a", "b", "c"][n % 3]));
-    let mut node =
-        node(&name, format!("{}m", cpu * 1000 - 90), &format!("{}Ki", cpu * 3_900_000 + n * 37 % 4000 * 4));
+    let (name, cpu, zone) = (
+        node_name(n),
+        [4, 8, 16, 32, 64][n % 5],
+        format!("region-1{}", ["a", "b", "c"][n % 3]),
+    );
+    let mut node = node(
+        &name,
+        format!("{}m", cpu * 1000 - 90),
+        &format!("{}Ki", cpu * 3_900_000 + n * 37 % 4000 * 4),
+    );
     let labels = json!({
         "pool": format!("pool-{}", n % 10), "team": "platform", "kubernetes.io/arch": "amd64", "beta.kubernetes.io/arch": "amd64", "beta.kubernetes.io/os": "linux",
         "node.kubernetes.io/instance-type": format!("m7.{cpu}x"), "beta.kubernetes.io/instance-type": format!("m7.{cpu}x"),
@@ -58,8 +64,9 @@ fn cloud_node(n: usize) -> Value {
     let time = "2026-01-01T00:00:00Z";
     let condition = |name: &str| json!({"type": name, "status": if name == "Ready" { "True" } else { "False" }, "reason": format!("Kubelet{name}"), "message": "the kubelet is posting its status", "lastHeartbeatTime": time, "lastTransitionTime": time});
     let image = |i: usize| json!({"names": [format!("example/team/service-{i}@sha256:{i:064x}"), format!("example/team/service-{i}:1.{i}.0")], "sizeBytes": 50_000_000 + i});
-    node["status"]["conditions"] =
-        ["MemoryPressure", "DiskPressure", "PIDPressure", "Ready"].map(condition).into();
+    node["status"]["conditions"] = ["MemoryPressure", "DiskPressure", "PIDPressure", "Ready"]
+        .map(condition)
+        .into();
     node["status"]["images"] = (0..30).map(image).collect();
     node["status"]["addresses"] =
         json!([{"type": "InternalDNS", "address": name}, {"type": "Hostname", "address": name}]);
@@ -77,7 +84,10 @@ pub fn service(kind: &str, name: &str, bytes: usize) -> Value {
         .requests("cpu: 250m, memory: 256Mi")
         .limits("memory: 512Mi");
     let sidecar = json!({"name": "proxy", "image": "example/proxy:2", "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}}});
-    pod_spec(&mut object)["containers"].as_array_mut().unwrap().push(sidecar);
+    pod_spec(&mut object)["containers"]
+        .as_array_mut()
+        .unwrap()
+        .push(sidecar);
     let variables = bytes.saturating_sub(object.to_string().len()) / 60;
     pod_spec(&mut object)["containers"][0]["env"] = (0..variables)
         .map(|n| json!({"name": format!("SETTING_{n:04}"), "value": "a value of the usual size"}))
@@ -95,5 +105,6 @@ pub fn review(object: &Value, namespace: &str) -> String {
         "name": object["metadata"]["name"], "namespace": namespace, "operation": "CREATE", "dryRun": false, "object": object, "oldObject": null,
         "userInfo": {"username": "system:serviceaccount:ci:deployer", "groups": ["system:serviceaccounts", "system:authenticated"]},
     });
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string()
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+        .to_string()
 }

@@ -42,7 +42,13 @@ async fn patch(body: Bytes) -> ([(&'static str, &'static str); 1], String) {
     let (headers, answer) = allow(body).await;
     let patch = base64::engine::general_purpose::STANDARD
         .encode(r#"[{"op":"add","path":"/metadata/labels/a","value":"b"}]"#);
-    (headers, answer.replace("true}", &format!(r#"true,"patchType":"JSONPatch","patch":"{patch}"}}"#)))
+    (
+        headers,
+        answer.replace(
+            "true}",
+            &format!(r#"true,"patchType":"JSONPatch","patch":"{patch}"}}"#),
+        ),
+    )
 }
 
 #[tokio::main]
@@ -55,13 +61,23 @@ pub async fn serve(port: &str, certificate: &str, key: &str) {
         PrivateKeyDer::from_pem_file(key).unwrap(),
     );
     let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(
-        builder.with_no_client_auth().with_single_cert(chain, key).unwrap(),
+        builder
+            .with_no_client_auth()
+            .with_single_cert(chain, key)
+            .unwrap(),
     ));
-    let router = axum::Router::new().route("/validate", post(allow)).route("/patch", post(patch));
-    let listener = tokio::net::TcpListener::bind(format!("127.0.0.1:{port}")).await.unwrap();
+    let router = axum::Router::new()
+        .route("/validate", post(allow))
+        .route("/patch", post(patch));
+    let listener = tokio::net::TcpListener::bind(format!("127.0.0.1:{port}"))
+        .await
+        .unwrap();
     loop {
-        let (stream, acceptor, router) =
-            (listener.accept().await.unwrap().0, acceptor.clone(), router.clone());
+        let (stream, acceptor, router) = (
+            listener.accept().await.unwrap().0,
+            acceptor.clone(),
+            router.clone(),
+        );
         stream.set_nodelay(true).unwrap();
         tokio::spawn(async move {
             let stream = TokioIo::new(acceptor.accept(stream).await.ok()?);

@@ -39,19 +39,34 @@ impl Endpoint {
             &scratch.write(&format!("{port}.crt"), &bundle),
             &scratch.write(&format!("{port}.key"), key),
         ));
-        within(60, "it listens", || TcpStream::connect(("127.0.0.1", port)).map_err(|_| process.tail()));
-        Self { process, port, bundle, path }
+        within(60, "it listens", || {
+            TcpStream::connect(("127.0.0.1", port)).map_err(|_| process.tail())
+        });
+        Self {
+            process,
+            port,
+            bundle,
+            path,
+        }
     }
 
     pub fn plimsoll(cluster: &Cluster) -> Self {
         let process = cluster.chart.webhook(&cluster.plane).process;
-        Self { process, port: cluster.chart.port, bundle: cluster.plane.api.ca_bundle(), path: "/validate" }
+        Self {
+            process,
+            port: cluster.chart.port,
+            bundle: cluster.plane.api.ca_bundle(),
+            path: "/validate",
+        }
     }
 
     /// Every answer is checked.
     pub fn load(&self, review: &str, allowed: bool, count: usize) -> Cost {
         let request = Connection::head(self.path, review.len()) + review;
-        let (verdict, each) = (format!("\"allowed\":{allowed}"), count.div_ceil(CONNECTIONS));
+        let (verdict, each) = (
+            format!("\"allowed\":{allowed}"),
+            count.div_ceil(CONNECTIONS),
+        );
         let ask = |connection: &mut Connection| {
             let started = Instant::now();
             let (code, answer) = connection.exchange(request.as_bytes());
@@ -65,17 +80,35 @@ impl Endpoint {
             started.elapsed().as_secs_f64() * 1e6
         };
         let mut connections: Vec<Connection> = (0..CONNECTIONS)
-            .map(|_| Connection::open(&format!("127.0.0.1:{}", self.port), "127.0.0.1", &self.bundle))
+            .map(|_| {
+                Connection::open(
+                    &format!("127.0.0.1:{}", self.port),
+                    "127.0.0.1",
+                    &self.bundle,
+                )
+            })
             .collect();
-        connections.iter_mut().for_each(|connection| _ = ask(connection));
+        connections
+            .iter_mut()
+            .for_each(|connection| _ = ask(connection));
         let before = self.process.cpu();
         let latencies = std::thread::scope(|scope| {
             let clients: Vec<_> = connections
                 .iter_mut()
-                .map(|connection| scope.spawn(|| (0..each).map(|_| ask(connection)).collect::<Vec<_>>()))
+                .map(|connection| {
+                    scope.spawn(|| (0..each).map(|_| ask(connection)).collect::<Vec<_>>())
+                })
                 .collect();
-            Samples(clients.into_iter().flat_map(|client| client.join().unwrap()).collect())
+            Samples(
+                clients
+                    .into_iter()
+                    .flat_map(|client| client.join().unwrap())
+                    .collect(),
+            )
         });
-        Cost { cpu: (self.process.cpu() - before) * 1e6 / latencies.0.len() as f64, latencies }
+        Cost {
+            cpu: (self.process.cpu() - before) * 1e6 / latencies.0.len() as f64,
+            latencies,
+        }
     }
 }

@@ -16,16 +16,26 @@ use std::cell::LazyCell;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_plimsoll");
 
 fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let arguments: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench")
+        .collect();
     if let [mode, port, certificate, key] = &arguments[..]
         && mode == "floor"
     {
         return floor::serve(port, certificate, key);
     }
-    let usual = ["reviews", "create", "memory", "reaction", "storm", "check", "churn"].map(String::from);
+    let usual = [
+        "reviews", "create", "memory", "reaction", "storm", "check", "churn",
+    ]
+    .map(String::from);
     let large = LazyCell::new(|| fixtures::Cluster::with_nodes(5000));
     let mut table = table::Table::default();
-    for part in if arguments.is_empty() { &usual[..] } else { &arguments } {
+    for part in if arguments.is_empty() {
+        &usual[..]
+    } else {
+        &arguments
+    } {
         eprintln!("Measuring: {part}");
         match part.as_str() {
             "reviews" => reviews::direct(&mut table, &large),

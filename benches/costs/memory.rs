@@ -19,7 +19,8 @@ pub fn measure(table: &mut Table, cluster: &Cluster) {
     in_parallel(0..NAMESPACES, |n| {
         api.namespace(&format!("team-{n}"));
         api.create(
-            &quota("requests.cpu: 100, requests.memory: 200Gi, pods: 500").within(&format!("team-{n}")),
+            &quota("requests.cpu: 100, requests.memory: 200Gi, pods: 500")
+                .within(&format!("team-{n}")),
         )
         .ok();
     });
@@ -28,7 +29,11 @@ pub fn measure(table: &mut Table, cluster: &Cluster) {
         let started = Instant::now();
         let webhook = Endpoint::plimsoll(cluster);
         ready.0.push(started.elapsed().as_secs_f64());
-        webhook.load(&review(&service("Deployment", "shop", 50_000), "team-7"), true, 2000);
+        webhook.load(
+            &review(&service("Deployment", "shop", 50_000), "team-7"),
+            true,
+            2000,
+        );
         peak.0.push(webhook.process.memory("VmHWM"));
     }
     table.add(
@@ -40,26 +45,47 @@ pub fn measure(table: &mut Table, cluster: &Cluster) {
     table.add("the same: peak memory", &peak, " MiB", Target::AtMost(48.0));
 
     for kind in ["validating", "mutating"] {
-        api.delete(&format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/plimsoll"))
-            .ok();
+        api.delete(&format!(
+            "/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/plimsoll"
+        ))
+        .ok();
     }
     let templates = ["Deployment", "ReplicaSet", "Pod"].map(|kind| service(kind, "shop", 2500));
     let mut peaks = Vec::new();
     for (from, to) in [(0, 5000), (5000, 50_000)] {
-        in_parallel(from / PODS_EACH..to / PODS_EACH, |n| running_service(api, &templates, n));
+        in_parallel(from / PODS_EACH..to / PODS_EACH, |n| {
+            running_service(api, &templates, n)
+        });
         let peak = Samples((0..STARTS).map(|_| peak_of_a_watcher(cluster)).collect());
-        table.add(&format!("watcher there, with {to} pods: peak memory"), &peak, " MiB", Target::None);
+        table.add(
+            &format!("watcher there, with {to} pods: peak memory"),
+            &peak,
+            " MiB",
+            Target::None,
+        );
         peaks.push(peak.0);
     }
-    let onwards = peaks[0].iter().zip(&peaks[1]).map(|(few, many)| many + (many - few) / 45.0 * 100.0);
-    table.add("extrapolated to 150,000 pods", &Samples(onwards.collect()), " MiB", Target::AtMost(200.0));
+    let onwards = peaks[0]
+        .iter()
+        .zip(&peaks[1])
+        .map(|(few, many)| many + (many - few) / 45.0 * 100.0);
+    table.add(
+        "extrapolated to 150,000 pods",
+        &Samples(onwards.collect()),
+        " MiB",
+        Target::AtMost(200.0),
+    );
 }
 
 fn peak_of_a_watcher(cluster: &Cluster) -> f64 {
     let watcher = cluster.chart.watcher(&cluster.plane);
     watcher.wait_to_lead();
     testbed::holds_for(5, || {
-        assert_eq!(watcher.metric(&["plimsoll_writes_total"]), 0.0, "a healthy cluster causes no writes")
+        assert_eq!(
+            watcher.metric(&["plimsoll_writes_total"]),
+            0.0,
+            "a healthy cluster causes no writes"
+        )
     });
     watcher.process.memory("VmHWM")
 }
@@ -72,7 +98,13 @@ fn running_service(api: &Api, [deployment, set, pod]: &[Value; 3], n: usize) {
         object["metadata"]["annotations"]["deployment.kubernetes.io/revision"] = "1".into();
         let mut stored = api.create(&object).ok();
         stored["status"] = testbed::objects::merged(stored["status"].take(), status.clone());
-        api.send("PUT", &(path_of(&stored) + "/status"), "application/json", &stored).ok()
+        api.send(
+            "PUT",
+            &(path_of(&stored) + "/status"),
+            "application/json",
+            &stored,
+        )
+        .ok()
     };
     let (time, hash) = ("2026-01-01T00:00:00Z", format!("{:010x}", n * 7919));
     let condition = |name: &str, reason: &str| json!({"type": name, "status": "True", "reason": reason, "message": "as its controller usually words it", "lastTransitionTime": time});
@@ -88,8 +120,16 @@ fn running_service(api: &Api, [deployment, set, pod]: &[Value; 3], n: usize) {
     let sized = |template: &Value| {
         testbed::objects::merged(template.clone(), json!({"spec": {"replicas": PODS_EACH}}))
     };
-    let deployment = make(sized(deployment), format!("checkout-service-{n}"), &rolled_out);
-    let set = make(owned(sized(set), &deployment), format!("checkout-service-{n}-{hash}"), &counts);
+    let deployment = make(
+        sized(deployment),
+        format!("checkout-service-{n}"),
+        &rolled_out,
+    );
+    let set = make(
+        owned(sized(set), &deployment),
+        format!("checkout-service-{n}-{hash}"),
+        &counts,
+    );
     for index in 0..PODS_EACH {
         // One pod in twenty has been restarted, and so is kept in full.
         let restarts = usize::from((n * PODS_EACH + index).is_multiple_of(20));
@@ -103,8 +143,17 @@ fn running_service(api: &Api, [deployment, set, pod]: &[Value; 3], n: usize) {
             .map(|name| json!({"type": name, "status": "True", "lastTransitionTime": time}));
         let status = json!({"phase": "Running", "startTime": time, "conditions": conditions, "containerStatuses": [container("app"), container("proxy")]});
         let mut pod = owned(pod.clone(), &set);
-        (pod["metadata"]["labels"]["pod-template-hash"], pod["spec"]["nodeName"]) =
-            (hash.as_str().into(), node_name((n * PODS_EACH + index) % 5000).into());
-        make(pod, format!("checkout-service-{n}-{hash}-{index:05}"), &status);
+        (
+            pod["metadata"]["labels"]["pod-template-hash"],
+            pod["spec"]["nodeName"],
+        ) = (
+            hash.as_str().into(),
+            node_name((n * PODS_EACH + index) % 5000).into(),
+        );
+        make(
+            pod,
+            format!("checkout-service-{n}-{hash}-{index:05}"),
+            &status,
+        );
     }
 }

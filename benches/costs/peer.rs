@@ -48,8 +48,10 @@ pub fn start(scratch: &Scratch, nodes: &[Value]) -> Endpoint {
             .unwrap()
     };
     let slim = |node: &Value| json!({"labels": node["metadata"]["labels"], "cpu": number(node, "cpu") as f64 / 1000.0, "memory": number(node, "memory") * 1024});
-    let data =
-        scratch.write("nodes.json", json!({"nodes": nodes.iter().map(slim).collect::<Vec<_>>()}).to_string());
+    let data = scratch.write(
+        "nodes.json",
+        json!({"nodes": nodes.iter().map(slim).collect::<Vec<_>>()}).to_string(),
+    );
     Endpoint::spawn(scratch, "/", |port, certificate, key| {
         let mut opa = tool("opa", "opa");
         opa.args([

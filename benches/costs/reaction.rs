@@ -15,7 +15,11 @@ const LONG_AGO: &str = "2026-01-01T00:00:00Z";
 fn cluster() -> (ControlPlane, Chart) {
     let plane = ControlPlane::start();
     (0..20).for_each(|n| drop(plane.api.create(&node(&format!("n{n}"), 8, "32Gi")).ok()));
-    let chart = Chart::install(&plane, crate::BINARY, &json!({"policy": {"nodes": {"joinTimeout": "0s"}}}));
+    let chart = Chart::install(
+        &plane,
+        crate::BINARY,
+        &json!({"policy": {"nodes": {"joinTimeout": "0s"}}}),
+    );
     (plane, chart)
 }
 
@@ -56,7 +60,11 @@ pub fn one_at_a_time(table: &mut Table) {
     // The API server holds for 2 s any create of a kind that it has only just been given.
     let first = object("plimsoll.dev/v1alpha1", "Diagnosis", "first");
     assert_ne!(
-        api.post("/apis/plimsoll.dev/v1alpha1/namespaces/default/diagnoses?dryRun=All", &first).code,
+        api.post(
+            "/apis/plimsoll.dev/v1alpha1/namespaces/default/diagnoses?dryRun=All",
+            &first
+        )
+        .code,
         404
     );
     let now = || format!("{:.0}", jiff::Timestamp::now());
@@ -71,11 +79,18 @@ pub fn one_at_a_time(table: &mut Table) {
     let app = || deployment("app").container("readinessProbe: {tcpSocket: {port: 80}}");
     let causes = [
         ("ImagePull", vec![app()], waiting("InvalidImageName", "")),
-        ("ConfigMissing", vec![app()], waiting("CreateContainerConfigError", "secret \"s\" not found")),
+        (
+            "ConfigMissing",
+            vec![app()],
+            waiting("CreateContainerConfigError", "secret \"s\" not found"),
+        ),
         (
             "StartFailed",
             vec![app()],
-            waiting("RunContainerError", "exec: \"x\": executable file not found in $PATH"),
+            waiting(
+                "RunContainerError",
+                "exec: \"x\": executable file not found in $PATH",
+            ),
         ),
         ("CrashLoop", vec![app()], ended("Error")),
         ("OOMKilled", vec![app()], ended("OOMKilled")),
@@ -92,15 +107,27 @@ pub fn one_at_a_time(table: &mut Table) {
             json!({"status": {"phase": "Failed", "reason": "Evicted", "message": "low on memory"}}),
         ),
         // For these the real controllers give the evidence, and their time is counted too.
-        ("Unschedulable", vec![app().requests("cpu: 64")], Value::Null),
+        (
+            "Unschedulable",
+            vec![app().requests("cpu: 64")],
+            Value::Null,
+        ),
         (
             "VolumeUnavailable",
             vec![app().pod("volumes: [{name: v, persistentVolumeClaim: {claimName: absent}}]")],
             Value::Null,
         ),
         ("QuotaExceeded", vec![quota("pods: 0"), app()], Value::Null),
-        ("CreateRejected", vec![app().pod("serviceAccountName: absent")], Value::Null),
-        ("NodeNeverJoined", vec![app().pod("nodeName: silent")], Value::Null),
+        (
+            "CreateRejected",
+            vec![app().pod("serviceAccountName: absent")],
+            Value::Null,
+        ),
+        (
+            "NodeNeverJoined",
+            vec![app().pod("nodeName: silent")],
+            Value::Null,
+        ),
     ];
     api.create(&object("v1", "Node", "silent")).ok();
     let mut slowest = Samples::default();
@@ -109,7 +136,10 @@ pub fn one_at_a_time(table: &mut Table) {
         for (cause, objects, status) in &causes {
             let namespace = format!("{}-{round}", cause.to_lowercase());
             api.namespace(&namespace);
-            for object in objects.iter().map(|object| api.create(&object.clone().within(&namespace)).ok()) {
+            for object in objects
+                .iter()
+                .map(|object| api.create(&object.clone().within(&namespace)).ok())
+            {
                 eventually(
                     "a quota is in force",
                     || api.get(&testbed::path_of(&object)).body,
@@ -128,17 +158,28 @@ pub fn one_at_a_time(table: &mut Table) {
                 );
                 report(api, &pods[0], status);
             }
-            let path = format!("/apis/plimsoll.dev/v1alpha1/namespaces/{namespace}/diagnoses/deployment-app");
-            times.0.push(seconds_until(cause, || api.get(&path).body["status"]["cause"] == *cause));
+            let path = format!(
+                "/apis/plimsoll.dev/v1alpha1/namespaces/{namespace}/diagnoses/deployment-app"
+            );
+            times.0.push(seconds_until(cause, || {
+                api.get(&path).body["status"]["cause"] == *cause
+            }));
         }
         slowest.0.push(times.quantile(1.0));
     }
-    table.add("evidence to Diagnosis, the slowest of the twelve causes", &slowest, " s", Target::AtMost(2.0));
+    table.add(
+        "evidence to Diagnosis, the slowest of the twelve causes",
+        &slowest,
+        " s",
+        Target::AtMost(2.0),
+    );
 
     let backfill = |n: usize| {
-        api.create(&workload("Job", &format!("job-{n}")).within("default")).ok();
-        let protected =
-            format!("/api/v1/namespaces/default/pods?labelSelector=job-name=job-{n},plimsoll.dev/protected");
+        api.create(&workload("Job", &format!("job-{n}")).within("default"))
+            .ok();
+        let protected = format!(
+            "/api/v1/namespaces/default/pods?labelSelector=job-name=job-{n},plimsoll.dev/protected"
+        );
         seconds_until("protected", || !api.list(&protected).is_empty())
     };
     table.add(
@@ -148,14 +189,20 @@ pub fn one_at_a_time(table: &mut Table) {
         Target::AtMost(5.0),
     );
 
-    let (_webhook, oversized) =
-        (chart.webhook(&plane), deployment("big").requests("cpu: 64").within("default"));
+    let (_webhook, oversized) = (
+        chart.webhook(&plane),
+        deployment("big").requests("cpu: 64").within("default"),
+    );
     within(30, "it denies", || {
-        Some(plane.api.dry_run(&oversized)).filter(|reply| reply.code == 400).ok_or(())
+        Some(plane.api.dry_run(&oversized))
+            .filter(|reply| reply.code == 400)
+            .ok_or(())
     });
     let edit = |n: usize| {
         api.set_policy(["mode: warn", "mode: enforce"][n % 2]).ok();
-        seconds_until("the policy applies", || plane.api.dry_run(&oversized).is_ok() == n.is_multiple_of(2))
+        seconds_until("the policy applies", || {
+            plane.api.dry_run(&oversized).is_ok() == n.is_multiple_of(2)
+        })
     };
     table.add(
         "a policy edit, to its being in force",
@@ -169,11 +216,22 @@ pub fn storm(table: &mut Table) {
     const WORKLOADS: usize = 1000;
     let (plane, chart) = cluster();
     let (api, _webhook, watcher) = (&plane.api, chart.webhook(&plane), chart.watcher(&plane));
-    in_parallel(0..WORKLOADS, |n| drop(api.create(&deployment(&format!("app-{n}")).within("default")).ok()));
+    in_parallel(0..WORKLOADS, |n| {
+        drop(
+            api.create(&deployment(&format!("app-{n}")).within("default"))
+                .ok(),
+        )
+    });
     let scheduled = || api.list("/api/v1/namespaces/default/pods?fieldSelector=spec.nodeName!=");
-    eventually("all are scheduled", || scheduled().len(), |count| *count == WORKLOADS);
-    let (pods, broken) =
-        (scheduled(), container_status(json!({"state": {"waiting": {"reason": "InvalidImageName"}}})));
+    eventually(
+        "all are scheduled",
+        || scheduled().len(),
+        |count| *count == WORKLOADS,
+    );
+    let (pods, broken) = (
+        scheduled(),
+        container_status(json!({"state": {"waiting": {"reason": "InvalidImageName"}}})),
+    );
 
     let started = Instant::now();
     in_parallel(0..WORKLOADS, |n| report(api, &pods[n], &broken));
@@ -182,13 +240,23 @@ pub fn storm(table: &mut Table) {
         || watcher.metric(&["plimsoll_diagnosis_changes_total", "Blocked"]),
         |count| *count >= WORKLOADS as f64,
     );
-    let (took, writes) = (started.elapsed().as_secs_f64(), watcher.metric(&["plimsoll_writes_total"]));
+    let (took, writes) = (
+        started.elapsed().as_secs_f64(),
+        watcher.metric(&["plimsoll_writes_total"]),
+    );
     let stored = api.list("/apis/plimsoll.dev/v1alpha1/diagnoses");
     assert!(
         stored.len() == WORKLOADS
-            && stored.iter().all(|diagnosis| diagnosis["status"]["cause"] == "ImagePull")
+            && stored
+                .iter()
+                .all(|diagnosis| diagnosis["status"]["cause"] == "ImagePull")
     );
-    table.add("1,000 workloads fail at once: all diagnosed", &took.into(), " s", Target::AtMost(60.0));
+    table.add(
+        "1,000 workloads fail at once: all diagnosed",
+        &took.into(),
+        " s",
+        Target::AtMost(60.0),
+    );
     table.add(
         "writes meanwhile, Events and stalls included",
         &(writes / took).into(),

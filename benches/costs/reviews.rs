@@ -19,11 +19,22 @@ const TURNS: usize = 31;
 
 pub fn direct(table: &mut Table, large: &Cluster) {
     let small = Cluster::with_nodes(50);
-    let (floor, ours) = (floor::start(&small.plane.scratch), [&small, large].map(Endpoint::plimsoll));
+    let (floor, ours) = (
+        floor::start(&small.plane.scratch),
+        [&small, large].map(Endpoint::plimsoll),
+    );
     let peers = [&small, large].map(|cluster| peer::start(&cluster.plane.scratch, &cluster.nodes));
     let body = |size: &str, verdict: &str, selector: &str| {
-        let object = service("Deployment", "shop", if size == "3 KB" { 3000 } else { 50_000 });
-        let object = if verdict == "denied" { object.requests("cpu: '500'") } else { object };
+        let object = service(
+            "Deployment",
+            "shop",
+            if size == "3 KB" { 3000 } else { 50_000 },
+        );
+        let object = if verdict == "denied" {
+            object.requests("cpu: '500'")
+        } else {
+            object
+        };
         review(
             &if selector.is_empty() {
                 object
@@ -36,33 +47,52 @@ pub fn direct(table: &mut Table, large: &Cluster) {
     let shapes = [("3 KB", ""), ("3 KB", ", selector"), ("50 KB", "")];
     let cases = || {
         shapes.into_iter().flat_map(|(size, selector)| {
-            ["allowed", "denied"]
-                .map(|verdict| (format!("{size}, {verdict}{selector}"), body(size, verdict, selector)))
+            ["allowed", "denied"].map(|verdict| {
+                (
+                    format!("{size}, {verdict}{selector}"),
+                    body(size, verdict, selector),
+                )
+            })
         })
     };
 
     let mut cpu: BTreeMap<(String, &str), Samples> = BTreeMap::new();
     for _ in 0..TURNS {
         for (case, body) in cases() {
-            let (allowed, count) =
-                (case.contains("allowed"), if case.starts_with("3 KB") { 3200 } else { 800 });
+            let (allowed, count) = (
+                case.contains("allowed"),
+                if case.starts_with("3 KB") { 3200 } else { 800 },
+            );
             let mut runs = vec![
                 ("floor", &floor, true, count),
                 ("50", &ours[0], allowed, count),
                 ("5,000", &ours[1], allowed, count),
             ];
             if case == "3 KB, denied" {
-                runs.extend([("peer 50", &peers[0], false, 400), ("peer 5,000", &peers[1], false, 32)]);
+                runs.extend([
+                    ("peer 50", &peers[0], false, 400),
+                    ("peer 5,000", &peers[1], false, 32),
+                ]);
             }
             for (who, endpoint, allowed, count) in runs {
-                cpu.entry((case.clone(), who)).or_default().0.push(endpoint.load(&body, allowed, count).cpu);
+                cpu.entry((case.clone(), who))
+                    .or_default()
+                    .0
+                    .push(endpoint.load(&body, allowed, count).cpu);
             }
         }
     }
-    peers.iter().for_each(|peer| _ = peer.load(&body("3 KB", "allowed", ", selector"), true, 16));
+    peers
+        .iter()
+        .for_each(|peer| _ = peer.load(&body("3 KB", "allowed", ", selector"), true, 16));
     for (case, _) in cases() {
         let of = |who| &cpu[&(case.clone(), who)];
-        table.add(&format!("{case}: CPU of the floor"), of("floor"), " us", Target::None);
+        table.add(
+            &format!("{case}: CPU of the floor"),
+            of("floor"),
+            " us",
+            Target::None,
+        );
         table.add(
             &format!("{case}: CPU at 50 nodes, to the floor"),
             &of("50").over(of("floor")),
@@ -88,12 +118,19 @@ pub fn direct(table: &mut Table, large: &Cluster) {
         }
     }
 
-    let (body, mut tails) = (body("3 KB", "allowed", ""), [Samples::default(), Samples::default()]);
+    let (body, mut tails) = (
+        body("3 KB", "allowed", ""),
+        [Samples::default(), Samples::default()],
+    );
     let rate = while_nodes_report(large, || {
         for _ in 0..ROUNDS {
-            [&floor, &ours[1]].iter().zip(&mut tails).for_each(|(endpoint, tail)| {
-                tail.0.push(endpoint.load(&body, true, 20_000).latencies.quantile(0.99))
-            });
+            [&floor, &ours[1]]
+                .iter()
+                .zip(&mut tails)
+                .for_each(|(endpoint, tail)| {
+                    tail.0
+                        .push(endpoint.load(&body, true, 20_000).latencies.quantile(0.99))
+                });
         }
     });
     table.add(
@@ -116,10 +153,24 @@ fn while_nodes_report(cluster: &Cluster, work: impl FnOnce()) -> f64 {
     let report = || {
         while !done.load(Ordering::Relaxed) && started.elapsed().as_secs() < 600 {
             let n = sent.fetch_add(1, Ordering::Relaxed);
-            std::thread::sleep((Duration::from_millis(10) * n as u32).saturating_sub(started.elapsed()));
+            std::thread::sleep(
+                (Duration::from_millis(10) * n as u32).saturating_sub(started.elapsed()),
+            );
             let beat = json!({"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": format!("{:.0}", jiff::Timestamp::now())}]}});
-            let path = format!("/api/v1/nodes/{}/status", node_name(n % cluster.nodes.len()));
-            cluster.plane.api.send("PATCH", &path, "application/strategic-merge-patch+json", &beat).ok();
+            let path = format!(
+                "/api/v1/nodes/{}/status",
+                node_name(n % cluster.nodes.len())
+            );
+            cluster
+                .plane
+                .api
+                .send(
+                    "PATCH",
+                    &path,
+                    "application/strategic-merge-patch+json",
+                    &beat,
+                )
+                .ok();
         }
     };
     std::thread::scope(|scope| {
@@ -133,30 +184,38 @@ fn while_nodes_report(cluster: &Cluster, work: impl FnOnce()) -> f64 {
 /// The same registrations a second time, for another namespace, call the floor.
 pub fn through_the_api_server(table: &mut Table) {
     let cluster = Cluster::with_nodes(50);
-    let (api, floor, ours) =
-        (&cluster.plane.api, floor::start(&cluster.plane.scratch), cluster.chart.webhook(&cluster.plane));
+    let (api, floor, ours) = (
+        &cluster.plane.api,
+        floor::start(&cluster.plane.scratch),
+        cluster.chart.webhook(&cluster.plane),
+    );
     for (namespace, mutation) in [("floor", "validate"), ("patching", "patch")] {
         api.namespace(namespace);
         for (kind, route) in [("validating", "validate"), ("mutating", mutation)] {
             let mut copy = api
-                .get(&format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/plimsoll"))
+                .get(&format!(
+                    "/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/plimsoll"
+                ))
                 .ok();
-            let only = format!("{{key: kubernetes.io/metadata.name, operator: In, values: [{namespace}]}}");
-            let mut webhook = copy["webhooks"][0]
-                .take()
-                .with(&format!("{{failurePolicy: Fail, namespaceSelector: {{matchExpressions: [{only}]}}}}"));
+            let only = format!(
+                "{{key: kubernetes.io/metadata.name, operator: In, values: [{namespace}]}}"
+            );
+            let mut webhook = copy["webhooks"][0].take().with(&format!(
+                "{{failurePolicy: Fail, namespaceSelector: {{matchExpressions: [{only}]}}}}"
+            ));
             let bundle = base64::engine::general_purpose::STANDARD.encode(&floor.bundle);
-            webhook["clientConfig"] =
-                json!({"url": format!("https://127.0.0.1:{}/{route}", floor.port), "caBundle": bundle});
+            webhook["clientConfig"] = json!({"url": format!("https://127.0.0.1:{}/{route}", floor.port), "caBundle": bundle});
             (copy["metadata"], copy["webhooks"]) = (json!({"name": namespace}), json!([webhook]));
             api.create(&copy).ok();
         }
     }
-    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job", "uid": "job"}});
+    let job =
+        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job", "uid": "job"}});
     let mut made = 0;
-    for (what, pod) in
-        [("a pod", service("Pod", "p", 3000)), ("a Job's pod", owned(service("Pod", "p", 3000), &job))]
-    {
+    for (what, pod) in [
+        ("a pod", service("Pod", "p", 3000)),
+        ("a Job's pod", owned(service("Pod", "p", 3000), &job)),
+    ] {
         let mut create = |namespace: &str| {
             made += 1;
             let mut pod: Value = pod.clone().within(namespace);
@@ -165,16 +224,24 @@ pub fn through_the_api_server(table: &mut Table) {
             api.create(&pod).ok();
             started.elapsed().as_secs_f64() * 1e6
         };
-        let mut medians = ["floor", "patching", "default"].map(|namespace| (namespace, Samples::default()));
+        let mut medians =
+            ["floor", "patching", "default"].map(|namespace| (namespace, Samples::default()));
         for round in 0..=ROUNDS {
-            let times: Vec<[f64; 3]> =
-                (0..150).map(|_| medians.each_ref().map(|(namespace, _)| create(namespace))).collect();
+            let times: Vec<[f64; 3]> = (0..150)
+                .map(|_| medians.each_ref().map(|(namespace, _)| create(namespace)))
+                .collect();
             for (column, (_, all)) in medians.iter_mut().enumerate().filter(|_| round > 0) {
-                all.0.push(Samples(times.iter().map(|row| row[column]).collect()).median());
+                all.0
+                    .push(Samples(times.iter().map(|row| row[column]).collect()).median());
             }
         }
         let [floor, patching, ours] = medians.map(|(_, samples)| samples);
-        table.add(&format!("CREATE of {what} with the floor registered"), &floor, " us", Target::None);
+        table.add(
+            &format!("CREATE of {what} with the floor registered"),
+            &floor,
+            " us",
+            Target::None,
+        );
         table.add(
             &format!("CREATE of {what} with Plimsoll, to that"),
             &ours.over(&floor),
@@ -182,7 +249,12 @@ pub fn through_the_api_server(table: &mut Table) {
             Target::AtMost(1.1),
         );
         if what.contains("Job") {
-            table.add("the same, to a floor that adds one label", &ours.over(&patching), "x", Target::None);
+            table.add(
+                "the same, to a floor that adds one label",
+                &ours.over(&patching),
+                "x",
+                Target::None,
+            );
         }
     }
     let answered = |words: &[&str]| ours.metric(&[&["plimsoll_reviews_total"], words].concat());

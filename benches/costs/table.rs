@@ -49,18 +49,31 @@ impl Table {
                 }
             )
         };
-        let (median, verdict) = (samples.median(), |holds: bool| if holds { "holds" } else { "MISSED" });
+        let (median, verdict) = (
+            samples.median(),
+            |holds: bool| if holds { "holds" } else { "MISSED" },
+        );
         let (required, verdict) = match target {
             Target::None => (String::new(), ""),
             Target::AtMost(most) => (format!("at most {most}{unit}"), verdict(median <= most)),
             Target::AtLeast(least) => (format!("at least {least}{unit}"), verdict(median >= least)),
         };
         let spread = if samples.0.len() > 1 {
-            format!("{} to {}", show(samples.quantile(0.0)), show(samples.quantile(1.0)))
+            format!(
+                "{} to {}",
+                show(samples.quantile(0.0)),
+                show(samples.quantile(1.0))
+            )
         } else {
             String::new()
         };
-        let row = [measure.into(), format!("{}{unit}", show(median)), spread, required, verdict.into()];
+        let row = [
+            measure.into(),
+            format!("{}{unit}", show(median)),
+            spread,
+            required,
+            verdict.into(),
+        ];
         eprintln!("  {}", row.join("  "));
         self.0.push(row);
     }

@@ -62,9 +62,17 @@ impl Keeper {
             .into_iter()
             .chain([(secrets, &self.options.secret)]);
         let watches = watched.map(|(api, name): (Api<DynamicObject>, _)| {
-            let config = watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(60);
+            let config = watcher::Config::default()
+                .fields(&format!("metadata.name={name}"))
+                .timeout(60);
             watcher(api, config)
-                .then(|event| sleep(if event.is_ok() { Duration::ZERO } else { PROPAGATION }))
+                .then(|event| {
+                    sleep(if event.is_ok() {
+                        Duration::ZERO
+                    } else {
+                        PROPAGATION
+                    })
+                })
                 .boxed()
         });
         let mut changes = futures::stream::select_all(watches).ready_chunks(32);
@@ -73,10 +81,13 @@ impl Keeper {
             let outcome = timeout(Duration::from_secs(8), self.pass())
                 .await
                 .map_err(Error::during("reach the API server"));
-            let (wait, problem) =
-                outcome.flatten().map_or_else(|error| (SOON * 2, Some(error)), |wait| (wait, None));
+            let (wait, problem) = outcome
+                .flatten()
+                .map_or_else(|error| (SOON * 2, Some(error)), |wait| (wait, None));
             let before = shared.problem.swap(problem.clone().map(Arc::new));
-            if let Some(error) = problem.filter(|error| before.is_none_or(|before| before.0 != error.0)) {
+            if let Some(error) =
+                problem.filter(|error| before.is_none_or(|before| before.0 != error.0))
+            {
                 tracing::warn!(%error, "cannot keep the certificate; trying again");
             }
             tokio::select! {
@@ -87,9 +98,16 @@ impl Keeper {
             }
         }
         if !self.options.external {
-            let patch = json!({"metadata": {"annotations": {secret::claim_key(&self.replica): null}}});
-            let _ =
-                self.secrets.patch(&self.options.secret, &PatchParams::default(), &Patch::Merge(patch)).await;
+            let patch =
+                json!({"metadata": {"annotations": {secret::claim_key(&self.replica): null}}});
+            let _ = self
+                .secrets
+                .patch(
+                    &self.options.secret,
+                    &PatchParams::default(),
+                    &Patch::Merge(patch),
+                )
+                .await;
         }
         shared.left.notify_one();
     }
@@ -97,33 +115,49 @@ impl Keeper {
     /// Takes every step that is due, and tells how long until the next could be.
     async fn pass(&mut self) -> Result<Duration, Error> {
         // The registrations are read first: a CA that is in them was in the Secret before that.
-        let registrations = Registrations::read(&self.registrations, &self.options.registration).await?;
+        let registrations =
+            Registrations::read(&self.registrations, &self.options.registration).await?;
         let published = registrations.published().map(Arc::new);
         self.shared.published.store(published.clone());
         let published = published.ok_or_else(|| {
-            Error(format!("the webhook registration \"{}\" does not exist", self.options.registration))
+            Error(format!(
+                "the webhook registration \"{}\" does not exist",
+                self.options.registration
+            ))
         })?;
-        note(&mut self.published_since, published.everywhere.iter().map(Authority::id).collect());
+        note(
+            &mut self.published_since,
+            published.everywhere.iter().map(Authority::id).collect(),
+        );
 
         let mut secret = self.read_secret().await?;
         if !self.options.external {
             let before = secret.clone();
             self.advance(&mut secret, &published)?;
             if secret != before {
-                let written =
-                    self.secrets.replace(&self.options.secret, &PostParams::default(), &secret).await;
-                return unless_overtaken(written).map(|_| AT_ONCE).map_err(Error::during("write the Secret"));
+                let written = self
+                    .secrets
+                    .replace(&self.options.secret, &PostParams::default(), &secret)
+                    .await;
+                return unless_overtaken(written)
+                    .map(|_| AT_ONCE)
+                    .map_err(Error::during("write the Secret"));
             }
         }
 
         let [current, next] = [Slot::Current, Slot::Next]
             .map(|slot| Pair::parse(&slot.read(&secret), &published.names).map(Arc::new));
         let next = next.ok().filter(|_| !self.options.external);
-        let switched = current.as_ref().is_ok_and(|current| self.serve(current, &published));
+        let switched = current
+            .as_ref()
+            .is_ok_and(|current| self.serve(current, &published));
         let served = self.shared.served.load_full();
         let in_use = [current.as_ref().ok(), next.as_ref(), served.as_ref()];
-        let in_use: BTreeSet<Authority> =
-            in_use.into_iter().flatten().flat_map(|pair| pair.authorities.clone()).collect();
+        let in_use: BTreeSet<Authority> = in_use
+            .into_iter()
+            .flatten()
+            .flat_map(|pair| pair.authorities.clone())
+            .collect();
         let bundle = self.bundle(in_use, &published, &secret);
         let wrote = !bundle.is_empty()
             && unless_overtaken(registrations.publish(&bundle).await)
@@ -132,9 +166,10 @@ impl Keeper {
 
         match current {
             _ if wrote || switched => Ok(AT_ONCE),
-            Err(error) if self.options.external => {
-                Err(Error(format!("the Secret \"{}\" cannot be served: {error}", self.options.secret)))
-            }
+            Err(error) if self.options.external => Err(Error(format!(
+                "the Secret \"{}\" cannot be served: {error}",
+                self.options.secret
+            ))),
             Ok(current)
                 if next.is_none()
                     && self.unused_since.is_empty()
@@ -143,26 +178,38 @@ impl Keeper {
                 Ok(if self.options.external {
                     IDLE
                 } else {
-                    current.due_in(self.options.lifetime, Timestamp::now()).clamp(SOON / 5, IDLE)
+                    current
+                        .due_in(self.options.lifetime, Timestamp::now())
+                        .clamp(SOON / 5, IDLE)
                 })
             }
-            _ => Ok((self.overlap() / 10).max(SOON).min(if self.shared.served.load().is_some() {
-                PROPAGATION
-            } else {
-                SOON
-            })),
+            _ => Ok((self.overlap() / 10)
+                .max(SOON)
+                .min(if self.shared.served.load().is_some() {
+                    PROPAGATION
+                } else {
+                    SOON
+                })),
         }
     }
 
     async fn read_secret(&self) -> Result<Secret, Error> {
         let name = &self.options.secret;
-        match self.secrets.get_opt(name).await.map_err(Error::during("read the Secret"))? {
+        match self
+            .secrets
+            .get_opt(name)
+            .await
+            .map_err(Error::during("read the Secret"))?
+        {
             Some(secret) => Ok(secret),
-            None if self.options.external => Err(Error(format!("the Secret \"{name}\" does not exist"))),
+            None if self.options.external => {
+                Err(Error(format!("the Secret \"{name}\" does not exist")))
+            }
             None => {
                 // An apply can be allowed by name, which a create cannot. It is empty, so replicas can race.
-                let empty =
-                    Patch::Apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}}));
+                let empty = Patch::Apply(
+                    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}}),
+                );
                 self.secrets
                     .patch(name, &PatchParams::apply(env!("CARGO_PKG_NAME")), &empty)
                     .await
@@ -180,18 +227,24 @@ impl Keeper {
         pair.authorities
             .iter()
             .filter(|ca| ca.expires > Timestamp::now())
-            .all(|ca| self.published_since.get(&ca.id()).is_some_and(|since| since.elapsed() >= at_least))
+            .all(|ca| {
+                self.published_since
+                    .get(&ca.id())
+                    .is_some_and(|since| since.elapsed() >= at_least)
+            })
     }
 
     /// Makes the Secret what it should be next.
     fn advance(&self, secret: &mut Secret, published: &Published) -> Result<(), Error> {
-        let [current, next] =
-            [Slot::Current, Slot::Next].map(|slot| Pair::parse(&slot.read(secret), &published.names).ok());
+        let [current, next] = [Slot::Current, Slot::Next]
+            .map(|slot| Pair::parse(&slot.read(secret), &published.names).ok());
         let (lifetime, now) = (self.options.lifetime, Timestamp::now());
         match (&current, &next) {
             (_, Some(next)) => {
-                let has_rivals =
-                    published.anywhere.iter().any(|ca| ca.expires > now && !next.authorities.contains(ca));
+                let has_rivals = published
+                    .anywhere
+                    .iter()
+                    .any(|ca| ca.expires > now && !next.authorities.contains(ca));
                 let wait = match &current {
                     Some(current) if current.remaining(now) > self.overlap() * 2 => self.overlap(),
                     _ if has_rivals => PROPAGATION,
@@ -203,7 +256,9 @@ impl Keeper {
                     Slot::Next.clear(secret);
                 }
             }
-            (Some(current), None) if !current.due_in(lifetime, now).is_zero() => Slot::Next.clear(secret),
+            (Some(current), None) if !current.due_in(lifetime, now).is_zero() => {
+                Slot::Next.clear(secret)
+            }
             (_, None) => {
                 let pair = Pair::generate(&published.names, lifetime, now)
                     .map_err(Error::during("make a certificate"))?;
@@ -218,7 +273,9 @@ impl Keeper {
         secret::drop_claims(secret, |id| {
             !published.anywhere.is_empty() && !published.anywhere.iter().any(|ca| ca.id() == id)
         });
-        claimed.into_iter().for_each(|ca| secret::claim(secret, &self.replica, ca.id()));
+        claimed
+            .into_iter()
+            .for_each(|ca| secret::claim(secret, &self.replica, ca.id()));
         Ok(())
     }
 
@@ -227,8 +284,12 @@ impl Keeper {
         let served = self.shared.served.load_full();
         let is_safe = served.as_ref().is_none_or(|old| {
             let still_works = old.expires > Timestamp::now()
-                && old.authorities.iter().any(|ca| published.everywhere.contains(ca));
-            old.key.cert != pair.key.cert && (!still_works || self.is_published(pair, PROPAGATION / 2))
+                && old
+                    .authorities
+                    .iter()
+                    .any(|ca| published.everywhere.contains(ca));
+            old.key.cert != pair.key.cert
+                && (!still_works || self.is_published(pair, PROPAGATION / 2))
         });
         if is_safe {
             tracing::info!(expires = %pair.expires, "serving a new certificate");
@@ -248,13 +309,25 @@ impl Keeper {
         let is_needed = |ca: &Authority| {
             bundle.contains(ca) || self.options.external || secret::is_claimed(secret, &ca.id())
         };
-        let unused: Vec<String> =
-            published.anywhere.iter().filter(|ca| !is_needed(ca)).map(Authority::id).collect();
+        let unused: Vec<String> = published
+            .anywhere
+            .iter()
+            .filter(|ca| !is_needed(ca))
+            .map(Authority::id)
+            .collect();
         note(&mut self.unused_since, unused);
         let is_dropped = |ca: &&Authority| {
-            self.unused_since.get(&ca.id()).is_some_and(|since| since.elapsed() >= PROPAGATION * 2)
+            self.unused_since
+                .get(&ca.id())
+                .is_some_and(|since| since.elapsed() >= PROPAGATION * 2)
         };
-        bundle.extend(published.anywhere.iter().filter(|ca| !is_dropped(ca)).cloned());
+        bundle.extend(
+            published
+                .anywhere
+                .iter()
+                .filter(|ca| !is_dropped(ca))
+                .cloned(),
+        );
         bundle.retain(|ca| ca.expires > Timestamp::now());
         bundle
     }
@@ -264,7 +337,12 @@ impl Keeper {
 fn note(since: &mut HashMap<String, Instant>, ids: Vec<String>) {
     *since = ids
         .into_iter()
-        .map(|id| (id.clone(), since.get(&id).copied().unwrap_or_else(Instant::now)))
+        .map(|id| {
+            (
+                id.clone(),
+                since.get(&id).copied().unwrap_or_else(Instant::now),
+            )
+        })
         .collect();
 }
 

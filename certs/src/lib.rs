@@ -58,15 +58,25 @@ impl Options {
     /// `registration` names a ValidatingWebhookConfiguration, a MutatingWebhookConfiguration or both.
     /// The certificate is made for the Services and URLs that they call.
     pub fn new(namespace: &str, secret: &str, registration: &str) -> Self {
-        let (namespace, secret, registration) = (namespace.into(), secret.into(), registration.into());
-        Self { namespace, secret, registration, lifetime: Duration::from_secs(365 * 86_400), external: false }
+        let (namespace, secret, registration) =
+            (namespace.into(), secret.into(), registration.into());
+        Self {
+            namespace,
+            secret,
+            registration,
+            lifetime: Duration::from_secs(365 * 86_400),
+            external: false,
+        }
     }
 
     /// How long a certificate and its CA are valid: a year unless set, and at least ten seconds.
     /// They are replaced when a third of it is left.
     pub fn lifetime(self, lifetime: Duration) -> Self {
         Self {
-            lifetime: lifetime.clamp(Duration::from_secs(10), Duration::from_secs(100 * 365 * 86_400)),
+            lifetime: lifetime.clamp(
+                Duration::from_secs(10),
+                Duration::from_secs(100 * 365 * 86_400),
+            ),
             ..self
         }
     }
@@ -129,7 +139,8 @@ impl Certificates {
 
     /// A configuration that always serves the current certificate. Until there is one, handshakes fail.
     pub fn server_config(&self) -> Result<Arc<ServerConfig>, Error> {
-        let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+        let builder =
+            ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
         let mut config = builder
             .map_err(Error::during("set up TLS"))?
             .with_no_client_auth()
@@ -142,13 +153,18 @@ impl Certificates {
 
     /// When the certificate being served expires.
     pub fn expires(&self) -> Option<SystemTime> {
-        self.0.served.load().as_ref().map(|pair| pair.expires.into())
+        self.0
+            .served
+            .load()
+            .as_ref()
+            .map(|pair| pair.expires.into())
     }
 
     /// Shakes hands with this replica's own listener as the API server would, trusting only the
     /// `caBundle` last seen in the registrations. It needs no API server, so an outage does not fail it.
     pub async fn verify(&self, listener: SocketAddr) -> Result<(), Error> {
-        let (Some(published), Some(_)) = (self.0.published.load_full(), self.0.served.load_full()) else {
+        let (Some(published), Some(_)) = (self.0.published.load_full(), self.0.served.load_full())
+        else {
             return Err(self
                 .0
                 .problem
@@ -157,9 +173,13 @@ impl Certificates {
                 .cloned()
                 .unwrap_or_else(|| Error("no certificate is served yet".into())));
         };
-        let handshake =
-            tokio::time::timeout(Duration::from_secs(2), trust::shake_hands(listener, &published));
-        handshake.await.map_err(Error::during("shake hands with the listener"))?
+        let handshake = tokio::time::timeout(
+            Duration::from_secs(2),
+            trust::shake_hands(listener, &published),
+        );
+        handshake
+            .await
+            .map_err(Error::during("shake hands with the listener"))?
     }
 
     /// Tells the other replicas that this one no longer serves, and stops the task. Without this, the

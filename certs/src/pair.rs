@@ -28,7 +28,10 @@ pub struct Authority {
 fn validity(der: &[u8]) -> Option<[Timestamp; 2]> {
     let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
     let moment = |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).ok();
-    Some([moment(certificate.validity().not_before)?, moment(certificate.validity().not_after)?])
+    Some([
+        moment(certificate.validity().not_before)?,
+        moment(certificate.validity().not_after)?,
+    ])
 }
 
 pub fn hex(bytes: &[u8]) -> String {
@@ -46,7 +49,14 @@ impl Authority {
     /// The certificates of a PEM bundle. Anything else in it is passed over.
     pub fn all_in(pem: &[u8]) -> Vec<Self> {
         let certificates = CertificateDer::pem_slice_iter(pem).map_while(Result::ok);
-        certificates.filter_map(|der| Some(Self { expires: validity(&der)?[1], der: der.to_vec() })).collect()
+        certificates
+            .filter_map(|der| {
+                Some(Self {
+                    expires: validity(&der)?[1],
+                    der: der.to_vec(),
+                })
+            })
+            .collect()
     }
 
     /// The end of its signature, which is as good as a hash.
@@ -76,11 +86,17 @@ pub struct Pair {
 }
 
 impl Pair {
-    pub fn generate(names: &[String], lifetime: Duration, now: Timestamp) -> Result<Encoded, rcgen::Error> {
+    pub fn generate(
+        names: &[String],
+        lifetime: Duration,
+        now: Timestamp,
+    ) -> Result<Encoded, rcgen::Error> {
         let now = OffsetDateTime::UNIX_EPOCH + Duration::from_secs(now.as_second().unsigned_abs());
         let params = |names: &[String], common_name: String| {
             let mut params = CertificateParams::new(names)?;
-            params.distinguished_name.push(DnType::CommonName, common_name);
+            params
+                .distinguished_name
+                .push(DnType::CommonName, common_name);
             (params.not_before, params.not_after) = (now - SKEW, now + lifetime);
             Ok::<_, rcgen::Error>(params)
         };
@@ -103,19 +119,33 @@ impl Pair {
         let (Some(leaf), Some(last)) = (chain.first(), chain.last()) else {
             return Err(Error("it holds no certificate".into()));
         };
-        let authorities = if ca.trim_ascii().is_empty() { vec![last.clone()] } else { Authority::all_in(ca) };
+        let authorities = if ca.trim_ascii().is_empty() {
+            vec![last.clone()]
+        } else {
+            Authority::all_in(ca)
+        };
         let key = PrivateKeyDer::from_pem_slice(key).map_err(Error::during("read its key"))?;
-        let ders: Vec<CertificateDer<'static>> = chain.iter().map(|entry| entry.der.clone().into()).collect();
+        let ders: Vec<CertificateDer<'static>> =
+            chain.iter().map(|entry| entry.der.clone().into()).collect();
         trust::check_chain(&ders, &authorities, names)?;
-        let key = CertifiedKey::from_der(ders, key, &provider()).map_err(Error::during("use its key"))?;
-        let span =
-            validity(&leaf.der).and_then(|[from, to]| Duration::try_from(to.duration_since(from)).ok());
+        let key =
+            CertifiedKey::from_der(ders, key, &provider()).map_err(Error::during("use its key"))?;
+        let span = validity(&leaf.der)
+            .and_then(|[from, to]| Duration::try_from(to.duration_since(from)).ok());
         let lifetime = span.unwrap_or_default().saturating_sub(SKEW);
-        Ok(Self { key: Arc::new(key), authorities, expires: leaf.expires, lifetime })
+        Ok(Self {
+            key: Arc::new(key),
+            authorities,
+            expires: leaf.expires,
+            lifetime,
+        })
     }
 
     pub fn remaining(&self, now: Timestamp) -> Duration {
-        self.expires.duration_since(now).try_into().unwrap_or_default()
+        self.expires
+            .duration_since(now)
+            .try_into()
+            .unwrap_or_default()
     }
 
     /// How long until a replica that is set to `wanted` should replace it.
@@ -141,11 +171,18 @@ mod tests {
         let names = ["hook.space.svc".to_owned(), "127.0.0.1".to_owned()];
         let make = |at: Timestamp| Pair::generate(&names, HOUR, at).unwrap();
         let (good, other) = (make(Timestamp::now()), make(Timestamp::now()));
-        assert_eq!(Pair::parse(&good, &names).unwrap().authorities, Authority::all_in(&good[2]));
+        assert_eq!(
+            Pair::parse(&good, &names).unwrap().authorities,
+            Authority::all_in(&good[2])
+        );
         assert!(Pair::parse(&good, &["other.space.svc".to_owned()]).is_err());
         assert!(Pair::parse(&make(Timestamp::now() - 2 * HOUR), &names).is_err());
         for part in 0..3 {
-            for wrong in [other[part].clone(), b"garbage".to_vec(), good[part][..90].to_vec()] {
+            for wrong in [
+                other[part].clone(),
+                b"garbage".to_vec(),
+                good[part][..90].to_vec(),
+            ] {
                 let mut damaged = good.clone();
                 damaged[part] = wrong;
                 assert!(Pair::parse(&damaged, &names).is_err(), "part {part}");
@@ -155,23 +192,36 @@ mod tests {
 
     #[test]
     fn replicas_with_different_lifetimes_do_not_replace_each_others_pairs_in_turn() {
-        let (names, now) =
-            (["hook.space.svc".to_owned()], Timestamp::now().round(jiff::Unit::Second).unwrap());
-        let made_for =
-            |lifetime| Pair::parse(&Pair::generate(&names, lifetime, now).unwrap(), &names).unwrap();
+        let (names, now) = (
+            ["hook.space.svc".to_owned()],
+            Timestamp::now().round(jiff::Unit::Second).unwrap(),
+        );
+        let made_for = |lifetime| {
+            Pair::parse(&Pair::generate(&names, lifetime, now).unwrap(), &names).unwrap()
+        };
         let (short, long) = (3 * HOUR, 300 * HOUR);
         assert_eq!(made_for(long).due_in(long, now), 200 * HOUR);
         assert_eq!(made_for(long).due_in(short, now), Duration::ZERO);
-        assert_eq!([short, long].map(|wanted| made_for(short).due_in(wanted, now)), [2 * HOUR; 2]);
+        assert_eq!(
+            [short, long].map(|wanted| made_for(short).due_in(wanted, now)),
+            [2 * HOUR; 2]
+        );
     }
 
     #[test]
     fn a_certificate_that_is_its_own_ca_is_accepted_as_the_api_server_accepts_it() {
         let names = ["hook.space.svc".to_owned()];
-        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::new(&names[..]).unwrap());
+        let (key, mut params) = (
+            KeyPair::generate().unwrap(),
+            CertificateParams::new(&names[..]).unwrap(),
+        );
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let own = [params.self_signed(&key).unwrap().pem(), key.serialize_pem(), String::new()]
-            .map(String::into_bytes);
+        let own = [
+            params.self_signed(&key).unwrap().pem(),
+            key.serialize_pem(),
+            String::new(),
+        ]
+        .map(String::into_bytes);
         assert_eq!(Pair::parse(&own, &names).unwrap().authorities.len(), 1);
         assert!(Pair::parse(&own, &["other".to_owned()]).is_err());
     }

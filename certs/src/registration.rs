@@ -12,10 +12,18 @@ use crate::Error;
 use crate::pair::Authority;
 
 pub fn apis(client: &kube::Client) -> [Api<DynamicObject>; 2] {
-    ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].map(|kind| {
+    [
+        "MutatingWebhookConfiguration",
+        "ValidatingWebhookConfiguration",
+    ]
+    .map(|kind| {
         Api::all_with(
             client.clone(),
-            &ApiResource::from_gvk(&GroupVersionKind::gvk("admissionregistration.k8s.io", "v1", kind)),
+            &ApiResource::from_gvk(&GroupVersionKind::gvk(
+                "admissionregistration.k8s.io",
+                "v1",
+                kind,
+            )),
         )
     })
 }
@@ -49,7 +57,10 @@ impl Webhook {
     }
 
     fn bundle(&self) -> &[u8] {
-        self.client_config.ca_bundle.as_ref().map_or(&[], |bundle| &bundle.0)
+        self.client_config
+            .ca_bundle
+            .as_ref()
+            .map_or(&[], |bundle| &bundle.0)
     }
 }
 
@@ -71,19 +82,27 @@ impl Registrations {
     pub async fn read(apis: &[Api<DynamicObject>], name: &str) -> Result<Self, Error> {
         let mut found = Vec::new();
         for api in apis {
-            if let Some(object) = api.get_opt(name).await.map_err(Error::during("read the registration"))? {
+            if let Some(object) = api
+                .get_opt(name)
+                .await
+                .map_err(Error::during("read the registration"))?
+            {
                 let webhooks = Vec::deserialize(&object.data["webhooks"]).unwrap_or_default();
                 found.push((api.clone(), object.metadata.resource_version, webhooks));
             }
         }
-        Ok(Self { name: name.into(), found })
+        Ok(Self {
+            name: name.into(),
+            found,
+        })
     }
 
     /// `None` if there is no webhook.
     pub fn published(&self) -> Option<Published> {
         let webhooks = || self.found.iter().flat_map(|(_, _, webhooks)| webhooks);
-        let bundles: Vec<Vec<Authority>> =
-            webhooks().map(|webhook| Authority::all_in(webhook.bundle())).collect();
+        let bundles: Vec<Vec<Authority>> = webhooks()
+            .map(|webhook| Authority::all_in(webhook.bundle()))
+            .collect();
         let everywhere = bundles
             .first()?
             .iter()
@@ -102,8 +121,10 @@ impl Registrations {
     /// Tells whether there was anything to write.
     pub async fn publish(&self, authorities: &BTreeSet<Authority>) -> kube::Result<bool> {
         let bundle = ByteString(Authority::bundle(authorities).into_bytes());
-        let params =
-            PatchParams { field_manager: Some(env!("CARGO_PKG_NAME").into()), ..PatchParams::default() };
+        let params = PatchParams {
+            field_manager: Some(env!("CARGO_PKG_NAME").into()),
+            ..PatchParams::default()
+        };
         let mut wrote = false;
         for (api, version, webhooks) in &self.found {
             if webhooks.iter().any(|webhook| webhook.bundle() != bundle.0) {
@@ -112,7 +133,8 @@ impl Registrations {
                     .map(|webhook| json!({"name": webhook.name, "clientConfig": {"caBundle": bundle}}))
                     .collect();
                 let patch = json!({"metadata": {"resourceVersion": version}, "webhooks": entries});
-                api.patch(&self.name, &params, &Patch::Strategic(patch)).await?;
+                api.patch(&self.name, &params, &Patch::Strategic(patch))
+                    .await?;
                 wrote = true;
             }
         }

@@ -39,14 +39,19 @@ impl Slot {
     }
 
     pub fn write(self, secret: &mut Secret, pair: Encoded) {
-        secret
-            .data
-            .get_or_insert_default()
-            .extend(self.keys().map(String::from).into_iter().zip(pair.map(ByteString)));
+        secret.data.get_or_insert_default().extend(
+            self.keys()
+                .map(String::from)
+                .into_iter()
+                .zip(pair.map(ByteString)),
+        );
     }
 
     pub fn clear(self, secret: &mut Secret) {
-        secret.data.iter_mut().for_each(|data| data.retain(|key, _| !self.keys().contains(&key.as_str())));
+        secret
+            .data
+            .iter_mut()
+            .for_each(|data| data.retain(|key, _| !self.keys().contains(&key.as_str())));
     }
 }
 
@@ -63,7 +68,12 @@ pub fn claim(secret: &mut Secret, replica: &str, authority: String) {
 }
 
 pub fn is_claimed(secret: &Secret, authority: &str) -> bool {
-    secret.metadata.annotations.iter().flatten().any(|(key, id)| key.starts_with(CLAIM) && id == authority)
+    secret
+        .metadata
+        .annotations
+        .iter()
+        .flatten()
+        .any(|(key, id)| key.starts_with(CLAIM) && id == authority)
 }
 
 /// Drops the claims on CAs that are gone, which replicas that were killed leave behind.
@@ -84,7 +94,12 @@ mod tests {
         let data = serde_json::json!({"tls.crt": "YQ==", "tls.key": "Yg==", "ca.crt": "Yw==", "next.crt": "ZA==", "next.key": "ZQ==", "next-ca.crt": "Zg=="});
         let stored = serde_json::json!({"metadata": {"annotations": {"serving.certs.plimsoll.dev/r": "ab"}}, "data": data});
         let secret: Secret = serde_json::from_value(stored).unwrap();
-        assert_eq!([Slot::Current.read(&secret), Slot::Next.read(&secret)].concat().concat(), b"abcdef");
+        assert_eq!(
+            [Slot::Current.read(&secret), Slot::Next.read(&secret)]
+                .concat()
+                .concat(),
+            b"abcdef"
+        );
         assert!(is_claimed(&secret, "ab"));
     }
 }

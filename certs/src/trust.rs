@@ -22,12 +22,22 @@ struct Verifier {
 
 impl Verifier {
     fn new(bundle: &[Authority]) -> Result<Self, Error> {
-        let bundle: Vec<Authority> =
-            bundle.iter().filter(|ca| ca.expires > jiff::Timestamp::now()).cloned().collect();
+        let bundle: Vec<Authority> = bundle
+            .iter()
+            .filter(|ca| ca.expires > jiff::Timestamp::now())
+            .cloned()
+            .collect();
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(bundle.iter().map(|ca| CertificateDer::from(ca.der.as_slice())));
+        roots.add_parsable_certificates(
+            bundle
+                .iter()
+                .map(|ca| CertificateDer::from(ca.der.as_slice())),
+        );
         let web = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build();
-        Ok(Self { bundle, web: web.map_err(|_| Error("there is no valid CA to verify it with".into()))? })
+        Ok(Self {
+            bundle,
+            web: web.map_err(|_| Error("there is no valid CA to verify it with".into()))?,
+        })
     }
 }
 
@@ -44,7 +54,8 @@ impl ServerCertVerifier for Verifier {
             return rustls::client::verify_server_name(&ParsedCertificate::try_from(leaf)?, name)
                 .map(|()| ServerCertVerified::assertion());
         }
-        self.web.verify_server_cert(leaf, intermediates, name, ocsp, now)
+        self.web
+            .verify_server_cert(leaf, intermediates, name, ocsp, now)
     }
 
     fn verify_tls12_signature(
@@ -85,7 +96,13 @@ pub fn check_chain(
     };
     for name in names {
         verifier
-            .verify_server_cert(leaf, intermediates, &server_name(name)?, &[], UnixTime::now())
+            .verify_server_cert(
+                leaf,
+                intermediates,
+                &server_name(name)?,
+                &[],
+                UnixTime::now(),
+            )
             .map_err(Error::during("verify it"))?;
     }
     Ok(())
@@ -97,8 +114,10 @@ pub async fn shake_hands(listener: SocketAddr, published: &Published) -> Result<
     let builder = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(Error::during("set up TLS"))?;
-    let config =
-        builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
+    let config = builder
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth();
     let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
     for name in &published.names {
         let stream = tokio::net::TcpStream::connect(listener)

@@ -17,17 +17,25 @@ pub struct Evidence {
 }
 
 pub async fn gather(api: &Api, namespace: &str, trouble: &Trouble) -> Evidence {
-    let Some(witness) = &trouble.witness else { return Evidence::default() };
+    let Some(witness) = &trouble.witness else {
+        return Evidence::default();
+    };
     let read = async |query: String| {
         let path = format!(
             "{}/log?container={}&{query}",
             PODS.object(namespace, &witness.pod),
             escape(&witness.container)
         );
-        api.read(&path, "*/*").await.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        api.read(&path, "*/*")
+            .await
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     };
-    let tail =
-        async |previous: bool| read(format!("tailLines={SHOWN}&limitBytes=262144&previous={previous}")).await;
+    let tail = async |previous: bool| {
+        read(format!(
+            "tailLines={SHOWN}&limitBytes=262144&previous={previous}"
+        ))
+        .await
+    };
     // The container may have been restarted since it was assessed.
     let log = match tail(witness.previous).await {
         Ok(log) if !log.is_empty() && !log.starts_with("unable to retrieve") => log,
@@ -50,38 +58,58 @@ pub async fn gather(api: &Api, namespace: &str, trouble: &Trouble) -> Evidence {
         hint = other_port(&whole, probed)
             .map(|port| format!("the log mentions port {port}, but the probe asks port {probed}"));
     }
-    Evidence { lines: log.lines().map(|line| one_line(line, 500)).collect(), hint }
+    Evidence {
+        lines: log.lines().map(|line| one_line(line, 500)).collect(),
+        hint,
+    }
 }
 
 /// A port that the log says is listened on, unless it says that of the probed one too.
 fn other_port(log: &str, probed: i32) -> Option<u16> {
     let mut ports = Vec::new();
     for line in log.lines().map(str::to_lowercase).filter(|line| {
-        ["listen", "serving", "running", "started", "bound", "port"].iter().any(|word| line.contains(word))
+        ["listen", "serving", "running", "started", "bound", "port"]
+            .iter()
+            .any(|word| line.contains(word))
     }) {
         let is_start = |at: &usize| !line[..*at].ends_with(|c: char| c.is_ascii_digit());
-        for at in line.match_indices(|c: char| c.is_ascii_digit()).map(|(at, _)| at).filter(is_start) {
+        for at in line
+            .match_indices(|c: char| c.is_ascii_digit())
+            .map(|(at, _)| at)
+            .filter(is_start)
+        {
             let (before, rest) = line.split_at(at);
-            let (digits, after) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
-            let host =
-                before.strip_suffix(':').and_then(|host| host.rsplit([' ', '/', '"', '=', '(']).next());
+            let (digits, after) =
+                rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+            let host = before
+                .strip_suffix(':')
+                .and_then(|host| host.rsplit([' ', '/', '"', '=', '(']).next());
             let is_address = host.is_some_and(|host| {
                 matches!(host, "" | "*" | "localhost" | "::")
                     || host.ends_with(']')
                     || host.parse::<std::net::Ipv4Addr>().is_ok()
             });
-            let word = before.trim_end_matches([' ', ':', '=', '"']).trim_end_matches("(s)");
+            let word = before
+                .trim_end_matches([' ', ':', '=', '"'])
+                .trim_end_matches("(s)");
             let is_named = word.ends_with("listening on")
-                || word.strip_suffix("port").is_some_and(|stem| !stem.ends_with(char::is_alphabetic));
+                || word
+                    .strip_suffix("port")
+                    .is_some_and(|stem| !stem.ends_with(char::is_alphabetic));
             if (is_address || is_named)
                 && !after.starts_with([':', '-'])
-                && !after.strip_prefix('.').is_some_and(|more| more.starts_with(|c: char| c.is_ascii_digit()))
+                && !after
+                    .strip_prefix('.')
+                    .is_some_and(|more| more.starts_with(|c: char| c.is_ascii_digit()))
             {
                 ports.extend(digits.parse::<u16>().ok().filter(|port| *port > 0));
             }
         }
     }
-    ports.first().copied().filter(|_| ports.iter().all(|port| i32::from(*port) != probed))
+    ports
+        .first()
+        .copied()
+        .filter(|_| ports.iter().all(|port| i32::from(*port) != probed))
 }
 
 impl Evidence {
@@ -90,10 +118,18 @@ impl Evidence {
         if !trouble.fix.is_empty() {
             println!("  fix:   {}", safe(&trouble.fix));
         }
-        self.hint.iter().for_each(|hint| println!("  hint:  {hint}"));
+        self.hint
+            .iter()
+            .for_each(|hint| println!("  hint:  {hint}"));
         if let Some(witness) = trouble.witness.as_ref().filter(|_| !self.lines.is_empty()) {
-            println!("  log of container \"{}\" in pod {}:", safe(&witness.container), safe(&witness.pod));
-            self.lines.iter().for_each(|line| println!("  | {}", safe(line)));
+            println!(
+                "  log of container \"{}\" in pod {}:",
+                safe(&witness.container),
+                safe(&witness.pod)
+            );
+            self.lines
+                .iter()
+                .for_each(|line| println!("  | {}", safe(line)));
         }
     }
 }
@@ -104,7 +140,10 @@ mod tests {
     fn ports_are_told_from_times_and_other_numbers() {
         for (log, port) in [
             ("2026-01-02T12:30:45.123Z Listening on :7070", Some(7070)),
-            ("12:30:45 Running on http://0.0.0.0:5000/ (pid 12)", Some(5000)),
+            (
+                "12:30:45 Running on http://0.0.0.0:5000/ (pid 12)",
+                Some(5000),
+            ),
             ("Tomcat started on port(s): 9090 (http)", Some(9090)),
             (r#"{"msg":"ready","port":3000}"#, Some(3000)),
             ("listening on 10.0.0.1:81", Some(81)),

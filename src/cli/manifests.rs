@@ -40,7 +40,9 @@ pub fn read_bytes(path: &Path) -> std::io::Result<Vec<u8>> {
         Box::new(std::fs::File::open(path)?)
     };
     let mut bytes = Vec::new();
-    source.take(document::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    source
+        .take(document::MAX_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
@@ -48,11 +50,17 @@ impl Input {
     pub fn read(paths: &[PathBuf]) -> Self {
         let mut input = Self::default();
         for path in paths {
-            let files = if path.is_dir() { files_in(path) } else { Ok(vec![path.clone()]) };
+            let files = if path.is_dir() {
+                files_in(path)
+            } else {
+                Ok(vec![path.clone()])
+            };
             match files {
-                Ok(files) if files.is_empty() => {
-                    input.fail(path, None, "there is no .yaml, .yml or .json file in this folder".into())
-                }
+                Ok(files) if files.is_empty() => input.fail(
+                    path,
+                    None,
+                    "there is no .yaml, .yml or .json file in this folder".into(),
+                ),
                 Ok(files) => files.iter().for_each(|file| input.read_file(file)),
                 Err(error) => input.fail(path, None, error.to_string()),
             }
@@ -61,14 +69,20 @@ impl Input {
     }
 
     fn fail(&mut self, path: &Path, line: Option<usize>, cause: String) {
-        self.errors.push(InputError { file: name_of(path), line, cause });
+        self.errors.push(InputError {
+            file: name_of(path),
+            line,
+            cause,
+        });
     }
 
     fn read_file(&mut self, path: &Path) {
         match read_bytes(path).map(|bytes| document::parse(&bytes, RepeatedKeys::LastWins)) {
             Ok(Ok(documents)) => {
                 let file = name_of(path);
-                documents.into_iter().for_each(|document| self.add(&file, document, ("", "")));
+                documents
+                    .into_iter()
+                    .for_each(|document| self.add(&file, document, ("", "")));
             }
             Ok(Err(DocumentError { line, cause })) => self.fail(path, Some(line), cause),
             Err(error) => self.fail(path, None, error.to_string()),
@@ -82,7 +96,11 @@ impl Input {
         };
         let (api_version, kind) = (field("apiVersion", implied.0), field("kind", implied.1));
         let mut fail = |cause: &str| {
-            self.errors.push(InputError { file: file.clone(), line: Some(tree.line), cause: cause.into() })
+            self.errors.push(InputError {
+                file: file.clone(),
+                line: Some(tree.line),
+                cause: cause.into(),
+            })
         };
         if let Some(text) = tree.text() {
             return fail(if text.contains("{{") {
@@ -98,7 +116,9 @@ impl Input {
             tree.into_items()
                 .into_iter()
                 .filter(Located::is_map)
-                .for_each(|item| self.add(file, item, (&api_version, kind.trim_end_matches("List"))));
+                .for_each(|item| {
+                    self.add(file, item, (&api_version, kind.trim_end_matches("List")))
+                });
         } else if !kind.is_empty() {
             self.manifests.push(Manifest {
                 file: file.clone(),
@@ -130,7 +150,11 @@ fn misnamed(api_version: &str, kind: &str) -> Option<String> {
 }
 
 fn name_of(path: &Path) -> Arc<str> {
-    if path == Path::new("-") { "<stdin>".into() } else { path.to_string_lossy().into() }
+    if path == Path::new("-") {
+        "<stdin>".into()
+    } else {
+        path.to_string_lossy().into()
+    }
 }
 
 /// Hidden entries are passed over, and so are links to folders, which could form a loop.
@@ -138,12 +162,17 @@ fn files_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut entries = std::fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
     entries.sort_by_key(std::fs::DirEntry::file_name);
     let mut files = Vec::new();
-    for entry in entries.iter().filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')) {
+    for entry in entries
+        .iter()
+        .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
+    {
         let path = entry.path();
         if entry.file_type()?.is_dir() {
             files.extend(files_in(&path)?);
         } else if path.extension().is_some_and(|extension| {
-            ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+            ["yaml", "yml", "json"]
+                .iter()
+                .any(|known| extension.eq_ignore_ascii_case(known))
         }) {
             files.push(path);
         }
@@ -153,7 +182,11 @@ fn files_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 
 impl Manifest {
     fn metadata(&self, key: &str) -> Option<&str> {
-        self.tree.get("metadata")?.get(key)?.text().filter(|text| !text.is_empty())
+        self.tree
+            .get("metadata")?
+            .get(key)?
+            .text()
+            .filter(|text| !text.is_empty())
     }
 
     pub fn name(&self) -> &str {
@@ -185,8 +218,16 @@ impl Manifest {
         } else {
             cause.replace('`', "\"")
         };
-        let cause = if matches!(path, "" | ".") { cause } else { format!("{path}: {cause}") };
-        InputError { file: self.file.clone(), line: Some(self.tree.line_of(path)), cause }
+        let cause = if matches!(path, "" | ".") {
+            cause
+        } else {
+            format!("{path}: {cause}")
+        };
+        InputError {
+            file: self.file.clone(),
+            line: Some(self.tree.line_of(path)),
+            cause,
+        }
     }
 
     pub fn parse<T: serde::de::DeserializeOwned>(&self, object: &Value) -> Result<T, InputError> {
@@ -195,32 +236,48 @@ impl Manifest {
     }
 
     /// `None` for any other kind of object.
-    pub fn workload(&self, namespace: &str, custom: &[CustomKind]) -> Result<Option<Workload>, InputError> {
-        let mut workload =
-            match (self.built_in(), custom.iter().find(|kind| kind.holds(&self.group, &self.kind))) {
-                (Some(kind), _) => {
-                    let (object, mut track) = (self.json(namespace), serde_path_to_error::Track::new());
-                    let parsed =
-                        Workload::parse(kind, serde_path_to_error::Deserializer::new(&object, &mut track));
-                    Some(parsed.map_err(|error| self.error(&track.path().to_string(), &error))?)
-                }
-                (None, Some(kind)) => Workload::custom(kind, &self.json(namespace))
-                    .map_err(|error| self.error(&kind.template_path, &error))?,
-                (None, None) => None,
-            };
-        let Some(found) = &mut workload else { return Ok(None) };
+    pub fn workload(
+        &self,
+        namespace: &str,
+        custom: &[CustomKind],
+    ) -> Result<Option<Workload>, InputError> {
+        let mut workload = match (
+            self.built_in(),
+            custom
+                .iter()
+                .find(|kind| kind.holds(&self.group, &self.kind)),
+        ) {
+            (Some(kind), _) => {
+                let (object, mut track) = (self.json(namespace), serde_path_to_error::Track::new());
+                let parsed = Workload::parse(
+                    kind,
+                    serde_path_to_error::Deserializer::new(&object, &mut track),
+                );
+                Some(parsed.map_err(|error| self.error(&track.path().to_string(), &error))?)
+            }
+            (None, Some(kind)) => Workload::custom(kind, &self.json(namespace))
+                .map_err(|error| self.error(&kind.template_path, &error))?,
+            (None, None) => None,
+        };
+        let Some(found) = &mut workload else {
+            return Ok(None);
+        };
         found.meta.namespace = self.namespace(namespace).into();
-        let images = found
-            .pod()
-            .containers
-            .iter()
-            .enumerate()
-            .map(|(index, c)| (format!("{}.containers[{index}].image", found.spec_path), &c.image));
+        let images = found.pod().containers.iter().enumerate().map(|(index, c)| {
+            (
+                format!("{}.containers[{index}].image", found.spec_path),
+                &c.image,
+            )
+        });
         let texts = [
             ("metadata.name".to_owned(), &found.meta.name),
             ("metadata.namespace".to_owned(), &found.meta.namespace),
         ];
-        if let Some((path, text)) = texts.into_iter().chain(images).find(|(_, text)| text.contains("{{")) {
+        if let Some((path, text)) = texts
+            .into_iter()
+            .chain(images)
+            .find(|(_, text)| text.contains("{{"))
+        {
             return Err(self.error(&path, text));
         }
         Ok(workload)

@@ -87,12 +87,22 @@ enum Exit {
 }
 
 pub fn main() -> ExitCode {
-    let is_plugin =
-        std::env::args_os().next().is_some_and(|name| name.to_string_lossy().contains("kubectl-plimsoll"));
-    let command = Cli::command().bin_name(if is_plugin { "kubectl plimsoll" } else { "plimsoll" });
+    let is_plugin = std::env::args_os()
+        .next()
+        .is_some_and(|name| name.to_string_lossy().contains("kubectl-plimsoll"));
+    let command = Cli::command().bin_name(if is_plugin {
+        "kubectl plimsoll"
+    } else {
+        "plimsoll"
+    });
     let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MOST_THREADS);
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .enable_all()
+        .build();
     let exit = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let exit = runtime.block_on(run(cli));
         runtime.shutdown_background();
@@ -105,7 +115,12 @@ pub fn main() -> ExitCode {
     }) as u8)
 }
 
-async fn run(Cli { command, connection }: Cli) -> anyhow::Result<Exit> {
+async fn run(
+    Cli {
+        command,
+        connection,
+    }: Cli,
+) -> anyhow::Result<Exit> {
     match command {
         Command::Check(args) => check::run(args, &connection).await,
         Command::Wait(args) => wait::run(args, &connection).await,
@@ -125,8 +140,15 @@ async fn run(Cli { command, connection }: Cli) -> anyhow::Result<Exit> {
 
 /// Plimsoll's namespace, if it is installed and the registration may be read.
 async fn home(api: &Api) -> Option<String> {
-    let registration = api.head(&VALIDATING.object("", names::REGISTRATION)).await.ok()?;
-    registration.metadata.annotations.text(names::HOME).map(String::from)
+    let registration = api
+        .head(&VALIDATING.object("", names::REGISTRATION))
+        .await
+        .ok()?;
+    registration
+        .metadata
+        .annotations
+        .text(names::HOME)
+        .map(String::from)
 }
 
 async fn home_or_usual(api: &Api) -> String {

@@ -18,8 +18,14 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 
 /// One line that neither a terminal nor a CI runner will take for a command.
 pub fn safe(text: &str) -> String {
-    let line = one_line(text, 2000).replace("##", "# #").replace("##", "# #");
-    if line.starts_with("::") { format!("'{line}") } else { line }
+    let line = one_line(text, 2000)
+        .replace("##", "# #")
+        .replace("##", "# #");
+    if line.starts_with("::") {
+        format!("'{line}")
+    } else {
+        line
+    }
 }
 
 /// `anstream` drops the colour when the output is no terminal, or `NO_COLOR` is set.

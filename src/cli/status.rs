@@ -58,18 +58,35 @@ struct Link {
 fn link(name: &'static str, outcome: Result<(State, String), ApiError>) -> Link {
     let (state, detail) = outcome.unwrap_or_else(|error| {
         (
-            if error.is_forbidden() && name != "dry run" { State::Warning } else { State::Broken },
+            if error.is_forbidden() && name != "dry run" {
+                State::Warning
+            } else {
+                State::Broken
+            },
             error.to_string(),
         )
     });
-    Link { name, state, detail }
+    Link {
+        name,
+        state,
+        detail,
+    }
 }
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
-    let api = if args.wait { connection.open().await? } else { connection.reach().await? };
+    let api = if args.wait {
+        connection.open().await?
+    } else {
+        connection.reach().await?
+    };
     let (started, mut proofs) = (Instant::now(), 0);
     let (links, exit) = loop {
-        let links = inspect(&api, connection.namespace.as_deref(), args.probe_namespace.as_deref()).await;
+        let links = inspect(
+            &api,
+            connection.namespace.as_deref(),
+            args.probe_namespace.as_deref(),
+        )
+        .await;
         let broken = links.iter().find(|link| link.state == State::Broken);
         // A cluster has several API servers, and they learn of a new caBundle one by one.
         proofs = if broken.is_some() { 0 } else { proofs + 1 };
@@ -80,7 +97,12 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
             }
             Some(_) if started.elapsed() > args.timeout.std() => break (links, Exit::TimedOut),
             _ => {
-                tokio::time::sleep(std::time::Duration::from_millis(if proofs > 0 { 100 } else { 500 })).await
+                tokio::time::sleep(std::time::Duration::from_millis(if proofs > 0 {
+                    100
+                } else {
+                    500
+                }))
+                .await
             }
         }
     };
@@ -88,44 +110,78 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
         output::json(json!({"working": exit == Exit::Fine, "links": links}));
         return Ok(exit);
     }
-    for Link { name, state, detail } in &links {
+    for Link {
+        name,
+        state,
+        detail,
+    } in &links
+    {
         let (style, word) = [(GOOD, "ok"), (DOUBTFUL, "warning"), (BAD, "BROKEN")][*state as usize];
-        println!("{} {name:<13} {}", paint(style, format!("{word:<8}")), safe(detail));
+        println!(
+            "{} {name:<13} {}",
+            paint(style, format!("{word:<8}")),
+            safe(detail)
+        );
     }
     Ok(exit)
 }
 
 async fn inspect(api: &Api, namespace: Option<&str>, probe_namespace: Option<&str>) -> Vec<Link> {
-    let home =
-        super::home(api).await.or(namespace.map(String::from)).unwrap_or_else(|| super::USUAL_HOME.into());
+    let home = super::home(api)
+        .await
+        .or(namespace.map(String::from))
+        .unwrap_or_else(|| super::USUAL_HOME.into());
     let mut webhooks = Vec::new();
     let mut links = vec![link("registration", registration(api, &mut webhooks).await)];
     if let Some(first) = webhooks.first() {
         links.push(link("certificate", Ok(certificate(&webhooks))));
-        links.push(link("webhook", endpoints(api, &first["clientConfig"]).await));
+        links.push(link(
+            "webhook",
+            endpoints(api, &first["clientConfig"]).await,
+        ));
     }
     let mut policy = Policy::default();
-    let probe_namespace =
-        probe_namespace.unwrap_or(if home == "default" { "kube-public" } else { "default" });
-    links.push(link("dry run", probe(api, probe_namespace, &webhooks).await));
+    let probe_namespace = probe_namespace.unwrap_or(if home == "default" {
+        "kube-public"
+    } else {
+        "default"
+    });
+    links.push(link(
+        "dry run",
+        probe(api, probe_namespace, &webhooks).await,
+    ));
     links.push(link("policy", read_policy(api, &home, &mut policy).await));
     links.push(link("watcher", watcher(api, &home).await));
     let user = format!("system:serviceaccount:{home}:{}", names::WATCHER);
     let missing = rights::missing(api, &policy, Some(&user)).await;
-    let all_there = || (State::Ok, "the watcher has all that the policy needs".into());
+    let all_there = || {
+        (
+            State::Ok,
+            "the watcher has all that the policy needs".into(),
+        )
+    };
     links.push(link(
         "rights",
-        missing.map(
-            |missing| if missing.is_empty() { all_there() } else { (State::Warning, missing.join(". ")) },
-        ),
+        missing.map(|missing| {
+            if missing.is_empty() {
+                all_there()
+            } else {
+                (State::Warning, missing.join(". "))
+            }
+        }),
     ));
     links
 }
 
 async fn registration(api: &Api, webhooks: &mut Vec<Value>) -> Result<(State, String), ApiError> {
     for resource in [resource::VALIDATING, resource::MUTATING] {
-        match api.get_if_present::<Value>(&resource.object("", names::REGISTRATION)).await? {
-            Some(found) => webhooks.extend(found["webhooks"].as_array().into_iter().flatten().cloned()),
+        match api
+            .get_if_present::<Value>(&resource.object("", names::REGISTRATION))
+            .await?
+        {
+            Some(found) => {
+                webhooks.extend(found["webhooks"].as_array().into_iter().flatten().cloned())
+            }
             None => {
                 return Ok((
                     State::Broken,
@@ -138,12 +194,19 @@ async fn registration(api: &Api, webhooks: &mut Vec<Value>) -> Result<(State, St
             }
         }
     }
-    Ok((State::Ok, format!("{} registered", count(webhooks.len(), "webhook"))))
+    Ok((
+        State::Ok,
+        format!("{} registered", count(webhooks.len(), "webhook")),
+    ))
 }
 
 fn certificate(webhooks: &[Value]) -> (State, String) {
-    let bundle =
-        |webhook: &Value| webhook["clientConfig"]["caBundle"].as_str().unwrap_or_default().to_owned();
+    let bundle = |webhook: &Value| {
+        webhook["clientConfig"]["caBundle"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
+    };
     match webhooks.iter().find(|webhook| bundle(webhook).is_empty()) {
         Some(bare) => (
             State::Broken,
@@ -157,34 +220,53 @@ fn certificate(webhooks: &[Value]) -> (State, String) {
 }
 
 async fn endpoints(api: &Api, client: &Value) -> Result<(State, String), ApiError> {
-    let (Some(namespace), Some(name)) =
-        (client["service"]["namespace"].as_str(), client["service"]["name"].as_str())
-    else {
+    let (Some(namespace), Some(name)) = (
+        client["service"]["namespace"].as_str(),
+        client["service"]["name"].as_str(),
+    ) else {
         return Ok((
             State::Ok,
-            format!("outside the cluster, at {}", client["url"].as_str().unwrap_or_default()),
+            format!(
+                "outside the cluster, at {}",
+                client["url"].as_str().unwrap_or_default()
+            ),
         ));
     };
-    let slices =
-        Query::all(Resource::new("discovery.k8s.io/v1", "endpointslices", "EndpointSlice"), namespace)
-            .labels(&format!("kubernetes.io/service-name={name}"));
+    let slices = Query::all(
+        Resource::new("discovery.k8s.io/v1", "endpointslices", "EndpointSlice"),
+        namespace,
+    )
+    .labels(&format!("kubernetes.io/service-name={name}"));
     let slices: Vec<Value> = api.list(&slices).await?;
-    let endpoints = slices.iter().filter_map(|slice| slice["endpoints"].as_array()).flatten();
-    Ok(match endpoints.filter(|endpoint| endpoint["conditions"]["ready"] == true).count() {
-        0 => (
-            State::Broken,
-            format!(
-                "the Service {name} has no ready replica; see plimsoll why -n {namespace} deploy/{}",
-                names::WEBHOOK
+    let endpoints = slices
+        .iter()
+        .filter_map(|slice| slice["endpoints"].as_array())
+        .flatten();
+    Ok(
+        match endpoints
+            .filter(|endpoint| endpoint["conditions"]["ready"] == true)
+            .count()
+        {
+            0 => (
+                State::Broken,
+                format!(
+                    "the Service {name} has no ready replica; see plimsoll why -n {namespace} deploy/{}",
+                    names::WEBHOOK
+                ),
             ),
-        ),
-        ready => (State::Ok, format!("{} ready", count(ready, "replica"))),
-    })
+            ready => (State::Ok, format!("{} ready", count(ready, "replica"))),
+        },
+    )
 }
 
-async fn probe(api: &Api, namespace: &str, webhooks: &[Value]) -> Result<(State, String), ApiError> {
+async fn probe(
+    api: &Api,
+    namespace: &str,
+    webhooks: &[Value],
+) -> Result<(State, String), ApiError> {
     let labels = json!({"app.kubernetes.io/name": PROBE_NAME});
-    let container = json!({"name": "probe", "image": "probe", "resources": {"requests": {"cpu": "10M"}}});
+    let container =
+        json!({"name": "probe", "image": "probe", "resources": {"requests": {"cpu": "10M"}}});
     let deployment = json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -198,11 +280,11 @@ async fn probe(api: &Api, namespace: &str, webhooks: &[Value]) -> Result<(State,
             &deployment,
         )
         .await?;
-    let was_heard = response
-        .headers()
-        .get_all(WARNING)
-        .iter()
-        .any(|warning| warning.to_str().is_ok_and(|text| text.contains(names::PROBE_ANSWER)));
+    let was_heard = response.headers().get_all(WARNING).iter().any(|warning| {
+        warning
+            .to_str()
+            .is_ok_and(|text| text.contains(names::PROBE_ANSWER))
+    });
     match Api::body(response).await {
         Err(error) if was_heard || error.to_string().contains(names::PROBE_ANSWER) => {
             return Ok((
@@ -213,11 +295,14 @@ async fn probe(api: &Api, namespace: &str, webhooks: &[Value]) -> Result<(State,
         Err(error) => return Err(error),
         Ok(_) => {}
     }
-    let selector = webhooks
-        .first()
-        .and_then(|webhook| serde_json::from_value::<Selector>(webhook["namespaceSelector"].clone()).ok());
-    let labels =
-        api.head(&resource::NAMESPACES.object("", namespace)).await.ok().map(|head| head.metadata.labels);
+    let selector = webhooks.first().and_then(|webhook| {
+        serde_json::from_value::<Selector>(webhook["namespaceSelector"].clone()).ok()
+    });
+    let labels = api
+        .head(&resource::NAMESPACES.object("", namespace))
+        .await
+        .ok()
+        .map(|head| head.metadata.labels);
     let why = match selector.zip(labels) {
         _ if webhooks.is_empty() => "no webhook is registered",
         Some((selector, labels)) if !selector.matches(&labels) => {
@@ -233,12 +318,19 @@ async fn probe(api: &Api, namespace: &str, webhooks: &[Value]) -> Result<(State,
     ))
 }
 
-async fn read_policy(api: &Api, home: &str, policy: &mut Policy) -> Result<(State, String), ApiError> {
+async fn read_policy(
+    api: &Api,
+    home: &str,
+    policy: &mut Policy,
+) -> Result<(State, String), ApiError> {
     let Some(map) = api
         .get_if_present::<ConfigMap>(&resource::CONFIG_MAPS.object(home, names::POLICY_CONFIG_MAP))
         .await?
     else {
-        return Ok((State::Ok, "there is no ConfigMap, so the defaults apply".into()));
+        return Ok((
+            State::Ok,
+            "there is no ConfigMap, so the defaults apply".into(),
+        ));
     };
     Ok(match load::from_config_map(&map.data) {
         Ok(loaded) => {
@@ -268,11 +360,17 @@ async fn watcher(api: &Api, home: &str) -> Result<(State, String), ApiError> {
             .await?
             .filter(|found| found["spec"]["replicas"] != 0)
         {
-            None => (State::Warning, "not running in the cluster, so later failures are not reported".into()),
+            None => (
+                State::Warning,
+                "not running in the cluster, so later failures are not reported".into(),
+            ),
             Some(found) => match found["status"]["readyReplicas"].as_i64().unwrap_or(0) {
                 0 => (
                     State::Broken,
-                    format!("no replica is ready; see plimsoll why -n {home} deploy/{}", names::WATCHER),
+                    format!(
+                        "no replica is ready; see plimsoll why -n {home} deploy/{}",
+                        names::WATCHER
+                    ),
                 ),
                 ready => (State::Ok, format!("{} ready", count(ready, "replica"))),
             },

@@ -28,14 +28,16 @@ impl fmt::Display for Target {
 /// `KIND/NAME...` or `KIND NAME...`, as pairs.
 pub fn split(words: &[String]) -> anyhow::Result<Vec<(&str, &str)>> {
     match words {
-        [kind, names @ ..] if !kind.contains('/') && !names.is_empty() => {
-            Ok(names.iter().map(|name| (kind.as_str(), name.as_str())).collect())
-        }
+        [kind, names @ ..] if !kind.contains('/') && !names.is_empty() => Ok(names
+            .iter()
+            .map(|name| (kind.as_str(), name.as_str()))
+            .collect()),
         _ => words
             .iter()
             .map(|word| {
-                word.split_once('/')
-                    .ok_or_else(|| anyhow::anyhow!("write \"{word}\" as KIND/NAME, such as deploy/{word}"))
+                word.split_once('/').ok_or_else(|| {
+                    anyhow::anyhow!("write \"{word}\" as KIND/NAME, such as deploy/{word}")
+                })
             })
             .collect(),
     }
@@ -44,8 +46,16 @@ pub fn split(words: &[String]) -> anyhow::Result<Vec<(&str, &str)>> {
 impl Target {
     pub fn unit(&self, world: &World) -> Option<Unit> {
         match self.kind {
-            Kind::Pod => world.pods.get(&self.namespace, &self.name).map(World::unit_of_pod),
-            kind => world.unit(&world.controller(kind, &self.namespace, &self.name)?.meta.uid),
+            Kind::Pod => world
+                .pods
+                .get(&self.namespace, &self.name)
+                .map(World::unit_of_pod),
+            kind => world.unit(
+                &world
+                    .controller(kind, &self.namespace, &self.name)?
+                    .meta
+                    .uid,
+            ),
         }
     }
 }
@@ -56,17 +66,23 @@ pub async fn watch(api: &Api, home: &str, namespace: &str) -> anyhow::Result<Arc
     world.start(api);
     let started = Instant::now();
     while !world.is_settled() {
-        let problem =
-            world.all_feeds().filter(|feed| !feed.is_settled()).find_map(|feed| feed.sink.health().problem());
+        let problem = world
+            .all_feeds()
+            .filter(|feed| !feed.is_settled())
+            .find_map(|feed| feed.sink.health().problem());
         if let Some(problem) = problem.filter(|_| started.elapsed() > Duration::from_secs(30)) {
             return Err(problem.into());
         }
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     let is_relevant = |kind: &str| matches!(kind, "Node" | "Pod" | "Event" | "ReplicaSet");
-    output::left_out(world.all_feeds().filter(|feed| is_relevant(&feed.query.resource.kind)))
-        .iter()
-        .for_each(|note| output::note(note));
+    output::left_out(
+        world
+            .all_feeds()
+            .filter(|feed| is_relevant(&feed.query.resource.kind)),
+    )
+    .iter()
+    .for_each(|note| output::note(note));
     Ok(world)
 }
 
@@ -78,7 +94,12 @@ pub fn absence(world: &World, target: &Target) -> String {
         .find(|feed| feed.query.resource.kind == target.kind.name())
         .and_then(|feed| feed.sink.health().problem());
     problem.map_or_else(
-        || format!("{target} is not found in the namespace {}", target.namespace),
+        || {
+            format!(
+                "{target} is not found in the namespace {}",
+                target.namespace
+            )
+        },
         |problem| problem.to_string(),
     )
 }

@@ -78,16 +78,26 @@ struct Awaited {
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     let (started, api) = (Timestamp::now(), connection.reach().await?);
-    let (home, mut worlds, mut all) =
-        (super::home_or_usual(&api).await, BTreeMap::<Str, Arc<World>>::new(), Vec::new());
+    let (home, mut worlds, mut all) = (
+        super::home_or_usual(&api).await,
+        BTreeMap::<Str, Arc<World>>::new(),
+        Vec::new(),
+    );
     for target in select(&args, &api, &connection.namespace(&api)).await? {
-        let scope = if args.all_namespaces { Str::default() } else { target.namespace.clone() };
+        let scope = if args.all_namespaces {
+            Str::default()
+        } else {
+            target.namespace.clone()
+        };
         let world = match worlds.get(&scope) {
             Some(world) => world.clone(),
             None => targets::watch(&api, &home, &scope).await?,
         };
         worlds.insert(scope, world.clone());
-        ensure!(target.unit(&world).is_some(), targets::absence(&world, &target));
+        ensure!(
+            target.unit(&world).is_some(),
+            targets::absence(&world, &target)
+        );
         all.push(Awaited {
             target,
             world,
@@ -102,7 +112,10 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     let (mut was_connected, mut ticker) = (true, Ticker::new(args.output));
     let exit = loop {
         let now = Timestamp::now();
-        let is_connected = worlds.values().flat_map(|world| &world.feeds).all(|feed| feed.is_connected());
+        let is_connected = worlds
+            .values()
+            .flat_map(|world| &world.feeds)
+            .all(|feed| feed.is_connected());
         if std::mem::replace(&mut was_connected, is_connected) != is_connected {
             ticker.clear();
             output::note(if is_connected {
@@ -125,7 +138,10 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
             }
         }
         worlds.values().for_each(|world| drop(world.take_changed()));
-        let done = all.iter().filter(|awaited| awaited.state == State::Done).count();
+        let done = all
+            .iter()
+            .filter(|awaited| awaited.state == State::Done)
+            .count();
         match () {
             () if all.iter().any(Awaited::has_failed) => break Exit::Failed,
             () if done == all.len() => break Exit::Fine,
@@ -140,10 +156,9 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     };
 
     ticker.clear();
-    for awaited in all
-        .iter_mut()
-        .filter(|awaited| awaited.has_failed() || (exit == Exit::TimedOut && awaited.state != State::Done))
-    {
+    for awaited in all.iter_mut().filter(|awaited| {
+        awaited.has_failed() || (exit == Exit::TimedOut && awaited.state != State::Done)
+    }) {
         if exit == Exit::TimedOut {
             awaited.state = State::TimedOut;
         }
@@ -160,10 +175,19 @@ async fn select(args: &Args, api: &Api, namespace: &str) -> anyhow::Result<BTree
     let mut targets = BTreeSet::new();
     for (word, name) in targets::split(&args.workloads)? {
         let kind = Kind::typed(word).with_context(|| {
-            format!("cannot wait for a \"{word}\"; the kinds are deploy, sts, ds, job, rs, rc and pod")
+            format!(
+                "cannot wait for a \"{word}\"; the kinds are deploy, sts, ds, job, rs, rc and pod"
+            )
         })?;
-        ensure!(kind != Kind::CronJob, "a CronJob never ends; wait for one of its Jobs");
-        targets.insert(Target { namespace: namespace.into(), kind, name: name.into() });
+        ensure!(
+            kind != Kind::CronJob,
+            "a CronJob never ends; wait for one of its Jobs"
+        );
+        targets.insert(Target {
+            namespace: namespace.into(),
+            kind,
+            name: name.into(),
+        });
     }
     let Input { manifests, errors } = Input::read(&args.files);
     errors.into_iter().next().map_or(Ok(()), Err)?;
@@ -182,25 +206,35 @@ async fn select(args: &Args, api: &Api, namespace: &str) -> anyhow::Result<BTree
     }
     if let Some(selector) = &args.selector {
         for kind in Kind::built_in().filter(|kind| *kind != Kind::CronJob) {
-            let query = Query::all(Resource::of(kind), if args.all_namespaces { "" } else { namespace })
-                .labels(selector)
-                .metadata();
+            let query = Query::all(
+                Resource::of(kind),
+                if args.all_namespaces { "" } else { namespace },
+            )
+            .labels(selector)
+            .metadata();
             let found = match api.list::<Head>(&query).await {
                 Err(error) if error.is_forbidden() => {
-                    output::note(&format!("no right to list {}, so they are left out", kind.resource()));
+                    output::note(&format!(
+                        "no right to list {}, so they are left out",
+                        kind.resource()
+                    ));
                     continue;
                 }
                 other => other?,
             };
             // What a controller made is waited for through it, and a CronJob's runs are no part of a deploy.
             let is_made = |head: &Head| {
-                head.metadata.owner().is_some_and(|owner| Kind::named(owner.group(), &owner.kind).is_some())
+                head.metadata
+                    .owner()
+                    .is_some_and(|owner| Kind::named(owner.group(), &owner.kind).is_some())
             };
-            targets.extend(found.into_iter().filter(|head| !is_made(head)).map(|Head { metadata }| Target {
-                namespace: metadata.namespace,
-                kind,
-                name: metadata.name,
-            }));
+            targets.extend(found.into_iter().filter(|head| !is_made(head)).map(
+                |Head { metadata }| Target {
+                    namespace: metadata.namespace,
+                    kind,
+                    name: metadata.name,
+                },
+            ));
         }
         ensure!(!targets.is_empty(), "no workload has the labels {selector}");
     }
@@ -234,8 +268,8 @@ impl Awaited {
             .as_ref()
             .filter(|trouble| trouble.impact <= Impact::Degraded && !self.assessment.done);
         // A Job that is only slowed, as by a quota, is still getting there.
-        let blocking =
-            blocking.filter(|trouble| trouble.impact == Impact::Blocked || unit.kind() != Kind::Job);
+        let blocking = blocking
+            .filter(|trouble| trouble.impact == Impact::Blocked || unit.kind() != Kind::Job);
         self.done_since = self.assessment.done.then(|| self.done_since.unwrap_or(now));
         self.blocked_since = blocking.map(|trouble| {
             self.blocked_since
@@ -259,12 +293,23 @@ impl Awaited {
 
     fn line(&self) -> String {
         let what = match (self.state, &self.assessment.trouble) {
-            (State::Done, _) => paint(GOOD, if self.target.kind == Kind::Job { "complete" } else { "ready" }),
+            (State::Done, _) => paint(
+                GOOD,
+                if self.target.kind == Kind::Job {
+                    "complete"
+                } else {
+                    "ready"
+                },
+            ),
             (State::Settling, _) => format!("{}, settling", self.assessment.progress()),
             (State::Deleted, _) => paint(BAD, "deleted while it was awaited"),
             (State::Failed, Some(trouble)) => paint(BAD, format!("failed: {}", trouble.cause)),
             (State::TimedOut, _) => {
-                format!("{} with {}", paint(BAD, "timed out"), self.assessment.progress())
+                format!(
+                    "{} with {}",
+                    paint(BAD, "timed out"),
+                    self.assessment.progress()
+                )
             }
             (_, Some(trouble)) => format!(
                 "{}, {}: {}",
@@ -278,11 +323,17 @@ impl Awaited {
     }
 
     fn show(&self, format: Format, evidence: Option<&Evidence>) {
-        let trouble =
-            self.assessment.trouble.as_ref().filter(|_| !matches!(self.state, State::Done | State::Deleted));
+        let trouble = self
+            .assessment
+            .trouble
+            .as_ref()
+            .filter(|_| !matches!(self.state, State::Done | State::Deleted));
         if format == Format::Text {
             println!("{}", self.line());
-            return evidence.zip(trouble).into_iter().for_each(|(evidence, trouble)| evidence.print(trouble));
+            return evidence
+                .zip(trouble)
+                .into_iter()
+                .for_each(|(evidence, trouble)| evidence.print(trouble));
         }
         output::json(json!({
             "time": format!("{:.3}", Timestamp::now()),

@@ -52,16 +52,24 @@ fn names((word, name): (&str, &str), object: &Reference) -> bool {
     let (word, kind) = (word.to_lowercase(), object.kind.to_lowercase());
     let bare = word.split('.').next().unwrap_or_default();
     object.name == name
-        && Kind::typed(&word).map_or(bare == kind || bare.strip_suffix('s') == Some(&kind), |typed| {
-            object.is(typed.group(), typed.name())
-        })
+        && Kind::typed(&word).map_or(
+            bare == kind || bare.strip_suffix('s') == Some(&kind),
+            |typed| object.is(typed.group(), typed.name()),
+        )
 }
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     let named = targets::split(&args.workload)?;
-    ensure!(named.len() <= 1, "give one workload, or none to list the troubled ones");
+    ensure!(
+        named.len() <= 1,
+        "give one workload, or none to list the troubled ones"
+    );
     let (asked, api) = (named.first().copied(), connection.reach().await?);
-    let namespace = if args.all_namespaces { String::new() } else { connection.namespace(&api) };
+    let namespace = if args.all_namespaces {
+        String::new()
+    } else {
+        connection.namespace(&api)
+    };
     let world = targets::watch(&api, &super::home_or_usual(&api).await, &namespace).await?;
     let mut subjects = gather(&api, &world, &namespace, asked).await?;
 
@@ -72,17 +80,31 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
             }
         }
     } else {
-        subjects.retain(|_, subject| subject.gist().is_some_and(|(impact, ..)| impact != Impact::Recovered));
+        subjects.retain(|_, subject| {
+            subject
+                .gist()
+                .is_some_and(|(impact, ..)| impact != Impact::Recovered)
+        });
     }
     match (args.output, asked) {
         (Format::Json, _) => output::json(
             json!({"workloads": subjects.iter().map(|(key, subject)| subject.to_json(key)).collect::<Vec<_>>()}),
         ),
-        (Format::Text, Some(_)) => subjects.iter().for_each(|(key, subject)| subject.explain(key)),
+        (Format::Text, Some(_)) => subjects
+            .iter()
+            .for_each(|(key, subject)| subject.explain(key)),
         (Format::Text, None) => list(&subjects, args.all_namespaces),
     }
-    let is_down = |subject: &Subject| subject.gist().is_some_and(|(impact, ..)| impact <= Impact::Degraded);
-    Ok(if subjects.values().any(is_down) { Exit::Failed } else { Exit::Fine })
+    let is_down = |subject: &Subject| {
+        subject
+            .gist()
+            .is_some_and(|(impact, ..)| impact <= Impact::Degraded)
+    };
+    Ok(if subjects.values().any(is_down) {
+        Exit::Failed
+    } else {
+        Exit::Fine
+    })
 }
 
 async fn gather(
@@ -93,16 +115,30 @@ async fn gather(
 ) -> anyhow::Result<Subjects> {
     let (owners, absent) = (Owners::new(api.clone()), world.absent_nodes());
     let target = asked.and_then(|(word, name)| {
-        Some(Target { namespace: namespace.into(), kind: Kind::typed(word)?, name: name.into() })
+        Some(Target {
+            namespace: namespace.into(),
+            kind: Kind::typed(word)?,
+            name: name.into(),
+        })
     });
     let direct = target.as_ref().and_then(|target| target.unit(world));
     let mut units: Vec<Unit> = direct.clone().map_or_else(
-        || world.unit_uids().iter().filter_map(|uid| world.unit(uid)).collect(),
+        || {
+            world
+                .unit_uids()
+                .iter()
+                .filter_map(|uid| world.unit(uid))
+                .collect()
+        },
         |unit| vec![unit],
     );
     units.sort_by(|a, b| b.reference.name.cmp(&a.reference.name));
     let key = |namespace: &str, object: &Reference| {
-        (Str::from(namespace), object.kind.clone(), object.name.clone())
+        (
+            Str::from(namespace),
+            object.kind.clone(),
+            object.name.clone(),
+        )
     };
 
     let (mut subjects, mut recorded_under) = (Subjects::new(), None);
@@ -111,7 +147,10 @@ async fn gather(
         if assessment.trouble.is_none() && asked.is_none() {
             continue;
         }
-        let top = owners.top(&unit.namespace, &unit.reference, unit.owner.as_ref()).await?.reference;
+        let top = owners
+            .top(&unit.namespace, &unit.reference, unit.owner.as_ref())
+            .await?
+            .reference;
         let shown = match asked {
             _ if direct.is_some() => &unit.reference,
             Some(asked) if !names(asked, &top) => {
@@ -131,18 +170,28 @@ async fn gather(
                 assessment.progress()
             }
         });
-        recorded_under =
-            Some((key(&unit.namespace, &top), key(&unit.namespace, shown))).filter(|_| asked.is_some());
+        recorded_under = Some((key(&unit.namespace, &top), key(&unit.namespace, shown)))
+            .filter(|_| asked.is_some());
     }
 
-    let diagnoses = match api.list::<Diagnosis>(&Query::all(DIAGNOSES, namespace)).await {
+    let diagnoses = match api
+        .list::<Diagnosis>(&Query::all(DIAGNOSES, namespace))
+        .await
+    {
         Err(error) if error.is_forbidden() || error.is_not_found() => Vec::new(),
         other => other?,
     };
-    for Diagnosis { metadata, spec, status } in diagnoses {
+    for Diagnosis {
+        metadata,
+        spec,
+        status,
+    } in diagnoses
+    {
         let own = key(&metadata.namespace, &spec.workload);
         match &recorded_under {
-            Some((top, shown)) if *top == own => subjects.entry(shown.clone()).or_default().recorded = status,
+            Some((top, shown)) if *top == own => {
+                subjects.entry(shown.clone()).or_default().recorded = status
+            }
             _ if asked.is_none_or(|asked| names(asked, &spec.workload)) => {
                 subjects.entry(own).or_default().recorded = status
             }
@@ -151,9 +200,17 @@ async fn gather(
     }
     match (asked, target) {
         (Some(_), Some(target)) if subjects.is_empty() => {
-            let object = Reference::new(target.kind.api_version(), target.kind.name(), &target.name, "");
+            let object = Reference::new(
+                target.kind.api_version(),
+                target.kind.name(),
+                &target.name,
+                "",
+            );
             ensure!(
-                matches!(owners.look(namespace, &object).await?, Sighting::Present { .. }),
+                matches!(
+                    owners.look(namespace, &object).await?,
+                    Sighting::Present { .. }
+                ),
                 targets::absence(world, &target)
             );
             subjects.insert(key(namespace, &object), Subject::default());
@@ -175,27 +232,45 @@ impl Subject {
                 && trouble.last_failure <= Some(old.since)
         };
         self.seen.trouble.as_ref().filter(|trouble| {
-            self.recorded.as_ref().is_none_or(|old| !trouble.is_vague && !is_over(trouble, old))
+            self.recorded
+                .as_ref()
+                .is_none_or(|old| !trouble.is_vague && !is_over(trouble, old))
         })
     }
 
     fn gist(&self) -> Option<(Impact, String, &str, &str)> {
-        let recorded = self
-            .recorded
-            .as_ref()
-            .map(|old| (old.impact, old.cause.to_string(), old.message.as_str(), old.fix.as_str()));
+        let recorded = self.recorded.as_ref().map(|old| {
+            (
+                old.impact,
+                old.cause.to_string(),
+                old.message.as_str(),
+                old.fix.as_str(),
+            )
+        });
         let still_holds = |(impact, cause, ..): &(Impact, String, &str, &str)| {
-            *impact >= Impact::Intermittent || self.seen.trouble.is_some() || cause == "NodeNeverJoined"
+            *impact >= Impact::Intermittent
+                || self.seen.trouble.is_some()
+                || cause == "NodeNeverJoined"
         };
         self.live()
-            .map(|now| (now.impact, now.cause.to_string(), now.message.as_str(), now.fix.as_str()))
+            .map(|now| {
+                (
+                    now.impact,
+                    now.cause.to_string(),
+                    now.message.as_str(),
+                    now.fix.as_str(),
+                )
+            })
             .or(recorded.filter(still_holds))
     }
 
     fn explain(&self, (_, kind, name): &(Str, Str, Str)) {
         let (who, progress) = (
             safe(&format!("{kind} \"{name}\"")),
-            self.progress.as_ref().map(|progress| format!(", {progress}")).unwrap_or_default(),
+            self.progress
+                .as_ref()
+                .map(|progress| format!(", {progress}"))
+                .unwrap_or_default(),
         );
         match self.gist() {
             None => println!("{who}: {}{progress}", paint(GOOD, "nothing is wrong")),
@@ -213,7 +288,10 @@ impl Subject {
                     .filter(|old| old.impact == impact)
                     .map(|old| format!(" since {}", old.since))
                     .unwrap_or_default();
-                println!("{who}: {}{since}{progress}", paint(style, format!("{impact} ({cause})")));
+                println!(
+                    "{who}: {}{since}{progress}",
+                    paint(style, format!("{impact} ({cause})"))
+                );
                 match self.live() {
                     Some(trouble) => self.evidence.print(trouble),
                     None => [message, fix]
@@ -223,7 +301,12 @@ impl Subject {
                 }
             }
         }
-        for (index, incident) in self.recorded.iter().flat_map(|recorded| &recorded.history).enumerate() {
+        for (index, incident) in self
+            .recorded
+            .iter()
+            .flat_map(|recorded| &recorded.history)
+            .enumerate()
+        {
             let heading = if index == 0 { "  history:\n" } else { "" };
             println!(
                 "{heading}    {} to {}  {} ({}): {}",
@@ -263,8 +346,9 @@ fn list(subjects: &Subjects, with_namespace: bool) {
     table
         .load_style(comfy_table::presets::NOTHING)
         .set_header(&["NAMESPACE", "WORKLOAD", "IMPACT", "CAUSE", "MESSAGE"][skipped..]);
-    for ((namespace, kind, name), (impact, cause, message, _)) in
-        subjects.iter().filter_map(|(key, subject)| Some((key, subject.gist()?)))
+    for ((namespace, kind, name), (impact, cause, message, _)) in subjects
+        .iter()
+        .filter_map(|(key, subject)| Some((key, subject.gist()?)))
     {
         let cells = [
             namespace.to_string(),
@@ -275,6 +359,8 @@ fn list(subjects: &Subjects, with_namespace: bool) {
         ];
         table.add_row(cells[skipped..].iter().map(|cell| safe(cell)));
     }
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 3)));
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 3)));
     println!("{}", table.trim_fmt());
 }

@@ -47,7 +47,9 @@ impl ApiError {
     }
 
     pub fn unreachable(error: impl std::error::Error) -> Self {
-        let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
+            error.source()
+        });
         Self::Unreachable(chain.last().map(ToString::to_string).unwrap_or_default())
     }
 
@@ -57,10 +59,14 @@ impl ApiError {
             .as_u64()
             .and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok())
             .unwrap_or(code);
-        let message = status["message"]
-            .as_str()
-            .map_or_else(|| format!("{code}: {}", String::from_utf8_lossy(body)), String::from);
-        Self::Refused { code, message: one_line(&message, 2000) }
+        let message = status["message"].as_str().map_or_else(
+            || format!("{code}: {}", String::from_utf8_lossy(body)),
+            String::from,
+        );
+        Self::Refused {
+            code,
+            message: one_line(&message, 2000),
+        }
     }
 }
 
@@ -115,11 +121,17 @@ impl Query {
     }
 
     pub fn fields(self, selector: &str) -> Self {
-        Self { filter: format!("{}&fieldSelector={}", self.filter, escape(selector)), ..self }
+        Self {
+            filter: format!("{}&fieldSelector={}", self.filter, escape(selector)),
+            ..self
+        }
     }
 
     pub fn labels(self, selector: &str) -> Self {
-        Self { filter: format!("{}&labelSelector={}", self.filter, escape(selector)), ..self }
+        Self {
+            filter: format!("{}&labelSelector={}", self.filter, escape(selector)),
+            ..self
+        }
     }
 
     pub fn of(self, resource: Resource) -> Self {
@@ -127,16 +139,24 @@ impl Query {
     }
 
     pub fn metadata(self) -> Self {
-        Self { metadata_only: true, ..self }
+        Self {
+            metadata_only: true,
+            ..self
+        }
     }
 
     pub fn path(&self, parameters: &str) -> String {
-        format!("{}?{parameters}{}", self.resource.collection(&self.namespace), self.filter)
+        format!(
+            "{}?{parameters}{}",
+            self.resource.collection(&self.namespace),
+            self.filter
+        )
     }
 }
 
 pub const JSON: &str = "application/json";
-pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
@@ -160,27 +180,45 @@ impl Api {
             .header(name, kind)
             .body(body.into())
             .map_err(ApiError::unreachable)?;
-        within(self.client.send(request)).await?.map_err(ApiError::unreachable)
+        within(self.client.send(request))
+            .await?
+            .map_err(ApiError::unreachable)
     }
 
     pub async fn body(response: Response<Body>) -> Result<Vec<u8>, ApiError> {
         let (code, mut body) = (response.status(), response.into_body());
         let mut bytes = Vec::new();
         while let Some(frame) = within(body.frame()).await? {
-            bytes.extend_from_slice(&frame.map_err(ApiError::unreachable)?.into_data().unwrap_or_default());
+            bytes.extend_from_slice(
+                &frame
+                    .map_err(ApiError::unreachable)?
+                    .into_data()
+                    .unwrap_or_default(),
+            );
         }
-        if code.is_success() { Ok(bytes) } else { Err(ApiError::from_status(code, &bytes)) }
+        if code.is_success() {
+            Ok(bytes)
+        } else {
+            Err(ApiError::from_status(code, &bytes))
+        }
     }
 
     pub async fn read(&self, path: &str, accept: &str) -> Result<Vec<u8>, ApiError> {
-        Self::body(self.open(Method::GET, path, (header::ACCEPT, accept), Vec::new()).await?).await
+        Self::body(
+            self.open(Method::GET, path, (header::ACCEPT, accept), Vec::new())
+                .await?,
+        )
+        .await
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
         Ok(serde_json::from_slice(&self.read(path, JSON).await?)?)
     }
 
-    pub async fn get_if_present<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
+    pub async fn get_if_present<T: DeserializeOwned>(
+        &self,
+        path: &str,
+    ) -> Result<Option<T>, ApiError> {
         match self.get(path).await {
             Err(error) if error.is_not_found() => Ok(None),
             other => other.map(Some),
@@ -191,9 +229,20 @@ impl Api {
         Ok(serde_json::from_slice(&self.read(path, METADATA).await?)?)
     }
 
-    pub async fn send(&self, method: Method, path: &str, body: &Value) -> Result<Vec<u8>, ApiError> {
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<Vec<u8>, ApiError> {
         Self::body(
-            self.open(method, path, (header::CONTENT_TYPE, JSON), body.to_string().into_bytes()).await?,
+            self.open(
+                method,
+                path,
+                (header::CONTENT_TYPE, JSON),
+                body.to_string().into_bytes(),
+            )
+            .await?,
         )
         .await
     }
@@ -209,9 +258,17 @@ impl Api {
             Patch::Strategic => ("application/strategic-merge-patch+json", ""),
             Patch::Apply => ("application/apply-patch+yaml", "&force=true"),
         };
-        let path =
-            format!("{path}{}fieldManager=plimsoll{force}", if path.contains('?') { '&' } else { '?' });
-        self.open(Method::PATCH, &path, (header::CONTENT_TYPE, kind), body.to_string().into_bytes()).await
+        let path = format!(
+            "{path}{}fieldManager=plimsoll{force}",
+            if path.contains('?') { '&' } else { '?' }
+        );
+        self.open(
+            Method::PATCH,
+            &path,
+            (header::CONTENT_TYPE, kind),
+            body.to_string().into_bytes(),
+        )
+        .await
     }
 
     pub async fn patch(&self, path: &str, patch: Patch, body: &Value) -> Result<Vec<u8>, ApiError> {
@@ -236,13 +293,24 @@ impl Api {
             resource_version: String,
             r#continue: String,
         }
-        let (limit, accept) = if query.metadata_only { (PAGE * 4, METADATA_LIST) } else { (PAGE, JSON) };
+        let (limit, accept) = if query.metadata_only {
+            (PAGE * 4, METADATA_LIST)
+        } else {
+            (PAGE, JSON)
+        };
         let mut token = String::new();
         loop {
-            let bytes =
-                self.read(&query.path(&format!("limit={limit}&continue={}", escape(&token))), accept).await?;
+            let bytes = self
+                .read(
+                    &query.path(&format!("limit={limit}&continue={}", escape(&token))),
+                    accept,
+                )
+                .await?;
             let page: Page<'_> = serde_json::from_slice(&bytes)?;
-            page.items.iter().flatten().for_each(|item| each(item.get()));
+            page.items
+                .iter()
+                .flatten()
+                .for_each(|item| each(item.get()));
             if page.metadata.r#continue.is_empty() {
                 return Ok(page.metadata.resource_version);
             }
@@ -256,17 +324,25 @@ impl Api {
         parse: impl Fn(&str) -> serde_json::Result<T> + Sync,
     ) -> Result<Vec<T>, ApiError> {
         let mut parsed = Vec::new();
-        self.for_each(query, &mut |json| parsed.push(parse(json))).await?;
+        self.for_each(query, &mut |json| parsed.push(parse(json)))
+            .await?;
         Ok(parsed.into_iter().collect::<Result<_, _>>()?)
     }
 
-    pub async fn list<T: DeserializeOwned + Send>(&self, query: &Query) -> Result<Vec<T>, ApiError> {
-        self.list_with(query, |json| serde_json::from_str(json)).await
+    pub async fn list<T: DeserializeOwned + Send>(
+        &self,
+        query: &Query,
+    ) -> Result<Vec<T>, ApiError> {
+        self.list_with(query, |json| serde_json::from_str(json))
+            .await
     }
 
     /// The resource at a version that the cluster serves; `None` if it serves none.
     pub async fn served(&self, resource: &Resource) -> Result<Option<Resource>, ApiError> {
-        let Some(group) = self.get_if_present::<Value>(&format!("/apis/{}", resource.group())).await? else {
+        let Some(group) = self
+            .get_if_present::<Value>(&format!("/apis/{}", resource.group()))
+            .await?
+        else {
             return Ok(None);
         };
         for version in group["versions"]
@@ -288,13 +364,23 @@ impl Api {
         api_version: &str,
         kind: &str,
     ) -> Result<Option<(Resource, bool)>, ApiError> {
-        let listing: Value =
-            self.get_if_present(&Resource::new(api_version, "", "").root()).await?.unwrap_or_default();
-        Ok(listing["resources"].as_array().into_iter().flatten().find_map(|entry| {
-            let plural =
-                entry["name"].as_str().filter(|name| entry["kind"] == kind && !name.contains('/'))?;
-            Some((Resource::new(api_version, plural, kind), entry["namespaced"] == true))
-        }))
+        let listing: Value = self
+            .get_if_present(&Resource::new(api_version, "", "").root())
+            .await?
+            .unwrap_or_default();
+        Ok(listing["resources"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find_map(|entry| {
+                let plural = entry["name"]
+                    .as_str()
+                    .filter(|name| entry["kind"] == kind && !name.contains('/'))?;
+                Some((
+                    Resource::new(api_version, plural, kind),
+                    entry["namespaced"] == true,
+                ))
+            }))
     }
 }
 

@@ -15,14 +15,20 @@ pub fn removal(workload: &Workload) -> (String, Value) {
 
 /// Naming the version means that a condition never lands on a generation that it was not meant for.
 fn with_condition(workload: &Workload, condition: Value) -> (String, Value) {
-    let path = Resource::of(workload.kind).object(&workload.meta.namespace, &workload.meta.name) + "/status";
+    let path = Resource::of(workload.kind).object(&workload.meta.namespace, &workload.meta.name)
+        + "/status";
     (
         path,
         json!({"metadata": {"resourceVersion": workload.meta.resource_version}, "status": {"conditions": [condition]}}),
     )
 }
 
-pub fn setting(workload: &Workload, name: &str, trouble: &Trouble, at: Timestamp) -> (String, Value) {
+pub fn setting(
+    workload: &Workload,
+    name: &str,
+    trouble: &Trouble,
+    at: Timestamp,
+) -> (String, Value) {
     let message = format!("{}{}", names::CONDITION_PREFIX, trouble.advice());
     with_condition(
         workload,

@@ -26,13 +26,20 @@ pub struct Connection {
 impl Connection {
     /// `None` if no cluster is asked for and none is set up.
     pub async fn find(&self) -> anyhow::Result<Option<Api>> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
         let mut config = match (&self.kubeconfig, &self.context) {
-            (Some(file), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
+            (Some(file), _) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
+            }
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
             (None, None) => match Config::infer().await {
                 Ok(config) => config,
-                Err(error) if is_set_up() => return Err(error).context("cannot use the kubeconfig"),
+                Err(error) if is_set_up() => {
+                    return Err(error).context("cannot use the kubeconfig");
+                }
                 Err(_) => return Ok(None),
             },
         };
@@ -40,14 +47,19 @@ impl Connection {
         config.connect_timeout = Some(Duration::from_secs(5));
         // A backstop for the calls that libraries make, which have no deadline of their own.
         config.read_timeout = Some(Duration::from_secs(90));
-        config
-            .headers
-            .push((USER_AGENT, HeaderValue::from_static(concat!("plimsoll/", env!("CARGO_PKG_VERSION")))));
-        Ok(Some(Api { client: kube::Client::try_from(config)? }))
+        config.headers.push((
+            USER_AGENT,
+            HeaderValue::from_static(concat!("plimsoll/", env!("CARGO_PKG_VERSION"))),
+        ));
+        Ok(Some(Api {
+            client: kube::Client::try_from(config)?,
+        }))
     }
 
     pub async fn open(&self) -> anyhow::Result<Api> {
-        self.find().await?.context("no cluster is configured; set KUBECONFIG, or pass --kubeconfig")
+        self.find()
+            .await?
+            .context("no cluster is configured; set KUBECONFIG, or pass --kubeconfig")
     }
 
     /// Like `open`, and makes sure that the cluster answers.
@@ -58,7 +70,9 @@ impl Connection {
     }
 
     pub fn namespace(&self, api: &Api) -> String {
-        self.namespace.clone().unwrap_or_else(|| api.client.default_namespace().to_owned())
+        self.namespace
+            .clone()
+            .unwrap_or_else(|| api.client.default_namespace().to_owned())
     }
 }
 

@@ -54,7 +54,11 @@ impl Health {
 
     fn age_at(&self, now: u64) -> Duration {
         let contact = self.contact.load(Ordering::Relaxed);
-        Duration::from_millis(if contact == 0 { 0 } else { now.saturating_sub(contact) })
+        Duration::from_millis(if contact == 0 {
+            0
+        } else {
+            now.saturating_sub(contact)
+        })
     }
 
     pub fn problem(&self) -> Option<ApiError> {
@@ -71,7 +75,11 @@ pub struct Feed {
 /// How long ago the most out of date of the filled feeds was last right.
 pub fn age<'a>(feeds: impl IntoIterator<Item = &'a Feed>) -> Duration {
     let now = clock();
-    feeds.into_iter().map(|feed| feed.sink.health().age_at(now)).max().unwrap_or_default()
+    feeds
+        .into_iter()
+        .map(|feed| feed.sink.health().age_at(now))
+        .max()
+        .unwrap_or_default()
 }
 
 impl Feed {
@@ -81,7 +89,12 @@ impl Feed {
 
     /// Filled, or known to be beyond this account's rights.
     pub fn is_settled(&self) -> bool {
-        self.is_filled() || self.sink.health().problem().is_some_and(|problem| problem.is_forbidden())
+        self.is_filled()
+            || self
+                .sink
+                .health()
+                .problem()
+                .is_some_and(|problem| problem.is_forbidden())
     }
 
     /// Whether it is following the cluster right now, as far as the account's rights allow.
@@ -89,7 +102,9 @@ impl Feed {
         self.sink
             .health()
             .problem()
-            .map_or(self.sink.health().age() <= STALE_AFTER, |problem| problem.is_forbidden())
+            .map_or(self.sink.health().age() <= STALE_AFTER, |problem| {
+                problem.is_forbidden()
+            })
     }
 
     pub fn spawn(&self, api: &Api) {
@@ -101,7 +116,12 @@ impl Feed {
         let lists = futures::stream::iter(parts)
             .map(|part| async move { self.add(api, &part).await })
             .buffer_unordered(8);
-        match lists.collect::<Vec<_>>().await.into_iter().find_map(Result::err) {
+        match lists
+            .collect::<Vec<_>>()
+            .await
+            .into_iter()
+            .find_map(Result::err)
+        {
             Some(error) => *self.sink.health().problem.lock() = Some(error),
             None => self.sink.health().declare_complete(),
         }
@@ -144,7 +164,10 @@ impl Feed {
                 sleep(Duration::from_secs(1)).await;
             }
             // The clock's low digits spread the replicas' retries.
-            sleep(Duration::from_millis((100 << failures.min(5)) + clock() % 100)).await;
+            sleep(Duration::from_millis(
+                (100 << failures.min(5)) + clock() % 100,
+            ))
+            .await;
             failures += 1;
         }
     }
@@ -178,10 +201,14 @@ impl Feed {
         } else {
             Some(query.resource.clone())
         };
-        let Some(query) = served.map(|resource| query.clone().of(resource)) else { return Ok(None) };
+        let Some(query) = served.map(|resource| query.clone().of(resource)) else {
+            return Ok(None);
+        };
         let version = api
             .for_each(&query, &mut |json| {
-                Identity::of(json).iter().for_each(|identity| self.put(identity, json))
+                Identity::of(json)
+                    .iter()
+                    .for_each(|identity| self.put(identity, json))
             })
             .await?;
         Ok(Some((query, version)))
@@ -193,10 +220,20 @@ impl Feed {
             WATCH.as_secs(),
             escape(version)
         );
-        let accept = if query.metadata_only { api::METADATA } else { api::JSON };
+        let accept = if query.metadata_only {
+            api::METADATA
+        } else {
+            api::JSON
+        };
         let opened = Instant::now();
-        let response =
-            api.open(Method::GET, &query.path(&parameters), (header::ACCEPT, accept), Vec::new()).await?;
+        let response = api
+            .open(
+                Method::GET,
+                &query.path(&parameters),
+                (header::ACCEPT, accept),
+                Vec::new(),
+            )
+            .await?;
         if !response.status().is_success() {
             return Api::body(response).await.map(drop);
         }
@@ -219,7 +256,10 @@ impl Feed {
                 sleep(Duration::from_millis(250).saturating_sub(opened.elapsed())).await;
                 return Ok(());
             };
-            let data = frame.map_err(ApiError::unreachable)?.into_data().unwrap_or_default();
+            let data = frame
+                .map_err(ApiError::unreachable)?
+                .into_data()
+                .unwrap_or_default();
             for piece in data.split_inclusive(|byte| *byte == b'\n') {
                 pending.extend_from_slice(piece);
                 if piece.ends_with(b"\n") {
@@ -241,7 +281,12 @@ impl Feed {
         let Change { r#type, object } = serde_json::from_slice(line)?;
         let identity = Identity::of(object.get())?;
         match r#type {
-            "ERROR" => return Err(ApiError::from_status(StatusCode::GONE, object.get().as_bytes())),
+            "ERROR" => {
+                return Err(ApiError::from_status(
+                    StatusCode::GONE,
+                    object.get().as_bytes(),
+                ));
+            }
             "BOOKMARK" => {}
             // The last state of a deleted object can be the only sight of how it ended.
             _ => self.put(&identity, object.get()),

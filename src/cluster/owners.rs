@@ -41,7 +41,10 @@ pub struct Owners {
 
 impl Owners {
     pub fn new(api: Api) -> Self {
-        Self { api, seen: Mutex::default() }
+        Self {
+            api,
+            seen: Mutex::default(),
+        }
     }
 
     pub async fn top(
@@ -50,20 +53,42 @@ impl Owners {
         start: &Reference,
         owner: Option<&Reference>,
     ) -> Result<Top, ApiError> {
-        let mut top = Top { reference: start.clone(), namespaced: true };
+        let mut top = Top {
+            reference: start.clone(),
+            namespaced: true,
+        };
         let (mut next, mut visited) = (owner.cloned(), vec![start.uid.clone()]);
         while let Some(reference) = next.take() {
             if visited.contains(&reference.uid) || visited.len() > MAX_DEPTH {
                 tracing::warn!(namespace, workload = %start, "its owners form a cycle; reporting on the workload itself");
-                return Ok(Top { reference: start.clone(), namespaced: true });
+                return Ok(Top {
+                    reference: start.clone(),
+                    namespaced: true,
+                });
             }
             visited.push(reference.uid.clone());
-            let reference = Reference { controller: false, ..reference };
+            let reference = Reference {
+                controller: false,
+                ..reference
+            };
             match self.recall(namespace, &reference).await? {
-                Sighting::Present { owner, namespaced, .. } => {
-                    (top, next) = (Top { reference, namespaced }, owner)
+                Sighting::Present {
+                    owner, namespaced, ..
+                } => {
+                    (top, next) = (
+                        Top {
+                            reference,
+                            namespaced,
+                        },
+                        owner,
+                    )
                 }
-                Sighting::Hidden { namespaced } => top = Top { reference, namespaced },
+                Sighting::Hidden { namespaced } => {
+                    top = Top {
+                        reference,
+                        namespaced,
+                    }
+                }
                 Sighting::Gone => {}
             }
         }
@@ -71,8 +96,11 @@ impl Owners {
     }
 
     async fn recall(&self, namespace: &str, object: &Reference) -> Result<Sighting, ApiError> {
-        if let Some((_, sighting)) =
-            self.seen.lock().get(&object.uid).filter(|(at, _)| at.elapsed() < REMEMBERED)
+        if let Some((_, sighting)) = self
+            .seen
+            .lock()
+            .get(&object.uid)
+            .filter(|(at, _)| at.elapsed() < REMEMBERED)
         {
             return Ok(sighting.clone());
         }
@@ -97,13 +125,19 @@ impl Owners {
     pub async fn look(&self, namespace: &str, object: &Reference) -> Result<Sighting, ApiError> {
         let found = match Kind::named(object.group(), &object.kind) {
             Some(kind) => Some((Resource::of(kind), true)),
-            None => match self.api.resource_of(&object.api_version, &object.kind).await {
+            None => match self
+                .api
+                .resource_of(&object.api_version, &object.kind)
+                .await
+            {
                 // An aggregated API that is down must not keep its workloads from being reported.
                 Err(ApiError::Refused { .. }) => return Ok(Sighting::Hidden { namespaced: true }),
                 other => other?,
             },
         };
-        let Some((resource, namespaced)) = found else { return Ok(Sighting::Gone) };
+        let Some((resource, namespaced)) = found else {
+            return Ok(Sighting::Gone);
+        };
         match self
             .api
             .head(&resource.object(if namespaced { namespace } else { "" }, &object.name))

@@ -43,7 +43,8 @@ pub const SERVICE_ACCOUNTS: Resource = built_in("v1", "serviceaccounts", "Servic
 pub const QUOTAS: Resource = built_in("v1", "resourcequotas", "ResourceQuota");
 pub const LIMIT_RANGES: Resource = built_in("v1", "limitranges", "LimitRange");
 pub const RUNTIME_CLASSES: Resource = built_in("node.k8s.io/v1", "runtimeclasses", "RuntimeClass");
-pub const PRIORITY_CLASSES: Resource = built_in("scheduling.k8s.io/v1", "priorityclasses", "PriorityClass");
+pub const PRIORITY_CLASSES: Resource =
+    built_in("scheduling.k8s.io/v1", "priorityclasses", "PriorityClass");
 pub const BUDGETS: Resource = built_in("policy/v1", "poddisruptionbudgets", "PodDisruptionBudget");
 pub const LEASES: Resource = built_in("coordination.k8s.io/v1", "leases", "Lease");
 pub const VALIDATING: Resource = built_in(
@@ -59,15 +60,21 @@ pub const MUTATING: Resource = built_in(
 pub const DEVICE_CLASSES: Resource = optional("resource.k8s.io/v1", "deviceclasses", "DeviceClass");
 pub const NODE_POOLS: Resource = optional("karpenter.sh/v1", "nodepools", "NodePool");
 pub const NODE_CLAIMS: Resource = optional("karpenter.sh/v1", "nodeclaims", "NodeClaim");
-pub const MACHINE_DEPLOYMENTS: Resource =
-    optional("cluster.x-k8s.io/v1beta2", "machinedeployments", "MachineDeployment");
-pub const MACHINE_SETS: Resource = optional("cluster.x-k8s.io/v1beta2", "machinesets", "MachineSet");
+pub const MACHINE_DEPLOYMENTS: Resource = optional(
+    "cluster.x-k8s.io/v1beta2",
+    "machinedeployments",
+    "MachineDeployment",
+);
+pub const MACHINE_SETS: Resource =
+    optional("cluster.x-k8s.io/v1beta2", "machinesets", "MachineSet");
 pub const DIAGNOSES: Resource = optional("plimsoll.dev/v1alpha1", "diagnoses", "Diagnosis");
 
 /// Percent-encodes all that could end a path segment or a query value.
 pub fn escape(text: &str) -> String {
     let escaped = |byte: u8| match byte {
-        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' | b'_' => char::from(byte).to_string(),
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' | b'_' => {
+            char::from(byte).to_string()
+        }
         _ => format!("%{byte:02X}"),
     };
     text.bytes().map(escaped).collect()
@@ -75,7 +82,12 @@ pub fn escape(text: &str) -> String {
 
 impl Resource {
     pub fn new(api_version: &str, plural: &str, kind: &str) -> Self {
-        Self { api_version: api_version.into(), plural: plural.into(), kind: kind.into(), optional: false }
+        Self {
+            api_version: api_version.into(),
+            plural: plural.into(),
+            kind: kind.into(),
+            optional: false,
+        }
     }
 
     pub fn of(kind: Kind) -> Self {
@@ -89,14 +101,26 @@ impl Resource {
     pub fn root(&self) -> String {
         // An owner reference can give any text as its version.
         let version = escape(&self.api_version).replacen("%2F", "/", 1);
-        format!("/{}/{version}", if self.group().is_empty() { "api" } else { "apis" })
+        format!(
+            "/{}/{version}",
+            if self.group().is_empty() {
+                "api"
+            } else {
+                "apis"
+            }
+        )
     }
 
     /// An empty namespace means all of them, or a resource that has none.
     pub fn collection(&self, namespace: &str) -> String {
         match namespace {
             "" => format!("{}/{}", self.root(), self.plural),
-            _ => format!("{}/namespaces/{}/{}", self.root(), escape(namespace), self.plural),
+            _ => format!(
+                "{}/namespaces/{}/{}",
+                self.root(),
+                escape(namespace),
+                self.plural
+            ),
         }
     }
 

@@ -18,7 +18,9 @@ use crate::model::pod_spec::Container;
 use crate::model::pool::{self, NodePoolObject, Pool};
 use crate::model::workload::{Kind, Status, Template, Workload};
 
-fn through<O: DeserializeOwned, T>(cut: impl Fn(O) -> Option<T> + Send + Sync + 'static) -> Parse<T> {
+fn through<O: DeserializeOwned, T>(
+    cut: impl Fn(O) -> Option<T> + Send + Sync + 'static,
+) -> Parse<T> {
     Box::new(move |json| serde_json::from_str(json).map(&cut))
 }
 
@@ -48,14 +50,20 @@ pub fn node_pool() -> Parse<Pool> {
 pub fn machine_group(kind: &'static str) -> Parse<Pool> {
     // A MachineDeployment's sets copy its annotations, old ones included.
     through(move |Head { metadata }| {
-        let is_copy = metadata.owner().is_some_and(|owner| owner.kind == "MachineDeployment");
+        let is_copy = metadata
+            .owner()
+            .is_some_and(|owner| owner.kind == "MachineDeployment");
         pool::of_machine_group(kind, &metadata).filter(|_| !is_copy)
     })
 }
 
 /// The extended resource that a DeviceClass stands in for.
 pub fn device_class() -> Parse<Str> {
-    through(|class: serde_json::Value| class["spec"]["extendedResourceName"].as_str().map(Str::from))
+    through(|class: serde_json::Value| {
+        class["spec"]["extendedResourceName"]
+            .as_str()
+            .map(Str::from)
+    })
 }
 
 /// A DaemonSet without what changes as its pods come and go.
@@ -67,7 +75,11 @@ pub fn daemon_set() -> Parse<Workload> {
             namespace: workload.meta.namespace.clone(),
             ..Meta::default()
         };
-        Ok(Some(Workload { meta, status: Status::default(), ..workload }))
+        Ok(Some(Workload {
+            meta,
+            status: Status::default(),
+            ..workload
+        }))
     })
 }
 
@@ -76,9 +88,21 @@ fn cut_for_judging(Template { metadata, spec }: &mut Template) {
     metadata.annotations = Labels::new();
     let has_host_port = spec.host_port().is_some();
     for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
-        let Container { name, resources, restart_policy, ports, .. } = std::mem::take(container);
+        let Container {
+            name,
+            resources,
+            restart_policy,
+            ports,
+            ..
+        } = std::mem::take(container);
         let ports = if has_host_port { ports } else { Vec::new() };
-        *container = Container { name, resources, restart_policy, ports, ..Container::default() };
+        *container = Container {
+            name,
+            resources,
+            restart_policy,
+            ports,
+            ..Container::default()
+        };
     }
 }
 
@@ -87,7 +111,10 @@ pub fn controller(kind: Kind) -> Parse<Workload> {
     Box::new(move |json| {
         let mut workload = Workload::from_json(kind, json)?;
         if kind == Kind::ReplicaSet
-            && workload.meta.owner().is_some_and(|owner| owner.is("apps", "Deployment"))
+            && workload
+                .meta
+                .owner()
+                .is_some_and(|owner| owner.is("apps", "Deployment"))
         {
             // A Deployment keeps ten sets of history, which would outweigh everything else.
             if workload.replicas == 0 && workload.status.replicas == 0 {
@@ -101,13 +128,20 @@ pub fn controller(kind: Kind) -> Parse<Workload> {
         }
         workload.meta.labels = Labels::new();
         workload.meta.annotations.retain(|key, _| {
-            ["plimsoll.dev/", "deployment.kubernetes.io/revision", "deprecated.daemonset."]
-                .iter()
-                .any(|kept| key.starts_with(kept))
+            [
+                "plimsoll.dev/",
+                "deployment.kubernetes.io/revision",
+                "deprecated.daemonset.",
+            ]
+            .iter()
+            .any(|kept| key.starts_with(kept))
         });
         let conditions = &mut workload.status.conditions.0;
         conditions.retain(|condition| condition.r#type != "Available");
-        for progress in conditions.iter_mut().filter(|condition| condition.r#type == "Progressing") {
+        for progress in conditions
+            .iter_mut()
+            .filter(|condition| condition.r#type == "Progressing")
+        {
             progress.message.clear();
         }
         Ok(Some(workload))
@@ -127,7 +161,10 @@ struct Shared<T: ?Sized> {
 
 impl<T: Hash + Eq + ?Sized> Shared<T> {
     fn new() -> Mutex<Self> {
-        Mutex::new(Self { values: HashSet::new(), sweep_at: 0 })
+        Mutex::new(Self {
+            values: HashSet::new(),
+            sweep_at: 0,
+        })
     }
 
     fn share(&mut self, value: &mut Arc<T>) {
@@ -150,7 +187,9 @@ pub fn pod() -> Parse<Pod> {
         maps.lock().share(&mut pod.labels);
         maps.lock().share(&mut pod.annotations);
         nodes.lock().share(&mut pod.node);
-        pod.owner.iter_mut().for_each(|owner| owners.lock().share(owner));
+        pod.owner
+            .iter_mut()
+            .for_each(|owner| owners.lock().share(owner));
         Some(pod)
     })
 }
@@ -168,14 +207,37 @@ mod tests {
     #[test]
     fn a_controllers_row_is_judged_as_the_whole_object_is() {
         let node: Node = serde_json::from_value(node("n", 8, "32Gi")).unwrap();
-        let capacity = Capacity::new(Sources { nodes: vec![node.shape], ..Sources::default() });
-        let view = View { capacity: Some(Arc::new(capacity)), ..View::default() };
-        let probed = deployment("a").replicas(2).container("{readinessProbe: {tcpSocket: {port: 80}}}");
-        let sidecar = "initContainers: [{name: s, restartPolicy: Always, resources: {requests: {cpu: 5}}}]";
+        let capacity = Capacity::new(Sources {
+            nodes: vec![node.shape],
+            ..Sources::default()
+        });
+        let view = View {
+            capacity: Some(Arc::new(capacity)),
+            ..View::default()
+        };
+        let probed = deployment("a")
+            .replicas(2)
+            .container("{readinessProbe: {tcpSocket: {port: 80}}}");
+        let sidecar =
+            "initContainers: [{name: s, restartPolicy: Always, resources: {requests: {cpu: 5}}}]";
         for (object, findings) in [
-            (probed.clone().container("{ports: [{containerPort: 80}]}"), 0),
-            (probed.clone().container("{ports: [{containerPort: 80}]}").pod("hostNetwork: true"), 1),
-            (probed.clone().container("{ports: [{containerPort: 80, hostPort: 80}]}"), 1),
+            (
+                probed.clone().container("{ports: [{containerPort: 80}]}"),
+                0,
+            ),
+            (
+                probed
+                    .clone()
+                    .container("{ports: [{containerPort: 80}]}")
+                    .pod("hostNetwork: true"),
+                1,
+            ),
+            (
+                probed
+                    .clone()
+                    .container("{ports: [{containerPort: 80, hostPort: 80}]}"),
+                1,
+            ),
             (probed.requests("cpu: 5").pod(sidecar), 1),
         ] {
             let json = object.to_string();

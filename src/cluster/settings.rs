@@ -46,7 +46,10 @@ pub struct Settings {
 impl Current {
     fn set_policy(&self, config_map: Option<&ConfigMap>) {
         let mut has_been_good = self.has_been_good.lock();
-        match config_map.map_or_else(|| Ok(Policy::default()), |map| load::from_config_map(&map.data)) {
+        match config_map.map_or_else(
+            || Ok(Policy::default()),
+            |map| load::from_config_map(&map.data),
+        ) {
             Ok(policy) => {
                 *has_been_good = true;
                 if **self.policy.load() != policy {
@@ -58,16 +61,25 @@ impl Current {
             Err(error) => {
                 if !*has_been_good {
                     // What the admin meant is unknown, so nothing is denied or stalled.
-                    let mut cautious = Policy { mode: Mode::Warn, ..Policy::default() };
+                    let mut cautious = Policy {
+                        mode: Mode::Warn,
+                        ..Policy::default()
+                    };
                     cautious.diagnose.stall = false;
                     self.policy.store(Arc::new(cautious));
                 }
                 tracing::error!(%error, "the policy is not valid; {}", if *has_been_good { "the last good one stays" } else { "running in warn mode" });
-                self.rejection.send_replace(config_map.map(|ConfigMap { metadata, .. }| Rejection {
-                    config_map: Reference::new("v1", "ConfigMap", &metadata.name, &metadata.uid),
-                    version: metadata.resource_version.to_string(),
-                    error,
-                }));
+                self.rejection
+                    .send_replace(config_map.map(|ConfigMap { metadata, .. }| Rejection {
+                        config_map: Reference::new(
+                            "v1",
+                            "ConfigMap",
+                            &metadata.name,
+                            &metadata.uid,
+                        ),
+                        version: metadata.resource_version.to_string(),
+                        error,
+                    }));
             }
         }
     }
@@ -92,24 +104,44 @@ impl Settings {
         };
         let policy = table(Current::set_policy);
         let kinds = table(|current, map| {
-            current.kinds.store(Arc::new(read(map, "kinds.json", |json| serde_json::from_str(json))))
+            current
+                .kinds
+                .store(Arc::new(read(map, "kinds.json", |json| {
+                    serde_json::from_str(json)
+                })))
         });
         let shapes = table(|current, map| {
-            current.stored_shapes.store(Arc::new(read(map, memory::KEY, Memory::from_json)))
+            current
+                .stored_shapes
+                .store(Arc::new(read(map, memory::KEY, Memory::from_json)))
         });
         let feeds = [
             (names::POLICY_CONFIG_MAP, policy),
             (names::KINDS_CONFIG_MAP, kinds),
             (names::SHAPES_CONFIG_MAP, shapes.clone()),
         ];
-        let feeds =
-            feeds.map(|(name, sink)| Feed { query: Query::named(CONFIG_MAPS, home, name), sink }).into();
-        Self { current, feeds, shapes }
+        let feeds = feeds
+            .map(|(name, sink)| Feed {
+                query: Query::named(CONFIG_MAPS, home, name),
+                sink,
+            })
+            .into();
+        Self {
+            current,
+            feeds,
+            shapes,
+        }
     }
 }
 
-fn read<T: Default>(map: Option<&ConfigMap>, key: &str, parse: impl Fn(&str) -> serde_json::Result<T>) -> T {
-    let parsed = map.and_then(|map| map.data.get(key)).map(|json| parse(json));
+fn read<T: Default>(
+    map: Option<&ConfigMap>,
+    key: &str,
+    parse: impl Fn(&str) -> serde_json::Result<T>,
+) -> T {
+    let parsed = map
+        .and_then(|map| map.data.get(key))
+        .map(|json| parse(json));
     parsed
         .and_then(|parsed| {
             parsed

@@ -80,7 +80,10 @@ impl<T> Table<T> {
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<T>> {
-        self.rows.read().get(&joined(namespace, name)).map(|(_, row)| row.clone())
+        self.rows
+            .read()
+            .get(&joined(namespace, name))
+            .map(|(_, row)| row.clone())
     }
 
     pub fn named_in(&self, namespace: &str) -> Vec<(Str, Arc<T>)> {
@@ -94,7 +97,9 @@ impl<T> Table<T> {
     fn select<U>(&self, namespace: &str, pick: impl Fn(&str, &Arc<T>) -> U) -> Vec<U> {
         let (rows, prefix) = (self.rows.read(), joined(namespace, ""));
         let onwards = rows.range::<Str, _>(&prefix..);
-        onwards.map_while(|(key, (_, row))| Some(pick(key.strip_prefix(prefix.as_str())?, row))).collect()
+        onwards
+            .map_while(|(key, (_, row))| Some(pick(key.strip_prefix(prefix.as_str())?, row)))
+            .collect()
     }
 
     pub fn all(&self) -> Vec<Arc<T>> {
@@ -102,7 +107,12 @@ impl<T> Table<T> {
     }
 
     pub fn filter(&self, keep: impl Fn(&T) -> bool) -> Vec<Arc<T>> {
-        self.rows.read().values().filter(|(_, row)| keep(row)).map(|(_, row)| row.clone()).collect()
+        self.rows
+            .read()
+            .values()
+            .filter(|(_, row)| keep(row))
+            .map(|(_, row)| row.clone())
+            .collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -127,13 +137,22 @@ impl<T: Clone + PartialEq + Send + Sync> Sink for Table<T> {
             }
         };
         let (key, list) = (joined(&key.0, &key.1), self.list.load(Ordering::Relaxed));
-        if let Some((seen, _)) = self.rows.write().get_mut(&key).filter(|(_, old)| **old == row) {
+        if let Some((seen, _)) = self
+            .rows
+            .write()
+            .get_mut(&key)
+            .filter(|(_, old)| **old == row)
+        {
             *seen = list;
             return Ok(());
         }
         // Parsing leaves spare room in every list, and a copy has none.
         let new = Arc::new(row.clone());
-        let old = self.rows.write().insert(key, (list, new.clone())).map(|(_, old)| old);
+        let old = self
+            .rows
+            .write()
+            .insert(key, (list, new.clone()))
+            .map(|(_, old)| old);
         (self.listener)(old.as_ref(), Some(&new));
         Ok(())
     }

@@ -74,7 +74,9 @@ impl Views {
             settings: Settings::new(home, Arc::new(move || on_change.notify_one())),
             nodes: Table::new(
                 rows::whole(),
-                when(&outdated, |old: Option<&Node>, new| old.map(|n| &n.shape) != new.map(|n| &n.shape)),
+                when(&outdated, |old: Option<&Node>, new| {
+                    old.map(|n| &n.shape) != new.map(|n| &n.shape)
+                }),
             ),
             namespaces: Table::new(rows::labels(), quiet()),
             quotas: Table::new(rows::whole(), quiet()),
@@ -106,17 +108,46 @@ impl Views {
             (Query::all(resource::NODES, ""), views.nodes.clone()),
             (namespaces.metadata(), views.namespaces.clone()),
             (Query::all(resource::QUOTAS, scope), views.quotas.clone()),
-            (Query::all(resource::LIMIT_RANGES, scope), views.limit_ranges.clone()),
-            (Query::all(resource::RUNTIME_CLASSES, ""), views.runtime_classes.clone()),
-            (Query::all(resource::PRIORITY_CLASSES, ""), views.priority_classes.clone()),
-            (Query::all(resource::SERVICE_ACCOUNTS, scope).metadata(), views.service_accounts.clone()),
-            (Query::all(Resource::of(Kind::DaemonSet), ""), views.daemon_sets.clone()),
-            (Query::all(resource::NODE_POOLS, ""), views.pools[0].clone()),
-            (Query::all(resource::MACHINE_DEPLOYMENTS, "").metadata(), views.pools[1].clone()),
-            (Query::all(resource::MACHINE_SETS, "").metadata(), views.pools[2].clone()),
-            (Query::all(resource::DEVICE_CLASSES, ""), views.device_classes.clone()),
             (
-                Query::named(resource::CONFIG_MAPS, "kube-system", "cluster-autoscaler-status").metadata(),
+                Query::all(resource::LIMIT_RANGES, scope),
+                views.limit_ranges.clone(),
+            ),
+            (
+                Query::all(resource::RUNTIME_CLASSES, ""),
+                views.runtime_classes.clone(),
+            ),
+            (
+                Query::all(resource::PRIORITY_CLASSES, ""),
+                views.priority_classes.clone(),
+            ),
+            (
+                Query::all(resource::SERVICE_ACCOUNTS, scope).metadata(),
+                views.service_accounts.clone(),
+            ),
+            (
+                Query::all(Resource::of(Kind::DaemonSet), ""),
+                views.daemon_sets.clone(),
+            ),
+            (Query::all(resource::NODE_POOLS, ""), views.pools[0].clone()),
+            (
+                Query::all(resource::MACHINE_DEPLOYMENTS, "").metadata(),
+                views.pools[1].clone(),
+            ),
+            (
+                Query::all(resource::MACHINE_SETS, "").metadata(),
+                views.pools[2].clone(),
+            ),
+            (
+                Query::all(resource::DEVICE_CLASSES, ""),
+                views.device_classes.clone(),
+            ),
+            (
+                Query::named(
+                    resource::CONFIG_MAPS,
+                    "kube-system",
+                    "cluster-autoscaler-status",
+                )
+                .metadata(),
                 views.autoscaler_status.clone(),
             ),
         ];
@@ -139,7 +170,11 @@ impl Views {
     pub fn namespace_labels(&self, namespace: &str) -> Arc<Labels> {
         // The API server puts this label on every namespace, also on one too new to be seen yet.
         self.namespaces.get("", namespace).unwrap_or_else(|| {
-            Arc::new([("kubernetes.io/metadata.name", namespace.into())].into_iter().collect())
+            Arc::new(
+                [("kubernetes.io/metadata.name", namespace.into())]
+                    .into_iter()
+                    .collect(),
+            )
         })
     }
 
@@ -164,8 +199,9 @@ impl Views {
                 let _ = tokio::task::spawn_blocking(move || indexing.index()).await;
                 // However fast nodes change, indexing takes at most a fifth of a core.
                 tokio::time::sleep((started.elapsed() * 4).min(Duration::from_secs(1))).await;
-                let patience =
-                    REFRESH.min(views.policy().capacity.remember.std() / 4).max(Duration::from_secs(1));
+                let patience = REFRESH
+                    .min(views.policy().capacity.remember.std() / 4)
+                    .max(Duration::from_secs(1));
                 let _ = tokio::time::timeout(patience, views.outdated.notified()).await;
             }
         });
@@ -183,7 +219,12 @@ impl Views {
         if !self.nodes.health.is_filled() {
             return;
         }
-        let nodes: Vec<_> = self.nodes.all().iter().map(|node| node.shape.clone()).collect();
+        let nodes: Vec<_> = self
+            .nodes
+            .all()
+            .iter()
+            .map(|node| node.shape.clone())
+            .collect();
         let remembered = {
             let present = Memory::of(&nodes, Timestamp::now());
             let mut memory = self.recall(&self.settings.current.stored_shapes.load());
@@ -211,7 +252,12 @@ impl Views {
                 .map(|daemon_set| Daemon::new(daemon_set, &self.around(daemon_set)))
                 .collect(),
             unknown_growth,
-            dynamic_resources: self.device_classes.all().iter().map(|name| Str::clone(name)).collect(),
+            dynamic_resources: self
+                .device_classes
+                .all()
+                .iter()
+                .map(|name| Str::clone(name))
+                .collect(),
         }))));
         self.indexed.send_replace(());
     }
@@ -223,14 +269,19 @@ impl Views {
             (kind, field): (&'static str, &'static str),
             name: &Str,
         ) -> Option<MissingReference> {
-            (!name.is_empty() && table.health.is_filled() && table.get(namespace, name).is_none()).then(
-                || {
+            (!name.is_empty() && table.health.is_filled() && table.get(namespace, name).is_none())
+                .then(|| {
                     let others = table.named_in(namespace);
-                    let similar = likely_meant(name, others.iter().take(200).map(|(name, _)| name.as_str()))
-                        .map(Str::from);
-                    MissingReference { kind, field, name: name.clone(), similar }
-                },
-            )
+                    let similar =
+                        likely_meant(name, others.iter().take(200).map(|(name, _)| name.as_str()))
+                            .map(Str::from);
+                    MissingReference {
+                        kind,
+                        field,
+                        name: name.clone(),
+                        similar,
+                    }
+                })
         }
         let (namespace, pod) = (workload.meta.namespace.as_str(), workload.pod());
         let account = Some(&pod.service_account_name).filter(|name| *name != "default");
@@ -242,16 +293,31 @@ impl Views {
                 &pod.priority_class_name,
             )
             .filter(|class| {
-                !matches!(class.name.as_str(), "system-node-critical" | "system-cluster-critical")
+                !matches!(
+                    class.name.as_str(),
+                    "system-node-critical" | "system-cluster-critical"
+                )
             }),
-            absent(&self.runtime_classes, "", ("RuntimeClass", "runtimeClassName"), &pod.runtime_class_name),
+            absent(
+                &self.runtime_classes,
+                "",
+                ("RuntimeClass", "runtimeClassName"),
+                &pod.runtime_class_name,
+            ),
             account.and_then(|name| {
-                absent(&self.service_accounts, namespace, ("ServiceAccount", "serviceAccountName"), name)
+                absent(
+                    &self.service_accounts,
+                    namespace,
+                    ("ServiceAccount", "serviceAccountName"),
+                    name,
+                )
             }),
         ];
         // What a quota makes of a pod depends on the defaults, so without those it proves nothing.
-        let (mut quotas, default_priority_class) =
-            (self.quotas.in_namespace(namespace), self.default_priority_class());
+        let (mut quotas, default_priority_class) = (
+            self.quotas.in_namespace(namespace),
+            self.default_priority_class(),
+        );
         if !self.priority_classes.health.is_filled()
             && pod.priority_class_name.is_empty()
             && default_priority_class.is_empty()
@@ -286,18 +352,29 @@ impl Views {
 
 /// Reads a namespace's quotas and LimitRanges afresh, into `view`.
 pub async fn read_rules(api: &Api, namespace: &str, view: &mut View) -> Result<(), ApiError> {
-    let (quotas, ranges) =
-        (Query::all(resource::QUOTAS, namespace), Query::all(resource::LIMIT_RANGES, namespace));
+    let (quotas, ranges) = (
+        Query::all(resource::QUOTAS, namespace),
+        Query::all(resource::LIMIT_RANGES, namespace),
+    );
     (view.quotas, view.limit_ranges) = tokio::try_join!(api.list(&quotas), api.list(&ranges))?;
     Ok(())
 }
 
 pub async fn read_tenants(api: &Api, namespace: &str) -> Result<Tenants, ApiError> {
-    let pods = Query::all(resource::PODS, namespace).fields("status.phase!=Succeeded,status.phase!=Failed");
-    let workloads = Kind::built_in().filter(|kind| kind.is_long_running()).map(|kind| async move {
-        api.list_with(&Query::all(Resource::of(kind), namespace), |json| Workload::from_json(kind, json))
+    let pods = Query::all(resource::PODS, namespace)
+        .fields("status.phase!=Succeeded,status.phase!=Failed");
+    let workloads = Kind::built_in()
+        .filter(|kind| kind.is_long_running())
+        .map(|kind| async move {
+            api.list_with(&Query::all(Resource::of(kind), namespace), |json| {
+                Workload::from_json(kind, json)
+            })
             .await
-    });
-    let (pods, workloads) = tokio::try_join!(api.list(&pods), futures::future::try_join_all(workloads))?;
-    Ok(Tenants { workloads: workloads.into_iter().flatten().collect(), pods: Some(pods) })
+        });
+    let (pods, workloads) =
+        tokio::try_join!(api.list(&pods), futures::future::try_join_all(workloads))?;
+    Ok(Tenants {
+        workloads: workloads.into_iter().flatten().collect(),
+        pods: Some(pods),
+    })
 }

@@ -57,19 +57,40 @@ impl World {
         );
         let kinds = Kind::built_in().filter(|kind| !matches!(kind, Kind::Pod | Kind::CronJob));
         let controllers: Vec<_> = kinds
-            .map(|kind| (kind, Table::new(rows::controller(kind), into(&index, Index::controller))))
+            .map(|kind| {
+                (
+                    kind,
+                    Table::new(rows::controller(kind), into(&index, Index::controller)),
+                )
+            })
             .collect();
         let claims = Table::new(rows::whole(), Box::new(|_, _| {}));
         let others: [(Query, Arc<dyn Sink>); 3] = [
             (Query::all(resource::PODS, scope), pods.clone()),
-            (Query::all(resource::EVENTS, scope), Table::new(rows::event(), into(&index, Index::event))),
+            (
+                Query::all(resource::EVENTS, scope),
+                Table::new(rows::event(), into(&index, Index::event)),
+            ),
             (Query::all(resource::NODE_CLAIMS, ""), claims.clone()),
         ];
-        let of_controllers = controllers
-            .iter()
-            .map(|(kind, table)| (Query::all(Resource::of(*kind), scope), table.clone() as Arc<dyn Sink>));
-        let feeds = of_controllers.chain(others).map(|(query, sink)| Feed { query, sink }).collect();
-        Arc::new(Self { views, pods, controllers, claims, feeds, index })
+        let of_controllers = controllers.iter().map(|(kind, table)| {
+            (
+                Query::all(Resource::of(*kind), scope),
+                table.clone() as Arc<dyn Sink>,
+            )
+        });
+        let feeds = of_controllers
+            .chain(others)
+            .map(|(query, sink)| Feed { query, sink })
+            .collect();
+        Arc::new(Self {
+            views,
+            pods,
+            controllers,
+            claims,
+            feeds,
+            index,
+        })
     }
 
     pub fn start(&self, api: &Api) {
@@ -88,7 +109,11 @@ impl World {
     }
 
     pub fn controller(&self, kind: Kind, namespace: &str, name: &str) -> Option<Arc<Workload>> {
-        self.controllers.iter().find(|(of, _)| *of == kind)?.1.get(namespace, name)
+        self.controllers
+            .iter()
+            .find(|(of, _)| *of == kind)?
+            .1
+            .get(namespace, name)
     }
 
     /// The uids of the units that something has happened to since the last call.
@@ -123,13 +148,21 @@ impl World {
             .into_iter()
             .filter_map(|node| AbsentNode::of_node(&node, timeout, now));
         nodes
-            .chain(self.claims.all().iter().filter_map(|claim| AbsentNode::of_claim(claim, timeout, now)))
+            .chain(
+                self.claims
+                    .all()
+                    .iter()
+                    .filter_map(|claim| AbsentNode::of_claim(claim, timeout, now)),
+            )
             .collect()
     }
 
     pub fn assess(&self, unit: &Unit, absent_nodes: &[AbsentNode]) -> Assessment {
         let policy = self.views.policy();
-        let has_autoscaler = self.views.capacity().is_some_and(|capacity| capacity.can_grow());
+        let has_autoscaler = self
+            .views
+            .capacity()
+            .is_some_and(|capacity| capacity.can_grow());
         let context = Context {
             events: &|uid| self.index.lock().events(uid),
             judge: &|workload| fit::judge(workload, None, &self.views.around(workload), &policy),

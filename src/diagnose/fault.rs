@@ -23,7 +23,11 @@ pub enum Nature {
     /// Something is already seeing to it.
     Mending,
     /// It happened at a moment. `brief`: soon after starting. `steady`: the pod has got over it.
-    Passing { at: Timestamp, brief: bool, steady: bool },
+    Passing {
+        at: Timestamp,
+        brief: bool,
+        steady: bool,
+    },
 }
 
 impl Fault {

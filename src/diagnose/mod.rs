@@ -137,7 +137,10 @@ pub fn assess(unit: &Unit, context: &Context<'_>) -> Assessment {
             _ => &mut tally.starting,
         } += i64::from(pod.is_active());
         let is_labelled = revision.is_labelled_current(pod);
-        faults.extend(fault.map(|fault| Fault { conclusive: fault.conclusive && is_labelled, ..fault }));
+        faults.extend(fault.map(|fault| Fault {
+            conclusive: fault.conclusive && is_labelled,
+            ..fault
+        }));
     }
     let mut affected = faults.len() as i64;
     if let Some((fault, pods)) = causes::of_absent_pods(unit, &revision, context) {
@@ -153,55 +156,87 @@ pub fn assess(unit: &Unit, context: &Context<'_>) -> Assessment {
     let done = revision.done && tally.broken + tally.shaken == 0;
     let impact = impact(&revision, &tally, &faults);
     let is_vague = faults.is_empty();
-    let worst =
-        faults.into_iter().min_by_key(Fault::rank).or_else(|| revision.failure.map(causes::of_failed_job));
+    let worst = faults
+        .into_iter()
+        .min_by_key(Fault::rank)
+        .or_else(|| revision.failure.map(causes::of_failed_job));
     let trouble = worst.zip(impact).map(|(fault, impact)| Trouble {
         impact,
         cause: fault.cause,
-        message: one_line(&format!("{}{}", fault.message, revision.consequence(impact)), 900),
+        message: one_line(
+            &format!("{}{}", fault.message, revision.consequence(impact)),
+            900,
+        ),
         fix: one_line(&fault.fix, 400),
         affected_pods: affected,
         conclusive: fault.conclusive,
         is_final: revision.failure.is_some() || revision.pod_has_failed,
         is_vague,
         last_failure: fault.at(),
-        generation: unit.workload.as_ref().map_or(0, |workload| workload.meta.generation),
+        generation: unit
+            .workload
+            .as_ref()
+            .map_or(0, |workload| workload.meta.generation),
         witness: fault.witness,
     });
-    Assessment { trouble, serving, done, working: tally.working, desired }
+    Assessment {
+        trouble,
+        serving,
+        done,
+        working: tally.working,
+        desired,
+    }
 }
 
 /// A Job's retry is not working until it has outlasted the pod that it replaces.
 fn discount_retries(revision: &Revision<'_>, faults: &[Fault], now: Timestamp, tally: &mut Tally) {
     let is_crash = |fault: &&Fault| fault.cause != Cause::Disrupted;
-    let failed =
-        revision.pods.iter().filter(|pod| pod.phase == Phase::Failed).filter_map(|pod| pod.detail.as_ref());
-    let ends =
-        failed.flat_map(|detail| detail.status.containers()).filter_map(|container| container.last_end());
-    let Some(last) = ends.filter(|end| end.exit_code != 0).max_by_key(|end| end.finished_at) else { return };
+    let failed = revision
+        .pods
+        .iter()
+        .filter(|pod| pod.phase == Phase::Failed)
+        .filter_map(|pod| pod.detail.as_ref());
+    let ends = failed
+        .flat_map(|detail| detail.status.containers())
+        .filter_map(|container| container.last_end());
+    let Some(last) = ends
+        .filter(|end| end.exit_code != 0)
+        .max_by_key(|end| end.finished_at)
+    else {
+        return;
+    };
     if faults.iter().any(|fault| is_crash(&fault)) {
         let is_proven = |pod: &&&Arc<Pod>| {
             pod.phase == Phase::Running
-                && pod.started.is_some_and(|since| last.is_outlasted(since.time(), now))
+                && pod
+                    .started
+                    .is_some_and(|since| last.is_outlasted(since.time(), now))
         };
-        let working = tally.working.min(revision.pods.iter().filter(is_proven).count() as i64);
-        let has_succeeded_since = revision
-            .pods
-            .iter()
-            .any(|pod| pod.phase == Phase::Succeeded && pod.started.map(Second::time) >= last.finished_at);
+        let working = tally
+            .working
+            .min(revision.pods.iter().filter(is_proven).count() as i64);
+        let has_succeeded_since = revision.pods.iter().any(|pod| {
+            pod.phase == Phase::Succeeded && pod.started.map(Second::time) >= last.finished_at
+        });
         if !has_succeeded_since && last.was_brief() {
-            (tally.shaken, tally.starting, tally.working) = (revision.desired - working, 0, working);
+            (tally.shaken, tally.starting, tally.working) =
+                (revision.desired - working, 0, working);
         }
     }
 }
 
 fn impact(revision: &Revision<'_>, tally: &Tally, faults: &[Fault]) -> Option<Impact> {
-    let fails_to_start =
-        || faults.iter().any(|fault| matches!(fault.nature, Nature::Passing { brief: true, .. }));
+    let fails_to_start = || {
+        faults
+            .iter()
+            .any(|fault| matches!(fault.nature, Nature::Passing { brief: true, .. }))
+    };
     let none_can_work = tally.working + tally.starting + tally.mending == 0;
     Some(match () {
         () if revision.failure.is_some() || revision.pod_has_failed => Impact::Blocked,
-        () if tally.broken > 0 && (none_can_work || revision.desired - tally.broken < revision.minimum) => {
+        () if tally.broken > 0
+            && (none_can_work || revision.desired - tally.broken < revision.minimum) =>
+        {
             Impact::Blocked
         }
         () if tally.broken > 0 && tally.working > 0 => Impact::Degraded,
@@ -217,7 +252,10 @@ fn impact(revision: &Revision<'_>, tally: &Tally, faults: &[Fault]) -> Option<Im
 impl Trouble {
     /// Whether it is time to end the deploy that waits for a workload in this trouble since `since`.
     pub fn ends_the_wait(&self, since: Timestamp, policy: &Diagnose, now: Timestamp) -> bool {
-        policy.stall_after.get(&self.cause).map_or(self.conclusive, |delay| delay.has_passed(since, now))
+        policy
+            .stall_after
+            .get(&self.cause)
+            .map_or(self.conclusive, |delay| delay.has_passed(since, now))
     }
 
     /// The cause and its fix as one text.
@@ -239,6 +277,8 @@ impl Assessment {
 
 impl Unit {
     pub fn kind(&self) -> Kind {
-        self.workload.as_ref().map_or(Kind::Pod, |workload| workload.kind)
+        self.workload
+            .as_ref()
+            .map_or(Kind::Pod, |workload| workload.kind)
     }
 }

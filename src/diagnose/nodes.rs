@@ -31,7 +31,11 @@ impl AbsentNode {
     }
 
     pub fn of_claim(
-        NodeClaim { api_version, metadata, status }: &NodeClaim,
+        NodeClaim {
+            api_version,
+            metadata,
+            status,
+        }: &NodeClaim,
         timeout: Duration,
         now: Timestamp,
     ) -> Option<Self> {

@@ -97,13 +97,20 @@ pub enum Step {
 pub fn object_name(workload: &Reference) -> String {
     let plain = format!("{}-{}", workload.kind.to_lowercase(), workload.name);
     let is_valid = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
-    let is_known = Kind::named(workload.group(), &workload.kind).is_some() || workload.is("", "Node");
+    let is_known =
+        Kind::named(workload.group(), &workload.kind).is_some() || workload.is("", "Node");
     if is_known && plain.len() <= 253 && plain.chars().all(is_valid) {
         return plain;
     }
-    let safe: String =
-        plain.chars().map(|c| if is_valid(c) && c != '.' { c } else { '-' }).take(244).collect();
-    format!("{safe}-{:08x}", stable_hash(&format!("{}/{plain}", workload.group())))
+    let safe: String = plain
+        .chars()
+        .map(|c| if is_valid(c) && c != '.' { c } else { '-' })
+        .take(244)
+        .collect();
+    format!(
+        "{safe}-{:08x}",
+        stable_hash(&format!("{}/{plain}", workload.group()))
+    )
 }
 
 impl Observation {
@@ -111,22 +118,34 @@ impl Observation {
     pub fn include(&mut self, trouble: Option<&Trouble>, starting_since: Option<Timestamp>) {
         self.starting_since = self.starting_since.into_iter().chain(starting_since).min();
         let Some(new) = trouble else { return };
-        let affected_pods = new.affected_pods + self.trouble.as_ref().map_or(0, |old| old.affected_pods);
+        let affected_pods =
+            new.affected_pods + self.trouble.as_ref().map_or(0, |old| old.affected_pods);
         let rank = |trouble: &Trouble| {
-            (trouble.impact, trouble.is_vague, std::cmp::Reverse(trouble.last_failure), trouble.cause)
+            (
+                trouble.impact,
+                trouble.is_vague,
+                std::cmp::Reverse(trouble.last_failure),
+                trouble.cause,
+            )
         };
-        let worst = self.trouble.take().filter(|old| rank(old) <= rank(new)).unwrap_or_else(|| new.clone());
-        self.trouble = Some(Trouble { affected_pods, ..worst });
+        let worst = self
+            .trouble
+            .take()
+            .filter(|old| rank(old) <= rank(new))
+            .unwrap_or_else(|| new.clone());
+        self.trouble = Some(Trouble {
+            affected_pods,
+            ..worst
+        });
     }
 }
 
 pub fn next(stored: Option<&Status>, seen: &Observation, now: Timestamp) -> Step {
     let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
     let Some(old) = stored else {
-        return seen
-            .trouble
-            .as_ref()
-            .map_or(Step::Keep, |trouble| Step::Change(status(trouble, Vec::new(), seen, now)));
+        return seen.trouble.as_ref().map_or(Step::Keep, |trouble| {
+            Step::Change(status(trouble, Vec::new(), seen, now))
+        });
     };
     // Failures from the time when it was down are that incident, not a new one.
     let is_aftermath = |trouble: &&Trouble| {
@@ -137,8 +156,17 @@ pub fn next(stored: Option<&Status>, seen: &Observation, now: Timestamp) -> Step
                 Impact::Intermittent => false,
             }
     };
-    let changed = |new: Status| Step::Change(Status { history: with_incident(old, now), ..new });
-    let Some(trouble) = seen.trouble.as_ref().filter(|trouble| !is_aftermath(trouble)) else {
+    let changed = |new: Status| {
+        Step::Change(Status {
+            history: with_incident(old, now),
+            ..new
+        })
+    };
+    let Some(trouble) = seen
+        .trouble
+        .as_ref()
+        .filter(|trouble| !is_aftermath(trouble))
+    else {
         let calm = |impact: Impact, message: String| {
             changed(Status {
                 impact,
@@ -153,30 +181,50 @@ pub fn next(stored: Option<&Status>, seen: &Observation, now: Timestamp) -> Step
         return match (old.impact, seen.starting_since) {
             (Impact::Recovered, _) if KEPT.has_passed(old.since, now) => Step::Delete,
             (Impact::Recovered, _) => Step::Keep,
-            (Impact::Intermittent, _) if !QUIET.has_passed(old.last_failure.unwrap_or(old.since), now) => {
+            (Impact::Intermittent, _)
+                if !QUIET.has_passed(old.last_failure.unwrap_or(old.since), now) =>
+            {
                 Step::Keep
             }
             (Impact::Blocked | Impact::Degraded, Some(since)) if HOLD.has_passed(since, now) => {
-                calm(Impact::Waiting, "the cause is gone, and pods are starting".into())
+                calm(
+                    Impact::Waiting,
+                    "the cause is gone, and pods are starting".into(),
+                )
             }
             (_, Some(_)) => Step::Keep,
-            (_, None) => {
-                calm(Impact::Recovered, format!("working again, after {}", Duration::between(old.since, now)))
-            }
+            (_, None) => calm(
+                Impact::Recovered,
+                format!("working again, after {}", Duration::between(old.since, now)),
+            ),
         };
     };
 
     let new = status(trouble, old.history.clone(), seen, now);
-    let is_new_revision = new.workload_generation != old.workload_generation && new.message != old.message;
-    if trouble.is_vague && matches!(old.impact, Impact::Blocked | Impact::Degraded | Impact::Intermittent) {
+    let is_new_revision =
+        new.workload_generation != old.workload_generation && new.message != old.message;
+    if trouble.is_vague
+        && matches!(
+            old.impact,
+            Impact::Blocked | Impact::Degraded | Impact::Intermittent
+        )
+    {
         return if old.impact == Impact::Blocked {
             Step::Keep
         } else {
-            changed(Status { impact: Impact::Blocked, since: now, updated: now, ..old.clone() })
+            changed(Status {
+                impact: Impact::Blocked,
+                since: now,
+                updated: now,
+                ..old.clone()
+            })
         };
     }
     // A runtime misses some OOM kills, and a diagnosis must not flap with that.
-    let is_unexplained = trouble.witness.as_ref().is_some_and(|witness| witness.unexplained_kill);
+    let is_unexplained = trouble
+        .witness
+        .as_ref()
+        .is_some_and(|witness| witness.unexplained_kill);
     if is_unexplained
         && (old.impact, old.cause, old.workload_generation)
             == (new.impact, Cause::OOMKilled, new.workload_generation)
@@ -186,13 +234,25 @@ pub fn next(stored: Option<&Status>, seen: &Observation, now: Timestamp) -> Step
     if (new.impact, new.cause) != (old.impact, old.cause) || is_new_revision {
         return changed(new);
     }
-    let new = Status { since: old.since, ..new };
+    let new = Status {
+        since: old.since,
+        ..new
+    };
     let is_urgent = new.stalls.iter().any(|stall| !old.stalls.contains(stall))
         || (new.message != old.message && (trouble.is_final || !FRESH.has_passed(old.since, now)))
-        || (new.affected_pods > old.affected_pods && !FRESH.has_passed(old.since, now) && now > old.updated);
-    let differs =
-        Status { updated: old.updated, workload_generation: old.workload_generation, ..new.clone() } != *old;
-    if is_urgent || (differs && PACE.has_passed(old.updated, now)) { Step::Refresh(new) } else { Step::Keep }
+        || (new.affected_pods > old.affected_pods
+            && !FRESH.has_passed(old.since, now)
+            && now > old.updated);
+    let differs = Status {
+        updated: old.updated,
+        workload_generation: old.workload_generation,
+        ..new.clone()
+    } != *old;
+    if is_urgent || (differs && PACE.has_passed(old.updated, now)) {
+        Step::Refresh(new)
+    } else {
+        Step::Keep
+    }
 }
 
 fn status(trouble: &Trouble, history: Vec<Incident>, seen: &Observation, now: Timestamp) -> Status {
@@ -220,5 +280,9 @@ fn with_incident(old: &Status, until: Timestamp) -> Vec<Incident> {
         until,
     };
     let ended = Some(ended).filter(|_| old.impact != Impact::Recovered);
-    ended.into_iter().chain(old.history.iter().cloned()).take(MOST_INCIDENTS).collect()
+    ended
+        .into_iter()
+        .chain(old.history.iter().cloned())
+        .take(MOST_INCIDENTS)
+        .collect()
 }

@@ -35,12 +35,15 @@ const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 
 impl<'a> Revision<'a> {
     pub fn of(unit: &'a Unit) -> Self {
-        let Some(workload) = unit.workload.as_deref() else { return Self::of_pod(unit) };
+        let Some(workload) = unit.workload.as_deref() else {
+            return Self::of_pod(unit);
+        };
         let status = &workload.status;
         let mut revision = Self {
             creator: Some(workload),
             desired: workload.replicas,
-            is_observed: workload.kind == Kind::Job || status.observed_generation >= workload.meta.generation,
+            is_observed: workload.kind == Kind::Job
+                || status.observed_generation >= workload.meta.generation,
             ..Self::default()
         };
         let is_current: Box<dyn Fn(&Pod) -> bool + 'a> = match workload.kind {
@@ -53,8 +56,10 @@ impl<'a> Revision<'a> {
                 Box::new(|_| true)
             }
         };
-        (revision.pods, revision.old_pods) =
-            unit.pods.iter().partition(|pod| revision.is_observed && is_current(pod));
+        (revision.pods, revision.old_pods) = unit
+            .pods
+            .iter()
+            .partition(|pod| revision.is_observed && is_current(pod));
         revision.done &= revision.is_observed;
         revision.creator = revision.creator.filter(|_| revision.is_observed);
         revision.is_idle |= workload.meta.is_deleting()
@@ -76,7 +81,11 @@ impl<'a> Revision<'a> {
         }
     }
 
-    fn deployment(&mut self, workload: &'a Workload, unit: &'a Unit) -> Box<dyn Fn(&Pod) -> bool + 'a> {
+    fn deployment(
+        &mut self,
+        workload: &'a Workload,
+        unit: &'a Unit,
+    ) -> Box<dyn Fn(&Pod) -> bool + 'a> {
         let status = &workload.status;
         let number = |of: &'a Workload| of.meta.annotations.text(DEPLOYMENT_REVISION);
         let set = unit
@@ -85,8 +94,11 @@ impl<'a> Revision<'a> {
             .map(Arc::as_ref)
             .find(|set| number(set).is_some() && number(set) == number(workload));
         self.creator = set;
-        self.done =
-            [status.replicas, status.updated_replicas, status.available_replicas] == [workload.replicas; 3];
+        self.done = [
+            status.replicas,
+            status.updated_replicas,
+            status.available_replicas,
+        ] == [workload.replicas; 3];
         if status
             .conditions
             .get("Progressing")
@@ -100,7 +112,12 @@ impl<'a> Revision<'a> {
             self.proof = Some(("", ""));
         }
         Box::new(move |pod| {
-            has_pods && pod.owner.as_ref().zip(set).is_some_and(|(owner, set)| owner.uid == set.meta.uid)
+            has_pods
+                && pod
+                    .owner
+                    .as_ref()
+                    .zip(set)
+                    .is_some_and(|(owner, set)| owner.uid == set.meta.uid)
         })
     }
 
@@ -114,7 +131,11 @@ impl<'a> Revision<'a> {
         self.done = status.available_replicas >= workload.replicas
             && status.updated_replicas >= workload.replicas.saturating_sub(held_back);
         Box::new(move |pod| {
-            let ordinal = pod.name.rsplit('-').next().and_then(|n| n.parse::<i64>().ok());
+            let ordinal = pod
+                .name
+                .rsplit('-')
+                .next()
+                .and_then(|n| n.parse::<i64>().ok());
             pod.labels.get("controller-revision-hash") == Some(&status.update_revision)
                 || ordinal.is_some_and(|n| n < held_back)
         })
@@ -122,43 +143,64 @@ impl<'a> Revision<'a> {
 
     fn daemon_set(&mut self, workload: &'a Workload) -> Box<dyn Fn(&Pod) -> bool + 'a> {
         let status = &workload.status;
-        let generation =
-            workload.meta.annotations.text("deprecated.daemonset.template.generation").unwrap_or_default();
+        let generation = workload
+            .meta
+            .annotations
+            .text("deprecated.daemonset.template.generation")
+            .unwrap_or_default();
         self.desired = status.desired_number_scheduled;
         self.proof = Some(("pod-template-generation", generation));
         // After a rollback, pods of an earlier generation can be up to date.
-        let all_count = workload.strategy.r#type == "OnDelete" || status.updated_replicas >= self.desired;
+        let all_count =
+            workload.strategy.r#type == "OnDelete" || status.updated_replicas >= self.desired;
         self.done = all_count && status.available_replicas >= self.desired;
-        Box::new(move |pod| all_count || pod.labels.text("pod-template-generation") == Some(generation))
+        Box::new(move |pod| {
+            all_count || pod.labels.text("pod-template-generation") == Some(generation)
+        })
     }
 
     fn job(&mut self, workload: &'a Workload) -> Box<dyn Fn(&Pod) -> bool + 'a> {
         let (status, conditions) = (&workload.status, &workload.status.conditions);
-        let left = workload
-            .completions
-            .map_or(if status.succeeded > 0 { status.replicas } else { i64::MAX }, |all| {
-                all - status.succeeded
-            });
+        let left = workload.completions.map_or(
+            if status.succeeded > 0 {
+                status.replicas
+            } else {
+                i64::MAX
+            },
+            |all| all - status.succeeded,
+        );
         self.desired = workload.replicas.min(left).max(0);
         self.done = conditions.if_true("Complete").is_some();
-        self.failure = conditions.if_true("Failed").or(conditions.if_true("FailureTarget"));
+        self.failure = conditions
+            .if_true("Failed")
+            .or(conditions.if_true("FailureTarget"));
         let is_over = self.done || conditions.if_true("SuccessCriteriaMet").is_some();
-        self.is_idle =
-            self.failure.is_none() && (is_over || workload.suspended || workload.is_managed_elsewhere());
+        self.is_idle = self.failure.is_none()
+            && (is_over || workload.suspended || workload.is_managed_elsewhere());
         self.is_retried_in_new_pods = workload.pod().restart_policy == "Never";
         Box::new(|_| true)
     }
 
     pub fn is_labelled_current(&self, pod: &Pod) -> bool {
-        self.proof.is_none_or(|(key, value)| pod.labels.text(key) == Some(value))
+        self.proof
+            .is_none_or(|(key, value)| pod.labels.text(key) == Some(value))
     }
 
     /// What follows the cause in a message.
     pub fn consequence(&self, impact: Impact) -> String {
-        match (self.failure, self.old_pods.iter().filter(|pod| pod.ready && pod.is_active()).count()) {
+        match (
+            self.failure,
+            self.old_pods
+                .iter()
+                .filter(|pod| pod.ready && pod.is_active())
+                .count(),
+        ) {
             (Some(failure), _) => format!("; the Job has failed for good ({})", failure.reason),
             (None, old @ 1..) if impact <= Impact::Degraded => {
-                format!("; the old revision still serves, with {}", count(old, "pod"))
+                format!(
+                    "; the old revision still serves, with {}",
+                    count(old, "pod")
+                )
             }
             _ => String::new(),
         }

@@ -10,7 +10,9 @@ fn at(second: i64) -> Timestamp {
 }
 
 fn assess_at(second: i64, unit: &Unit, events: &[Arc<Event>]) -> Assessment {
-    let (events, judge) = (&|_: &str| events.to_vec(), &|_: &Workload| Verdict::default());
+    let (events, judge) = (&|_: &str| events.to_vec(), &|_: &Workload| {
+        Verdict::default()
+    });
     assess(
         unit,
         &Context {
@@ -25,20 +27,22 @@ fn assess_at(second: i64, unit: &Unit, events: &[Arc<Event>]) -> Assessment {
 }
 
 fn pod(spec: Value, container: Value) -> Arc<Pod> {
-    let mut object =
-        spec.with("metadata: {ownerReferences: [{uid: set}], labels: {controller-revision-hash: old}}");
-    object["status"] = json!({"phase": "Running", "containerStatuses": [container.with("name: app")]});
+    let mut object = spec
+        .with("metadata: {ownerReferences: [{uid: set}], labels: {controller-revision-hash: old}}");
+    object["status"] =
+        json!({"phase": "Running", "containerStatuses": [container.with("name: app")]});
     Arc::new(serde_json::from_value::<PodObject>(object).unwrap().into())
 }
 
 fn unit(controller: Option<(Kind, Value)>, pod: Arc<Pod>) -> Unit {
-    let set =
-        deployment("set").with("metadata: {uid: set, annotations: {deployment.kubernetes.io/revision: '1'}}");
+    let set = deployment("set")
+        .with("metadata: {uid: set, annotations: {deployment.kubernetes.io/revision: '1'}}");
     Unit {
         reference: pod.reference(),
         namespace: "n".into(),
         owner: None,
-        workload: controller.map(|(kind, object)| Arc::new(Workload::parse(kind, &object).unwrap())),
+        workload: controller
+            .map(|(kind, object)| Arc::new(Workload::parse(kind, &object).unwrap())),
         sets: vec![Arc::new(Workload::parse(Kind::ReplicaSet, &set).unwrap())],
         pods: vec![pod],
         superseded: false,
@@ -53,13 +57,24 @@ fn waiting(reason: &str, message: &str) -> Value {
 fn only_a_registry_that_twice_says_it_has_no_such_image_is_conclusive() {
     let unit = unit(
         None,
-        pod(workload("Pod", "p").container("image: team/not-found:1"), waiting("ImagePullBackOff", "")),
+        pod(
+            workload("Pod", "p").container("image: team/not-found:1"),
+            waiting("ImagePullBackOff", ""),
+        ),
     );
     for (answer, count, conclusive) in [
         ("team/not-found:1: not found", 2, true),
-        ("reading manifest 1 in team/not-found: manifest unknown", 2, true),
+        (
+            "reading manifest 1 in team/not-found: manifest unknown",
+            2,
+            true,
+        ),
         ("team/not-found:1: not found", 1, false),
-        ("pull access denied, repository does not exist or may require authorization", 9, false),
+        (
+            "pull access denied, repository does not exist or may require authorization",
+            9,
+            false,
+        ),
         ("no match for platform in manifest: not found", 9, false),
         ("dial tcp: lookup team: no such host", 9, false),
         ("429 Too Many Requests", 9, false),
@@ -75,7 +90,10 @@ fn only_a_registry_that_twice_says_it_has_no_such_image_is_conclusive() {
             last: at(0),
         };
         assert_eq!(
-            assess_at(0, &unit, &[Arc::new(event)]).trouble.unwrap().conclusive,
+            assess_at(0, &unit, &[Arc::new(event)])
+                .trouble
+                .unwrap()
+                .conclusive,
             conclusive,
             "{answer}"
         );
@@ -86,46 +104,86 @@ fn only_a_registry_that_twice_says_it_has_no_such_image_is_conclusive() {
 fn the_pods_of_an_older_revision_are_never_held_against_a_newer_one() {
     let broken = pod(workload("Pod", "p-0"), waiting("InvalidImageName", ""));
     let observed = deployment("d").with("{metadata: {generation: 2, annotations: {deployment.kubernetes.io/revision: '1'}}, status: {observedGeneration: 2, updatedReplicas: 1}}");
-    let trouble =
-        |kind, object: Value| assess_at(0, &unit(Some((kind, object)), broken.clone()), &[]).trouble;
-    assert!(trouble(Kind::Deployment, observed.clone()).unwrap().conclusive);
+    let trouble = |kind, object: Value| {
+        assess_at(0, &unit(Some((kind, object)), broken.clone()), &[]).trouble
+    };
+    assert!(
+        trouble(Kind::Deployment, observed.clone())
+            .unwrap()
+            .conclusive
+    );
     for change in [
         "metadata: {generation: 3}",
         "metadata: {annotations: {deployment.kubernetes.io/revision: '2'}}",
         "status: {updatedReplicas: 0}",
     ] {
-        assert_eq!(trouble(Kind::Deployment, observed.clone().with(change)), None, "{change}");
+        assert_eq!(
+            trouble(Kind::Deployment, observed.clone().with(change)),
+            None,
+            "{change}"
+        );
     }
-    let held_up =
-        trouble(Kind::StatefulSet, workload("StatefulSet", "p").with("status: {updateRevision: new}"))
-            .unwrap();
-    assert!(!held_up.conclusive && held_up.fix.starts_with("kubectl delete pod p-0"), "{held_up:?}");
+    let held_up = trouble(
+        Kind::StatefulSet,
+        workload("StatefulSet", "p").with("status: {updateRevision: new}"),
+    )
+    .unwrap();
+    assert!(
+        !held_up.conclusive && held_up.fix.starts_with("kubectl delete pod p-0"),
+        "{held_up:?}"
+    );
 }
 
 #[test]
 fn a_pod_that_is_stuck_terminating_does_not_hide_refused_creations() {
-    let leaving = workload("Pod", "p").with(&format!("metadata: {{deletionTimestamp: '{}'}}", at(30)));
+    let leaving =
+        workload("Pod", "p").with(&format!("metadata: {{deletionTimestamp: '{}'}}", at(30)));
     let refused = "status: {conditions: [{type: ReplicaFailure, status: 'True', reason: FailedCreate, message: 'exceeded quota: q'}]}";
-    let unit =
-        unit(Some((Kind::ReplicaSet, workload("ReplicaSet", "r").with(refused))), pod(leaving, json!({})));
-    let cause = |second| assess_at(second, &unit, &[]).trouble.map(|trouble| trouble.cause);
+    let unit = unit(
+        Some((Kind::ReplicaSet, workload("ReplicaSet", "r").with(refused))),
+        pod(leaving, json!({})),
+    );
+    let cause = |second| {
+        assess_at(second, &unit, &[])
+            .trouble
+            .map(|trouble| trouble.cause)
+    };
     assert_eq!([cause(20), cause(90)], [None, Some(Cause::QuotaExceeded)]);
 }
 
 #[test]
 fn what_a_runtime_quotes_of_the_environment_is_not_repeated() {
     let error = "OCI runtime create failed: invalid environment variable \"TOKEN=hunter2\\x00\"";
-    let trouble =
-        assess_at(0, &unit(None, pod(workload("Pod", "p"), waiting("RunContainerError", error))), &[])
-            .trouble
-            .unwrap();
-    assert!(trouble.cause == Cause::StartFailed && !trouble.message.contains("hunter2"), "{trouble:?}");
+    let trouble = assess_at(
+        0,
+        &unit(
+            None,
+            pod(workload("Pod", "p"), waiting("RunContainerError", error)),
+        ),
+        &[],
+    )
+    .trouble
+    .unwrap();
+    assert!(
+        trouble.cause == Cause::StartFailed && !trouble.message.contains("hunter2"),
+        "{trouble:?}"
+    );
 }
 
 fn seen(impact: Impact, cause: Cause, affected_pods: i64) -> Observation {
-    let node = AbsentNode { reference: Reference::default(), created: at(0), message: "m".into() };
+    let node = AbsentNode {
+        reference: Reference::default(),
+        created: at(0),
+        message: "m".into(),
+    };
     Observation {
-        trouble: Some(Trouble { impact, cause, affected_pods, last_failure: Some(at(0)), ..node.trouble() }),
+        trouble: Some(Trouble {
+            impact,
+            cause,
+            affected_pods,
+            last_failure: Some(at(0)),
+            ..node.trouble()
+        }),
         ..Observation::default()
     }
 }
@@ -144,11 +202,18 @@ fn a_workload_that_stays_broken_is_written_at_most_once_a_minute() {
     let (mut stored, mut rng) = (None, fastrand::Rng::with_seed(11));
     let writes: Vec<i64> = (0..3600)
         .filter(|second| {
-            follow(&mut stored, &seen(Impact::Blocked, Cause::CrashLoop, rng.i64(1..9)), *second)
+            follow(
+                &mut stored,
+                &seen(Impact::Blocked, Cause::CrashLoop, rng.i64(1..9)),
+                *second,
+            )
         })
         .collect();
     let settled: Vec<&i64> = writes.iter().filter(|second| **second >= 15).collect();
-    assert!(settled.len() > 10 && settled.windows(2).all(|pair| pair[1] - pair[0] >= 60), "{writes:?}");
+    assert!(
+        settled.len() > 10 && settled.windows(2).all(|pair| pair[1] - pair[0] >= 60),
+        "{writes:?}"
+    );
 }
 
 #[test]
@@ -158,7 +223,14 @@ fn an_oom_kill_that_the_runtime_missed_does_not_change_the_cause() {
         let ended = json!({"restartCount": 3, "state": {"terminated": {"reason": reason, "exitCode": 137}}});
         let trouble = assess_at(second, &unit(None, pod(workload("Pod", "p"), ended)), &[]).trouble;
         assert_eq!(
-            follow(&mut stored, &Observation { trouble, ..Observation::default() }, second),
+            follow(
+                &mut stored,
+                &Observation {
+                    trouble,
+                    ..Observation::default()
+                },
+                second
+            ),
             second == 0
         );
     }
@@ -168,8 +240,16 @@ fn an_oom_kill_that_the_runtime_missed_does_not_change_the_cause() {
 fn recovery_keeps_ten_incidents_for_a_day() {
     let mut stored = None;
     for round in 0..15 {
-        assert!(follow(&mut stored, &seen(Impact::Blocked, Cause::CrashLoop, 1), round * 100));
-        assert!(follow(&mut stored, &seen(Impact::Intermittent, Cause::CrashLoop, 1), round * 100 + 50));
+        assert!(follow(
+            &mut stored,
+            &seen(Impact::Blocked, Cause::CrashLoop, 1),
+            round * 100
+        ));
+        assert!(follow(
+            &mut stored,
+            &seen(Impact::Intermittent, Cause::CrashLoop, 1),
+            round * 100 + 50
+        ));
     }
     let status = stored.clone().unwrap();
     assert_eq!(
@@ -191,10 +271,14 @@ fn v1alpha1_stays_readable_and_names_stay_the_same() {
         serde_json::to_value(serde_json::from_value::<Status>(stored.clone()).unwrap()).unwrap(),
         stored
     );
-    let name =
-        |version: &str, kind: &str, name: &str| record::object_name(&Reference::new(version, kind, name, ""));
+    let name = |version: &str, kind: &str, name: &str| {
+        record::object_name(&Reference::new(version, kind, name, ""))
+    };
     assert_eq!(name("apps/v1", "Deployment", "api"), "deployment-api");
-    assert_ne!(name("a.io/v1", "Service", "x"), name("b.io/v1", "Service", "x"));
+    assert_ne!(
+        name("a.io/v1", "Service", "x"),
+        name("b.io/v1", "Service", "x")
+    );
     assert_eq!(name("v1", "Pod", &"n".repeat(253)).len(), 253);
 }
 
@@ -205,5 +289,8 @@ fn a_crashed_container_is_not_working_again_while_its_status_may_only_be_late() 
         json!({"restartCount": 2, "state": {"running": {"startedAt": at(0)}}, "lastState": crash});
     let unit = unit(None, pod(workload("Pod", "p"), restarted));
     let impact = |second| assess_at(second, &unit, &[]).trouble.unwrap().impact;
-    assert_eq!((impact(25), impact(40)), (Impact::Blocked, Impact::Intermittent));
+    assert_eq!(
+        (impact(25), impact(40)),
+        (Impact::Blocked, Impact::Intermittent)
+    );
 }

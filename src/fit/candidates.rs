@@ -42,19 +42,25 @@ pub struct Largest {
 }
 
 impl<'a> Candidates<'a> {
-    pub fn new(capacity: &'a Capacity, pod: &'a EffectivePod<'a>, kind: Kind, policy: &'a Policy) -> Self {
+    pub fn new(
+        capacity: &'a Capacity,
+        pod: &'a EffectivePod<'a>,
+        kind: Kind,
+        policy: &'a Policy,
+    ) -> Self {
         let constraints = Constraints::of(pod, kind);
         let growth = policy.capacity.growth;
         let declared = policy.capacity.node_shapes.iter().map(|shape| &shape.0);
-        let mut pools: Vec<PoolFit<'a>> = (capacity.pools.iter().map(|pool| &**pool).chain(declared))
-            .filter(|pool| !(pool.size_unknown && growth == Growth::Fixed))
-            .map(|pool| PoolFit {
-                pool,
-                selected: constraints.selects_pool(pool),
-                tolerated: constraints.tolerates_pool(pool),
-                fits: false,
-            })
-            .collect();
+        let mut pools: Vec<PoolFit<'a>> =
+            (capacity.pools.iter().map(|pool| &**pool).chain(declared))
+                .filter(|pool| !(pool.size_unknown && growth == Growth::Fixed))
+                .map(|pool| PoolFit {
+                    pool,
+                    selected: constraints.selects_pool(pool),
+                    tolerated: constraints.tolerates_pool(pool),
+                    fits: false,
+                })
+                .collect();
         let mut selected = capacity.selected(&constraints);
         let matched = !selected.is_clear() || pools.iter().any(|pool| pool.selected);
         if !matched {
@@ -68,18 +74,31 @@ impl<'a> Candidates<'a> {
                     .allocatable
                     .get(resource)
                     .is_some_and(|ladder| !ladder.at_least(1).is_disjoint(&selected))
-                || pools.iter().any(|p| p.selected && p.pool.most(resource).is_none_or(Quantity::is_positive))
+                || pools
+                    .iter()
+                    .any(|p| p.selected && p.pool.most(resource).is_none_or(Quantity::is_positive))
         };
         let is_dynamic = |resource: &str| {
             resource.starts_with("deviceclass.resource.kubernetes.io/")
-                || capacity.dynamic_resources.iter().any(|name| name == resource)
+                || capacity
+                    .dynamic_resources
+                    .iter()
+                    .any(|name| name == resource)
         };
-        let asked = pod.footprint.requests.positive().filter(|(resource, _)| !is_dynamic(resource));
-        let (demand, unoffered): (Vec<_>, Vec<_>) = asked.partition(|(resource, _)| is_offered(resource));
+        let asked = pod
+            .footprint
+            .requests
+            .positive()
+            .filter(|(resource, _)| !is_dynamic(resource));
+        let (demand, unoffered): (Vec<_>, Vec<_>) =
+            asked.partition(|(resource, _)| is_offered(resource));
         for candidate in &mut pools {
-            candidate.fits = demand
-                .iter()
-                .all(|(resource, amount)| candidate.pool.most(resource).is_none_or(|most| *amount <= most));
+            candidate.fits = demand.iter().all(|(resource, amount)| {
+                candidate
+                    .pool
+                    .most(resource)
+                    .is_none_or(|most| *amount <= most)
+            });
         }
         Self {
             matched,
@@ -88,7 +107,10 @@ impl<'a> Candidates<'a> {
             fitting: capacity.having(&capacity.allocatable, demand.iter().copied()),
             pools,
             demand,
-            unoffered: unoffered.into_iter().map(|(resource, _)| resource).collect(),
+            unoffered: unoffered
+                .into_iter()
+                .map(|(resource, _)| resource)
+                .collect(),
             unknown_growth: match growth {
                 Growth::Auto => capacity.unknown_growth,
                 Growth::Fixed => None,
@@ -101,7 +123,11 @@ impl<'a> Candidates<'a> {
 
     /// The existing nodes that a DaemonSet of this pod would run on.
     pub fn eligible(&self) -> FixedBitSet {
-        self.admitting(if self.matched { self.selected.clone() } else { self.capacity.none() })
+        self.admitting(if self.matched {
+            self.selected.clone()
+        } else {
+            self.capacity.none()
+        })
     }
 
     /// Those of `nodes` that exist, and whose taints the pod tolerates.
@@ -124,7 +150,10 @@ impl<'a> Candidates<'a> {
     }
 
     pub fn usable_pools(&self) -> impl Iterator<Item = &'a Pool> {
-        self.pools.iter().filter(|p| p.selected && p.tolerated && p.fits).map(|p| p.pool)
+        self.pools
+            .iter()
+            .filter(|p| p.selected && p.tolerated && p.fits)
+            .map(|p| p.pool)
     }
 
     /// Whether `placement` and `node-size` both pass, so that finer questions make sense.
@@ -146,16 +175,30 @@ impl<'a> Candidates<'a> {
     /// `None` if there is no candidate, or one has no bound.
     pub fn largest(&self, resource: &str) -> Option<Largest> {
         let ladder = self.capacity.allocatable.get(resource);
-        let mut largest = ladder.and_then(|ladder| ladder.largest_of(&self.selected)).map(|node| Largest {
-            amount: self.capacity.shapes[node].allocatable.of(resource),
-            name: self.node_name(node),
-            exists: self.capacity.existing.contains(node),
-        });
-        for pool in self.pools.iter().filter(|p| p.selected && !p.pool.size_unknown).map(|p| p.pool) {
+        let mut largest = ladder
+            .and_then(|ladder| ladder.largest_of(&self.selected))
+            .map(|node| Largest {
+                amount: self.capacity.shapes[node].allocatable.of(resource),
+                name: self.node_name(node),
+                exists: self.capacity.existing.contains(node),
+            });
+        for pool in self
+            .pools
+            .iter()
+            .filter(|p| p.selected && !p.pool.size_unknown)
+            .map(|p| p.pool)
+        {
             let amount = pool.most(resource)?;
             // On a tie the pool is named: it is the limit that someone can raise.
-            if largest.as_ref().is_none_or(|largest| amount >= largest.amount) {
-                largest = Some(Largest { amount, name: format!("from {}", pool.label), exists: false });
+            if largest
+                .as_ref()
+                .is_none_or(|largest| amount >= largest.amount)
+            {
+                largest = Some(Largest {
+                    amount,
+                    name: format!("from {}", pool.label),
+                    exists: false,
+                });
             }
         }
         largest

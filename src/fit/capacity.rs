@@ -108,12 +108,24 @@ pub struct Capacity {
 
 impl Capacity {
     pub fn new(sources: Sources) -> Self {
-        let Sources { nodes: mut shapes, remembered, mut pools, daemons, unknown_growth, dynamic_resources } =
-            sources;
-        let made_to_measure = shapes.iter().chain(&remembered).any(|shape| shape.is_made_to_measure());
+        let Sources {
+            nodes: mut shapes,
+            remembered,
+            mut pools,
+            daemons,
+            unknown_growth,
+            dynamic_resources,
+        } = sources;
+        let made_to_measure = shapes
+            .iter()
+            .chain(&remembered)
+            .any(|shape| shape.is_made_to_measure());
         shapes.retain(|shape| !shape.allocatable.is_empty());
-        let launched =
-            |name: &Str| shapes.iter().any(|shape| shape.labels.get(NODE_POOL_LABEL) == Some(name));
+        let launched = |name: &Str| {
+            shapes
+                .iter()
+                .any(|shape| shape.labels.get(NODE_POOL_LABEL) == Some(name))
+        };
         pools.retain(|pool| !pool.fixed.as_ref().is_some_and(launched));
         let unknown_growth = unknown_growth
             .or(made_to_measure.then_some("the cluster has Fargate or virtual nodes"))
@@ -130,9 +142,10 @@ impl Capacity {
         for (node, shape) in shapes.iter().enumerate() {
             let name = Some((NODE_NAME, &shape.name)).filter(|_| node < existing_count);
             for (key, value) in shape.labels.iter().chain(name) {
-                let index = labels
-                    .entry(key.into())
-                    .or_insert_with(|| LabelIndex { any: none.clone(), values: HashMap::new() });
+                let index = labels.entry(key.into()).or_insert_with(|| LabelIndex {
+                    any: none.clone(),
+                    values: HashMap::new(),
+                });
                 index.any.insert(node);
                 index
                     .values
@@ -140,19 +153,32 @@ impl Capacity {
                     .and_modify(|holders| holders.add(node, shapes.len()))
                     .or_insert(Holders::One(node));
             }
-            shape
-                .taints
-                .iter()
-                .for_each(|taint| taints.entry(taint).or_insert_with(|| none.clone()).insert(node));
+            shape.taints.iter().for_each(|taint| {
+                taints
+                    .entry(taint)
+                    .or_insert_with(|| none.clone())
+                    .insert(node)
+            });
         }
-        let taints = taints.into_iter().map(|(taint, nodes)| (taint.clone(), nodes)).collect();
+        let taints = taints
+            .into_iter()
+            .map(|(taint, nodes)| (taint.clone(), nodes))
+            .collect();
 
-        let resources: BTreeSet<&str> =
-            shapes.iter().flat_map(|shape| shape.allocatable.iter().map(|(name, _)| name)).collect();
+        let resources: BTreeSet<&str> = shapes
+            .iter()
+            .flat_map(|shape| shape.allocatable.iter().map(|(name, _)| name))
+            .collect();
         let amounts = |name: &str| {
-            shapes.iter().map(|shape| shape.allocatable.of(name).scheduler_units(name)).collect()
+            shapes
+                .iter()
+                .map(|shape| shape.allocatable.of(name).scheduler_units(name))
+                .collect()
         };
-        let allocatable = resources.iter().map(|name| (*name, Ladder::new(amounts(name)))).collect();
+        let allocatable = resources
+            .iter()
+            .map(|name| (*name, Ladder::new(amounts(name))))
+            .collect();
         let spare = Map::new();
         let mut capacity = Self {
             shapes,
@@ -179,10 +205,14 @@ impl Capacity {
         };
         let hosts: Vec<FixedBitSet> = self.daemons.iter().map(hosts).collect();
         let spare = |(resource, ladder): (&str, &Ladder)| {
-            let mut left: Vec<i64> = (0..self.shapes.len()).map(|node| ladder.amount(node)).collect();
+            let mut left: Vec<i64> = (0..self.shapes.len())
+                .map(|node| ladder.amount(node))
+                .collect();
             for (daemon, nodes) in self.daemons.iter().zip(&hosts) {
                 let taken = daemon.requests.of(resource).scheduler_units(resource);
-                nodes.ones().for_each(|node| left[node] = left[node].saturating_sub(taken).max(0));
+                nodes
+                    .ones()
+                    .for_each(|node| left[node] = left[node].saturating_sub(taken).max(0));
             }
             (Str::from(resource), Ladder::new(left))
         };
@@ -219,7 +249,10 @@ impl Capacity {
                     .for_each(|(_, h)| h.add_to(&mut nodes)),
             }
         }
-        if matches!(wanted.operator, Operator::NotIn | Operator::DoesNotExist | Operator::Unknown) {
+        if matches!(
+            wanted.operator,
+            Operator::NotIn | Operator::DoesNotExist | Operator::Unknown
+        ) {
             nodes.toggle_range(..);
         }
         nodes
@@ -228,7 +261,8 @@ impl Capacity {
     pub(super) fn selected(&self, constraints: &Constraints) -> FixedBitSet {
         let meeting_all = |all: &[Requirement]| {
             let mut nodes = self.all();
-            all.iter().for_each(|wanted| nodes.intersect_with(&self.meeting(wanted)));
+            all.iter()
+                .for_each(|wanted| nodes.intersect_with(&self.meeting(wanted)));
             nodes
         };
         let mut nodes = meeting_all(&constraints.required);
@@ -261,7 +295,9 @@ impl Capacity {
         let mut nodes = self.all();
         for (resource, amount) in demand {
             match ladders.get(resource) {
-                Some(ladder) => nodes.intersect_with(&ladder.at_least(amount.scheduler_units(resource))),
+                Some(ladder) => {
+                    nodes.intersect_with(&ladder.at_least(amount.scheduler_units(resource)))
+                }
                 None => nodes.clear(),
             }
         }
@@ -273,7 +309,10 @@ impl Capacity {
     }
 
     pub(super) fn label_values(&self, key: &str) -> impl Iterator<Item = &str> {
-        self.labels.get(key).into_iter().flat_map(|index| index.values.keys().map(Str::as_str))
+        self.labels
+            .get(key)
+            .into_iter()
+            .flat_map(|index| index.values.keys().map(Str::as_str))
     }
 
     /// Whether an autoscaler may be about to add a node.

@@ -24,11 +24,16 @@ impl Constraints {
     pub fn of(pod: &EffectivePod<'_>, kind: Kind) -> Self {
         let mut constraints = Self::of_template(pod.spec);
         if let Some(class) = pod.defaults.runtime_class.map(|class| &class.scheduling) {
-            constraints
-                .required
-                .extend(class.node_selector.iter().map(|(key, value)| Requirement::equals(key, value)));
+            constraints.required.extend(
+                class
+                    .node_selector
+                    .iter()
+                    .map(|(key, value)| Requirement::equals(key, value)),
+            );
             if kind != Kind::DaemonSet {
-                constraints.tolerations.extend_from_slice(&class.tolerations);
+                constraints
+                    .tolerations
+                    .extend_from_slice(&class.tolerations);
             }
         }
         constraints
@@ -38,13 +43,22 @@ impl Constraints {
     pub fn of_template(spec: &PodSpec) -> Self {
         let selector = spec.node_selector.iter();
         let named = Some((NODE_NAME, &spec.node_name)).filter(|(_, name)| !name.is_empty());
-        let by_name = |field: &Requirement| Requirement { key: NODE_NAME.into(), ..field.clone() };
+        let by_name = |field: &Requirement| Requirement {
+            key: NODE_NAME.into(),
+            ..field.clone()
+        };
         Self {
-            required: selector.chain(named).map(|(key, value)| Requirement::equals(key, value)).collect(),
+            required: selector
+                .chain(named)
+                .map(|(key, value)| Requirement::equals(key, value))
+                .collect(),
             alternatives: spec.node_terms().map(|terms| {
-                let parts = terms
-                    .iter()
-                    .map(|t| t.match_expressions.iter().cloned().chain(t.match_fields.iter().map(by_name)));
+                let parts = terms.iter().map(|t| {
+                    t.match_expressions
+                        .iter()
+                        .cloned()
+                        .chain(t.match_fields.iter().map(by_name))
+                });
                 parts.map(Iterator::collect).collect()
             }),
             tolerations: spec.tolerations.clone(),
@@ -53,7 +67,9 @@ impl Constraints {
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Requirement> {
-        self.required.iter().chain(self.alternatives.iter().flatten().flatten())
+        self.required
+            .iter()
+            .chain(self.alternatives.iter().flatten().flatten())
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
@@ -69,14 +85,20 @@ impl Constraints {
     pub fn selects_pool(&self, pool: &Pool) -> bool {
         let met = |all: &[Requirement]| all.iter().all(|wanted| pool.can_meet(wanted));
         met(&self.required)
-            && self.alternatives.as_ref().is_none_or(|any| any.iter().any(|all| !all.is_empty() && met(all)))
+            && self
+                .alternatives
+                .as_ref()
+                .is_none_or(|any| any.iter().any(|all| !all.is_empty() && met(all)))
     }
 
     /// Whether it picks nodes by something that only some of a pool's nodes will have.
     pub fn is_narrower_than(&self, pool: &Pool) -> bool {
         let is_common = |key: &str| matches!(key, "kubernetes.io/os" | "kubernetes.io/arch");
-        let is_fixed =
-            |key: &str| pool.requirements.iter().any(|own| own.key == key && own.values.len() == 1);
+        let is_fixed = |key: &str| {
+            pool.requirements
+                .iter()
+                .any(|own| own.key == key && own.values.len() == 1)
+        };
         self.all().any(|wanted| {
             wanted.operator == Operator::In && !is_common(&wanted.key) && !is_fixed(&wanted.key)
         })

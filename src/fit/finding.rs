@@ -31,7 +31,12 @@ pub struct Finding {
 pub(super) const TOTAL: &str = "total";
 
 impl Finding {
-    pub(super) fn new(check: Check, message: String, at: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub(super) fn new(
+        check: Check,
+        message: String,
+        at: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
         Self {
             check,
             message,
@@ -50,11 +55,17 @@ impl Finding {
     }
 
     pub(super) fn unproved(self) -> Self {
-        Self { proved: false, ..self }
+        Self {
+            proved: false,
+            ..self
+        }
     }
 
     pub(super) fn about(self, key: impl Into<Str>) -> Self {
-        Self { key: key.into(), ..self }
+        Self {
+            key: key.into(),
+            ..self
+        }
     }
 
     pub(super) fn measuring(mut self, what: &str, amount: Quantity) -> Self {
@@ -63,9 +74,18 @@ impl Finding {
     }
 
     /// Whether the workload had this finding, at least as badly, before an update.
-    pub(super) fn is_no_worse(&self, before: &[Finding], old_pod: &Footprint, more_replicas: bool) -> bool {
+    pub(super) fn is_no_worse(
+        &self,
+        before: &[Finding],
+        old_pod: &Footprint,
+        more_replicas: bool,
+    ) -> bool {
         let covers = |old: &Finding| {
-            let was = if self.check == Check::NodeSize { &old_pod.requests } else { &old.measure };
+            let was = if self.check == Check::NodeSize {
+                &old_pod.requests
+            } else {
+                &old.measure
+            };
             old.proved
                 && (old.check, &old.key) == (self.check, &self.key)
                 && self.measure.iter().all(|(what, now)| *now <= was.of(what))

@@ -24,7 +24,11 @@ impl Ladder {
             so_far.extend(rung.iter().copied());
             above.push(so_far.clone());
         }
-        Self { amounts, order, above }
+        Self {
+            amounts,
+            order,
+            above,
+        }
     }
 
     pub fn amount(&self, node: usize) -> i64 {
@@ -32,15 +36,24 @@ impl Ladder {
     }
 
     pub fn at_least(&self, amount: i64) -> FixedBitSet {
-        let count = self.order.partition_point(|node| self.amounts[*node] >= amount);
+        let count = self
+            .order
+            .partition_point(|node| self.amounts[*node] >= amount);
         let mut nodes = self.above[count / RUNG].clone();
         nodes.extend(self.order[count / RUNG * RUNG..count].iter().copied());
         nodes
     }
 
     pub fn largest_of(&self, nodes: &FixedBitSet) -> Option<usize> {
-        let rung = self.above.partition_point(|above| above.is_disjoint(nodes)).checked_sub(1)?;
-        self.order.iter().skip(rung * RUNG).copied().find(|node| nodes.contains(*node))
+        let rung = self
+            .above
+            .partition_point(|above| above.is_disjoint(nodes))
+            .checked_sub(1)?;
+        self.order
+            .iter()
+            .skip(rung * RUNG)
+            .copied()
+            .find(|node| nodes.contains(*node))
     }
 }
 
@@ -54,12 +67,18 @@ mod tests {
         for _ in 0..400 {
             let size = [0, 1, 64, 128, rng.usize(..300)][rng.usize(..5)];
             let amounts: Vec<i64> = (0..size).map(|_| rng.i64(-5..50)).collect();
-            let (ladder, wanted, sparseness) =
-                (Ladder::new(amounts.clone()), rng.i64(-6..52), rng.usize(1..200));
+            let (ladder, wanted, sparseness) = (
+                Ladder::new(amounts.clone()),
+                rng.i64(-6..52),
+                rng.usize(1..200),
+            );
             let enough: Vec<usize> = (0..size).filter(|node| amounts[*node] >= wanted).collect();
             assert_eq!(ladder.at_least(wanted).ones().collect::<Vec<_>>(), enough);
             let some: FixedBitSet = (0..size).filter(|_| rng.usize(..sparseness) == 0).collect();
-            assert_eq!(ladder.largest_of(&some), some.ones().rev().max_by_key(|node| amounts[*node]));
+            assert_eq!(
+                ladder.largest_of(&some),
+                some.ones().rev().max_by_key(|node| amounts[*node])
+            );
         }
     }
 }

@@ -39,10 +39,17 @@ pub fn releases(meta: &Meta) -> impl Iterator<Item = (&'static str, &str)> {
         "kustomize.toolkit.fluxcd.io/name",
         "applyset.kubernetes.io/part-of",
     ];
-    let annotations = ["meta.helm.sh/release-name", "argocd.argoproj.io/tracking-id"];
-    let labels = labels.into_iter().filter_map(|key| Some((key, meta.labels.text(key)?)));
+    let annotations = [
+        "meta.helm.sh/release-name",
+        "argocd.argoproj.io/tracking-id",
+    ];
+    let labels = labels
+        .into_iter()
+        .filter_map(|key| Some((key, meta.labels.text(key)?)));
     labels.chain(
-        annotations.into_iter().filter_map(|key| Some((key, meta.annotations.text(key)?.split(':').next()?))),
+        annotations
+            .into_iter()
+            .filter_map(|key| Some((key, meta.annotations.text(key)?.split(':').next()?))),
     )
 }
 
@@ -62,14 +69,24 @@ impl Ledger {
         view_of: &dyn Fn(&Workload) -> View,
         is_related: &dyn Fn(&Workload) -> bool,
     ) -> Self {
-        let by_uid: HashMap<&str, &Workload> =
-            tenants.workloads.iter().map(|w| (w.meta.uid.as_str(), w)).collect();
+        let by_uid: HashMap<&str, &Workload> = tenants
+            .workloads
+            .iter()
+            .map(|w| (w.meta.uid.as_str(), w))
+            .collect();
         let deployment_of = |meta: &Meta| {
-            meta.owner().filter(|owner| owner.is("apps", "Deployment")).map(|owner| owner.uid.clone())
+            meta.owner()
+                .filter(|owner| owner.is("apps", "Deployment"))
+                .map(|owner| owner.uid.clone())
         };
         let mut ledger = Self::default();
         let mut pods_of: HashMap<Str, Vec<Footprint>> = HashMap::new();
-        for PodObject { metadata, spec, status } in tenants.pods.iter().flatten() {
+        for PodObject {
+            metadata,
+            spec,
+            status,
+        } in tenants.pods.iter().flatten()
+        {
             if metadata.is_deleting()
                 || matches!(status.phase, Phase::Succeeded | Phase::Failed)
                 || spec.runs_to_completion()
@@ -78,17 +95,26 @@ impl Ledger {
             }
             let footprint = EffectivePod::new(spec, Defaults::default()).footprint;
             if let Some(owner) = metadata.owner() {
-                let above = by_uid.get(owner.uid.as_str()).and_then(|owner| deployment_of(&owner.meta));
-                pods_of.entry(above.unwrap_or_else(|| owner.uid.clone())).or_default().push(footprint);
+                let above = by_uid
+                    .get(owner.uid.as_str())
+                    .and_then(|owner| deployment_of(&owner.meta));
+                pods_of
+                    .entry(above.unwrap_or_else(|| owner.uid.clone()))
+                    .or_default()
+                    .push(footprint);
             } else {
                 let pod = Workload::of_pod(metadata.clone(), spec.clone());
                 if !is_related(&pod) {
-                    ledger.add(quotas, &pod.label(), &|quota, key| quota.usage(&footprint, key));
+                    ledger.add(quotas, &pod.label(), &|quota, key| {
+                        quota.usage(&footprint, key)
+                    });
                 }
             }
         }
         for workload in &tenants.workloads {
-            if workload.meta.is_deleting() || deployment_of(&workload.meta).is_some() || is_related(workload)
+            if workload.meta.is_deleting()
+                || deployment_of(&workload.meta).is_some()
+                || is_related(workload)
             {
                 continue;
             }
@@ -99,11 +125,15 @@ impl Ledger {
             } else {
                 workload.replicas
             };
-            let pods = pods_of.get(&workload.meta.uid).map_or(&[][..], Vec::as_slice);
+            let pods = pods_of
+                .get(&workload.meta.uid)
+                .map_or(&[][..], Vec::as_slice);
             ledger.add(quotas, &workload.label(), &|quota, key| {
                 let each = quota.usage(&template, key);
                 let now = match tenants.pods {
-                    Some(_) => pods.iter().fold(Quantity::ZERO, |sum, pod| sum + quota.usage(pod, key)),
+                    Some(_) => pods
+                        .iter()
+                        .fold(Quantity::ZERO, |sum, pod| sum + quota.usage(pod, key)),
                     None => each * workload.status.replicas,
                 };
                 now.min(each * wanted)
@@ -112,9 +142,15 @@ impl Ledger {
         ledger
     }
 
-    pub fn add(&mut self, quotas: &[Arc<Quota>], holder: &str, usage: &dyn Fn(&Quota, &str) -> Quantity) {
-        for (quota, key) in
-            quotas.iter().flat_map(|quota| quota.hard.iter().map(move |(key, _)| (quota, key)))
+    pub fn add(
+        &mut self,
+        quotas: &[Arc<Quota>],
+        holder: &str,
+        usage: &dyn Fn(&Quota, &str) -> Quantity,
+    ) {
+        for (quota, key) in quotas
+            .iter()
+            .flat_map(|quota| quota.hard.iter().map(move |(key, _)| (quota, key)))
         {
             let amount = usage(quota, key);
             if amount.is_positive() {

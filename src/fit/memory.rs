@@ -44,7 +44,9 @@ fn identifying_keys(nodes: &[Arc<Shape>]) -> HashSet<&str> {
         *uses += 1;
         distinct.insert(value);
     }
-    let unique = values.into_iter().filter(|(_, (uses, distinct))| *uses >= 20 && *uses == distinct.len());
+    let unique = values
+        .into_iter()
+        .filter(|(_, (uses, distinct))| *uses >= 20 && *uses == distinct.len());
     unique.map(|(key, _)| key).chain([HOSTNAME]).collect()
 }
 
@@ -55,40 +57,76 @@ impl Memory {
         for node in nodes.iter().filter(|node| !node.allocatable.is_empty()) {
             let mut shape = Shape::clone(node);
             shape.labels.retain(|key, _| !identifying.contains(key));
-            memory.add(Sighting { last_seen: now, shape: Arc::new(shape) });
+            memory.add(Sighting {
+                last_seen: now,
+                shape: Arc::new(shape),
+            });
         }
         memory
     }
 
     fn add(&mut self, sighting: Sighting) {
-        let Shape { allocatable, labels, taints, .. } = &*sighting.shape;
+        let Shape {
+            allocatable,
+            labels,
+            taints,
+            ..
+        } = &*sighting.shape;
         let coarse = |name: &str| {
             allocatable.of(name).scheduler_units(name)
-                >> if matches!(name, "memory" | "ephemeral-storage") { 30 } else { 0 }
+                >> if matches!(name, "memory" | "ephemeral-storage") {
+                    30
+                } else {
+                    0
+                }
         };
-        let sizes = allocatable.iter().map(|(name, _)| (name, coarse(name))).collect();
-        let class = Class { cpu: coarse("cpu"), sizes, labels: labels.clone(), taints: taints.clone() };
+        let sizes = allocatable
+            .iter()
+            .map(|(name, _)| (name, coarse(name)))
+            .collect();
+        let class = Class {
+            cpu: coarse("cpu"),
+            sizes,
+            labels: labels.clone(),
+            taints: taints.clone(),
+        };
         let known = self.0.entry(class).or_insert_with(|| sighting.clone());
         known.last_seen = known.last_seen.max(sighting.last_seen);
-        if allocatable.iter().any(|(name, amount)| *amount > known.shape.allocatable.of(name)) {
-            Arc::make_mut(&mut known.shape).allocatable.raise_to(allocatable);
+        if allocatable
+            .iter()
+            .any(|(name, amount)| *amount > known.shape.allocatable.of(name))
+        {
+            Arc::make_mut(&mut known.shape)
+                .allocatable
+                .raise_to(allocatable);
         }
     }
 
     pub fn absorb(&mut self, other: &Self) {
-        other.0.values().for_each(|sighting| self.add(sighting.clone()));
+        other
+            .0
+            .values()
+            .for_each(|sighting| self.add(sighting.clone()));
     }
 
     pub fn forget(&mut self, after: Duration, now: Timestamp) {
-        self.0.retain(|_, sighting| !after.has_passed(sighting.last_seen, now));
+        self.0
+            .retain(|_, sighting| !after.has_passed(sighting.last_seen, now));
     }
 
     /// The shapes that `present` does not have. One that it has would only blur a choice of nodes by name.
     pub fn beyond(&self, present: &Self) -> Vec<Arc<Shape>> {
         let is_gone = |(class, own): &(&Class, &Sighting)| {
-            present.0.get(class).is_none_or(|now| now.shape.allocatable != own.shape.allocatable)
+            present
+                .0
+                .get(class)
+                .is_none_or(|now| now.shape.allocatable != own.shape.allocatable)
         };
-        self.0.iter().filter(is_gone).map(|(_, sighting)| sighting.shape.clone()).collect()
+        self.0
+            .iter()
+            .filter(is_gone)
+            .map(|(_, sighting)| sighting.shape.clone())
+            .collect()
     }
 
     /// Whether storing this would add a shape to `stored`, or move a sighting on by `slack`.
@@ -110,13 +148,20 @@ impl Memory {
     }
 
     pub fn to_json(&self) -> String {
-        serde_json::to_string(&self.storable().map(|(_, sighting)| sighting).collect::<Vec<_>>())
-            .unwrap_or_default()
+        serde_json::to_string(
+            &self
+                .storable()
+                .map(|(_, sighting)| sighting)
+                .collect::<Vec<_>>(),
+        )
+        .unwrap_or_default()
     }
 
     pub fn from_json(json: &str) -> serde_json::Result<Self> {
         let mut memory = Self::default();
-        serde_json::from_str::<Vec<Sighting>>(json)?.into_iter().for_each(|sighting| memory.add(sighting));
+        serde_json::from_str::<Vec<Sighting>>(json)?
+            .into_iter()
+            .for_each(|sighting| memory.add(sighting));
         Ok(memory)
     }
 }
@@ -130,19 +175,34 @@ mod tests {
     #[test]
     fn a_fleet_of_one_type_is_one_shape_of_its_largest_size() {
         let node = |n: u32| {
-            let labels = json!({HOSTNAME: format!("n{n}"), "instance-id": format!("i-{n}"), "pool": "a"});
+            let labels =
+                json!({HOSTNAME: format!("n{n}"), "instance-id": format!("i-{n}"), "pool": "a"});
             let shape = json!({"name": format!("n{n}"), "labels": labels, "allocatable": {"cpu": 8, "memory": format!("{}Ki", 32_000_000 + n)}});
             Arc::new(serde_json::from_value::<Shape>(shape).unwrap())
         };
-        let mut memory = Memory::of(&(0..50).map(node).collect::<Vec<_>>(), Timestamp::UNIX_EPOCH);
-        let [shape] = &memory.beyond(&Memory::default())[..] else { panic!("{memory:?}") };
+        let mut memory = Memory::of(
+            &(0..50).map(node).collect::<Vec<_>>(),
+            Timestamp::UNIX_EPOCH,
+        );
+        let [shape] = &memory.beyond(&Memory::default())[..] else {
+            panic!("{memory:?}")
+        };
         assert_eq!(
-            (shape.allocatable.of("memory").to_string(), shape.labels.iter().count()),
+            (
+                shape.allocatable.of("memory").to_string(),
+                shape.labels.iter().count()
+            ),
             ("32000049Ki".into(), 1)
         );
-        assert!(!memory.is_ahead_of(&Memory::from_json(&memory.to_json()).unwrap(), Duration::seconds(1)));
+        assert!(!memory.is_ahead_of(
+            &Memory::from_json(&memory.to_json()).unwrap(),
+            Duration::seconds(1)
+        ));
         for (second, kept) in [(59, 1), (60, 0)] {
-            memory.forget(Duration::seconds(60), Timestamp::from_second(second).unwrap());
+            memory.forget(
+                Duration::seconds(60),
+                Timestamp::from_second(second).unwrap(),
+            );
             assert_eq!(memory.0.len(), kept);
         }
     }

@@ -101,12 +101,20 @@ impl View {
     }
 }
 
-pub fn judge(workload: &Workload, previous: Option<Previous<'_>>, view: &View, policy: &Policy) -> Verdict {
-    let template_changed =
-        || previous.is_none_or(|p| p.workload.template != workload.template || (p.differs_otherwise)());
+pub fn judge(
+    workload: &Workload,
+    previous: Option<Previous<'_>>,
+    view: &View,
+    policy: &Policy,
+) -> Verdict {
+    let template_changed = || {
+        previous.is_none_or(|p| p.workload.template != workload.template || (p.differs_otherwise)())
+    };
     let old = previous.map(|previous| previous.workload);
     let mut findings = findings(workload, old, &template_changed, view, policy);
-    findings.retain(|finding| policy.action_in(&view.namespace_labels, finding.check) != Action::Ignore);
+    findings.retain(|finding| {
+        policy.action_in(&view.namespace_labels, finding.check) != Action::Ignore
+    });
     if findings.is_empty() || workload.meta.is_deleting() {
         return Verdict::default();
     }
@@ -117,33 +125,51 @@ pub fn judge(workload: &Workload, previous: Option<Previous<'_>>, view: &View, p
     if old.is_some_and(|old| workload.replicas <= old.replicas) && !template_changed() {
         return Verdict::default();
     }
-    let before = old
-        .map(|old| (old, view.footprint(old.pod()), self::findings(old, Some(old), &|| false, view, policy)));
-    let skipped =
-        workload.meta.annotations.text(names::SKIP).filter(|_| policy.allow_skip).unwrap_or_default();
+    let before = old.map(|old| {
+        (
+            old,
+            view.footprint(old.pod()),
+            self::findings(old, Some(old), &|| false, view, policy),
+        )
+    });
+    let skipped = workload
+        .meta
+        .annotations
+        .text(names::SKIP)
+        .filter(|_| policy.allow_skip)
+        .unwrap_or_default();
 
     let rule = |finding: Finding| {
-        let no_worse = before
-            .as_ref()
-            .is_some_and(|(old, pod, had)| finding.is_no_worse(had, pod, workload.replicas > old.replicas));
+        let no_worse = before.as_ref().is_some_and(|(old, pod, had)| {
+            finding.is_no_worse(had, pod, workload.replicas > old.replicas)
+        });
         let self_evident = finding.ceiling || finding.check == Check::Units;
         let excuses = [
             no_worse.then_some("it was no better before"),
             dormancy.filter(|_| !finding.ceiling),
-            (!finding.ceiling && skipped.split(',').any(|name| name.trim() == finding.check.name()))
-                .then_some("skipped"),
+            (!finding.ceiling
+                && skipped
+                    .split(',')
+                    .any(|name| name.trim() == finding.check.name()))
+            .then_some("skipped"),
             (view.stale && !self_evident).then_some("Plimsoll's view is out of date"),
             (view.unconfirmed && finding.rests_on_namespace).then_some("it could not be confirmed"),
         ];
-        let denies =
-            finding.proved && policy.action_in(&view.namespace_labels, finding.check) == Action::Deny;
+        let denies = finding.proved
+            && policy.action_in(&view.namespace_labels, finding.check) == Action::Deny;
         let (severity, excuse) = match excuses.into_iter().flatten().next() {
             _ if !denies => (Severity::Warn, None),
             Some(excuse) => (Severity::Warn, Some(excuse)),
-            None if policy.mode_in(&view.namespace_labels) == Mode::Warn => (Severity::WouldDeny, None),
+            None if policy.mode_in(&view.namespace_labels) == Mode::Warn => {
+                (Severity::WouldDeny, None)
+            }
             None => (Severity::Deny, None),
         };
-        Ruling { finding, severity, excuse }
+        Ruling {
+            finding,
+            severity,
+            excuse,
+        }
     };
     Verdict::new(
         workload.label(),
@@ -161,16 +187,31 @@ fn findings(
     policy: &Policy,
 ) -> Vec<Finding> {
     let running = old.map(|old| {
-        let pods = if old.kind == Kind::Pod { 1 } else { old.status.replicas };
-        (if view.quotas.is_empty() { Footprint::default() } else { view.footprint(old.pod()) }, pods)
+        let pods = if old.kind == Kind::Pod {
+            1
+        } else {
+            old.status.replicas
+        };
+        (
+            if view.quotas.is_empty() {
+                Footprint::default()
+            } else {
+                view.footprint(old.pod())
+            },
+            pods,
+        )
     });
     let running = running.as_ref().map(|(pod, count)| (pod, *count));
     let run = |ranges: &[&LimitRange]| {
         let pod = EffectivePod::new(workload.pod(), view.defaults(ranges));
-        let nodes =
-            view.capacity.as_deref().map(|capacity| Candidates::new(capacity, &pod, workload.kind, policy));
-        let daemons =
-            nodes.as_ref().filter(|_| workload.kind == Kind::DaemonSet).map(Candidates::eligible_count);
+        let nodes = view
+            .capacity
+            .as_deref()
+            .map(|capacity| Candidates::new(capacity, &pod, workload.kind, policy));
+        let daemons = nodes
+            .as_ref()
+            .filter(|_| workload.kind == Kind::DaemonSet)
+            .map(Candidates::eligible_count);
         let replicas = daemons.unwrap_or(workload.replicas);
         let mut found = checks::run(&Case {
             workload,
@@ -184,9 +225,9 @@ fn findings(
         });
         if daemons == Some(0) {
             // A DaemonSet with no node to run on makes no pod, so nothing of it fails.
-            found
-                .iter_mut()
-                .for_each(|finding| finding.proved &= finding.ceiling || finding.check == Check::Placement);
+            found.iter_mut().for_each(|finding| {
+                finding.proved &= finding.ceiling || finding.check == Check::Placement
+            });
         }
         (found, pod.defaulted)
     };
@@ -196,7 +237,8 @@ fn findings(
     if !defaulted || !defaults_conflict(&ranges) {
         return found;
     }
-    let is_fatal = |finding: &Finding| finding.proved && finding.check.default_action() == Action::Deny;
+    let is_fatal =
+        |finding: &Finding| finding.proved && finding.check.default_action() == Action::Deny;
     let mut always_fatal = ranges.len() <= MAX_ORDERED_RANGES;
     for order in orders(&ranges[..ranges.len().min(MAX_ORDERED_RANGES)]) {
         let (other, _) = run(&[&order[..], &ranges[order.len()..]].concat());
@@ -218,17 +260,24 @@ fn defaults_conflict(ranges: &[&LimitRange]) -> bool {
     let limits = || ranges.iter().filter_map(|range| range.for_containers());
     limits().any(|a| {
         limits().any(|b| {
-            let sides = [(&a.default, &b.default), (&a.default_request, &b.default_request)];
-            sides
-                .iter()
-                .any(|(a, b)| a.iter().any(|(name, amount)| b.get(name).is_some_and(|other| other != amount)))
+            let sides = [
+                (&a.default, &b.default),
+                (&a.default_request, &b.default_request),
+            ];
+            sides.iter().any(|(a, b)| {
+                a.iter()
+                    .any(|(name, amount)| b.get(name).is_some_and(|other| other != amount))
+            })
         })
     })
 }
 
 fn orders<T: Copy>(items: &[T]) -> Vec<Vec<T>> {
-    let Some((first, rest)) = items.split_first() else { return vec![Vec::new()] };
-    let with_first =
-        |order: Vec<T>| (0..=order.len()).map(move |at| [&order[..at], &[*first], &order[at..]].concat());
+    let Some((first, rest)) = items.split_first() else {
+        return vec![Vec::new()];
+    };
+    let with_first = |order: Vec<T>| {
+        (0..=order.len()).map(move |at| [&order[..at], &[*first], &order[at..]].concat())
+    };
     orders(rest).into_iter().flat_map(with_first).collect()
 }

@@ -32,17 +32,38 @@ impl Case<'_> {
     }
 
     pub fn resources_path(&self, container: &EffectiveContainer<'_>) -> String {
-        let list = if container.is_init { "initContainers" } else { "containers" };
-        [&self.workload.spec_path, ".", list, "[", itoa::Buffer::new().format(container.index), "].resources"]
-            .concat()
+        let list = if container.is_init {
+            "initContainers"
+        } else {
+            "containers"
+        };
+        [
+            &self.workload.spec_path,
+            ".",
+            list,
+            "[",
+            itoa::Buffer::new().format(container.index),
+            "].resources",
+        ]
+        .concat()
     }
 
     pub fn replicas_path(&self) -> String {
         let own = &self.workload.replicas_path;
-        if own.is_empty() { &self.workload.spec_path } else { own }.to_string()
+        if own.is_empty() {
+            &self.workload.spec_path
+        } else {
+            own
+        }
+        .to_string()
     }
 
-    pub fn source_in(&self, container: &EffectiveContainer<'_>, side: Side, resource: &str) -> Source {
+    pub fn source_in(
+        &self,
+        container: &EffectiveContainer<'_>,
+        side: Side,
+        resource: &str,
+    ) -> Source {
         let written = &container.written.resources;
         let (field, origin, defaulted) = if side.of(written).has(resource) {
             (side, String::new(), false)
@@ -52,11 +73,20 @@ impl Case<'_> {
             let range = self.pod.default_source(side, resource);
             (
                 side,
-                range.map(|name| format!(" (the default of LimitRange \"{name}\")")).unwrap_or_default(),
+                range
+                    .map(|name| format!(" (the default of LimitRange \"{name}\")"))
+                    .unwrap_or_default(),
                 range.is_some(),
             )
         };
-        let at = [&self.resources_path(container), ".", field.field(), ".", resource].concat();
+        let at = [
+            &self.resources_path(container),
+            ".",
+            field.field(),
+            ".",
+            resource,
+        ]
+        .concat();
         Source {
             who: container.label(),
             amount: side.of(&container.resources).of(resource),
@@ -78,7 +108,8 @@ impl Case<'_> {
         let written = side.of(&self.pod.spec.resources).has(resource);
         match largest {
             Some(container)
-                if !written && (!amount.is_positive() || container.resources.requests.has(resource)) =>
+                if !written
+                    && (!amount.is_positive() || container.resources.requests.has(resource)) =>
             {
                 self.source_in(container, side, resource)
             }
@@ -87,7 +118,13 @@ impl Case<'_> {
                     "resources.{}.{resource}",
                     if written { side } else { Side::Limits }.field()
                 ));
-                Source { who: "the pod".into(), amount, at, origin: String::new(), defaulted: false }
+                Source {
+                    who: "the pod".into(),
+                    amount,
+                    at,
+                    origin: String::new(),
+                    defaulted: false,
+                }
             }
         }
     }
@@ -95,18 +132,44 @@ impl Case<'_> {
     /// `container "app" requests cpu 10`, or the pod's sum with its parts.
     pub fn request_sentence(&self, resource: &str, source: &Source) -> String {
         let total = self.pod.footprint.requests.of(resource);
-        let Source { who, amount, origin, .. } = source;
+        let Source {
+            who,
+            amount,
+            origin,
+            ..
+        } = source;
         if *amount == total {
-            return [who, " requests ", resource, " ", &explained(resource, total), origin].concat();
+            return [
+                who,
+                " requests ",
+                resource,
+                " ",
+                &explained(resource, total),
+                origin,
+            ]
+            .concat();
         }
         let mut parts = [&amount.to_string(), " by ", who, origin].concat();
-        if let Some((_, overhead)) = self.pod.overhead.positive().find(|(name, _)| *name == resource) {
+        if let Some((_, overhead)) = self
+            .pod
+            .overhead
+            .positive()
+            .find(|(name, _)| *name == resource)
+        {
             parts += &format!(
                 ", {overhead} as the overhead of RuntimeClass \"{}\"",
                 self.pod.spec.runtime_class_name
             );
         }
-        ["the pod requests ", resource, " ", &explained(resource, total), " in all, ", &parts].concat()
+        [
+            "the pod requests ",
+            resource,
+            " ",
+            &explained(resource, total),
+            " in all, ",
+            &parts,
+        ]
+        .concat()
     }
 }
 
@@ -124,12 +187,20 @@ pub fn did_you_mean(resource: &str, amount: Quantity, most: Quantity) -> Option<
         (_, "Ti") if is_bytes => "Gi",
         _ => return None,
     };
-    let meant: Quantity =
-        [itoa::Buffer::new().format(number), ending].concat().parse().ok().filter(|meant| *meant <= most)?;
+    let meant: Quantity = [itoa::Buffer::new().format(number), ending]
+        .concat()
+        .parse()
+        .ok()
+        .filter(|meant| *meant <= most)?;
     Some(match resource {
-        "cpu" if meant.parts().1 == "m" => {
-            ["did you mean ", &meant.to_string(), " (", &meant.spelled_out(), " cores)?"].concat()
-        }
+        "cpu" if meant.parts().1 == "m" => [
+            "did you mean ",
+            &meant.to_string(),
+            " (",
+            &meant.spelled_out(),
+            " cores)?",
+        ]
+        .concat(),
         _ => format!("did you mean {meant}?"),
     })
 }

@@ -50,7 +50,11 @@ pub struct Verdict {
 impl Verdict {
     pub(super) fn new(subject: String, mut rulings: Vec<Ruling>, skipped: Option<&str>) -> Self {
         rulings.sort_by_key(|ruling| ruling.severity);
-        Self { subject, rulings, skipped: skipped.map(|checks| one_line(checks, 200)) }
+        Self {
+            subject,
+            rulings,
+            skipped: skipped.map(|checks| one_line(checks, 200)),
+        }
     }
 
     pub fn worst(&self) -> Option<Severity> {
@@ -59,7 +63,10 @@ impl Verdict {
 
     /// The findings that enforcing denies.
     pub fn fatal(&self) -> impl Iterator<Item = &Finding> {
-        self.rulings.iter().filter(|ruling| ruling.severity != Severity::Warn).map(|ruling| &ruling.finding)
+        self.rulings
+            .iter()
+            .filter(|ruling| ruling.severity != Severity::Warn)
+            .map(|ruling| &ruling.finding)
     }
 
     pub fn denial(&self) -> Option<String> {
@@ -83,21 +90,39 @@ impl Verdict {
         if let Some(more @ 1..) = self.fatal().count().checked_sub(MOST_SHOWN) {
             let _ = write!(text, "\n  and {more} more.");
         }
-        if let Some(skipped) =
-            self.skipped.as_deref().filter(|_| self.fatal().all(|finding| !finding.ceiling))
+        if let Some(skipped) = self
+            .skipped
+            .as_deref()
+            .filter(|_| self.fatal().all(|finding| !finding.ceiling))
         {
-            let kept = skipped.split(',').map(str::trim).filter(|name| !name.is_empty());
-            let mut checks: Vec<&str> =
-                kept.chain(self.fatal().map(|finding| finding.check.name())).collect();
+            let kept = skipped
+                .split(',')
+                .map(str::trim)
+                .filter(|name| !name.is_empty());
+            let mut checks: Vec<&str> = kept
+                .chain(self.fatal().map(|finding| finding.check.name()))
+                .collect();
             checks.dedup();
-            text.extend(["\nTo apply it anyway, annotate it ", names::SKIP, ": \"", &checks.join(","), "\""]);
+            text.extend([
+                "\nTo apply it anyway, annotate it ",
+                names::SKIP,
+                ": \"",
+                &checks.join(","),
+                "\"",
+            ]);
         }
         Some(text)
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let warned = self.rulings.iter().filter(|ruling| ruling.severity != Severity::Deny);
-        warned.take(MOST_SHOWN).map(|ruling| ruling.warning(&self.subject)).collect()
+        let warned = self
+            .rulings
+            .iter()
+            .filter(|ruling| ruling.severity != Severity::Deny);
+        warned
+            .take(MOST_SHOWN)
+            .map(|ruling| ruling.warning(&self.subject))
+            .collect()
     }
 }
 
@@ -112,8 +137,17 @@ impl Ruling {
 
     /// One line. When it is too long the message gives way first, then the fix.
     fn warning(&self, subject: &str) -> String {
-        let Finding { check, message, at, fix, .. } = &self.finding;
-        let remark = self.remark().map(|remark| format!(" ({remark})")).unwrap_or_default();
+        let Finding {
+            check,
+            message,
+            at,
+            fix,
+            ..
+        } = &self.finding;
+        let remark = self
+            .remark()
+            .map(|remark| format!(" ({remark})"))
+            .unwrap_or_default();
         let head = format!("[{}] {}{remark}: ", check.name(), one_line(subject, 64));
         let room = WARNING_BYTES - head.len() - ". Fix: ".len();
         let fix = one_line(fix, room.saturating_sub(message.len()).max(room / 2));

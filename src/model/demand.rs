@@ -47,7 +47,10 @@ pub struct Footprint {
 }
 
 /// The larger of the running pod and each step of its start.
-pub fn aggregate(containers: &[EffectiveContainer<'_>], side: fn(&Requirements) -> &Resources) -> Resources {
+pub fn aggregate(
+    containers: &[EffectiveContainer<'_>],
+    side: fn(&Requirements) -> &Resources,
+) -> Resources {
     let (mut running, mut starting) = (Resources::new(), Resources::new());
     for container in containers {
         if container.is_init && !container.written.is_sidecar() {
@@ -68,14 +71,27 @@ fn is_pod_level(resource: &str) -> bool {
 
 impl<'a> EffectivePod<'a> {
     pub fn new(spec: &'a PodSpec, defaults: Defaults<'a>) -> Self {
-        let init = spec.init_containers.iter().enumerate().map(|entry| (true, entry));
-        let app = spec.containers.iter().enumerate().map(|entry| (false, entry));
+        let init = spec
+            .init_containers
+            .iter()
+            .enumerate()
+            .map(|entry| (true, entry));
+        let app = spec
+            .containers
+            .iter()
+            .enumerate()
+            .map(|entry| (false, entry));
         let mut containers: Vec<EffectiveContainer<'a>> = init
             .chain(app)
             .map(|(is_init, (index, written))| {
                 let mut resources = written.resources.clone();
                 resources.requests.fill_from(&written.resources.limits);
-                EffectiveContainer { written, is_init, index, resources }
+                EffectiveContainer {
+                    written,
+                    is_init,
+                    index,
+                    resources,
+                }
             })
             .collect();
 
@@ -88,10 +104,17 @@ impl<'a> EffectivePod<'a> {
         }
 
         let mut defaulted = false;
-        for limit in defaults.limit_ranges.iter().filter_map(|range| range.for_containers()) {
+        for limit in defaults
+            .limit_ranges
+            .iter()
+            .filter_map(|range| range.for_containers())
+        {
             for container in &mut containers {
                 defaulted |= container.resources.limits.fill_from(&limit.default);
-                defaulted |= container.resources.requests.fill_from(&limit.default_request);
+                defaulted |= container
+                    .resources
+                    .requests
+                    .fill_from(&limit.default_request);
             }
         }
 
@@ -103,22 +126,33 @@ impl<'a> EffectivePod<'a> {
                 .for_each(|(name, q)| total.set(name, *q));
             total
         };
-        let total = Requirements { requests: whole(|r| &r.requests), limits: whole(|r| &r.limits) };
+        let total = Requirements {
+            requests: whole(|r| &r.requests),
+            limits: whole(|r| &r.limits),
+        };
         let overhead = match defaults.runtime_class {
             Some(class) if spec.overhead.is_empty() => &class.overhead.pod_fixed,
             _ => &spec.overhead,
         };
 
-        let Requirements { mut requests, mut limits } = total.clone();
+        let Requirements {
+            mut requests,
+            mut limits,
+        } = total.clone();
         requests.add(overhead);
         for (name, extra) in overhead.positive() {
             if limits.of(name).is_positive() {
                 limits.set(name, limits.of(name) + extra);
             }
         }
-        let classed = if pod_level.is_empty() { &total } else { &pod_level };
-        let is_set =
-            |name: &str| classed.requests.of(name).is_positive() || classed.limits.of(name).is_positive();
+        let classed = if pod_level.is_empty() {
+            &total
+        } else {
+            &pod_level
+        };
+        let is_set = |name: &str| {
+            classed.requests.of(name).is_positive() || classed.limits.of(name).is_positive()
+        };
         let footprint = Footprint {
             requests,
             limits,
@@ -130,7 +164,16 @@ impl<'a> EffectivePod<'a> {
                 named => named.into(),
             },
         };
-        Self { spec, containers, pod_level, total, overhead, footprint, defaulted, defaults }
+        Self {
+            spec,
+            containers,
+            pod_level,
+            total,
+            overhead,
+            footprint,
+            defaulted,
+            defaults,
+        }
     }
 
     /// The first LimitRange that has a default for this side of a resource.
@@ -141,7 +184,11 @@ impl<'a> EffectivePod<'a> {
                 Side::Limits => limit.default.has(resource),
             })
         };
-        self.defaults.limit_ranges.iter().find(supplies).map(|range| range.name.as_str())
+        self.defaults
+            .limit_ranges
+            .iter()
+            .find(supplies)
+            .map(|range| range.name.as_str())
     }
 }
 
@@ -173,7 +220,11 @@ impl Side {
 
 impl EffectiveContainer<'_> {
     pub fn label(&self) -> String {
-        let role = if self.is_init { "init container" } else { "container" };
+        let role = if self.is_init {
+            "init container"
+        } else {
+            "container"
+        };
         match self.written.name.as_str() {
             "" => format!("{role} {}", self.index),
             name => [role, " \"", name, "\""].concat(),
@@ -189,7 +240,11 @@ mod tests {
 
     fn cpu(spec: Value) -> String {
         let spec: PodSpec = serde_json::from_value(spec).unwrap();
-        EffectivePod::new(&spec, Defaults::default()).footprint.requests.of("cpu").to_string()
+        EffectivePod::new(&spec, Defaults::default())
+            .footprint
+            .requests
+            .of("cpu")
+            .to_string()
     }
 
     fn asks(cpu: u32) -> Value {
@@ -199,15 +254,30 @@ mod tests {
     #[test]
     fn an_init_container_runs_beside_only_the_sidecars_before_it() {
         let sidecar = json!({"restartPolicy": "Always", "resources": {"requests": {"cpu": 2}}});
-        assert_eq!(cpu(json!({"initContainers": [sidecar, asks(5)], "containers": [asks(1)]})), "7");
-        assert_eq!(cpu(json!({"initContainers": [asks(5), sidecar], "containers": [asks(1)]})), "5");
-        assert_eq!(cpu(json!({"initContainers": [asks(5), sidecar], "containers": [asks(3), asks(1)]})), "6");
+        assert_eq!(
+            cpu(json!({"initContainers": [sidecar, asks(5)], "containers": [asks(1)]})),
+            "7"
+        );
+        assert_eq!(
+            cpu(json!({"initContainers": [asks(5), sidecar], "containers": [asks(1)]})),
+            "5"
+        );
+        assert_eq!(
+            cpu(json!({"initContainers": [asks(5), sidecar], "containers": [asks(3), asks(1)]})),
+            "6"
+        );
     }
 
     #[test]
     fn a_pod_level_limit_stands_in_only_when_no_container_asks() {
         let limit = json!({"limits": {"cpu": 9}});
-        assert_eq!(cpu(json!({"resources": limit, "containers": [{}], "overhead": {"cpu": 1}})), "10");
-        assert_eq!(cpu(json!({"resources": limit, "containers": [asks(2)]})), "2");
+        assert_eq!(
+            cpu(json!({"resources": limit, "containers": [{}], "overhead": {"cpu": 1}})),
+            "10"
+        );
+        assert_eq!(
+            cpu(json!({"resources": limit, "containers": [asks(2)]})),
+            "2"
+        );
     }
 }

@@ -20,7 +20,10 @@ pub struct DocumentError {
 
 impl DocumentError {
     pub fn new(line: usize, cause: impl fmt::Display) -> Self {
-        Self { line, cause: one_line(&cause.to_string(), 600) }
+        Self {
+            line,
+            cause: one_line(&cause.to_string(), 600),
+        }
     }
 }
 
@@ -48,7 +51,10 @@ pub enum RepeatedKeys {
 impl Located {
     pub fn get(&self, key: &str) -> Option<&Self> {
         match &self.content {
-            Content::Map(entries) => entries.iter().find(|(name, _)| name == key).map(|(_, value)| value),
+            Content::Map(entries) => entries
+                .iter()
+                .find(|(name, _)| name == key)
+                .map(|(_, value)| value),
             _ => None,
         }
     }
@@ -81,9 +87,10 @@ impl Located {
         match &self.content {
             Content::Scalar(value) => value.clone(),
             Content::List(items) => items.iter().map(Self::to_json).collect(),
-            Content::Map(entries) => {
-                entries.iter().map(|(key, value)| (key.as_str(), value.to_json())).collect()
-            }
+            Content::Map(entries) => entries
+                .iter()
+                .map(|(key, value)| (key.as_str(), value.to_json()))
+                .collect(),
         }
     }
 
@@ -124,7 +131,10 @@ pub fn drop_nulls(value: &mut Value) {
 /// Every document that is not empty.
 pub fn parse(bytes: &[u8], repeated: RepeatedKeys) -> Result<Vec<Located>, DocumentError> {
     if bytes.len() > MAX_BYTES {
-        return Err(DocumentError::new(1, format!("the input is larger than {} MiB", MAX_BYTES >> 20)));
+        return Err(DocumentError::new(
+            1,
+            format!("the input is larger than {} MiB", MAX_BYTES >> 20),
+        ));
     }
     let text = encoding::decode(bytes)?;
     let mut documents = Vec::new();
@@ -155,10 +165,15 @@ pub const UNRENDERED: &str =
 
 /// A template's braces derail the parser on their line or just after it.
 fn blame_template(text: &str, error: DocumentError) -> DocumentError {
-    let mut near = (1..).zip(text.lines()).take(error.line).skip(error.line.saturating_sub(2));
-    let is_action =
-        |line: &str| line.contains("{{") && line.contains("}}") && !line.trim_start().starts_with('#');
-    near.find(|(_, line)| is_action(line)).map_or(error, |(line, _)| DocumentError::new(line, UNRENDERED))
+    let mut near = (1..)
+        .zip(text.lines())
+        .take(error.line)
+        .skip(error.line.saturating_sub(2));
+    let is_action = |line: &str| {
+        line.contains("{{") && line.contains("}}") && !line.trim_start().starts_with('#')
+    };
+    near.find(|(_, line)| is_action(line))
+        .map_or(error, |(line, _)| DocumentError::new(line, UNRENDERED))
 }
 
 #[cfg(test)]

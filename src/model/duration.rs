@@ -39,13 +39,20 @@ impl FromStr for Duration {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let span = if text == "0" { Ok(Span::new()) } else { text.parse::<Span>() };
+        let span = if text == "0" {
+            Ok(Span::new())
+        } else {
+            text.parse::<Span>()
+        };
         span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
             .ok()
             .map(Self)
             .filter(|duration| (Self::default()..=LONGEST).contains(duration))
             .ok_or_else(|| {
-                format!("\"{}\" is not a duration; write it like 30s, 10m, 2h or 7d", one_line(text, 60))
+                format!(
+                    "\"{}\" is not a duration; write it like 30s, 10m, 2h or 7d",
+                    one_line(text, 60)
+                )
             })
     }
 }
@@ -68,7 +75,10 @@ impl Serialize for Duration {
 impl<'de> Deserialize<'de> for Duration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(deserializer)?;
-        value.as_str().map_or_else(|| value.to_string().parse(), str::parse).map_err(de::Error::custom)
+        value
+            .as_str()
+            .map_or_else(|| value.to_string().parse(), str::parse)
+            .map_err(de::Error::custom)
     }
 }
 

@@ -55,7 +55,9 @@ impl EventObject {
             | "FailedAttachVolume"
             | "FailedCreatePodSandBox"
             | "Unhealthy" => true,
-            "TriggeredScaleUp" | "NotTriggerScaleUp" | "Nominated" | "Evicted" | "Disrupted" => true,
+            "TriggeredScaleUp" | "NotTriggerScaleUp" | "Nominated" | "Evicted" | "Disrupted" => {
+                true
+            }
             "Failed" => self.message.starts_with("Failed to pull image"),
             "Killing" => self.message.contains(" probe"),
             _ => false,
@@ -79,7 +81,10 @@ impl EventObject {
             message: one_line(&self.message, 1000),
             count: self.count.max(series.count).max(1),
             first,
-            last: series.last_observed_time.or(self.last_timestamp).unwrap_or(first),
+            last: series
+                .last_observed_time
+                .or(self.last_timestamp)
+                .unwrap_or(first),
         })
     }
 }

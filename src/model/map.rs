@@ -78,15 +78,21 @@ impl Resources {
     }
 
     pub fn positive(&self) -> impl Iterator<Item = (&str, Quantity)> + Clone {
-        self.iter().map(|(name, amount)| (name, *amount)).filter(|(_, amount)| amount.is_positive())
+        self.iter()
+            .map(|(name, amount)| (name, *amount))
+            .filter(|(_, amount)| amount.is_positive())
     }
 
     pub fn add(&mut self, other: &Self) {
-        other.iter().for_each(|(name, amount)| self.set(name, self.of(name) + *amount));
+        other
+            .iter()
+            .for_each(|(name, amount)| self.set(name, self.of(name) + *amount));
     }
 
     pub fn raise_to(&mut self, other: &Self) {
-        other.iter().for_each(|(name, amount)| self.set(name, self.of(name).max(*amount)));
+        other
+            .iter()
+            .for_each(|(name, amount)| self.set(name, self.of(name).max(*amount)));
     }
 
     /// Copies the entries that are missing here, and tells whether there were any.
@@ -109,8 +115,10 @@ impl<V> Default for Map<V> {
 
 impl<K: Into<Str>, V> FromIterator<(K, V)> for Map<V> {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        let mut entries: Vec<(Str, V)> =
-            entries.into_iter().map(|(key, value)| (key.into(), value)).collect();
+        let mut entries: Vec<(Str, V)> = entries
+            .into_iter()
+            .map(|(key, value)| (key.into(), value))
+            .collect();
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         entries.dedup_by(|a, b| a.0 == b.0);
         Self(entries)

@@ -29,11 +29,19 @@ impl Meta {
     /// The controller, or else the first owner. A static pod's Node is not an owner in this sense.
     pub fn owner(&self) -> Option<&Reference> {
         let owners = &self.owner_references;
-        owners.iter().find(|owner| owner.controller).or(owners.first()).filter(|owner| owner.kind != "Node")
+        owners
+            .iter()
+            .find(|owner| owner.controller)
+            .or(owners.first())
+            .filter(|owner| owner.kind != "Node")
     }
 
     pub fn display_name(&self) -> &str {
-        if self.name.is_empty() { &self.generate_name } else { &self.name }
+        if self.name.is_empty() {
+            &self.generate_name
+        } else {
+            &self.name
+        }
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -60,8 +68,15 @@ pub struct Reference {
 
 impl Reference {
     pub fn new(api_version: &str, kind: &str, name: &str, uid: &str) -> Self {
-        let (api_version, kind, name, uid) = (api_version.into(), kind.into(), name.into(), uid.into());
-        Self { api_version, kind, name, uid, controller: false }
+        let (api_version, kind, name, uid) =
+            (api_version.into(), kind.into(), name.into(), uid.into());
+        Self {
+            api_version,
+            kind,
+            name,
+            uid,
+            controller: false,
+        }
     }
 
     pub fn group(&self) -> &str {
@@ -102,11 +117,16 @@ impl Conditions {
     }
 
     pub fn if_true(&self, name: &str) -> Option<&Condition> {
-        self.get(name).filter(|condition| condition.status == "True")
+        self.get(name)
+            .filter(|condition| condition.status == "True")
     }
 
     /// The `Stalled` condition, if it is Plimsoll that set it.
     pub fn our_stall(&self) -> Option<&Condition> {
-        self.get("Stalled").filter(|condition| condition.message.starts_with(super::names::CONDITION_PREFIX))
+        self.get("Stalled").filter(|condition| {
+            condition
+                .message
+                .starts_with(super::names::CONDITION_PREFIX)
+        })
     }
 }

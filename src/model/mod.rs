@@ -43,9 +43,15 @@ mod tests {
     fn the_nulls_that_an_api_server_writes_are_read_as_unset() {
         let meta = json!({"creationTimestamp": null});
         let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": null}}});
-        let template = json!({"metadata": meta, "spec": {"containers": null, "affinity": affinity}});
+        let template =
+            json!({"metadata": meta, "spec": {"containers": null, "affinity": affinity}});
         let cron_job = json!({"metadata": meta, "spec": {"jobTemplate": {"metadata": meta, "spec": {"parallelism": 3, "template": template}}}});
-        assert_eq!(Workload::from_json(Kind::CronJob, &cron_job.to_string()).unwrap().replicas, 3);
+        assert_eq!(
+            Workload::from_json(Kind::CronJob, &cron_job.to_string())
+                .unwrap()
+                .replicas,
+            3
+        );
         let range: LimitRange = serde_json::from_value(json!({"spec": {"limits": null}})).unwrap();
         assert!(range.limits.is_empty());
     }

@@ -51,18 +51,36 @@ struct Scope {
 }
 
 impl From<QuotaObject> for Quota {
-    fn from(QuotaObject { metadata, spec, status }: QuotaObject) -> Self {
+    fn from(
+        QuotaObject {
+            metadata,
+            spec,
+            status,
+        }: QuotaObject,
+    ) -> Self {
         // The status trails an edit by moments, so only the more generous of the two proves anything.
-        let hard = spec.hard.iter().map(|(name, limit)| (name, status.hard.of(name).max(*limit))).collect();
+        let hard = spec
+            .hard
+            .iter()
+            .map(|(name, limit)| (name, status.hard.of(name).max(*limit)))
+            .collect();
         let plain = spec.scopes.into_iter().map(|key| Requirement {
             key,
             operator: Operator::Exists,
             values: vec![],
         });
         let selected = spec.scope_selector.match_expressions.into_iter();
-        let selected =
-            selected.map(|s| Requirement { key: s.scope_name, operator: s.operator, values: s.values });
-        Self { name: metadata.name, hard, used: status.used, scopes: plain.chain(selected).collect() }
+        let selected = selected.map(|s| Requirement {
+            key: s.scope_name,
+            operator: s.operator,
+            values: s.values,
+        });
+        Self {
+            name: metadata.name,
+            hard,
+            used: status.used,
+            scopes: plain.chain(selected).collect(),
+        }
     }
 }
 
@@ -154,12 +172,19 @@ struct LimitRangeSpec {
 impl From<LimitRangeObject> for LimitRange {
     fn from(LimitRangeObject { metadata, mut spec }: LimitRangeObject) -> Self {
         // The API server fills these in; a LimitRange read from a file has not been through it.
-        for limit in spec.limits.iter_mut().filter(|limit| limit.r#type == "Container") {
+        for limit in spec
+            .limits
+            .iter_mut()
+            .filter(|limit| limit.r#type == "Container")
+        {
             limit.default.fill_from(&limit.max);
             limit.default_request.fill_from(&limit.default);
             limit.default_request.fill_from(&limit.min);
         }
-        Self { name: metadata.name, limits: spec.limits }
+        Self {
+            name: metadata.name,
+            limits: spec.limits,
+        }
     }
 }
 

@@ -29,7 +29,10 @@ impl Shape {
     pub fn is_made_to_measure(&self) -> bool {
         self.labels.text("eks.amazonaws.com/compute-type") == Some("fargate")
             || self.labels.text("type") == Some("virtual-kubelet")
-            || self.taints.iter().any(|taint| taint.key == "virtual-kubelet.io/provider")
+            || self
+                .taints
+                .iter()
+                .any(|taint| taint.key == "virtual-kubelet.io/provider")
     }
 }
 
@@ -71,13 +74,23 @@ struct NodeStatus {
 }
 
 impl From<NodeObject> for Node {
-    fn from(NodeObject { metadata: mut meta, mut spec, status }: NodeObject) -> Self {
-        let mut allocatable =
-            if status.allocatable.is_empty() { status.capacity } else { status.allocatable };
+    fn from(
+        NodeObject {
+            metadata: mut meta,
+            mut spec,
+            status,
+        }: NodeObject,
+    ) -> Self {
+        let mut allocatable = if status.allocatable.is_empty() {
+            status.capacity
+        } else {
+            status.allocatable
+        };
         allocatable.retain(|_, amount| amount.is_positive());
         spec.taints.retain(Taint::is_lasting);
         spec.taints.shrink_to_fit();
-        meta.annotations.retain(|key, _| key.starts_with("plimsoll.dev/"));
+        meta.annotations
+            .retain(|key, _| key.starts_with("plimsoll.dev/"));
         Self {
             shape: Arc::new(Shape {
                 name: meta.name,
@@ -109,11 +122,17 @@ impl Node {
 
     pub fn is_control_plane(&self) -> bool {
         let roles = ["control-plane", "controlplane", "master", "etcd"];
-        roles.iter().any(|role| self.shape.labels.has(&format!("node-role.kubernetes.io/{role}")))
+        roles.iter().any(|role| {
+            self.shape
+                .labels
+                .has(&format!("node-role.kubernetes.io/{role}"))
+        })
     }
 
     pub fn retiring_since(&self) -> Option<Timestamp> {
-        self.annotations.text(names::RETIRING).map(|since| since.parse().unwrap_or_default())
+        self.annotations
+            .text(names::RETIRING)
+            .map(|since| since.parse().unwrap_or_default())
     }
 }
 

@@ -69,14 +69,26 @@ pub struct Detail {
 pub const GITLAB_JOB: &str = "job.runner.gitlab.com/id";
 
 impl From<PodObject> for Pod {
-    fn from(PodObject { metadata: mut meta, spec, mut status }: PodObject) -> Self {
+    fn from(
+        PodObject {
+            metadata: mut meta,
+            spec,
+            mut status,
+        }: PodObject,
+    ) -> Self {
         let ready = status.conditions.if_true("Ready").is_some();
         let uneventful = ready
             && status.conditions.if_true("DisruptionTarget").is_none()
-            && status.containers().all(|container| container.restart_count == 0)
-            && status.container_statuses.iter().all(|container| container.state.running.is_some());
+            && status
+                .containers()
+                .all(|container| container.restart_count == 0)
+            && status
+                .container_statuses
+                .iter()
+                .all(|container| container.state.running.is_some());
         let plain = uneventful || status.phase == Phase::Succeeded;
-        meta.annotations.retain(|key, _| key.starts_with("plimsoll.dev/") || key == GITLAB_JOB);
+        meta.annotations
+            .retain(|key, _| key.starts_with("plimsoll.dev/") || key == GITLAB_JOB);
         if meta.annotations.has(names::ADDED) {
             meta.annotations.set(names::ADDED, Str::default());
         }
@@ -97,7 +109,10 @@ impl From<PodObject> for Pod {
             runs_to_completion: spec.runs_to_completion(),
             detail: (!plain).then(|| {
                 status.cut_messages();
-                status.conditions.0.retain(|condition| !condition.is_routine());
+                status
+                    .conditions
+                    .0
+                    .retain(|condition| !condition.is_routine());
                 Box::new(Detail { spec, status })
             }),
         }
@@ -161,19 +176,28 @@ impl Condition {
 
 impl PodStatus {
     pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
-        self.init_container_statuses.iter().chain(&self.container_statuses)
+        self.init_container_statuses
+            .iter()
+            .chain(&self.container_statuses)
     }
 
     fn cut_messages(&mut self) {
-        for container in self.init_container_statuses.iter_mut().chain(&mut self.container_statuses) {
+        for container in self
+            .init_container_statuses
+            .iter_mut()
+            .chain(&mut self.container_statuses)
+        {
             for state in [&mut container.state, &mut container.last_state] {
                 if let Some(waiting) = &mut state.waiting {
                     waiting.message = one_line(&waiting.message, 1000);
                 }
                 if let Some(ended) = &mut state.terminated {
                     // The message of a container that ran is its own output, or the tail of its log.
-                    ended.message =
-                        if ended.never_started() { one_line(&ended.message, 1000) } else { String::new() };
+                    ended.message = if ended.never_started() {
+                        one_line(&ended.message, 1000)
+                    } else {
+                        String::new()
+                    };
                 }
             }
         }
@@ -194,7 +218,10 @@ pub struct ContainerStatus {
 impl ContainerStatus {
     /// The most recent time that the container ended.
     pub fn last_end(&self) -> Option<&Terminated> {
-        self.state.terminated.as_deref().or(self.last_state.terminated.as_deref())
+        self.state
+            .terminated
+            .as_deref()
+            .or(self.last_state.terminated.as_deref())
     }
 
     pub fn running_since(&self) -> Option<Timestamp> {
@@ -203,8 +230,10 @@ impl ContainerStatus {
 
     /// Whether it has now run for clearly longer than it lasted the time before.
     pub fn is_steady(&self, now: Timestamp) -> bool {
-        self.running_since()
-            .is_some_and(|since| self.last_end().is_none_or(|end| end.is_outlasted(since, now)))
+        self.running_since().is_some_and(|since| {
+            self.last_end()
+                .is_none_or(|end| end.is_outlasted(since, now))
+        })
     }
 }
 
@@ -250,7 +279,9 @@ impl Terminated {
     /// How long the run lasted, in seconds.
     pub fn lasted(&self) -> i64 {
         match (self.started_at, self.finished_at) {
-            (Some(start), Some(end)) if !self.never_started() => end.as_second() - start.as_second(),
+            (Some(start), Some(end)) if !self.never_started() => {
+                end.as_second() - start.as_second()
+            }
             _ => 0,
         }
     }
@@ -262,7 +293,11 @@ impl Terminated {
 
     /// Whether a run that began at `since` has shown that it is not ending the way this one did.
     pub fn is_outlasted(&self, since: Timestamp, now: Timestamp) -> bool {
-        let needed = if self.was_brief() { self.lasted() * 3 / 2 + STATUS_LAG } else { 0 };
+        let needed = if self.was_brief() {
+            self.lasted() * 3 / 2 + STATUS_LAG
+        } else {
+            0
+        };
         now.as_second() - since.as_second() >= needed
     }
 }
@@ -279,7 +314,12 @@ mod tests {
             ("0001-01-01T00:00:00Z", "1970-01-01T00:00:00Z"),
             ("9000-01-01T00:00:00Z", "2106-02-07T06:28:15Z"),
         ] {
-            assert_eq!(Second::from(given.parse::<Timestamp>().unwrap()).time().to_string(), kept);
+            assert_eq!(
+                Second::from(given.parse::<Timestamp>().unwrap())
+                    .time()
+                    .to_string(),
+                kept
+            );
         }
     }
 }

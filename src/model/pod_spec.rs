@@ -40,27 +40,51 @@ impl PodSpec {
 
     /// The terms of the required node affinity, of which one must match.
     pub fn node_terms(&self) -> Option<&[NodeTerm]> {
-        Some(&self.affinity.as_ref()?.node_affinity.required.as_ref()?.node_selector_terms)
+        Some(
+            &self
+                .affinity
+                .as_ref()?
+                .node_affinity
+                .required
+                .as_ref()?
+                .node_selector_terms,
+        )
     }
 
     pub fn required_anti_affinity(&self) -> &[PodTerm] {
-        self.affinity.as_ref().map_or(&[], |affinity| &affinity.pod_anti_affinity.required)
+        self.affinity
+            .as_ref()
+            .map_or(&[], |affinity| &affinity.pod_anti_affinity.required)
     }
 
     pub fn has_cross_namespace_affinity(&self) -> bool {
-        let both =
-            self.affinity.iter().flat_map(|affinity| [&affinity.pod_affinity, &affinity.pod_anti_affinity]);
+        let both = self
+            .affinity
+            .iter()
+            .flat_map(|affinity| [&affinity.pod_affinity, &affinity.pod_anti_affinity]);
         both.flat_map(|terms| {
-            terms.required.iter().chain(terms.preferred.iter().map(|p| &p.pod_affinity_term))
+            terms
+                .required
+                .iter()
+                .chain(terms.preferred.iter().map(|p| &p.pod_affinity_term))
         })
         .any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some())
     }
 
     pub fn host_port(&self) -> Option<i32> {
-        let lasting = self.containers.iter().chain(self.init_containers.iter().filter(|c| c.is_sidecar()));
+        let lasting = self
+            .containers
+            .iter()
+            .chain(self.init_containers.iter().filter(|c| c.is_sidecar()));
         lasting
             .flat_map(|container| &container.ports)
-            .map(|port| if self.host_network { port.container_port } else { port.host_port })
+            .map(|port| {
+                if self.host_network {
+                    port.container_port
+                } else {
+                    port.host_port
+                }
+            })
             .find(|port| *port > 0)
     }
 }

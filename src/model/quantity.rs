@@ -25,15 +25,26 @@ const DECIMAL: [&str; 8] = ["m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
 #[derive(Debug, thiserror::Error)]
-#[error("\"{0}\" is not a quantity; write a number with an optional suffix, such as 500m, 2 or 512Mi")]
+#[error(
+    "\"{0}\" is not a quantity; write a number with an optional suffix, such as 500m, 2 or 512Mi"
+)]
 pub struct BadQuantity(String);
 
 impl Quantity {
-    pub const ZERO: Self = Self { milli: 0, binary: false };
-    pub const MEBIBYTE: Self = Self { milli: 1000 << 20, binary: true };
+    pub const ZERO: Self = Self {
+        milli: 0,
+        binary: false,
+    };
+    pub const MEBIBYTE: Self = Self {
+        milli: 1000 << 20,
+        binary: true,
+    };
 
     pub fn from_milli(milli: i128) -> Self {
-        Self { milli: milli.clamp(-MAX_MILLI, MAX_MILLI), binary: false }
+        Self {
+            milli: milli.clamp(-MAX_MILLI, MAX_MILLI),
+            binary: false,
+        }
     }
 
     pub fn whole(units: i64) -> Self {
@@ -62,7 +73,10 @@ impl Quantity {
     pub fn from_scheduler_units(resource: &str, units: i64) -> Self {
         match resource {
             "cpu" => Self::from_milli(units.into()),
-            _ => Self { binary: units % 1024 == 0, ..Self::whole(units) },
+            _ => Self {
+                binary: units % 1024 == 0,
+                ..Self::whole(units)
+            },
         }
     }
 
@@ -98,7 +112,14 @@ impl Quantity {
     }
 
     fn combined(self, other: Self, milli: i128) -> Self {
-        Self { binary: if self.milli == 0 { other.binary } else { self.binary }, ..Self::from_milli(milli) }
+        Self {
+            binary: if self.milli == 0 {
+                other.binary
+            } else {
+                self.binary
+            },
+            ..Self::from_milli(milli)
+        }
     }
 }
 
@@ -114,7 +135,10 @@ fn scale(suffix: &str) -> Option<(i64, u32)> {
         "n" => Some((-9, 0)),
         "u" => Some((-6, 0)),
         // The API server reads 64 bits of exponent and keeps 32.
-        _ => Some((i64::from(suffix.strip_prefix(['e', 'E'])?.parse::<i64>().ok()? as i32), 0)),
+        _ => Some((
+            i64::from(suffix.strip_prefix(['e', 'E'])?.parse::<i64>().ok()? as i32),
+            0,
+        )),
     }
 }
 
@@ -152,7 +176,8 @@ impl FromStr for Quantity {
         let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
         let (tens, twos) = scale(suffix).ok_or_else(bad)?;
         // A suffix with no digits, such as "Mi", is zero to the API server, except at these extremes.
-        if text.is_empty() || (whole.is_empty() && fraction.is_empty() && (tens < -9 || twos > 40)) {
+        if text.is_empty() || (whole.is_empty() && fraction.is_empty() && (tens < -9 || twos > 40))
+        {
             return Err(bad());
         }
         let mut milli = match (whole.parse::<u32>(), tens + 3) {
@@ -160,21 +185,27 @@ impl FromStr for Quantity {
             (Ok(number), place @ 0..=21) if fraction.is_empty() => {
                 (i128::from(number) << twos) * 10_i128.pow(place as u32)
             }
-            _ => {
-                magnitude(whole.bytes().chain(fraction.bytes()).rev(), twos, tens + 3 - fraction.len() as i64)
-            }
+            _ => magnitude(
+                whole.bytes().chain(fraction.bytes()).rev(),
+                twos,
+                tens + 3 - fraction.len() as i64,
+            ),
         };
         if twos > 0 {
             milli = milli.min(i128::from(i64::MAX) * 1000);
         }
-        Ok(Self { milli: if text.starts_with('-') { -milli } else { milli }, binary: twos > 0 })
+        Ok(Self {
+            milli: if text.starts_with('-') { -milli } else { milli },
+            binary: twos > 0,
+        })
     }
 }
 
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (number, suffix) = self.parts();
-        f.write_str(itoa::Buffer::new().format(number)).and_then(|()| f.write_str(suffix))
+        f.write_str(itoa::Buffer::new().format(number))
+            .and_then(|()| f.write_str(suffix))
     }
 }
 

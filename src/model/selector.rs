@@ -32,13 +32,24 @@ pub struct Requirement {
 
 impl Requirement {
     pub fn equals(key: &str, value: &str) -> Self {
-        Self { key: key.into(), operator: Operator::In, values: vec![value.into()] }
+        Self {
+            key: key.into(),
+            operator: Operator::In,
+            values: vec![value.into()],
+        }
     }
 
     /// Whether a label with this value, or its absence, meets the requirement.
     pub fn accepts(&self, value: Option<&str>) -> bool {
         let listed = || value.is_some_and(|value| self.values.iter().any(|v| v == value));
-        let order = || Some(value?.parse::<i64>().ok()?.cmp(&self.values.first()?.parse().ok()?));
+        let order = || {
+            Some(
+                value?
+                    .parse::<i64>()
+                    .ok()?
+                    .cmp(&self.values.first()?.parse().ok()?),
+            )
+        };
         match self.operator {
             Operator::In => listed(),
             Operator::NotIn => !listed(),
@@ -72,8 +83,13 @@ pub struct Selector {
 
 impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|wanted| wanted.accepts(labels.text(&wanted.key)))
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels.get(key) == Some(value))
+            && self
+                .match_expressions
+                .iter()
+                .all(|wanted| wanted.accepts(labels.text(&wanted.key)))
     }
 
     pub fn is_empty(&self) -> bool {

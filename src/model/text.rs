@@ -10,7 +10,11 @@ pub fn one_line(text: &str, max: usize) -> String {
 /// `one_line`, with no copy where the text is one already.
 pub fn as_one_line(text: &str, max: usize) -> Cow<'_, str> {
     let text = text.trim();
-    if text.len() <= max && text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~')) {
+    if text.len() <= max
+        && text
+            .bytes()
+            .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
+    {
         return text.into();
     }
     let mut line = String::with_capacity(text.len().min(max));
@@ -32,9 +36,15 @@ pub fn as_one_line(text: &str, max: usize) -> Cow<'_, str> {
 }
 
 /// The option that is the fewest edits from `word`, and how many.
-pub fn closest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Option<(usize, &'a str)> {
+pub fn closest<'a>(
+    word: &str,
+    options: impl IntoIterator<Item = &'a str>,
+) -> Option<(usize, &'a str)> {
     let word = one_line(word, 320).to_lowercase();
-    options.into_iter().map(|option| (strsim::osa_distance(&word, &option.to_lowercase()), option)).min()
+    options
+        .into_iter()
+        .map(|option| (strsim::osa_distance(&word, &option.to_lowercase()), option))
+        .min()
 }
 
 /// The option that `word` is probably a slip for.
@@ -53,7 +63,9 @@ pub fn count(n: impl TryInto<i64>, noun: &str) -> String {
 
 /// A hash that never changes between releases (FNV-1a), for names that are stored.
 pub fn stable_hash(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    text.bytes().fold(0x811c_9dc5, |hash: u32, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    })
 }
 
 #[cfg(test)]
@@ -64,10 +76,15 @@ mod tests {
     fn any_text_becomes_one_bounded_line() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
-            let text: String = (0..rng.usize(..80)).map(|_| rng.char('\0'..'\u{2100}')).collect();
+            let text: String = (0..rng.usize(..80))
+                .map(|_| rng.char('\0'..'\u{2100}'))
+                .collect();
             let max = rng.usize(3..60);
             let line = one_line(&text, max);
-            assert!(line.len() <= max && !line.chars().any(char::is_control), "{line:?}");
+            assert!(
+                line.len() <= max && !line.chars().any(char::is_control),
+                "{line:?}"
+            );
         }
         assert_eq!(one_line("a\n\u{1b}[2Jb", 20), "a ?[2Jb");
     }

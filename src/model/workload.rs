@@ -26,10 +26,34 @@ pub enum Kind {
 /// API version, kind, resource and short name.
 const BUILT_IN: [(Kind, &str, &str, &str, &str); 8] = [
     (Kind::Pod, "v1", "Pod", "pods", "po"),
-    (Kind::Deployment, "apps/v1", "Deployment", "deployments", "deploy"),
-    (Kind::ReplicaSet, "apps/v1", "ReplicaSet", "replicasets", "rs"),
-    (Kind::ReplicationController, "v1", "ReplicationController", "replicationcontrollers", "rc"),
-    (Kind::StatefulSet, "apps/v1", "StatefulSet", "statefulsets", "sts"),
+    (
+        Kind::Deployment,
+        "apps/v1",
+        "Deployment",
+        "deployments",
+        "deploy",
+    ),
+    (
+        Kind::ReplicaSet,
+        "apps/v1",
+        "ReplicaSet",
+        "replicasets",
+        "rs",
+    ),
+    (
+        Kind::ReplicationController,
+        "v1",
+        "ReplicationController",
+        "replicationcontrollers",
+        "rc",
+    ),
+    (
+        Kind::StatefulSet,
+        "apps/v1",
+        "StatefulSet",
+        "statefulsets",
+        "sts",
+    ),
     (Kind::DaemonSet, "apps/v1", "DaemonSet", "daemonsets", "ds"),
     (Kind::Job, "batch/v1", "Job", "jobs", "job"),
     (Kind::CronJob, "batch/v1", "CronJob", "cronjobs", "cj"),
@@ -51,11 +75,15 @@ impl Kind {
     /// As typed for kubectl: `deploy`, `Deployment`, `deployments.apps`.
     pub fn typed(word: &str) -> Option<Self> {
         let word = word.to_lowercase();
-        let (name, group) =
-            word.split_once('.').map_or((word.as_str(), None), |(name, rest)| (name, Some(rest)));
-        let row =
-            BUILT_IN.iter().find(|row| row.2.eq_ignore_ascii_case(name) || row.3 == name || row.4 == name)?;
-        group.is_none_or(|group| group.trim_start_matches("v1.") == row.0.group()).then_some(row.0)
+        let (name, group) = word
+            .split_once('.')
+            .map_or((word.as_str(), None), |(name, rest)| (name, Some(rest)));
+        let row = BUILT_IN
+            .iter()
+            .find(|row| row.2.eq_ignore_ascii_case(name) || row.3 == name || row.4 == name)?;
+        group
+            .is_none_or(|group| group.trim_start_matches("v1.") == row.0.group())
+            .then_some(row.0)
     }
 
     pub fn api_version(self) -> &'static str {
@@ -99,8 +127,12 @@ impl CustomKind {
     /// Whether this is the resource of a kind, going by how plurals are usually formed.
     pub fn holds(&self, group: &str, kind: &str) -> bool {
         let kind = kind.to_lowercase();
-        let plurals =
-            [format!("{kind}s"), format!("{kind}es"), format!("{}ies", kind.trim_end_matches('y')), kind];
+        let plurals = [
+            format!("{kind}s"),
+            format!("{kind}es"),
+            format!("{}ies", kind.trim_end_matches('y')),
+            kind,
+        ];
         self.group == group && plurals.iter().any(|plural| self.resource == plural)
     }
 }
@@ -169,7 +201,11 @@ pub struct RollingUpdate {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub observed_generation: i64,
-    #[serde(alias = "currentNumberScheduled", alias = "active", deserialize_with = "count")]
+    #[serde(
+        alias = "currentNumberScheduled",
+        alias = "active",
+        deserialize_with = "count"
+    )]
     pub replicas: i64,
     #[serde(alias = "updatedNumberScheduled")]
     pub updated_replicas: i64,
@@ -225,35 +261,72 @@ impl Workload {
     }
 
     pub fn of_pod(metadata: Meta, spec: PodSpec) -> Self {
-        let labels = TemplateMeta { labels: metadata.labels.clone(), annotations: Labels::new() };
-        let spec = Spec { template: Arc::new(Template { metadata: labels, spec }), ..Spec::default() };
-        Self::assemble(Kind::Pod, Object { metadata, spec, status: Status::default() })
+        let labels = TemplateMeta {
+            labels: metadata.labels.clone(),
+            annotations: Labels::new(),
+        };
+        let spec = Spec {
+            template: Arc::new(Template {
+                metadata: labels,
+                spec,
+            }),
+            ..Spec::default()
+        };
+        Self::assemble(
+            Kind::Pod,
+            Object {
+                metadata,
+                spec,
+                status: Status::default(),
+            },
+        )
     }
 
     /// `None` if the object has no template, like a Rollout that borrows a Deployment's.
     pub fn custom(kind: &CustomKind, object: &Value) -> serde_json::Result<Option<Self>> {
-        let Some(template) = object.pointer(&kind.template_pointer()) else { return Ok(None) };
-        let replicas =
-            object.pointer(&pointer(&kind.replicas_path)).filter(|_| !kind.replicas_path.is_empty());
+        let Some(template) = object.pointer(&kind.template_pointer()) else {
+            return Ok(None);
+        };
+        let replicas = object
+            .pointer(&pointer(&kind.replicas_path))
+            .filter(|_| !kind.replicas_path.is_empty());
         let spec = Spec {
-            replicas: replicas
-                .and_then(|n| n.as_str().map_or_else(|| i32::deserialize(n).ok(), |n| n.parse().ok())),
+            replicas: replicas.and_then(|n| {
+                n.as_str()
+                    .map_or_else(|| i32::deserialize(n).ok(), |n| n.parse().ok())
+            }),
             template: Arc::new(Template::deserialize(template)?),
             ..Spec::default()
         };
-        let status =
-            Status { replicas: object["status"]["replicas"].as_i64().unwrap_or(0), ..Status::default() };
+        let status = Status {
+            replicas: object["status"]["replicas"].as_i64().unwrap_or(0),
+            ..Status::default()
+        };
         let object_meta = Meta::deserialize(&object["metadata"])?;
         let dotted = |path: &str| pointer(path)[1..].replace('/', ".");
         Ok(Some(Self {
             kind_name: object["kind"].as_str().unwrap_or(&kind.resource).into(),
             spec_path: format!("{}.spec", dotted(&kind.template_path)).into(),
             replicas_path: dotted(&kind.replicas_path).into(),
-            ..Self::assemble(Kind::Custom, Object { metadata: object_meta, spec, status })
+            ..Self::assemble(
+                Kind::Custom,
+                Object {
+                    metadata: object_meta,
+                    spec,
+                    status,
+                },
+            )
         }))
     }
 
-    fn assemble(kind: Kind, Object { metadata, mut spec, status }: Object<Spec>) -> Self {
+    fn assemble(
+        kind: Kind,
+        Object {
+            metadata,
+            mut spec,
+            status,
+        }: Object<Spec>,
+    ) -> Self {
         let mut suspended = spec.suspend;
         if let Some(job) = spec.job_template.take().filter(|_| kind == Kind::CronJob) {
             spec = job.spec;
@@ -261,13 +334,19 @@ impl Workload {
         }
         let (spec_path, replicas_path) = match kind {
             Kind::Pod => ("spec", ""),
-            Kind::CronJob => ("spec.jobTemplate.spec.template.spec", "spec.jobTemplate.spec.parallelism"),
+            Kind::CronJob => (
+                "spec.jobTemplate.spec.template.spec",
+                "spec.jobTemplate.spec.parallelism",
+            ),
             Kind::Job => ("spec.template.spec", "spec.parallelism"),
             Kind::DaemonSet => ("spec.template.spec", ""),
             _ => ("spec.template.spec", "spec.replicas"),
         };
-        let at_once =
-            spec.replicas.or(spec.parallelism).unwrap_or(1).min(spec.completions.unwrap_or(i32::MAX));
+        let at_once = spec
+            .replicas
+            .or(spec.parallelism)
+            .unwrap_or(1)
+            .min(spec.completions.unwrap_or(i32::MAX));
         Self {
             kind,
             kind_name: Str::const_new(kind.name()),
@@ -296,7 +375,12 @@ impl Workload {
     }
 
     pub fn reference(&self) -> Reference {
-        Reference::new(self.kind.api_version(), self.kind.name(), &self.meta.name, &self.meta.uid)
+        Reference::new(
+            self.kind.api_version(),
+            self.kind.name(),
+            &self.meta.name,
+            &self.meta.uid,
+        )
     }
 
     /// Why the workload is not about to run in this cluster, if it is not.
@@ -304,18 +388,26 @@ impl Workload {
         let reasons = [
             (self.replicas == 0, "it has no replicas"),
             (self.suspended, "it is suspended"),
-            (!self.pod().scheduling_gates.is_empty(), "it has scheduling gates"),
+            (
+                !self.pod().scheduling_gates.is_empty(),
+                "it has scheduling gates",
+            ),
             (self.is_managed_elsewhere(), "another controller manages it"),
             (
                 !matches!(self.pod().scheduler_name.as_str(), "" | "default-scheduler"),
                 "it has its own scheduler",
             ),
         ];
-        reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+        reasons
+            .into_iter()
+            .find_map(|(holds, reason)| holds.then_some(reason))
     }
 
     pub fn is_managed_elsewhere(&self) -> bool {
-        !matches!(self.managed_by.as_str(), "" | "kubernetes.io/job-controller")
+        !matches!(
+            self.managed_by.as_str(),
+            "" | "kubernetes.io/job-controller"
+        )
     }
 
     /// How many pods a Deployment's rolling update may take away before it has added one.
@@ -328,6 +420,7 @@ impl Workload {
             None => 25 * self.replicas,
         };
         let rolling = &self.strategy.rolling_update;
-        (hundredths(&rolling.max_unavailable) / 100).max(i64::from(hundredths(&rolling.max_surge) == 0))
+        (hundredths(&rolling.max_unavailable) / 100)
+            .max(i64::from(hundredths(&rolling.max_surge) == 0))
     }
 }

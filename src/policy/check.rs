@@ -45,9 +45,11 @@ impl Check {
 
     pub fn default_action(self) -> Action {
         match self {
-            Self::NodeSize | Self::Quota | Self::QuotaRemaining | Self::LimitRange | Self::Units => {
-                Action::Deny
-            }
+            Self::NodeSize
+            | Self::Quota
+            | Self::QuotaRemaining
+            | Self::LimitRange
+            | Self::Units => Action::Deny,
             _ => Action::Warn,
         }
     }

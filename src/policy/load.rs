@@ -25,11 +25,16 @@ pub fn from_config_map(data: &BTreeMap<String, String>) -> Result<Policy, Policy
             return Err(PolicyError::MisspeltKey(key.clone(), meant));
         }
     }
-    from_layers(KEYS.iter().filter_map(|key| Some((*key, data.get(*key)?.as_bytes()))))
+    from_layers(
+        KEYS.iter()
+            .filter_map(|key| Some((*key, data.get(*key)?.as_bytes()))),
+    )
 }
 
 /// Named texts, each laid over the defaults and those before it.
-pub fn from_layers<'a>(layers: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<Policy, PolicyError> {
+pub fn from_layers<'a>(
+    layers: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+) -> Result<Policy, PolicyError> {
     let mut merged = serde_json::to_value(Policy::default()).unwrap_or_default();
     let mut policy = Policy::default();
     for (name, text) in layers {
@@ -46,16 +51,28 @@ fn lay_over(merged: &mut Value, text: &[u8]) -> Result<Option<Policy>, DocumentE
         [] => return Ok(None),
         [layer] if layer.is_map() => layer,
         [layer] => {
-            return Err(DocumentError::new(layer.line, "a policy is a map of keys, such as \"mode: warn\""));
+            return Err(DocumentError::new(
+                layer.line,
+                "a policy is a map of keys, such as \"mode: warn\"",
+            ));
         }
         [_, second, ..] => {
-            return Err(DocumentError::new(second.line, "a policy is one document; remove the ---"));
+            return Err(DocumentError::new(
+                second.line,
+                "a policy is one document; remove the ---",
+            ));
         }
     };
     merge(merged, layer.to_json());
-    let at = |path: String, cause: &str| DocumentError::new(layer.line_of(&path), format!("{path}: {cause}"));
-    let policy: Policy = serde_path_to_error::deserialize(&*merged)
-        .map_err(|error| at(error.path().to_string(), &reword(&error.inner().to_string())))?;
+    let at = |path: String, cause: &str| {
+        DocumentError::new(layer.line_of(&path), format!("{path}: {cause}"))
+    };
+    let policy: Policy = serde_path_to_error::deserialize(&*merged).map_err(|error| {
+        at(
+            error.path().to_string(),
+            &reword(&error.inner().to_string()),
+        )
+    })?;
     match mistake(&policy) {
         Some((path, cause)) => Err(at(path, cause)),
         None => Ok(Some(policy)),
@@ -66,7 +83,9 @@ fn lay_over(merged: &mut Value, text: &[u8]) -> Result<Option<Policy>, DocumentE
 fn merge(base: &mut Value, layer: Value) {
     match (base, layer) {
         (Value::Object(base), Value::Object(layer)) => {
-            layer.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+            layer
+                .into_iter()
+                .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
         }
         (Value::Object(_) | Value::Array(_), Value::Null) => {}
         (base, layer) => *base = layer,
@@ -75,21 +94,39 @@ fn merge(base: &mut Value, layer: Value) {
 
 /// Values that are well formed but would stop or pin everything.
 fn mistake(policy: &Policy) -> Option<(String, &'static str)> {
-    if let Some((name, _)) =
-        policy.capacity.ceiling.0.iter().find(|(name, most)| !most.is_positive() && !name.contains('/'))
+    if let Some((name, _)) = policy
+        .capacity
+        .ceiling
+        .0
+        .iter()
+        .find(|(name, most)| !most.is_positive() && !name.contains('/'))
     {
         return Some((
             format!("capacity.ceiling.{name}"),
             "a ceiling of 0 would deny every pod; null removes it",
         ));
     }
-    let overridden = policy.overrides.iter().enumerate().filter_map(|(index, entry)| {
-        Some((format!("overrides[{index}].protect.rules"), entry.protect.as_ref()?.rules.as_ref()?))
-    });
-    overridden.chain([("protect.rules".into(), &policy.protect.rules)]).find_map(|(path, rules)| {
-        let index = rules.iter().position(|rule| rule.owner_kind.is_none() && rule.pod_selector.is_none())?;
-        Some((format!("{path}[{index}]"), "a rule needs ownerKind or podSelector"))
-    })
+    let overridden = policy
+        .overrides
+        .iter()
+        .enumerate()
+        .filter_map(|(index, entry)| {
+            Some((
+                format!("overrides[{index}].protect.rules"),
+                entry.protect.as_ref()?.rules.as_ref()?,
+            ))
+        });
+    overridden
+        .chain([("protect.rules".into(), &policy.protect.rules)])
+        .find_map(|(path, rules)| {
+            let index = rules
+                .iter()
+                .position(|rule| rule.owner_kind.is_none() && rule.pod_selector.is_none())?;
+            Some((
+                format!("{path}[{index}]"),
+                "a rule needs ownerKind or podSelector",
+            ))
+        })
 }
 
 /// serde's message, in a policy author's words and with the nearest valid spelling.
@@ -106,15 +143,20 @@ fn reword(message: &str) -> String {
             valid.join(", ")
         );
     }
-    let needs_quotes =
-        message.ends_with("expected a string") && !message.contains("map") && !message.contains("sequence");
+    let needs_quotes = message.ends_with("expected a string")
+        && !message.contains("map")
+        && !message.contains("sequence");
     let plainer = message
         .replace('`', "\"")
         .replace("a sequence", "a list")
         .replace("u32", "a whole number")
         .replace("string or map", "a name")
         .replace("a boolean", "true or false");
-    if needs_quotes { format!("{plainer}; put the value in quotes") } else { plainer }
+    if needs_quotes {
+        format!("{plainer}; put the value in quotes")
+    } else {
+        plainer
+    }
 }
 
 #[cfg(test)]
@@ -124,17 +166,24 @@ mod tests {
     use crate::policy::{Action, Check, Mode, Preset};
 
     fn load(chart: &str, policy: &str) -> Result<Policy, String> {
-        let data = [("chart.yaml".into(), chart.into()), ("policy.yaml".into(), policy.into())];
+        let data = [
+            ("chart.yaml".into(), chart.into()),
+            ("policy.yaml".into(), policy.into()),
+        ];
         from_config_map(&data.into()).map_err(|error| error.to_string())
     }
 
     #[test]
     fn the_admins_key_wins_key_by_key_and_replaces_lists() {
-        let chart = "mode: warn\nchecks: {quota: warn}\nprotect: {presets: [job, spark], maxDuration: 1h}";
+        let chart =
+            "mode: warn\nchecks: {quota: warn}\nprotect: {presets: [job, spark], maxDuration: 1h}";
         let own = "checks: {units: ignore}\nnodes:\nprotect:\n  presets: [airflow]\n  maxDuration: null\n  annotations: {a: b}";
         let policy = load(chart, own).unwrap();
         assert_eq!((policy.mode, policy.checks.len()), (Mode::Warn, 2));
-        assert_eq!((policy.protect.presets, policy.protect.max_duration), (vec![Preset::Airflow], None));
+        assert_eq!(
+            (policy.protect.presets, policy.protect.max_duration),
+            (vec![Preset::Airflow], None)
+        );
         assert_eq!(policy.protect.annotations.len(), 4);
         assert_eq!(load("# nothing\n{}", ""), Ok(Policy::default()));
     }
@@ -148,9 +197,15 @@ mod tests {
         )
         .unwrap();
         let prod: Labels = [("tier", "prod".into())].into_iter().collect();
-        assert_eq!((policy.mode_in(&prod), policy.mode_in(&Labels::new())), (Mode::Enforce, Mode::Warn));
+        assert_eq!(
+            (policy.mode_in(&prod), policy.mode_in(&Labels::new())),
+            (Mode::Enforce, Mode::Warn)
+        );
         assert_eq!(policy.action_in(&prod, Check::Quota), Action::Ignore);
-        assert!(policy.protection_in(&prod).block_drain && !policy.protection_in(&Labels::new()).block_drain);
+        assert!(
+            policy.protection_in(&prod).block_drain
+                && !policy.protection_in(&Labels::new()).block_drain
+        );
     }
 
     #[test]
@@ -160,7 +215,10 @@ mod tests {
                 "mode: warn\ncapacty: {}",
                 "line 2: capacty: unknown key \"capacty\"; did you mean \"capacity\"?",
             ),
-            ("mode: enforced", "line 1: mode: unknown name \"enforced\"; did you mean \"enforce\"?"),
+            (
+                "mode: enforced",
+                "line 1: mode: unknown name \"enforced\"; did you mean \"enforce\"?",
+            ),
             (
                 "checks:\n  node_size: warn",
                 "line 2: checks.node_size: unknown name \"node_size\"; did you mean \"node-size\"?",
@@ -173,12 +231,24 @@ mod tests {
                 "capacity:\n  ceiling:\n    memory: 4GB",
                 "line 3: capacity.ceiling.memory: \"4GB\" is not a quantity",
             ),
-            ("capacity:\n  ceiling:\n    cpus: 4", "did you mean \"cpu\"?"),
+            (
+                "capacity:\n  ceiling:\n    cpus: 4",
+                "did you mean \"cpu\"?",
+            ),
             ("capacity: {ceiling: {cpu: 0}}", "would deny every pod"),
-            ("capacity:\n  remember: 7", "line 2: capacity.remember: \"7\" is not a duration"),
-            ("protect:\n  annotations:\n    a: true", "put the value in quotes"),
+            (
+                "capacity:\n  remember: 7",
+                "line 2: capacity.remember: \"7\" is not a duration",
+            ),
+            (
+                "protect:\n  annotations:\n    a: true",
+                "put the value in quotes",
+            ),
             ("protect:\n  annotations:\n    a b: c", "is not a valid key"),
-            ("protect:\n  rules:\n  - {}", "line 3: protect.rules[0]: a rule needs"),
+            (
+                "protect:\n  rules:\n  - {}",
+                "line 3: protect.rules[0]: a rule needs",
+            ),
             (
                 "overrides:\n- namespaceSelector:\n    team: a",
                 "line 3: overrides[0].namespaceSelector.team: unknown key",
@@ -187,13 +257,22 @@ mod tests {
                 "overrides:\n- namespaceSelector:\n    matchExpressions:\n    - {key: a, operator: In}",
                 "line 4: overrides[0]",
             ),
-            ("checks:\n  units: warn\n  quota: off", "line 3: checks.quota: "),
+            (
+                "checks:\n  units: warn\n  quota: off",
+                "line 3: checks.quota: ",
+            ),
             (
                 "diagnose:\n  stallAfter:\n    Crashloop: 5m",
                 "line 3: diagnose.stallAfter.Crashloop: unknown name",
             ),
-            ("mode: warn\nmode: enforce", "line 2: the key \"mode\" is given twice"),
-            ("mode: warn\n---\nmode: warn", "line 3: a policy is one document"),
+            (
+                "mode: warn\nmode: enforce",
+                "line 2: the key \"mode\" is given twice",
+            ),
+            (
+                "mode: warn\n---\nmode: warn",
+                "line 3: a policy is one document",
+            ),
             ("warn", "line 1: a policy is a map"),
         ] {
             let error = load("", text).unwrap_err();
@@ -203,6 +282,9 @@ mod tests {
             );
         }
         let misnamed = from_config_map(&[("policy.yml".into(), String::new())].into());
-        assert_eq!(misnamed, Err(PolicyError::MisspeltKey("policy.yml".into(), "policy.yaml")));
+        assert_eq!(
+            misnamed,
+            Err(PolicyError::MisspeltKey("policy.yml".into(), "policy.yaml"))
+        );
     }
 }

@@ -25,7 +25,12 @@ use crate::model::map::Labels;
 /// Plimsoll's policy. Every key is optional.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of policy keys")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a map of policy keys"
+)]
 pub struct Policy {
     /// `warn` turns every denial into a warning, for a trial.
     pub mode: Mode,
@@ -80,7 +85,12 @@ pub struct Exempt {
 /// What nodes the cluster could have.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a map"
+)]
 pub struct Capacity {
     /// Whether nodes larger than the known ones can appear.
     pub growth: Growth,
@@ -99,7 +109,10 @@ impl Default for Capacity {
             growth: Growth::Auto,
             remember: Duration::seconds(7 * 86_400),
             ceiling: Amounts(
-                ceiling.iter().filter_map(|(name, most)| Some((*name, most.parse().ok()?))).collect(),
+                ceiling
+                    .iter()
+                    .filter_map(|(name, most)| Some((*name, most.parse().ok()?)))
+                    .collect(),
             ),
             node_shapes: Vec::new(),
         }
@@ -118,7 +131,12 @@ pub enum Growth {
 /// What the watcher does about a blocked workload, besides reporting it.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a map"
+)]
 pub struct Diagnose {
     /// Whether a conclusive cause sets the condition `Stalled`.
     pub stall: bool,
@@ -145,7 +163,12 @@ impl Default for Diagnose {
 /// Nodes that never come up, and nodes that should go.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a map"
+)]
 pub struct Nodes {
     /// How long a new node has to report.
     pub join_timeout: Duration,
@@ -156,14 +179,23 @@ pub struct Nodes {
 
 impl Default for Nodes {
     fn default() -> Self {
-        Self { join_timeout: Duration::seconds(900), delete_never_joined: false, retire: Retire::default() }
+        Self {
+            join_timeout: Duration::seconds(900),
+            delete_never_joined: false,
+            retire: Retire::default(),
+        }
     }
 }
 
 /// Cordoning and draining a node once its protected pods are done.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a map"
+)]
 pub struct Retire {
     pub enabled: bool,
     /// Nodes older than this are retired, besides those annotated `plimsoll.dev/retire`.
@@ -173,7 +205,11 @@ pub struct Retire {
 
 impl Default for Retire {
     fn default() -> Self {
-        Self { enabled: false, max_age: None, max_concurrent: 1 }
+        Self {
+            enabled: false,
+            max_age: None,
+            max_concurrent: 1,
+        }
     }
 }
 
@@ -191,22 +227,39 @@ pub struct Override {
 }
 
 impl Policy {
-    fn overrides_for<'a>(&'a self, namespace: &Labels) -> impl DoubleEndedIterator<Item = &'a Override> {
-        self.overrides.iter().filter(|entry| entry.namespace_selector.0.matches(namespace))
+    fn overrides_for<'a>(
+        &'a self,
+        namespace: &Labels,
+    ) -> impl DoubleEndedIterator<Item = &'a Override> {
+        self.overrides
+            .iter()
+            .filter(|entry| entry.namespace_selector.0.matches(namespace))
     }
 
     pub fn mode_in(&self, namespace: &Labels) -> Mode {
-        self.overrides_for(namespace).rev().find_map(|entry| entry.mode).unwrap_or(self.mode)
+        self.overrides_for(namespace)
+            .rev()
+            .find_map(|entry| entry.mode)
+            .unwrap_or(self.mode)
     }
 
     pub fn action_in(&self, namespace: &Labels, check: Check) -> Action {
-        let mut layers = self.overrides_for(namespace).rev().map(|entry| &entry.checks).chain([&self.checks]);
-        layers.find_map(|checks| checks.get(&check).copied()).unwrap_or(check.default_action())
+        let mut layers = self
+            .overrides_for(namespace)
+            .rev()
+            .map(|entry| &entry.checks)
+            .chain([&self.checks]);
+        layers
+            .find_map(|checks| checks.get(&check).copied())
+            .unwrap_or(check.default_action())
     }
 
     pub fn protection_in(&self, namespace: &Labels) -> Cow<'_, Protection> {
         let mut protection = Cow::Borrowed(&self.protect);
-        for change in self.overrides_for(namespace).filter_map(|entry| entry.protect.as_ref()) {
+        for change in self
+            .overrides_for(namespace)
+            .filter_map(|entry| entry.protect.as_ref())
+        {
             change.apply(protection.to_mut());
         }
         protection

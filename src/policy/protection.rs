@@ -10,7 +10,12 @@ use crate::model::duration::Duration;
 /// Which pods are kept from being disrupted, and for how long.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a map"
+)]
 pub struct Protection {
     pub presets: Vec<Preset>,
     pub rules: Vec<Rule>,
@@ -34,7 +39,9 @@ impl Default for Protection {
         Self {
             presets: vec![Preset::Job, Preset::Tekton, Preset::ArgoWorkflows],
             rules: Vec::new(),
-            annotations: annotations.map(|(key, value)| (Key(key.into()), Some(value.into()))).into(),
+            annotations: annotations
+                .map(|(key, value)| (Key(key.into()), Some(value.into())))
+                .into(),
             release_stuck_after: Duration::seconds(600),
             max_duration: None,
             block_drain: false,
@@ -68,7 +75,12 @@ pub struct Rule {
 /// The keys of `protect`, for some namespaces.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a map"
+)]
 pub struct ProtectionOverride {
     presets: Option<Vec<Preset>>,
     pub rules: Option<Vec<Rule>>,
@@ -86,8 +98,14 @@ fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<Dur
 
 impl ProtectionOverride {
     pub(super) fn apply(&self, base: &mut Protection) {
-        let Self { presets, rules, annotations, release_stuck_after, max_duration, block_drain } =
-            self.clone();
+        let Self {
+            presets,
+            rules,
+            annotations,
+            release_stuck_after,
+            max_duration,
+            block_drain,
+        } = self.clone();
         base.presets = presets.unwrap_or_else(|| std::mem::take(&mut base.presets));
         base.rules = rules.unwrap_or_else(|| std::mem::take(&mut base.rules));
         base.annotations.extend(annotations);

@@ -34,30 +34,48 @@ described! {
 #[test]
 fn the_shipped_schema_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/policy.schema.json");
-    let schema =
-        schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Policy>();
+    let schema = schemars::generate::SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<Policy>();
     let current = serde_json::to_string_pretty(&schema).unwrap() + "\n";
     if std::env::var_os("UPDATE_SCHEMA").is_some() {
         std::fs::write(path, &current).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == current, "run this test with UPDATE_SCHEMA=1");
+    assert!(
+        std::fs::read_to_string(path).unwrap() == current,
+        "run this test with UPDATE_SCHEMA=1"
+    );
 }
 
 #[test]
 fn the_reference_shows_the_real_defaults_and_only_valid_examples() {
-    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/policy.md")).unwrap();
-    let blocks: Vec<&str> =
-        page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    let page =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/policy.md")).unwrap();
+    let blocks: Vec<&str> = page
+        .split("```yaml\n")
+        .skip(1)
+        .filter_map(|rest| rest.split("```").next())
+        .collect();
     let load = |text: &str| super::load::from_layers([("docs", text.as_bytes())]).unwrap();
-    let shown =
-        crate::model::document::parse(blocks[0].as_bytes(), crate::model::document::RepeatedKeys::Refused);
+    let shown = crate::model::document::parse(
+        blocks[0].as_bytes(),
+        crate::model::document::RepeatedKeys::Refused,
+    );
     let keys = |policy: &serde_json::Value| -> Vec<String> {
         let inner = |(key, value): (&String, &serde_json::Value)| {
             format!("{key} {:?}", value.as_object().map(|m| m.len()))
         };
         policy.as_object().unwrap().iter().map(inner).collect()
     };
-    assert_eq!(keys(&shown.unwrap()[0].to_json()), keys(&serde_json::to_value(Policy::default()).unwrap()));
+    assert_eq!(
+        keys(&shown.unwrap()[0].to_json()),
+        keys(&serde_json::to_value(Policy::default()).unwrap())
+    );
     assert_eq!(load(blocks[0]), Policy::default());
-    assert!(blocks.len() > 1 && blocks[1..].iter().all(|example| load(example) != Policy::default()));
+    assert!(
+        blocks.len() > 1
+            && blocks[1..]
+                .iter()
+                .all(|example| load(example) != Policy::default())
+    );
 }

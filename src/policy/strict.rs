@@ -55,7 +55,9 @@ impl TryFrom<String> for LabelValue {
         if value.is_empty() || is_name(&value, 63, "-_.") {
             return Ok(Self(value));
         }
-        Err(format!("\"{value}\" is not a valid label value; use up to 63 letters, digits, '-', '_' and '.'"))
+        Err(format!(
+            "\"{value}\" is not a valid label value; use up to 63 letters, digits, '-', '_' and '.'"
+        ))
     }
 }
 
@@ -74,11 +76,17 @@ where
         }
     }
     let map = BTreeMap::<Named<K>, V>::deserialize(deserializer)?;
-    Ok(map.into_iter().map(|(Named(key), value)| (key, value)).collect())
+    Ok(map
+        .into_iter()
+        .map(|(Named(key), value)| (key, value))
+        .collect())
 }
 
 fn labels(written: &BTreeMap<Key, LabelValue>) -> Labels {
-    written.iter().map(|(key, value)| (key.0.as_str(), value.0.as_str().into())).collect()
+    written
+        .iter()
+        .map(|(key, value)| (key.0.as_str(), value.0.as_str().into()))
+        .collect()
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -88,7 +96,12 @@ pub struct StrictSelector(pub Selector);
 /// A Kubernetes label selector.
 #[derive(Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a label selector")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a label selector"
+)]
 pub(super) struct LabelSelector {
     match_labels: BTreeMap<Key, LabelValue>,
     match_expressions: Vec<CheckedExpression>,
@@ -96,8 +109,15 @@ pub(super) struct LabelSelector {
 
 impl From<LabelSelector> for StrictSelector {
     fn from(written: LabelSelector) -> Self {
-        let match_expressions = written.match_expressions.into_iter().map(|checked| checked.0).collect();
-        Self(Selector { match_labels: labels(&written.match_labels), match_expressions })
+        let match_expressions = written
+            .match_expressions
+            .into_iter()
+            .map(|checked| checked.0)
+            .collect();
+        Self(Selector {
+            match_labels: labels(&written.match_labels),
+            match_expressions,
+        })
     }
 }
 
@@ -127,7 +147,13 @@ enum SetOperator {
 impl TryFrom<Expression> for CheckedExpression {
     type Error = &'static str;
 
-    fn try_from(Expression { key, operator, values }: Expression) -> Result<Self, &'static str> {
+    fn try_from(
+        Expression {
+            key,
+            operator,
+            values,
+        }: Expression,
+    ) -> Result<Self, &'static str> {
         let operator = match (operator, values.is_empty()) {
             (SetOperator::In, false) => Operator::In,
             (SetOperator::NotIn, false) => Operator::NotIn,
@@ -157,8 +183,12 @@ impl TryFrom<String> for ResourceName {
 
     fn try_from(name: String) -> Result<Self, String> {
         match closest(&name, ["cpu", "memory", "ephemeral-storage", "pods"]) {
-            Some((_, known)) if known != name && !name.contains('/') && !name.starts_with("hugepages-") => {
-                Err(format!("unknown resource \"{name}\"; did you mean \"{known}\"?"))
+            Some((_, known))
+                if known != name && !name.contains('/') && !name.starts_with("hugepages-") =>
+            {
+                Err(format!(
+                    "unknown resource \"{name}\"; did you mean \"{known}\"?"
+                ))
             }
             _ => Ok(Self(name)),
         }
@@ -173,13 +203,22 @@ impl TryFrom<Quantity> for Amount {
     type Error = String;
 
     fn try_from(amount: Quantity) -> Result<Self, String> {
-        if amount < Quantity::ZERO { Err(format!("{amount} is negative")) } else { Ok(Self(amount)) }
+        if amount < Quantity::ZERO {
+            Err(format!("{amount} is negative"))
+        } else {
+            Ok(Self(amount))
+        }
     }
 }
 
 impl From<BTreeMap<ResourceName, Option<Amount>>> for Amounts {
     fn from(written: BTreeMap<ResourceName, Option<Amount>>) -> Self {
-        Self(written.into_iter().filter_map(|(name, amount)| Some((name.0, amount?.0))).collect())
+        Self(
+            written
+                .into_iter()
+                .filter_map(|(name, amount)| Some((name.0, amount?.0)))
+                .collect(),
+        )
     }
 }
 
@@ -197,7 +236,10 @@ impl Serialize for NodeShape {
 /// A kind of node that could be added.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields, expecting = "a map of name, allocatable, labels and taints")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a map of name, allocatable, labels and taints"
+)]
 pub(super) struct DeclaredShape {
     name: String,
     allocatable: Amounts,
@@ -234,6 +276,11 @@ impl From<DeclaredShape> for NodeShape {
         };
         let taints = shape.taints.into_iter().map(taint).collect();
         let label = format!("declared shape \"{}\"", shape.name);
-        Self(Pool::of_shape(label, shape.allocatable.0, &labels(&shape.labels), taints))
+        Self(Pool::of_shape(
+            label,
+            shape.allocatable.0,
+            &labels(&shape.labels),
+            taints,
+        ))
     }
 }

@@ -21,20 +21,33 @@ pub struct Identity<'a> {
 
 impl<'a> From<&'a Pod> for Identity<'a> {
     fn from(pod: &'a Pod) -> Self {
-        Self { labels: &pod.labels, annotations: &pod.annotations, owner: pod.owner.as_deref() }
+        Self {
+            labels: &pod.labels,
+            annotations: &pod.annotations,
+            owner: pod.owner.as_deref(),
+        }
     }
 }
 
 pub fn is_wanted(pod: &Identity<'_>, namespace: &Labels, protection: &Protection) -> bool {
     let by_rule = || {
         protection.rules.iter().any(|rule| {
-            rule.owner_kind.as_ref().is_none_or(|kind| pod.owner.is_some_and(|owner| owner.kind == kind))
-                && rule.pod_selector.as_ref().is_none_or(|selector| selector.0.matches(pod.labels))
+            rule.owner_kind
+                .as_ref()
+                .is_none_or(|kind| pod.owner.is_some_and(|owner| owner.kind == kind))
+                && rule
+                    .pod_selector
+                    .as_ref()
+                    .is_none_or(|selector| selector.0.matches(pod.labels))
         })
     };
     !pod.labels.is_true(names::INTERRUPTIBLE)
         && !namespace.is_true(names::INTERRUPTIBLE)
-        && (protection.presets.iter().any(|preset| presets::matches(*preset, pod)) || by_rule())
+        && (protection
+            .presets
+            .iter()
+            .any(|preset| presets::matches(*preset, pod))
+            || by_rule())
 }
 
 /// Keys to set, or with `None` to remove. As it stands it is the `metadata` of a merge patch.
@@ -50,14 +63,19 @@ pub fn add(labels: &Labels, annotations: &Labels, protection: &Protection) -> Ed
     if annotations.has(names::ADDED) {
         return edit;
     }
-    let wanted =
-        protection.annotations.iter().filter(|(key, value)| value.is_some() && !annotations.has(&key.0));
-    edit.annotations.extend(wanted.map(|(key, value)| (key.0.clone(), value.clone())));
+    let wanted = protection
+        .annotations
+        .iter()
+        .filter(|(key, value)| value.is_some() && !annotations.has(&key.0));
+    edit.annotations
+        .extend(wanted.map(|(key, value)| (key.0.clone(), value.clone())));
     if !labels.has(names::PROTECTED) {
-        edit.labels.insert(names::PROTECTED.into(), Some("true".into()));
+        edit.labels
+            .insert(names::PROTECTED.into(), Some("true".into()));
     }
     let added: BTreeMap<_, _> = edit.labels.iter().chain(&edit.annotations).collect();
-    edit.annotations.insert(names::ADDED.into(), serde_json::to_string(&added).ok());
+    edit.annotations
+        .insert(names::ADDED.into(), serde_json::to_string(&added).ok());
     if annotations.has(names::RELEASED) {
         edit.annotations.insert(names::RELEASED.into(), None);
     }
@@ -66,18 +84,23 @@ pub fn add(labels: &Labels, annotations: &Labels, protection: &Protection) -> Ed
 
 /// Takes off what `add` put on, except a key whose value someone has changed since.
 pub fn remove(labels: &Labels, annotations: &Labels) -> Edit {
-    let added: Labels =
-        annotations.text(names::ADDED).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    let added: Labels = annotations
+        .text(names::ADDED)
+        .and_then(|json| serde_json::from_str(json).ok())
+        .unwrap_or_default();
     let ours = |present: &Labels, always: &[&str]| {
-        let keys =
-            present.iter().filter(|(key, value)| always.contains(key) || added.get(key) == Some(value));
-        keys.map(|(key, _)| (key.to_owned(), None)).collect::<BTreeMap<_, _>>()
+        let keys = present
+            .iter()
+            .filter(|(key, value)| always.contains(key) || added.get(key) == Some(value));
+        keys.map(|(key, _)| (key.to_owned(), None))
+            .collect::<BTreeMap<_, _>>()
     };
     let mut edit = Edit {
         labels: ours(labels, &[names::BLOCK_DRAIN]),
         annotations: ours(annotations, &[names::ADDED, names::RELEASED]),
     };
-    edit.labels.retain(|key, _| key.starts_with("plimsoll.dev/"));
+    edit.labels
+        .retain(|key, _| key.starts_with("plimsoll.dev/"));
     edit
 }
 
@@ -90,8 +113,12 @@ mod tests {
             .iter()
             .filter(|(key, _)| !changes.contains_key(*key))
             .map(|(key, value)| (key, value.clone()));
-        kept.chain(changes.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?.into()))))
-            .collect()
+        kept.chain(
+            changes
+                .iter()
+                .filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?.into()))),
+        )
+        .collect()
     }
 
     #[test]
@@ -104,17 +131,35 @@ mod tests {
                     .filter_map(|key| Some((key, (*["true", "false"].get(rng.usize(..4))?).into())))
                     .collect()
             };
-            let annotations =
-                some(protection.annotations.keys().map(|key| key.0.as_str()).chain(["own"]).collect());
+            let annotations = some(
+                protection
+                    .annotations
+                    .keys()
+                    .map(|key| key.0.as_str())
+                    .chain(["own"])
+                    .collect(),
+            );
             let labels = some(vec![names::PROTECTED, "app", "karpenter.sh/do-not-disrupt"]);
             let edit = add(&labels, &annotations, &protection);
-            let (with_labels, with_annotations) =
-                (apply(&labels, &edit.labels), apply(&annotations, &edit.annotations));
-            assert!(annotations.iter().all(|(key, value)| with_annotations.get(key) == Some(value)));
-            assert_eq!(add(&with_labels, &with_annotations, &protection), Edit::default());
+            let (with_labels, with_annotations) = (
+                apply(&labels, &edit.labels),
+                apply(&annotations, &edit.annotations),
+            );
+            assert!(
+                annotations
+                    .iter()
+                    .all(|(key, value)| with_annotations.get(key) == Some(value))
+            );
+            assert_eq!(
+                add(&with_labels, &with_annotations, &protection),
+                Edit::default()
+            );
             let undo = remove(&with_labels, &with_annotations);
             assert_eq!(
-                (apply(&with_labels, &undo.labels), apply(&with_annotations, &undo.annotations)),
+                (
+                    apply(&with_labels, &undo.labels),
+                    apply(&with_annotations, &undo.annotations)
+                ),
                 (labels, annotations)
             );
         }

@@ -34,9 +34,17 @@ pub struct Idleness {
 
 pub fn idleness(pod: &Pod, protection: &Protection, now: Timestamp) -> Option<Idleness> {
     let started = pod.started?.time();
-    if let Some(most) = protection.max_duration.filter(|most| most.has_passed(started, now)) {
+    if let Some(most) = protection
+        .max_duration
+        .filter(|most| most.has_passed(started, now))
+    {
         let explanation = format!("it has run for longer than protect.maxDuration ({most})");
-        return Some(Idleness { reason: "MaxDuration", explanation, since: Some(started), patience: most });
+        return Some(Idleness {
+            reason: "MaxDuration",
+            explanation,
+            since: Some(started),
+            patience: most,
+        });
     }
     let detail = pod.detail.as_deref()?;
     lingering(pod, detail, protection).or_else(|| stuck(pod, detail, started, protection, now))
@@ -45,23 +53,44 @@ pub fn idleness(pod: &Pod, protection: &Protection, now: Timestamp) -> Option<Id
 fn is_sidecar(pod: &Pod, ContainerStatus { name, .. }: &ContainerStatus) -> bool {
     match pod.annotations.text(names::SIDECARS) {
         Some(named) => named.split(',').any(|sidecar| sidecar.trim() == name),
-        None => name.contains("sidecar") || name.ends_with("-proxy") || SIDECARS.contains(&name.as_str()),
+        None => {
+            name.contains("sidecar")
+                || name.ends_with("-proxy")
+                || SIDECARS.contains(&name.as_str())
+        }
     }
 }
 
 fn lingering(pod: &Pod, detail: &Detail, protection: &Protection) -> Option<Idleness> {
-    let (sidecars, workers): (Vec<_>, Vec<_>) =
-        detail.status.container_statuses.iter().partition(|container| is_sidecar(pod, container));
+    let (sidecars, workers): (Vec<_>, Vec<_>) = detail
+        .status
+        .container_statuses
+        .iter()
+        .partition(|container| is_sidecar(pod, container));
     let is_retried = detail.spec.restart_policy != "Never";
     let end = |worker: &&ContainerStatus| {
-        worker.state.terminated.as_ref().filter(|end| end.exit_code == 0 || !is_retried)?.finished_at
+        worker
+            .state
+            .terminated
+            .as_ref()
+            .filter(|end| end.exit_code == 0 || !is_retried)?
+            .finished_at
     };
-    let finished = workers.iter().map(end).collect::<Option<Vec<Timestamp>>>()?.into_iter().max()?;
-    let sidecar =
-        sidecars.iter().find(|sidecar| pod.runs_to_completion && sidecar.state.terminated.is_none())?;
+    let finished = workers
+        .iter()
+        .map(end)
+        .collect::<Option<Vec<Timestamp>>>()?
+        .into_iter()
+        .max()?;
+    let sidecar = sidecars
+        .iter()
+        .find(|sidecar| pod.runs_to_completion && sidecar.state.terminated.is_none())?;
     Some(Idleness {
         reason: "WorkFinished",
-        explanation: format!("its work is done, and only the sidecar \"{}\" is left", sidecar.name),
+        explanation: format!(
+            "its work is done, and only the sidecar \"{}\" is left",
+            sidecar.name
+        ),
         since: Some(finished),
         patience: SIDECAR_GRACE.min(protection.release_stuck_after),
     })
@@ -74,23 +103,34 @@ fn stuck(
     protection: &Protection,
     now: Timestamp,
 ) -> Option<Idleness> {
-    let is_initializing = status
-        .container_statuses
+    let is_initializing = status.container_statuses.iter().all(|c| {
+        c.state
+            .waiting
+            .as_ref()
+            .is_some_and(|w| w.reason == "PodInitializing")
+    });
+    let current: Vec<&ContainerStatus> = match status
+        .init_container_statuses
         .iter()
-        .all(|c| c.state.waiting.as_ref().is_some_and(|w| w.reason == "PodInitializing"));
-    let current: Vec<&ContainerStatus> =
-        match status.init_container_statuses.iter().rev().find(|c| has_had_its_turn(c)) {
-            Some(init)
-                if is_initializing && init.state.terminated.as_ref().is_none_or(|end| end.exit_code != 0) =>
-            {
-                vec![init]
-            }
-            _ => status
-                .container_statuses
-                .iter()
-                .filter(|c| !is_sidecar(pod, c) || status.container_statuses.len() == 1)
-                .collect(),
-        };
+        .rev()
+        .find(|c| has_had_its_turn(c))
+    {
+        Some(init)
+            if is_initializing
+                && init
+                    .state
+                    .terminated
+                    .as_ref()
+                    .is_none_or(|end| end.exit_code != 0) =>
+        {
+            vec![init]
+        }
+        _ => status
+            .container_statuses
+            .iter()
+            .filter(|c| !is_sidecar(pod, c) || status.container_statuses.len() == 1)
+            .collect(),
+    };
     // One container that crashes beside another that works is no reason to lose the work.
     if current.iter().any(|container| container.is_steady(now))
         && !current.iter().any(|container| never_ran(container))
@@ -102,21 +142,41 @@ fn stuck(
             "{explanation}, for longer than protect.releaseStuckAfter ({})",
             protection.release_stuck_after
         );
-        Idleness { reason: "Stuck", explanation, since, patience: protection.release_stuck_after }
+        Idleness {
+            reason: "Stuck",
+            explanation,
+            since,
+            patience: protection.release_stuck_after,
+        }
     };
     if let Some(container) = current.iter().find(|container| never_ran(container)) {
-        let reason = container.state.waiting.as_ref().map_or("", |waiting| &waiting.reason);
-        let moments = status
-            .containers()
-            .flat_map(|c| [c.running_since(), c.last_end().and_then(|end| end.finished_at)]);
+        let reason = container
+            .state
+            .waiting
+            .as_ref()
+            .map_or("", |waiting| &waiting.reason);
+        let moments = status.containers().flat_map(|c| {
+            [
+                c.running_since(),
+                c.last_end().and_then(|end| end.finished_at),
+            ]
+        });
         let since = moments.flatten().fold(started, Timestamp::max);
-        return Some(stuck(format!("container \"{}\" cannot start ({reason})", container.name), Some(since)));
+        return Some(stuck(
+            format!("container \"{}\" cannot start ({reason})", container.name),
+            Some(since),
+        ));
     }
-    let is_restarted =
-        |container: &ContainerStatus| container.restart_count > 0 || container.state.waiting.is_some();
-    let looping =
-        current.iter().find(|c| is_restarted(c) && c.last_end().is_some_and(|end| end.exit_code != 0))?;
-    Some(stuck(format!("container \"{}\" keeps crashing", looping.name), None))
+    let is_restarted = |container: &ContainerStatus| {
+        container.restart_count > 0 || container.state.waiting.is_some()
+    };
+    let looping = current
+        .iter()
+        .find(|c| is_restarted(c) && c.last_end().is_some_and(|end| end.exit_code != 0))?;
+    Some(stuck(
+        format!("container \"{}\" keeps crashing", looping.name),
+        None,
+    ))
 }
 
 fn never_ran(container: &ContainerStatus) -> bool {
@@ -125,7 +185,11 @@ fn never_ran(container: &ContainerStatus) -> bool {
 
 fn has_had_its_turn(init: &ContainerStatus) -> bool {
     init.last_end().is_some()
-        || init.state.waiting.as_ref().is_none_or(|waiting| waiting.reason != "PodInitializing")
+        || init
+            .state
+            .waiting
+            .as_ref()
+            .is_none_or(|waiting| waiting.reason != "PodInitializing")
 }
 
 #[cfg(test)]
@@ -140,9 +204,14 @@ mod tests {
     fn reason(init: Value, containers: Value) -> Option<&'static str> {
         let status = json!({"phase": "Running", "startTime": START, "initContainerStatuses": init, "containerStatuses": containers});
         let object: PodObject =
-            serde_json::from_value(json!({"spec": {"restartPolicy": "Never"}, "status": status})).unwrap();
-        idleness(&object.into(), &Protection::default(), "2026-01-01T01:00:00Z".parse().unwrap())
-            .map(|idle| idle.reason)
+            serde_json::from_value(json!({"spec": {"restartPolicy": "Never"}, "status": status}))
+                .unwrap();
+        idleness(
+            &object.into(),
+            &Protection::default(),
+            "2026-01-01T01:00:00Z".parse().unwrap(),
+        )
+        .map(|idle| idle.reason)
     }
 
     fn running(name: &str) -> Value {
@@ -159,18 +228,45 @@ mod tests {
 
     #[test]
     fn a_later_step_or_an_upload_is_still_work() {
-        assert_eq!(reason(json!([]), json!([done("step-clone"), running("step-build")])), None);
-        assert_eq!(reason(json!([]), json!([done("main"), running("wait")])), None);
-        assert_eq!(reason(json!([]), json!([done("main"), running("istio-proxy")])), Some("WorkFinished"));
+        assert_eq!(
+            reason(
+                json!([]),
+                json!([done("step-clone"), running("step-build")])
+            ),
+            None
+        );
+        assert_eq!(
+            reason(json!([]), json!([done("main"), running("wait")])),
+            None
+        );
+        assert_eq!(
+            reason(json!([]), json!([done("main"), running("istio-proxy")])),
+            Some("WorkFinished")
+        );
     }
 
     #[test]
     fn a_long_init_container_is_work_and_one_that_cannot_pull_is_not() {
-        assert_eq!(reason(json!([running("fetch")]), json!([waiting("PodInitializing")])), None);
         assert_eq!(
-            reason(json!([waiting("ImagePullBackOff")]), json!([waiting("PodInitializing")])),
+            reason(
+                json!([running("fetch")]),
+                json!([waiting("PodInitializing")])
+            ),
+            None
+        );
+        assert_eq!(
+            reason(
+                json!([waiting("ImagePullBackOff")]),
+                json!([waiting("PodInitializing")])
+            ),
             Some("Stuck")
         );
-        assert_eq!(reason(json!([]), json!([waiting("ImagePullBackOff"), running("helper")])), Some("Stuck"));
+        assert_eq!(
+            reason(
+                json!([]),
+                json!([waiting("ImagePullBackOff"), running("helper")])
+            ),
+            Some("Stuck")
+        );
     }
 }

@@ -14,7 +14,9 @@ fn is_asked(node: &Node) -> bool {
 }
 
 pub fn is_due(node: &Node, rule: &Retire, now: Timestamp) -> bool {
-    let is_old = rule.max_age.is_some_and(|age| age.has_passed(node.created, now))
+    let is_old = rule
+        .max_age
+        .is_some_and(|age| age.has_passed(node.created, now))
         && node.annotations.text(names::RETIRE) != Some("false");
     rule.enabled && !node.is_control_plane() && (is_asked(node) || is_old)
 }
@@ -25,7 +27,11 @@ pub fn has_successor(node: &Node, nodes: &[Arc<Node>]) -> bool {
         let is_open = other.ready && !other.cordoned && other.retiring_since().is_none();
         other.uid != node.uid
             && is_open
-            && other.shape.taints.iter().all(|taint| node.shape.taints.contains(taint))
+            && other
+                .shape
+                .taints
+                .iter()
+                .all(|taint| node.shape.taints.contains(taint))
     })
 }
 
@@ -40,8 +46,12 @@ pub fn next<'a>(
     now: Timestamp,
 ) -> Option<&'a Arc<Node>> {
     let retiring = || nodes.iter().filter(|node| node.retiring_since().is_some());
-    let (all, busy) = (retiring().count(), retiring().filter(|node| !is_drained(node)).count());
-    let has_turn = |node: &Node| (if is_asked(node) { busy } else { all }) < rule.max_concurrent as usize;
+    let (all, busy) = (
+        retiring().count(),
+        retiring().filter(|node| !is_drained(node)).count(),
+    );
+    let has_turn =
+        |node: &Node| (if is_asked(node) { busy } else { all }) < rule.max_concurrent as usize;
     let mut waiting: Vec<&Arc<Node>> = nodes
         .iter()
         .filter(|node| node.retiring_since().is_none() && is_due(node, rule, now) && has_turn(node))
@@ -52,8 +62,7 @@ pub fn next<'a>(
 
 /// The merge patch that ends a retirement. A cordon that someone else made stays.
 pub fn undo(node: &Node) -> Value {
-    let mut patch =
-        json!({"metadata": {"uid": node.uid, "annotations": {names::RETIRING: null, names::CORDONED: null}}});
+    let mut patch = json!({"metadata": {"uid": node.uid, "annotations": {names::RETIRING: null, names::CORDONED: null}}});
     if node.annotations.is_true(names::CORDONED) {
         patch["spec"] = json!({"unschedulable": null});
     }
@@ -77,20 +86,39 @@ mod tests {
 
     #[test]
     fn age_never_takes_the_last_node_the_control_plane_or_more_than_its_share() {
-        let rule = Retire { enabled: true, max_age: Some(Duration::seconds(1)), max_concurrent: 1 };
+        let rule = Retire {
+            enabled: true,
+            max_age: Some(Duration::seconds(1)),
+            max_concurrent: 1,
+        };
         let pick = |nodes: &[Arc<Node>]| {
             next(nodes, |_| true, &rule, Timestamp::MAX).map(|node| node.name().to_owned())
         };
         let plain = |name: &str| node(name, json!({}), json!({}));
-        let drained = node("drained", json!({}), json!({names::RETIRING: "2026-01-01T00:00:00Z"}));
+        let drained = node(
+            "drained",
+            json!({}),
+            json!({names::RETIRING: "2026-01-01T00:00:00Z"}),
+        );
         assert_eq!(pick(&[plain("a")]), None);
         assert_eq!(
-            pick(&[node("cp", json!({"node-role.kubernetes.io/control-plane": ""}), json!({})), plain("a")]),
+            pick(&[
+                node(
+                    "cp",
+                    json!({"node-role.kubernetes.io/control-plane": ""}),
+                    json!({})
+                ),
+                plain("a")
+            ]),
             Some("a".into())
         );
         assert_eq!(pick(&[drained.clone(), plain("a"), plain("b")]), None);
         assert_eq!(
-            pick(&[drained, plain("a"), node("b", json!({}), json!({names::RETIRE: "true"}))]),
+            pick(&[
+                drained,
+                plain("a"),
+                node("b", json!({}), json!({names::RETIRE: "true"}))
+            ]),
             Some("b".into())
         );
     }

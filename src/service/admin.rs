@@ -45,10 +45,25 @@ impl Admin {
         };
         let metrics = async move || {
             age.set((admin.refresh)().as_secs() as i64);
-            invalid.set(admin.views.settings.current.rejection.borrow().is_some().into());
+            invalid.set(
+                admin
+                    .views
+                    .settings
+                    .current
+                    .rejection
+                    .borrow()
+                    .is_some()
+                    .into(),
+            );
             let mut text = String::new();
             let _ = prometheus_client::encoding::text::encode(&mut text, &admin.registry);
-            ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+            (
+                [(
+                    header::CONTENT_TYPE,
+                    "application/openmetrics-text; version=1.0.0; charset=utf-8",
+                )],
+                text,
+            )
         };
         let router = Router::new()
             .route("/livez", get(async || "ok\n"))
@@ -65,17 +80,30 @@ impl Admin {
                     .header_read_timeout(Duration::from_secs(5))
                     .max_buf_size(8192)
                     .keep_alive(false);
-                tokio::spawn(
-                    http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone())),
-                );
+                tokio::spawn(http.serve_connection(
+                    TokioIo::new(stream),
+                    TowerToHyperService::new(router.clone()),
+                ));
             }
         });
     }
 }
 
 /// Why the feeds are not all filled, if they are not.
-pub fn unfilled<'a>(feeds: impl IntoIterator<Item = &'a crate::cluster::feed::Feed>) -> Result<(), String> {
-    let Some(feed) = feeds.into_iter().find(|feed| !feed.is_filled()) else { return Ok(()) };
-    let why = feed.sink.health().problem().map(|problem| format!(": {problem}")).unwrap_or_default();
-    Err(format!("the view of {} is not filled{why}", feed.query.resource))
+pub fn unfilled<'a>(
+    feeds: impl IntoIterator<Item = &'a crate::cluster::feed::Feed>,
+) -> Result<(), String> {
+    let Some(feed) = feeds.into_iter().find(|feed| !feed.is_filled()) else {
+        return Ok(());
+    };
+    let why = feed
+        .sink
+        .health()
+        .problem()
+        .map(|problem| format!(": {problem}"))
+        .unwrap_or_default();
+    Err(format!(
+        "the view of {} is not filled{why}",
+        feed.query.resource
+    ))
 }

@@ -23,12 +23,25 @@ pub struct Notice<'a> {
 /// An Event is a courtesy, so a failure is logged and no more.
 pub async fn publish(
     api: &Api,
-    Notice { about, namespace, is_warning, reason, message, occasion }: Notice<'_>,
+    Notice {
+        about,
+        namespace,
+        is_warning,
+        reason,
+        message,
+        occasion,
+    }: Notice<'_>,
 ) {
     let stem: String = about
         .name
         .chars()
-        .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
+        .map(|c| {
+            if c.is_ascii_alphanumeric() {
+                c.to_ascii_lowercase()
+            } else {
+                '-'
+            }
+        })
         .take(200)
         .collect();
     let name = format!(
@@ -50,9 +63,16 @@ pub async fn publish(
         "lastTimestamp": now,
         "count": 1,
     });
-    let path = EVENTS.collection(if namespace.is_empty() { "default" } else { namespace });
-    if let Some(error) =
-        api.send(Method::POST, &path, &event).await.err().filter(|error| !error.is(StatusCode::CONFLICT))
+    let path = EVENTS.collection(if namespace.is_empty() {
+        "default"
+    } else {
+        namespace
+    });
+    if let Some(error) = api
+        .send(Method::POST, &path, &event)
+        .await
+        .err()
+        .filter(|error| !error.is(StatusCode::CONFLICT))
     {
         tracing::warn!(%about, namespace, %error, "cannot write an Event");
     }

@@ -48,7 +48,9 @@ impl Line {
 
     /// Keys are identifiers from the source, and need no escaping.
     fn add(&mut self, key: &str, value: impl Serialize) {
-        [",\"", key, "\":"].iter().for_each(|part| self.0.extend_from_slice(part.as_bytes()));
+        [",\"", key, "\":"]
+            .iter()
+            .for_each(|part| self.0.extend_from_slice(part.as_bytes()));
         let _ = serde_json::to_writer(&mut self.0, &value);
     }
 }
@@ -107,7 +109,12 @@ mod tests {
         let written = String::from_utf8(PENDING.lock().clone()).unwrap();
         assert_eq!(written.lines().count(), 1);
         let mut line: Value = serde_json::from_str(&written).unwrap();
-        line["timestamp"].take().as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+        line["timestamp"]
+            .take()
+            .as_str()
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .unwrap();
         let expected = json!({"timestamp": null, "level": "WARN", "message": text, "plain": text, "shown": text, "count": 2, "change": -1, "dry_run": true});
         assert_eq!(line, expected);
     }

@@ -26,9 +26,13 @@ pub struct ServiceArgs {
 
 /// `HOST:PORT`, or `:PORT` or `PORT` for every address of both families.
 pub fn address(text: &str) -> Result<SocketAddr, String> {
-    let every =
-        text.trim_start_matches(':').parse().map(|port| (std::net::Ipv6Addr::UNSPECIFIED, port).into());
-    every.or_else(|_| text.parse()).map_err(|_| "expected :PORT or IP:PORT".into())
+    let every = text
+        .trim_start_matches(':')
+        .parse()
+        .map(|port| (std::net::Ipv6Addr::UNSPECIFIED, port).into());
+    every
+        .or_else(|_| text.parse())
+        .map_err(|_| "expected :PORT or IP:PORT".into())
 }
 
 /// Listens, on IPv4 alone if every address is asked for and the machine has no IPv6.
@@ -57,11 +61,18 @@ impl ServiceArgs {
         let targets = Targets::new()
             .with_target("plimsoll", self.log_level)
             .with_target("kube_lease_manager", Level::WARN);
-        tracing_subscriber::registry().with(log::JsonLines).with(targets).init();
+        tracing_subscriber::registry()
+            .with(log::JsonLines)
+            .with(targets)
+            .init();
         log::start_writing();
         let api = connection.open().await?;
         let home = connection.namespace(&api);
-        tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = home, "starting");
+        tracing::info!(
+            version = env!("CARGO_PKG_VERSION"),
+            namespace = home,
+            "starting"
+        );
         Ok((api, home))
     }
 }

@@ -30,15 +30,24 @@ pub async fn run(watcher: Arc<Watcher>) {
         let mut namespaces: BTreeMap<Str, Vec<Arc<Pod>>> = BTreeMap::new();
         let pods;
         (pods, cost) = timed(|| {
-            watcher
-                .world
-                .pods
-                .filter(|pod| pod.is_active() && (pod.is_protected() || pod.labels.has(names::BLOCK_DRAIN)))
+            watcher.world.pods.filter(|pod| {
+                pod.is_active() && (pod.is_protected() || pod.labels.has(names::BLOCK_DRAIN))
+            })
         });
-        for budget in watcher.budgets.filter(|budget| budget.metadata.name == names::DRAIN_BUDGET) {
-            namespaces.entry(budget.metadata.namespace.clone()).or_default();
+        for budget in watcher
+            .budgets
+            .filter(|budget| budget.metadata.name == names::DRAIN_BUDGET)
+        {
+            namespaces
+                .entry(budget.metadata.namespace.clone())
+                .or_default();
         }
-        pods.into_iter().for_each(|pod| namespaces.entry(pod.namespace.clone()).or_default().push(pod));
+        pods.into_iter().for_each(|pod| {
+            namespaces
+                .entry(pod.namespace.clone())
+                .or_default()
+                .push(pod)
+        });
         for (namespace, pods) in namespaces {
             reconcile(&writer, &namespace, &pods).await;
         }
@@ -48,7 +57,10 @@ pub async fn run(watcher: Arc<Watcher>) {
 async fn reconcile(writer: &Writer, namespace: &str, pods: &[Arc<Pod>]) {
     let watcher = &writer.watcher;
     let views = &watcher.world.views;
-    let is_on = views.policy().protection_in(&views.namespace_labels(namespace)).block_drain
+    let is_on = views
+        .policy()
+        .protection_in(&views.namespace_labels(namespace))
+        .block_drain
         && !names::is_off_limits(namespace, &watcher.home);
     let (own, others): (Vec<_>, Vec<_>) = watcher
         .budgets
@@ -56,15 +68,24 @@ async fn reconcile(writer: &Writer, namespace: &str, pods: &[Arc<Pod>]) {
         .into_iter()
         .partition(|budget| budget.metadata.name == names::DRAIN_BUDGET);
     let has_another = |pod: &Pod| {
-        others
-            .iter()
-            .any(|budget| budget.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels)))
+        others.iter().any(|budget| {
+            budget
+                .spec
+                .selector
+                .as_ref()
+                .is_some_and(|selector| selector.matches(&pod.labels))
+        })
     };
     let should_hold = |pod: &Pod| is_on && pod.is_protected() && !has_another(pod);
 
-    for pod in pods.iter().filter(|pod| should_hold(pod) != pod.labels.has(names::BLOCK_DRAIN)) {
+    for pod in pods
+        .iter()
+        .filter(|pod| should_hold(pod) != pod.labels.has(names::BLOCK_DRAIN))
+    {
         let patch = json!({"metadata": {"uid": pod.uid, "labels": {names::BLOCK_DRAIN: should_hold(pod).then_some("true")}}});
-        writer.patch(&PODS.object(namespace, &pod.name), Patch::Merge, &patch).await;
+        writer
+            .patch(&PODS.object(namespace, &pod.name), Patch::Merge, &patch)
+            .await;
     }
     let path = BUDGETS.object(namespace, names::DRAIN_BUDGET);
     match (pods.iter().any(|pod| should_hold(pod)), own.first()) {
@@ -77,7 +98,11 @@ async fn reconcile(writer: &Writer, namespace: &str, pods: &[Arc<Pod>]) {
             });
             writer.patch(&path, Patch::Apply, &budget).await;
         }
-        (false, Some(budget)) => drop(writer.delete(&path, json!({"uid": budget.metadata.uid})).await),
+        (false, Some(budget)) => drop(
+            writer
+                .delete(&path, json!({"uid": budget.metadata.uid}))
+                .await,
+        ),
         _ => {}
     }
 }

@@ -23,13 +23,20 @@ pub struct Metrics {
 }
 
 fn labels(status: &Status) -> Labels {
-    vec![("impact", status.impact.to_string()), ("cause", status.cause.to_string())]
+    vec![
+        ("impact", status.impact.to_string()),
+        ("cause", status.cause.to_string()),
+    ]
 }
 
 impl Metrics {
     pub fn new(registry: &mut Registry) -> Self {
         let metrics = Self::default();
-        registry.register("leader", "1 on the replica that is leading", metrics.leader.clone());
+        registry.register(
+            "leader",
+            "1 on the replica that is leading",
+            metrics.leader.clone(),
+        );
         registry.register(
             "missing_rights",
             "Rights that the policy needs and the watcher lacks",
@@ -68,14 +75,25 @@ impl Metrics {
     }
 
     pub fn count_action(&self, action: &str) {
-        self.actions.get_or_create(&vec![("action", action.into())]).inc();
+        self.actions
+            .get_or_create(&vec![("action", action.into())])
+            .inc();
     }
 
     pub fn count_write(&self, reconciler: &str, error: Option<&ApiError>) {
-        let is_routine =
-            |error: &ApiError| error.is_overtaken() || error.is(http::StatusCode::TOO_MANY_REQUESTS);
-        let result = error.map_or("ok", |error| if is_routine(error) { "retry" } else { "error" });
-        self.writes.get_or_create(&vec![("reconciler", reconciler.into()), ("result", result.into())]).inc();
+        let is_routine = |error: &ApiError| {
+            error.is_overtaken() || error.is(http::StatusCode::TOO_MANY_REQUESTS)
+        };
+        let result = error.map_or(
+            "ok",
+            |error| if is_routine(error) { "retry" } else { "error" },
+        );
+        self.writes
+            .get_or_create(&vec![
+                ("reconciler", reconciler.into()),
+                ("result", result.into()),
+            ])
+            .inc();
     }
 
     /// Only the leader reports the state of the cluster, so that a sum over replicas is right.
@@ -84,12 +102,19 @@ impl Metrics {
         self.diagnoses.clear();
         for diagnosis in watcher.diagnoses.filter(|_| is_leader) {
             if let Some(mut labels) = diagnosis.status.as_ref().map(labels) {
-                labels.push(("workload_namespace", diagnosis.metadata.namespace.to_string()));
+                labels.push((
+                    "workload_namespace",
+                    diagnosis.metadata.namespace.to_string(),
+                ));
                 self.diagnoses.get_or_create(&labels).inc();
             }
         }
-        self.protected_pods
-            .set(watcher.world.pods.filter(|pod| is_leader && pod.is_active() && pod.is_protected()).len()
-                as i64);
+        self.protected_pods.set(
+            watcher
+                .world
+                .pods
+                .filter(|pod| is_leader && pod.is_active() && pod.is_protected())
+                .len() as i64,
+        );
     }
 }

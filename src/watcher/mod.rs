@@ -79,7 +79,9 @@ impl Watcher {
     /// costly, and for as long as the view of pods is out of date.
     async fn rest(&self, least: Duration, cost: Duration) {
         sleep(least.max(cost * 30).min(Duration::from_secs(10).max(least))).await;
-        while !self.world.pods.health.is_filled() || self.world.pods.health.age() > feed::STALE_AFTER {
+        while !self.world.pods.health.is_filled()
+            || self.world.pods.health.age() > feed::STALE_AFTER
+        {
             sleep(Duration::from_secs(1)).await;
         }
     }
@@ -108,11 +110,19 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
             .iter_mut()
             .for_each(|changed| changed.extend([(pod.namespace.clone(), pod.name.clone())]));
     });
-    let (diagnoses, budgets) =
-        (Table::new(rows::whole(), Box::new(|_, _| {})), Table::new(rows::whole(), Box::new(|_, _| {})));
+    let (diagnoses, budgets) = (
+        Table::new(rows::whole(), Box::new(|_, _| {})),
+        Table::new(rows::whole(), Box::new(|_, _| {})),
+    );
     let feeds = vec![
-        Feed { query: Query::all(resource::DIAGNOSES, ""), sink: diagnoses.clone() },
-        Feed { query: Query::all(resource::BUDGETS, ""), sink: budgets.clone() },
+        Feed {
+            query: Query::all(resource::DIAGNOSES, ""),
+            sink: diagnoses.clone(),
+        },
+        Feed {
+            query: Query::all(resource::BUDGETS, ""),
+            sink: budgets.clone(),
+        },
     ];
     world.start(&api);
     feeds.iter().for_each(|feed| feed.spawn(&api));
@@ -132,14 +142,24 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     });
     let (ready, scraped) = (watcher.clone(), watcher.clone());
     let readiness = Box::new(move || {
-        std::future::ready(if ready.is_settled() { Ok(()) } else { admin::unfilled(ready.all_feeds()) })
-            .boxed()
+        std::future::ready(if ready.is_settled() {
+            Ok(())
+        } else {
+            admin::unfilled(ready.all_feeds())
+        })
+        .boxed()
     });
     let refresh = Box::new(move || {
         scraped.metrics.refresh(&scraped);
         feed::age(scraped.all_feeds())
     });
-    Admin { registry, views: watcher.world.views.clone(), readiness, refresh }.serve(listener);
+    Admin {
+        registry,
+        views: watcher.world.views.clone(),
+        readiness,
+        refresh,
+    }
+    .serve(listener);
 
     let mut termination = std::pin::pin!(termination);
     let lease = tokio::select! {
@@ -196,7 +216,12 @@ async fn stand_for_election(watcher: &Arc<Watcher>) -> kube_lease_manager::Lease
         let builder = LeaseManagerBuilder::new(watcher.api.client.clone(), names::WATCHER)
             .with_namespace(&watcher.home)
             .with_identity(&identity);
-        match builder.with_duration(LEASE_SECONDS).with_grace(RENEW_BEFORE_SECONDS).build().await {
+        match builder
+            .with_duration(LEASE_SECONDS)
+            .with_grace(RENEW_BEFORE_SECONDS)
+            .build()
+            .await
+        {
             Ok(lease) => return lease,
             Err(error) => tracing::warn!(%error, "cannot use the Lease; trying again"),
         }

@@ -20,7 +20,12 @@ pub async fn run(watcher: Arc<Watcher>) {
     loop {
         watcher.rest(Duration::from_secs(2), Duration::ZERO).await;
         let rule = watcher.world.views.policy().nodes.clone();
-        for node in watcher.world.views.nodes.filter(|node| rule.delete_never_joined && node.silent) {
+        for node in watcher
+            .world
+            .views
+            .nodes
+            .filter(|node| rule.delete_never_joined && node.silent)
+        {
             let path = NODES.object("", node.name());
             if let Some(absent) = AbsentNode::of_node(&node, rule.join_timeout, Timestamp::now())
                 .filter(|_| !writer.is_pausing(&path))
@@ -35,12 +40,23 @@ pub async fn run(watcher: Arc<Watcher>) {
 async fn delete(writer: &Writer, path: &str, absent: &AbsentNode) -> Result<(), ApiError> {
     let watcher = &writer.watcher;
     let json = String::from_utf8_lossy(&watcher.api.read(path, JSON).await?).into_owned();
-    let (node, version): (Node, _) = (serde_json::from_str(&json)?, Identity::of(&json)?.resource_version);
-    let is_empty = retirement::occupants(watcher, &node).await?.iter().all(|pod| pod.metadata.is_deleting());
+    let (node, version): (Node, _) = (
+        serde_json::from_str(&json)?,
+        Identity::of(&json)?.resource_version,
+    );
+    let is_empty = retirement::occupants(watcher, &node)
+        .await?
+        .iter()
+        .all(|pod| pod.metadata.is_deleting());
     // A kubelet that reports at the last moment changes the version, and so saves its node.
     if node.silent
         && is_empty
-        && writer.delete(path, json!({"uid": absent.reference.uid, "resourceVersion": version})).await
+        && writer
+            .delete(
+                path,
+                json!({"uid": absent.reference.uid, "resourceVersion": version}),
+            )
+            .await
     {
         let message = format!("Deleted: {}", absent.message);
         tracing::info!(node = node.name(), "{message}");

@@ -30,8 +30,14 @@ pub async fn run(watcher: Arc<Watcher>) {
     let mut idle_since = HashMap::new();
     let mut next_sweep = Instant::now();
     loop {
-        watcher.rest(Duration::from_millis(150), Duration::ZERO).await;
-        let changed = watcher.changed_pods.lock().replace(Default::default()).unwrap_or_default();
+        watcher
+            .rest(Duration::from_millis(150), Duration::ZERO)
+            .await;
+        let changed = watcher
+            .changed_pods
+            .lock()
+            .replace(Default::default())
+            .unwrap_or_default();
         // Time, the policy and namespace labels change what is right for a pod that has not changed.
         let is_sweep = Instant::now() >= next_sweep;
         let (changes, cost) = timed(|| {
@@ -42,9 +48,15 @@ pub async fn run(watcher: Arc<Watcher>) {
                     .filter_map(|(namespace, name)| watcher.world.pods.get(namespace, name))
                     .collect(),
             };
-            let mut before = if is_sweep { std::mem::take(&mut idle_since) } else { HashMap::new() };
+            let mut before = if is_sweep {
+                std::mem::take(&mut idle_since)
+            } else {
+                HashMap::new()
+            };
             let decide = |pod: Arc<Pod>| {
-                let mut since = before.remove(&pod.uid).or_else(|| idle_since.remove(&pod.uid));
+                let mut since = before
+                    .remove(&pod.uid)
+                    .or_else(|| idle_since.remove(&pod.uid));
                 let change = decide(&watcher, &pod, &mut since);
                 idle_since.extend(since.map(|since| (Str::clone(&pod.uid), since)));
                 Some((pod, change?))
@@ -62,8 +74,10 @@ pub async fn run(watcher: Arc<Watcher>) {
 
 /// Whether the policy asks for this pod to be protected, however it is faring.
 pub fn is_wanted(watcher: &Watcher, pod: &Pod) -> bool {
-    let (policy, namespace) =
-        (watcher.world.views.policy(), watcher.world.views.namespace_labels(&pod.namespace));
+    let (policy, namespace) = (
+        watcher.world.views.policy(),
+        watcher.world.views.namespace_labels(&pod.namespace),
+    );
     !names::is_off_limits(&pod.namespace, &watcher.home)
         && protect::is_wanted(&pod.into(), &namespace, &policy.protection_in(&namespace))
 }
@@ -82,7 +96,9 @@ fn decide(watcher: &Watcher, pod: &Pod, idle_since: &mut Option<Timestamp>) -> O
     let Some(idleness) = release::idleness(pod, &protection, now) else {
         return (!is_ours).then_some(Change::Protect);
     };
-    let since = idleness.since.unwrap_or(*idle_since.insert(first_seen.unwrap_or(now)));
+    let since = idleness
+        .since
+        .unwrap_or(*idle_since.insert(first_seen.unwrap_or(now)));
     match (is_ours, idleness.patience.has_passed(since, now)) {
         (true, true) if watcher.knows_policy() => {
             Some(Change::Release(Some(idleness.reason), idleness.explanation))
@@ -102,20 +118,28 @@ async fn apply(writer: &Writer, pod: Arc<Pod>, change: Change) {
         Ok(head) => head.metadata,
         Err(error) => return writer.failed(&path, &error),
     };
-    if meta.uid != pod.uid || meta.annotations.has(names::ADDED) != pod.annotations.has(names::ADDED) {
+    if meta.uid != pod.uid
+        || meta.annotations.has(names::ADDED) != pod.annotations.has(names::ADDED)
+    {
         return;
     }
     let (edit, action, reason, message) = match change {
         Change::Protect => {
-            let (policy, namespace) =
-                (watcher.world.views.policy(), watcher.world.views.namespace_labels(&pod.namespace));
+            let (policy, namespace) = (
+                watcher.world.views.policy(),
+                watcher.world.views.namespace_labels(&pod.namespace),
+            );
             let why = if meta.annotations.has(names::RELEASED) {
                 "it is working again"
             } else {
                 "it was not when it was made"
             };
             (
-                protect::add(&meta.labels, &meta.annotations, &policy.protection_in(&namespace)),
+                protect::add(
+                    &meta.labels,
+                    &meta.annotations,
+                    &policy.protection_in(&namespace),
+                ),
                 "protect",
                 "Protected",
                 format!("Protected from disruption: {why}"),
@@ -123,13 +147,24 @@ async fn apply(writer: &Writer, pod: Arc<Pod>, change: Change) {
         }
         Change::Release(note, explanation) => {
             let mut edit = protect::remove(&meta.labels, &meta.annotations);
-            edit.annotations.insert(names::RELEASED.into(), note.map(String::from));
-            (edit, "release", "Released", format!("No longer protected from disruption: {explanation}"))
+            edit.annotations
+                .insert(names::RELEASED.into(), note.map(String::from));
+            (
+                edit,
+                "release",
+                "Released",
+                format!("No longer protected from disruption: {explanation}"),
+            )
         }
     };
     let patch = json!({"metadata": {"resourceVersion": meta.resource_version, "labels": edit.labels, "annotations": edit.annotations}});
     if writer.patch(&path, Patch::Merge, &patch).await.is_some() {
-        tracing::info!(action, namespace = pod.namespace.as_str(), pod = pod.name.as_str(), "{message}");
+        tracing::info!(
+            action,
+            namespace = pod.namespace.as_str(),
+            pod = pod.name.as_str(),
+            "{message}"
+        );
         watcher.metrics.count_action(action);
         let (about, occasion) = (&pod.reference(), meta.resource_version.as_str());
         writer

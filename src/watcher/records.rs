@@ -65,7 +65,9 @@ pub async fn run(watcher: Arc<Watcher>) {
         (tasks, cost) = timed(|| records.plan(&entries));
         // A long queue is planned again as it goes, so that what is written is never old news.
         let batch = tasks.into_iter().take(WRITES_PER_SECOND as usize * 2);
-        futures::stream::iter(batch).for_each_concurrent(AT_ONCE, |task| records.carry_out(task)).await;
+        futures::stream::iter(batch)
+            .for_each_concurrent(AT_ONCE, |task| records.carry_out(task))
+            .await;
     }
 }
 
@@ -79,11 +81,17 @@ impl Records {
             let mut tops = self.tops.lock();
             let mut before = std::mem::take(&mut *tops);
             let mut carry_over = |entry: &Entry| {
-                before.remove_entry(&entry.reference.uid).filter(|(_, (owner, _))| *owner == entry.owner)
+                before
+                    .remove_entry(&entry.reference.uid)
+                    .filter(|(_, (owner, _))| *owner == entry.owner)
             };
             entries
                 .iter()
-                .filter(|entry| carry_over(entry).map(|(uid, top)| tops.insert(uid, top)).is_none())
+                .filter(|entry| {
+                    carry_over(entry)
+                        .map(|(uid, top)| tops.insert(uid, top))
+                        .is_none()
+                })
                 .cloned()
                 .collect()
         };
@@ -92,22 +100,36 @@ impl Records {
             if self.writer.is_pausing(&topic) {
                 return;
             }
-            match self.owners.top(&entry.namespace, &entry.reference, entry.owner.as_ref()).await {
+            match self
+                .owners
+                .top(&entry.namespace, &entry.reference, entry.owner.as_ref())
+                .await
+            {
                 Ok(top) => {
-                    let top = Top { namespaced: top.namespaced && !entry.namespace.is_empty(), ..top };
-                    self.tops.lock().insert(entry.reference.uid.clone(), (entry.owner.clone(), top));
+                    let top = Top {
+                        namespaced: top.namespaced && !entry.namespace.is_empty(),
+                        ..top
+                    };
+                    self.tops
+                        .lock()
+                        .insert(entry.reference.uid.clone(), (entry.owner.clone(), top));
                 }
                 Err(error) => self.writer.failed(&topic, &error),
             }
         };
-        futures::stream::iter(unknown).for_each_concurrent(AT_ONCE, find).await;
+        futures::stream::iter(unknown)
+            .for_each_concurrent(AT_ONCE, find)
+            .await;
     }
 
     fn plan(&self, entries: &[Arc<Entry>]) -> Vec<Task> {
         let watcher = self.watcher();
         let mut seen: BTreeMap<Key, (Top, Observation)> = BTreeMap::new();
-        let (tops, stalls, unstored) =
-            (self.tops.lock(), watcher.board.lock().stalls.clone(), self.unstored.lock());
+        let (tops, stalls, unstored) = (
+            self.tops.lock(),
+            watcher.board.lock().stalls.clone(),
+            self.unstored.lock(),
+        );
         let mut entries: Vec<&Arc<Entry>> = entries.iter().collect();
         entries.sort_by(|a, b| b.reference.name.cmp(&a.reference.name));
         let mut unsure = Vec::new();
@@ -122,35 +144,63 @@ impl Records {
                 entry.namespace.clone()
             };
             let key = (namespace, record::object_name(&top.reference).into());
-            let (_, observation) = seen.entry(key).or_insert_with(|| (top.clone(), Observation::default()));
-            observation.include(entry.trouble.as_ref(), (!entry.serving).then_some(entry.since));
-            observation.stalls.extend(stalls.get(&entry.reference.uid).cloned());
+            let (_, observation) = seen
+                .entry(key)
+                .or_insert_with(|| (top.clone(), Observation::default()));
+            observation.include(
+                entry.trouble.as_ref(),
+                (!entry.serving).then_some(entry.since),
+            );
+            observation
+                .stalls
+                .extend(stalls.get(&entry.reference.uid).cloned());
         }
         // Where an owner could not be found out, a diagnosis with no unit behind it proves no recovery.
         let stored = watcher.diagnoses.all().into_iter().map(|diagnosis| {
             let Diagnosis { metadata, spec, .. } = &*diagnosis;
-            let uid = metadata.owner_references.first().map(|owner| owner.uid.clone()).unwrap_or_default();
+            let uid = metadata
+                .owner_references
+                .first()
+                .map(|owner| owner.uid.clone())
+                .unwrap_or_default();
             (
                 (metadata.namespace.clone(), metadata.name.clone()),
-                Top { reference: Reference { uid, ..spec.workload.clone() }, namespaced: true },
+                Top {
+                    reference: Reference {
+                        uid,
+                        ..spec.workload.clone()
+                    },
+                    namespaced: true,
+                },
             )
         });
         for (key, top) in stored
-            .chain(unstored.iter().map(|(key, (top, _))| (key.clone(), top.clone())))
+            .chain(
+                unstored
+                    .iter()
+                    .map(|(key, (top, _))| (key.clone(), top.clone())),
+            )
             .filter(|(key, _)| !unsure.contains(&&key.0))
         {
-            seen.entry(key).or_insert_with(|| (top, Observation::default()));
+            seen.entry(key)
+                .or_insert_with(|| (top, Observation::default()));
         }
 
         let now = Timestamp::now();
         let task = |(key, (top, observation)): (Key, (Top, Observation))| {
             let stored = watcher.diagnoses.get(&key.0, &key.1);
             let is_its_own = |diagnosis: &&Diagnosis| {
-                diagnosis.metadata.owner_references.iter().all(|owner| owner.uid == top.reference.uid)
+                diagnosis
+                    .metadata
+                    .owner_references
+                    .iter()
+                    .all(|owner| owner.uid == top.reference.uid)
             };
             let pending = unstored.get(&key).map(|(_, status)| status);
-            let known = pending
-                .or(stored.as_deref().filter(is_its_own).and_then(|diagnosis| diagnosis.status.as_ref()));
+            let known = pending.or(stored
+                .as_deref()
+                .filter(is_its_own)
+                .and_then(|diagnosis| diagnosis.status.as_ref()));
             let is_pausing = || self.writer.is_pausing(&DIAGNOSES.object(&key.0, &key.1));
             let is_too_soon = || {
                 known.is_none()
@@ -165,14 +215,27 @@ impl Records {
                 _ if is_too_soon() || (pending.is_none() && is_pausing()) => return None,
                 step => step,
             };
-            Some(Task { key, top, stored, step })
+            Some(Task {
+                key,
+                top,
+                stored,
+                step,
+            })
         };
         let mut tasks: Vec<Task> = seen.into_iter().filter_map(task).collect();
         tasks.sort_by_key(|task| !matches!(task.step, Step::Change(_)));
         tasks
     }
 
-    async fn carry_out(&self, Task { key, mut top, stored, step }: Task) {
+    async fn carry_out(
+        &self,
+        Task {
+            key,
+            mut top,
+            stored,
+            step,
+        }: Task,
+    ) {
         let path = DIAGNOSES.object(&key.0, &key.1);
         let (status, is_change) = match step {
             Step::Change(status) => (status, true),
@@ -192,7 +255,13 @@ impl Records {
             }
         }
 
-        let Reference { api_version, kind, name, uid, .. } = &top.reference;
+        let Reference {
+            api_version,
+            kind,
+            name,
+            uid,
+            ..
+        } = &top.reference;
         let mut object = json!({
             "apiVersion": DIAGNOSES.api_version,
             "kind": DIAGNOSES.kind,
@@ -207,17 +276,25 @@ impl Records {
         // Naming the version means that of two writers, one a former leader, only one makes the Event.
         let written = match &stored {
             Some(stored) => {
-                object["metadata"]["resourceVersion"] = stored.metadata.resource_version.as_str().into();
+                object["metadata"]["resourceVersion"] =
+                    stored.metadata.resource_version.as_str().into();
                 object["metadata"]["labels"] = json!(stored.metadata.labels);
                 object["metadata"]["annotations"] = json!(stored.metadata.annotations);
                 self.writer.send(&path, Method::PUT, &path, &object).await
             }
-            None => self.writer.send(&path, Method::POST, &DIAGNOSES.collection(&key.0), &object).await,
+            None => {
+                self.writer
+                    .send(&path, Method::POST, &DIAGNOSES.collection(&key.0), &object)
+                    .await
+            }
         };
         match written {
             Ok(json) => {
                 self.unstored.lock().remove(&key);
-                let _ = self.watcher().diagnoses.put(key.clone(), &String::from_utf8_lossy(&json));
+                let _ = self
+                    .watcher()
+                    .diagnoses
+                    .put(key.clone(), &String::from_utf8_lossy(&json));
                 if stored.is_none() {
                     let mut created = self.created.lock();
                     created.retain(|_, at| at.elapsed() < RECREATE_AFTER);
@@ -232,7 +309,9 @@ impl Records {
                 if let Some(error) = error.filter(|error| error.is_not_found()) {
                     tracing::warn!(path, %error, "cannot store a Diagnosis; is its CustomResourceDefinition installed?");
                 }
-                self.unstored.lock().insert(key.clone(), (top.clone(), status.clone()));
+                self.unstored
+                    .lock()
+                    .insert(key.clone(), (top.clone(), status.clone()));
             }
             Err(_) => return,
         }
@@ -260,19 +339,37 @@ impl Records {
     }
 
     async fn announce(&self, (namespace, _): &Key, top: &Top, status: &Status) {
-        let Status { impact, cause, message, fix, .. } = status;
+        let Status {
+            impact,
+            cause,
+            message,
+            fix,
+            ..
+        } = status;
         let (kind, name) = (top.reference.kind.as_str(), top.reference.name.as_str());
         tracing::info!(namespace = namespace.as_str(), kind, name, %impact, %cause, affected_pods = status.affected_pods, fix, "{message}");
         self.watcher().metrics.count_change(status);
-        let fix = if fix.is_empty() { String::new() } else { format!(". Fix: {fix}") };
+        let fix = if fix.is_empty() {
+            String::new()
+        } else {
+            format!(". Fix: {fix}")
+        };
         self.writer
             .announce(Notice {
                 about: &top.reference,
                 namespace: if top.namespaced { namespace } else { "" },
                 is_warning: !matches!(impact, Impact::Waiting | Impact::Recovered),
-                reason: &if *impact == Impact::Recovered { impact.to_string() } else { cause.to_string() },
+                reason: &if *impact == Impact::Recovered {
+                    impact.to_string()
+                } else {
+                    cause.to_string()
+                },
                 message: &format!("{impact}: {message}{fix}"),
-                occasion: &format!("{} {impact} {} {message}", status.since, status.history.len()),
+                occasion: &format!(
+                    "{} {impact} {} {message}",
+                    status.since,
+                    status.history.len()
+                ),
             })
             .await;
     }

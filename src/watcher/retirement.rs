@@ -24,7 +24,8 @@ const BINDING: Duration = Duration::from_secs(5);
 
 pub async fn run(watcher: Arc<Watcher>) {
     let writer = Writer::new(&watcher, "retirement", 20);
-    let (mut cordoned_since, mut drained): (HashMap<Str, Instant>, HashSet<Str>) = Default::default();
+    let (mut cordoned_since, mut drained): (HashMap<Str, Instant>, HashSet<Str>) =
+        Default::default();
     loop {
         watcher.rest(Duration::from_secs(1), Duration::ZERO).await;
         if !watcher.knows_policy() {
@@ -35,8 +36,12 @@ pub async fn run(watcher: Arc<Watcher>) {
             watcher.world.views.nodes.all(),
             Timestamp::now(),
         );
-        let retiring: Vec<&Arc<Node>> = nodes.iter().filter(|node| node.retiring_since().is_some()).collect();
-        cordoned_since.retain(|uid, _| retiring.iter().any(|node| node.uid == uid && node.cordoned));
+        let retiring: Vec<&Arc<Node>> = nodes
+            .iter()
+            .filter(|node| node.retiring_since().is_some())
+            .collect();
+        cordoned_since
+            .retain(|uid, _| retiring.iter().any(|node| node.uid == uid && node.cordoned));
         drained.retain(|uid| cordoned_since.contains_key(uid));
         for node in retiring {
             if !retirement::is_due(node, &rule, now) || !retirement::has_successor(node, &nodes) {
@@ -55,7 +60,11 @@ pub async fn run(watcher: Arc<Watcher>) {
                 .await;
             } else if !node.cordoned {
                 cordon(&writer, node).await;
-            } else if cordoned_since.entry(node.uid.clone()).or_insert_with(Instant::now).elapsed() >= BINDING
+            } else if cordoned_since
+                .entry(node.uid.clone())
+                .or_insert_with(Instant::now)
+                .elapsed()
+                >= BINDING
                 && !drained.contains(&node.uid)
             {
                 match drain(&writer, node).await {
@@ -75,9 +84,12 @@ pub async fn run(watcher: Arc<Watcher>) {
                 }
             }
         }
-        if let Some(node) =
-            retirement::next(&watcher.world.views.nodes.all(), |node| drained.contains(&node.uid), &rule, now)
-        {
+        if let Some(node) = retirement::next(
+            &watcher.world.views.nodes.all(),
+            |node| drained.contains(&node.uid),
+            &rule,
+            now,
+        ) {
             cordon(&writer, node).await;
         }
     }
@@ -93,8 +105,7 @@ async fn cordon(writer: &Writer, node: &Node) {
         Ok(live) => live,
         Err(error) => return writer.failed(&path, &error),
     };
-    let mut annotations =
-        json!({names::RETIRING: format!("{:.0}", node.retiring_since().unwrap_or_else(Timestamp::now))});
+    let mut annotations = json!({names::RETIRING: format!("{:.0}", node.retiring_since().unwrap_or_else(Timestamp::now))});
     if live["spec"]["unschedulable"] != true {
         annotations[names::CORDONED] = "true".into();
     }
@@ -110,27 +121,31 @@ async fn cordon(writer: &Writer, node: &Node) {
 }
 
 async fn change(writer: &Writer, node: &Node, patch: Value, reason: &str, message: &str) {
-    if let Some(json) = writer.patch(&NODES.object("", node.name()), Patch::Merge, &patch).await {
+    if let Some(json) = writer
+        .patch(&NODES.object("", node.name()), Patch::Merge, &patch)
+        .await
+    {
         // The next choice must count this node, however far behind the watch is.
-        let _ = writer
-            .watcher
-            .world
-            .views
-            .nodes
-            .put((Str::default(), node.name().into()), &String::from_utf8_lossy(&json));
+        let _ = writer.watcher.world.views.nodes.put(
+            (Str::default(), node.name().into()),
+            &String::from_utf8_lossy(&json),
+        );
         announce(writer, node, reason, message, &Timestamp::now().to_string()).await;
     }
 }
 
 async fn announce(writer: &Writer, node: &Node, reason: &str, message: &str, occasion: &str) {
     tracing::info!(node = node.name(), "{message}");
-    writer.watcher.metrics.count_action(if reason == "Retiring" {
-        "cordon"
-    } else if reason == "Retired" {
-        "drain"
-    } else {
-        "uncordon"
-    });
+    writer
+        .watcher
+        .metrics
+        .count_action(if reason == "Retiring" {
+            "cordon"
+        } else if reason == "Retired" {
+            "drain"
+        } else {
+            "uncordon"
+        });
     writer
         .announce(Notice {
             about: &node.reference(),
@@ -145,11 +160,16 @@ async fn announce(writer: &Writer, node: &Node, reason: &str, message: &str, occ
 
 /// The pods that have to leave a node before it can go, read afresh.
 pub async fn occupants(watcher: &Watcher, node: &Node) -> Result<Vec<PodObject>, ApiError> {
-    let query = Query::all(PODS, "")
-        .fields(&format!("spec.nodeName={},status.phase!=Succeeded,status.phase!=Failed", node.name()));
+    let query = Query::all(PODS, "").fields(&format!(
+        "spec.nodeName={},status.phase!=Succeeded,status.phase!=Failed",
+        node.name()
+    ));
     let mut pods: Vec<PodObject> = watcher.api.list(&query).await?;
     pods.retain(|pod| {
-        let is_daemon = pod.metadata.owner().is_some_and(|owner| owner.is("apps", "DaemonSet"));
+        let is_daemon = pod
+            .metadata
+            .owner()
+            .is_some_and(|owner| owner.is("apps", "DaemonSet"));
         !is_daemon && !pod.metadata.annotations.has("kubernetes.io/config.mirror")
     });
     Ok(pods)
@@ -159,7 +179,8 @@ pub async fn occupants(watcher: &Watcher, node: &Node) -> Result<Vec<PodObject>,
 async fn drain(writer: &Writer, node: &Node) -> Result<bool, ApiError> {
     let watcher = &writer.watcher;
     let is_held = |pod: &Pod| {
-        pod.is_protected() || (protection::is_wanted(watcher, pod) && !pod.annotations.has(names::RELEASED))
+        pod.is_protected()
+            || (protection::is_wanted(watcher, pod) && !pod.annotations.has(names::RELEASED))
     };
     if writer.is_pausing(node.name())
         || !watcher
@@ -183,7 +204,11 @@ async fn drain(writer: &Writer, node: &Node) -> Result<bool, ApiError> {
     for PodObject { metadata, .. } in staying() {
         let path = PODS.object(&metadata.namespace, &metadata.name) + "/eviction";
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": metadata.name}, "deleteOptions": {"preconditions": {"uid": metadata.uid}}});
-        if writer.send(&path, Method::POST, &path, &eviction).await.is_ok() {
+        if writer
+            .send(&path, Method::POST, &path, &eviction)
+            .await
+            .is_ok()
+        {
             watcher.metrics.count_action("evict");
         }
     }

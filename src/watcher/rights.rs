@@ -17,12 +17,13 @@ pub async fn run(watcher: Arc<Watcher>) {
     let writer = Writer::new(&watcher, "rights", 5);
     let (mut last, mut reported) = (None, Vec::new());
     loop {
-        watcher.rest(Duration::from_millis(500), Duration::ZERO).await;
+        watcher
+            .rest(Duration::from_millis(500), Duration::ZERO)
+            .await;
         let policy = Arc::clone(&watcher.world.views.policy());
-        if last
-            .as_ref()
-            .is_some_and(|(nodes, at): &(_, Instant)| *nodes == policy.nodes && at.elapsed() < ASK_AGAIN)
-        {
+        if last.as_ref().is_some_and(|(nodes, at): &(_, Instant)| {
+            *nodes == policy.nodes && at.elapsed() < ASK_AGAIN
+        }) {
             continue;
         }
         last = Some((policy.nodes.clone(), Instant::now()));

@@ -27,19 +27,28 @@ pub async fn run(watcher: Arc<Watcher>) {
     let mut stalls = recall(&watcher);
     let (mut marked, mut swept) = (HashMap::new(), None::<Instant>);
     loop {
-        watcher.rest(Duration::from_millis(150), Duration::ZERO).await;
+        watcher
+            .rest(Duration::from_millis(150), Duration::ZERO)
+            .await;
         let blocked: Vec<Arc<Entry>> = match &*watcher.board.lock() {
             board if board.is_complete => board
                 .entries
                 .values()
-                .filter(|e| e.trouble.as_ref().is_some_and(|t| t.impact == Impact::Blocked))
+                .filter(|e| {
+                    e.trouble
+                        .as_ref()
+                        .is_some_and(|t| t.impact == Impact::Blocked)
+                })
                 .cloned()
                 .collect(),
             _ => continue,
         };
         if swept.is_none_or(|at| at.elapsed() > Duration::from_secs(10)) {
-            marked
-                .extend(stalled(&watcher).into_iter().map(|workload| (workload.meta.uid.clone(), workload)));
+            marked.extend(
+                stalled(&watcher)
+                    .into_iter()
+                    .map(|workload| (workload.meta.uid.clone(), workload)),
+            );
             stalls.retain(|uid, stall| {
                 watcher
                     .world
@@ -53,15 +62,31 @@ pub async fn run(watcher: Arc<Watcher>) {
         let (policy, now) = (Arc::clone(&watcher.world.views.policy()), Timestamp::now());
         let mut writes = Vec::new();
         let mut unwanted = std::mem::take(&mut marked);
-        for (workload, trouble) in blocked.iter().filter_map(|entry| to_end(&watcher, entry, &policy, now)) {
+        for (workload, trouble) in blocked
+            .iter()
+            .filter_map(|entry| to_end(&watcher, entry, &policy, now))
+        {
             let (uid, generation) = (&workload.meta.uid, workload.meta.generation);
             if workload.kind == Kind::Job {
-                writes.push(("fail-job", setting(&workload, "FailureTarget", trouble, now)));
+                writes.push((
+                    "fail-job",
+                    setting(&workload, "FailureTarget", trouble, now),
+                ));
                 continue;
             }
-            let stall = stalls.get(uid).filter(|stall| stall.generation == generation).cloned();
+            let stall = stalls
+                .get(uid)
+                .filter(|stall| stall.generation == generation)
+                .cloned();
             let at = stall.map_or(now, |stall| stall.at);
-            stalls.insert(uid.clone(), Stall { uid: uid.clone(), generation, at });
+            stalls.insert(
+                uid.clone(),
+                Stall {
+                    uid: uid.clone(),
+                    generation,
+                    at,
+                },
+            );
             if !policy.diagnose.stall_for.has_passed(at, now) {
                 unwanted.remove(uid);
                 // Another tool's condition of the same name is left as it is.
@@ -72,7 +97,9 @@ pub async fn run(watcher: Arc<Watcher>) {
             }
         }
         for old in unwanted.into_values() {
-            let current = watcher.world.controller(old.kind, &old.meta.namespace, &old.meta.name);
+            let current = watcher
+                .world
+                .controller(old.kind, &old.meta.namespace, &old.meta.name);
             if let Some(workload) =
                 current.filter(|workload| workload.status.conditions.our_stall().is_some())
             {
@@ -87,7 +114,11 @@ pub async fn run(watcher: Arc<Watcher>) {
         let write = |(action, (path, patch)): (&'static str, (String, Value))| {
             let writer = &writer;
             async move {
-                if writer.patch(&path, Patch::Strategic, &patch).await.is_some() {
+                if writer
+                    .patch(&path, Patch::Strategic, &patch)
+                    .await
+                    .is_some()
+                {
                     tracing::info!(action, path, "changed a workload's conditions");
                     writer.watcher.metrics.count_action(action);
                 }
@@ -104,15 +135,25 @@ fn stalled(watcher: &Watcher) -> Vec<Arc<Workload>> {
         .world
         .controllers
         .iter()
-        .flat_map(|(_, table)| table.filter(|workload| workload.status.conditions.our_stall().is_some()))
+        .flat_map(|(_, table)| {
+            table.filter(|workload| workload.status.conditions.our_stall().is_some())
+        })
         .collect()
 }
 
 /// The stalls of earlier leaders, from the conditions that stand and from the Diagnoses.
 fn recall(watcher: &Watcher) -> HashMap<Str, Stall> {
     let standing = stalled(watcher).into_iter().filter_map(|workload| {
-        let at = workload.status.conditions.our_stall()?.last_transition_time?;
-        Some(Stall { uid: workload.meta.uid.clone(), generation: workload.status.observed_generation, at })
+        let at = workload
+            .status
+            .conditions
+            .our_stall()?
+            .last_transition_time?;
+        Some(Stall {
+            uid: workload.meta.uid.clone(),
+            generation: workload.status.observed_generation,
+            at,
+        })
     });
     let recorded = watcher
         .diagnoses
@@ -120,7 +161,10 @@ fn recall(watcher: &Watcher) -> HashMap<Str, Stall> {
         .into_iter()
         .filter_map(|diagnosis| diagnosis.status.clone())
         .flat_map(|status| status.stalls);
-    recorded.chain(standing).map(|stall| (stall.uid.clone(), stall)).collect()
+    recorded
+        .chain(standing)
+        .map(|stall| (stall.uid.clone(), stall))
+        .collect()
 }
 
 /// The workload of a blocked entry, if the deploy that waits for it should be ended.
@@ -130,12 +174,13 @@ fn to_end<'a>(
     policy: &Policy,
     now: Timestamp,
 ) -> Option<(Arc<Workload>, &'a Trouble)> {
-    let trouble = entry
-        .trouble
-        .as_ref()
-        .filter(|trouble| !trouble.is_final && trouble.ends_the_wait(entry.since, &policy.diagnose, now))?;
+    let trouble = entry.trouble.as_ref().filter(|trouble| {
+        !trouble.is_final && trouble.ends_the_wait(entry.since, &policy.diagnose, now)
+    })?;
     let kind = Kind::named(entry.reference.group(), &entry.reference.kind)?;
-    let workload = watcher.world.controller(kind, &entry.namespace, &entry.reference.name)?;
+    let workload = watcher
+        .world
+        .controller(kind, &entry.namespace, &entry.reference.name)?;
     let conditions = &workload.status.conditions;
     let is_allowed = match kind {
         Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet => policy.diagnose.stall,
@@ -147,8 +192,8 @@ fn to_end<'a>(
         }
         _ => false,
     };
-    let is_left_alone =
-        names::is_off_limits(&entry.namespace, &watcher.home) || policy.exempts_namespace(&entry.namespace);
+    let is_left_alone = names::is_off_limits(&entry.namespace, &watcher.home)
+        || policy.exempts_namespace(&entry.namespace);
     let is_as_assessed =
         workload.meta.uid == entry.reference.uid && workload.meta.generation == trouble.generation;
     (is_allowed && is_as_assessed && !is_left_alone).then_some((workload, trouble))

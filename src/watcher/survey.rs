@@ -47,7 +47,8 @@ pub async fn run(watcher: Arc<Watcher>) {
     loop {
         watcher.rest(TICK, Duration::ZERO).await;
         due.extend(watcher.world.take_changed());
-        let is_revisit = revisited.elapsed() >= REVISIT.max(cost * 10) || !watcher.board.lock().is_complete;
+        let is_revisit =
+            revisited.elapsed() >= REVISIT.max(cost * 10) || !watcher.board.lock().is_complete;
         if is_revisit {
             due.extend(revisits.drain());
             absent = watcher.world.absent_nodes();
@@ -77,7 +78,10 @@ fn survey(watcher: &Watcher, uid: &Str, absent: &[AbsentNode]) -> bool {
     };
     let assessment = watcher.world.assess(&unit, absent);
     let is_well = assessment.serving && assessment.trouble.is_none();
-    let is_final = assessment.trouble.as_ref().is_some_and(|trouble| trouble.is_final);
+    let is_final = assessment
+        .trouble
+        .as_ref()
+        .is_some_and(|trouble| trouble.is_final);
     let mut board = watcher.board.lock();
     if is_well {
         board.entries.remove(uid);
@@ -85,9 +89,14 @@ fn survey(watcher: &Watcher, uid: &Str, absent: &[AbsentNode]) -> bool {
         return unit.pods.iter().any(|pod| pod.is_active() && !pod.ready);
     }
     let gist = |trouble: &Option<Trouble>| {
-        trouble.as_ref().map(|trouble| (trouble.impact, trouble.cause, trouble.generation))
+        trouble
+            .as_ref()
+            .map(|trouble| (trouble.impact, trouble.cause, trouble.generation))
     };
-    let old = board.entries.get(uid).filter(|old| gist(&old.trouble) == gist(&assessment.trouble));
+    let old = board
+        .entries
+        .get(uid)
+        .filter(|old| gist(&old.trouble) == gist(&assessment.trouble));
     let since = old.map_or_else(Timestamp::now, |old| old.since);
     let (trouble, serving) = (assessment.trouble, assessment.serving);
     let entry = Entry {

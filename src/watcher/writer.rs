@@ -46,7 +46,10 @@ impl Writer {
     }
 
     pub fn is_pausing(&self, path: &str) -> bool {
-        self.failing.lock().get(path).is_some_and(|(_, until)| Instant::now() < *until)
+        self.failing
+            .lock()
+            .get(path)
+            .is_some_and(|(_, until)| Instant::now() < *until)
     }
 
     /// Logs a failure, and keeps away from the path for a while that doubles.
@@ -54,10 +57,18 @@ impl Writer {
         let mut failing = self.failing.lock();
         failing.retain(|_, (_, until)| until.elapsed() < LONGEST_PAUSE);
         let count = failing.get(path).map_or(0, |(count, _)| count + 1);
-        let first =
-            if error.is(StatusCode::CONFLICT) { Duration::from_millis(50) } else { Duration::from_secs(1) };
-        failing
-            .insert(path.into(), (count, Instant::now() + (first * (1 << count.min(12))).min(LONGEST_PAUSE)));
+        let first = if error.is(StatusCode::CONFLICT) {
+            Duration::from_millis(50)
+        } else {
+            Duration::from_secs(1)
+        };
+        failing.insert(
+            path.into(),
+            (
+                count,
+                Instant::now() + (first * (1 << count.min(12))).min(LONGEST_PAUSE),
+            ),
+        );
         if !error.is_overtaken() && !error.is(StatusCode::TOO_MANY_REQUESTS) {
             tracing::warn!(reconciler = self.name, path, %error, "a call failed; it will be tried again");
         }
@@ -73,7 +84,9 @@ impl Writer {
         }
         self.turn().await;
         let result = call.await;
-        self.watcher.metrics.count_write(self.name, result.as_ref().err());
+        self.watcher
+            .metrics
+            .count_write(self.name, result.as_ref().err());
         match &result {
             Ok(_) => drop(self.failing.lock().remove(path)),
             Err(error) => self.failed(path, error),
@@ -89,17 +102,25 @@ impl Writer {
         path: &str,
         body: &Value,
     ) -> Result<Vec<u8>, Option<ApiError>> {
-        self.write(object, self.watcher.api.send(method, path, body)).await
+        self.write(object, self.watcher.api.send(method, path, body))
+            .await
     }
 
     pub async fn delete(&self, path: &str, preconditions: Value) -> bool {
-        self.send(path, Method::DELETE, path, &serde_json::json!({"preconditions": preconditions}))
-            .await
-            .is_ok()
+        self.send(
+            path,
+            Method::DELETE,
+            path,
+            &serde_json::json!({"preconditions": preconditions}),
+        )
+        .await
+        .is_ok()
     }
 
     pub async fn patch(&self, path: &str, patch: Patch, body: &Value) -> Option<Vec<u8>> {
-        self.write(path, self.watcher.api.patch(path, patch, body)).await.ok()
+        self.write(path, self.watcher.api.patch(path, patch, body))
+            .await
+            .ok()
     }
 
     pub async fn announce(&self, notice: Notice<'_>) {

@@ -17,16 +17,27 @@ pub struct Answer {
 
 impl Answer {
     pub fn allowed() -> Self {
-        Self { verdict: "allowed", denial: None, warnings: Vec::new(), patch: None }
+        Self {
+            verdict: "allowed",
+            denial: None,
+            warnings: Vec::new(),
+            patch: None,
+        }
     }
 
     pub fn not_judged() -> Self {
-        Self { verdict: "not-judged", ..Self::allowed() }
+        Self {
+            verdict: "not-judged",
+            ..Self::allowed()
+        }
     }
 
     pub fn not_understood(request: &Request<'_>, Unclear(cause): &Unclear) -> Self {
-        let (kind, namespace, name) =
-            (request.kind.kind.as_str(), request.namespace.as_str(), request.name.as_str());
+        let (kind, namespace, name) = (
+            request.kind.kind.as_str(),
+            request.namespace.as_str(),
+            request.name.as_str(),
+        );
         tracing::warn!(
             kind,
             namespace,
@@ -34,20 +45,42 @@ impl Answer {
             cause = one_line(cause, 500),
             "allowing an object that cannot be understood"
         );
-        let warning =
-            one_line(&format!("[plimsoll] {kind} \"{}\" was not checked: {cause}", one_line(name, 64)), 256);
-        Answer { verdict: "not-understood", warnings: vec![warning], ..Answer::allowed() }
+        let warning = one_line(
+            &format!(
+                "[plimsoll] {kind} \"{}\" was not checked: {cause}",
+                one_line(name, 64)
+            ),
+            256,
+        );
+        Answer {
+            verdict: "not-understood",
+            warnings: vec![warning],
+            ..Answer::allowed()
+        }
     }
 
     pub fn denied(reason: &'static str, message: String) -> Self {
-        Self { verdict: "denied", denial: Some((reason, message)), ..Self::allowed() }
+        Self {
+            verdict: "denied",
+            denial: Some((reason, message)),
+            ..Self::allowed()
+        }
     }
 
     pub fn patched(operations: Vec<json_patch::PatchOperation>) -> Self {
-        Self { verdict: "patched", patch: Some(json_patch::Patch(operations)), ..Self::allowed() }
+        Self {
+            verdict: "patched",
+            patch: Some(json_patch::Patch(operations)),
+            ..Self::allowed()
+        }
     }
 
-    pub fn to_json(&self, Request { api_version, uid, .. }: &Request<'_>) -> Vec<u8> {
+    pub fn to_json(
+        &self,
+        Request {
+            api_version, uid, ..
+        }: &Request<'_>,
+    ) -> Vec<u8> {
         #[derive(Serialize)]
         #[serde(rename_all = "camelCase")]
         struct Review<'a> {
@@ -76,16 +109,33 @@ impl Answer {
             message: &'a str,
         }
         // Never 422 or 409: `kubectl apply --force` answers those by deleting the live object.
-        let status = self.denial.as_ref().map(|(reason, message)| Status { code: 400, reason, message });
+        let status = self.denial.as_ref().map(|(reason, message)| Status {
+            code: 400,
+            reason,
+            message,
+        });
         let patch = self
             .patch
             .as_ref()
             .map(|patch| base64::engine::general_purpose::STANDARD.encode(patch.to_string()));
         let patch_type = patch.as_ref().map(|_| "JSONPatch");
-        let response =
-            Response { uid, allowed: status.is_none(), status, warnings: &self.warnings, patch_type, patch };
+        let response = Response {
+            uid,
+            allowed: status.is_none(),
+            status,
+            warnings: &self.warnings,
+            patch_type,
+            patch,
+        };
         let mut json = Vec::with_capacity(1000);
-        let _ = serde_json::to_writer(&mut json, &Review { api_version, kind: "AdmissionReview", response });
+        let _ = serde_json::to_writer(
+            &mut json,
+            &Review {
+                api_version,
+                kind: "AdmissionReview",
+                response,
+            },
+        );
         json
     }
 }

@@ -14,7 +14,10 @@ use crate::model::workload::Workload;
 pub const DEADLINE: Duration = Duration::from_millis(1500);
 
 fn wants_ledger(verdict: &Verdict) -> bool {
-    verdict.rulings.iter().any(|ruling| ruling.finding.wants_ledger)
+    verdict
+        .rulings
+        .iter()
+        .any(|ruling| ruling.finding.wants_ledger)
 }
 
 pub async fn verdict(
@@ -24,16 +27,27 @@ pub async fn verdict(
     judge: &(dyn Fn(&View) -> Verdict + Sync),
 ) -> Verdict {
     let first = judge(&view);
-    if view.stale || !(wants_ledger(&first) || first.fatal().any(|finding| finding.rests_on_namespace)) {
+    if view.stale
+        || !(wants_ledger(&first) || first.fatal().any(|finding| finding.rests_on_namespace))
+    {
         return first;
     }
     // Boxed, so that the many reviews that never come here carry none of its state.
-    let afresh = tokio::time::timeout(DEADLINE, Box::pin(afresh(webhook, workload, &mut view, judge)));
-    match afresh.await.unwrap_or_else(|_| Err(ApiError::Unreachable(format!("no answer in {DEADLINE:?}")))) {
+    let afresh = tokio::time::timeout(
+        DEADLINE,
+        Box::pin(afresh(webhook, workload, &mut view, judge)),
+    );
+    match afresh
+        .await
+        .unwrap_or_else(|_| Err(ApiError::Unreachable(format!("no answer in {DEADLINE:?}"))))
+    {
         Ok(verdict) => verdict,
         Err(error) => {
             tracing::warn!(namespace = workload.meta.namespace.as_str(), %error, "cannot confirm a denial; warning instead");
-            judge(&View { unconfirmed: true, ..view })
+            judge(&View {
+                unconfirmed: true,
+                ..view
+            })
         }
     }
 }
@@ -52,9 +66,13 @@ async fn afresh(
     }
     let _turn = webhook.listings.acquire().await;
     let tenants = views::read_tenants(&webhook.api, namespace).await?;
-    let view_of =
-        |other: &Workload| View { limit_ranges: view.limit_ranges.clone(), ..webhook.views.around(other) };
-    let ledger = Ledger::new(&view.quotas, &tenants, &view_of, &|other| ledger::is_related(workload, other));
+    let view_of = |other: &Workload| View {
+        limit_ranges: view.limit_ranges.clone(),
+        ..webhook.views.around(other)
+    };
+    let ledger = Ledger::new(&view.quotas, &tenants, &view_of, &|other| {
+        ledger::is_related(workload, other)
+    });
     view.ledger = Some(Arc::new(ledger));
     Ok(judge(view))
 }

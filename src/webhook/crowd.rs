@@ -28,7 +28,14 @@ pub struct Member {
 
 impl Crowd {
     pub fn new(size: usize) -> Self {
-        Self(Mutex::new(Room { free: size, arrivals: 0, members: BTreeMap::new() }).into())
+        Self(
+            Mutex::new(Room {
+                free: size,
+                arrivals: 0,
+                members: BTreeMap::new(),
+            })
+            .into(),
+        )
     }
 
     /// `weight` must not be more than the size of the room.
@@ -43,7 +50,11 @@ impl Crowd {
         room.arrivals += 1;
         let (place, (sender, pushed_out)) = ((Reverse(weight), room.arrivals), oneshot::channel());
         room.members.insert(place, sender);
-        Member { crowd: self.clone(), place, pushed_out }
+        Member {
+            crowd: self.clone(),
+            place,
+            pushed_out,
+        }
     }
 }
 
@@ -73,7 +84,9 @@ mod tests {
         let crowd = Crowd::new(10);
         let mut members = [1, 4, 4, 3].map(|weight| crowd.enter(weight));
         assert_eq!(
-            members.each_mut().map(|member| member.pushed_out().now_or_never().is_some()),
+            members
+                .each_mut()
+                .map(|member| member.pushed_out().now_or_never().is_some()),
             [false, true, false, false]
         );
         drop(members);

@@ -23,18 +23,30 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new(registry: &mut Registry) -> Self {
-        let durations: Family<Labels<1>, Histogram, fn() -> Histogram> = Family::new_with_constructor(|| {
-            Histogram::new([0.000_05, 0.000_1, 0.000_25, 0.000_5, 0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 2.5])
-        });
+        let durations: Family<Labels<1>, Histogram, fn() -> Histogram> =
+            Family::new_with_constructor(|| {
+                Histogram::new([
+                    0.000_05, 0.000_1, 0.000_25, 0.000_5, 0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 2.5,
+                ])
+            });
         let metrics = Self {
             reviews: Family::default(),
             findings: Family::default(),
-            durations: Route::ALL.map(|route| durations.get_or_create_owned(&[("route", route.path())])),
+            durations: Route::ALL
+                .map(|route| durations.get_or_create_owned(&[("route", route.path())])),
             policy_errors: Counter::default(),
             certificate_expiry: Gauge::default(),
         };
-        registry.register("reviews", "Admission reviews, by route and verdict", metrics.reviews.clone());
-        registry.register("findings", "Findings, by check and verdict", metrics.findings.clone());
+        registry.register(
+            "reviews",
+            "Admission reviews, by route and verdict",
+            metrics.reviews.clone(),
+        );
+        registry.register(
+            "findings",
+            "Findings, by check and verdict",
+            metrics.findings.clone(),
+        );
         registry.register(
             "review_duration_seconds",
             "Time from a review's last byte to its answer",
@@ -54,7 +66,9 @@ impl Metrics {
     }
 
     pub fn count(&self, route: Route, verdict: &'static str) {
-        self.reviews.get_or_create(&[("route", route.path()), ("verdict", verdict)]).inc();
+        self.reviews
+            .get_or_create(&[("route", route.path()), ("verdict", verdict)])
+            .inc();
     }
 
     pub fn time(&self, route: Route, took: Duration) {
@@ -64,7 +78,10 @@ impl Metrics {
     pub fn count_findings(&self, verdict: &Verdict) {
         for ruling in &verdict.rulings {
             self.findings
-                .get_or_create(&[("check", ruling.finding.check.name()), ("verdict", ruling.severity.name())])
+                .get_or_create(&[
+                    ("check", ruling.finding.check.name()),
+                    ("verdict", ruling.severity.name()),
+                ])
                 .inc();
         }
     }

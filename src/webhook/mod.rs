@@ -69,14 +69,19 @@ struct Webhook {
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let termination = service::termination()?;
     let (api, home) = args.service.start(connection).await?;
-    let (listener, admin_listener) =
-        (service::listen(args.listen)?, service::listen(args.service.admin_listen)?);
+    let (listener, admin_listener) = (
+        service::listen(args.listen)?,
+        service::listen(args.service.admin_listen)?,
+    );
     let mut own_address = listener.local_addr()?;
     if own_address.ip().is_unspecified() {
         own_address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
 
-    let secret = args.tls_secret.as_deref().unwrap_or(names::CERTIFICATE_SECRET);
+    let secret = args
+        .tls_secret
+        .as_deref()
+        .unwrap_or(names::CERTIFICATE_SECRET);
     let options = Options::new(&home, secret, names::REGISTRATION)
         .lifetime(args.cert_lifetime.std())
         .external(args.tls_secret.is_some());
@@ -106,14 +111,29 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         stages,
     ));
 
-    let (ready, scraped) = ((webhook.clone(), certificates.clone()), certificates.clone());
-    let readiness = Box::new(move || readiness(ready.0.clone(), ready.1.clone(), own_address).boxed());
+    let (ready, scraped) = (
+        (webhook.clone(), certificates.clone()),
+        certificates.clone(),
+    );
+    let readiness =
+        Box::new(move || readiness(ready.0.clone(), ready.1.clone(), own_address).boxed());
     let refresh = Box::new(move || {
-        let expires = scraped.expires().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
-        webhook.metrics.certificate_expiry.set(expires.map_or(0, |at| at.as_secs() as i64));
+        let expires = scraped
+            .expires()
+            .and_then(|at| at.duration_since(UNIX_EPOCH).ok());
+        webhook
+            .metrics
+            .certificate_expiry
+            .set(expires.map_or(0, |at| at.as_secs() as i64));
         webhook.views.age()
     });
-    Admin { registry, views, readiness, refresh }.serve(admin_listener);
+    Admin {
+        registry,
+        views,
+        readiness,
+        refresh,
+    }
+    .serve(admin_listener);
 
     termination.await;
     tracing::info!(drain = %args.drain, "draining");
@@ -135,6 +155,12 @@ async fn readiness(
         return Err("draining".into());
     }
     admin::unfilled(&webhook.views.feeds)?;
-    webhook.views.capacity().ok_or("the nodes are not indexed yet")?;
-    certificates.verify(own_address).await.map_err(|error| error.to_string())
+    webhook
+        .views
+        .capacity()
+        .ok_or("the nodes are not indexed yet")?;
+    certificates
+        .verify(own_address)
+        .await
+        .map_err(|error| error.to_string())
 }

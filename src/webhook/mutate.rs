@@ -33,20 +33,37 @@ struct PodMeta {
 }
 
 pub fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> {
-    let is_new_pod =
-        request.operation == "CREATE" && request.kind.kind == "Pod" && request.sub_resource.is_empty();
+    let is_new_pod = request.operation == "CREATE"
+        && request.kind.kind == "Pod"
+        && request.sub_resource.is_empty();
     if !is_new_pod || names::is_off_limits(&request.namespace, &webhook.home) {
         return Ok(Answer::not_judged());
     }
-    let pod = serde_json::from_str::<Object<PodMeta, serde::de::IgnoredAny>>(request.objects()?.0)?.metadata;
+    let pod = serde_json::from_str::<Object<PodMeta, serde::de::IgnoredAny>>(request.objects()?.0)?
+        .metadata;
     let none = Labels::new();
-    let (labels, annotations) =
-        (pod.labels.as_ref().unwrap_or(&none), pod.annotations.as_ref().unwrap_or(&none));
-    let owners = Meta { owner_references: pod.owner_references, ..Meta::default() };
-    let (policy, namespace) = (webhook.views.policy(), webhook.views.namespace_labels(&request.namespace));
+    let (labels, annotations) = (
+        pod.labels.as_ref().unwrap_or(&none),
+        pod.annotations.as_ref().unwrap_or(&none),
+    );
+    let owners = Meta {
+        owner_references: pod.owner_references,
+        ..Meta::default()
+    };
+    let (policy, namespace) = (
+        webhook.views.policy(),
+        webhook.views.namespace_labels(&request.namespace),
+    );
     let protection = policy.protection_in(&namespace);
-    if !protect::is_wanted(&Identity { labels, annotations, owner: owners.owner() }, &namespace, &protection)
-    {
+    if !protect::is_wanted(
+        &Identity {
+            labels,
+            annotations,
+            owner: owners.owner(),
+        },
+        &namespace,
+        &protection,
+    ) {
         return Ok(Answer::allowed());
     }
     let edit = protect::add(labels, annotations, &protection);
@@ -55,7 +72,11 @@ pub fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> 
         changes("annotations", pod.annotations.is_some(), edit.annotations),
     ]
     .concat();
-    Ok(if operations.is_empty() { Answer::allowed() } else { Answer::patched(operations) })
+    Ok(if operations.is_empty() {
+        Answer::allowed()
+    } else {
+        Answer::patched(operations)
+    })
 }
 
 fn changes(map: &str, exists: bool, keys: BTreeMap<String, Option<String>>) -> Vec<PatchOperation> {
@@ -68,7 +89,10 @@ fn changes(map: &str, exists: bool, keys: BTreeMap<String, Option<String>>) -> V
     let each = keys.into_iter().map(|(key, value)| {
         let path = PointerBuf::from_tokens(["metadata", map, &key]);
         match value {
-            Some(value) => PatchOperation::Add(AddOperation { path, value: value.into() }),
+            Some(value) => PatchOperation::Add(AddOperation {
+                path,
+                value: value.into(),
+            }),
             None => PatchOperation::Remove(RemoveOperation { path }),
         }
     });
@@ -79,18 +103,29 @@ fn changes(map: &str, exists: bool, keys: BTreeMap<String, Option<String>>) -> V
 /// fail the very upgrade that fixes it, sooner than the watcher could react.
 pub fn status(request: &Request<'_>) -> Result<Answer, Unclear> {
     let read = |json: &str| {
-        serde_json::from_str::<Object<serde::de::IgnoredAny, Status>>(json).map(|object| object.status)
+        serde_json::from_str::<Object<serde::de::IgnoredAny, Status>>(json)
+            .map(|object| object.status)
     };
     let (new, old) = request.objects()?;
     let (new, Some(old)) = (read(new)?, old.map(read).transpose()?) else {
         return Ok(Answer::not_judged());
     };
-    let stall = new.conditions.our_stall().filter(|_| new.observed_generation != old.observed_generation);
-    Ok(match new.conditions.0.iter().position(|condition| Some(condition) == stall) {
-        Some(index) => {
-            let path = PointerBuf::from_tokens(["status", "conditions", &index.to_string()]);
-            Answer::patched(vec![PatchOperation::Remove(RemoveOperation { path })])
-        }
-        None => Answer::allowed(),
-    })
+    let stall = new
+        .conditions
+        .our_stall()
+        .filter(|_| new.observed_generation != old.observed_generation);
+    Ok(
+        match new
+            .conditions
+            .0
+            .iter()
+            .position(|condition| Some(condition) == stall)
+        {
+            Some(index) => {
+                let path = PointerBuf::from_tokens(["status", "conditions", &index.to_string()]);
+                Answer::patched(vec![PatchOperation::Remove(RemoveOperation { path })])
+            }
+            None => Answer::allowed(),
+        },
+    )
 }

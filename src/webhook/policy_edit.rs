@@ -13,15 +13,23 @@ pub fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclea
     }
     let (new, old) = request.objects()?;
     let new: ConfigMap = serde_json::from_str(new)?;
-    let old: ConfigMap = old.map(serde_json::from_str).transpose()?.unwrap_or_default();
-    let Err(error) = load::from_config_map(&new.data) else { return Ok(Answer::allowed()) };
+    let old: ConfigMap = old
+        .map(serde_json::from_str)
+        .transpose()?
+        .unwrap_or_default();
+    let Err(error) = load::from_config_map(&new.data) else {
+        return Ok(Answer::allowed());
+    };
     // A mistake that is already there must not block an upgrade or a label.
     let (PolicyError::In(key, _) | PolicyError::MisspeltKey(key, _)) = &error;
     let message = format!("the policy is not valid: {error}");
     Ok(match old.data.get(key) == new.data.get(key) {
         true => Answer {
             verdict: "warned",
-            warnings: vec![crate::model::text::one_line(&format!("[policy] {message}"), 256)],
+            warnings: vec![crate::model::text::one_line(
+                &format!("[policy] {message}"),
+                256,
+            )],
             ..Answer::allowed()
         },
         false => Answer::denied("InvalidPolicy", message),

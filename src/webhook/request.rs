@@ -69,19 +69,30 @@ impl<'a> Request<'a> {
     /// that a bad object is never mistaken for a bad review.
     pub fn parse(body: &'a [u8], eager: bool) -> Result<Self, String> {
         let body = std::str::from_utf8(body).map_err(|error| error.to_string())?;
-        let at_once =
-            (eager && body.len() <= SURELY_FEW_VALUES).then(|| Self::read(body, true).ok()).flatten();
+        let at_once = (eager && body.len() <= SURELY_FEW_VALUES)
+            .then(|| Self::read(body, true).ok())
+            .flatten();
         at_once.map_or_else(|| Self::read(body, false), Ok)
     }
 
     fn read(body: &'a str, eager: bool) -> Result<Self, String> {
-        let mut request = Self { body, ..Self::default() };
+        let mut request = Self {
+            body,
+            ..Self::default()
+        };
         let mut json = serde_json::Deserializer::from_str(body);
-        let kind = json.deserialize_map(Review(Fields { request: &mut request, eager }));
-        let kind = kind.and_then(|kind| json.end().map(|()| kind)).map_err(|error| error.to_string())?;
+        let kind = json.deserialize_map(Review(Fields {
+            request: &mut request,
+            eager,
+        }));
+        let kind = kind
+            .and_then(|kind| json.end().map(|()| kind))
+            .map_err(|error| error.to_string())?;
         match () {
             () if kind.is_empty() => Err("missing field `kind`".into()),
-            () if kind != "AdmissionReview" || !request.api_version.starts_with("admission.k8s.io/") => {
+            () if kind != "AdmissionReview"
+                || !request.api_version.starts_with("admission.k8s.io/") =>
+            {
                 Err(format!("it is a {kind} of {}", request.api_version))
             }
             () if request.uid.is_empty() => Err("missing field `request.uid`".into()),
@@ -97,7 +108,8 @@ impl<'a> Request<'a> {
             self.texts
         };
         let is_crowded = |json: &str| {
-            json.len() > SURELY_FEW_VALUES && json.bytes().filter(|byte| *byte == b',').count() > MAX_VALUES
+            json.len() > SURELY_FEW_VALUES
+                && json.bytes().filter(|byte| *byte == b',').count() > MAX_VALUES
         };
         if new.into_iter().chain(old).any(is_crowded) {
             return Err(format!("it has more than {MAX_VALUES} values").into());
@@ -182,15 +194,21 @@ impl<'a> Visitor<'a> for Fields<'_, 'a> {
                 Field::Namespace => request.namespace = map.next_value()?,
                 Field::Operation => request.operation = map.next_value()?,
                 Field::UserInfo => request.user_info = map.next_value()?,
-                Field::DryRun => request.dry_run = map.next_value::<Option<bool>>()?.unwrap_or(false),
+                Field::DryRun => {
+                    request.dry_run = map.next_value::<Option<bool>>()?.unwrap_or(false)
+                }
                 Field::Object | Field::OldObject => {
                     let slot = usize::from(matches!(field, Field::OldObject));
                     // The API server sends the kind before the objects.
                     let is_eager = self.eager && request.texts.iter().all(Option::is_none);
-                    match Kind::named(&request.kind.group, &request.kind.kind).filter(|_| is_eager) {
-                        Some(kind) => request.workloads[slot] = map.next_value_seed(Parsed(kind))?,
+                    match Kind::named(&request.kind.group, &request.kind.kind).filter(|_| is_eager)
+                    {
+                        Some(kind) => {
+                            request.workloads[slot] = map.next_value_seed(Parsed(kind))?
+                        }
                         None => {
-                            request.texts[slot] = map.next_value::<Option<&RawValue>>()?.map(RawValue::get)
+                            request.texts[slot] =
+                                map.next_value::<Option<&RawValue>>()?.map(RawValue::get)
                         }
                     }
                 }

@@ -41,7 +41,10 @@ impl Route {
 pub fn router(webhook: Arc<Webhook>) -> Router {
     Route::ALL.into_iter().fold(Router::new(), |router, route| {
         let webhook = webhook.clone();
-        router.route(route.path(), post(async move |body: Body| handle(&webhook, route, body).await))
+        router.route(
+            route.path(),
+            post(async move |body: Body| handle(&webhook, route, body).await),
+        )
     })
 }
 
@@ -49,16 +52,23 @@ async fn handle(webhook: &Webhook, route: Route, body: Body) -> Response {
     let answered = answer(webhook, route, body).await;
     let closes = answered.is_err() || *webhook.stage.borrow() != Stage::Serving;
     let mut response = match answered {
-        Ok(json) => {
-            ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], json).into_response()
-        }
+        Ok(json) => (
+            [(
+                header::CONTENT_TYPE,
+                HeaderValue::from_static("application/json"),
+            )],
+            json,
+        )
+            .into_response(),
         Err((code, cause)) => {
             webhook.metrics.count(route, "bad-request");
             (code, one_line(&cause, 500) + "\n").into_response()
         }
     };
     if closes {
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        response
+            .headers_mut()
+            .insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     response
 }
@@ -68,8 +78,13 @@ type Refusal = (StatusCode, String);
 async fn answer(webhook: &Webhook, route: Route, body: Body) -> Result<Vec<u8>, Refusal> {
     let bytes = receive(webhook, body).await?;
     let started = Instant::now();
-    let mut request = Request::parse(&bytes, matches!(route, Route::Validate))
-        .map_err(|cause| (StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {cause}")))?;
+    let mut request =
+        Request::parse(&bytes, matches!(route, Route::Validate)).map_err(|cause| {
+            (
+                StatusCode::BAD_REQUEST,
+                format!("not an AdmissionReview: {cause}"),
+            )
+        })?;
     let answer = match route {
         Route::Validate => validate::review(webhook, &mut request).await,
         Route::Mutate => mutate::pod(webhook, &request),
@@ -82,15 +97,24 @@ async fn answer(webhook: &Webhook, route: Route, body: Body) -> Result<Vec<u8>, 
 }
 
 fn too_large() -> Refusal {
-    (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {} MiB", MAX_BODY >> 20))
+    (
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("the body is larger than {} MiB", MAX_BODY >> 20),
+    )
 }
 
 fn broken(error: axum::Error) -> Refusal {
-    (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))
+    (
+        StatusCode::BAD_REQUEST,
+        format!("cannot read the body: {error}"),
+    )
 }
 
 async fn receive(webhook: &Webhook, mut body: Body) -> Result<Bytes, Refusal> {
-    let declared = body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
+    let declared = body
+        .size_hint()
+        .exact()
+        .map(|size| usize::try_from(size).unwrap_or(usize::MAX));
     if declared.is_some_and(|size| size > MAX_BODY) {
         return Err(too_large());
     }

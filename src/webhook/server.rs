@@ -42,8 +42,11 @@ pub async fn serve(
     router: Router,
     stage: watch::Receiver<Stage>,
 ) {
-    let (acceptor, crowd, mut connections) =
-        (TlsAcceptor::from(tls), Crowd::new(MOST_CONNECTIONS), JoinSet::new());
+    let (acceptor, crowd, mut connections) = (
+        TlsAcceptor::from(tls),
+        Crowd::new(MOST_CONNECTIONS),
+        JoinSet::new(),
+    );
     loop {
         tokio::select! {
             () = closing(stage.clone()) => break,
@@ -78,9 +81,12 @@ async fn converse(
         },
     };
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(READ_BUFFER);
-    let mut connection =
-        std::pin::pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+    http.timer(TokioTimer::new())
+        .header_read_timeout(IDLE)
+        .max_buf_size(READ_BUFFER);
+    let mut connection = std::pin::pin!(
+        http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
+    );
     let grace = tokio::select! {
         biased;
         _ = connection.as_mut() => return,

@@ -16,17 +16,28 @@ pub async fn store_shapes(webhook: Arc<Webhook>) {
     let views = &webhook.views;
     let mut indexed = views.indexed.subscribe();
     while indexed.changed().await.is_ok() {
-        let stored = views.settings.shapes.get(&webhook.home, names::SHAPES_CONFIG_MAP);
-        let slack = Duration::seconds((views.policy().capacity.remember.as_secs() / 10).clamp(1, 3600));
+        let stored = views
+            .settings
+            .shapes
+            .get(&webhook.home, names::SHAPES_CONFIG_MAP);
+        let slack =
+            Duration::seconds((views.policy().capacity.remember.as_secs() / 10).clamp(1, 3600));
         let json = {
             // What is stored is taken in first, so that this write loses none of another replica's.
             let known = views.settings.current.stored_shapes.load();
             let memory = views.recall(&known);
             memory.is_ahead_of(&known, slack).then(|| memory.to_json())
         };
-        let Some(json) = json.filter(|_| views.settings.shapes.health.is_filled()) else { continue };
-        let version = stored.as_ref().map(|map| map.metadata.resource_version.as_str());
-        if let Some(error) = write(&webhook, version, json).await.err().filter(|error| !error.is_overtaken())
+        let Some(json) = json.filter(|_| views.settings.shapes.health.is_filled()) else {
+            continue;
+        };
+        let version = stored
+            .as_ref()
+            .map(|map| map.metadata.resource_version.as_str());
+        if let Some(error) = write(&webhook, version, json)
+            .await
+            .err()
+            .filter(|error| !error.is_overtaken())
         {
             tracing::warn!(%error, "cannot store the remembered node shapes");
             tokio::time::sleep(std::time::Duration::from_secs(10)).await;
@@ -35,7 +46,11 @@ pub async fn store_shapes(webhook: Arc<Webhook>) {
     }
 }
 
-async fn write(webhook: &Webhook, version: Option<&str>, json: String) -> Result<Vec<u8>, ApiError> {
+async fn write(
+    webhook: &Webhook,
+    version: Option<&str>,
+    json: String,
+) -> Result<Vec<u8>, ApiError> {
     let path = CONFIG_MAPS.object(&webhook.home, names::SHAPES_CONFIG_MAP);
     match version {
         Some(version) => {
@@ -61,7 +76,9 @@ pub async fn report_bad_policies(webhook: Arc<Webhook>) {
     let mut rejections = current.rejection.subscribe();
     rejections.mark_changed();
     while rejections.changed().await.is_ok() {
-        let Some(rejection) = rejections.borrow_and_update().clone() else { continue };
+        let Some(rejection) = rejections.borrow_and_update().clone() else {
+            continue;
+        };
         webhook.metrics.policy_errors.inc();
         let message = format!("This policy is not in force: {}", rejection.error);
         let (about, namespace) = (&rejection.config_map, webhook.home.as_str());

@@ -35,8 +35,10 @@ const CONTROLLERS: [&str; 14] = [
 
 /// The chart leaves these out of the registration too; this holds if someone has edited that.
 fn is_kubernetes_itself(User { username, groups }: &User) -> bool {
-    matches!(username.as_str(), "system:kube-controller-manager" | "system:kube-scheduler")
-        || groups.iter().any(|group| group == "system:nodes")
+    matches!(
+        username.as_str(),
+        "system:kube-controller-manager" | "system:kube-scheduler"
+    ) || groups.iter().any(|group| group == "system:nodes")
         || username
             .strip_prefix("system:serviceaccount:kube-system:")
             .is_some_and(|name| CONTROLLERS.contains(&name))
@@ -46,7 +48,11 @@ fn is_exempt(request: &Request<'_>, policy: &Policy) -> bool {
     let User { username, groups } = &request.user_info;
     policy.exempts_namespace(&request.namespace)
         || policy.exempt.users.iter().any(|user| user == username)
-        || policy.exempt.groups.iter().any(|exempt| groups.iter().any(|group| group == exempt))
+        || policy
+            .exempt
+            .groups
+            .iter()
+            .any(|exempt| groups.iter().any(|group| group == exempt))
 }
 
 enum Shape {
@@ -93,12 +99,20 @@ impl Shape {
             template: &'a RawValue,
         }
         match self {
-            Self::BuiltIn(_) => {
-                Some(serde_json::from_str::<Object<'_>>(json).ok()?.spec.template.get().into())
-            }
-            Self::Custom(kind) => {
-                Some(serde_json::from_str::<Value>(json).ok()?.pointer(&kind.template_pointer())?.to_string())
-            }
+            Self::BuiltIn(_) => Some(
+                serde_json::from_str::<Object<'_>>(json)
+                    .ok()?
+                    .spec
+                    .template
+                    .get()
+                    .into(),
+            ),
+            Self::Custom(kind) => Some(
+                serde_json::from_str::<Value>(json)
+                    .ok()?
+                    .pointer(&kind.template_pointer())?
+                    .to_string(),
+            ),
         }
     }
 }
@@ -110,27 +124,39 @@ pub async fn review(webhook: &Webhook, request: &mut Request<'_>) -> Result<Answ
     if request.kind.kind == "ConfigMap" {
         return policy_edit::review(webhook, request);
     }
-    let is_left_alone =
-        names::is_off_limits(&request.namespace, &webhook.home) || is_kubernetes_itself(&request.user_info);
+    let is_left_alone = names::is_off_limits(&request.namespace, &webhook.home)
+        || is_kubernetes_itself(&request.user_info);
     if is_left_alone || !matches!(request.sub_resource.as_str(), "" | "scale" | "resize") {
         return Ok(Answer::not_judged());
     }
     // A restarted container can be called before the kubelet has noticed that it is not ready.
     if webhook.views.capacity().is_none() {
         let warnings = vec!["[plimsoll] this was not checked: Plimsoll is still starting".into()];
-        return Ok(Answer { warnings, ..Answer::not_judged() });
+        return Ok(Answer {
+            warnings,
+            ..Answer::not_judged()
+        });
     }
     let shape = Shape::of(webhook, request).ok_or("Plimsoll does not know this kind")?;
     let policy = webhook.views.policy();
     let is_exempt = is_exempt(request, &policy);
 
     if request.sub_resource == "scale" {
-        let scaled = if is_exempt { None } else { Box::pin(scaled(webhook, request, &shape)).await? };
-        request.workloads = scaled.map_or([None, None], |both| both.map(|workload| Some(Box::new(workload))));
+        let scaled = if is_exempt {
+            None
+        } else {
+            Box::pin(scaled(webhook, request, &shape)).await?
+        };
+        request.workloads = scaled.map_or([None, None], |both| {
+            both.map(|workload| Some(Box::new(workload)))
+        });
     } else if request.workloads[0].is_none() {
         let (new, old) = request.objects()?;
-        request.workloads = [shape.parse(new)?, old.map(|old| shape.parse(old)).transpose()?.flatten()]
-            .map(|parsed| parsed.map(Box::new));
+        request.workloads = [
+            shape.parse(new)?,
+            old.map(|old| shape.parse(old)).transpose()?.flatten(),
+        ]
+        .map(|parsed| parsed.map(Box::new));
     }
     request
         .workloads
@@ -138,7 +164,9 @@ pub async fn review(webhook: &Webhook, request: &mut Request<'_>) -> Result<Answ
         .flatten()
         .for_each(|workload| workload.meta.namespace = request.namespace.clone());
     let request = &*request;
-    let [Some(workload), old] = &request.workloads else { return Ok(Answer::not_judged()) };
+    let [Some(workload), old] = &request.workloads else {
+        return Ok(Answer::not_judged());
+    };
     if request.dry_run && workload.meta.annotations.has(names::PROBE) {
         // The warning gets through even when another admission controller's refusal is the one returned.
         let warnings = vec![format!("[plimsoll] {}", names::PROBE_ANSWER)];
@@ -154,14 +182,17 @@ pub async fn review(webhook: &Webhook, request: &mut Request<'_>) -> Result<Answ
 
     let differs_otherwise = || {
         request.sub_resource.is_empty()
-            && request
-                .objects()
-                .is_ok_and(|(new, old)| old.is_some_and(|old| shape.template(old) != shape.template(new)))
+            && request.objects().is_ok_and(|(new, old)| {
+                old.is_some_and(|old| shape.template(old) != shape.template(new))
+            })
     };
     let judge = |view: &View| {
         fit::judge(
             workload,
-            old.as_deref().map(|workload| Previous { workload, differs_otherwise: &differs_otherwise }),
+            old.as_deref().map(|workload| Previous {
+                workload,
+                differs_otherwise: &differs_otherwise,
+            }),
             view,
             &policy,
         )
@@ -178,28 +209,41 @@ async fn scaled(
 ) -> Result<Option<[Workload; 2]>, Unclear> {
     let (json, old) = request.objects()?;
     let replicas = |json: &str| {
-        serde_json::from_str::<Value>(json).map(|scale| scale["spec"]["replicas"].as_i64().unwrap_or(0))
+        serde_json::from_str::<Value>(json)
+            .map(|scale| scale["spec"]["replicas"].as_i64().unwrap_or(0))
     };
     let (new, old) = (replicas(json)?, old.map_or(Ok(0), replicas)?);
     if new <= old {
         return Ok(None);
     }
     let of = &request.resource;
-    let resource =
-        Resource::new(format!("{}/{}", of.group, of.version).trim_start_matches('/'), &of.resource, "");
+    let resource = Resource::new(
+        format!("{}/{}", of.group, of.version).trim_start_matches('/'),
+        &of.resource,
+        "",
+    );
     let path = resource.object(&request.namespace, &request.name);
-    let object = tokio::time::timeout(confirm::DEADLINE / 2, webhook.api.read(&path, JSON)).await??;
+    let object =
+        tokio::time::timeout(confirm::DEADLINE / 2, webhook.api.read(&path, JSON)).await??;
     let current = shape.parse(std::str::from_utf8(&object)?)?;
     Ok(current.map(|current| {
         [
-            Workload { replicas: new.min(i32::MAX.into()), ..current.clone() },
-            Workload { replicas: old, ..current },
+            Workload {
+                replicas: new.min(i32::MAX.into()),
+                ..current.clone()
+            },
+            Workload {
+                replicas: old,
+                ..current
+            },
         ]
     }))
 }
 
 fn answer(webhook: &Webhook, request: &Request<'_>, verdict: &Verdict) -> Answer {
-    let Some(worst) = verdict.rulings.first() else { return Answer::allowed() };
+    let Some(worst) = verdict.rulings.first() else {
+        return Answer::allowed();
+    };
     let name = worst.severity.name();
     webhook.metrics.count_findings(verdict);
     tracing::info!(

@@ -40,20 +40,26 @@ impl Reply {
 
 /// The API path of an object.
 pub fn path_of(object: &Value) -> String {
-    let (version, kind) =
-        (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap().to_lowercase());
+    let (version, kind) = (
+        object["apiVersion"].as_str().unwrap(),
+        object["kind"].as_str().unwrap().to_lowercase(),
+    );
     let root = if version.contains('/') { "apis" } else { "api" };
     let namespace = object["metadata"]["namespace"]
         .as_str()
         .map(|name| format!("/namespaces/{name}"))
         .unwrap_or_default();
     let ending = if kind.ends_with('s') { "es" } else { "s" };
-    format!("/{root}/{version}{namespace}/{kind}{ending}/{}", object["metadata"]["name"].as_str().unwrap())
+    format!(
+        "/{root}/{version}{namespace}/{kind}{ending}/{}",
+        object["metadata"]["name"].as_str().unwrap()
+    )
 }
 
 impl Api {
     pub(crate) fn new(url: &str, certificate: &str, token: &str) -> Self {
-        let roots = RootCerts::new_with_certs(&[Certificate::from_pem(certificate.as_bytes()).unwrap()]);
+        let roots =
+            RootCerts::new_with_certs(&[Certificate::from_pem(certificate.as_bytes()).unwrap()]);
         let tls = TlsConfig::builder()
             .root_certs(roots)
             .unversioned_rustls_crypto_provider(crate::tls::provider())
@@ -65,7 +71,10 @@ impl Api {
             .max_idle_connections_per_host(32)
             .max_idle_connections(32);
         Self {
-            agent: config.timeout_global(Some(Duration::from_secs(120))).build().into(),
+            agent: config
+                .timeout_global(Some(Duration::from_secs(120)))
+                .build()
+                .into(),
             url: url.into(),
             token: token.into(),
             user: None,
@@ -74,7 +83,10 @@ impl Api {
 
     /// With the same rights, under another name.
     pub fn as_user(&self, user: &str) -> Self {
-        Self { user: Some(user.into()), ..self.clone() }
+        Self {
+            user: Some(user.into()),
+            ..self.clone()
+        }
     }
 
     /// As a built-in controller, whose requests Plimsoll never sees.
@@ -83,20 +95,34 @@ impl Api {
     }
 
     pub fn send(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Reply {
-        let mut request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let mut request = ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.url));
         request = request
             .header("Authorization", format!("Bearer {}", self.token))
             .header("Content-Type", content_type);
         if let Some(user) = &self.user {
-            request = request.header("Impersonate-User", user).header("Impersonate-Group", "system:masters");
+            request = request
+                .header("Impersonate-User", user)
+                .header("Impersonate-Group", "system:masters");
         }
-        let sent = self
-            .agent
-            .run(request.body(if body.is_null() { String::new() } else { body.to_string() }).unwrap());
+        let sent = self.agent.run(
+            request
+                .body(if body.is_null() {
+                    String::new()
+                } else {
+                    body.to_string()
+                })
+                .unwrap(),
+        );
         let mut response = match sent {
             Ok(response) => response,
             Err(error) => {
-                return Reply { code: 0, body: json!({"message": error.to_string()}), warnings: Vec::new() };
+                return Reply {
+                    code: 0,
+                    body: json!({"message": error.to_string()}),
+                    warnings: Vec::new(),
+                };
             }
         };
         let unquote = |header: &ureq::http::HeaderValue| {
@@ -109,7 +135,12 @@ impl Api {
             .map(unquote)
             .filter(|text: &String| text.starts_with('['))
             .collect();
-        let text = response.body_mut().with_config().limit(1 << 30).read_to_string().unwrap_or_default();
+        let text = response
+            .body_mut()
+            .with_config()
+            .limit(1 << 30)
+            .read_to_string()
+            .unwrap_or_default();
         Reply {
             code: response.status().as_u16(),
             body: serde_json::from_str(&text).unwrap_or(Value::String(text)),
@@ -168,16 +199,20 @@ impl Api {
 
     /// Makes a namespace that pods can be created in.
     pub fn namespace(&self, name: &str) {
-        self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).ok();
+        self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+            .ok();
         self.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": name}}));
     }
 
     /// Installs a CustomResourceDefinition that accepts anything and can be scaled.
     pub fn define(&self, api_version: &str, kind: &str, namespaced: bool) -> Value {
-        let ((group, version), plural) = (api_version.split_once('/').unwrap(), kind.to_lowercase() + "s");
-        let scale = json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
-        let schema =
-            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let ((group, version), plural) = (
+            api_version.split_once('/').unwrap(),
+            kind.to_lowercase() + "s",
+        );
+        let scale =
+            json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let definition = json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
@@ -195,7 +230,11 @@ impl Api {
                 .as_array()
                 .is_some_and(|all| all.iter().any(|resource| resource["kind"] == kind))
         };
-        crate::eventually("the new kind is served", || self.get(&format!("/apis/{api_version}")), is_listed);
+        crate::eventually(
+            "the new kind is served",
+            || self.get(&format!("/apis/{api_version}")),
+            is_listed,
+        );
         crate::eventually(
             "the new kind can be listed",
             || self.get(&format!("/apis/{api_version}/{plural}")),

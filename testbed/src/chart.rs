@@ -18,8 +18,13 @@ impl Chart {
     pub fn install(plane: &ControlPlane, binary: impl Into<PathBuf>, values: &Value) -> Self {
         let port = free_port();
         let mut helm = plane.helm(&format!("upgrade --install plimsoll -n {HOME} --create-namespace -f - --set webhook.url=https://127.0.0.1:{port}"));
-        helm.arg(repository("charts/plimsoll")).feed(values.to_string()).shows(0, &[]);
-        Self { binary: binary.into(), port }
+        helm.arg(repository("charts/plimsoll"))
+            .feed(values.to_string())
+            .shows(0, &[]);
+        Self {
+            binary: binary.into(),
+            port,
+        }
     }
 
     /// Starts the webhook that the registration calls, and waits until it is ready.
@@ -28,7 +33,12 @@ impl Chart {
     }
 
     pub fn replica(&self, plane: &ControlPlane, port: u16, flags: &str) -> Server {
-        Server::start(plane, &self.binary, "webhook", &format!("--listen 127.0.0.1:{port} {flags}"))
+        Server::start(
+            plane,
+            &self.binary,
+            "webhook",
+            &format!("--listen 127.0.0.1:{port} {flags}"),
+        )
     }
 
     pub fn watcher(&self, plane: &ControlPlane) -> Server {
@@ -46,9 +56,17 @@ impl Api {
     }
 
     pub fn ca_bundle(&self) -> String {
-        let registration =
-            self.get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/plimsoll").ok();
-        let encoded = registration["webhooks"][0]["clientConfig"]["caBundle"].as_str().unwrap_or_default();
-        String::from_utf8(base64::engine::general_purpose::STANDARD.decode(encoded).unwrap()).unwrap()
+        let registration = self
+            .get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/plimsoll")
+            .ok();
+        let encoded = registration["webhooks"][0]["clientConfig"]["caBundle"]
+            .as_str()
+            .unwrap_or_default();
+        String::from_utf8(
+            base64::engine::general_purpose::STANDARD
+                .decode(encoded)
+                .unwrap(),
+        )
+        .unwrap()
     }
 }

@@ -38,22 +38,45 @@ impl ControlPlane {
         ]));
 
         let (certificate, key) = tls::self_signed(&[address, "10.78.0.1"]);
-        let (signer, token, port) =
-            (rcgen::KeyPair::generate().unwrap(), format!("{:032x}", fastrand::u128(..)), free_port());
+        let (signer, token, port) = (
+            rcgen::KeyPair::generate().unwrap(),
+            format!("{:032x}", fastrand::u128(..)),
+            free_port(),
+        );
         let flags = [
             ("etcd-servers", clients),
             ("bind-address", address.into()),
             ("advertise-address", address.into()),
             ("secure-port", port.to_string()),
-            ("endpoint-reconciler-type", if address == "127.0.0.1" { "none" } else { "lease" }.into()),
+            (
+                "endpoint-reconciler-type",
+                if address == "127.0.0.1" {
+                    "none"
+                } else {
+                    "lease"
+                }
+                .into(),
+            ),
             ("tls-cert-file", scratch.write("server.crt", &certificate)),
             ("tls-private-key-file", scratch.write("server.key", key)),
-            ("token-auth-file", scratch.write("tokens.csv", format!("{token},admin,admin,system:masters"))),
+            (
+                "token-auth-file",
+                scratch.write("tokens.csv", format!("{token},admin,admin,system:masters")),
+            ),
             ("authorization-mode", "RBAC".into()),
             ("service-cluster-ip-range", "10.78.0.0/16".into()),
-            ("service-account-issuer", "https://kubernetes.default.svc".into()),
-            ("service-account-key-file", scratch.write("accounts.pub", signer.public_key_pem())),
-            ("service-account-signing-key-file", scratch.write("accounts.key", signer.serialize_pem())),
+            (
+                "service-account-issuer",
+                "https://kubernetes.default.svc".into(),
+            ),
+            (
+                "service-account-key-file",
+                scratch.write("accounts.pub", signer.public_key_pem()),
+            ),
+            (
+                "service-account-signing-key-file",
+                scratch.write("accounts.key", signer.serialize_pem()),
+            ),
             ("kubelet-preferred-address-types", "InternalIP".into()),
             // With this and the node lifecycle controller off, a Node with no kubelet can be scheduled on.
             ("disable-admission-plugins", "TaintNodesByCondition".into()),
@@ -63,7 +86,10 @@ impl ControlPlane {
             kubeconfig: String::new(),
             controllers: Mutex::default(),
             api_server: Mutex::default(),
-            api_server_flags: flags.iter().map(|(flag, value)| format!("--{flag}={value}")).collect(),
+            api_server_flags: flags
+                .iter()
+                .map(|(flag, value)| format!("--{flag}={value}"))
+                .collect(),
             certificate,
             _etcd: etcd,
             scratch,
@@ -81,25 +107,48 @@ impl ControlPlane {
             "--kube-api-qps=500",
             "--kube-api-burst=1000",
         ];
-        let manager = self.scratch.spawn(tool("kubernetes", "kube-controller-manager").args(common).args([
-            "--controllers=*,-node-lifecycle-controller",
-            "--use-service-account-credentials",
-            "--service-account-private-key-file=accounts.key",
-            "--root-ca-file=server.crt",
-            "--horizontal-pod-autoscaler-sync-period=1s",
-            "--flex-volume-plugin-dir=volume-plugins",
-        ]));
-        let scheduler = self.scratch.spawn(tool("kubernetes", "kube-scheduler").args(common));
-        let account = || self.api.get("/api/v1/namespaces/default/serviceaccounts/default");
-        within(120, "the controllers run", || account().is_ok().then_some(()).ok_or_else(|| manager.tail()));
-        self.controllers.lock().unwrap().extend([manager, scheduler]);
+        let manager = self.scratch.spawn(
+            tool("kubernetes", "kube-controller-manager")
+                .args(common)
+                .args([
+                    "--controllers=*,-node-lifecycle-controller",
+                    "--use-service-account-credentials",
+                    "--service-account-private-key-file=accounts.key",
+                    "--root-ca-file=server.crt",
+                    "--horizontal-pod-autoscaler-sync-period=1s",
+                    "--flex-volume-plugin-dir=volume-plugins",
+                ]),
+        );
+        let scheduler = self
+            .scratch
+            .spawn(tool("kubernetes", "kube-scheduler").args(common));
+        let account = || {
+            self.api
+                .get("/api/v1/namespaces/default/serviceaccounts/default")
+        };
+        within(120, "the controllers run", || {
+            account()
+                .is_ok()
+                .then_some(())
+                .ok_or_else(|| manager.tail())
+        });
+        self.controllers
+            .lock()
+            .unwrap()
+            .extend([manager, scheduler]);
         self
     }
 
     pub fn start_api_server(&self) {
-        let process = self.scratch.spawn(tool("kubernetes", "kube-apiserver").args(&self.api_server_flags));
-        let is_up = || self.api.get("/readyz").is_ok() && self.api.get("/api/v1/namespaces/default").is_ok();
-        within(180, "the API server is ready", || is_up().then_some(()).ok_or_else(|| process.tail()));
+        let process = self
+            .scratch
+            .spawn(tool("kubernetes", "kube-apiserver").args(&self.api_server_flags));
+        let is_up = || {
+            self.api.get("/readyz").is_ok() && self.api.get("/api/v1/namespaces/default").is_ok()
+        };
+        within(180, "the API server is ready", || {
+            is_up().then_some(()).ok_or_else(|| process.tail())
+        });
         *self.api_server.lock().unwrap() = Some(process);
     }
 
@@ -123,7 +172,10 @@ impl ControlPlane {
     /// A kubeconfig with the rights of a service account, and no more.
     pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> String {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        let issued = self.api.post(&path, &json!({"spec": {"expirationSeconds": 7 * 86_400}})).ok();
+        let issued = self
+            .api
+            .post(&path, &json!({"spec": {"expirationSeconds": 7 * 86_400}}))
+            .ok();
         self.write_kubeconfig(
             &format!("{account}-{:x}", fastrand::u32(..)),
             issued["status"]["token"].as_str().unwrap(),
@@ -137,7 +189,13 @@ impl ControlPlane {
             .env("KUBECONFIG", &self.kubeconfig)
             .env("HOME", self.scratch.path("home"))
             .args(arguments.split_whitespace());
-        for variable in ["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "HTTPS_PROXY", "https_proxy"] {
+        for variable in [
+            "XDG_CACHE_HOME",
+            "XDG_CONFIG_HOME",
+            "XDG_DATA_HOME",
+            "HTTPS_PROXY",
+            "https_proxy",
+        ] {
             command.env_remove(variable);
         }
         command

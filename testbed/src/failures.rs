@@ -36,10 +36,18 @@ pub fn blocking() -> Vec<Failure> {
         conclusive: false,
         restricted: false,
     };
-    let conclusive = |failure: Failure| Failure { conclusive: true, ..failure };
+    let conclusive = |failure: Failure| Failure {
+        conclusive: true,
+        ..failure
+    };
     let refused = |name, kind| Failure {
         restricted: true,
-        ..failure(name, workload(kind, "app"), "CreateRejected", &["PodSecurity"])
+        ..failure(
+            name,
+            workload(kind, "app"),
+            "CreateRejected",
+            &["PodSecurity"],
+        )
     };
     let claim = object("v1", "PersistentVolumeClaim", "data")
         .with("spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}");
@@ -51,8 +59,8 @@ pub fn blocking() -> Vec<Failure> {
     let wrong_port = running(app(), "echo listening on :7070; exec httpd -f -p 7070").container(
         "{ports: [{containerPort: 7070}], readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 2}}",
     );
-    let unalive =
-        app().container("livenessProbe: {tcpSocket: {port: 9}, periodSeconds: 1, failureThreshold: 2}");
+    let unalive = app()
+        .container("livenessProbe: {tcpSocket: {port: 9}, periodSeconds: 1, failureThreshold: 2}");
     vec![
         conclusive(failure(
             "d1-no-such-tag",
@@ -78,8 +86,18 @@ pub fn blocking() -> Vec<Failure> {
             "ImagePull",
             &["refuses the credentials"],
         ),
-        failure("d6-liveness", unalive, "CrashLoop", &["liveness probe on port 9", "137"]),
-        failure("d7-wrong-port", wrong_port, "NeverReady", &["port 8080", "declared ports are 7070"]),
+        failure(
+            "d6-liveness",
+            unalive,
+            "CrashLoop",
+            &["liveness probe on port 9", "137"],
+        ),
+        failure(
+            "d7-wrong-port",
+            wrong_port,
+            "NeverReady",
+            &["port 8080", "declared ports are 7070"],
+        ),
         refused("d9-deployment", "Deployment"),
         refused("d9-stateful-set", "StatefulSet"),
         refused("d9-daemon-set", "DaemonSet"),
@@ -141,7 +159,9 @@ impl Failure {
             )
             .ok();
         }
-        self.objects.iter().fold(Value::Null, |_, object| api.apply(&object.clone().within(self.name)).ok())
+        self.objects.iter().fold(Value::Null, |_, object| {
+            api.apply(&object.clone().within(self.name)).ok()
+        })
     }
 }
 

@@ -30,11 +30,17 @@ pub fn repository(path: &str) -> PathBuf {
 
 /// How often to repeat something: `full` with `FULL=1`, else `quick`.
 pub fn times(quick: usize, full: usize) -> usize {
-    if std::env::var_os("FULL").is_some() { full } else { quick }
+    if std::env::var_os("FULL").is_some() {
+        full
+    } else {
+        quick
+    }
 }
 
 /// Whether the Kubernetes under test is 1.`minor` or later.
 pub fn is_at_least(minor: u32) -> bool {
     let chosen = std::env::var("KUBERNETES_VERSION").ok();
-    chosen.and_then(|version| version.split('.').nth(1)?.parse().ok()).is_none_or(|own: u32| own >= minor)
+    chosen
+        .and_then(|version| version.split('.').nth(1)?.parse().ok())
+        .is_none_or(|own: u32| own >= minor)
 }

@@ -33,7 +33,8 @@ impl RealNode {
         let scratch = plane.scratch.clone();
         let socket = scratch.path("containerd.sock");
 
-        let range = json!({"subnet": "10.77.0.0/16", "rangeStart": "10.77.1.1", "gateway": ADDRESS});
+        let range =
+            json!({"subnet": "10.77.0.0/16", "rangeStart": "10.77.1.1", "gateway": ADDRESS});
         let bridge = json!({"type": "bridge", "bridge": "pods", "ipam": {"type": "host-local", "ranges": [[range]], "routes": [{"dst": "0.0.0.0/0"}]}});
         scratch.write(
             "cni/pods.conflist",
@@ -45,20 +46,32 @@ impl RealNode {
             scratch.path("containerd"),
             scratch.path("cni")
         );
-        let containerd = scratch
-            .spawn(Command::new("containerd").args(["--config", &scratch.write("containerd.toml", runtime)]));
-        within(60, "containerd listens", || fs::metadata(&socket).map_err(|_| containerd.tail()));
+        let containerd = scratch.spawn(
+            Command::new("containerd")
+                .args(["--config", &scratch.write("containerd.toml", runtime)]),
+        );
+        within(60, "containerd listens", || {
+            fs::metadata(&socket).map_err(|_| containerd.tail())
+        });
 
         let registry = |address: &str, auth: Value| {
             let config = json!({"version": "0.1", "storage": {"inmemory": {}}, "http": {"addr": address.replace("localhost", "127.0.0.1")}, "auth": auth});
-            scratch.spawn(
-                Command::new("docker-registry")
-                    .args(["serve", &scratch.write(&format!("{address}.yaml"), config.to_string())]),
-            )
+            scratch.spawn(Command::new("docker-registry").args([
+                "serve",
+                &scratch.write(&format!("{address}.yaml"), config.to_string()),
+            ]))
         };
         let locked = json!({"htpasswd": {"realm": "locked", "path": scratch.path("htpasswd")}});
-        let processes = vec![containerd, registry(REGISTRY, json!({})), registry(LOCKED_REGISTRY, locked)];
-        let mut node = Self { _processes: processes, images: Mutex::default(), plane };
+        let processes = vec![
+            containerd,
+            registry(REGISTRY, json!({})),
+            registry(LOCKED_REGISTRY, locked),
+        ];
+        let mut node = Self {
+            _processes: processes,
+            images: Mutex::default(),
+            plane,
+        };
 
         scratch.write("busybox/Dockerfile", "FROM scratch\nCOPY busybox /bin/\nRUN [\"/bin/busybox\", \"--install\", \"-s\", \"/bin\"]\nCMD [\"sleep\", \"9999999\"]\n");
         fs::copy("/bin/busybox", scratch.path("busybox/busybox")).unwrap();
@@ -81,16 +94,26 @@ impl RealNode {
             "maxPods": 250,
         });
         let kubelet = scratch.spawn(tool("kubernetes", "kubelet").args([
-            &format!("--config={}", scratch.write("kubelet.json", config.to_string())),
+            &format!(
+                "--config={}",
+                scratch.write("kubelet.json", config.to_string())
+            ),
             &format!("--root-dir={}", scratch.path("kubelet")),
             &format!("--node-ip={ADDRESS}"),
             "--cert-dir=kubelet-certificates",
             "--kubeconfig=kubeconfig",
         ]));
-        let untouched = ["max-per-core", "tcp-timeout-established", "tcp-timeout-close-wait"]
-            .map(|setting| format!("--conntrack-{setting}=0"));
-        let proxy =
-            scratch.spawn(tool("kubernetes", "kube-proxy").arg("--kubeconfig=kubeconfig").args(untouched));
+        let untouched = [
+            "max-per-core",
+            "tcp-timeout-established",
+            "tcp-timeout-close-wait",
+        ]
+        .map(|setting| format!("--conntrack-{setting}=0"));
+        let proxy = scratch.spawn(
+            tool("kubernetes", "kube-proxy")
+                .arg("--kubeconfig=kubeconfig")
+                .args(untouched),
+        );
         let is_ready = |node: Value| {
             node["status"]["conditions"]
                 .as_array()
@@ -111,16 +134,34 @@ impl RealNode {
         let _one_at_a_time = self.images.lock().unwrap();
         let store = self.plane.scratch.path("buildah");
         Command::new("buildah")
-            .args(["--storage-driver=vfs", &format!("--root={store}"), &format!("--runroot={store}-run")])
+            .args([
+                "--storage-driver=vfs",
+                &format!("--root={store}"),
+                &format!("--runroot={store}-run"),
+            ])
             .args(arguments)
             .succeed()
     }
 
     /// Builds an image, and puts it on the node.
     fn load(&self, tag: &str, arguments: &[&str]) {
-        let archive = self.plane.scratch.path(&format!("{:x}.tar", fastrand::u32(..)));
-        self.buildah(&[&["build", "--quiet", "--isolation=chroot", "--tag", tag], arguments].concat());
-        self.buildah(&["push", "--quiet", tag, &format!("docker-archive:{archive}:{tag}")]);
+        let archive = self
+            .plane
+            .scratch
+            .path(&format!("{:x}.tar", fastrand::u32(..)));
+        self.buildah(
+            &[
+                &["build", "--quiet", "--isolation=chroot", "--tag", tag],
+                arguments,
+            ]
+            .concat(),
+        );
+        self.buildah(&[
+            "push",
+            "--quiet",
+            tag,
+            &format!("docker-archive:{archive}:{tag}"),
+        ]);
         Command::new("ctr")
             .args([
                 "--address",
@@ -135,14 +176,20 @@ impl RealNode {
 
     /// Pushes busybox to the registry under another name.
     pub fn push(&self, image: &str) {
-        self.buildah(&["push", "--quiet", "--tls-verify=false", BUSYBOX, &format!("docker://{image}")]);
+        self.buildah(&[
+            "push",
+            "--quiet",
+            "--tls-verify=false",
+            BUSYBOX,
+            &format!("docker://{image}"),
+        ]);
     }
 
     /// Builds the repository's Dockerfile around `PLIMSOLL_IMAGE_BINARY`.
     pub fn load_plimsoll(&self) {
         let scratch = &self.plane.scratch;
-        let binary =
-            std::env::var("PLIMSOLL_IMAGE_BINARY").expect("PLIMSOLL_IMAGE_BINARY, which scripts/test sets");
+        let binary = std::env::var("PLIMSOLL_IMAGE_BINARY")
+            .expect("PLIMSOLL_IMAGE_BINARY, which scripts/test sets");
         fs::copy(binary, scratch.write("context/built", "")).unwrap();
         self.load(
             "localhost/plimsoll:test",
@@ -178,7 +225,9 @@ impl RealNode {
         );
         let logs = || {
             self.plane
-                .kubectl(&format!("logs -n {HOME} -l app.kubernetes.io/name=plimsoll --prefix --tail=20"))
+                .kubectl(&format!(
+                    "logs -n {HOME} -l app.kubernetes.io/name=plimsoll --prefix --tail=20"
+                ))
                 .run()
                 .text()
         };
@@ -186,7 +235,10 @@ impl RealNode {
             outcome.code == 0,
             "{}\n{}\n{}",
             outcome.text(),
-            self.plane.kubectl("get pods,events -n plimsoll").run().text(),
+            self.plane
+                .kubectl("get pods,events -n plimsoll")
+                .run()
+                .text(),
             logs()
         );
     }

@@ -44,7 +44,9 @@ pub trait Edit: Sized {
 pub fn merge(base: &mut Value, layer: Value) {
     match (base, layer) {
         (Value::Object(base), Value::Object(layer)) => {
-            layer.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+            layer
+                .into_iter()
+                .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
             base.retain(|_, value| !value.is_null());
         }
         (base, layer) => *base = layer,
@@ -84,8 +86,7 @@ impl Edit for Value {
 /// The least workload of a kind, with one container called `app`.
 pub fn workload(kind: &str, name: &str) -> Value {
     let labels = json!({"app": &name[..name.len().min(63)]});
-    let mut pod =
-        json!({"terminationGracePeriodSeconds": 1, "containers": [{"name": "app", "image": crate::BUSYBOX}]});
+    let mut pod = json!({"terminationGracePeriodSeconds": 1, "containers": [{"name": "app", "image": crate::BUSYBOX}]});
     if kind.ends_with("Job") {
         pod["restartPolicy"] = "Never".into();
     }
@@ -94,14 +95,18 @@ pub fn workload(kind: &str, name: &str) -> Value {
         "Pod" => ("v1", pod),
         "ReplicationController" => ("v1", json!({"selector": labels, "template": template})),
         "Job" => ("batch/v1", json!({"template": template})),
-        "CronJob" => {
-            ("batch/v1", json!({"schedule": "0 0 29 2 *", "jobTemplate": {"spec": {"template": template}}}))
-        }
+        "CronJob" => (
+            "batch/v1",
+            json!({"schedule": "0 0 29 2 *", "jobTemplate": {"spec": {"template": template}}}),
+        ),
         "StatefulSet" => (
             "apps/v1",
             json!({"serviceName": "none", "selector": {"matchLabels": labels}, "template": template}),
         ),
-        _ => ("apps/v1", json!({"selector": {"matchLabels": labels}, "template": template})),
+        _ => (
+            "apps/v1",
+            json!({"selector": {"matchLabels": labels}, "template": template}),
+        ),
     };
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
@@ -118,9 +123,9 @@ pub fn object(api_version: &str, kind: &str, name: &str) -> Value {
 pub fn node(name: &str, cpu: impl ToString, memory: &str) -> Value {
     let size = json!({"cpu": cpu.to_string(), "memory": memory, "pods": "110", "ephemeral-storage": "100Gi"});
     let mut node = object("v1", "Node", name);
-    node["metadata"]["labels"] = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"});
-    node["status"] =
-        json!({"capacity": size, "allocatable": size, "conditions": [{"type": "Ready", "status": "True"}]});
+    node["metadata"]["labels"] =
+        json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"});
+    node["status"] = json!({"capacity": size, "allocatable": size, "conditions": [{"type": "Ready", "status": "True"}]});
     node
 }
 

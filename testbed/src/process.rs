@@ -39,7 +39,11 @@ pub struct Scratch {
 
 impl Default for Scratch {
     fn default() -> Self {
-        let folder = tempfile::Builder::new().prefix("plimsoll-").tempdir().unwrap().keep();
+        let folder = tempfile::Builder::new()
+            .prefix("plimsoll-")
+            .tempdir()
+            .unwrap()
+            .keep();
         let mut janitor = Command::new("bash");
         janitor
             .args(["-c", JANITOR, "janitor"])
@@ -48,7 +52,10 @@ impl Default for Scratch {
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        Self { folder, janitor: Arc::new(Janitor(Mutex::new(janitor.spawn().unwrap()))) }
+        Self {
+            folder,
+            janitor: Arc::new(Janitor(Mutex::new(janitor.spawn().unwrap()))),
+        }
     }
 }
 
@@ -66,7 +73,10 @@ impl Scratch {
     }
 
     pub fn spawn(&self, command: &mut Command) -> Process {
-        let program = Path::new(command.get_program()).file_name().unwrap().to_string_lossy();
+        let program = Path::new(command.get_program())
+            .file_name()
+            .unwrap()
+            .to_string_lossy();
         let log = self.path(&format!("{program}-{:08x}.log", fastrand::u32(..)));
         let file = File::create(&log).unwrap();
         command
@@ -75,9 +85,15 @@ impl Scratch {
             .stdin(Stdio::null())
             .stderr(file.try_clone().unwrap())
             .stdout(file);
-        let child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let child = command
+            .spawn()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
         self.janitor.tell(&format!("+{}", child.id()));
-        Process { child, log, janitor: self.janitor.clone() }
+        Process {
+            child,
+            log,
+            janitor: self.janitor.clone(),
+        }
     }
 }
 
@@ -103,12 +119,17 @@ impl Process {
     }
 
     pub fn signal(&self, name: &str) {
-        Command::new("bash").args(["-c", &format!("kill -{name} {}", self.id())]).succeed();
+        Command::new("bash")
+            .args(["-c", &format!("kill -{name} {}", self.id())])
+            .succeed();
     }
 
     /// The exit code, once it has ended.
     pub fn exit(&mut self) -> Option<i32> {
-        self.child.try_wait().unwrap().map(|status| status.code().unwrap_or(-1))
+        self.child
+            .try_wait()
+            .unwrap()
+            .map(|status| status.code().unwrap_or(-1))
     }
 
     /// A field of `/proc/PID/status` such as `VmHWM`, in MiB.
@@ -126,9 +147,17 @@ impl Process {
     pub fn cpu(&self) -> f64 {
         let threads = fs::read_dir(format!("/proc/{}/task", self.id())).unwrap();
         let nanoseconds = |thread: fs::DirEntry| {
-            fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
+            fs::read_to_string(thread.path().join("schedstat"))
+                .ok()?
+                .split(' ')
+                .next()?
+                .parse::<f64>()
+                .ok()
         };
-        threads.filter_map(|thread| nanoseconds(thread.ok()?)).sum::<f64>() / 1e9
+        threads
+            .filter_map(|thread| nanoseconds(thread.ok()?))
+            .sum::<f64>()
+            / 1e9
     }
 }
 
@@ -185,7 +214,11 @@ pub trait Run {
 
 impl Run for Command {
     fn feed(&mut self, input: impl AsRef<[u8]>) -> Outcome {
-        let child = self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let child = self
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
         let mut child = child.unwrap_or_else(|error| panic!("{self:?}: {error}"));
         let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref());
         let output = std::thread::scope(|scope| {
@@ -205,9 +238,11 @@ impl Run for Command {
 pub fn tool(set: &str, program: &str) -> Command {
     static FOLDERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
     let mut folders = FOLDERS.lock().unwrap();
-    let folder = folders
-        .entry(set.into())
-        .or_insert_with(|| Command::new(crate::repository("scripts/tools")).arg(set).succeed());
+    let folder = folders.entry(set.into()).or_insert_with(|| {
+        Command::new(crate::repository("scripts/tools"))
+            .arg(set)
+            .succeed()
+    });
     Command::new(Path::new(folder.trim()).join(program))
 }
 
@@ -216,6 +251,8 @@ pub fn free_port() -> u16 {
     static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     let mut ports = std::iter::repeat_with(|| fastrand::u16(12_000..30_000));
     ports
-        .find(|port| GIVEN.lock().unwrap().insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .find(|port| {
+            GIVEN.lock().unwrap().insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok()
+        })
         .unwrap()
 }

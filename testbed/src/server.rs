@@ -15,21 +15,35 @@ pub struct Server {
 impl Server {
     pub(crate) fn start(plane: &ControlPlane, binary: &Path, role: &str, flags: &str) -> Self {
         let admin = format!("127.0.0.1:{}", free_port());
-        let mut command = plane.aim(Command::new(binary), &format!("{role} --admin-listen {admin} {flags}"));
-        command.env("KUBECONFIG", plane.kubeconfig_of(HOME, &format!("plimsoll-{role}")));
-        Self { process: plane.scratch.spawn(&mut command), admin }
+        let mut command = plane.aim(
+            Command::new(binary),
+            &format!("{role} --admin-listen {admin} {flags}"),
+        );
+        command.env(
+            "KUBECONFIG",
+            plane.kubeconfig_of(HOME, &format!("plimsoll-{role}")),
+        );
+        Self {
+            process: plane.scratch.spawn(&mut command),
+            admin,
+        }
     }
 
     pub fn ready(self) -> Self {
         within(120, "Plimsoll is ready", || {
-            self.readiness().map_err(|why| format!("{why}\n{}", self.process.tail()))
+            self.readiness()
+                .map_err(|why| format!("{why}\n{}", self.process.tail()))
         });
         self
     }
 
     /// Waits until a watcher holds the Lease.
     pub fn wait_to_lead(&self) {
-        eventually("it leads", || self.metric(&["plimsoll_leader"]), |leads| *leads == 1.0);
+        eventually(
+            "it leads",
+            || self.metric(&["plimsoll_leader"]),
+            |leads| *leads == 1.0,
+        );
     }
 
     pub fn readiness(&self) -> Result<(), String> {
@@ -40,9 +54,12 @@ impl Server {
     pub fn fetch(address: &str, path: &str) -> Result<String, String> {
         let mut response = String::new();
         let exchange = |mut stream: TcpStream| {
-            write!(stream, "GET {path} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut response))
+            write!(stream, "GET {path} HTTP/1.0\r\n\r\n")
+                .and_then(|()| stream.read_to_string(&mut response))
         };
-        TcpStream::connect(address).and_then(exchange).map_err(|error| error.to_string())?;
+        TcpStream::connect(address)
+            .and_then(exchange)
+            .map_err(|error| error.to_string())?;
         response
             .split_once("\r\n\r\n")
             .filter(|(head, _)| head.contains(" 200 "))
@@ -63,6 +80,8 @@ impl Server {
         let series = metrics
             .lines()
             .filter(|line| !line.starts_with('#') && words.iter().all(|word| line.contains(word)));
-        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        series
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
     }
 }

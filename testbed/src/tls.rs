@@ -17,9 +17,17 @@ pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
 /// A self-signed certificate and its key, as PEM.
 pub fn self_signed(names: &[&str]) -> (String, String) {
     let key = rcgen::KeyPair::generate().unwrap();
-    let mut params =
-        rcgen::CertificateParams::new(names.iter().map(|name| name.to_string()).collect::<Vec<_>>()).unwrap();
-    params.distinguished_name.push(rcgen::DnType::CommonName, format!("test {:x}", fastrand::u64(..)));
+    let mut params = rcgen::CertificateParams::new(
+        names
+            .iter()
+            .map(|name| name.to_string())
+            .collect::<Vec<_>>(),
+    )
+    .unwrap();
+    params.distinguished_name.push(
+        rcgen::DnType::CommonName,
+        format!("test {:x}", fastrand::u64(..)),
+    );
     (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
 }
 
@@ -32,21 +40,30 @@ pub struct Connection {
 impl Connection {
     pub fn open(address: &str, name: &str, bundle: &str) -> Self {
         let mut roots = RootCertStore::empty();
-        roots
-            .add_parsable_certificates(CertificateDer::pem_slice_iter(bundle.as_bytes()).map(Result::unwrap));
-        let config =
-            ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
+        roots.add_parsable_certificates(
+            CertificateDer::pem_slice_iter(bundle.as_bytes()).map(Result::unwrap),
+        );
+        let config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap();
         let config = Arc::new(config.with_root_certificates(roots).with_no_client_auth());
         let socket = TcpStream::connect(address).unwrap();
         socket.set_nodelay(true).unwrap();
-        socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        socket.set_write_timeout(Some(Duration::from_secs(60))).unwrap();
+        socket
+            .set_read_timeout(Some(Duration::from_secs(60)))
+            .unwrap();
+        socket
+            .set_write_timeout(Some(Duration::from_secs(60)))
+            .unwrap();
         let mut stream = StreamOwned::new(
             ClientConnection::new(config, name.to_owned().try_into().unwrap()).unwrap(),
             socket,
         );
         stream.conn.complete_io(&mut stream.sock).unwrap();
-        Self { stream, buffer: Vec::new() }
+        Self {
+            stream,
+            buffer: Vec::new(),
+        }
     }
 
     /// The start of a POST whose body is said to be `length` bytes.
@@ -62,18 +79,29 @@ impl Connection {
 
     /// Sends the bytes as they are, and reads one response.
     pub fn exchange(&mut self, request: &[u8]) -> (u16, String) {
-        self.stream.write_all(request).and_then(|()| self.stream.flush()).unwrap();
+        self.stream
+            .write_all(request)
+            .and_then(|()| self.stream.flush())
+            .unwrap();
         self.buffer.clear();
         loop {
             let mut chunk = [0; 4096];
             let count = self.stream.read(&mut chunk).unwrap();
-            assert!(count > 0, "the connection closed before the response was whole");
+            assert!(
+                count > 0,
+                "the connection closed before the response was whole"
+            );
             self.buffer.extend_from_slice(&chunk[..count]);
             let text = String::from_utf8_lossy(&self.buffer);
-            let Some((head, body)) = text.split_once("\r\n\r\n") else { continue };
-            let length = head
-                .lines()
-                .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+            let Some((head, body)) = text.split_once("\r\n\r\n") else {
+                continue;
+            };
+            let length = head.lines().find_map(|line| {
+                line.to_lowercase()
+                    .strip_prefix("content-length: ")?
+                    .parse()
+                    .ok()
+            });
             if length.map_or(body.ends_with("0\r\n\r\n"), |length| body.len() >= length) {
                 return (head[9..12].parse().unwrap(), body.to_owned());
             }

@@ -22,7 +22,10 @@ static SHARED: LazyLock<Shared> = LazyLock::new(|| {
     ]);
     // With `Fail`, a call that goes wrong cannot pass for an "allow".
     let values = json!({"webhook": {"failurePolicy": "Fail", "timeoutSeconds": 20}, "customKinds": kinds, "watcher": {"rights": {"retireNodes": true, "deleteNodes": true}}});
-    Shared { chart: Chart::install(&plane, BINARY, &values), plane }
+    Shared {
+        chart: Chart::install(&plane, BINARY, &values),
+        plane,
+    }
 });
 static TURN: Mutex<usize> = Mutex::new(0);
 
@@ -54,14 +57,30 @@ pub fn verify(reply: &Reply, expected: Expect<'_>) {
     let is_right = match expected {
         Expect::Allow => reply.is_ok() && reply.warnings.is_empty(),
         Expect::Warn(check, words) => {
-            reply.is_ok() && reply.warnings.iter().any(|warning| has(warning, check, words))
+            reply.is_ok()
+                && reply
+                    .warnings
+                    .iter()
+                    .any(|warning| has(warning, check, words))
         }
         Expect::Deny(check, words) => {
-            reply.code == 400 && reply.body["reason"] == "Unsatisfiable" && has(reply.message(), check, words)
+            reply.code == 400
+                && reply.body["reason"] == "Unsatisfiable"
+                && has(reply.message(), check, words)
         }
     };
-    assert!(is_right, "expected {expected:?}, got {} {:?} {:?}", reply.code, reply.message(), reply.warnings);
-    assert!(reply.warnings.iter().all(|warning| warning.len() <= 256), "{:?}", reply.warnings);
+    assert!(
+        is_right,
+        "expected {expected:?}, got {} {:?} {:?}",
+        reply.code,
+        reply.message(),
+        reply.warnings
+    );
+    assert!(
+        reply.warnings.iter().all(|warning| warning.len() <= 256),
+        "{:?}",
+        reply.warnings
+    );
     assert!(!reply.message().contains("exceeded quota"));
 }
 
@@ -104,7 +123,11 @@ impl Case {
             testbed::objects::deployment("probe")
                 .with("metadata: {annotations: {plimsoll.dev/probe: 'true'}}"),
         );
-        eventually("the webhook is called", || self.api.dry_run(&probe), |reply| reply.code == 400);
+        eventually(
+            "the webhook is called",
+            || self.api.dry_run(&probe),
+            |reply| reply.code == 400,
+        );
     }
 
     pub fn place(&self, object: Value) -> Value {
@@ -129,14 +152,19 @@ impl Case {
         }
         // An apply would drop a new Node's status.
         let is_new_node = object["kind"] == "Node" && !self.api.get(&path).is_ok();
-        let stored =
-            if is_new_node { self.api.create(&object) } else { self.api.unjudged().apply(&object) }.ok();
+        let stored = if is_new_node {
+            self.api.create(&object)
+        } else {
+            self.api.unjudged().apply(&object)
+        }
+        .ok();
         if object["kind"] == "ResourceQuota" {
             eventually(
                 "the quota is in force",
                 || self.api.get(&path).body,
                 |quota| {
-                    quota["status"]["hard"] == stored["spec"]["hard"] && !quota["status"]["used"].is_null()
+                    quota["status"]["hard"] == stored["spec"]["hard"]
+                        && !quota["status"]["used"].is_null()
                 },
             );
         }
@@ -144,7 +172,9 @@ impl Case {
     }
 
     pub fn given(&mut self, objects: impl IntoIterator<Item = Value>) {
-        objects.into_iter().for_each(|object| drop(self.put(object)));
+        objects
+            .into_iter()
+            .for_each(|object| drop(self.put(object)));
         self.restart();
     }
 
@@ -164,13 +194,21 @@ impl Case {
     pub fn path(&self, group: &str, rest: &str) -> String {
         format!(
             "/{}/namespaces/{}/{rest}",
-            if group.is_empty() { "api/v1".into() } else { format!("apis/{group}") },
+            if group.is_empty() {
+                "api/v1".into()
+            } else {
+                format!("apis/{group}")
+            },
             self.namespace
         )
     }
 
     pub fn await_pods(&self, count: usize) -> Vec<Value> {
-        eventually("the pods exist", || self.api.list(&self.path("", "pods")), |pods| pods.len() == count)
+        eventually(
+            "the pods exist",
+            || self.api.list(&self.path("", "pods")),
+            |pods| pods.len() == count,
+        )
     }
 
     /// Waits until the quota's status and the controllers' have counted what was made.
@@ -181,7 +219,9 @@ impl Case {
             |quota| quota["status"]["used"][key] == amount,
         );
         let counted = |all: &Vec<Value>| {
-            all.iter().all(|deployment| deployment["status"]["replicas"] == deployment["spec"]["replicas"])
+            all.iter().all(|deployment| {
+                deployment["status"]["replicas"] == deployment["spec"]["replicas"]
+            })
         };
         eventually(
             "the Deployments have counted their pods",
@@ -192,19 +232,28 @@ impl Case {
     }
 
     pub fn await_event(&self, namespace: &str, reason: &str, words: &str) -> Vec<Value> {
-        let events =
-            || self.api.list(&format!("/api/v1/namespaces/{namespace}/events?fieldSelector=reason={reason}"));
+        let events = || {
+            self.api.list(&format!(
+                "/api/v1/namespaces/{namespace}/events?fieldSelector=reason={reason}"
+            ))
+        };
         eventually(reason, events, |all| {
-            all.iter().any(|event| event["message"].as_str().unwrap().contains(words))
+            all.iter()
+                .any(|event| event["message"].as_str().unwrap().contains(words))
         })
     }
 
     pub fn plimsoll(&self, arguments: &str) -> Command {
-        self.plane.aim(Command::new(BINARY), &format!("{arguments} -n {}", self.namespace))
+        self.plane.aim(
+            Command::new(BINARY),
+            &format!("{arguments} -n {}", self.namespace),
+        )
     }
 
     pub fn kubectl(&self, arguments: &str, input: &Value) -> Outcome {
-        self.plane.kubectl(&format!("{arguments} -n {}", self.namespace)).feed(input.to_string())
+        self.plane
+            .kubectl(&format!("{arguments} -n {}", self.namespace))
+            .feed(input.to_string())
     }
 
     /// Asks the webhook in a dry run, and `plimsoll check` too, which must agree.
@@ -216,16 +265,36 @@ impl Case {
 
         let outcome = self.plimsoll("check -f - -o json").feed(object.to_string());
         let check_of = |line: &str| {
-            line.trim_start().strip_prefix('[').and_then(|rest| Some(rest.split_once(']')?.0.to_owned()))
+            line.trim_start()
+                .strip_prefix('[')
+                .and_then(|rest| Some(rest.split_once(']')?.0.to_owned()))
         };
-        let denied = reply.message().lines().filter_map(check_of).map(|check| (true, check));
+        let denied = reply
+            .message()
+            .lines()
+            .filter_map(check_of)
+            .map(|check| (true, check));
         let from_webhook: Vec<_> = denied
-            .chain(reply.warnings.iter().filter_map(|warning| check_of(warning)).map(|check| (false, check)))
+            .chain(
+                reply
+                    .warnings
+                    .iter()
+                    .filter_map(|warning| check_of(warning))
+                    .map(|check| (false, check)),
+            )
             .collect();
-        let summary =
-            |finding: &Value| (finding["verdict"] == "denied", finding["check"].as_str().unwrap().to_owned());
-        let mut from_check: Vec<_> =
-            outcome.json()["findings"].as_array().unwrap().iter().map(summary).collect();
+        let summary = |finding: &Value| {
+            (
+                finding["verdict"] == "denied",
+                finding["check"].as_str().unwrap().to_owned(),
+            )
+        };
+        let mut from_check: Vec<_> = outcome.json()["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(summary)
+            .collect();
         from_check.sort_by_key(|(is_denied, _)| !is_denied);
         assert_eq!(
             (outcome.code, from_check),
@@ -247,7 +316,11 @@ impl Drop for Case {
         if let Some(mut watcher) = self.watcher.take() {
             // On SIGTERM it gives up the Lease, which the next test would otherwise wait for.
             watcher.process.signal("TERM");
-            eventually("the watcher ends", || watcher.process.exit(), Option::is_some);
+            eventually(
+                "the watcher ends",
+                || watcher.process.exit(),
+                Option::is_some,
+            );
         }
         self.webhook = None;
         let controllers = [
@@ -265,8 +338,12 @@ impl Drop for Case {
         ]) {
             self.api.delete(&self.path(group, resource));
         }
-        self.made.iter().rev().for_each(|path| drop(self.api.delete(path)));
-        self.api.delete("/api/v1/namespaces/plimsoll/configmaps/plimsoll-shapes");
+        self.made
+            .iter()
+            .rev()
+            .for_each(|path| drop(self.api.delete(path)));
+        self.api
+            .delete("/api/v1/namespaces/plimsoll/configmaps/plimsoll-shapes");
         self.api.set_policy("").ok();
     }
 }

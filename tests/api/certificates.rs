@@ -12,7 +12,11 @@ use crate::case::BINARY;
 #[test]
 fn a_replica_is_ready_only_when_it_can_be_called_and_serves_the_users_secret() {
     let plane = ControlPlane::start_at("127.0.0.1");
-    let chart = Chart::install(&plane, BINARY, &json!({"certificates": {"existingSecret": "mine"}}));
+    let chart = Chart::install(
+        &plane,
+        BINARY,
+        &json!({"certificates": {"existingSecret": "mine"}}),
+    );
     let mut webhook = chart.replica(&plane, chart.port, "--tls-secret mine --drain 1s");
     let unready = |words: &str| {
         eventually(
@@ -30,7 +34,10 @@ fn a_replica_is_ready_only_when_it_can_be_called_and_serves_the_users_secret() {
     };
     let status = || plane.aim(std::process::Command::new(BINARY), "status");
     unready("the Secret \"mine\" does not exist").unwrap_err();
-    status().run().shows(1, &["BROKEN   certificate", "has no caBundle", "was let through"]);
+    status().run().shows(
+        1,
+        &["BROKEN   certificate", "has no caBundle", "was let through"],
+    );
     store("elsewhere.example");
     unready("not valid for name").unwrap_err();
 
@@ -54,14 +61,40 @@ fn a_replica_is_ready_only_when_it_can_be_called_and_serves_the_users_secret() {
     );
     eventually(
         "the new one is served",
-        || webhook.process.log().matches("serving a new certificate").count(),
+        || {
+            webhook
+                .process
+                .log()
+                .matches("serving a new certificate")
+                .count()
+        },
         |count| *count == 2,
     );
-    assert_eq!(served(), CertificateDer::from_pem_slice(second.as_bytes()).unwrap().to_vec());
-    assert_eq!(plane.api.get("/api/v1/namespaces/plimsoll/secrets/plimsoll-tls").code, 404);
+    assert_eq!(
+        served(),
+        CertificateDer::from_pem_slice(second.as_bytes())
+            .unwrap()
+            .to_vec()
+    );
+    assert_eq!(
+        plane
+            .api
+            .get("/api/v1/namespaces/plimsoll/secrets/plimsoll-tls")
+            .code,
+        404
+    );
 
     webhook.process.signal("TERM");
-    eventually("it ends cleanly", || webhook.process.exit(), |exit| *exit == Some(0));
-    status().run().shows(1, &["BROKEN   dry run", "the API server's call fails"]);
-    status().args(["--wait", "--timeout", "1s"]).run().shows(3, &[]);
+    eventually(
+        "it ends cleanly",
+        || webhook.process.exit(),
+        |exit| *exit == Some(0),
+    );
+    status()
+        .run()
+        .shows(1, &["BROKEN   dry run", "the API server's call fails"]);
+    status()
+        .args(["--wait", "--timeout", "1s"])
+        .run()
+        .shows(3, &[]);
 }

@@ -28,13 +28,19 @@ fn a_snapshot_from_kubectl_gives_the_same_answers_as_the_cluster() {
         .feed(&input)
         .shows(1, &["quota-remaining", "node-size", "daemon-overhead"])
         .json();
-    for kinds in ["nodes,quota,limits,deploy,rs,ds,pods", "nodes,quota,deploy,ds"] {
-        let snapshot = case
-            .plane
-            .scratch
-            .write("snapshot.yaml", case.kubectl(&format!("get {kinds} -o yaml"), &Value::Null).stdout);
+    for kinds in [
+        "nodes,quota,limits,deploy,rs,ds,pods",
+        "nodes,quota,deploy,ds",
+    ] {
+        let snapshot = case.plane.scratch.write(
+            "snapshot.yaml",
+            case.kubectl(&format!("get {kinds} -o yaml"), &Value::Null)
+                .stdout,
+        );
         assert_eq!(
-            case.plimsoll(&format!("check -f - -o json --cluster {snapshot}")).feed(&input).json()["findings"],
+            case.plimsoll(&format!("check -f - -o json --cluster {snapshot}"))
+                .feed(&input)
+                .json()["findings"],
             live["findings"]
         );
     }
@@ -49,15 +55,31 @@ fn an_audit_finds_what_already_runs_and_cannot() {
         deployment("legacy").requests("cpu: 64"),
     ]);
     case.await_pods(2);
-    case.plimsoll("check")
+    case.plimsoll("check").run().shows(
+        1,
+        &[
+            "Deployment \"legacy\"",
+            "2 workloads checked: 1 denial, 0 warnings",
+        ],
+    );
+    case.plimsoll("check -A")
         .run()
-        .shows(1, &["Deployment \"legacy\"", "2 workloads checked: 1 denial, 0 warnings"]);
-    case.plimsoll("check -A").run().shows(1, &["Deployment \"legacy\""]);
-    eventually("why sees it", || case.plimsoll("why").run(), |outcome| outcome.code == 1)
-        .shows(1, &["deployment/legacy", "Blocked", "Unschedulable"]);
-    case.plimsoll("why deploy/fine").run().shows(0, &["nothing is wrong"]);
-    case.plimsoll("why deploy/absent").run().shows(2, &["not found"]);
-    case.plimsoll("wait deploy/absent").run().shows(2, &["not found"]);
+        .shows(1, &["Deployment \"legacy\""]);
+    eventually(
+        "why sees it",
+        || case.plimsoll("why").run(),
+        |outcome| outcome.code == 1,
+    )
+    .shows(1, &["deployment/legacy", "Blocked", "Unschedulable"]);
+    case.plimsoll("why deploy/fine")
+        .run()
+        .shows(0, &["nothing is wrong"]);
+    case.plimsoll("why deploy/absent")
+        .run()
+        .shows(2, &["not found"]);
+    case.plimsoll("wait deploy/absent")
+        .run()
+        .shows(2, &["not found"]);
     case.plimsoll("wait deploy/fine deployments.apps/legacy")
         .run()
         .shows(1, &["failed: Unschedulable", "fix:"]);
@@ -72,13 +94,17 @@ fn someone_with_few_rights_is_told_what_was_left_out() {
         deployment("stuck").requests("cpu: 5"),
     ]);
     case.kubectl(
-        &format!("create rolebinding dev --clusterrole=view --serviceaccount={}:dev", case.namespace),
+        &format!(
+            "create rolebinding dev --clusterrole=view --serviceaccount={}:dev",
+            case.namespace
+        ),
         &Value::Null,
     )
     .shows(0, &[]);
     let kubeconfig = case.plane.kubeconfig_of(&case.namespace, "dev");
     let as_dev = |arguments: &str, input: &Value| {
-        case.plimsoll(&format!("{arguments} --kubeconfig {kubeconfig}")).feed(input.to_string())
+        case.plimsoll(&format!("{arguments} --kubeconfig {kubeconfig}"))
+            .feed(input.to_string())
     };
     let over = deployment("api").requests("cpu: 64");
     let outcome = eventually(
@@ -86,6 +112,12 @@ fn someone_with_few_rights_is_told_what_was_left_out() {
         || as_dev("check -f -", &over),
         |outcome| outcome.stdout.contains("[quota]"),
     );
-    assert!(!outcome.shows(1, &["no right to list nodes: node-size"]).stdout.contains("[node-size]"));
-    as_dev("wait deploy/stuck", &Value::Null).shows(1, &["QuotaExceeded", "no right to list nodes"]);
+    assert!(
+        !outcome
+            .shows(1, &["no right to list nodes: node-size"])
+            .stdout
+            .contains("[node-size]")
+    );
+    as_dev("wait deploy/stuck", &Value::Null)
+        .shows(1, &["QuotaExceeded", "no right to list nodes"]);
 }

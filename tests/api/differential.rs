@@ -25,12 +25,19 @@ enum Fate {
 #[test]
 fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
     let plane = ControlPlane::start();
-    let chart =
-        Chart::install(&plane, BINARY, &json!({"webhook": {"failurePolicy": "Fail", "timeoutSeconds": 20}}));
-    generate::classes().iter().for_each(|class| drop(plane.api.create(class).ok()));
+    let chart = Chart::install(
+        &plane,
+        BINARY,
+        &json!({"webhook": {"failurePolicy": "Fail", "timeoutSeconds": 20}}),
+    );
+    generate::classes()
+        .iter()
+        .for_each(|class| drop(plane.api.create(class).ok()));
     let (mut tally, mut wrong) = (BTreeMap::new(), Vec::new());
     for first in (0..times(300, 5000)).step_by(BATCH) {
-        let trials: Vec<Trial> = (first..first + BATCH).map(|seed| Trial::new(seed as u64)).collect();
+        let trials: Vec<Trial> = (first..first + BATCH)
+            .map(|seed| Trial::new(seed as u64))
+            .collect();
         set_the_stage(&plane, &trials);
 
         let webhook = chart.webhook(&plane);
@@ -45,11 +52,16 @@ fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
         let replies: Vec<_> = trials.iter().map(ask).collect();
         drop(webhook);
 
-        let created: Vec<bool> =
-            trials.iter().map(|trial| plane.api.unjudged().create(&trial.workload).is_ok()).collect();
+        let created: Vec<bool> = trials
+            .iter()
+            .map(|trial| plane.api.unjudged().create(&trial.workload).is_ok())
+            .collect();
         for ((trial, reply), created) in trials.iter().zip(replies).zip(created) {
-            let fate =
-                if created { within(150, &trial.namespace, || fate(&plane, trial)) } else { Fate::NeverRan };
+            let fate = if created {
+                within(150, &trial.namespace, || fate(&plane, trial))
+            } else {
+                Fate::NeverRan
+            };
             let answer = match (reply.code, reply.warnings.is_empty()) {
                 (400, _) => "denied",
                 (403 | 422, _) if trial.workload["kind"] == "Pod" => "refused by Kubernetes",
@@ -58,9 +70,10 @@ fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
                 _ => panic!("{reply:?} for {}", trial.workload),
             };
             *tally.entry((fate, answer)).or_insert(0) += 1;
-            let is_short =
-                fate == Fate::NeverRan || (fate == Fate::RanInPart && trial.workload["kind"] != "Job");
-            if (fate == Fate::RanInFull && answer == "denied") || (is_short && answer == "allowed") {
+            let is_short = fate == Fate::NeverRan
+                || (fate == Fate::RanInPart && trial.workload["kind"] != "Job");
+            if (fate == Fate::RanInFull && answer == "denied") || (is_short && answer == "allowed")
+            {
                 wrong.push(format!(
                     "{fate:?} but {answer} ({}): {}\n{}",
                     reply.message(),
@@ -72,7 +85,12 @@ fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
         strike_the_stage(&plane, &trials);
     }
     println!("{tally:#?}");
-    assert!(wrong.is_empty(), "{} wrong:\n{}", wrong.len(), wrong[..wrong.len().min(5)].join("\n\n"));
+    assert!(
+        wrong.is_empty(),
+        "{} wrong:\n{}",
+        wrong.len(),
+        wrong[..wrong.len().min(5)].join("\n\n")
+    );
     for common in [
         (Fate::RanInFull, "allowed"),
         (Fate::NeverRan, "denied"),
@@ -88,7 +106,9 @@ fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
 
 fn set_the_stage(plane: &ControlPlane, trials: &[Trial]) {
     let api = plane.api.unjudged();
-    trials.iter().for_each(|trial| api.namespace(&trial.namespace));
+    trials
+        .iter()
+        .for_each(|trial| api.namespace(&trial.namespace));
     let stage = || trials.iter().flat_map(|trial| &trial.stage);
     stage().for_each(|object| drop(api.create(object).ok()));
     for object in stage() {
@@ -96,12 +116,17 @@ fn set_the_stage(plane: &ControlPlane, trials: &[Trial]) {
             "ResourceQuota" => found["status"]["used"].is_object(),
             "DaemonSet" => {
                 found["status"]["observedGeneration"] == 1
-                    && found["status"]["currentNumberScheduled"] == found["status"]["desiredNumberScheduled"]
+                    && found["status"]["currentNumberScheduled"]
+                        == found["status"]["desiredNumberScheduled"]
             }
             _ => true,
         };
         if object["kind"] != "Node" {
-            eventually("the stage is set", || api.get(&path_of(object)).body, is_settled);
+            eventually(
+                "the stage is set",
+                || api.get(&path_of(object)).body,
+                is_settled,
+            );
         }
     }
     // The scheduler works in order, so once this pod has this node, it knows all that came before.
@@ -117,7 +142,11 @@ fn set_the_stage(plane: &ControlPlane, trials: &[Trial]) {
     };
     eventually(
         "the scheduler has caught up",
-        || api.list("/api/v1/namespaces/default/pods").into_iter().find(|pod| !is_settled(pod)),
+        || {
+            api.list("/api/v1/namespaces/default/pods")
+                .into_iter()
+                .find(|pod| !is_settled(pod))
+        },
         Option::is_none,
     );
 }
@@ -125,9 +154,15 @@ fn set_the_stage(plane: &ControlPlane, trials: &[Trial]) {
 fn strike_the_stage(plane: &ControlPlane, trials: &[Trial]) {
     for trial in trials {
         plane.api.delete(&path_of(&trial.workload));
-        ["pods", "events", "resourcequotas", "limitranges"].iter().for_each(|kind| {
-            drop(plane.api.delete(&format!("/api/v1/namespaces/{}/{kind}", trial.namespace)))
-        });
+        ["pods", "events", "resourcequotas", "limitranges"]
+            .iter()
+            .for_each(|kind| {
+                drop(
+                    plane
+                        .api
+                        .delete(&format!("/api/v1/namespaces/{}/{kind}", trial.namespace)),
+                )
+            });
     }
     for path in [
         "/apis/apps/v1/namespaces/default/daemonsets",
@@ -144,25 +179,45 @@ fn fate(plane: &ControlPlane, trial: &Trial) -> Result<Fate, String> {
     let api = &plane.api;
     let found = api.get(&path_of(&trial.workload)).ok();
     let wanted = match found["kind"].as_str().unwrap() {
-        "DaemonSet" if found["status"]["observedGeneration"].is_null() => return Err(found.to_string()),
+        "DaemonSet" if found["status"]["observedGeneration"].is_null() => {
+            return Err(found.to_string());
+        }
         "DaemonSet" => found["status"]["desiredNumberScheduled"].as_u64(),
-        _ => found["spec"]["replicas"].as_u64().or(found["spec"]["parallelism"].as_u64()),
+        _ => found["spec"]["replicas"]
+            .as_u64()
+            .or(found["spec"]["parallelism"].as_u64()),
     };
     let wanted = wanted.unwrap_or(1) as usize;
-    let refusals =
-        api.list(&format!("/api/v1/namespaces/{}/events?fieldSelector=reason=FailedCreate", trial.namespace));
+    let refusals = api.list(&format!(
+        "/api/v1/namespaces/{}/events?fieldSelector=reason=FailedCreate",
+        trial.namespace
+    ));
     let is_refused = refusals.iter().any(|event| {
-        ["exceeded quota", "must specify", "usage per", "ratio", "is invalid"]
-            .iter()
-            .any(|words| event["message"].as_str().unwrap().contains(words))
+        [
+            "exceeded quota",
+            "must specify",
+            "usage per",
+            "ratio",
+            "is invalid",
+        ]
+        .iter()
+        .any(|words| event["message"].as_str().unwrap().contains(words))
     });
     let pods = api.list(&format!("/api/v1/namespaces/{}/pods", trial.namespace));
-    let placed = pods.iter().filter(|pod| pod["spec"]["nodeName"].is_string()).count();
-    let unschedulable =
-        pods.iter().filter(|pod| condition(pod, "PodScheduled")["reason"] == "Unschedulable").count();
+    let placed = pods
+        .iter()
+        .filter(|pod| pod["spec"]["nodeName"].is_string())
+        .count();
+    let unschedulable = pods
+        .iter()
+        .filter(|pod| condition(pod, "PodScheduled")["reason"] == "Unschedulable")
+        .count();
     match placed {
         _ if placed + unschedulable < pods.len() || (pods.len() < wanted && !is_refused) => {
-            Err(format!("{placed} placed, {} made, {refusals:?}\n{found}", pods.len()))
+            Err(format!(
+                "{placed} placed, {} made, {refusals:?}\n{found}",
+                pods.len()
+            ))
         }
         // A DaemonSet that has no node to run on has all that it wants.
         _ if placed == wanted => Ok(Fate::RanInFull),

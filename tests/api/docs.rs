@@ -23,8 +23,11 @@ fn each_example_gets_the_answer_that_is_shown() {
             ["worker-1", "worker-2", "worker-3"]
                 .map(|name| node(name, 8, "32Gi").with("metadata: {labels: {disktype: ssd}}")),
         );
-        let objects =
-            blocks("yaml").into_iter().flat_map(|block| block.split("---\n")).map(yaml).map(|mut part| {
+        let objects = blocks("yaml")
+            .into_iter()
+            .flat_map(|block| block.split("---\n"))
+            .map(yaml)
+            .map(|mut part| {
                 let mut whole = match part["kind"].as_str().unwrap_or("Deployment") {
                     kind @ ("Deployment" | "DaemonSet") => {
                         workload(kind, part["name"].as_str().unwrap_or("api"))
@@ -53,7 +56,10 @@ fn each_example_gets_the_answer_that_is_shown() {
         }
         let reply = case.api.dry_run(&case.place(subject));
         let words = |text: &str| {
-            text.replace(&case.namespace, "shop").split_whitespace().collect::<Vec<_>>().join(" ")
+            text.replace(&case.namespace, "shop")
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
         };
         let answer = words(&format!("{} {}", reply.message(), reply.warnings.join(" ")));
         assert!(

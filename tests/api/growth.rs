@@ -19,8 +19,11 @@ fn node_pool(spec: &str) -> Value {
 fn g1_g2_g4_a_node_pool_counts_up_to_its_bounds() {
     let mut case = Case::new();
     case.define("karpenter.sh/v1", "NodePool", false);
-    let requiring =
-        |requirement: &str| node_pool(&format!("template: {{spec: {{requirements: [{{{requirement}}}]}}}}"));
+    let requiring = |requirement: &str| {
+        node_pool(&format!(
+            "template: {{spec: {{requirements: [{{{requirement}}}]}}}}"
+        ))
+    };
     case.given([node_pool("template: {metadata: {labels: {team: a}}}")]);
     case.expect(&asks("64"), Allow);
     case.expect(
@@ -33,20 +36,41 @@ fn g1_g2_g4_a_node_pool_counts_up_to_its_bounds() {
         &asks("64").pod("nodeSelector: {kubernetes.io/hostname: worker-1}"),
         Deny("node-size", &["NodePool \"spot\""]),
     );
-    case.expect(&asks("10M"), Deny("node-size", &["capacity.ceiling is 4096", "10m"]));
+    case.expect(
+        &asks("10M"),
+        Deny("node-size", &["capacity.ceiling is 4096", "10m"]),
+    );
 
-    case.given([requiring("key: karpenter.k8s.aws/instance-cpu, operator: In, values: ['4', '8']")]);
-    case.expect(&asks("64"), Deny("node-size", &["NodePool \"spot\", has 8"]));
+    case.given([requiring(
+        "key: karpenter.k8s.aws/instance-cpu, operator: In, values: ['4', '8']",
+    )]);
+    case.expect(
+        &asks("64"),
+        Deny("node-size", &["NodePool \"spot\", has 8"]),
+    );
     case.given([node_pool("limits: {cpu: 32}")]);
-    case.expect(&asks("64"), Deny("node-size", &["NodePool \"spot\", has 32"]));
+    case.expect(
+        &asks("64"),
+        Deny("node-size", &["NodePool \"spot\", has 32"]),
+    );
     case.expect(&asks("32"), Allow);
-    case.given([requiring("key: karpenter.azure.com/sku-memory, operator: Lt, values: ['65537']")]);
-    case.expect(&deployment("api").requests("memory: 65Gi"), Deny("node-size", &["has 64Gi"]));
-    case.given([requiring("key: node.kubernetes.io/instance-type, operator: In, values: [m5.large]")]);
+    case.given([requiring(
+        "key: karpenter.azure.com/sku-memory, operator: Lt, values: ['65537']",
+    )]);
+    case.expect(
+        &deployment("api").requests("memory: 65Gi"),
+        Deny("node-size", &["has 64Gi"]),
+    );
+    case.given([requiring(
+        "key: node.kubernetes.io/instance-type, operator: In, values: [m5.large]",
+    )]);
     case.expect(&asks("64"), Warn("node-size", &["gives no node sizes"]));
     case.given([node_pool("template: {spec: {taints: [{key: a, effect: NoSchedule}], startupTaints: [{key: b, effect: NoSchedule}]}}")]);
     case.expect(&asks("64"), Warn("placement", &["a:NoSchedule"]));
-    case.expect(&asks("64").pod("tolerations: [{key: a, operator: Exists}]"), Allow);
+    case.expect(
+        &asks("64").pod("tolerations: [{key: a, operator: Exists}]"),
+        Allow,
+    );
     case.given([
         node_pool("replicas: 1"),
         node("static", 8, "32Gi").with("metadata: {labels: {karpenter.sh/nodepool: spot}}"),
@@ -66,10 +90,13 @@ fn a_cluster_api_group_counts_from_when_its_crd_is_installed() {
         "labels: pool=big,tier=1",
         "taints: big=yes:NoSchedule",
     ];
-    let hints = hints.map(|hint| format!("    capacity.cluster-autoscaler.kubernetes.io/{hint}\n")).concat();
+    let hints = hints
+        .map(|hint| format!("    capacity.cluster-autoscaler.kubernetes.io/{hint}\n"))
+        .concat();
     case.put(
-        object("cluster.x-k8s.io/v1beta1", "MachineDeployment", "big")
-            .with(&format!("metadata:\n  namespace: default\n  annotations:\n{hints}")),
+        object("cluster.x-k8s.io/v1beta1", "MachineDeployment", "big").with(&format!(
+            "metadata:\n  namespace: default\n  annotations:\n{hints}"
+        )),
     );
     let tolerant = |cpu: &str| {
         asks(cpu)
@@ -82,18 +109,27 @@ fn a_cluster_api_group_counts_from_when_its_crd_is_installed() {
         |reply| reply.is_ok(),
     );
     case.expect(&tolerant("96"), Allow);
-    case.expect(&tolerant("97"), Deny("node-size", &["MachineDeployment \"big\", has 96"]));
+    case.expect(
+        &tolerant("97"),
+        Deny("node-size", &["MachineDeployment \"big\", has 96"]),
+    );
 }
 
 #[test]
 fn g3_g4_an_autoscaler_of_unknown_sizes_leaves_only_a_warning() {
     let mut case = Case::new();
     case.given([object("v1", "ConfigMap", "cluster-autoscaler-status").within("kube-system")]);
-    case.expect(&asks("64"), Warn("node-size", &["cluster-autoscaler", "capacity.nodeShapes"]));
+    case.expect(
+        &asks("64"),
+        Warn("node-size", &["cluster-autoscaler", "capacity.nodeShapes"]),
+    );
     case.expect(&asks("10M"), Deny("node-size", &["10m"]));
     let shapes = "nodeShapes: [{name: big, allocatable: {cpu: 96, memory: 1Ti}}]";
     case.policy(&format!("capacity: {{{shapes}}}"));
-    case.expect(&asks("64").pod("nodeSelector: {kubernetes.io/os: linux}"), Allow);
+    case.expect(
+        &asks("64").pod("nodeSelector: {kubernetes.io/os: linux}"),
+        Allow,
+    );
     case.policy(&format!("capacity: {{growth: fixed, {shapes}}}"));
     case.expect(&asks("97"), Deny("node-size", &["declared shape \"big\""]));
 }
@@ -111,9 +147,14 @@ fn g5_a_node_that_left_counts_across_a_restart_until_it_is_forgotten() {
     case.api.delete("/api/v1/nodes/large").ok();
     let an_hour_ago = (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(1)).to_string();
     let mut sightings: Vec<Value> = serde_json::from_str(stored.as_str().unwrap()).unwrap();
-    sightings.iter_mut().for_each(|sighting| sighting["lastSeen"] = an_hour_ago.as_str().into());
+    sightings
+        .iter_mut()
+        .for_each(|sighting| sighting["lastSeen"] = an_hour_ago.as_str().into());
     case.api
-        .patch(shapes, &serde_json::json!({"data": {"shapes.v1.json": Value::from(sightings).to_string()}}))
+        .patch(
+            shapes,
+            &serde_json::json!({"data": {"shapes.v1.json": Value::from(sightings).to_string()}}),
+        )
         .ok();
     case.restart();
     case.expect(&asks("60"), Allow);
@@ -126,9 +167,8 @@ fn g6_no_nodes_or_only_fargate_nodes_prove_nothing() {
     let mut case = Case::with_nodes([]);
     case.expect(&asks("16"), Warn("node-size", &["no nodes"]));
     case.expect(&asks("10M"), Deny("node-size", &[]));
-    case.given([
-        node("fargate-1", 2, "4Gi").with("metadata: {labels: {eks.amazonaws.com/compute-type: fargate}}")
-    ]);
+    case.given([node("fargate-1", 2, "4Gi")
+        .with("metadata: {labels: {eks.amazonaws.com/compute-type: fargate}}")]);
     case.expect(&asks("16"), Warn("node-size", &["Fargate"]));
 }
 
@@ -136,7 +176,10 @@ fn g6_no_nodes_or_only_fargate_nodes_prove_nothing() {
 fn g7_an_extended_resource_that_no_node_has_may_yet_come() {
     let mut case = Case::new();
     let gpus = |count: usize| deployment("api").limits(&format!("nvidia.com/gpu: {count}"));
-    case.expect(&gpus(1), Warn("placement", &["nvidia.com/gpu", "no node offers"]));
+    case.expect(
+        &gpus(1),
+        Warn("placement", &["nvidia.com/gpu", "no node offers"]),
+    );
     case.put(
         node("gpu", 8, "32Gi")
             .with("status: {capacity: {nvidia.com/gpu: 8}, allocatable: {nvidia.com/gpu: 8}}"),
@@ -152,7 +195,8 @@ fn g7_an_extended_resource_that_no_node_has_may_yet_come() {
 #[test]
 fn g8_g9_g10_what_is_likely_but_unproved_warns() {
     let mut case = Case::with_nodes(
-        ["a", "b", "c"].map(|name| node(name, 8, "32Gi").with("metadata: {labels: {disktype: ssd}}")),
+        ["a", "b", "c"]
+            .map(|name| node(name, 8, "32Gi").with("metadata: {labels: {disktype: ssd}}")),
     );
     case.expect(
         &deployment("api").pod("nodeSelector: {disktype: sdd}"),
@@ -166,14 +210,22 @@ fn g8_g9_g10_what_is_likely_but_unproved_warns() {
     );
     case.expect(&deployment("api").pod(apart).replicas(3), Allow);
     case.expect(
-        &deployment("api").container("ports: [{containerPort: 80, hostPort: 80}]").replicas(4),
+        &deployment("api")
+            .container("ports: [{containerPort: 80, hostPort: 80}]")
+            .replicas(4),
         Warn("replica-fit", &["host port 80"]),
     );
-    case.expect(&asks("5").replicas(4), Warn("replica-fit", &["only 3 of 4"]));
+    case.expect(
+        &asks("5").replicas(4),
+        Warn("replica-fit", &["only 3 of 4"]),
+    );
 
     let agent = workload("DaemonSet", "agent").limits("cpu: 500m");
     case.given([agent.clone()]);
-    case.expect(&asks("7900m"), Warn("daemon-overhead", &["7500m", "/agent"]));
+    case.expect(
+        &asks("7900m"),
+        Warn("daemon-overhead", &["7500m", "/agent"]),
+    );
     case.expect(&asks("7500m"), Allow);
     case.expect(&agent.limits("cpu: 7900m"), Allow);
 }

@@ -9,13 +9,21 @@ use testbed::tls::Connection;
 use crate::case::Case;
 
 pub fn review(object: &Value) -> Value {
-    let group = object["apiVersion"].as_str().unwrap().split_once('/').map_or("", |(group, _)| group);
+    let group = object["apiVersion"]
+        .as_str()
+        .unwrap()
+        .split_once('/')
+        .map_or("", |(group, _)| group);
     let request = json!({"uid": "u-1", "kind": {"group": group, "kind": object["kind"]}, "namespace": "default", "name": "api", "operation": "CREATE", "object": object});
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
 }
 
 fn connect(case: &Case) -> Connection {
-    Connection::open(&format!("127.0.0.1:{}", case.chart.port), "127.0.0.1", &case.api.ca_bundle())
+    Connection::open(
+        &format!("127.0.0.1:{}", case.chart.port),
+        "127.0.0.1",
+        &case.api.ca_bundle(),
+    )
 }
 
 #[test]
@@ -38,28 +46,48 @@ fn what_is_not_a_review_gets_400_and_the_cause() {
             );
         }
     }
-    assert_eq!(case.webhook.as_ref().unwrap().metric(&["plimsoll_reviews_total", "bad-request"]), 15.0);
+    assert_eq!(
+        case.webhook
+            .as_ref()
+            .unwrap()
+            .metric(&["plimsoll_reviews_total", "bad-request"]),
+        15.0
+    );
 }
 
 #[test]
 fn a_body_over_8_mib_gets_413_before_it_is_sent() {
     let case = Case::new();
-    assert_eq!(connect(&case).exchange(Connection::head("/validate", (8 << 20) + 1).as_bytes()).0, 413);
+    assert_eq!(
+        connect(&case)
+            .exchange(Connection::head("/validate", (8 << 20) + 1).as_bytes())
+            .0,
+        413
+    );
 
     let mut chunked = connect(&case);
     chunked
         .stream
         .write_all(b"POST /validate HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n")
         .unwrap();
-    chunked.stream.write_all(format!("{:x}\r\n{}", 9 << 20, " ".repeat(8 << 20)).as_bytes()).unwrap();
+    chunked
+        .stream
+        .write_all(format!("{:x}\r\n{}", 9 << 20, " ".repeat(8 << 20)).as_bytes())
+        .unwrap();
     assert_eq!(chunked.exchange(b" ").0, 413);
 
-    let large = deployment("api")
-        .requests("cpu: 10M")
-        .with(&format!("metadata: {{annotations: {{a: {}}}}}", "x".repeat(3 << 20)));
+    let large = deployment("api").requests("cpu: 10M").with(&format!(
+        "metadata: {{annotations: {{a: {}}}}}",
+        "x".repeat(3 << 20)
+    ));
     let mut update = review(&large).with("request: {operation: UPDATE}");
     update["request"]["oldObject"] = large.requests("cpu: 1");
-    assert!(connect(&case).post("/validate", &update.to_string()).1.contains("[node-size]"));
+    assert!(
+        connect(&case)
+            .post("/validate", &update.to_string())
+            .1
+            .contains("[node-size]")
+    );
 }
 
 #[test]
@@ -67,7 +95,8 @@ fn an_object_that_cannot_be_understood_is_allowed_with_a_warning_and_counted() {
     let case = Case::new();
     let mut connection = connect(&case);
     let mut ask = |review: String| {
-        serde_json::from_str::<Value>(&connection.post("/validate", &review).1).unwrap()["response"].take()
+        serde_json::from_str::<Value>(&connection.post("/validate", &review).1).unwrap()["response"]
+            .take()
     };
     let mut crowded = deployment("api");
     crowded["spec"]["template"]["spec"]["containers"] = vec![json!({}); 200_000].into();
@@ -81,15 +110,28 @@ fn an_object_that_cannot_be_understood_is_allowed_with_a_warning_and_counted() {
         assert!(
             answer["allowed"] == true
                 && answer["uid"] == "u-1"
-                && answer["warnings"][0].as_str().unwrap().contains("was not checked"),
+                && answer["warnings"][0]
+                    .as_str()
+                    .unwrap()
+                    .contains("was not checked"),
             "{answer}"
         );
     }
-    assert_eq!(case.webhook.as_ref().unwrap().metric(&["plimsoll_reviews_total", "not-understood"]), 4.0);
+    assert_eq!(
+        case.webhook
+            .as_ref()
+            .unwrap()
+            .metric(&["plimsoll_reviews_total", "not-understood"]),
+        4.0
+    );
 
-    let novel = review(&deployment("api").requests("cpu: 10M").pod("fromTheFuture: DEEP"))
-        .with("request: {novel: 1}")
-        .to_string();
+    let novel = review(
+        &deployment("api")
+            .requests("cpu: 10M")
+            .pod("fromTheFuture: DEEP"),
+    )
+    .with("request: {novel: 1}")
+    .to_string();
     assert_eq!(
         ask(novel.replace("\"DEEP\"", &("[".repeat(500_000) + &"]".repeat(500_000))))["status"]["code"],
         400
@@ -151,10 +193,17 @@ fn no_value_in_any_field_goes_unanswered() {
         }
         let mut request = review(&object).with(&format!(
             "request: {{namespace: {}}}",
-            if rng.u8(..10) == 0 { &case.namespace } else { "default" }
+            if rng.u8(..10) == 0 {
+                &case.namespace
+            } else {
+                "default"
+            }
         ));
         if rng.bool() {
-            (request["request"]["operation"], request["request"]["oldObject"]) = ("UPDATE".into(), sound);
+            (
+                request["request"]["operation"],
+                request["request"]["oldObject"],
+            ) = ("UPDATE".into(), sound);
         }
         let (code, answer) = connection.post(
             ["/validate", "/validate", "/mutate", "/mutate-status"][rng.usize(..4)],

@@ -20,7 +20,9 @@ fn d10_a_pod_waits_for_an_announced_node_which_then_never_joins() {
     announcement["involvedObject"] = json!({"kind": "Pod", "namespace": case.namespace, "name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]});
     case.put(announcement);
     case.await_diagnosis("api", "Waiting", "Unschedulable");
-    case.plimsoll("wait deploy/api --grace 0s --timeout 2s").run().shows(3, &["a node is being launched"]);
+    case.plimsoll("wait deploy/api --grace 0s --timeout 2s")
+        .run()
+        .shows(3, &["a node is being launched"]);
 
     case.put(object("v1", "Node", "stillborn"));
     case.put(
@@ -32,14 +34,19 @@ fn d10_a_pod_waits_for_an_announced_node_which_then_never_joins() {
             .with("status: {conditions: [{type: Registered, status: 'True'}]}"),
     );
     case.put(
-        node("once-alive", 1, "1Gi")
-            .with("status: {conditions: [{type: Ready, status: Unknown, reason: NodeStatusUnknown}]}"),
+        node("once-alive", 1, "1Gi").with(
+            "status: {conditions: [{type: Ready, status: Unknown, reason: NodeStatusUnknown}]}",
+        ),
     );
     case.put(workload("Pod", "squatter").pod("nodeName: stillborn"));
-    case.api.set_policy("nodes: {joinTimeout: 2s, deleteNeverJoined: true}").ok();
+    case.api
+        .set_policy("nodes: {joinTimeout: 2s, deleteNeverJoined: true}")
+        .ok();
     case.await_diagnosis("api", "Blocked", "NodeNeverJoined");
     case.await_diagnosis("squatter", "Blocked", "NodeNeverJoined");
-    case.plimsoll("wait deploy/api --grace 0s").run().shows(1, &["NodeNeverJoined"]);
+    case.plimsoll("wait deploy/api --grace 0s")
+        .run()
+        .shows(1, &["NodeNeverJoined"]);
     let reported = || {
         case.api
             .list("/apis/plimsoll.dev/v1alpha1/namespaces/plimsoll/diagnoses")
@@ -47,10 +54,14 @@ fn d10_a_pod_waits_for_an_announced_node_which_then_never_joins() {
             .map(|d| d["spec"]["workload"]["name"].clone())
             .collect::<Vec<_>>()
     };
-    eventually("each is reported on itself", reported, |names| *names == ["stillborn", "big-x7"]);
+    eventually("each is reported on itself", reported, |names| {
+        *names == ["stillborn", "big-x7"]
+    });
     case.await_event("default", "NodeNeverJoined", "stillborn");
 
-    holds_for(3, || assert!(case.api.get("/api/v1/nodes/stillborn").is_ok()));
+    holds_for(3, || {
+        assert!(case.api.get("/api/v1/nodes/stillborn").is_ok())
+    });
     case.api.delete(&case.path("", "pods/squatter")).ok();
     eventually(
         "the empty node is deleted",
@@ -62,11 +73,16 @@ fn d10_a_pod_waits_for_an_announced_node_which_then_never_joins() {
 
 #[test]
 fn retirement_takes_turns_spares_some_nodes_resumes_and_undoes_only_its_own_cordon() {
-    let asked =
-        |name: &str| node(name, 8, "32Gi").with("metadata: {annotations: {plimsoll.dev/retire: 'true'}}");
+    let asked = |name: &str| {
+        node(name, 8, "32Gi").with("metadata: {annotations: {plimsoll.dev/retire: 'true'}}")
+    };
     let master = asked("master").with("{metadata: {labels: {node-role.kubernetes.io/control-plane: ''}}, spec: {taints: [{key: master, effect: NoSchedule}]}}");
-    let mut case =
-        Case::with_nodes([asked("a"), asked("b").with("spec: {unschedulable: true}"), asked("c"), master]);
+    let mut case = Case::with_nodes([
+        asked("a"),
+        asked("b").with("spec: {unschedulable: true}"),
+        asked("c"),
+        master,
+    ]);
     for name in ["a", "b"] {
         case.put(workload("Job", name).pod(&format!("nodeName: {name}")));
     }
@@ -79,17 +95,26 @@ fn retirement_takes_turns_spares_some_nodes_resumes_and_undoes_only_its_own_cord
             .map(|node| node["metadata"]["name"].as_str().unwrap().to_owned())
             .collect::<Vec<_>>()
     };
-    let retiring = || having(|node| node["metadata"]["annotations"]["plimsoll.dev/retiring"].is_string());
+    let retiring =
+        || having(|node| node["metadata"]["annotations"]["plimsoll.dev/retiring"].is_string());
     case.policy("nodes: {retire: {enabled: true}}");
     case.watch();
     eventually("one node retires", retiring, |nodes| *nodes == ["a"]);
     holds_for(2, || assert_eq!(retiring(), ["a"]));
 
     case.watcher.as_ref().unwrap().process.signal("TERM");
-    case.api.set_policy("nodes: {retire: {enabled: true, maxConcurrent: 9}}").ok();
-    eventually("the watcher ends", || case.watcher.as_mut().unwrap().process.exit(), Option::is_some);
+    case.api
+        .set_policy("nodes: {retire: {enabled: true, maxConcurrent: 9}}")
+        .ok();
+    eventually(
+        "the watcher ends",
+        || case.watcher.as_mut().unwrap().process.exit(),
+        Option::is_some,
+    );
     case.watch();
-    eventually("all but the last usable one retire", retiring, |nodes| *nodes == ["a", "b"]);
+    eventually("all but the last usable one retire", retiring, |nodes| {
+        *nodes == ["a", "b"]
+    });
     holds_for(3, || assert_eq!(retiring(), ["a", "b"]));
 
     case.api.set_policy("").ok();
@@ -104,13 +129,15 @@ fn cleanup_takes_off_all_that_blocks_or_protects() {
         node("new", 8, "32Gi"),
     ]);
     case.policy("{protect: {blockDrain: true}, nodes: {retire: {enabled: true}}}");
-    case.put(
-        workload("Job", "crunch")
-            .with("spec: {template: {metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}}}"),
-    );
+    case.put(workload("Job", "crunch").with(
+        "spec: {template: {metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}}}",
+    ));
     case.put(deployment("api").requests("cpu: 64"));
     case.watch();
-    let everything = |case: &Case| case.kubectl("get pods,deploy,pdb,nodes -o json", &Value::Null).stdout;
+    let everything = |case: &Case| {
+        case.kubectl("get pods,deploy,pdb,nodes -o json", &Value::Null)
+            .stdout
+    };
     let marks = [
         "\"Stalled\"",
         "plimsoll-protected",
@@ -125,11 +152,19 @@ fn cleanup_takes_off_all_that_blocks_or_protects() {
         |all| marks.iter().all(|mark| all.contains(mark)),
     );
     case.watcher.as_ref().unwrap().process.signal("TERM");
-    eventually("the watcher ends", || case.watcher.as_mut().unwrap().process.exit(), Option::is_some);
+    eventually(
+        "the watcher ends",
+        || case.watcher.as_mut().unwrap().process.exit(),
+        Option::is_some,
+    );
     case.watcher = None;
 
-    case.plimsoll("cleanup --if-uninstalled").run().shows(0, &["nothing is done"]);
-    case.plimsoll("cleanup").run().shows(0, &["Stalls removed: 1", "Retirements undone: 1"]);
+    case.plimsoll("cleanup --if-uninstalled")
+        .run()
+        .shows(0, &["nothing is done"]);
+    case.plimsoll("cleanup")
+        .run()
+        .shows(0, &["Stalls removed: 1", "Retirements undone: 1"]);
     let after = everything(&case);
     assert_eq!(marks.iter().find(|mark| after.contains(*mark)), None);
     assert!(

@@ -19,7 +19,10 @@ fn it_stays_ready_gives_only_warnings_and_then_is_right_again() {
             .post("/validate", &review(&object).to_string())
             .1
     };
-    let (large, denied) = (|| deployment("api").requests("cpu: 64"), "\"allowed\":false");
+    let (large, denied) = (
+        || deployment("api").requests("cpu: 64"),
+        "\"allowed\":false",
+    );
 
     plane.stop_api_server();
     assert!(ask(large()).contains(denied));
@@ -35,7 +38,9 @@ fn it_stays_ready_gives_only_warnings_and_then_is_right_again() {
 
     plane.start_api_server();
     plane.api.create(&node("medium", 32, "32Gi")).ok();
-    eventually("it denies again, knowing the new node", still_ready, |answer| {
-        answer.contains(denied) && answer.contains("medium, has 32")
-    });
+    eventually(
+        "it denies again, knowing the new node",
+        still_ready,
+        |answer| answer.contains(denied) && answer.contains("medium, has 32"),
+    );
 }

@@ -12,8 +12,10 @@ fn pod(owner: Option<(&str, &str)>, metadata: &str) -> Value {
     let owners = owner.map(|(version, kind)| {
         format!("{{apiVersion: {version}, kind: {kind}, name: x, uid: u, controller: true}}")
     });
-    workload("Pod", "p")
-        .with(&format!("metadata: {{ownerReferences: [{}], {metadata}}}", owners.unwrap_or_default()))
+    workload("Pod", "p").with(&format!(
+        "metadata: {{ownerReferences: [{}], {metadata}}}",
+        owners.unwrap_or_default()
+    ))
 }
 
 fn is_protected(case: &Case, pod: &Value) -> bool {
@@ -63,27 +65,45 @@ fn each_preset_matches_the_tools_work_and_not_its_servers() {
         ),
         (
             "spark",
-            pod(Some(("v1", "Pod")), "labels: {spark-role: executor, spark-exec-id: '1'}"),
-            pod(Some(("apps/v1", "StatefulSet")), "labels: {spark-role: worker}"),
+            pod(
+                Some(("v1", "Pod")),
+                "labels: {spark-role: executor, spark-exec-id: '1'}",
+            ),
+            pod(
+                Some(("apps/v1", "StatefulSet")),
+                "labels: {spark-role: worker}",
+            ),
         ),
         (
             "airflow",
-            pod(None, "labels: {kubernetes_executor: 'True', dag_id: d, task_id: t}"),
+            pod(
+                None,
+                "labels: {kubernetes_executor: 'True', dag_id: d, task_id: t}",
+            ),
             pod(server, "labels: {tier: airflow, component: scheduler}"),
         ),
         (
             "airflow",
             pod(None, "labels: {kubernetes_pod_operator: 'True', dag_id: d}"),
-            pod(Some(("apps/v1", "StatefulSet")), "labels: {tier: airflow, component: worker}"),
+            pod(
+                Some(("apps/v1", "StatefulSet")),
+                "labels: {tier: airflow, component: worker}",
+            ),
         ),
         (
             "gitlab-runner",
-            pod(None, "annotations: {job.runner.gitlab.com/id: '7', project.runner.gitlab.com/id: '1'}"),
+            pod(
+                None,
+                "annotations: {job.runner.gitlab.com/id: '7', project.runner.gitlab.com/id: '1'}",
+            ),
             pod(server, "labels: {app: gitlab-runner}"),
         ),
         (
             "circleci",
-            pod(None, "labels: {app.kubernetes.io/managed-by: circleci-container-agent}"),
+            pod(
+                None,
+                "labels: {app.kubernetes.io/managed-by: circleci-container-agent}",
+            ),
             pod(
                 server,
                 "labels: {app.kubernetes.io/name: container-agent, app.kubernetes.io/managed-by: Helm}",
@@ -111,7 +131,10 @@ fn each_preset_matches_the_tools_work_and_not_its_servers() {
     }
     case.policy(ALL_PRESETS);
     for (preset, work, server) in &presets {
-        assert!(is_protected(&case, work) && !is_protected(&case, server), "{preset}");
+        assert!(
+            is_protected(&case, work) && !is_protected(&case, server),
+            "{preset}"
+        );
     }
 }
 
@@ -120,10 +143,20 @@ fn rules_overrides_and_opting_out_decide_the_rest() {
     let mut case = Case::new();
     let job_pod = |metadata: &str| pod(Some(("batch/v1", "Job")), metadata);
     assert!(is_protected(&case, &job_pod("labels: null")));
-    assert!(!is_protected(&case, &job_pod("labels: {plimsoll.dev/interruptible: 'true'}")));
-    let own_choice =
-        case.api.dry_run(&case.place(job_pod("annotations: {karpenter.sh/do-not-disrupt: 'false'}"))).ok();
-    assert_eq!(own_choice["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"], "false");
+    assert!(!is_protected(
+        &case,
+        &job_pod("labels: {plimsoll.dev/interruptible: 'true'}")
+    ));
+    let own_choice = case
+        .api
+        .dry_run(&case.place(job_pod(
+            "annotations: {karpenter.sh/do-not-disrupt: 'false'}",
+        )))
+        .ok();
+    assert_eq!(
+        own_choice["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"],
+        "false"
+    );
 
     case.policy(
         "protect: {rules: [{ownerKind: Backup, podSelector: {matchLabels: {size: large}}}]}\n\
@@ -155,19 +188,33 @@ fn a_cron_jobs_pod_is_protected_and_never_gets_a_second_budget() {
     let budget = case.path("policy/v1", "poddisruptionbudgets/plimsoll-protected");
     case.put(workload("CronJob", "nightly"));
     assert_eq!(case.api.get(&budget).code, 404);
-    case.kubectl("create job run --from=cronjob/nightly", &Value::Null).shows(0, &[]);
-    let pod = case.await_pods(1).remove(0).with("{apiVersion: v1, kind: Pod}");
+    case.kubectl("create job run --from=cronjob/nightly", &Value::Null)
+        .shows(0, &[]);
+    let pod = case
+        .await_pods(1)
+        .remove(0)
+        .with("{apiVersion: v1, kind: Pod}");
     assert_eq!(pod["metadata"]["labels"]["plimsoll.dev/protected"], "true");
     let state = |case: &Case| {
         (
             case.api.get(&budget).code,
-            case.api.get(&path_of(&pod)).body["metadata"]["labels"]["plimsoll.dev/block-drain"] == "true",
+            case.api.get(&path_of(&pod)).body["metadata"]["labels"]["plimsoll.dev/block-drain"]
+                == "true",
         )
     };
-    eventually("it has Plimsoll's budget", || state(&case), |state| *state == (200, true));
+    eventually(
+        "it has Plimsoll's budget",
+        || state(&case),
+        |state| *state == (200, true),
+    );
 
     case.put(
-        object("policy/v1", "PodDisruptionBudget", "theirs").with("spec: {minAvailable: 1, selector: {}}"),
+        object("policy/v1", "PodDisruptionBudget", "theirs")
+            .with("spec: {minAvailable: 1, selector: {}}"),
     );
-    eventually("it has only the other one", || state(&case), |state| *state == (404, false));
+    eventually(
+        "it has only the other one",
+        || state(&case),
+        |state| *state == (404, false),
+    );
 }

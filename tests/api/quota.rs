@@ -18,17 +18,27 @@ fn q1_q5_the_hard_limit_bounds_a_pod_and_all_replicas() {
     for kind in ["Deployment", "Pod", "Job"] {
         case.expect(
             &workload(kind, "api").requests("cpu: 5"),
-            Deny("quota", &["one pod needs cpu 5", "ResourceQuota \"team\" allows 4"]),
+            Deny(
+                "quota",
+                &["one pod needs cpu 5", "ResourceQuota \"team\" allows 4"],
+            ),
         );
     }
-    case.expect(&cpus("api", 5), Deny("quota", &["spec.replicas", "at most 4 replicas"]));
+    case.expect(
+        &cpus("api", 5),
+        Deny("quota", &["spec.replicas", "at most 4 replicas"]),
+    );
     case.expect(&cpus("api", 4), Allow);
     case.expect(
-        &workload("Job", "crunch").requests("cpu: 1").with("spec: {parallelism: 8}"),
+        &workload("Job", "crunch")
+            .requests("cpu: 1")
+            .with("spec: {parallelism: 8}"),
         Warn("quota", &["4 at a time"]),
     );
     case.expect(
-        &workload("Job", "crunch").requests("cpu: 1").with("spec: {parallelism: 8, completions: 3}"),
+        &workload("Job", "crunch")
+            .requests("cpu: 1")
+            .with("spec: {parallelism: 8, completions: 3}"),
         Allow,
     );
 }
@@ -40,17 +50,27 @@ fn q2_q4_what_another_deployment_holds_is_not_there_to_have() {
     case.await_used("requests.cpu", "3");
     case.expect(
         &cpus("api", 2),
-        Deny("quota-remaining", &["has 1 of 4 left", "Deployment \"other\" holds 3"]),
+        Deny(
+            "quota-remaining",
+            &["has 1 of 4 left", "Deployment \"other\" holds 3"],
+        ),
     );
     case.expect(&cpus("api", 1), Allow);
-    case.expect(&workload("Job", "crunch").requests("cpu: 2"), Warn("quota-remaining", &[]));
+    case.expect(
+        &workload("Job", "crunch").requests("cpu: 2"),
+        Warn("quota-remaining", &[]),
+    );
     let pod = case.place(workload("Pod", "bare").requests("cpu: 2"));
     let reply = case.api.dry_run(&pod);
     assert!(
-        reply.code == 403 && reply.message().contains("exceeded quota") && reply.warnings.is_empty(),
+        reply.code == 403
+            && reply.message().contains("exceeded quota")
+            && reply.warnings.is_empty(),
         "{reply:?}"
     );
-    case.plimsoll("check --strict -f -").feed(pod.to_string()).shows(0, &[]);
+    case.plimsoll("check --strict -f -")
+        .feed(pod.to_string())
+        .shows(0, &[]);
 
     // What the other has just been told to give up is as good as free.
     case.api.apply(&case.place(cpus("other", 1))).ok();
@@ -60,10 +80,13 @@ fn q2_q4_what_another_deployment_holds_is_not_there_to_have() {
 #[test]
 fn q3_what_job_pods_or_terminating_pods_hold_will_be_free() {
     let mut case = Case::new();
-    let leaving = |replicas: usize| cpus("leaving", replicas).pod("terminationGracePeriodSeconds: 600");
+    let leaving =
+        |replicas: usize| cpus("leaving", replicas).pod("terminationGracePeriodSeconds: 600");
     case.given([
         quota("cpu: 4"),
-        workload("Job", "crunch").requests("cpu: 1").with("spec: {parallelism: 2}"),
+        workload("Job", "crunch")
+            .requests("cpu: 1")
+            .with("spec: {parallelism: 2}"),
         leaving(1),
     ]);
     case.await_used("cpu", "3");
@@ -72,7 +95,10 @@ fn q3_what_job_pods_or_terminating_pods_hold_will_be_free() {
     // With no kubelet, a pod that has a node stays terminating.
     eventually(
         "the pods have nodes",
-        || case.api.list(&case.path("", "pods?fieldSelector=spec.nodeName!=")),
+        || {
+            case.api
+                .list(&case.path("", "pods?fieldSelector=spec.nodeName!="))
+        },
         |pods| pods.len() == 3,
     );
     case.put(leaving(0));
@@ -95,7 +121,10 @@ fn q6_q10_an_update_does_not_compete_with_its_own_pods() {
         &cpus("api", 3).container("image: new"),
         Warn("rollout-quota", &["takes cpu to 4", "maxUnavailable"]),
     );
-    case.expect(&cpus("api", 3).container("env: [{name: A, value: b}]"), Warn("rollout-quota", &[]));
+    case.expect(
+        &cpus("api", 3).container("env: [{name: A, value: b}]"),
+        Warn("rollout-quota", &[]),
+    );
     case.expect(
         &cpus("api", 3)
             .container("image: new")
@@ -107,13 +136,21 @@ fn q6_q10_an_update_does_not_compete_with_its_own_pods() {
 #[test]
 fn q7_a_quota_demands_values_that_a_limit_range_can_supply() {
     let mut case = Case::new();
-    case.given([quota("limits.memory: 4Gi"), object("v1", "LimitRange", "empty").with("spec: {}")]);
-    let api = deployment("api").limits("memory: 1Gi").pod("initContainers: [{name: setup, image: x}]");
+    case.given([
+        quota("limits.memory: 4Gi"),
+        object("v1", "LimitRange", "empty").with("spec: {}"),
+    ]);
+    let api = deployment("api")
+        .limits("memory: 1Gi")
+        .pod("initContainers: [{name: setup, image: x}]");
     case.expect(
         &api,
         Deny(
             "quota",
-            &["init container \"setup\" has no memory limit", "initContainers[0].resources.limits.memory"],
+            &[
+                "init container \"setup\" has no memory limit",
+                "initContainers[0].resources.limits.memory",
+            ],
         ),
     );
     case.put(limit_range("default: {memory: 256Mi}"));
@@ -123,17 +160,29 @@ fn q7_a_quota_demands_values_that_a_limit_range_can_supply() {
 #[test]
 fn q8_a_scoped_quota_binds_only_its_scope() {
     let mut case = Case::new();
-    let class = |name: &str| object("scheduling.k8s.io/v1", "PriorityClass", name).with("value: 10");
+    let class =
+        |name: &str| object("scheduling.k8s.io/v1", "PriorityClass", name).with("value: 10");
     let for_high = quota("cpu: 1").with("spec: {scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: In, values: [high]}]}}");
-    let for_idlers = quota("pods: 1").with("{metadata: {name: idlers}, spec: {scopes: [BestEffort]}}");
-    let for_mortals = quota("cpu: 1").with("{metadata: {name: mortals}, spec: {scopes: [Terminating]}}");
+    let for_idlers =
+        quota("pods: 1").with("{metadata: {name: idlers}, spec: {scopes: [BestEffort]}}");
+    let for_mortals =
+        quota("cpu: 1").with("{metadata: {name: mortals}, spec: {scopes: [Terminating]}}");
     case.given([class("high"), for_high, for_idlers, for_mortals]);
     case.expect(&cpus("api", 3), Allow);
-    case.expect(&cpus("api", 3).pod("priorityClassName: high"), Deny("quota", &["\"team\""]));
-    case.expect(&deployment("api").replicas(2), Deny("quota", &["\"idlers\""]));
+    case.expect(
+        &cpus("api", 3).pod("priorityClassName: high"),
+        Deny("quota", &["\"team\""]),
+    );
+    case.expect(
+        &deployment("api").replicas(2),
+        Deny("quota", &["\"idlers\""]),
+    );
     let job = workload("Job", "crunch").requests("cpu: 2");
     case.expect(&job.clone().with("spec: {activeDeadlineSeconds: 9}"), Allow);
-    case.expect(&job.pod("activeDeadlineSeconds: 9"), Deny("quota", &["\"mortals\""]));
+    case.expect(
+        &job.pod("activeDeadlineSeconds: 9"),
+        Deny("quota", &["\"mortals\""]),
+    );
     case.given([class("high").with("globalDefault: true")]);
     case.expect(&cpus("api", 3), Deny("quota", &["\"team\""]));
 }
@@ -149,24 +198,42 @@ fn q9_a_limit_range_can_make_every_pod_invalid() {
         Deny("limit-range", &["LimitRange \"bounds\"", "limit of 500m"]),
     );
     case.expect(&deployment("api").requests("cpu: 500m"), Allow);
-    case.expect(&deployment("api").requests("cpu: 1m"), Deny("limit-range", &["at least 10m"]));
-    case.expect(&deployment("api").limits("memory: 2Gi"), Deny("limit-range", &["at most 1Gi"]));
-    case.expect(&deployment("api").requests("memory: 100Mi"), Deny("limit-range", &["2 times"]));
+    case.expect(
+        &deployment("api").requests("cpu: 1m"),
+        Deny("limit-range", &["at least 10m"]),
+    );
+    case.expect(
+        &deployment("api").limits("memory: 2Gi"),
+        Deny("limit-range", &["at most 1Gi"]),
+    );
+    case.expect(
+        &deployment("api").requests("memory: 100Mi"),
+        Deny("limit-range", &["2 times"]),
+    );
 
     // Which of two defaults wins is undefined, so it proves nothing.
     case.given([
-        limit_range("default: {cpu: 2}, defaultRequest: {cpu: 100m}").with("metadata: {name: rival}")
+        limit_range("default: {cpu: 2}, defaultRequest: {cpu: 100m}")
+            .with("metadata: {name: rival}"),
     ]);
-    case.expect(&deployment("api").requests("cpu: 1"), Warn("limit-range", &[]));
-    case.expect(&deployment("api").requests("cpu: 3"), Deny("limit-range", &[]));
+    case.expect(
+        &deployment("api").requests("cpu: 1"),
+        Warn("limit-range", &[]),
+    );
+    case.expect(
+        &deployment("api").requests("cpu: 3"),
+        Deny("limit-range", &[]),
+    );
 }
 
 #[test]
 fn q11_scaling_is_judged_for_people_and_not_for_the_autoscaler() {
     let mut case = Case::new();
     case.given([quota("cpu: 4"), cpus("api", 2)]);
-    case.kubectl("scale deploy/api --replicas=5", &Value::Null).shows(1, &["[quota]", "5 pods need cpu 5"]);
-    case.kubectl("scale deploy/api --replicas=3", &Value::Null).shows(0, &[]);
+    case.kubectl("scale deploy/api --replicas=5", &Value::Null)
+        .shows(1, &["[quota]", "5 pods need cpu 5"]);
+    case.kubectl("scale deploy/api --replicas=3", &Value::Null)
+        .shows(0, &[]);
     let target = "spec: {minReplicas: 6, maxReplicas: 6, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: api}}";
     case.put(object("autoscaling/v2", "HorizontalPodAutoscaler", "api").with(target));
     eventually(
@@ -185,10 +252,18 @@ fn q12_a_quota_raised_a_moment_ago_counts() {
         workload("CronJob", &format!("c{round}")).limits(&format!("example.com/token: {round}"))
     };
     let items: Vec<Value> = (2..102)
-        .flat_map(|round| [quota(&format!("requests.example.com/token: {round}")), needy(round)])
+        .flat_map(|round| {
+            [
+                quota(&format!("requests.example.com/token: {round}")),
+                needy(round),
+            ]
+        })
         .collect();
     let outcome = case
-        .kubectl("apply --validate=false -f -", &json!({"apiVersion": "v1", "kind": "List", "items": items}))
+        .kubectl(
+            "apply --validate=false -f -",
+            &json!({"apiVersion": "v1", "kind": "List", "items": items}),
+        )
         .shows(0, &[]);
     assert_eq!(outcome.stdout.matches(" created").count(), 100);
     case.expect(&needy(102), Deny("quota", &[]));
@@ -199,11 +274,18 @@ fn q13_a_release_that_renames_its_deployment_passes() {
     let mut case = Case::new();
     case.given([quota("cpu: 4")]);
     let scratch = &case.plane.scratch;
-    scratch.write("shop/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
+    scratch.write(
+        "shop/Chart.yaml",
+        "{apiVersion: v2, name: shop, version: 1.0.0}",
+    );
     let upgrade = |name: &str, replicas: usize| {
         scratch.write("shop/templates/all.yaml", cpus(name, replicas).to_string());
         case.plane
-            .helm(&format!("upgrade --install shop {} -n {}", scratch.path("shop"), case.namespace))
+            .helm(&format!(
+                "upgrade --install shop {} -n {}",
+                scratch.path("shop"),
+                case.namespace
+            ))
             .run()
     };
     upgrade("old", 3).shows(0, &[]);
@@ -227,8 +309,7 @@ fn a_resize_is_judged() {
     let pod = case.place(workload("Pod", "api").requests("cpu: 1"));
     case.given([pod.clone()]);
     let resize = |cpu: &str| {
-        let patch =
-            json!({"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": cpu}}}]}});
+        let patch = json!({"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": cpu}}}]}});
         case.api.send(
             "PATCH",
             &(path_of(&pod) + "/resize?dryRun=All"),

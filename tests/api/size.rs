@@ -16,11 +16,20 @@ fn s1_s2_s3_a_slip_of_the_suffix_is_denied_with_the_likely_meaning() {
             "did you mean 10m (0.01 cores)?",
             "spec.containers[0].resources.requests.cpu",
         ];
-        case.expect(&workload(kind, "api").requests("cpu: 10M"), Deny("node-size", &words));
+        case.expect(
+            &workload(kind, "api").requests("cpu: 10M"),
+            Deny("node-size", &words),
+        );
         case.expect(&workload(kind, "api").requests("cpu: 10m"), Allow);
     }
-    case.expect(&deployment("api").requests("cpu: 500"), Deny("node-size", &["did you mean 500m"]));
-    case.expect(&deployment("api").requests("memory: 512Gi"), Deny("node-size", &["did you mean 512Mi"]));
+    case.expect(
+        &deployment("api").requests("cpu: 500"),
+        Deny("node-size", &["did you mean 500m"]),
+    );
+    case.expect(
+        &deployment("api").requests("memory: 512Gi"),
+        Deny("node-size", &["did you mean 512Mi"]),
+    );
 }
 
 #[test]
@@ -40,9 +49,15 @@ fn s5_s6_a_limit_counts_only_where_there_is_no_request() {
     let case = Case::new();
     case.expect(
         &deployment("api").limits("cpu: 64"),
-        Deny("node-size", &["copied from its limit", "resources.limits.cpu"]),
+        Deny(
+            "node-size",
+            &["copied from its limit", "resources.limits.cpu"],
+        ),
     );
-    case.expect(&deployment("api").limits("cpu: 64").requests("cpu: 1"), Allow);
+    case.expect(
+        &deployment("api").limits("cpu: 64").requests("cpu: 1"),
+        Allow,
+    );
 }
 
 #[test]
@@ -63,7 +78,10 @@ fn s8_s9_s10_sidecars_overhead_and_pod_level_requests_count() {
         ))
     };
     case.expect(&with_init(""), Allow);
-    case.expect(&with_init(", restartPolicy: Always"), Deny("node-size", &["cpu 12 in all"]));
+    case.expect(
+        &with_init(", restartPolicy: Always"),
+        Deny("node-size", &["cpu 12 in all"]),
+    );
 
     case.given([object("node.k8s.io/v1", "RuntimeClass", "kata")
         .with("{handler: kata, overhead: {podFixed: {cpu: 250m}}}")]);
@@ -90,10 +108,20 @@ fn s11_a_node_that_is_full_cordoned_or_not_ready_still_counts() {
     );
     let down = node("down", 8, "256Gi")
         .with("{spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute}]}, status: {conditions: [{type: Ready, status: Unknown}]}}");
-    let mut case =
-        Case::with_nodes([node("full", 16, "32Gi").with("metadata: {labels: {is: full}}"), cordoned, down]);
-    case.given([workload("Pod", "hog").requests("cpu: 16").pod("nodeName: full")]);
-    case.expect(&deployment("api").requests("cpu: 16").pod("nodeSelector: {is: full}"), Allow);
+    let mut case = Case::with_nodes([
+        node("full", 16, "32Gi").with("metadata: {labels: {is: full}}"),
+        cordoned,
+        down,
+    ]);
+    case.given([workload("Pod", "hog")
+        .requests("cpu: 16")
+        .pod("nodeName: full")]);
+    case.expect(
+        &deployment("api")
+            .requests("cpu: 16")
+            .pod("nodeSelector: {is: full}"),
+        Allow,
+    );
     case.expect(&deployment("api").requests("cpu: 64"), Allow);
     case.expect(&deployment("api").requests("memory: 256Gi"), Allow);
 }
@@ -101,9 +129,18 @@ fn s11_a_node_that_is_full_cordoned_or_not_ready_still_counts() {
 #[test]
 fn s12_a_memory_limit_in_millibytes_or_bytes_is_denied() {
     let case = Case::new();
-    case.expect(&deployment("api").limits("memory: 400m"), Deny("units", &["did you mean 400Mi?"]));
-    case.expect(&deployment("api").limits("memory: 512"), Deny("units", &["did you mean 512Mi?"]));
-    case.expect(&deployment("api").requests("memory: 400m"), Warn("units", &["400Mi"]));
+    case.expect(
+        &deployment("api").limits("memory: 400m"),
+        Deny("units", &["did you mean 400Mi?"]),
+    );
+    case.expect(
+        &deployment("api").limits("memory: 512"),
+        Deny("units", &["did you mean 512Mi?"]),
+    );
+    case.expect(
+        &deployment("api").requests("memory: 400m"),
+        Warn("units", &["400Mi"]),
+    );
     case.expect(&deployment("api").limits("memory: 0"), Allow);
     case.expect(&deployment("api").limits("memory: 1Mi"), Allow);
 }
@@ -118,13 +155,21 @@ fn s13_s14_only_the_nodes_that_are_selected_count() {
         &workload("DaemonSet", "agent").requests("cpu: 4"),
         Warn("node-size", &["misses 1 of 2 nodes", "small-1"]),
     );
-    case.expect(&workload("DaemonSet", "agent").requests("cpu: 9"), Deny("node-size", &[]));
     case.expect(
-        &deployment("api").requests("cpu: 4").pod("nodeSelector: {pool: small}"),
+        &workload("DaemonSet", "agent").requests("cpu: 9"),
+        Deny("node-size", &[]),
+    );
+    case.expect(
+        &deployment("api")
+            .requests("cpu: 4")
+            .pod("nodeSelector: {pool: small}"),
         Deny("node-size", &["small-1, has 2", "select pool=big"]),
     );
     let not_big = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: NotIn, values: [big-1]}]}]}}}";
-    case.expect(&deployment("api").requests("cpu: 4").pod(not_big), Deny("node-size", &["small-1"]));
+    case.expect(
+        &deployment("api").requests("cpu: 4").pod(not_big),
+        Deny("node-size", &["small-1"]),
+    );
 }
 
 #[test]
@@ -134,16 +179,27 @@ fn a_daemon_set_gets_no_help_from_its_runtime_class_in_picking_nodes() {
         node("sandbox", 8, "32Gi")
             .with("{metadata: {labels: {runtime: kata}}, spec: {taints: [{key: kata, effect: NoSchedule}]}}"),
     ]);
-    let (selector, toleration) =
-        ("nodeSelector: {runtime: kata}", "tolerations: [{key: kata, operator: Exists}]");
-    case.given([object("node.k8s.io/v1", "RuntimeClass", "kata")
-        .with(&format!("{{handler: kata, scheduling: {{{selector}, {toleration}}}}}"))]);
+    let (selector, toleration) = (
+        "nodeSelector: {runtime: kata}",
+        "tolerations: [{key: kata, operator: Exists}]",
+    );
+    case.given([
+        object("node.k8s.io/v1", "RuntimeClass", "kata").with(&format!(
+            "{{handler: kata, scheduling: {{{selector}, {toleration}}}}}"
+        )),
+    ]);
     let agent = || workload("DaemonSet", "agent").pod("runtimeClassName: kata");
     case.expect(
         &agent().pod(toleration),
-        Warn("placement", &["rules out 1 node", "plain", "select runtime=kata"]),
+        Warn(
+            "placement",
+            &["rules out 1 node", "plain", "select runtime=kata"],
+        ),
     );
-    case.expect(&agent().pod(selector), Warn("placement", &["tolerate kata"]));
+    case.expect(
+        &agent().pod(selector),
+        Warn("placement", &["tolerate kata"]),
+    );
     case.expect(&agent().pod(selector).pod(toleration), Allow);
     case.expect(&deployment("api").pod("runtimeClassName: kata"), Allow);
 }
@@ -152,11 +208,17 @@ fn a_daemon_set_gets_no_help_from_its_runtime_class_in_picking_nodes() {
 fn taints_and_missing_references_only_warn() {
     let mut case = Case::with_nodes([
         node("small", 2, "8Gi"),
-        node("gpu", 64, "32Gi").with("spec: {taints: [{key: gpu, value: 'yes', effect: NoSchedule}]}"),
+        node("gpu", 64, "32Gi")
+            .with("spec: {taints: [{key: gpu, value: 'yes', effect: NoSchedule}]}"),
     ]);
-    case.expect(&deployment("api").requests("cpu: 4"), Warn("placement", &["gpu=yes:NoSchedule"]));
     case.expect(
-        &deployment("api").requests("cpu: 4").pod("tolerations: [{key: gpu, operator: Exists}]"),
+        &deployment("api").requests("cpu: 4"),
+        Warn("placement", &["gpu=yes:NoSchedule"]),
+    );
+    case.expect(
+        &deployment("api")
+            .requests("cpu: 4")
+            .pod("tolerations: [{key: gpu, operator: Exists}]"),
         Allow,
     );
 
@@ -166,7 +228,8 @@ fn taints_and_missing_references_only_warn() {
         Warn("references", &["did you mean \"builder\"?"]),
     );
     case.expect(
-        &deployment("api").pod("{serviceAccountName: builder, priorityClassName: system-node-critical}"),
+        &deployment("api")
+            .pod("{serviceAccountName: builder, priorityClassName: system-node-critical}"),
         Allow,
     );
     case.expect(

@@ -22,7 +22,8 @@ impl Case {
     }
 
     fn own_events(&self) -> Vec<Value> {
-        self.api.list(&self.path("", "events?fieldSelector=source=plimsoll"))
+        self.api
+            .list(&self.path("", "events?fieldSelector=source=plimsoll"))
     }
 }
 
@@ -40,31 +41,59 @@ fn a_conclusive_cause_stalls_once_a_generation_even_across_a_change_of_leader() 
         .map(|kind| path_of(&case.put(oversized(kind, &kind.to_lowercase()))));
     let stall = |path: &str| condition(&case.api.get(path).body, "Stalled");
     for path in &paths {
-        let stalled = eventually("it is stalled", || stall(path), |stalled| stalled["status"] == "True");
+        let stalled = eventually(
+            "it is stalled",
+            || stall(path),
+            |stalled| stalled["status"] == "True",
+        );
         assert!(
-            stalled["reason"] == "Unschedulable" && stalled["message"].as_str().unwrap().contains("has 8"),
+            stalled["reason"] == "Unschedulable"
+                && stalled["message"].as_str().unwrap().contains("has 8"),
             "{stalled}"
         );
     }
-    paths.iter().for_each(|path| drop(eventually("the stall ends", || stall(path), Value::is_null)));
+    paths
+        .iter()
+        .for_each(|path| drop(eventually("the stall ends", || stall(path), Value::is_null)));
     eventually(
         "each stall is recorded",
-        || case.api.list(&case.path("plimsoll.dev/v1alpha1", "diagnoses")),
+        || {
+            case.api
+                .list(&case.path("plimsoll.dev/v1alpha1", "diagnoses"))
+        },
         |all| all.iter().all(|d| d["status"]["stalls"].is_array()),
     );
 
-    let state = || (case.api.list(&case.path("plimsoll.dev/v1alpha1", "diagnoses")), case.own_events());
+    let state = || {
+        (
+            case.api
+                .list(&case.path("plimsoll.dev/v1alpha1", "diagnoses")),
+            case.own_events(),
+        )
+    };
     let before = state();
     assert_eq!((before.0.len(), before.1.len()), (3, 3));
     let servers = [case.watcher.as_ref().unwrap(), &standby];
-    let leader = servers.iter().position(|server| server.metric(&["plimsoll_leader"]) == 1.0).unwrap();
+    let leader = servers
+        .iter()
+        .position(|server| server.metric(&["plimsoll_leader"]) == 1.0)
+        .unwrap();
     servers[leader].process.signal("KILL");
     let successor = servers[1 - leader];
     successor.wait_to_lead();
-    holds_for(3, || assert_eq!(successor.metric(&["plimsoll_writes_total"]), 0.0));
+    holds_for(3, || {
+        assert_eq!(successor.metric(&["plimsoll_writes_total"]), 0.0)
+    });
     assert_eq!(state(), before);
-    assert_eq!(successor.metric(&["plimsoll_diagnoses{", "Blocked", "Unschedulable"]), 3.0);
-    case.watcher = if leader == 0 { Some(standby) } else { case.watcher.take() };
+    assert_eq!(
+        successor.metric(&["plimsoll_diagnoses{", "Blocked", "Unschedulable"]),
+        3.0
+    );
+    case.watcher = if leader == 0 {
+        Some(standby)
+    } else {
+        case.watcher.take()
+    };
 }
 
 #[test]
@@ -105,21 +134,35 @@ fn owners_are_followed_as_far_as_they_can_be_read() {
     case.define("example.com/v1", "Database", true);
     case.watch();
     let platform = case.put(object("example.com/v1", "Database", "platform"));
-    let database = case.put(owned(object("example.com/v1", "Database", "orders"), &platform));
-    let workflow = case.put(owned(object("argoproj.io/v1alpha1", "Workflow", "flow"), &database));
+    let database = case.put(owned(
+        object("example.com/v1", "Database", "orders"),
+        &platform,
+    ));
+    let workflow = case.put(owned(
+        object("argoproj.io/v1alpha1", "Workflow", "flow"),
+        &database,
+    ));
     case.put(owned(oversized("Deployment", "inner"), &workflow));
     let found = case.await_diagnosis("orders", "Blocked", "Unschedulable");
     assert_eq!(
-        (&found["spec"]["workload"]["kind"], &found["metadata"]["ownerReferences"][0]["uid"]),
+        (
+            &found["spec"]["workload"]["kind"],
+            &found["metadata"]["ownerReferences"][0]["uid"]
+        ),
         (&json!("Database"), &database["metadata"]["uid"])
     );
 
     let first = case.put(object("argoproj.io/v1alpha1", "Workflow", "egg"));
-    let second = case.put(owned(object("argoproj.io/v1alpha1", "Workflow", "hen"), &first));
-    case.put(owned(object("argoproj.io/v1alpha1", "Workflow", "egg"), &second));
+    let second = case.put(owned(
+        object("argoproj.io/v1alpha1", "Workflow", "hen"),
+        &first,
+    ));
+    case.put(owned(
+        object("argoproj.io/v1alpha1", "Workflow", "egg"),
+        &second,
+    ));
     case.put(owned(oversized("Deployment", "in-a-cycle"), &first));
-    let nowhere =
-        json!({"apiVersion": "gone example?/v1", "kind": "Ghost", "metadata": {"name": "ghost", "uid": "0"}});
+    let nowhere = json!({"apiVersion": "gone example?/v1", "kind": "Ghost", "metadata": {"name": "ghost", "uid": "0"}});
     case.put(owned(oversized("Deployment", "orphan"), &nowhere));
     let long = "n".repeat(253);
     case.put(oversized("Pod", &long));
@@ -128,26 +171,40 @@ fn owners_are_followed_as_far_as_they_can_be_read() {
     }
     let log = case.watcher.as_ref().unwrap().process.log();
     assert!(
-        ["form a cycle", "does not exist", "may not be read"].iter().all(|words| log.contains(words)),
+        ["form a cycle", "does not exist", "may not be read"]
+            .iter()
+            .all(|words| log.contains(words)),
         "{log}"
     );
-    eventually("each has its Event", || case.own_events().len(), |count| *count == 4);
+    eventually(
+        "each has its Event",
+        || case.own_events().len(),
+        |count| *count == 4,
+    );
 
     case.put(object("v1", "ServiceAccount", "viewer"));
     case.kubectl(
-        &format!("create rolebinding viewer --clusterrole=view --serviceaccount={}:viewer", case.namespace),
+        &format!(
+            "create rolebinding viewer --clusterrole=view --serviceaccount={}:viewer",
+            case.namespace
+        ),
         &Value::Null,
     )
     .shows(0, &[]);
     let table = || {
         case.plane
             .kubectl("get diagnoses")
-            .env("KUBECONFIG", case.plane.kubeconfig_of(&case.namespace, "viewer"))
+            .env(
+                "KUBECONFIG",
+                case.plane.kubeconfig_of(&case.namespace, "viewer"),
+            )
             .run()
             .text()
     };
     eventually("the view role can list them", table, |table| {
-        ["IMPACT", "CAUSE", "Blocked", "the largest node"].iter().all(|word| table.contains(word))
+        ["IMPACT", "CAUSE", "Blocked", "the largest node"]
+            .iter()
+            .all(|word| table.contains(word))
     });
 }
 
@@ -156,10 +213,17 @@ fn it_goes_on_without_its_crd_and_catches_up_when_that_is_back() {
     let mut case = Case::new();
     case.watch();
     let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/diagnoses.plimsoll.dev";
-    let definition =
-        case.api.get(crd).ok().with("{metadata: {resourceVersion: null, uid: null}, status: null}");
+    let definition = case
+        .api
+        .get(crd)
+        .ok()
+        .with("{metadata: {resourceVersion: null, uid: null}, status: null}");
     case.api.delete(crd).ok();
-    eventually("the CRD is gone", || case.api.get(crd).code, |code| *code == 404);
+    eventually(
+        "the CRD is gone",
+        || case.api.get(crd).code,
+        |code| *code == 404,
+    );
     case.put(quota("cpu: 4"));
     let path = path_of(&case.put(deployment("api").requests("cpu: 5")));
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
@@ -174,12 +238,22 @@ fn it_goes_on_without_its_crd_and_catches_up_when_that_is_back() {
     outcome.unwrap();
     eventually(
         "diagnoses are served",
-        || case.api.get(&case.path("plimsoll.dev/v1alpha1", "diagnoses")),
+        || {
+            case.api
+                .get(&case.path("plimsoll.dev/v1alpha1", "diagnoses"))
+        },
         |reply| reply.is_ok(),
     );
     case.await_diagnosis("api", "Blocked", "QuotaExceeded");
     assert_eq!(case.own_events().len(), 1);
-    assert!(case.watcher.as_ref().unwrap().process.log().contains("CustomResourceDefinition"));
+    assert!(
+        case.watcher
+            .as_ref()
+            .unwrap()
+            .process
+            .log()
+            .contains("CustomResourceDefinition")
+    );
 }
 
 #[test]
@@ -188,23 +262,38 @@ fn a_missing_right_is_reported_and_holds_up_nothing_else() {
     let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/plimsoll-watcher";
     let rules = case.api.get(role).ok()["rules"].take();
     let is_kept = |rule: &&Value| {
-        !["pods/eviction", "events"].iter().any(|lost| rule["resources"][0] == *lost)
+        !["pods/eviction", "events"]
+            .iter()
+            .any(|lost| rule["resources"][0] == *lost)
             && rule["resources"][0] != "deployments/status"
     };
-    let mut fewer: Vec<Value> = rules.as_array().unwrap().iter().filter(is_kept).cloned().collect();
+    let mut fewer: Vec<Value> = rules
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(is_kept)
+        .cloned()
+        .collect();
     fewer.push(json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}));
     case.api.patch(role, &json!({"rules": fewer})).ok();
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         case.policy("nodes: {retire: {enabled: true}}");
         case.watch();
         case.await_event("plimsoll", "MissingRight", "watcher.rights.retireNodes");
-        case.plimsoll("status").run().shows(0, &["warning  rights", "pods/eviction"]);
+        case.plimsoll("status")
+            .run()
+            .shows(0, &["warning  rights", "pods/eviction"]);
         case.put(oversized("Deployment", "api"));
         case.await_diagnosis("api", "Blocked", "Unschedulable");
         let said = |log: &String| {
-            log.contains("cannot list resource \\\"events\\\"") && log.contains("deployments/status")
+            log.contains("cannot list resource \\\"events\\\"")
+                && log.contains("deployments/status")
         };
-        eventually("the log names what is missing", || case.watcher.as_ref().unwrap().process.log(), said);
+        eventually(
+            "the log names what is missing",
+            || case.watcher.as_ref().unwrap().process.log(),
+            said,
+        );
     }));
     case.api.patch(role, &json!({"rules": rules})).ok();
     outcome.unwrap();

@@ -19,13 +19,20 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
     let slow = running(deployment("d13"), "sleep 25; exec httpd -f -p 80")
         .container("startupProbe: {tcpSocket: {port: 80}, periodSeconds: 2, failureThreshold: 60}");
     let file = plane.scratch.write("patient.json", serde_json::json!({"apiVersion": "v1", "kind": "List", "items": [needs_database, slow, running(workload("Job", "brief"), "true")]}).to_string());
-    plane.kubectl(&format!("apply -n patient -f {file}")).succeed();
-    let mut patient =
-        plane.scratch.spawn(&mut site.plimsoll(&format!("wait -n patient -f {file} -o json --grace 5m")));
+    plane
+        .kubectl(&format!("apply -n patient -f {file}"))
+        .succeed();
+    let mut patient = plane
+        .scratch
+        .spawn(&mut site.plimsoll(&format!("wait -n patient -f {file} -o json --grace 5m")));
 
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            eventually("d3 has crashed", || patient.log(), |log| log.contains("CrashLoop"));
+            eventually(
+                "d3 has crashed",
+                || patient.log(),
+                |log| log.contains("CrashLoop"),
+            );
             holds_for(20, || assert!(!patient.log().contains("Failed")));
             std::fs::remove_file(&flag).unwrap();
         });
@@ -41,11 +48,18 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
                 .run();
             let outcome = outcome.shows(
                 1,
-                &[&[format!("failed: {}", failure.cause).as_str(), "fix:"], failure.words].concat(),
+                &[
+                    &[format!("failed: {}", failure.cause).as_str(), "fix:"],
+                    failure.words,
+                ]
+                .concat(),
             );
             assert!(
                 !outcome.text().contains('\u{1b}')
-                    && !outcome.text().lines().any(|line| line.trim_start().starts_with("::"))
+                    && !outcome
+                        .text()
+                        .lines()
+                        .any(|line| line.trim_start().starts_with("::"))
             );
             match failure.name {
                 "binary-last-words" => drop(outcome.shows(1, &["| secret ?[2J"])),
@@ -56,7 +70,9 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
                 ),
                 _ => {}
             }
-            plane.kubectl(&format!("delete {kind}/app -n {}", failure.name)).succeed();
+            plane
+                .kubectl(&format!("delete {kind}/app -n {}", failure.name))
+                .succeed();
         });
     });
     assert_eq!(
@@ -65,9 +81,20 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
         "{}",
         patient.log()
     );
-    let changes: Vec<serde_json::Value> =
-        patient.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(changes.iter().any(|change| change["name"] == "d3" && change["cause"] == "CrashLoop"));
-    site.plimsoll("wait -n patient -l app").run().shows(0, &["job/brief: complete"]);
-    plane.kubectl("delete jobs,deployments --all -n patient").succeed();
+    let changes: Vec<serde_json::Value> = patient
+        .log()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert!(
+        changes
+            .iter()
+            .any(|change| change["name"] == "d3" && change["cause"] == "CrashLoop")
+    );
+    site.plimsoll("wait -n patient -l app")
+        .run()
+        .shows(0, &["job/brief: complete"]);
+    plane
+        .kubectl("delete jobs,deployments --all -n patient")
+        .succeed();
 }

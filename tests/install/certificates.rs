@@ -10,8 +10,16 @@ use testbed::{Run, eventually, times};
 use crate::site::{SECRET, Site, strict};
 
 fn authority(site: &Site) -> String {
-    let encoded = site.api.get(SECRET).body["data"]["ca.crt"].as_str().unwrap_or_default().to_owned();
-    String::from_utf8_lossy(&base64::engine::general_purpose::STANDARD.decode(encoded).unwrap()).into_owned()
+    let encoded = site.api.get(SECRET).body["data"]["ca.crt"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned();
+    String::from_utf8_lossy(
+        &base64::engine::general_purpose::STANDARD
+            .decode(encoded)
+            .unwrap(),
+    )
+    .into_owned()
 }
 
 /// Waits until the Secret's CA is the only one trusted, and checks that every replica serves from it.
@@ -37,7 +45,11 @@ fn rotations_fail_no_call() {
     site.under_steady_applies("rotations", |site| {
         let mut seen = vec![authority(site)];
         for _ in 0..times(3, 20) {
-            seen.push(eventually("the CA is replaced", || authority(site), |ca| !seen.contains(ca)));
+            seen.push(eventually(
+                "the CA is replaced",
+                || authority(site),
+                |ca| !seen.contains(ca),
+            ));
         }
         seen.pop();
         eventually(
@@ -57,7 +69,10 @@ fn five_replicas_that_start_together_agree_on_one_ca() {
     assert_eq!(site.api.get(SECRET).code, 404);
     site.node.install(&json!({"webhook": {"replicas": 5}}));
     site.await_rollout();
-    assert_eq!((site.pods("webhook").len(), site.api.ca_bundle()), (5, authority(&site)));
+    assert_eq!(
+        (site.pods("webhook").len(), site.api.ca_bundle()),
+        (5, authority(&site))
+    );
     await_one_ca(&site);
     assert_eq!(
         site.kubectl("logs -l app.kubernetes.io/component=webhook --tail=-1")
@@ -78,7 +93,8 @@ fn a_deleted_corrupt_or_expired_secret_and_a_wiped_bundle_heal() {
     );
     params.not_after = rcgen::date_time_ymd(2020, 1, 1);
     let old = params.self_signed(&key).unwrap().pem();
-    let expired = json!({"stringData": {"tls.crt": old, "ca.crt": old, "tls.key": key.serialize_pem()}});
+    let expired =
+        json!({"stringData": {"tls.crt": old, "ca.crt": old, "tls.key": key.serialize_pem()}});
     site.under_steady_applies("damage to the Secret", |site| {
         for (damage, patch) in [
             ("deleted", Value::Null),
@@ -86,13 +102,21 @@ fn a_deleted_corrupt_or_expired_secret_and_a_wiped_bundle_heal() {
             ("expired", expired),
         ] {
             let (before, started) = (authority(site), Instant::now());
-            if patch.is_null() { site.api.delete(SECRET) } else { site.api.patch(SECRET, &patch) }.ok();
+            if patch.is_null() {
+                site.api.delete(SECRET)
+            } else {
+                site.api.patch(SECRET, &patch)
+            }
+            .ok();
             eventually(
                 "there is a new pair",
                 || authority(site),
                 |ca| !ca.is_empty() && ![&before, &old].contains(&ca),
             );
-            println!("a Secret that was {damage} healed in {:.1} s", started.elapsed().as_secs_f64());
+            println!(
+                "a Secret that was {damage} healed in {:.1} s",
+                started.elapsed().as_secs_f64()
+            );
             await_one_ca(site);
         }
     });
@@ -100,10 +124,16 @@ fn a_deleted_corrupt_or_expired_secret_and_a_wiped_bundle_heal() {
     let started = Instant::now();
     for kind in ["validating", "mutating"] {
         let wipe = r#"[{"op":"remove","path":"/webhooks/0/clientConfig/caBundle"}]"#;
-        site.kubectl(&format!("patch {kind}webhookconfiguration plimsoll --type=json -p {wipe}")).succeed();
+        site.kubectl(&format!(
+            "patch {kind}webhookconfiguration plimsoll --type=json -p {wipe}"
+        ))
+        .succeed();
     }
     site.plimsoll("status --wait").succeed();
-    println!("a wiped caBundle healed in {:.1} s", started.elapsed().as_secs_f64());
+    println!(
+        "a wiped caBundle healed in {:.1} s",
+        started.elapsed().as_secs_f64()
+    );
     await_one_ca(&site);
     site.assert_steady();
 }

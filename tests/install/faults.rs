@@ -15,11 +15,20 @@ fn losing_the_api_server_restarts_nothing_and_a_wait_goes_on() {
     let site = Site::with(&strict(json!({})));
     let plane = &site.node.plane;
     let app = |replicas: usize| {
-        deployment("patient").pod("nodeSelector: {later: 'yes'}").replicas(replicas).within("default")
+        deployment("patient")
+            .pod("nodeSelector: {later: 'yes'}")
+            .replicas(replicas)
+            .within("default")
     };
     site.api.apply(&app(1)).ok();
-    let mut wait = plane.scratch.spawn(&mut site.plimsoll("wait deploy/patient --grace 10m --settle 0s"));
-    eventually("the wait has begun", || wait.log(), |log| log.contains("Unschedulable"));
+    let mut wait = plane
+        .scratch
+        .spawn(&mut site.plimsoll("wait deploy/patient --grace 10m --settle 0s"));
+    eventually(
+        "the wait has begun",
+        || wait.log(),
+        |log| log.contains("Unschedulable"),
+    );
     let addresses: Vec<String> = site
         .pods("webhook")
         .iter()
@@ -28,27 +37,47 @@ fn losing_the_api_server_restarts_nothing_and_a_wait_goes_on() {
 
     plane.stop_api_server();
     holds_for(times(10, 60) as u64, || {
-        addresses.iter().for_each(|address| drop(Server::fetch(address, "/readyz").unwrap()))
+        addresses
+            .iter()
+            .for_each(|address| drop(Server::fetch(address, "/readyz").unwrap()))
     });
     plane.start_api_server();
     eventually("it denies again", || site.denies(), Result::is_ok).unwrap();
-    assert!(site.api.dry_run(&deployment("good").within("default")).is_ok() && site.is_ready());
+    assert!(
+        site.api
+            .dry_run(&deployment("good").within("default"))
+            .is_ok()
+            && site.is_ready()
+    );
     site.assert_steady();
 
     site.api.apply(&app(0)).ok();
-    assert_eq!(eventually("the wait ends", || wait.exit(), Option::is_some), Some(0));
-    assert!(wait.log().contains("connection to the cluster is lost"), "{}", wait.log());
+    assert_eq!(
+        eventually("the wait ends", || wait.exit(), Option::is_some),
+        Some(0)
+    );
+    assert!(
+        wait.log().contains("connection to the cluster is lost"),
+        "{}",
+        wait.log()
+    );
 }
 
 #[test]
 fn with_every_replica_down_workloads_deploy_and_plimsoll_comes_back() {
     let site = Site::with(&json!({}));
-    site.kubectl("scale deploy/plimsoll-webhook --replicas=0").succeed();
+    site.kubectl("scale deploy/plimsoll-webhook --replicas=0")
+        .succeed();
     site.await_drained();
-    site.plimsoll("status").run().shows(1, &["BROKEN   webhook", "no ready replica"]);
-    site.api.apply(&deployment("meanwhile").within("default")).ok();
+    site.plimsoll("status")
+        .run()
+        .shows(1, &["BROKEN   webhook", "no ready replica"]);
+    site.api
+        .apply(&deployment("meanwhile").within("default"))
+        .ok();
     site.plimsoll("wait deploy/meanwhile --settle 0s").succeed();
-    site.kubectl("scale deploy/plimsoll-webhook --replicas=2").succeed();
+    site.kubectl("scale deploy/plimsoll-webhook --replicas=2")
+        .succeed();
     site.plimsoll("status --wait").succeed();
 }
 
@@ -57,11 +86,15 @@ fn idle_slow_and_oversized_clients_keep_no_review_out() {
     let site = Site::with(&strict(json!({"webhook": {"replicas": 1}})));
     site.await_drained();
     let pod = site.pods("webhook").remove(0);
-    let (address, bundle) =
-        (format!("{}:10250", pod["status"]["podIP"].as_str().unwrap()), site.api.ca_bundle());
+    let (address, bundle) = (
+        format!("{}:10250", pod["status"]["podIP"].as_str().unwrap()),
+        site.api.ca_bundle(),
+    );
     let open = || Connection::open(&address, "plimsoll-webhook.plimsoll.svc", &bundle);
     site.under_steady_applies("misbehaving clients", |_| {
-        let silent: Vec<TcpStream> = (0..250).map(|_| TcpStream::connect(&address).unwrap()).collect();
+        let silent: Vec<TcpStream> = (0..250)
+            .map(|_| TcpStream::connect(&address).unwrap())
+            .collect();
         let begun = |text: String| {
             let mut connection = open();
             // It may be pushed out before it has finished.
@@ -75,8 +108,18 @@ fn idle_slow_and_oversized_clients_keep_no_review_out() {
             _ => open(),
         };
         let crowd: Vec<Connection> = (0..1000).map(slow).collect();
-        assert_eq!(open().exchange(Connection::head("/validate", 1 << 30).as_bytes()).0, 413);
-        assert_eq!(open().post("/validate", &"{\"request\":{\"object\":".repeat(10_000)).0, 400);
+        assert_eq!(
+            open()
+                .exchange(Connection::head("/validate", 1 << 30).as_bytes())
+                .0,
+            413
+        );
+        assert_eq!(
+            open()
+                .post("/validate", &"{\"request\":{\"object\":".repeat(10_000))
+                .0,
+            400
+        );
         holds_for(3, || assert!(site.is_ready()));
         drop((silent, crowd));
     });

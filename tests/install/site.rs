@@ -54,7 +54,10 @@ impl Site {
     }
 
     pub fn uninstall(&self) {
-        self.node.plane.helm("uninstall plimsoll -n plimsoll --ignore-not-found").succeed();
+        self.node
+            .plane
+            .helm("uninstall plimsoll -n plimsoll --ignore-not-found")
+            .succeed();
         self.await_no_pods();
     }
 
@@ -73,7 +76,9 @@ impl Site {
     }
 
     pub fn plimsoll(&self, arguments: &str) -> Command {
-        self.node.plane.aim(Command::new(env!("CARGO_BIN_EXE_plimsoll")), arguments)
+        self.node
+            .plane
+            .aim(Command::new(env!("CARGO_BIN_EXE_plimsoll")), arguments)
     }
 
     /// Those that are not terminating.
@@ -81,7 +86,9 @@ impl Site {
         let all = self.api.list(&format!(
             "/api/v1/namespaces/plimsoll/pods?labelSelector=app.kubernetes.io/component={component}"
         ));
-        all.into_iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()).collect()
+        all.into_iter()
+            .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
+            .collect()
     }
 
     pub fn await_rollout(&self) {
@@ -104,8 +111,11 @@ impl Site {
 
     pub fn metric(&self, pod: &Value, words: &[&str]) -> f64 {
         Server::sum(
-            &Server::fetch(&format!("{}:8080", pod["status"]["podIP"].as_str().unwrap()), "/metrics")
-                .unwrap(),
+            &Server::fetch(
+                &format!("{}:8080", pod["status"]["podIP"].as_str().unwrap()),
+                "/metrics",
+            )
+            .unwrap(),
             words,
         )
     }
@@ -114,19 +124,26 @@ impl Site {
     pub fn assert_steady(&self) {
         for pod in [self.pods("webhook"), self.pods("watcher")].concat() {
             assert!(
-                pod["status"]["containerStatuses"][0]["restartCount"].as_i64().unwrap_or(0) == 0,
+                pod["status"]["containerStatuses"][0]["restartCount"]
+                    .as_i64()
+                    .unwrap_or(0)
+                    == 0,
                 "{pod}"
             );
         }
     }
 
     pub fn is_ready(&self) -> bool {
-        self.pods("webhook").iter().all(|pod| condition(pod, "Ready")["status"] == "True")
+        self.pods("webhook")
+            .iter()
+            .all(|pod| condition(pod, "Ready")["status"] == "True")
     }
 
     /// `Err` unless a workload that can never run is denied by Plimsoll.
     pub fn denies(&self) -> Result<(), String> {
-        let reply = self.api.dry_run(&deployment("bad").requests("cpu: 500").within("default"));
+        let reply = self
+            .api
+            .dry_run(&deployment("bad").requests("cpu: 500").within("default"));
         if reply.message().contains("[node-size]") {
             Ok(())
         } else {
@@ -155,11 +172,21 @@ impl Site {
             let (clients, guard) = ([scope.spawn(client), scope.spawn(client)], Stop(&stop));
             work(self);
             drop(guard);
-            clients.into_iter().flat_map(|client| client.join().unwrap()).collect()
+            clients
+                .into_iter()
+                .flat_map(|client| client.join().unwrap())
+                .collect()
         });
-        let failed: Vec<&String> = results.iter().filter_map(|result| result.as_ref().err()).collect();
+        let failed: Vec<&String> = results
+            .iter()
+            .filter_map(|result| result.as_ref().err())
+            .collect();
         println!("{what}: {} calls, {} failed", results.len(), failed.len());
-        assert!(failed.is_empty() && results.len() > 20, "{:#?}", &failed[..failed.len().min(5)]);
+        assert!(
+            failed.is_empty() && results.len() > 20,
+            "{:#?}",
+            &failed[..failed.len().min(5)]
+        );
     }
 }
 

@@ -13,8 +13,14 @@ fn d1_d2_d6_d7_d9_d11_d14_each_blocking_failure_has_its_cause() {
         let stage = Stage::shared(failure.name);
         let workload = failure.stage(stage.api);
         let diagnosis = stage.await_diagnosis("Blocked", failure.cause, failure.words);
-        assert_eq!(diagnosis["metadata"]["ownerReferences"][0]["uid"], workload["metadata"]["uid"]);
-        assert!(failure.cause == "ConfigMissing" || !diagnosis.to_string().contains("secret"), "{diagnosis}");
+        assert_eq!(
+            diagnosis["metadata"]["ownerReferences"][0]["uid"],
+            workload["metadata"]["uid"]
+        );
+        assert!(
+            failure.cause == "ConfigMissing" || !diagnosis.to_string().contains("secret"),
+            "{diagnosis}"
+        );
         if failure.conclusive {
             eventually(
                 "it is stalled",
@@ -25,7 +31,8 @@ fn d1_d2_d6_d7_d9_d11_d14_each_blocking_failure_has_its_cause() {
 
         // Through two more crashes or pulls, it is one incident with one Event.
         let is_its = |event: &&serde_json::Value| {
-            event["reason"] == failure.cause && event["involvedObject"]["uid"] == workload["metadata"]["uid"]
+            event["reason"] == failure.cause
+                && event["involvedObject"]["uid"] == workload["metadata"]["uid"]
         };
         let events = eventually(
             "it has its Event",
@@ -50,10 +57,17 @@ fn d6_an_eviction_is_not_taken_for_an_oom_kill() {
     let stage = Stage::shared("d6-eviction");
     stage.apply(deployment("app").limits("memory: 64Mi"));
     let name = stage.await_ready("app", 1)[0]["metadata"]["name"].take();
-    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
+    let eviction =
+        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
     stage
         .api
-        .post(&format!("/api/v1/namespaces/d6-eviction/pods/{}/eviction", name.as_str().unwrap()), &eviction)
+        .post(
+            &format!(
+                "/api/v1/namespaces/d6-eviction/pods/{}/eviction",
+                name.as_str().unwrap()
+            ),
+            &eviction,
+        )
         .ok();
     stage.await_diagnosis("Intermittent", "Disrupted", &["Eviction API", "137"]);
 }
@@ -61,16 +75,31 @@ fn d6_an_eviction_is_not_taken_for_an_oom_kill() {
 #[test]
 fn a_protected_pod_that_is_preempted_says_so() {
     let stage = Stage::shared("preempted");
-    stage.api.apply(&object("scheduling.k8s.io/v1", "PriorityClass", "urgent").with("value: 1000")).ok();
+    stage
+        .api
+        .apply(&object("scheduling.k8s.io/v1", "PriorityClass", "urgent").with("value: 1000"))
+        .ok();
     let port = "ports: [{containerPort: 80, hostPort: 18080}]";
-    stage.apply(workload("Job", "app").container(port).with("spec: {backoffLimit: 0}"));
+    stage.apply(
+        workload("Job", "app")
+            .container(port)
+            .with("spec: {backoffLimit: 0}"),
+    );
     stage.await_ready("app", 1);
-    let rival = workload("Pod", "rival").container(port).pod("priorityClassName: urgent").within("default");
+    let rival = workload("Pod", "rival")
+        .container(port)
+        .pod("priorityClassName: urgent")
+        .within("default");
     stage.api.apply(&rival).ok();
     stage.await_diagnosis("Blocked", "Disrupted", &["preempted by the scheduler"]);
     eventually("the pod is gone", || stage.pods("app"), Vec::is_empty);
     holds_for(15, || {
-        assert!(stage.diagnoses()[0]["status"]["message"].as_str().unwrap().contains("preempted"))
+        assert!(
+            stage.diagnoses()[0]["status"]["message"]
+                .as_str()
+                .unwrap()
+                .contains("preempted")
+        )
     });
     stage.api.delete(&path_of(&rival)).ok();
 }
@@ -79,23 +108,43 @@ fn a_protected_pod_that_is_preempted_says_so() {
 fn d12_a_cron_jobs_failure_is_reported_on_it_until_a_later_run_succeeds() {
     let stage = Stage::shared("d12-cron-job");
     let nightly = |script: &str| {
-        running(workload("CronJob", "nightly"), script).with("spec: {jobTemplate: {spec: {backoffLimit: 0}}}")
+        running(workload("CronJob", "nightly"), script)
+            .with("spec: {jobTemplate: {spec: {backoffLimit: 0}}}")
     };
     stage.apply(nightly("exit 7"));
-    stage.kubectl("create job first --from=cronjob/nightly").succeed();
-    let found = stage.await_diagnosis("Blocked", "CrashLoop", &["exits with code 7", "failed for good"]);
+    stage
+        .kubectl("create job first --from=cronjob/nightly")
+        .succeed();
+    let found = stage.await_diagnosis(
+        "Blocked",
+        "CrashLoop",
+        &["exits with code 7", "failed for good"],
+    );
     assert_eq!(
         found["spec"]["workload"],
         json!({"apiVersion": "batch/v1", "kind": "CronJob", "name": "nightly"})
     );
-    stage.plimsoll("wait job/first").run().shows(1, &["failed: CrashLoop"]);
+    stage
+        .plimsoll("wait job/first")
+        .run()
+        .shows(1, &["failed: CrashLoop"]);
     stage.kubectl("delete pods --all").succeed();
-    holds_for(12, || assert_eq!(stage.diagnoses()[0]["status"]["message"], found["status"]["message"]));
+    holds_for(12, || {
+        assert_eq!(
+            stage.diagnoses()[0]["status"]["message"],
+            found["status"]["message"]
+        )
+    });
 
     stage.apply(nightly("true"));
-    stage.kubectl("create job second --from=cronjob/nightly").succeed();
+    stage
+        .kubectl("create job second --from=cronjob/nightly")
+        .succeed();
     stage.await_diagnosis("Recovered", "CrashLoop", &[]);
-    stage.plimsoll("why cj/nightly").run().shows(0, &["Recovered", "history:", "exits with code 7"]);
+    stage
+        .plimsoll("why cj/nightly")
+        .run()
+        .shows(0, &["Recovered", "history:", "exits with code 7"]);
 }
 
 #[test]
@@ -104,6 +153,12 @@ fn d12_a_custom_resources_deployment_is_reported_on_the_custom_resource() {
     stage.api.define("example.com/v1", "Database", true);
     let database = stage.apply(object("example.com/v1", "Database", "orders"));
     stage.apply(owned(running(deployment("app"), "exit 1"), &database));
-    assert_eq!(stage.await_diagnosis("Blocked", "CrashLoop", &[])["spec"]["workload"]["kind"], "Database");
-    stage.plimsoll("why database/orders").run().shows(1, &["Database \"orders\"", "CrashLoop"]);
+    assert_eq!(
+        stage.await_diagnosis("Blocked", "CrashLoop", &[])["spec"]["workload"]["kind"],
+        "Database"
+    );
+    stage
+        .plimsoll("why database/orders")
+        .run()
+        .shows(1, &["Database \"orders\"", "CrashLoop"]);
 }

@@ -10,17 +10,27 @@ use crate::stage::{CLUSTER, Stage};
 #[test]
 fn with_block_drain_a_drain_waits_for_a_job_which_succeeds_at_its_first_attempt() {
     let stage = Stage::alone("drain");
-    stage.apply(running(workload("Job", "app"), "until [ -e /done ]; do sleep 0.2; done"));
-    let pod = stage.await_ready("app", 1)[0]["metadata"]["name"].as_str().unwrap().to_owned();
+    stage.apply(running(
+        workload("Job", "app"),
+        "until [ -e /done ]; do sleep 0.2; done",
+    ));
+    let pod = stage.await_ready("app", 1)[0]["metadata"]["name"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     eventually(
         "it has a budget",
         || stage.get("policy/v1", "poddisruptionbudgets/plimsoll-protected"),
         |budget| budget["status"]["currentHealthy"] == 1,
     );
 
-    let mut drain = CLUSTER.node.plane.scratch.spawn(
-        &mut stage.kubectl(&format!("drain {NODE} --ignore-daemonsets --force --delete-emptydir-data")),
-    );
+    let mut drain = CLUSTER
+        .node
+        .plane
+        .scratch
+        .spawn(&mut stage.kubectl(&format!(
+            "drain {NODE} --ignore-daemonsets --force --delete-emptydir-data"
+        )));
     eventually(
         "the drain is refused",
         || drain.log(),
@@ -59,7 +69,11 @@ fn a_node_with_overlapping_cron_job_runs_is_retired_and_no_run_is_killed() {
     stage.await_ready("server", 1);
     stage.api.create(&node("successor", 1, "1Gi")).ok();
     let on_node = |app: &str| {
-        stage.pods(app).into_iter().filter(|pod| pod["spec"]["nodeName"] == NODE).collect::<Vec<_>>()
+        stage
+            .pods(app)
+            .into_iter()
+            .filter(|pod| pod["spec"]["nodeName"] == NODE)
+            .collect::<Vec<_>>()
     };
     let retire = |value: Value| {
         stage
@@ -70,21 +84,33 @@ fn a_node_with_overlapping_cron_job_runs_is_retired_and_no_run_is_killed() {
             )
             .ok()
     };
-    let is_retired =
-        || !stage.api.list("/api/v1/namespaces/default/events?fieldSelector=reason=Retired").is_empty();
+    let is_retired = || {
+        !stage
+            .api
+            .list("/api/v1/namespaces/default/events?fieldSelector=reason=Retired")
+            .is_empty()
+    };
 
     // A run starts every 2 s and lasts 8, so the node is never free of them unless it is cordoned.
     let mut runs = 0;
     while !is_retired() && runs < 60 {
-        stage.kubectl(&format!("create job run-{runs} --from=cronjob/often")).succeed();
+        stage
+            .kubectl(&format!("create job run-{runs} --from=cronjob/often"))
+            .succeed();
         runs += 1;
         if runs == 3 {
             retire("true".into());
         }
         holds_for(2, || {
-            let is_drained =
-                on_node("server").iter().all(|pod| !pod["metadata"]["deletionTimestamp"].is_null());
-            assert!(!is_drained || on_node("often").iter().all(|run| run["status"]["phase"] == "Succeeded"));
+            let is_drained = on_node("server")
+                .iter()
+                .all(|pod| !pod["metadata"]["deletionTimestamp"].is_null());
+            assert!(
+                !is_drained
+                    || on_node("often")
+                        .iter()
+                        .all(|run| run["status"]["phase"] == "Succeeded")
+            );
         });
     }
     let (ran_here, left) = (on_node("often"), on_node("server"));
@@ -95,7 +121,14 @@ fn a_node_with_overlapping_cron_job_runs_is_retired_and_no_run_is_killed() {
         Value::is_null,
     );
     stage.api.delete("/api/v1/nodes/successor").ok();
-    assert!(is_retired() && left.is_empty() && ran_here.len() >= 2, "{runs} runs, {ran_here:?}");
-    assert!(ran_here.iter().all(|run| run["status"]["phase"] == "Succeeded"));
+    assert!(
+        is_retired() && left.is_empty() && ran_here.len() >= 2,
+        "{runs} runs, {ran_here:?}"
+    );
+    assert!(
+        ran_here
+            .iter()
+            .all(|run| run["status"]["phase"] == "Succeeded")
+    );
     assert_eq!(stage.pods("often").len(), runs);
 }

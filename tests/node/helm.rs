@@ -12,13 +12,17 @@ use crate::stage::{CLUSTER, Stage};
 fn fails_and_is_fixed(stage: &Stage, broken: impl Fn(Value) -> Value, words: &[&str]) {
     let mut slowest = 0.0_f64;
     for round in 0..times(2, 20) {
-        let app = || deployment("app").container(&format!("env: [{{name: ROUND, value: '{round}'}}]"));
+        let app =
+            || deployment("app").container(&format!("env: [{{name: ROUND, value: '{round}'}}]"));
         let started = Instant::now();
         stage.helm_upgrade(&[broken(app())]).shows(1, words);
         slowest = slowest.max(started.elapsed().as_secs_f64());
         stage.helm_upgrade(&[app()]).shows(0, &[]);
     }
-    println!("{}: the slowest failing upgrade took {slowest:.1} s", stage.namespace);
+    println!(
+        "{}: the slowest failing upgrade took {slowest:.1} s",
+        stage.namespace
+    );
 }
 
 #[test]
@@ -50,7 +54,9 @@ fn d3_an_app_that_waits_for_its_database_is_not_stalled() {
     std::thread::scope(|scope| {
         let database = scope.spawn(|| {
             stage.await_diagnosis("Blocked", "CrashLoop", &[]);
-            holds_for(40, || assert_eq!(stage.diagnoses()[0]["status"]["impact"], "Blocked"));
+            holds_for(40, || {
+                assert_eq!(stage.diagnoses()[0]["status"]["impact"], "Blocked")
+            });
             std::fs::remove_file(&flag).unwrap();
         });
         stage.helm_upgrade(&[app]).shows(0, &[]);
@@ -58,7 +64,10 @@ fn d3_an_app_that_waits_for_its_database_is_not_stalled() {
     });
     let recovered = stage.await_diagnosis("Recovered", "CrashLoop", &[]);
     assert_eq!(
-        (&recovered["status"]["history"][0]["impact"], stage.was_stalled()),
+        (
+            &recovered["status"]["history"][0]["impact"],
+            stage.was_stalled()
+        ),
         (&"Blocked".into(), false)
     );
 }
@@ -88,18 +97,33 @@ fn d16_a_hook_job_is_left_alone_unless_fail_jobs_is_set() {
     std::thread::scope(|scope| {
         let admin = scope.spawn(|| {
             stage.await_diagnosis("Blocked", "ImagePull", &["does not exist"]);
-            let pulls = || stage.get("", "events?fieldSelector=reason=Pulling")["items"][0]["count"].as_i64();
-            eventually("the registry has been asked twice", pulls, |pulls| *pulls >= Some(2));
+            let pulls = || {
+                stage.get("", "events?fieldSelector=reason=Pulling")["items"][0]["count"].as_i64()
+            };
+            eventually("the registry has been asked twice", pulls, |pulls| {
+                *pulls >= Some(2)
+            });
             holds_for(4, || {
-                assert_eq!(stage.get("batch/v1", "jobs/migrate")["status"]["conditions"], Value::Null)
+                assert_eq!(
+                    stage.get("batch/v1", "jobs/migrate")["status"]["conditions"],
+                    Value::Null
+                )
             });
             stage.api.set_policy("diagnose: {failJobs: true}").ok();
             Instant::now()
         });
         stage.helm_upgrade(&[hook]).shows(1, &["Failed"]);
-        println!("Helm ended {:.1} s after failJobs was set", admin.join().unwrap().elapsed().as_secs_f64());
+        println!(
+            "Helm ended {:.1} s after failJobs was set",
+            admin.join().unwrap().elapsed().as_secs_f64()
+        );
     });
     stage.api.set_policy("").ok();
-    assert_eq!(condition(&stage.get("batch/v1", "jobs/migrate"), "Failed")["reason"], "ImagePull");
-    holds_for(12, || drop(stage.await_diagnosis("Blocked", "ImagePull", &["does not exist"])));
+    assert_eq!(
+        condition(&stage.get("batch/v1", "jobs/migrate"), "Failed")["reason"],
+        "ImagePull"
+    );
+    holds_for(12, || {
+        drop(stage.await_diagnosis("Blocked", "ImagePull", &["does not exist"]))
+    });
 }

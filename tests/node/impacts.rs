@@ -11,13 +11,21 @@ fn d4_a_new_revision_that_crashes_is_blocked_while_the_old_one_serves() {
     let stage = Stage::shared("d4");
     stage.apply(deployment("app"));
     stage.await_ready("app", 1);
-    stage.apply(running(deployment("app"), "exit 1").container("readinessProbe: {tcpSocket: {port: 9}}"));
+    stage.apply(
+        running(deployment("app"), "exit 1").container("readinessProbe: {tcpSocket: {port: 9}}"),
+    );
     stage.await_diagnosis("Blocked", "CrashLoop", &["the old revision still serves"]);
-    stage.plimsoll("wait deploy/app --grace 2s").run().shows(1, &["CrashLoop"]);
+    stage
+        .plimsoll("wait deploy/app --grace 2s")
+        .run()
+        .shows(1, &["CrashLoop"]);
 
     // The crashing pod is still there when the wait for the fix begins.
     stage.apply(running(deployment("app"), "sleep 99999"));
-    stage.plimsoll("wait deploy/app --grace 0s").run().shows(0, &["ready"]);
+    stage
+        .plimsoll("wait deploy/app --grace 0s")
+        .run()
+        .shows(0, &["ready"]);
     stage.await_diagnosis("Recovered", "CrashLoop", &[]);
 }
 
@@ -25,17 +33,28 @@ fn d4_a_new_revision_that_crashes_is_blocked_while_the_old_one_serves() {
 fn d5_one_oom_kill_among_five_is_intermittent_and_outlives_the_pod() {
     let stage = Stage::shared("d5");
     stage.apply(
-        running(deployment("app"), &format!("until [ -e /now ]; do sleep 1; done; {HOG}"))
-            .limits("memory: 32Mi")
-            .replicas(5),
+        running(
+            deployment("app"),
+            &format!("until [ -e /now ]; do sleep 1; done; {HOG}"),
+        )
+        .limits("memory: 32Mi")
+        .replicas(5),
     );
-    let victim = stage.await_ready("app", 5)[0]["metadata"]["name"].as_str().unwrap().to_owned();
+    let victim = stage.await_ready("app", 5)[0]["metadata"]["name"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     stage.kubectl(&format!("exec {victim} -- touch /now")).run();
     stage.await_diagnosis("Intermittent", "OOMKilled", &["32Mi"]);
     stage.kubectl(&format!("delete pod {victim}")).succeed();
     stage.await_ready("app", 5);
-    holds_for(15, || assert_eq!(stage.diagnoses()[0]["status"]["impact"], "Intermittent"));
-    stage.plimsoll("why deploy/app").run().shows(0, &["Intermittent (OOMKilled)", "32Mi"]);
+    holds_for(15, || {
+        assert_eq!(stage.diagnoses()[0]["status"]["impact"], "Intermittent")
+    });
+    stage
+        .plimsoll("why deploy/app")
+        .run()
+        .shows(0, &["Intermittent (OOMKilled)", "32Mi"]);
 }
 
 #[test]
@@ -57,27 +76,32 @@ fn d13_healthy_workloads_give_nothing_at_all() {
         .container("{startupProbe: {tcpSocket: {port: 80}, periodSeconds: 2, failureThreshold: 60}, readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1}}");
     let servers = |version: &str| {
         let kinds = ["Deployment", "StatefulSet", "DaemonSet"].map(|kind| {
-            workload(kind, &kind.to_lowercase()).container(&format!("env: [{{name: V, value: {version}}}]"))
+            workload(kind, &kind.to_lowercase())
+                .container(&format!("env: [{{name: V, value: {version}}}]"))
         });
         [kinds.to_vec(), vec![slow.clone()]].concat()
     };
-    stage.apply(
-        running(workload("Job", "brief"), "true")
-            .pod("initContainers: [{name: helper, image: 'localhost/busybox:1', restartPolicy: Always}]"),
-    );
+    stage.apply(running(workload("Job", "brief"), "true").pod(
+        "initContainers: [{name: helper, image: 'localhost/busybox:1', restartPolicy: Always}]",
+    ));
     stage.helm_upgrade(&servers("one")).shows(0, &[]);
     stage.helm_upgrade(&servers("two")).shows(0, &[]);
     stage
         .plimsoll("wait deploy/deployment deploy/slow sts/statefulset ds/daemonset job/brief")
         .run()
         .shows(0, &["job/brief: complete"]);
-    stage.kubectl("scale deploy/deployment sts/statefulset --replicas=0").succeed();
+    stage
+        .kubectl("scale deploy/deployment sts/statefulset --replicas=0")
+        .succeed();
     eventually(
         "the pods are gone",
         || [stage.pods("deployment"), stage.pods("statefulset")].concat(),
         Vec::is_empty,
     );
     holds_for(2, || {
-        assert_eq!((stage.diagnoses(), stage.events(), stage.was_stalled()), (vec![], vec![], false))
+        assert_eq!(
+            (stage.diagnoses(), stage.events(), stage.was_stalled()),
+            (vec![], vec![], false)
+        )
     });
 }

@@ -19,7 +19,10 @@ fn await_event(stage: &Stage, words: &str) {
     eventually(
         words,
         || stage.events(),
-        |all| all.iter().any(|event| event["message"].as_str().unwrap().contains(words)),
+        |all| {
+            all.iter()
+                .any(|event| event["message"].as_str().unwrap().contains(words))
+        },
     );
 }
 
@@ -28,22 +31,34 @@ fn a_pod_that_is_stuck_or_done_is_released_and_one_that_gets_going_is_protected_
     let stage = Stage::shared("release");
     let image = format!("{REGISTRY}/eventually:1");
     let own = "spec: {template: {metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}}}";
-    stage.apply(workload("Job", "unpulled").container(&format!("image: '{image}'")).with(own));
+    stage.apply(
+        workload("Job", "unpulled")
+            .container(&format!("image: '{image}'"))
+            .with(own),
+    );
     // These two work until they are told to stop, so that a slow start cannot be what releases them.
     let until_told = |name: &str, then: &str| {
-        running(workload("Job", name), &format!("until [ -e /v/stop ]; do sleep 0.2; done; {then}"))
-            .pod("volumes: [{name: v, emptyDir: {}}]")
-            .container("volumeMounts: [{name: v, mountPath: /v}]")
+        running(
+            workload("Job", name),
+            &format!("until [ -e /v/stop ]; do sleep 0.2; done; {then}"),
+        )
+        .pod("volumes: [{name: v, emptyDir: {}}]")
+        .container("volumeMounts: [{name: v, mountPath: /v}]")
     };
     stage.apply(until_told("crashing", "exit 1").pod("restartPolicy: OnFailure"));
     let mut lingering = until_told("lingering", "true");
     let sidecar = json!({"name": "istio-proxy", "image": testbed::BUSYBOX});
-    lingering["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap().push(sidecar);
+    lingering["spec"]["template"]["spec"]["containers"]
+        .as_array_mut()
+        .unwrap()
+        .push(sidecar);
     stage.apply(lingering);
     for name in ["crashing", "lingering"] {
         stage.await_ready(name, 1);
         await_protection(&stage, name, true);
-        stage.kubectl(&format!("exec job/{name} -c app -- touch /v/stop")).run();
+        stage
+            .kubectl(&format!("exec job/{name} -c app -- touch /v/stop"))
+            .run();
     }
 
     await_event(&stage, "keeps crashing");
@@ -56,7 +71,10 @@ fn a_pod_that_is_stuck_or_done_is_released_and_one_that_gets_going_is_protected_
     );
     CLUSTER.node.push(&image);
     let again = await_protection(&stage, "unpulled", true);
-    assert_eq!(again["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"], "false");
+    assert_eq!(
+        again["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"],
+        "false"
+    );
     await_event(&stage, "working again");
     await_protection(&stage, "lingering", false);
 }

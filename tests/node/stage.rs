@@ -25,11 +25,24 @@ pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
         within("drain", json!({"blockDrain": true})),
     ];
     let policy = json!({"diagnose": {"stallFor": "20s"}, "nodes": {"retire": {"enabled": true}}, "overrides": overrides});
-    let chart =
-        Chart::install(&node.plane, BINARY, &json!({"policy": policy, "webhook": {"timeoutSeconds": 20}}));
-    let (webhook, watcher) = (Mutex::new(Some(chart.webhook(&node.plane))), chart.watcher(&node.plane));
-    node.plane.aim(Command::new(BINARY), "status --wait").succeed();
-    Cluster { node, chart, webhook, watcher }
+    let chart = Chart::install(
+        &node.plane,
+        BINARY,
+        &json!({"policy": policy, "webhook": {"timeoutSeconds": 20}}),
+    );
+    let (webhook, watcher) = (
+        Mutex::new(Some(chart.webhook(&node.plane))),
+        chart.watcher(&node.plane),
+    );
+    node.plane
+        .aim(Command::new(BINARY), "status --wait")
+        .succeed();
+    Cluster {
+        node,
+        chart,
+        webhook,
+        watcher,
+    }
 });
 /// How many tests share the node now; -1 while one has it alone.
 static USERS: (Mutex<i32>, Condvar) = (Mutex::new(0), Condvar::new());
@@ -53,10 +66,16 @@ impl Stage {
         let api = &CLUSTER.node.plane.api;
         *USERS
             .1
-            .wait_while(USERS.0.lock().unwrap(), |users| *users < 0 || (share < 0 && *users > 0))
+            .wait_while(USERS.0.lock().unwrap(), |users| {
+                *users < 0 || (share < 0 && *users > 0)
+            })
             .unwrap() += share;
         api.namespace(namespace);
-        Self { api, namespace, share }
+        Self {
+            api,
+            namespace,
+            share,
+        }
     }
 
     #[track_caller]
@@ -65,8 +84,14 @@ impl Stage {
     }
 
     pub fn get(&self, group: &str, rest: &str) -> Value {
-        let root = if group.is_empty() { "api/v1".into() } else { format!("apis/{group}") };
-        self.api.get(&format!("/{root}/namespaces/{}/{rest}", self.namespace)).body
+        let root = if group.is_empty() {
+            "api/v1".into()
+        } else {
+            format!("apis/{group}")
+        };
+        self.api
+            .get(&format!("/{root}/namespaces/{}/{rest}", self.namespace))
+            .body
     }
 
     fn items(&self, group: &str, rest: &str) -> Vec<Value> {
@@ -79,7 +104,8 @@ impl Stage {
 
     pub fn await_ready(&self, app: &str, count: usize) -> Vec<Value> {
         let is_ready = |pod: &Value| {
-            condition(pod, "Ready")["status"] == "True" && pod["metadata"]["deletionTimestamp"].is_null()
+            condition(pod, "Ready")["status"] == "True"
+                && pod["metadata"]["deletionTimestamp"].is_null()
         };
         eventually(
             "the pods are ready",
@@ -103,7 +129,9 @@ impl Stage {
         let says = |status: &Value| {
             status["impact"] == impact
                 && status["cause"] == cause
-                && words.iter().all(|word| status["message"].as_str().unwrap().contains(word))
+                && words
+                    .iter()
+                    .all(|word| status["message"].as_str().unwrap().contains(word))
         };
         eventually(
             &format!("{impact}, {cause}, {words:?}"),
@@ -114,20 +142,32 @@ impl Stage {
     }
 
     pub fn kubectl(&self, arguments: &str) -> Command {
-        CLUSTER.node.plane.kubectl(&format!("-n {} {arguments}", self.namespace))
+        CLUSTER
+            .node
+            .plane
+            .kubectl(&format!("-n {} {arguments}", self.namespace))
     }
 
     pub fn plimsoll(&self, arguments: &str) -> Command {
-        CLUSTER.node.plane.aim(Command::new(BINARY), &format!("{arguments} -n {}", self.namespace))
+        CLUSTER.node.plane.aim(
+            Command::new(BINARY),
+            &format!("{arguments} -n {}", self.namespace),
+        )
     }
 
     /// What a pipeline runs, on a chart of just these objects.
     pub fn helm_upgrade(&self, objects: &[Value]) -> testbed::Outcome {
         let (plane, name) = (&CLUSTER.node.plane, self.namespace);
-        plane.scratch.write(&format!("{name}/Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}");
+        plane.scratch.write(
+            &format!("{name}/Chart.yaml"),
+            "{apiVersion: v2, name: app, version: 1.0.0}",
+        );
         plane.scratch.write(
             &format!("{name}/templates/all.yaml"),
-            objects.iter().map(|object| format!("---\n{object:#}\n")).collect::<String>(),
+            objects
+                .iter()
+                .map(|object| format!("---\n{object:#}\n"))
+                .collect::<String>(),
         );
         // A shorter timeout only keeps a failure of the test from taking a quarter of an hour.
         let minutes = testbed::times(3, 15);
@@ -156,7 +196,8 @@ impl Drop for Stage {
         if std::thread::panicking() {
             eprintln!("{}", self.kubectl("get pods,diagnoses,events").run().text());
         }
-        self.kubectl("delete cronjobs,jobs,deployments,statefulsets,daemonsets --all --wait=false").run();
+        self.kubectl("delete cronjobs,jobs,deployments,statefulsets,daemonsets --all --wait=false")
+            .run();
         *USERS.0.lock().unwrap() -= self.share;
         USERS.1.notify_all();
     }

@@ -5,7 +5,15 @@ use testbed::{Outcome, Run, repository, tool};
 
 fn render(set: &str, namespace: &str, values: &Value) -> Outcome {
     tool(set, "helm")
-        .args(["template", "plimsoll", "--kube-version=1.30.0", "-n", namespace, "-f", "-"])
+        .args([
+            "template",
+            "plimsoll",
+            "--kube-version=1.30.0",
+            "-n",
+            namespace,
+            "-f",
+            "-",
+        ])
         .arg(repository("charts/plimsoll"))
         .feed(values.to_string())
 }
@@ -19,11 +27,21 @@ fn everything() -> Value {
 fn rendering_twice_gives_the_same_bytes_and_no_field_that_the_replicas_write() {
     for set in ["kubernetes", "helm3"] {
         let first = render(set, "plimsoll", &everything())
-            .shows(0, &["kind: ServiceMonitor", "kind: PrometheusRule", "kind: Certificate", "--tls-secret="])
+            .shows(
+                0,
+                &[
+                    "kind: ServiceMonitor",
+                    "kind: PrometheusRule",
+                    "kind: Certificate",
+                    "--tls-secret=",
+                ],
+            )
             .stdout;
         assert_eq!(render(set, "plimsoll", &everything()).stdout, first);
         assert!(
-            !first.contains("caBundle") && !first.contains("kind: Secret") && !first.contains("policy.yaml:")
+            !first.contains("caBundle")
+                && !first.contains("kind: Secret")
+                && !first.contains("policy.yaml:")
         );
     }
 }
@@ -31,20 +49,43 @@ fn rendering_twice_gives_the_same_bytes_and_no_field_that_the_replicas_write() {
 #[test]
 fn rights_over_nodes_come_only_when_a_value_asks() {
     let grants = |values: Value| {
-        ["pods/eviction", "resources: [nodes], verbs: [delete]"]
-            .map(|rule| render("kubernetes", "plimsoll", &values).stdout.contains(rule))
+        ["pods/eviction", "resources: [nodes], verbs: [delete]"].map(|rule| {
+            render("kubernetes", "plimsoll", &values)
+                .stdout
+                .contains(rule)
+        })
     };
     assert_eq!(grants(json!({})), [false, false]);
-    assert_eq!(grants(json!({"policy": {"nodes": {"retire": {"enabled": true}}}})), [true, false]);
-    assert_eq!(grants(json!({"watcher": {"rights": {"deleteNodes": true}}})), [false, true]);
+    assert_eq!(
+        grants(json!({"policy": {"nodes": {"retire": {"enabled": true}}}})),
+        [true, false]
+    );
+    assert_eq!(
+        grants(json!({"watcher": {"rights": {"deleteNodes": true}}})),
+        [false, true]
+    );
 }
 
 #[test]
 fn wrong_values_are_refused_and_any_namespace_will_do() {
-    render("kubernetes", "plimsoll", &json!({"webhook": {"replica": 3}})).shows(1, &["replica"]);
-    render("kubernetes", "plimsoll", &json!({"policy": {"mode": "audit"}})).shows(1, &["mode"]);
-    render("kubernetes", "plimsoll", &json!({"webhook": {"hostNetwork": true, "port": 10250}}))
-        .shows(1, &["the kubelet's"]);
+    render(
+        "kubernetes",
+        "plimsoll",
+        &json!({"webhook": {"replica": 3}}),
+    )
+    .shows(1, &["replica"]);
+    render(
+        "kubernetes",
+        "plimsoll",
+        &json!({"policy": {"mode": "audit"}}),
+    )
+    .shows(1, &["mode"]);
+    render(
+        "kubernetes",
+        "plimsoll",
+        &json!({"webhook": {"hostNetwork": true, "port": 10250}}),
+    )
+    .shows(1, &["the kubelet's"]);
     render("kubernetes", "default", &json!({})).shows(0, &["kube-public"]);
     render("kubernetes", "kube-system", &json!({})).shows(0, &[]);
 }
@@ -52,20 +93,40 @@ fn wrong_values_are_refused_and_any_namespace_will_do() {
 #[test]
 fn the_alerts_the_dashboard_and_the_docs_name_only_metrics_that_exist() {
     let read = |path: &str| std::fs::read_to_string(repository(path)).unwrap();
-    let source =
-        ["src/webhook/metrics.rs", "src/watcher/metrics.rs", "src/service/admin.rs"].map(read).concat();
-    let registered: BTreeSet<&str> =
-        source.split("register(").skip(1).map(|rest| rest.split('"').nth(1).unwrap()).collect();
+    let source = [
+        "src/webhook/metrics.rs",
+        "src/watcher/metrics.rs",
+        "src/service/admin.rs",
+    ]
+    .map(read)
+    .concat();
+    let registered: BTreeSet<&str> = source
+        .split("register(")
+        .skip(1)
+        .map(|rest| rest.split('"').nth(1).unwrap())
+        .collect();
     let named = |text: &str| -> BTreeSet<String> {
-        let names = text
-            .split("plimsoll_")
-            .skip(1)
-            .map(|rest| rest.split(|c: char| !c.is_ascii_lowercase() && c != '_').next().unwrap());
-        names.map(|name| name.trim_end_matches("_total").trim_end_matches("_bucket").to_owned()).collect()
+        let names = text.split("plimsoll_").skip(1).map(|rest| {
+            rest.split(|c: char| !c.is_ascii_lowercase() && c != '_')
+                .next()
+                .unwrap()
+        });
+        names
+            .map(|name| {
+                name.trim_end_matches("_total")
+                    .trim_end_matches("_bucket")
+                    .to_owned()
+            })
+            .collect()
     };
-    for file in ["charts/plimsoll/files/alerts.yaml", "charts/plimsoll/files/dashboard.json"] {
+    for file in [
+        "charts/plimsoll/files/alerts.yaml",
+        "charts/plimsoll/files/dashboard.json",
+    ] {
         assert_eq!(
-            named(&read(file)).iter().find(|name| !registered.contains(name.as_str())),
+            named(&read(file))
+                .iter()
+                .find(|name| !registered.contains(name.as_str())),
             None,
             "{file}"
         );

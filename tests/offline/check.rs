@@ -22,18 +22,26 @@ fn example() -> String {
 
 #[test]
 fn with_no_cluster_it_finds_what_needs_none_and_gives_file_and_line() {
-    let words =
-        ["examples/too-much-cpu.yaml:18: denied [node-size]", "did you mean 10m", "no cluster is configured"];
+    let words = [
+        "examples/too-much-cpu.yaml:18: denied [node-size]",
+        "did you mean 10m",
+        "no cluster is configured",
+    ];
     assert!(
-        !plimsoll("check -f examples/too-much-cpu.yaml").run().shows(1, &words).text().contains('\u{1b}')
+        !plimsoll("check -f examples/too-much-cpu.yaml")
+            .run()
+            .shows(1, &words)
+            .text()
+            .contains('\u{1b}')
     );
     plimsoll("check -f examples/corrected.yaml -f examples/job.yaml")
         .run()
         .shows(0, &["2 workloads checked: 0 denials, 0 warnings"]);
-    let report = plimsoll("check -f examples/over-quota.yaml -f examples/quota.yaml -n shop -o json")
-        .run()
-        .shows(1, &[])
-        .json();
+    let report =
+        plimsoll("check -f examples/over-quota.yaml -f examples/quota.yaml -n shop -o json")
+            .run()
+            .shows(1, &[])
+            .json();
     let finding = json!({
         "file": "examples/over-quota.yaml", "line": 7, "namespace": "shop", "kind": "Deployment", "name": "api",
         "check": "quota", "verdict": "denied", "path": "spec.replicas", "remark": null,
@@ -49,8 +57,16 @@ fn with_no_cluster_it_finds_what_needs_none_and_gives_file_and_line() {
 #[test]
 fn the_readme_shows_real_output() {
     let readme = std::fs::read_to_string(repository("README.md")).unwrap();
-    let (arguments, shown) = readme.split_once("$ plimsoll ").unwrap().1.split_once('\n').unwrap();
-    assert_eq!(plimsoll(arguments).run().stdout, shown.split("```").next().unwrap());
+    let (arguments, shown) = readme
+        .split_once("$ plimsoll ")
+        .unwrap()
+        .1
+        .split_once('\n')
+        .unwrap();
+    assert_eq!(
+        plimsoll(arguments).run().stdout,
+        shown.split("```").next().unwrap()
+    );
 }
 
 #[test]
@@ -59,11 +75,19 @@ fn the_workloads_of_a_namespace_are_summed_against_its_quota() {
     let input = |second: Value| {
         json!({"apiVersion": "v1", "kind": "List", "items": [asks("a"), second, quota("cpu: 4"), limit_range("default: {cpu: 1}")]}).to_string()
     };
+    plimsoll("check -f -").feed(input(asks("b"))).shows(
+        1,
+        &[
+            "[quota-remaining] Deployment \"b\"",
+            "Deployment \"a\" holds 3",
+        ],
+    );
     plimsoll("check -f -")
-        .feed(input(asks("b")))
-        .shows(1, &["[quota-remaining] Deployment \"b\"", "Deployment \"a\" holds 3"]);
-    plimsoll("check -f -").feed(input(asks("b").within("elsewhere"))).shows(0, &["0 warnings"]);
-    plimsoll("check -f -").feed(input(workload("Job", "b").limits("cpu: 2"))).shows(0, &["1 warning"]);
+        .feed(input(asks("b").within("elsewhere")))
+        .shows(0, &["0 warnings"]);
+    plimsoll("check -f -")
+        .feed(input(workload("Job", "b").limits("cpu: 2")))
+        .shows(0, &["1 warning"]);
     plimsoll("check -f - --strict")
         .feed(input(workload("Job", "b").limits("cpu: 2")))
         .shows(1, &["1 warning"]);
@@ -73,13 +97,19 @@ fn the_workloads_of_a_namespace_are_summed_against_its_quota() {
 fn manifests_as_people_save_them_give_the_same_result() {
     let clean = example();
     let gist = |bytes: &[u8]| {
-        plimsoll("check -f - -o json").feed(bytes).shows(1, &[]).json()["findings"][0]
+        plimsoll("check -f - -o json")
+            .feed(bytes)
+            .shows(1, &[])
+            .json()["findings"][0]
             .take()
             .with("line: null")
     };
     let as_json = testbed::objects::yaml(&clean);
     let anchored = clean
-        .replace("spec:\n  selector", "x: &small {cpu: 10M}\nspec:\n  replicas:\n  selector")
+        .replace(
+            "spec:\n  selector",
+            "x: &small {cpu: 10M}\nspec:\n  replicas:\n  selector",
+        )
         .replace("cpu: 10M\n", "<<: *small\n");
     let utf16: Vec<u8> = format!("\u{feff}{}", clean.replace('\n', "\r\n"))
         .encode_utf16()
@@ -103,8 +133,14 @@ fn bad_input_is_named_with_its_line_and_the_other_files_are_still_checked() {
     let scratch = Scratch::default();
     scratch.write("all/a-broken.yaml", "kind: Pod\nspec: [1,\nmetadata: }\n");
     scratch.write("all/b-quantity.yml", example().replace("128Mi", "128MB"));
-    scratch.write("all/c-template.yaml", example().replace("10M", "{{ .Values.cpu }}"));
-    scratch.write("all/d-quota.yaml", "apiVersion: v1\nkind: ResourceQuota\nspec:\n  hard:\n    cpu: four\n");
+    scratch.write(
+        "all/c-template.yaml",
+        example().replace("10M", "{{ .Values.cpu }}"),
+    );
+    scratch.write(
+        "all/d-quota.yaml",
+        "apiVersion: v1\nkind: ResourceQuota\nspec:\n  hard:\n    cpu: four\n",
+    );
     scratch.write("all/deeper/e.yaml", example());
     scratch.write("all/notes.txt", "not: [yaml");
     plimsoll(&format!("check -f {} -f absent.yaml", scratch.path("all"))).run().shows(
@@ -129,8 +165,12 @@ fn bad_input_is_named_with_its_line_and_the_other_files_are_still_checked() {
             .feed(example().replace(right, wrong))
             .shows(2, &["did you mean Deployment in apps/v1?"]);
     }
-    plimsoll("check -f -").feed(example().replace("kind: Deployment", "")).shows(2, &["has no kind"]);
-    plimsoll("check -f /dev/zero").run().shows(2, &["larger than 64 MiB"]);
+    plimsoll("check -f -")
+        .feed(example().replace("kind: Deployment", ""))
+        .shows(2, &["has no kind"]);
+    plimsoll("check -f /dev/zero")
+        .run()
+        .shows(2, &["larger than 64 MiB"]);
 }
 
 #[test]
@@ -140,17 +180,26 @@ fn text_from_a_manifest_cannot_command_a_terminal_or_a_runner() {
         .container("name: \"a\\e[2J\\n::stop-commands::t 100%0A ##[error]\"")
         .to_string();
     for (format, commands) in [("text", 0), ("json", 0), ("github", 1)] {
-        let text = plimsoll(&format!("check -f - -o {format}")).feed(&hostile).shows(1, &[]).text();
+        let text = plimsoll(&format!("check -f - -o {format}"))
+            .feed(&hostile)
+            .shows(1, &[])
+            .text();
         assert!(!text.contains('\u{1b}') && !text.contains("##["), "{text}");
         assert_eq!(
-            text.lines().filter(|line| line.trim_start().starts_with("::")).count(),
+            text.lines()
+                .filter(|line| line.trim_start().starts_with("::"))
+                .count(),
             commands,
             "{text}"
         );
     }
-    plimsoll("check -f - -o github")
-        .feed(&hostile)
-        .shows(1, &["::error file=<stdin>,line=1,title=plimsoll node-size::", "100%250A"]);
+    plimsoll("check -f - -o github").feed(&hostile).shows(
+        1,
+        &[
+            "::error file=<stdin>,line=1,title=plimsoll node-size::",
+            "100%250A",
+        ],
+    );
 }
 
 #[test]
@@ -164,7 +213,8 @@ fn a_cluster_file_and_a_policy_file_stand_in_for_a_cluster() {
     };
     check("").shows(1, &["the largest node, small, has 2"]);
     check("mode: warn").shows(0, &["would be denied"]);
-    check("{kind: ConfigMap, data: {policy.yaml: 'checks: {node-size: ignore}'}}").shows(0, &["0 warnings"]);
+    check("{kind: ConfigMap, data: {policy.yaml: 'checks: {node-size: ignore}'}}")
+        .shows(0, &["0 warnings"]);
     check("\nmdoe: warn").shows(2, &["policy.yaml, line 2", "did you mean \"mode\"?"]);
 }
 
@@ -181,7 +231,9 @@ fn it_behaves_as_a_kubectl_plugin_should() {
     };
     kubectl(&["wait", "--help"]).shows(0, &["Usage: kubectl plimsoll wait", "Examples:"]);
     kubectl(&["--version"]).shows(0, &[env!("CARGO_PKG_VERSION")]);
-    plimsoll("completion zsh").run().shows(0, &["#compdef plimsoll", "--grace"]);
+    plimsoll("completion zsh")
+        .run()
+        .shows(0, &["#compdef plimsoll", "--grace"]);
     for (arguments, words) in [
         ("check", "give -f"),
         ("wait", "required"),

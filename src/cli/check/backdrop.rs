@@ -35,7 +35,12 @@ pub struct Backdrop {
 }
 
 fn is_namespaced(resource: &Resource) -> bool {
-    [resource::QUOTAS, resource::LIMIT_RANGES, resource::SERVICE_ACCOUNTS].contains(resource)
+    [
+        resource::QUOTAS,
+        resource::LIMIT_RANGES,
+        resource::SERVICE_ACCOUNTS,
+    ]
+    .contains(resource)
 }
 
 impl Backdrop {
@@ -45,13 +50,23 @@ impl Backdrop {
         is_needed: bool,
         report: &mut Report,
     ) -> anyhow::Result<Self> {
-        let mut namespace = connection.namespace.clone().unwrap_or_else(|| "default".into());
+        let mut namespace = connection
+            .namespace
+            .clone()
+            .unwrap_or_else(|| "default".into());
         if let Some(file) = file {
             return Self::of_file(Input::read(std::slice::from_ref(file)), namespace, report);
         }
-        let alone = "only the ceiling, units and the input's own quotas and LimitRanges are checked";
-        match if is_needed { Some(connection.reach().await?) } else { connection.find().await? } {
-            None => report.notes.push(format!("no cluster is configured: {alone}")),
+        let alone =
+            "only the ceiling, units and the input's own quotas and LimitRanges are checked";
+        match if is_needed {
+            Some(connection.reach().await?)
+        } else {
+            connection.find().await?
+        } {
+            None => report
+                .notes
+                .push(format!("no cluster is configured: {alone}")),
             Some(api) => {
                 namespace = connection.namespace(&api);
                 if let Err(error) = api.get::<serde::de::IgnoredAny>("/api").await {
@@ -82,12 +97,18 @@ impl Backdrop {
         report: &mut Report,
     ) -> anyhow::Result<Self> {
         errors.into_iter().next().map_or(Ok(()), Err)?;
-        let policy = manifests
-            .iter()
-            .find(|manifest| manifest.kind == "ConfigMap" && manifest.name() == names::POLICY_CONFIG_MAP);
-        let home = policy.map_or(crate::cli::USUAL_HOME, |policy| policy.namespace("")).to_owned();
-        let mut backdrop =
-            Self { source: Source::File(HashMap::new()), views: Views::new(&home, ""), home, namespace };
+        let policy = manifests.iter().find(|manifest| {
+            manifest.kind == "ConfigMap" && manifest.name() == names::POLICY_CONFIG_MAP
+        });
+        let home = policy
+            .map_or(crate::cli::USUAL_HOME, |policy| policy.namespace(""))
+            .to_owned();
+        let mut backdrop = Self {
+            source: Source::File(HashMap::new()),
+            views: Views::new(&home, ""),
+            home,
+            namespace,
+        };
         let mut workloads: HashMap<Str, Vec<(Kind, Value)>> = HashMap::new();
         for manifest in &manifests {
             backdrop.apply(manifest)?;
@@ -99,7 +120,10 @@ impl Backdrop {
             }
         }
         // That a file has no ServiceAccount does not mean that the cluster has none.
-        let held: BTreeSet<&str> = manifests.iter().map(|manifest| manifest.kind.as_str()).collect();
+        let held: BTreeSet<&str> = manifests
+            .iter()
+            .map(|manifest| manifest.kind.as_str())
+            .collect();
         for feed in &backdrop.views.feeds {
             let resource = &feed.query.resource;
             if held.contains(resource.kind.as_str())
@@ -118,7 +142,9 @@ impl Backdrop {
 
     /// Reads what bears on these namespaces, each by itself, since few may list across all.
     pub async fn fill(&mut self, namespaces: &BTreeSet<&str>, report: &mut Report) {
-        let Source::Live(api) = &self.source else { return };
+        let Source::Live(api) = &self.source else {
+            return;
+        };
         let fills = self.views.feeds.iter().map(|feed| {
             let within = |namespace: &&str| match &feed.query.resource {
                 _ if namespace.is_empty() => feed.query.clone(),
@@ -129,7 +155,11 @@ impl Backdrop {
                 is_namespaced(&feed.query.resource) || feed.query.resource == resource::NAMESPACES;
             feed.fill(
                 api,
-                if is_scoped { namespaces.iter().map(within).collect() } else { vec![feed.query.clone()] },
+                if is_scoped {
+                    namespaces.iter().map(within).collect()
+                } else {
+                    vec![feed.query.clone()]
+                },
             )
         });
         futures::future::join_all(fills).await;
@@ -140,12 +170,10 @@ impl Backdrop {
     /// Makes the views as they would be once this object is applied.
     pub fn apply(&self, manifest: &Manifest) -> Result<(), InputError> {
         let namespace = manifest.namespace(&self.namespace);
-        let Some(feed) = self
-            .views
-            .feeds
-            .iter()
-            .find(|feed| feed.query.wants(&manifest.group, &manifest.kind, namespace, manifest.name()))
-        else {
+        let Some(feed) = self.views.feeds.iter().find(|feed| {
+            feed.query
+                .wants(&manifest.group, &manifest.kind, namespace, manifest.name())
+        }) else {
             return Ok(());
         };
         let object = manifest.json(&self.namespace);
@@ -159,13 +187,20 @@ impl Backdrop {
         let is_global = matches!(manifest.kind.as_str(), "Node" | "Namespace" | "NodePool")
             || manifest.kind.ends_with("Class");
         let stored = feed.sink.put(
-            (if is_global { "" } else { namespace }.into(), manifest.name().into()),
+            (
+                if is_global { "" } else { namespace }.into(),
+                manifest.name().into(),
+            ),
             &object.to_string(),
         );
         // A workload's mistakes are reported, with their lines, when it is judged.
-        stored.or_else(
-            |error| if manifest.built_in().is_some() { Ok(()) } else { Err(manifest.error("", &error)) },
-        )
+        stored.or_else(|error| {
+            if manifest.built_in().is_some() {
+                Ok(())
+            } else {
+                Err(manifest.error("", &error))
+            }
+        })
     }
 
     async fn each<T: Send>(
@@ -215,9 +250,14 @@ impl Backdrop {
     ) -> HashMap<(Kind, Str), Existing> {
         let mut found = HashMap::new();
         for kind in kinds.iter().copied().filter(|kind| *kind != Kind::Custom) {
-            let all = self.each(namespace, kind, report, |object| Existing::new(kind, object)).await;
+            let all = self
+                .each(namespace, kind, report, |object| {
+                    Existing::new(kind, object)
+                })
+                .await;
             found.extend(
-                all.into_iter().map(|existing| ((kind, existing.workload.meta.name.clone()), existing)),
+                all.into_iter()
+                    .map(|existing| ((kind, existing.workload.meta.name.clone()), existing)),
             );
         }
         found
@@ -233,10 +273,12 @@ impl Backdrop {
                     .meta
                     .owner()
                     .is_some_and(|owner| Kind::named(owner.group(), &owner.kind).is_some());
-                let is_over = matches!(object["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
-                    || ["Complete", "Failed"]
-                        .iter()
-                        .any(|end| workload.status.conditions.if_true(end).is_some());
+                let is_over = matches!(
+                    object["status"]["phase"].as_str(),
+                    Some("Succeeded" | "Failed")
+                ) || ["Complete", "Failed"]
+                    .iter()
+                    .any(|end| workload.status.conditions.if_true(end).is_some());
                 Ok((!is_made && !is_over).then(|| Box::new(workload)))
             };
             all.extend(
@@ -252,19 +294,29 @@ impl Backdrop {
 
     pub async fn tenants(&self, namespace: &str, report: &mut Report) -> Tenants {
         if let Source::Live(api) = &self.source {
-            return views::read_tenants(api, namespace).await.unwrap_or_else(|error| {
-                report.note_once(format!("quota-remaining only warns about what already runs: {error}"));
-                Tenants::default()
-            });
+            return views::read_tenants(api, namespace)
+                .await
+                .unwrap_or_else(|error| {
+                    report.note_once(format!(
+                        "quota-remaining only warns about what already runs: {error}"
+                    ));
+                    Tenants::default()
+                });
         }
         let mut tenants = Tenants::default();
         for kind in Kind::built_in().filter(|kind| kind.is_long_running()) {
-            tenants
-                .workloads
-                .extend(self.each(namespace, kind, report, |object| Workload::parse(kind, object)).await);
+            tenants.workloads.extend(
+                self.each(namespace, kind, report, |object| {
+                    Workload::parse(kind, object)
+                })
+                .await,
+            );
         }
         tenants.pods = Some(
-            self.each(namespace, Kind::Pod, report, |object| serde::Deserialize::deserialize(object)).await,
+            self.each(namespace, Kind::Pod, report, |object| {
+                serde::Deserialize::deserialize(object)
+            })
+            .await,
         )
         .filter(|pods| !pods.is_empty());
         tenants

@@ -55,31 +55,48 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     );
     let own_policy = args.policy.as_deref().map(read_policy).transpose()?;
     let Input { manifests, errors } = Input::read(&args.files);
-    let mut report = Report { errors, ..Report::default() };
+    let mut report = Report {
+        errors,
+        ..Report::default()
+    };
 
     if !is_audit && manifests.is_empty() && report.errors.is_empty() {
-        report.notes.push("the input holds no Kubernetes object".into());
+        report
+            .notes
+            .push("the input holds no Kubernetes object".into());
     }
 
-    let mut backdrop = Backdrop::open(args.cluster.as_ref(), connection, is_audit, &mut report).await?;
+    let mut backdrop =
+        Backdrop::open(args.cluster.as_ref(), connection, is_audit, &mut report).await?;
     let namespace = backdrop.namespace.clone();
     let scope: BTreeSet<&str> = match is_audit {
-        true => [if args.all_namespaces { "" } else { namespace.as_str() }].into(),
-        false => manifests.iter().map(|manifest| manifest.namespace(&namespace)).collect(),
+        true => [if args.all_namespaces {
+            ""
+        } else {
+            namespace.as_str()
+        }]
+        .into(),
+        false => manifests
+            .iter()
+            .map(|manifest| manifest.namespace(&namespace))
+            .collect(),
     };
     backdrop.fill(&scope, &mut report).await;
     let current = backdrop.views.settings.current.clone();
     match own_policy {
         Some(policy) => current.policy.store(Arc::new(policy)),
-        None => {
-            report.notes.extend(
-                current.rejection.borrow().as_ref().map(|bad| {
-                    format!("the cluster's policy is not valid, so this only warns: {}", bad.error)
-                }),
-            )
-        }
+        None => report
+            .notes
+            .extend(current.rejection.borrow().as_ref().map(|bad| {
+                format!(
+                    "the cluster's policy is not valid, so this only warns: {}",
+                    bad.error
+                )
+            })),
     }
-    manifests.iter().for_each(|manifest| report.errors.extend(backdrop.apply(manifest).err()));
+    manifests
+        .iter()
+        .for_each(|manifest| report.errors.extend(backdrop.apply(manifest).err()));
     backdrop.views.index();
 
     let policy = current.policy.load_full();
@@ -96,7 +113,9 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
         {
             // What a quota has used includes the workload itself, and says nothing new about it.
             let mut view = backdrop.views.around(workload);
-            view.quotas.iter_mut().for_each(|quota| Arc::make_mut(quota).used = Default::default());
+            view.quotas
+                .iter_mut()
+                .for_each(|quota| Arc::make_mut(quota).used = Default::default());
             report.add(workload, None, fit::judge(workload, None, &view, &policy));
         }
     } else {
@@ -128,8 +147,9 @@ fn read_policy(path: &std::path::Path) -> anyhow::Result<Policy> {
         path.to_string_lossy(),
         manifests::read_bytes(path).with_context(|| format!("cannot read {}", path.display()))?,
     );
-    let documents = crate::model::document::parse(&bytes, crate::model::document::RepeatedKeys::LastWins)
-        .unwrap_or_default();
+    let documents =
+        crate::model::document::parse(&bytes, crate::model::document::RepeatedKeys::LastWins)
+            .unwrap_or_default();
     match documents
         .first()
         .filter(|first| first.get("kind").and_then(|kind| kind.text()) == Some("ConfigMap"))
@@ -156,22 +176,29 @@ async fn judge_together(
         .into_iter()
         .map(|(manifest, mut workload)| {
             let old = existing.remove(&(workload.kind, workload.meta.name.clone()));
-            let update = old.map(|old| update::align(&mut workload, &manifest.json(namespace), old));
+            let update =
+                old.map(|old| update::align(&mut workload, &manifest.json(namespace), old));
             (manifest, workload, update)
         })
         .collect();
     // What is there already holds its share before anything new asks.
     planned.sort_by_key(|(_, workload, update)| {
-        update.as_ref().map_or(2, |(old, changed)| u8::from(*changed || workload.replicas > old.replicas))
+        update.as_ref().map_or(2, |(old, changed)| {
+            u8::from(*changed || workload.replicas > old.replicas)
+        })
     });
 
     let quotas: Vec<Arc<Quota>> = backdrop.views.quotas.in_namespace(namespace);
     let mut ledger = Arc::new(Ledger::default());
     if !quotas.is_empty() {
-        let names: HashSet<(Kind, &Str)> =
-            planned.iter().map(|(_, workload, _)| (workload.kind, &workload.meta.name)).collect();
-        let releases: HashSet<(&str, &str)> =
-            planned.iter().flat_map(|(_, workload, _)| ledger::releases(&workload.meta)).collect();
+        let names: HashSet<(Kind, &Str)> = planned
+            .iter()
+            .map(|(_, workload, _)| (workload.kind, &workload.meta.name))
+            .collect();
+        let releases: HashSet<(&str, &str)> = planned
+            .iter()
+            .flat_map(|(_, workload, _)| ledger::releases(&workload.meta))
+            .collect();
         let has_custom = kinds.contains(&Kind::Custom);
         let is_related = |other: &Workload| {
             names.contains(&(other.kind, &other.meta.name))
@@ -191,12 +218,18 @@ async fn judge_together(
         // A folder may hold the same workload twice, for two environments.
         let is_first = counted.insert((workload.kind, &workload.meta.name));
         let view = View {
-            ledger: Some(if is_first { ledger.clone() } else { Arc::default() }),
+            ledger: Some(if is_first {
+                ledger.clone()
+            } else {
+                Arc::default()
+            }),
             ..backdrop.views.around(workload)
         };
         let differs_otherwise = || update.as_ref().is_some_and(|(_, changed)| *changed);
-        let previous =
-            update.as_ref().map(|(old, _)| Previous { workload: old, differs_otherwise: &differs_otherwise });
+        let previous = update.as_ref().map(|(old, _)| Previous {
+            workload: old,
+            differs_otherwise: &differs_otherwise,
+        });
         let verdict = fit::judge(workload, previous, &view, policy);
         let will_run = workload.kind.is_long_running()
             && workload.kind != Kind::DaemonSet
@@ -204,8 +237,9 @@ async fn judge_together(
         if is_first && will_run && !quotas.is_empty() && verdict.fatal().next().is_none() {
             let pod = view.footprint(workload.pod());
             drop(view);
-            Arc::make_mut(&mut ledger)
-                .add(&quotas, &workload.label(), &|quota, key| quota.usage(&pod, key) * workload.replicas);
+            Arc::make_mut(&mut ledger).add(&quotas, &workload.label(), &|quota, key| {
+                quota.usage(&pod, key) * workload.replicas
+            });
         }
         report.add(workload, Some(manifest), verdict);
     }

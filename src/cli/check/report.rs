@@ -45,22 +45,34 @@ impl Row {
     }
 
     fn sentence(&self) -> String {
-        let remark = self.ruling.remark().map(|remark| format!(" ({remark})")).unwrap_or_default();
-        format!("{} \"{}\"{remark}: {}", self.kind, self.name, self.ruling.finding.message)
+        let remark = self
+            .ruling
+            .remark()
+            .map(|remark| format!(" ({remark})"))
+            .unwrap_or_default();
+        format!(
+            "{} \"{}\"{remark}: {}",
+            self.kind, self.name, self.ruling.finding.message
+        )
     }
 }
 
 impl Report {
     pub fn add(&mut self, workload: &Workload, manifest: Option<&Manifest>, verdict: Verdict) {
         self.checked += 1;
-        self.rows.extend(verdict.rulings.into_iter().map(|ruling| Row {
-            place:
-                manifest.map(|manifest| (manifest.file.clone(), manifest.tree.line_of(&ruling.finding.at))),
-            namespace: workload.meta.namespace.clone(),
-            kind: workload.kind_name.clone(),
-            name: workload.meta.display_name().into(),
-            ruling,
-        }));
+        self.rows
+            .extend(verdict.rulings.into_iter().map(|ruling| Row {
+                place: manifest.map(|manifest| {
+                    (
+                        manifest.file.clone(),
+                        manifest.tree.line_of(&ruling.finding.at),
+                    )
+                }),
+                namespace: workload.meta.namespace.clone(),
+                kind: workload.kind_name.clone(),
+                name: workload.meta.display_name().into(),
+                ruling,
+            }));
     }
 
     pub fn note_once(&mut self, note: String) {
@@ -80,7 +92,12 @@ impl Report {
 
     pub fn print(&mut self, format: Format) {
         self.rows.sort_by(|a, b| {
-            (&a.place, &a.namespace, &a.kind, &a.name).cmp(&(&b.place, &b.namespace, &b.kind, &b.name))
+            (&a.place, &a.namespace, &a.kind, &a.name).cmp(&(
+                &b.place,
+                &b.namespace,
+                &b.kind,
+                &b.name,
+            ))
         });
         match format {
             Format::Json => return self.print_json(),
@@ -104,27 +121,44 @@ impl Report {
 
     fn print_text(&self) {
         for row in &self.rows {
-            let place = row
-                .place
-                .as_ref()
-                .map_or_else(|| row.namespace.to_string(), |(file, line)| format!("{file}:{line}"));
-            let level = if row.is_denial() { paint(BAD, "denied") } else { paint(DOUBTFUL, "warning") };
+            let place = row.place.as_ref().map_or_else(
+                || row.namespace.to_string(),
+                |(file, line)| format!("{file}:{line}"),
+            );
+            let level = if row.is_denial() {
+                paint(BAD, "denied")
+            } else {
+                paint(DOUBTFUL, "warning")
+            };
             let finding = &row.ruling.finding;
             let [place, sentence, at, fix] =
                 [&place, &row.sentence(), &finding.at, &finding.fix].map(|text| safe(text));
-            println!("{place}: {level} [{}] {sentence}\n    at:  {at}\n    fix: {fix}", finding.check.name());
+            println!(
+                "{place}: {level} [{}] {sentence}\n    at:  {at}\n    fix: {fix}",
+                finding.check.name()
+            );
         }
-        self.errors.iter().for_each(|error| output::error(&error.to_string()));
+        self.errors
+            .iter()
+            .for_each(|error| output::error(&error.to_string()));
     }
 
     fn print_annotations(&self) {
         let data = |text: &str| safe(text).replace('%', "%25");
         let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
-        let place =
-            |file: &str, line: Option<usize>| format!("file={},line={},", property(file), line.unwrap_or(1));
+        let place = |file: &str, line: Option<usize>| {
+            format!("file={},line={},", property(file), line.unwrap_or(1))
+        };
         for row in &self.rows {
-            let (level, finding) = (if row.is_denial() { "error" } else { "warning" }, &row.ruling.finding);
-            let place = row.place.as_ref().map(|(file, line)| place(file, Some(*line))).unwrap_or_default();
+            let (level, finding) = (
+                if row.is_denial() { "error" } else { "warning" },
+                &row.ruling.finding,
+            );
+            let place = row
+                .place
+                .as_ref()
+                .map(|(file, line)| place(file, Some(*line)))
+                .unwrap_or_default();
             println!(
                 "::{level} {place}title=plimsoll {}::{}%0AFix: {}",
                 finding.check.name(),
@@ -133,12 +167,22 @@ impl Report {
             );
         }
         for error in &self.errors {
-            println!("::error {}title=plimsoll::{}", place(&error.file, error.line), data(&error.cause));
+            println!(
+                "::error {}title=plimsoll::{}",
+                place(&error.file, error.line),
+                data(&error.cause)
+            );
         }
     }
 
     fn print_json(&self) {
-        let finding = |Row { place, namespace, kind, name, ruling }: &Row| {
+        let finding = |Row {
+                           place,
+                           namespace,
+                           kind,
+                           name,
+                           ruling,
+                       }: &Row| {
             json!({
                 "file": place.as_ref().map(|place| &place.0),
                 "line": place.as_ref().map(|place| place.1),

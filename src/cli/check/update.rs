@@ -20,7 +20,10 @@ fn template_of(kind: Kind, object: &Value) -> &Value {
 
 impl Existing {
     pub fn new(kind: Kind, object: &Value) -> serde_json::Result<Self> {
-        Ok(Self { workload: Workload::parse(kind, object)?, template: template_of(kind, object).clone() })
+        Ok(Self {
+            workload: Workload::parse(kind, object)?,
+            template: template_of(kind, object).clone(),
+        })
     }
 }
 
@@ -29,16 +32,31 @@ impl Existing {
 pub fn align(
     new: &mut Workload,
     manifest: &Value,
-    Existing { workload: mut old, template }: Existing,
+    Existing {
+        workload: mut old,
+        template,
+    }: Existing,
 ) -> (Workload, bool) {
     if new.kind.is_long_running() && manifest["spec"]["replicas"].is_null() {
         new.replicas = old.replicas;
     }
     let (was, now) = (old.pod(), new.pod());
     let keeps_its_demands = new.kind == Kind::Pod
-        || (was.all_containers().map(|c| &c.resources).eq(now.all_containers().map(|c| &c.resources))
-            && (&was.node_selector, &was.affinity, &was.tolerations, &was.resources)
-                == (&now.node_selector, &now.affinity, &now.tolerations, &now.resources)
+        || (was
+            .all_containers()
+            .map(|c| &c.resources)
+            .eq(now.all_containers().map(|c| &c.resources))
+            && (
+                &was.node_selector,
+                &was.affinity,
+                &was.tolerations,
+                &was.resources,
+            ) == (
+                &now.node_selector,
+                &now.affinity,
+                &now.tolerations,
+                &now.resources,
+            )
             && was.scheduling_gates.len() == now.scheduling_gates.len());
     let is_unchanged = keeps_its_demands && is_within(template_of(new.kind, manifest), &template);
     if is_unchanged {
@@ -50,10 +68,13 @@ pub fn align(
 fn is_within(part: &Value, whole: &Value) -> bool {
     let quantity = |value: &Value| <Quantity as serde::Deserialize>::deserialize(value).ok();
     match (part, whole) {
-        (Value::Object(part), _) => part.iter().all(|(key, value)| is_within(value, &whole[key])),
-        (Value::Array(part), _) => {
-            part.iter().enumerate().all(|(index, value)| is_within(value, &whole[index]))
-        }
+        (Value::Object(part), _) => part
+            .iter()
+            .all(|(key, value)| is_within(value, &whole[key])),
+        (Value::Array(part), _) => part
+            .iter()
+            .enumerate()
+            .all(|(index, value)| is_within(value, &whole[index])),
         (_, Value::Null) => [Value::from(""), false.into(), 0.into()].contains(part),
         _ => part == whole || quantity(part).is_some_and(|amount| Some(amount) == quantity(whole)),
     }

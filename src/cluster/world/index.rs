@@ -39,7 +39,10 @@ fn is_controller(owner: &Reference) -> bool {
 }
 
 fn home(pod: &Pod) -> &Str {
-    pod.owner.as_deref().filter(|owner| is_controller(owner)).map_or(&pod.uid, |owner| &owner.uid)
+    pod.owner
+        .as_deref()
+        .filter(|owner| is_controller(owner))
+        .map_or(&pod.uid, |owner| &owner.uid)
 }
 
 fn take<T>(map: &mut HashMap<Str, Vec<T>>, key: &str, is_it: impl Fn(&T) -> bool) {
@@ -52,14 +55,26 @@ fn take<T>(map: &mut HashMap<Str, Vec<T>>, key: &str, is_it: impl Fn(&T) -> bool
 }
 
 pub fn lone(pod: Arc<Pod>) -> Unit {
-    let (reference, namespace, owner) =
-        (pod.reference(), pod.namespace.clone(), pod.owner.as_deref().cloned());
-    Unit { reference, namespace, owner, workload: None, sets: Vec::new(), pods: vec![pod], superseded: false }
+    let (reference, namespace, owner) = (
+        pod.reference(),
+        pod.namespace.clone(),
+        pod.owner.as_deref().cloned(),
+    );
+    Unit {
+        reference,
+        namespace,
+        owner,
+        workload: None,
+        sets: Vec::new(),
+        pods: vec![pod],
+        superseded: false,
+    }
 }
 
 impl Index {
     fn touch(&mut self, uid: &Str) {
-        self.changed.insert(self.deployment_of.get(uid).unwrap_or(uid).clone());
+        self.changed
+            .insert(self.deployment_of.get(uid).unwrap_or(uid).clone());
     }
 
     pub fn pod(&mut self, old: Option<&Arc<Pod>>, new: Option<&Arc<Pod>>) {
@@ -68,17 +83,25 @@ impl Index {
         match (old, new) {
             (_, Some(new)) => self.add_pod(new),
             (Some(old), None) if old.detail.is_some() && old.owner.is_some() => {
-                let ghost = Arc::new(Pod { deleting: true, phase: Phase::Failed, ..Pod::clone(old) });
+                let ghost = Arc::new(Pod {
+                    deleting: true,
+                    phase: Phase::Failed,
+                    ..Pod::clone(old)
+                });
                 self.add_pod(&ghost);
                 self.departed.push_back((Instant::now(), ghost));
             }
             _ => {}
         }
-        old.into_iter().for_each(|old| self.unlink_if_empty(home(old)));
+        old.into_iter()
+            .for_each(|old| self.unlink_if_empty(home(old)));
     }
 
     fn bury(&mut self) {
-        while let Some((_, ghost)) = self.departed.pop_front_if(|(at, _)| at.elapsed() > AFTERLIFE) {
+        while let Some((_, ghost)) = self
+            .departed
+            .pop_front_if(|(at, _)| at.elapsed() > AFTERLIFE)
+        {
             self.drop_pod(&ghost);
             self.unlink_if_empty(home(&ghost));
         }
@@ -86,7 +109,10 @@ impl Index {
 
     fn add_pod(&mut self, pod: &Arc<Pod>) {
         self.touch(home(pod));
-        self.pods.entry(home(pod).clone()).or_insert_with(|| Vec::with_capacity(1)).push(pod.clone());
+        self.pods
+            .entry(home(pod).clone())
+            .or_insert_with(|| Vec::with_capacity(1))
+            .push(pod.clone());
         if pod.detail.is_some() {
             self.suspects.insert(pod.uid.clone(), home(pod).clone());
         }
@@ -150,10 +176,15 @@ impl Index {
 
     pub fn event(&mut self, old: Option<&Arc<Event>>, new: Option<&Arc<Event>>) {
         if let Some(old) = old {
-            take(&mut self.events, &old.about, |event| Arc::ptr_eq(event, old));
+            take(&mut self.events, &old.about, |event| {
+                Arc::ptr_eq(event, old)
+            });
         }
         let Some(new) = new else { return };
-        self.events.entry(new.about.clone()).or_default().push(new.clone());
+        self.events
+            .entry(new.about.clone())
+            .or_default()
+            .push(new.clone());
         let controller = Some(&new.about).filter(|uid| self.controllers.contains_key(*uid));
         if let Some(uid) = self.suspects.get(&new.about).or(controller).cloned() {
             self.touch(&uid);
@@ -182,7 +213,9 @@ impl Index {
         if self.deployment_of.contains_key(uid) {
             return None;
         }
-        let Some(workload) = self.controllers.get(uid) else { return self.unit_without_controller(uid, now) };
+        let Some(workload) = self.controllers.get(uid) else {
+            return self.unit_without_controller(uid, now);
+        };
         let sets = self
             .children
             .get(uid)
@@ -210,7 +243,10 @@ impl Index {
             reference: workload.reference(),
             namespace: workload.meta.namespace.clone(),
             owner: owner.cloned(),
-            sets: sets.filter_map(|set| self.controllers.get(set)).cloned().collect(),
+            sets: sets
+                .filter_map(|set| self.controllers.get(set))
+                .cloned()
+                .collect(),
             pods,
             superseded: siblings.any(|job| {
                 is_complete(job) && job.meta.creation_timestamp > workload.meta.creation_timestamp
@@ -223,16 +259,23 @@ impl Index {
     fn unit_without_controller(&self, uid: &str, now: Timestamp) -> Option<Unit> {
         let pods = self.pods.get(uid)?;
         let is_due = |pod: &&Arc<Pod>| {
-            pod.uid == uid || (!pod.deleting && now.as_second() - pod.created.time().as_second() >= ORPHANED)
+            pod.uid == uid
+                || (!pod.deleting && now.as_second() - pod.created.time().as_second() >= ORPHANED)
         };
-        let first = pods.iter().filter(is_due).min_by_key(|pod| (pod.detail.is_none(), &pod.name))?;
+        let first = pods
+            .iter()
+            .filter(is_due)
+            .min_by_key(|pod| (pod.detail.is_none(), &pod.name))?;
         Some(lone(first.clone()))
     }
 
     /// Whether `unit` gives nothing for this uid only because it is too early to tell.
     pub fn is_pending(&self, uid: &str) -> bool {
         !self.deployment_of.contains_key(uid)
-            && self.pods.get(uid).is_some_and(|pods| pods.iter().any(|pod| pod.is_active()))
+            && self
+                .pods
+                .get(uid)
+                .is_some_and(|pods| pods.iter().any(|pod| pod.is_active()))
     }
 }
 

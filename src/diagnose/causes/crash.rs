@@ -8,11 +8,23 @@ use crate::model::cause::Cause;
 use crate::model::pod::ContainerStatus;
 use crate::model::pod_spec::Container;
 
-pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStatus) -> Option<Fault> {
+pub fn find(
+    suspect: &Suspect<'_>,
+    container: &Container,
+    status: &ContainerStatus,
+) -> Option<Fault> {
     let end = status.last_end()?;
     let is_init = suspect.is_init(container);
-    let must_keep_running = if is_init { container.is_sidecar() } else { !suspect.pod.runs_to_completion };
-    let work_is_over = suspect.status.container_statuses.iter().all(|app| app.state.terminated.is_some())
+    let must_keep_running = if is_init {
+        container.is_sidecar()
+    } else {
+        !suspect.pod.runs_to_completion
+    };
+    let work_is_over = suspect
+        .status
+        .container_statuses
+        .iter()
+        .all(|app| app.state.terminated.is_some())
         && suspect.pod.runs_to_completion;
     let is_excused = end.never_started()
         || matches!(end.reason.as_str(), "Unknown" | "ContainerStatusUnknown")
@@ -24,8 +36,10 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
 
     let who = suspect.label(container);
     let previous = status.state.running.is_some();
-    let logs =
-        format!("kubectl logs {} -n {} -c {}", suspect.pod.name, suspect.pod.namespace, container.name);
+    let logs = format!(
+        "kubectl logs {} -n {} -c {}",
+        suspect.pod.name, suspect.pod.namespace, container.name
+    );
     let kill = suspect
         .events("Killing")
         .filter(|event| event.container == container.name && Some(event.last) >= end.started_at)
@@ -43,11 +57,17 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
         .filter_map(|s| s.terminated.as_deref())
         .any(|e| e.reason == "OOMKilled" && e.exit_code == end.exit_code);
     let unexplained_kill = end.exit_code == 137 && !oom && probe.is_none();
-    let mut witness = Witness { unexplained_kill, ..suspect.witness(container, previous) };
+    let mut witness = Witness {
+        unexplained_kill,
+        ..suspect.witness(container, previous)
+    };
     let fault = match (oom, probe) {
         (true, _) => {
-            let limit =
-                container.resources.limits.get("memory").or(suspect.spec.resources.limits.get("memory"));
+            let limit = container.resources.limits.get("memory").or(suspect
+                .spec
+                .resources
+                .limits
+                .get("memory"));
             match limit.filter(|limit| limit.is_positive()) {
                 Some(limit) => Fault::new(
                     Cause::OOMKilled,
@@ -63,7 +83,10 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
         }
         (false, Some((name, probe))) => {
             let (target, probed_port) = describe_probe(probe.as_deref(), container);
-            witness = Witness { probed_port, ..witness };
+            witness = Witness {
+                probed_port,
+                ..witness
+            };
             let message = format!(
                 "{who} was killed for failing its {name} probe{target} (exit code {})",
                 end.exit_code
@@ -81,7 +104,11 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
         ),
         (false, None) => Fault::new(
             Cause::CrashLoop,
-            format!("{who} exits with code {}{}", end.exit_code, meaning(end.exit_code)),
+            format!(
+                "{who} exits with code {}{}",
+                end.exit_code,
+                meaning(end.exit_code)
+            ),
             format!("read its log: {logs}"),
         ),
     };
@@ -93,9 +120,20 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
         && !suspect.pod.is_finished()
         && (end.was_brief() || probe.is_some() || status.state.waiting.is_some());
     let at = end.finished_at.unwrap_or(suspect.pod.created.time());
-    let nature =
-        if is_looping { Nature::Broken } else { Nature::Passing { at, brief: end.was_brief(), steady } };
-    Some(Fault { nature, witness: Some(witness), ..fault })
+    let nature = if is_looping {
+        Nature::Broken
+    } else {
+        Nature::Passing {
+            at,
+            brief: end.was_brief(),
+            steady,
+        }
+    };
+    Some(Fault {
+        nature,
+        witness: Some(witness),
+        ..fault
+    })
 }
 
 fn meaning(exit_code: i32) -> &'static str {

@@ -11,7 +11,11 @@ use crate::model::workload::Kind;
 use crate::policy::Check;
 
 /// Why some of the wanted pods are not there, and how many.
-pub fn of_absent_pods(unit: &Unit, revision: &Revision<'_>, context: &Context<'_>) -> Option<(Fault, i64)> {
+pub fn of_absent_pods(
+    unit: &Unit,
+    revision: &Revision<'_>,
+    context: &Context<'_>,
+) -> Option<(Fault, i64)> {
     let (workload, creator) = (unit.workload.as_deref()?, revision.creator?);
     let active = || revision.pods.iter().filter(|pod| pod.is_active());
     let absent = revision.desired - active().count() as i64;
@@ -31,13 +35,24 @@ pub fn of_absent_pods(unit: &Unit, revision: &Revision<'_>, context: &Context<'_
         }
     }
 
-    let newest = unit.pods.iter().map(|pod| pod.created.time()).max().unwrap_or_default();
+    let newest = unit
+        .pods
+        .iter()
+        .map(|pod| pod.created.time())
+        .max()
+        .unwrap_or_default();
     let events = (context.events)(&creator.meta.uid);
-    let event = events.iter().filter(|event| event.reason == "FailedCreate").max_by_key(|event| event.last);
+    let event = events
+        .iter()
+        .filter(|event| event.reason == "FailedCreate")
+        .max_by_key(|event| event.last);
     let refusal = match creator.kind {
         Kind::ReplicaSet | Kind::ReplicationController => {
-            let condition =
-                creator.status.conditions.if_true("ReplicaFailure").filter(|c| c.reason == "FailedCreate")?;
+            let condition = creator
+                .status
+                .conditions
+                .if_true("ReplicaFailure")
+                .filter(|c| c.reason == "FailedCreate")?;
             event.map_or(&condition.message, |event| &event.message)
         }
         _ => &event.filter(|event| event.last >= newest)?.message,
@@ -59,7 +74,11 @@ pub fn of_absent_pods(unit: &Unit, revision: &Revision<'_>, context: &Context<'_
     let reason = one_line(reason.map_or(refusal, |(_, reason)| reason), 600);
     let is_quota = reason.starts_with("exceeded quota") || reason.starts_with("failed quota");
     let (cause, check, fix) = match is_quota {
-        true => (Cause::QuotaExceeded, Check::Quota, "raise the quota, ask for less, or free some of it"),
+        true => (
+            Cause::QuotaExceeded,
+            Check::Quota,
+            "raise the quota, ask for less, or free some of it",
+        ),
         false => (
             Cause::CreateRejected,
             Check::LimitRange,
@@ -73,24 +92,46 @@ pub fn of_absent_pods(unit: &Unit, revision: &Revision<'_>, context: &Context<'_
         format!("its pods cannot be created: {reason}"),
         proof.map_or(fix, |finding| &finding.fix),
     );
-    let is_about_limits = ["usage per", "limit", "ratio"].iter().any(|words| reason.contains(words));
-    Some((Fault { conclusive: proof.is_some() && (is_quota || is_about_limits), ..fault }, absent))
+    let is_about_limits = ["usage per", "limit", "ratio"]
+        .iter()
+        .any(|words| reason.contains(words));
+    Some((
+        Fault {
+            conclusive: proof.is_some() && (is_quota || is_about_limits),
+            ..fault
+        },
+        absent,
+    ))
 }
 
 /// A StatefulSet that starts in order never replaces a pod of the old revision that is not ready.
-fn held_up_by_old_pod(unit: &Unit, revision: &Revision<'_>, context: &Context<'_>) -> Option<Fault> {
-    revision.old_pods.iter().filter(|pod| !pod.ready).find_map(|pod| {
-        let fault = of_pod(pod, unit, context).filter(|fault| fault.nature == Nature::Broken)?;
-        let message = format!(
-            "the update waits for pod {} of the old revision, which is broken: {}",
-            pod.name, fault.message
-        );
-        let fix = format!(
-            "kubectl delete pod {} -n {}, so that it is made from the new template",
-            pod.name, pod.namespace
-        );
-        Some(Fault { message, fix, conclusive: false, ..fault })
-    })
+fn held_up_by_old_pod(
+    unit: &Unit,
+    revision: &Revision<'_>,
+    context: &Context<'_>,
+) -> Option<Fault> {
+    revision
+        .old_pods
+        .iter()
+        .filter(|pod| !pod.ready)
+        .find_map(|pod| {
+            let fault =
+                of_pod(pod, unit, context).filter(|fault| fault.nature == Nature::Broken)?;
+            let message = format!(
+                "the update waits for pod {} of the old revision, which is broken: {}",
+                pod.name, fault.message
+            );
+            let fix = format!(
+                "kubectl delete pod {} -n {}, so that it is made from the new template",
+                pod.name, pod.namespace
+            );
+            Some(Fault {
+                message,
+                fix,
+                conclusive: false,
+                ..fault
+            })
+        })
 }
 
 /// All that can be said of a failed Job whose pods are gone.

@@ -44,19 +44,35 @@ fn classify(error: &str) -> Answer {
         {
             Answer::Unreachable
         }
-        () if says(&["no match for platform", "failed to copy", "failed to extract", "content digest"]) => {
+        () if says(&[
+            "no match for platform",
+            "failed to copy",
+            "failed to extract",
+            "content digest",
+        ]) =>
+        {
             Answer::Other
         }
-        () if error.ends_with(": not found") || says(&["manifest unknown", "name unknown"]) => Answer::Absent,
+        () if error.ends_with(": not found") || says(&["manifest unknown", "name unknown"]) => {
+            Answer::Absent
+        }
         () => Answer::Other,
     }
 }
 
-pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStatus) -> Option<Fault> {
+pub fn find(
+    suspect: &Suspect<'_>,
+    container: &Container,
+    status: &ContainerStatus,
+) -> Option<Fault> {
     let waiting = status.state.waiting.as_ref()?;
     let (who, image) = (suspect.label(container), &container.image);
     let fault = |problem: &str, fix: &str| {
-        Fault::new(Cause::ImagePull, format!("{who} cannot pull \"{image}\": {problem}"), fix)
+        Fault::new(
+            Cause::ImagePull,
+            format!("{who} cannot pull \"{image}\": {problem}"),
+            fix,
+        )
     };
     match waiting.reason.as_str() {
         "InvalidImageName" => {
@@ -84,7 +100,9 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
             .events("Failed")
             .filter(|event| event.container == container.name && event.message.contains(&quoted))
     };
-    let error = tries().max_by_key(|event| event.last).map_or(&waiting.message, |event| &event.message);
+    let error = tries()
+        .max_by_key(|event| event.last)
+        .map_or(&waiting.message, |event| &event.message);
     // The runtime repeats the name at each layer of its error; the registry's own words come last.
     let words = error.rsplit(&format!("{quoted}: ")).next().unwrap_or(error);
     if words.contains("pull QPS exceeded") {
@@ -92,21 +110,26 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
     }
     let answer = classify(&words.replace(image.as_str(), "image"));
     let (problem, fix) = match answer {
-        Answer::Absent => {
-            ("the registry says that it does not exist", "push the image, or correct its name or tag")
-        }
-        Answer::Denied => {
-            ("the registry refuses the credentials", "check imagePullSecrets, and that the repository exists")
-        }
-        Answer::Throttled => {
-            ("the registry is limiting the rate of pulls", "pull with credentials, or from a mirror")
-        }
-        Answer::Unreachable if words.contains("connection refused") => {
-            ("the registry refuses connections", "check its address, and that it is up")
-        }
-        Answer::Unreachable => {
-            ("the registry cannot be reached", "check its address, and the node's route to it")
-        }
+        Answer::Absent => (
+            "the registry says that it does not exist",
+            "push the image, or correct its name or tag",
+        ),
+        Answer::Denied => (
+            "the registry refuses the credentials",
+            "check imagePullSecrets, and that the repository exists",
+        ),
+        Answer::Throttled => (
+            "the registry is limiting the rate of pulls",
+            "pull with credentials, or from a mirror",
+        ),
+        Answer::Unreachable if words.contains("connection refused") => (
+            "the registry refuses connections",
+            "check its address, and that it is up",
+        ),
+        Answer::Unreachable => (
+            "the registry cannot be reached",
+            "check its address, and the node's route to it",
+        ),
         Answer::Other => ("the pull fails", "see kubectl describe pod"),
     };
     let denials: i64 = tries()

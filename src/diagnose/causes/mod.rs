@@ -44,10 +44,12 @@ pub fn of_pod(pod: &Pod, unit: &Unit, context: &Context<'_>) -> Option<Fault> {
     let of_containers = || {
         let faults = suspect.containers().filter_map(|(container, status)| {
             let finders = [image::find, start::of_container, crash::find];
-            let (ended, waiting) =
-                (finders.iter().find_map(|find| find(&suspect, container, status)), || {
-                    readiness::find(&suspect, container, status)
-                });
+            let (ended, waiting) = (
+                finders
+                    .iter()
+                    .find_map(|find| find(&suspect, container, status)),
+                || readiness::find(&suspect, container, status),
+            );
             ended.into_iter().chain(waiting()).min_by_key(Fault::rank)
         });
         faults.min_by_key(Fault::rank)
@@ -61,13 +63,19 @@ pub fn of_pod(pod: &Pod, unit: &Unit, context: &Context<'_>) -> Option<Fault> {
 impl<'a> Suspect<'a> {
     fn containers(&self) -> impl Iterator<Item = (&'a Container, &'a ContainerStatus)> {
         let spec = self.spec;
-        self.status
-            .containers()
-            .filter_map(|status| Some((spec.all_containers().find(|c| c.name == status.name)?, status)))
+        self.status.containers().filter_map(|status| {
+            Some((
+                spec.all_containers().find(|c| c.name == status.name)?,
+                status,
+            ))
+        })
     }
 
     fn events(&self, reason: &str) -> impl Iterator<Item = &Event> {
-        self.events.iter().map(Arc::as_ref).filter(move |event| event.reason == reason)
+        self.events
+            .iter()
+            .map(Arc::as_ref)
+            .filter(move |event| event.reason == reason)
     }
 
     fn latest(&self, reason: &str) -> Option<&Event> {
@@ -75,12 +83,19 @@ impl<'a> Suspect<'a> {
     }
 
     fn is_init(&self, container: &Container) -> bool {
-        self.spec.init_containers.iter().any(|init| init.name == container.name)
+        self.spec
+            .init_containers
+            .iter()
+            .any(|init| init.name == container.name)
     }
 
     /// `container "app"`.
     fn label(&self, container: &Container) -> String {
-        format!("{}container \"{}\"", if self.is_init(container) { "init " } else { "" }, container.name)
+        format!(
+            "{}container \"{}\"",
+            if self.is_init(container) { "init " } else { "" },
+            container.name
+        )
     }
 
     fn witness(&self, container: &Container, previous: bool) -> Witness {

@@ -19,23 +19,37 @@ fn allowance(probe: &Probe) -> i64 {
 
 /// ` on port 8080`, and the port's number.
 pub fn describe_probe(probe: Option<&Probe>, container: &Container) -> (String, Option<i32>) {
-    match probe.and_then(|probe| probe.target.as_ref()).map(|target| &target.port) {
+    match probe
+        .and_then(|probe| probe.target.as_ref())
+        .map(|target| &target.port)
+    {
         None => (String::new(), None),
         Some(IntOrString::Int(port)) => (format!(" on port {port}"), Some(*port)),
-        Some(IntOrString::String(name)) => match container.ports.iter().find(|port| port.name == name) {
-            Some(port) => (format!(" on port {} ({name})", port.container_port), Some(port.container_port)),
-            None => (format!(" on the undeclared port \"{name}\""), None),
-        },
+        Some(IntOrString::String(name)) => {
+            match container.ports.iter().find(|port| port.name == name) {
+                Some(port) => (
+                    format!(" on port {} ({name})", port.container_port),
+                    Some(port.container_port),
+                ),
+                None => (format!(" on the undeclared port \"{name}\""), None),
+            }
+        }
     }
 }
 
-pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStatus) -> Option<Fault> {
-    let probe =
-        container.readiness_probe.as_deref().filter(|_| !status.ready && status.started != Some(false))?;
+pub fn find(
+    suspect: &Suspect<'_>,
+    container: &Container,
+    status: &ContainerStatus,
+) -> Option<Fault> {
+    let probe = container
+        .readiness_probe
+        .as_deref()
+        .filter(|_| !status.ready && status.started != Some(false))?;
     let failures = || {
-        suspect
-            .events("Unhealthy")
-            .filter(|event| event.container == container.name && event.message.starts_with("Readiness"))
+        suspect.events("Unhealthy").filter(|event| {
+            event.container == container.name && event.message.starts_with("Readiness")
+        })
     };
     let running = status.running_since()?;
     // The status does not say when a startup probe passed, but readiness is not probed before it has.
@@ -53,7 +67,9 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
         .get("Ready")
         .and_then(|ready| ready.last_transition_time)
         .unwrap_or(running);
-    if suspect.context.now.as_second() - probed_from.max(unready_from.as_second()) < allowance(probe) {
+    if suspect.context.now.as_second() - probed_from.max(unready_from.as_second())
+        < allowance(probe)
+    {
         return None;
     }
 
@@ -62,9 +78,13 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
         .max_by_key(|event| event.last)
         .filter(|_| probe.target.is_some())
         .map(|event| summary(&event.message));
-    let declared: Vec<String> = container.ports.iter().map(|port| port.container_port.to_string()).collect();
-    let is_elsewhere =
-        probed_port.is_some_and(|port| !declared.is_empty() && !declared.contains(&port.to_string()));
+    let declared: Vec<String> = container
+        .ports
+        .iter()
+        .map(|port| port.container_port.to_string())
+        .collect();
+    let is_elsewhere = probed_port
+        .is_some_and(|port| !declared.is_empty() && !declared.contains(&port.to_string()));
     let ports = if declared.is_empty() {
         String::new()
     } else {
@@ -76,11 +96,17 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
         answer.unwrap_or_default()
     );
     let fix = match is_elsewhere {
-        true => format!("probe port {} instead, or listen on the probed one", declared.join(" or ")),
+        true => format!(
+            "probe port {} instead, or listen on the probed one",
+            declared.join(" or ")
+        ),
         false => "correct the probe, or if it only starts slowly, add a startupProbe".into(),
     };
     Some(Fault {
-        witness: Some(Witness { probed_port, ..suspect.witness(container, false) }),
+        witness: Some(Witness {
+            probed_port,
+            ..suspect.witness(container, false)
+        }),
         ..Fault::new(Cause::NeverReady, message, fix)
     })
 }
@@ -89,19 +115,41 @@ pub fn find(suspect: &Suspect<'_>, container: &Container, status: &ContainerStat
 fn summary(failure: &str) -> String {
     match failure.split_once("statuscode: ") {
         Some((_, rest)) => {
-            format!(" (HTTP {})", rest.chars().take_while(char::is_ascii_digit).collect::<String>())
+            format!(
+                " (HTTP {})",
+                rest.chars()
+                    .take_while(char::is_ascii_digit)
+                    .collect::<String>()
+            )
         }
         None if failure.contains("connection refused") => " (connection refused)".into(),
-        None if failure.contains("timeout") || failure.contains("deadline exceeded") => " (timed out)".into(),
+        None if failure.contains("timeout") || failure.contains("deadline exceeded") => {
+            " (timed out)".into()
+        }
         None => String::new(),
     }
 }
 
 pub fn of_gates(suspect: &Suspect<'_>) -> Option<Fault> {
-    let since = suspect.status.conditions.if_true("ContainersReady")?.last_transition_time?;
-    let gate =
-        suspect.status.conditions.get("Ready").filter(|ready| ready.reason == "ReadinessGatesNotReady")?;
-    let message = format!("its containers are ready, but a readiness gate is not: {}", gate.message);
-    (suspect.seconds_since(since) >= GATE_PATIENCE)
-        .then(|| Fault::new(Cause::NeverReady, message, "check the controller that owns the gate"))
+    let since = suspect
+        .status
+        .conditions
+        .if_true("ContainersReady")?
+        .last_transition_time?;
+    let gate = suspect
+        .status
+        .conditions
+        .get("Ready")
+        .filter(|ready| ready.reason == "ReadinessGatesNotReady")?;
+    let message = format!(
+        "its containers are ready, but a readiness gate is not: {}",
+        gate.message
+    );
+    (suspect.seconds_since(since) >= GATE_PATIENCE).then(|| {
+        Fault::new(
+            Cause::NeverReady,
+            message,
+            "check the controller that owns the gate",
+        )
+    })
 }

@@ -17,8 +17,17 @@ const ANNOUNCING: i64 = 30;
 const DISPLACING: i64 = 120;
 
 pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
-    let Suspect { pod, status, context, .. } = suspect;
-    if let Some(node) = context.absent_nodes.iter().find(|node| node.reference.name == *pod.node) {
+    let Suspect {
+        pod,
+        status,
+        context,
+        ..
+    } = suspect;
+    if let Some(node) = context
+        .absent_nodes
+        .iter()
+        .find(|node| node.reference.name == *pod.node)
+    {
         return Some(Fault::new(
             Cause::NodeNeverJoined,
             format!("it is bound to a node that never came up: {}", node.message),
@@ -39,18 +48,31 @@ pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
     let reason = one_line(reason.trim_end_matches(['.', ',']), 400);
 
     let verdict = (context.judge)(&as_workload(suspect));
-    if let Some(finding) = verdict.fatal().find(|finding| finding.check == Check::NodeSize) {
+    if let Some(finding) = verdict
+        .fatal()
+        .find(|finding| finding.check == Check::NodeSize)
+    {
         let fault = Fault::new(Cause::Unschedulable, &finding.message, &finding.fix);
-        return Some(Fault { conclusive: true, ..fault });
+        return Some(Fault {
+            conclusive: true,
+            ..fault
+        });
     }
     if let Some(fault) = awaiting_node(suspect) {
         return Some(fault);
     }
     if !status.nominated_node_name.is_empty() {
-        let message = format!("other pods are making room on {}", status.nominated_node_name);
-        return Some(Fault { nature: Nature::Mending, ..Fault::new(Cause::Unschedulable, message, "") });
+        let message = format!(
+            "other pods are making room on {}",
+            status.nominated_node_name
+        );
+        return Some(Fault {
+            nature: Nature::Mending,
+            ..Fault::new(Cause::Unschedulable, message, "")
+        });
     }
-    if reason.to_lowercase().contains("persistentvolume") || reason.contains("volume node affinity") {
+    if reason.to_lowercase().contains("persistentvolume") || reason.contains("volume node affinity")
+    {
         let fix = "see kubectl describe pvc: the claim must exist, and its StorageClass must be able to provision it";
         let is_binding = reason.contains("unbound") && waited < BINDING;
         return (!is_binding).then(|| {
@@ -62,9 +84,15 @@ pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
         });
     }
     let is_displacing = waited < DISPLACING
-        && suspect.unit.pods.iter().any(|sibling| sibling.deleting && !sibling.is_finished());
+        && suspect
+            .unit
+            .pods
+            .iter()
+            .any(|sibling| sibling.deleting && !sibling.is_finished());
     if is_displacing
-        || (context.can_grow && waited < ANNOUNCING && suspect.latest("NotTriggerScaleUp").is_none())
+        || (context.can_grow
+            && waited < ANNOUNCING
+            && suspect.latest("NotTriggerScaleUp").is_none())
     {
         return None;
     }
@@ -87,25 +115,45 @@ pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
 }
 
 /// The pod as it really is, with the skips of its workload.
-fn as_workload(Suspect { pod, spec, unit, .. }: &Suspect<'_>) -> Workload {
-    let annotations =
-        unit.workload.as_ref().map_or(&*pod.annotations, |workload| &workload.meta.annotations).clone();
+fn as_workload(
+    Suspect {
+        pod, spec, unit, ..
+    }: &Suspect<'_>,
+) -> Workload {
+    let annotations = unit
+        .workload
+        .as_ref()
+        .map_or(&*pod.annotations, |workload| &workload.meta.annotations)
+        .clone();
     Workload::of_pod(
-        Meta { name: pod.name.clone(), namespace: pod.namespace.clone(), annotations, ..Meta::default() },
+        Meta {
+            name: pod.name.clone(),
+            namespace: pod.namespace.clone(),
+            annotations,
+            ..Meta::default()
+        },
         (*spec).clone(),
     )
 }
 
 fn awaiting_node(suspect: &Suspect<'_>) -> Option<Fault> {
     let Suspect { pod, context, .. } = suspect;
-    let announcements = || suspect.events("TriggeredScaleUp").chain(suspect.events("Nominated"));
-    let (first, latest) =
-        (announcements().map(|event| event.first).min()?, announcements().max_by_key(|event| event.last)?);
-    let absent = context.absent_nodes.iter().filter(|node| node.created >= pod.created.time());
-    let named = context
+    let announcements = || {
+        suspect
+            .events("TriggeredScaleUp")
+            .chain(suspect.events("Nominated"))
+    };
+    let (first, latest) = (
+        announcements().map(|event| event.first).min()?,
+        announcements().max_by_key(|event| event.last)?,
+    );
+    let absent = context
         .absent_nodes
         .iter()
-        .find(|node| announcements().any(|event| event.message.contains(node.reference.name.as_str())));
+        .filter(|node| node.created >= pod.created.time());
+    let named = context.absent_nodes.iter().find(|node| {
+        announcements().any(|event| event.message.contains(node.reference.name.as_str()))
+    });
     let announced = one_line(&latest.message, 300);
     if let Some(node) = named.or(absent.min_by_key(|node| node.created)) {
         return Some(Fault::new(
@@ -114,19 +162,29 @@ fn awaiting_node(suspect: &Suspect<'_>) -> Option<Fault> {
             nodes::FIX,
         ));
     }
-    if suspect.latest("NotTriggerScaleUp").is_some_and(|refusal| refusal.last > latest.last) {
+    if suspect
+        .latest("NotTriggerScaleUp")
+        .is_some_and(|refusal| refusal.last > latest.last)
+    {
         return None;
     }
     Some(if context.join_timeout.has_passed(first, context.now) {
         Fault::new(
             Cause::NodeNeverJoined,
-            format!("the node announced for it has not joined in {} ({announced})", context.join_timeout),
+            format!(
+                "the node announced for it has not joined in {} ({announced})",
+                context.join_timeout
+            ),
             nodes::FIX,
         )
     } else {
         Fault {
             nature: Nature::Mending,
-            ..Fault::new(Cause::Unschedulable, format!("a node is being launched for it ({announced})"), "")
+            ..Fault::new(
+                Cause::Unschedulable,
+                format!("a node is being launched for it ({announced})"),
+                "",
+            )
         }
     })
 }

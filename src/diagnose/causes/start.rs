@@ -18,11 +18,19 @@ fn names_missing_config(error: &str) -> bool {
         || error.contains("references non-existent")
 }
 
-pub fn of_container(suspect: &Suspect<'_>, container: &Container, status: &ContainerStatus) -> Option<Fault> {
+pub fn of_container(
+    suspect: &Suspect<'_>,
+    container: &Container,
+    status: &ContainerStatus,
+) -> Option<Fault> {
     let who = suspect.label(container);
-    let error = match (&status.state.waiting, status.last_end().filter(|end| end.never_started())) {
+    let error = match (
+        &status.state.waiting,
+        status.last_end().filter(|end| end.never_started()),
+    ) {
         (Some(waiting), _)
-            if waiting.reason == "CreateContainerConfigError" && names_missing_config(&waiting.message) =>
+            if waiting.reason == "CreateContainerConfigError"
+                && names_missing_config(&waiting.message) =>
         {
             return Some(Fault::new(
                 Cause::ConfigMissing,
@@ -32,7 +40,10 @@ pub fn of_container(suspect: &Suspect<'_>, container: &Container, status: &Conta
         }
         (Some(waiting), _) if waiting.reason == "PostStartHookError" => "its postStart hook fails",
         (Some(waiting), _)
-            if matches!(waiting.reason.as_str(), "CreateContainerConfigError" | "CreateContainerError") =>
+            if matches!(
+                waiting.reason.as_str(),
+                "CreateContainerConfigError" | "CreateContainerError"
+            ) =>
         {
             &waiting.message
         }
@@ -49,12 +60,21 @@ pub fn of_container(suspect: &Suspect<'_>, container: &Container, status: &Conta
             format!("{who} cannot start: the command \"{command}\" {problem}"),
             "correct the command, or the image",
         );
-        return Some(Fault { conclusive: !may_come_from_volume(command, container), ..fault });
+        return Some(Fault {
+            conclusive: !may_come_from_volume(command, container),
+            ..fault
+        });
     }
     // The runtime quotes an environment variable that it rejects, and that may be a Secret's value.
-    let error =
-        if error.contains("environment variable") { "an environment variable is not valid" } else { error };
-    let error = error.rsplit("unable to start container process: ").next().unwrap_or(error);
+    let error = if error.contains("environment variable") {
+        "an environment variable is not valid"
+    } else {
+        error
+    };
+    let error = error
+        .rsplit("unable to start container process: ")
+        .next()
+        .unwrap_or(error);
     Some(Fault::new(
         Cause::StartFailed,
         format!("{who} cannot start: {}", one_line(error, 400)),
@@ -63,8 +83,11 @@ pub fn of_container(suspect: &Suspect<'_>, container: &Container, status: &Conta
 }
 
 fn bad_command(error: &str) -> Option<(&str, &'static str)> {
-    let by_runc = error.split_once("exec: \"").and_then(|(_, rest)| rest.split_once("\": "));
-    let (command, problem) = by_runc.or_else(|| error.split_once("executable file `")?.1.split_once("` "))?;
+    let by_runc = error
+        .split_once("exec: \"")
+        .and_then(|(_, rest)| rest.split_once("\": "));
+    let (command, problem) =
+        by_runc.or_else(|| error.split_once("executable file `")?.1.split_once("` "))?;
     match () {
         () if problem.contains("no such file") || problem.contains("not found") => {
             Some((command, "does not exist"))
@@ -77,10 +100,15 @@ fn bad_command(error: &str) -> Option<(&str, &'static str)> {
 }
 
 fn may_come_from_volume(command: &str, container: &Container) -> bool {
-    let mut mounts = container.volume_mounts.iter().map(|mount| mount.mount_path.trim_end_matches('/'));
+    let mut mounts = container
+        .volume_mounts
+        .iter()
+        .map(|mount| mount.mount_path.trim_end_matches('/'));
     match command.starts_with('/') {
         true => mounts.any(|mount| {
-            command.strip_prefix(mount).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            command
+                .strip_prefix(mount)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         }),
         // The working directory and PATH belong to the image, so any mount could be on them.
         false => mounts.any(|mount| !mount.contains("/run/secrets/")),
@@ -88,17 +116,28 @@ fn may_come_from_volume(command: &str, container: &Container) -> bool {
 }
 
 pub fn of_pod(suspect: &Suspect<'_>) -> Option<Fault> {
-    let has_sandbox = suspect.status.conditions.if_true("PodReadyToStartContainers").is_some();
+    let has_sandbox = suspect
+        .status
+        .conditions
+        .if_true("PodReadyToStartContainers")
+        .is_some();
     if has_sandbox
         || suspect.pod.is_finished()
-        || suspect.status.containers().any(|container| container.state.waiting.is_none())
+        || suspect
+            .status
+            .containers()
+            .any(|container| container.state.waiting.is_none())
     {
         return None;
     }
-    let event = ["FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"]
-        .iter()
-        .filter_map(|reason| suspect.latest(reason))
-        .max_by_key(|e| e.last)?;
+    let event = [
+        "FailedMount",
+        "FailedAttachVolume",
+        "FailedCreatePodSandBox",
+    ]
+    .iter()
+    .filter_map(|reason| suspect.latest(reason))
+    .max_by_key(|e| e.last)?;
     let error = one_line(&event.message, 500);
     // Kubernetes itself makes this one, moments after the namespace.
     if error.contains("\"kube-root-ca.crt\"") && suspect.seconds_since(event.first) < SETTLING * 3 {
@@ -113,7 +152,10 @@ pub fn of_pod(suspect: &Suspect<'_>) -> Option<Fault> {
     }
     let is_sandbox = event.reason == "FailedCreatePodSandBox";
     // Each try at a sandbox is an event of its own.
-    let first = suspect.events(&event.reason).map(|event| event.first).min()?;
+    let first = suspect
+        .events(&event.reason)
+        .map(|event| event.first)
+        .min()?;
     (event.count >= 3 || suspect.seconds_since(first) >= SETTLING).then(|| match is_sandbox {
         true => Fault::new(
             Cause::StartFailed,

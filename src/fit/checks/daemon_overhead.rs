@@ -10,25 +10,37 @@ use crate::model::workload::Kind;
 use crate::policy::Check;
 
 pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
-    let Some(nodes) = case.nodes.filter(|nodes| !nodes.capacity.daemons.is_empty() && nodes.has_a_place())
+    let Some(nodes) = case
+        .nodes
+        .filter(|nodes| !nodes.capacity.daemons.is_empty() && nodes.has_a_place())
     else {
         return;
     };
     let is_daemon = case.workload.kind == Kind::DaemonSet;
     let meta = &case.workload.meta;
-    let is_itself =
-        |daemon: &Daemon| is_daemon && daemon.namespace == meta.namespace && daemon.name == meta.name;
+    let is_itself = |daemon: &Daemon| {
+        is_daemon && daemon.namespace == meta.namespace && daemon.name == meta.name
+    };
     // A DaemonSet's present pods are in the tax already, and its new ones replace them.
-    let own = nodes.capacity.daemons.iter().find(|daemon| is_itself(daemon));
+    let own = nodes
+        .capacity
+        .daemons
+        .iter()
+        .find(|daemon| is_itself(daemon));
     let credit = |resource: &str| own.map_or(Quantity::ZERO, |daemon| daemon.requests.of(resource));
-    let extra = nodes.demand.iter().map(|(resource, amount)| (*resource, *amount - credit(resource)));
+    let extra = nodes
+        .demand
+        .iter()
+        .map(|(resource, amount)| (*resource, *amount - credit(resource)));
     let roomy = nodes.capacity.having(&nodes.capacity.spare, extra);
 
     let mut cramped = nodes.usable();
     if is_daemon {
         cramped.intersect_with(&nodes.capacity.existing);
     } else if !cramped.is_disjoint(&roomy)
-        || nodes.usable_pools().any(|pool| short_in_pool(nodes, pool).is_none())
+        || nodes
+            .usable_pools()
+            .any(|pool| short_in_pool(nodes, pool).is_none())
     {
         return;
     }
@@ -36,7 +48,11 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
 
     let on_node = nodes.demand.iter().find_map(|(resource, amount)| {
         let ladder = nodes.capacity.spare.get(resource)?;
-        let node = if is_daemon { cramped.minimum() } else { ladder.largest_of(&cramped) }?;
+        let node = if is_daemon {
+            cramped.minimum()
+        } else {
+            ladder.largest_of(&cramped)
+        }?;
         let left = Quantity::from_scheduler_units(resource, ladder.amount(node)) + credit(resource);
         (*amount > left).then(|| (*resource, left, nodes.node_name(node)))
     });
@@ -58,26 +74,40 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
             ));
         }
     };
-    let others =
-        nodes.capacity.daemons.iter().filter(|daemon| !is_itself(daemon) && runs_beside(nodes, daemon));
+    let others = nodes
+        .capacity
+        .daemons
+        .iter()
+        .filter(|daemon| !is_itself(daemon) && runs_beside(nodes, daemon));
     let hungriest = others.max_by_key(|daemon| daemon.requests.of(resource));
-    let such_as =
-        hungriest.map(|daemon| format!(", such as {}/{}", daemon.namespace, daemon.name)).unwrap_or_default();
+    let such_as = hungriest
+        .map(|daemon| format!(", such as {}/{}", daemon.namespace, daemon.name))
+        .unwrap_or_default();
     let source = case.source(Side::Requests, resource);
     let message = format!(
         "{}; {place} has {left} beside its DaemonSets{such_as}",
         case.request_sentence(resource, &source)
     );
-    let finding =
-        Finding::new(Check::DaemonOverhead, message, source.at, format!("request at most {left} in all"));
+    let finding = Finding::new(
+        Check::DaemonOverhead,
+        message,
+        source.at,
+        format!("request at most {left} in all"),
+    );
     found.push(
-        Finding { proved: nodes.unknown_growth.is_none(), ..finding }
-            .measuring(resource, case.pod.footprint.requests.of(resource)),
+        Finding {
+            proved: nodes.unknown_growth.is_none(),
+            ..finding
+        }
+        .measuring(resource, case.pod.footprint.requests.of(resource)),
     );
 }
 
 fn runs_beside(nodes: &Candidates<'_>, daemon: &Daemon) -> bool {
-    !nodes.capacity.selected(&daemon.constraints).is_disjoint(&nodes.usable())
+    !nodes
+        .capacity
+        .selected(&daemon.constraints)
+        .is_disjoint(&nodes.usable())
         || nodes.usable_pools().any(|pool| runs_in(daemon, pool))
 }
 
@@ -90,8 +120,14 @@ fn runs_in(daemon: &Daemon, pool: &Pool) -> bool {
 fn short_in_pool<'a>(nodes: &Candidates<'a>, pool: &Pool) -> Option<(&'a str, Quantity)> {
     nodes.demand.iter().find_map(|(resource, amount)| {
         let most = pool.most(resource)?;
-        let daemons = nodes.capacity.daemons.iter().filter(|daemon| runs_in(daemon, pool));
-        let left = daemons.fold(most, |left, daemon| left - daemon.requests.of(resource)).max(Quantity::ZERO);
+        let daemons = nodes
+            .capacity
+            .daemons
+            .iter()
+            .filter(|daemon| runs_in(daemon, pool));
+        let left = daemons
+            .fold(most, |left, daemon| left - daemon.requests.of(resource))
+            .max(Quantity::ZERO);
         (*amount > left).then_some((*resource, left))
     })
 }

@@ -10,13 +10,23 @@ use crate::policy::Check;
 
 pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
     if case.pod.defaulted {
-        case.pod.containers.iter().for_each(|container| invalid_by_default(case, container, found));
+        case.pod
+            .containers
+            .iter()
+            .for_each(|container| invalid_by_default(case, container, found));
         over_pod_level(case, found);
     }
     for range in &case.view.limit_ranges {
         for limit in &range.limits {
-            let mut test = |container: Option<&EffectiveContainer<'_>>, resources: &Requirements| {
-                Subject { case, container, resources, range: &range.name }.test(limit, found);
+            let mut test = |container: Option<&EffectiveContainer<'_>>,
+                            resources: &Requirements| {
+                Subject {
+                    case,
+                    container,
+                    resources,
+                    range: &range.name,
+                }
+                .test(limit, found);
             };
             match limit.r#type.as_str() {
                 "Container" => case
@@ -31,7 +41,11 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
     }
 }
 
-fn invalid_by_default(case: &Case<'_>, container: &EffectiveContainer<'_>, found: &mut Vec<Finding>) {
+fn invalid_by_default(
+    case: &Case<'_>,
+    container: &EffectiveContainer<'_>,
+    found: &mut Vec<Finding>,
+) {
     for (resource, limit) in container.resources.limits.iter() {
         let request = container.resources.requests.of(resource);
         if request > *limit && !container.written.resources.limits.has(resource) {
@@ -43,10 +57,13 @@ fn invalid_by_default(case: &Case<'_>, container: &EffectiveContainer<'_>, found
                 "{} requests {resource} {request}{}, more than its limit of {limit}{}",
                 asked.who, asked.origin, capped.origin
             );
-            let fix = format!("set limits.{resource} to {request} or more, or request at most {limit}");
+            let fix =
+                format!("set limits.{resource} to {request} or more, or request at most {limit}");
             let finding = Finding::new(Check::LimitRange, message, asked.at, fix);
             found.push(
-                finding.about(format!("default {} {resource}", asked.who)).measuring("gap", request - *limit),
+                finding
+                    .about(format!("default {} {resource}", asked.who))
+                    .measuring("gap", request - *limit),
             );
         }
     }
@@ -67,7 +84,11 @@ fn over_pod_level(case: &Case<'_>, found: &mut Vec<Finding>) {
                     .max()
                     .unwrap_or_default(),
             };
-            if let Some(range) = case.pod.default_source(side, resource).filter(|_| parts > *whole) {
+            if let Some(range) = case
+                .pod
+                .default_source(side, resource)
+                .filter(|_| parts > *whole)
+            {
                 let (noun, field) = (side.noun(), side.field());
                 let finding = Finding::new(
                     Check::LimitRange,
@@ -122,9 +143,15 @@ impl Subject<'_> {
                 _ => continue,
             };
             let amount = side.of(self.resources).of(resource);
-            let fix =
-                did_you_mean(resource, amount, *max).unwrap_or_else(|| format!("set it to {max} or less"));
-            found.push(self.finding(side, resource, ("max", amount), &format!("allows at most {max}"), fix));
+            let fix = did_you_mean(resource, amount, *max)
+                .unwrap_or_else(|| format!("set it to {max} or less"));
+            found.push(self.finding(
+                side,
+                resource,
+                ("max", amount),
+                &format!("allows at most {max}"),
+                fix,
+            ));
         }
         for (resource, ratio) in limit.max_limit_request_ratio.iter() {
             let (request, limit) = (requests.of(resource), limits.of(resource));
@@ -163,7 +190,11 @@ impl Subject<'_> {
         let (source, scope) = match self.container {
             Some(container) => (self.case.source_in(container, side, resource), "container"),
             None => (
-                Source { who: "the pod".into(), origin: String::new(), ..self.case.source(side, resource) },
+                Source {
+                    who: "the pod".into(),
+                    origin: String::new(),
+                    ..self.case.source(side, resource)
+                },
                 "pod",
             ),
         };
@@ -171,9 +202,13 @@ impl Subject<'_> {
             Some(amount) => format!("a {resource} {} of {amount}{}", side.noun(), source.origin),
             None => format!("no {resource} {}", side.noun()),
         };
-        let message =
-            format!("{} has {has}; for a {scope}, LimitRange \"{}\" {rule}", source.who, self.range);
+        let message = format!(
+            "{} has {has}; for a {scope}, LimitRange \"{}\" {rule}",
+            source.who, self.range
+        );
         let finding = Finding::new(Check::LimitRange, message, source.at, fix);
-        finding.about(format!("{} {bound} {} {resource}", self.range, source.who)).measuring("gap", gap)
+        finding
+            .about(format!("{} {bound} {} {resource}", self.range, source.who))
+            .measuring("gap", gap)
     }
 }

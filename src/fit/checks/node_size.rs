@@ -9,7 +9,8 @@ use crate::model::text::count;
 use crate::model::workload::Kind;
 use crate::policy::Check;
 
-const DECLARE: &str = "declare the possible nodes in the policy's capacity.nodeShapes, with growth: fixed";
+const DECLARE: &str =
+    "declare the possible nodes in the policy's capacity.nodeShapes, with growth: fixed";
 
 pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
     let before = found.len();
@@ -19,17 +20,27 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
         }
     }
     let Some(nodes) = case.nodes else { return };
-    let sized_pool_fits = nodes.pools.iter().any(|p| p.selected && p.fits && !p.pool.size_unknown);
+    let sized_pool_fits = nodes
+        .pools
+        .iter()
+        .any(|p| p.selected && p.fits && !p.pool.size_unknown);
     if sized_pool_fits || !nodes.selected.is_disjoint(&nodes.fitting) {
-        found.extend((case.workload.kind == Kind::DaemonSet).then(|| misses_some(case, nodes)).flatten());
+        found.extend(
+            (case.workload.kind == Kind::DaemonSet)
+                .then(|| misses_some(case, nodes))
+                .flatten(),
+        );
         return;
     }
 
     let mut own = Vec::new();
     for (resource, amount) in &nodes.demand {
-        let is_reported = found[before..].iter().any(|finding| finding.measure.has(resource));
-        if let Some(largest) =
-            nodes.largest(resource).filter(|largest| !is_reported && exceeds(resource, *amount, largest))
+        let is_reported = found[before..]
+            .iter()
+            .any(|finding| finding.measure.has(resource));
+        if let Some(largest) = nodes
+            .largest(resource)
+            .filter(|largest| !is_reported && exceeds(resource, *amount, largest))
         {
             own.push(too_large(case, nodes, resource, &largest));
         }
@@ -68,39 +79,63 @@ fn finding(
     let message = [&case.request_sentence(resource, &source), "; ", limit].concat();
     let fix = did_you_mean(resource, source.amount, most).unwrap_or_else(cure);
     let rests_on_namespace = case.pod.defaulted && (source.defaulted || source.amount <= most);
-    let finding = Finding { rests_on_namespace, ..Finding::new(Check::NodeSize, message, source.at, fix) };
+    let finding = Finding {
+        rests_on_namespace,
+        ..Finding::new(Check::NodeSize, message, source.at, fix)
+    };
     finding.measuring(resource, case.pod.footprint.requests.of(resource))
 }
 
 fn over_ceiling(case: &Case<'_>, resource: &str, ceiling: Quantity) -> Finding {
-    let known = case
-        .nodes
-        .filter(|nodes| nodes.unknown_growth.is_none() && nodes.pools.iter().all(|p| !p.pool.size_unknown));
+    let known = case.nodes.filter(|nodes| {
+        nodes.unknown_growth.is_none() && nodes.pools.iter().all(|p| !p.pool.size_unknown)
+    });
     let finding = match known
         .and_then(|nodes| Some((nodes, nodes.largest(resource)?)))
         .filter(|(_, largest)| largest.amount < ceiling)
     {
         Some((nodes, largest)) => too_large(case, nodes, resource, &largest),
-        None => {
-            finding(case, resource, ceiling, &format!("the policy's capacity.ceiling is {ceiling}"), || {
-                format!("request at most {resource} {ceiling}")
-            })
-        }
+        None => finding(
+            case,
+            resource,
+            ceiling,
+            &format!("the policy's capacity.ceiling is {ceiling}"),
+            || format!("request at most {resource} {ceiling}"),
+        ),
     };
-    Finding { ceiling: true, ..finding }
+    Finding {
+        ceiling: true,
+        ..finding
+    }
 }
 
-fn too_large(case: &Case<'_>, nodes: &Candidates<'_>, resource: &str, largest: &Largest) -> Finding {
+fn too_large(
+    case: &Case<'_>,
+    nodes: &Candidates<'_>,
+    resource: &str,
+    largest: &Largest,
+) -> Finding {
     let is_narrowed = !nodes.selected.is_full() || nodes.pools.iter().any(|pool| !pool.selected);
     let which = match (is_narrowed, largest.exists) {
         (true, _) => "node that it selects",
         (false, true) => "node",
         (false, false) => "possible node",
     };
-    let limit = ["the largest ", which, ", ", &largest.name, ", has ", &largest.amount.to_string()].concat();
+    let limit = [
+        "the largest ",
+        which,
+        ", ",
+        &largest.name,
+        ", has ",
+        &largest.amount.to_string(),
+    ]
+    .concat();
     finding(case, resource, largest.amount, &limit, || {
         let otherwise = elsewhere(nodes).unwrap_or_else(|| "add a larger node".into());
-        format!("request at most {resource} {} in all, or {otherwise}", largest.amount)
+        format!(
+            "request at most {resource} {} in all, or {otherwise}",
+            largest.amount
+        )
     })
 }
 
@@ -114,7 +149,10 @@ fn elsewhere(nodes: &Candidates<'_>) -> Option<String> {
             .map(|p| format!("select {}, where it would fit", p.pool.label));
     };
     let labels = &nodes.capacity.shapes[node].labels;
-    let differing = nodes.constraints.all().filter(|wanted| !wanted.accepts(labels.text(&wanted.key)));
+    let differing = nodes
+        .constraints
+        .all()
+        .filter(|wanted| !wanted.accepts(labels.text(&wanted.key)));
     let instead: Vec<String> = differing
         .filter_map(|wanted| Some(format!("{}={}", wanted.key, labels.get(&wanted.key)?)))
         .take(3)
@@ -122,21 +160,32 @@ fn elsewhere(nodes: &Candidates<'_>) -> Option<String> {
     let name = nodes.node_name(node);
     Some(match instead.is_empty() {
         true => format!("select a node like {name}, where it would fit"),
-        false => format!("select {} (as on {name}), where it would fit", instead.join(",")),
+        false => format!(
+            "select {} (as on {name}), where it would fit",
+            instead.join(",")
+        ),
     })
 }
 
 /// Each request can be met somewhere but not all in one place, or there is no place at all.
 fn no_one_node(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
     let (first, _) = nodes.demand.first()?;
-    let asked: Vec<String> =
-        nodes.demand.iter().map(|(resource, amount)| format!("{resource} {amount}")).collect();
+    let asked: Vec<String> = nodes
+        .demand
+        .iter()
+        .map(|(resource, amount)| format!("{resource} {amount}"))
+        .collect();
     let has = |(resource, _): &(&str, Quantity)| {
-        nodes.largest(resource).map(|l| format!("the most {resource} is {} ({})", l.amount, l.name))
+        nodes
+            .largest(resource)
+            .map(|l| format!("the most {resource} is {} ({})", l.amount, l.name))
     };
     let best: Vec<String> = nodes.demand.iter().filter_map(has).collect();
-    let is_empty =
-        nodes.selected.is_clear() && nodes.pools.iter().all(|p| !p.selected || p.pool.size_unknown);
+    let is_empty = nodes.selected.is_clear()
+        && nodes
+            .pools
+            .iter()
+            .all(|p| !p.selected || p.pool.size_unknown);
     let limit = match asked.len() {
         _ if is_empty => "no known node has that".into(),
         2 => format!("no one node has both: {}", best.join(", ")),
@@ -147,10 +196,24 @@ fn no_one_node(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
         elsewhere(nodes).unwrap_or_else(|| "add a node that has them".into())
     );
     let message = format!("the pod requests {}; {limit}", asked.join(" and "));
-    let finding = Finding::new(Check::NodeSize, message, case.source(Side::Requests, first).at, fix);
-    let finding = Finding { proved: !is_empty, rests_on_namespace: case.pod.defaulted, ..finding };
+    let finding = Finding::new(
+        Check::NodeSize,
+        message,
+        case.source(Side::Requests, first).at,
+        fix,
+    );
+    let finding = Finding {
+        proved: !is_empty,
+        rests_on_namespace: case.pod.defaulted,
+        ..finding
+    };
     Some(
-        nodes.demand.iter().fold(finding, |finding, (resource, amount)| finding.measuring(resource, *amount)),
+        nodes
+            .demand
+            .iter()
+            .fold(finding, |finding, (resource, amount)| {
+                finding.measuring(resource, *amount)
+            }),
     )
 }
 
@@ -158,8 +221,10 @@ fn misses_some(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
     let mut missed = nodes.eligible();
     missed.difference_with(&nodes.fitting);
     let shape = &nodes.capacity.shapes[missed.minimum()?];
-    let (resource, _) =
-        nodes.demand.iter().find(|(resource, amount)| *amount > shape.allocatable.of(resource))?;
+    let (resource, _) = nodes
+        .demand
+        .iter()
+        .find(|(resource, amount)| *amount > shape.allocatable.of(resource))?;
     let has = shape.allocatable.of(resource);
     let limit = format!(
         "it misses {} of {}: {} has {has}",

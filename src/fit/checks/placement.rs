@@ -19,21 +19,44 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
         // With any request, `node-size` has said so.
         let message = "the cluster has no nodes".into();
         found.extend(nodes.demand.is_empty().then(|| {
-            Finding::new(Check::Placement, message, case.workload.spec_path.as_str(), "add a node")
+            Finding::new(
+                Check::Placement,
+                message,
+                case.workload.spec_path.as_str(),
+                "add a node",
+            )
         }));
     } else {
-        found.extend(if nodes.matched { tainted(case, nodes) } else { Some(unmatched(case, nodes)) });
-        found.extend(nodes.unoffered.iter().map(|resource| unoffered(case, nodes, resource)));
+        found.extend(if nodes.matched {
+            tainted(case, nodes)
+        } else {
+            Some(unmatched(case, nodes))
+        });
+        found.extend(
+            nodes
+                .unoffered
+                .iter()
+                .map(|resource| unoffered(case, nodes, resource)),
+        );
     }
-    found[before..].iter_mut().for_each(|finding| finding.proved = nodes.unknown_growth.is_none());
+    found[before..]
+        .iter_mut()
+        .for_each(|finding| finding.proved = nodes.unknown_growth.is_none());
     found.extend(stranded(case, nodes));
 }
 
 /// The pods that a DaemonSet makes for nodes that its RuntimeClass then rules out.
 fn stranded(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
-    let class =
-        case.pod.defaults.runtime_class.filter(|_| case.workload.kind == Kind::DaemonSet && nodes.matched)?;
-    let mut missed = nodes.admitting(nodes.capacity.selected(&Constraints::of_template(case.pod.spec)));
+    let class = case
+        .pod
+        .defaults
+        .runtime_class
+        .filter(|_| case.workload.kind == Kind::DaemonSet && nodes.matched)?;
+    let mut missed = nodes.admitting(
+        nodes
+            .capacity
+            .selected(&Constraints::of_template(case.pod.spec)),
+    );
     missed.difference_with(&nodes.selected);
     let message = format!(
         "RuntimeClass \"{}\" rules out {} that it makes pods for, such as {}",
@@ -41,8 +64,12 @@ fn stranded(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
         count(missed.count_ones(..), "node"),
         nodes.node_name(missed.minimum()?)
     );
-    let labels: Vec<String> =
-        class.scheduling.node_selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let labels: Vec<String> = class
+        .scheduling
+        .node_selector
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
     let fix = format!("select {} in the template too", labels.join(","));
     Some(
         Finding::new(Check::Placement, message, case.path("nodeSelector"), fix)
@@ -53,20 +80,37 @@ fn stranded(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
 
 fn unmatched(case: &Case<'_>, nodes: &Candidates<'_>) -> Finding {
     let is_unmet = |wanted: &&Requirement| {
-        nodes.capacity.meeting(wanted).is_clear() && !nodes.pools.iter().any(|p| p.pool.can_meet(wanted))
+        nodes.capacity.meeting(wanted).is_clear()
+            && !nodes.pools.iter().any(|p| p.pool.can_meet(wanted))
     };
-    let by_selector =
-        nodes.constraints.required.iter().find(is_unmet).map(|wanted| match wanted.key.as_str() {
+    let by_selector = nodes
+        .constraints
+        .required
+        .iter()
+        .find(is_unmet)
+        .map(|wanted| match wanted.key.as_str() {
             NODE_NAME => (wanted, "nodeName".into()),
             key if case.pod.spec.node_selector.has(key) => (wanted, format!("nodeSelector.{key}")),
             _ => (wanted, "runtimeClassName".into()),
         });
-    let by_affinity =
-        || nodes.constraints.all().find(is_unmet).map(|wanted| (wanted, "affinity.nodeAffinity".into()));
+    let by_affinity = || {
+        nodes
+            .constraints
+            .all()
+            .find(is_unmet)
+            .map(|wanted| (wanted, "affinity.nodeAffinity".into()))
+    };
     let Some((wanted, field)) = by_selector.or_else(by_affinity) else {
-        let all: Vec<String> = nodes.constraints.all().map(Requirement::to_string).collect();
-        let field =
-            if nodes.constraints.alternatives.is_some() { "affinity.nodeAffinity" } else { "nodeSelector" };
+        let all: Vec<String> = nodes
+            .constraints
+            .all()
+            .map(Requirement::to_string)
+            .collect();
+        let field = if nodes.constraints.alternatives.is_some() {
+            "affinity.nodeAffinity"
+        } else {
+            "nodeSelector"
+        };
         let message = format!("no one node matches all of {}", all.join(", "));
         return Finding::new(
             Check::Placement,
@@ -75,24 +119,42 @@ fn unmatched(case: &Case<'_>, nodes: &Candidates<'_>) -> Finding {
             "drop one of them, or label a node",
         );
     };
-    let from_pools =
-        || nodes.pools.iter().flat_map(|p| &p.pool.requirements).filter(|own| own.operator == Operator::In);
+    let from_pools = || {
+        nodes
+            .pools
+            .iter()
+            .flat_map(|p| &p.pool.requirements)
+            .filter(|own| own.operator == Operator::In)
+    };
     let pool_values = from_pools()
         .filter(|own| own.key == wanted.key)
         .flat_map(|own| own.values.iter().map(|value| value.as_str()));
-    let values = nodes.capacity.label_values(&wanted.key).take(MOST_COMPARED).chain(pool_values);
-    let keys =
-        nodes.capacity.label_keys().take(MOST_COMPARED).chain(from_pools().map(|own| own.key.as_str()));
+    let values = nodes
+        .capacity
+        .label_values(&wanted.key)
+        .take(MOST_COMPARED)
+        .chain(pool_values);
+    let keys = nodes
+        .capacity
+        .label_keys()
+        .take(MOST_COMPARED)
+        .chain(from_pools().map(|own| own.key.as_str()));
     let value = wanted
         .values
         .first()
         .and_then(|value| likely_meant(value, values))
         .map(|value| format!("did you mean {}={value}?", wanted.key));
-    let fix =
-        value.or_else(|| likely_meant(&wanted.key, keys).map(|key| format!("did you mean the label {key}?")));
+    let fix = value.or_else(|| {
+        likely_meant(&wanted.key, keys).map(|key| format!("did you mean the label {key}?"))
+    });
     let fix = fix.unwrap_or_else(|| "correct it, or label a node".into());
-    Finding::new(Check::Placement, format!("no node matches {wanted}"), case.path(&field), fix)
-        .about(wanted.key.clone())
+    Finding::new(
+        Check::Placement,
+        format!("no node matches {wanted}"),
+        case.path(&field),
+        fix,
+    )
+    .about(wanted.key.clone())
 }
 
 fn tainted(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
@@ -107,12 +169,24 @@ fn tainted(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
         .iter()
         .filter(|(_, tainted)| !tainted.is_disjoint(&suitable))
         .map(|(taint, _)| taint);
-    let on_pools = nodes.pools.iter().filter(|p| p.selected && p.fits).flat_map(|p| &p.pool.taints);
-    let taint = on_nodes.chain(on_pools).find(|taint| !nodes.constraints.tolerates(taint))?;
-    let message = format!("every node that suits it has a taint that it does not tolerate, such as {taint}");
+    let on_pools = nodes
+        .pools
+        .iter()
+        .filter(|p| p.selected && p.fits)
+        .flat_map(|p| &p.pool.taints);
+    let taint = on_nodes
+        .chain(on_pools)
+        .find(|taint| !nodes.constraints.tolerates(taint))?;
+    let message =
+        format!("every node that suits it has a taint that it does not tolerate, such as {taint}");
     Some(
-        Finding::new(Check::Placement, message, case.path("tolerations"), format!("tolerate {}", taint.key))
-            .about("taints"),
+        Finding::new(
+            Check::Placement,
+            message,
+            case.path("tolerations"),
+            format!("tolerate {}", taint.key),
+        )
+        .about("taints"),
     )
 }
 
@@ -123,9 +197,15 @@ fn unoffered(case: &Case<'_>, nodes: &Candidates<'_>, resource: &str) -> Finding
             ("node that it selects", "select nodes that have it".into())
         }
         Some(meant) => ("node", format!("did you mean {meant}?")),
-        None => ("node", "add a node that has it, with its device plugin".into()),
+        None => (
+            "node",
+            "add a node that has it, with its device plugin".into(),
+        ),
     };
     let source = case.source(Side::Requests, resource);
-    let message = format!("{} requests {resource} {}, which no {which} offers", source.who, source.amount);
+    let message = format!(
+        "{} requests {resource} {}, which no {which} offers",
+        source.who, source.amount
+    );
     Finding::new(Check::Placement, message, source.at, fix).about(resource)
 }

@@ -12,9 +12,18 @@ use crate::model::workload::Kind;
 use crate::policy::Check;
 
 pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
-    for quota in case.view.quotas.iter().filter(|quota| quota.covers(&case.pod.footprint)) {
+    for quota in case
+        .view
+        .quotas
+        .iter()
+        .filter(|quota| quota.covers(&case.pod.footprint))
+    {
         found.extend(unspecified(case, quota));
-        found.extend(quota.charges(&case.pod.footprint).filter_map(|charge| over(case, charge)));
+        found.extend(
+            quota
+                .charges(&case.pod.footprint)
+                .filter_map(|charge| over(case, charge)),
+        );
     }
 }
 
@@ -28,8 +37,9 @@ fn split(key: &str) -> (Side, &str) {
 
 fn unspecified(case: &Case<'_>, quota: &Quota) -> Vec<Finding> {
     let demanded = quota.hard.iter().map(|(key, _)| (key, split(key)));
-    let demanded = demanded
-        .filter(|(_, (_, resource))| matches!(*resource, "cpu" | "memory") && case.pod.pod_level.is_empty());
+    let demanded = demanded.filter(|(_, (_, resource))| {
+        matches!(*resource, "cpu" | "memory") && case.pod.pod_level.is_empty()
+    });
     let lacking = demanded.flat_map(|(key, (side, resource))| {
         case.pod.containers.iter().filter(move |container| !side.of(&container.resources).has(resource)).map(move |container| {
             let (who, name) = (container.label(), &quota.name);
@@ -45,7 +55,15 @@ fn unspecified(case: &Case<'_>, quota: &Quota) -> Vec<Finding> {
     lacking.collect()
 }
 
-fn over(case: &Case<'_>, Charge { quota, key, hard, per_pod }: Charge<'_>) -> Option<Finding> {
+fn over(
+    case: &Case<'_>,
+    Charge {
+        quota,
+        key,
+        hard,
+        per_pod,
+    }: Charge<'_>,
+) -> Option<Finding> {
     let total = per_pod * case.replicas;
     if per_pod.max(total) <= hard {
         return None;
@@ -62,13 +80,22 @@ fn over(case: &Case<'_>, Charge { quota, key, hard, per_pod }: Charge<'_>) -> Op
                     .unwrap_or_else(|| format!("ask for at most {hard}, or raise the quota")),
             ),
         };
-        Finding::new(Check::Quota, format!("one pod needs {key} {per_pod}; {allows}"), at, fix)
-            .measuring("pod", per_pod)
+        Finding::new(
+            Check::Quota,
+            format!("one pod needs {key} {per_pod}; {allows}"),
+            at,
+            fix,
+        )
+        .measuring("pod", per_pod)
     } else {
         let at_once = hard.milli() / per_pod.milli();
-        let needs = format!("{} need {key} {total} ({per_pod} each); {allows}", count(case.replicas, "pod"));
-        let new =
-            |message: String, fix: String| Finding::new(Check::Quota, message, case.replicas_path(), fix);
+        let needs = format!(
+            "{} need {key} {total} ({per_pod} each); {allows}",
+            count(case.replicas, "pod")
+        );
+        let new = |message: String, fix: String| {
+            Finding::new(Check::Quota, message, case.replicas_path(), fix)
+        };
         match case.workload.kind {
             Kind::Job | Kind::CronJob => new(
                 format!("{needs}, so they run {at_once} at a time"),
@@ -89,5 +116,9 @@ fn over(case: &Case<'_>, Charge { quota, key, hard, per_pod }: Charge<'_>) -> Op
             ),
         }
     };
-    Some(finding.about(format!("{} {key}", quota.name)).measuring(TOTAL, total))
+    Some(
+        finding
+            .about(format!("{} {key}", quota.name))
+            .measuring(TOTAL, total),
+    )
 }

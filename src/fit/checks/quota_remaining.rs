@@ -11,19 +11,30 @@ use crate::policy::Check;
 pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
     // For a bare Pod, Kubernetes gives the answer at once.
     if case.workload.kind != Kind::Pod && case.replicas > 0 {
-        let charges = case.view.quotas.iter().flat_map(|quota| quota.charges(&case.pod.footprint));
+        let charges = case
+            .view
+            .quotas
+            .iter()
+            .flat_map(|quota| quota.charges(&case.pod.footprint));
         found.extend(charges.filter_map(|charge| crowded_out(case, charge)));
     }
 }
 
 /// What the quota's status shows, less the workload's own pods.
 pub fn used_by_others(case: &Case<'_>, Charge { quota, key, .. }: Charge<'_>) -> Quantity {
-    let own = case.running.map_or(Quantity::ZERO, |(pod, pods)| quota.usage(pod, key) * pods);
+    let own = case
+        .running
+        .map_or(Quantity::ZERO, |(pod, pods)| quota.usage(pod, key) * pods);
     (quota.used.of(key) - own).max(Quantity::ZERO)
 }
 
 fn crowded_out(case: &Case<'_>, charge: Charge<'_>) -> Option<Finding> {
-    let Charge { quota, key, hard, per_pod } = charge;
+    let Charge {
+        quota,
+        key,
+        hard,
+        per_pod,
+    } = charge;
     let is_lasting = case.workload.kind.is_long_running();
     let needed = per_pod * if is_lasting { case.replicas } else { 1 };
     if needed > hard {
@@ -40,13 +51,18 @@ fn crowded_out(case: &Case<'_>, charge: Charge<'_>) -> Option<Finding> {
         return None;
     }
     let left = (hard - used).max(Quantity::ZERO);
-    let short =
-        format!("it needs {key} {needed}, and ResourceQuota \"{}\" has {left} of {hard} left", quota.name);
+    let short = format!(
+        "it needs {key} {needed}, and ResourceQuota \"{}\" has {left} of {hard} left",
+        quota.name
+    );
     let finding = match held {
         Some(held) => {
             let (amount, holder) = &held.largest;
             let others = if held.holders > 1 {
-                format!(", and {} the rest", count(held.holders - 1, "other workload"))
+                format!(
+                    ", and {} the rest",
+                    count(held.holders - 1, "other workload")
+                )
             } else {
                 String::new()
             };
@@ -60,7 +76,10 @@ fn crowded_out(case: &Case<'_>, charge: Charge<'_>) -> Option<Finding> {
                 case.replicas_path(),
                 fix,
             );
-            Finding { proved: is_lasting && case.workload.kind != Kind::DaemonSet, ..finding }
+            Finding {
+                proved: is_lasting && case.workload.kind != Kind::DaemonSet,
+                ..finding
+            }
         }
         None => {
             let fix = format!("wait, or raise the quota to {}", needed + used);
@@ -70,8 +89,15 @@ fn crowded_out(case: &Case<'_>, charge: Charge<'_>) -> Option<Finding> {
                 case.replicas_path(),
                 fix,
             );
-            Finding { wants_ledger: is_lasting && case.view.ledger.is_none(), ..finding.unproved() }
+            Finding {
+                wants_ledger: is_lasting && case.view.ledger.is_none(),
+                ..finding.unproved()
+            }
         }
     };
-    Some(finding.about(format!("{} {key}", quota.name)).measuring(TOTAL, needed))
+    Some(
+        finding
+            .about(format!("{} {key}", quota.name))
+            .measuring(TOTAL, needed),
+    )
 }

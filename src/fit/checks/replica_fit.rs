@@ -13,10 +13,12 @@ use crate::policy::Check;
 
 pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
     let kind = case.workload.kind;
-    let cannot_grow =
-        |nodes: &&Candidates<'_>| nodes.unknown_growth.is_none() && nodes.usable_pools().next().is_none();
-    let Some(nodes) =
-        case.nodes.filter(|_| case.replicas > 1 && kind != Kind::DaemonSet && kind.is_long_running())
+    let cannot_grow = |nodes: &&Candidates<'_>| {
+        nodes.unknown_growth.is_none() && nodes.usable_pools().next().is_none()
+    };
+    let Some(nodes) = case
+        .nodes
+        .filter(|_| case.replicas > 1 && kind != Kind::DaemonSet && kind.is_long_running())
     else {
         return;
     };
@@ -28,15 +30,31 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
             .as_ref()
             .is_some_and(|selector| selector.matches(&case.workload.template.metadata.labels))
             && term.mismatch_label_keys.is_empty()
-            && term.namespace_selector.as_ref().is_none_or(|selector| selector.is_empty())
+            && term
+                .namespace_selector
+                .as_ref()
+                .is_none_or(|selector| selector.is_empty())
             && (term.namespaces.is_empty()
                 || term.namespace_selector.is_some()
                 || term.namespaces.contains(&case.workload.meta.namespace))
     };
-    let by_affinity = case.pod.spec.required_anti_affinity().iter().filter(repels_its_own).map(|term| {
-        let reason = format!("its anti-affinity allows one pod for each {}", term.topology_key);
-        (room(case, nodes, i64::MAX, Some(&term.topology_key)), reason, case.path("affinity.podAntiAffinity"))
-    });
+    let by_affinity = case
+        .pod
+        .spec
+        .required_anti_affinity()
+        .iter()
+        .filter(repels_its_own)
+        .map(|term| {
+            let reason = format!(
+                "its anti-affinity allows one pod for each {}",
+                term.topology_key
+            );
+            (
+                room(case, nodes, i64::MAX, Some(&term.topology_key)),
+                reason,
+                case.path("affinity.podAntiAffinity"),
+            )
+        });
     let by_port = case.pod.spec.host_port().map(|port| {
         (
             room(case, nodes, 1, None),
@@ -46,14 +64,31 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
     });
     let by_size = Some(room(case, nodes, i64::MAX, None)).filter(|room| *room < case.replicas);
     let by_size = by_size.map(|room| {
-        (room, "even with the nodes empty but for their DaemonSets".to_owned(), case.replicas_path())
+        (
+            room,
+            "even with the nodes empty but for their DaemonSets".to_owned(),
+            case.replicas_path(),
+        )
     });
 
-    let tightest = by_size.into_iter().chain(by_affinity).chain(by_port).min_by_key(|(room, ..)| *room);
-    if let Some((room, reason, at)) = tightest.filter(|(room, ..)| (1..case.replicas).contains(room)) {
-        let message = format!("only {room} of {} can run at once: {reason}", count(case.replicas, "replica"));
-        let finding =
-            Finding::new(Check::ReplicaFit, message, at, format!("run at most {room}, or add nodes"));
+    let tightest = by_size
+        .into_iter()
+        .chain(by_affinity)
+        .chain(by_port)
+        .min_by_key(|(room, ..)| *room);
+    if let Some((room, reason, at)) =
+        tightest.filter(|(room, ..)| (1..case.replicas).contains(room))
+    {
+        let message = format!(
+            "only {room} of {} can run at once: {reason}",
+            count(case.replicas, "replica")
+        );
+        let finding = Finding::new(
+            Check::ReplicaFit,
+            message,
+            at,
+            format!("run at most {room}, or add nodes"),
+        );
         found.push(finding.measuring(TOTAL, Quantity::whole(case.replicas - room)));
     }
 }
@@ -61,19 +96,33 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
 /// How many of the pods the existing nodes hold, counting no further than is wanted.
 fn room(case: &Case<'_>, nodes: &Candidates<'_>, most_per_node: i64, one_per: Option<&str>) -> i64 {
     let capacity = nodes.capacity;
-    let demand = nodes.demand.iter().copied().chain([("pods", Quantity::whole(1))]);
+    let demand = nodes
+        .demand
+        .iter()
+        .copied()
+        .chain([("pods", Quantity::whole(1))]);
     let sizes: Vec<_> = demand
         .filter_map(|(resource, amount)| {
-            Some((capacity.spare.get(resource)?, amount.scheduler_units(resource)))
+            Some((
+                capacity.spare.get(resource)?,
+                amount.scheduler_units(resource),
+            ))
         })
         .collect();
     let mut taken = HashSet::new();
     let mut total: i64 = 0;
-    for node in nodes.usable().ones().take_while(|node| capacity.existing.contains(*node)) {
-        let mut here =
-            sizes.iter().map(|(ladder, each)| ladder.amount(node) / each).fold(most_per_node, i64::min);
-        if let Some(domain) =
-            one_per.and_then(|key| capacity.shapes[node].labels.get(key)).filter(|_| here > 0)
+    for node in nodes
+        .usable()
+        .ones()
+        .take_while(|node| capacity.existing.contains(*node))
+    {
+        let mut here = sizes
+            .iter()
+            .map(|(ladder, each)| ladder.amount(node) / each)
+            .fold(most_per_node, i64::min);
+        if let Some(domain) = one_per
+            .and_then(|key| capacity.shapes[node].labels.get(key))
+            .filter(|_| here > 0)
         {
             here = taken.insert(domain).into();
         }

@@ -8,7 +8,9 @@ use crate::policy::Check;
 
 pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
     let workload = case.workload;
-    let Some((old_pod, 1..)) = case.running else { return };
+    let Some((old_pod, 1..)) = case.running else {
+        return;
+    };
     if workload.kind != Kind::Deployment
         || workload.strategy.r#type == "Recreate"
         || workload.max_unavailable() > 0
@@ -17,15 +19,26 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
         return;
     }
     let peak = |charge: Charge<'_>| {
-        let (old, new, others) =
-            (charge.quota.usage(old_pod, charge.key), charge.per_pod, used_by_others(case, charge));
+        let (old, new, others) = (
+            charge.quota.usage(old_pod, charge.key),
+            charge.per_pod,
+            used_by_others(case, charge),
+        );
         // The first step and the last are the extremes.
         let peak = others + (old * case.replicas + new).max(new * case.replicas + old);
         (peak > charge.hard && others + new * case.replicas <= charge.hard).then_some(peak)
     };
-    let mut charges = case.view.quotas.iter().flat_map(|quota| quota.charges(&case.pod.footprint));
-    if let Some((Charge { quota, key, hard, .. }, peak)) =
-        charges.find_map(|charge| Some((charge, peak(charge)?)))
+    let mut charges = case
+        .view
+        .quotas
+        .iter()
+        .flat_map(|quota| quota.charges(&case.pod.footprint));
+    if let Some((
+        Charge {
+            quota, key, hard, ..
+        },
+        peak,
+    )) = charges.find_map(|charge| Some((charge, peak(charge)?)))
         && (case.rolls_out)()
     {
         found.push(Finding::new(

@@ -24,8 +24,10 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
     let of_pod = wrong_side(whole.requests.of("memory"), whole.limits.of("memory"))
         .map(|side| (side, case.source(side, "memory")));
     let of_containers = case.pod.containers.iter().filter_map(|container| {
-        let side =
-            wrong_side(container.resources.requests.of("memory"), container.resources.limits.of("memory"))?;
+        let side = wrong_side(
+            container.resources.requests.of("memory"),
+            container.resources.limits.of("memory"),
+        )?;
         Some((side, case.source_in(container, side, "memory")))
     });
     for (side, source) in of_pod.into_iter().chain(of_containers) {
@@ -34,8 +36,11 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
             (number, "") if number < 16 => format!("{number}Gi"),
             (number, _) => format!("{number}Mi"),
         };
-        let effect =
-            if side == Side::Limits { "with which no container starts" } else { "which reserves nothing" };
+        let effect = if side == Side::Limits {
+            "with which no container starts"
+        } else {
+            "which reserves nothing"
+        };
         let message = format!(
             "{} has a memory {} of {}{}, {effect}",
             source.who,
@@ -43,7 +48,12 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
             explained("memory", source.amount),
             source.origin
         );
-        let finding = Finding::new(Check::Units, message, source.at, format!("did you mean {meant}?"));
+        let finding = Finding::new(
+            Check::Units,
+            message,
+            source.at,
+            format!("did you mean {meant}?"),
+        );
         found.push(Finding {
             proved: side == Side::Limits,
             rests_on_namespace: source.defaulted,

@@ -9,7 +9,10 @@ pub fn decode(bytes: &[u8]) -> Result<String, DocumentError> {
         _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
             let good = &bytes[..error.utf8_error().valid_up_to()];
             let line = good.split(|byte| *byte == b'\n').count();
-            DocumentError::new(line, "this is neither UTF-8 nor UTF-16; save the file as UTF-8")
+            DocumentError::new(
+                line,
+                "this is neither UTF-8 nor UTF-16; save the file as UTF-8",
+            )
         })?,
     };
     // Files joined with `cat` have a mark at the start of each.
@@ -23,5 +26,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, DocumentError> {
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, DocumentError> {
     let (pairs, rest) = bytes.as_chunks::<2>();
     let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
-    text.ok().filter(|_| rest.is_empty()).ok_or_else(|| DocumentError::new(1, "this is damaged UTF-16 text"))
+    text.ok()
+        .filter(|_| rest.is_empty())
+        .ok_or_else(|| DocumentError::new(1, "this is damaged UTF-16 text"))
 }

@@ -27,7 +27,13 @@ pub fn read(
     into: &mut Vec<Located>,
 ) -> Result<(), DocumentError> {
     let parser = Parser::new_from_str(text);
-    let mut reader = Reader { parser, lines_before, repeated, anchors: HashMap::new(), copied: 0 };
+    let mut reader = Reader {
+        parser,
+        lines_before,
+        repeated,
+        anchors: HashMap::new(),
+        copied: 0,
+    };
     loop {
         match reader.next()? {
             (Event::StreamEnd, _) => return Ok(()),
@@ -62,11 +68,17 @@ impl<'a> Reader<'a> {
                 None => return Ok((Event::StreamEnd, self.lines_before)),
                 Some(Err(error)) => {
                     let line = self.lines_before + error.marker().line();
-                    return Err(DocumentError::new(line, format!("not valid YAML: {}", error.info())));
+                    return Err(DocumentError::new(
+                        line,
+                        format!("not valid YAML: {}", error.info()),
+                    ));
                 }
                 Some(Ok((event, span))) => {
                     if event.is_node()
-                        || matches!(event, Event::StreamEnd | Event::SequenceEnd | Event::MappingEnd)
+                        || matches!(
+                            event,
+                            Event::StreamEnd | Event::SequenceEnd | Event::MappingEnd
+                        )
                     {
                         return Ok((event, self.lines_before + span.start.line()));
                     }
@@ -83,15 +95,26 @@ impl<'a> Reader<'a> {
     ) -> Result<(), DocumentError> {
         self.copied += size;
         if self.copied > MAX_COPIED {
-            return Err(DocumentError::new(line, format!("aliases expand to more than {MAX_COPIED} values")));
+            return Err(DocumentError::new(
+                line,
+                format!("aliases expand to more than {MAX_COPIED} values"),
+            ));
         }
         if depth + height > MAX_DEPTH {
-            return Err(DocumentError::new(line, format!("nested more than {MAX_DEPTH} levels deep")));
+            return Err(DocumentError::new(
+                line,
+                format!("nested more than {MAX_DEPTH} levels deep"),
+            ));
         }
         Ok(())
     }
 
-    fn value(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Located, DocumentError> {
+    fn value(
+        &mut self,
+        event: Event<'a>,
+        line: usize,
+        depth: usize,
+    ) -> Result<Located, DocumentError> {
         self.charge((0, 0), line, depth)?;
         let anchor = event.anchor_id();
         let content = match event {
@@ -103,7 +126,9 @@ impl<'a> Reader<'a> {
             Event::Scalar(text, ..) => Content::Scalar(text.into_owned().into()),
             Event::SequenceStart(..) => {
                 let mut items = Vec::new();
-                while let Some((event, line)) = Some(self.next()?).filter(|(event, _)| event.is_node()) {
+                while let Some((event, line)) =
+                    Some(self.next()?).filter(|(event, _)| event.is_node())
+                {
                     items.push(self.value(event, line, depth + 1)?);
                 }
                 items.shrink_to_fit();
@@ -111,9 +136,14 @@ impl<'a> Reader<'a> {
             }
             Event::MappingStart(..) => Content::Map(self.entries(depth + 1)?),
             other => {
-                let unknown = || DocumentError::new(line, "this alias has no finished anchor before it");
+                let unknown =
+                    || DocumentError::new(line, "this alias has no finished anchor before it");
                 let id = other.alias_id().ok_or_else(unknown)?;
-                self.charge(extent(self.anchors.get(&id).ok_or_else(unknown)?), line, depth)?;
+                self.charge(
+                    extent(self.anchors.get(&id).ok_or_else(unknown)?),
+                    line,
+                    depth,
+                )?;
                 self.anchors[&id].content.clone()
             }
         };
@@ -134,12 +164,19 @@ impl<'a> Reader<'a> {
                 .or(key.text().map(Str::from))
                 .ok_or_else(|| DocumentError::new(line, "a key must be text"))?;
             let (event, value_line) = self.next()?;
-            let value = Located { line, ..self.value(event, value_line, depth)? };
+            let value = Located {
+                line,
+                ..self.value(event, value_line, depth)?
+            };
             if key != "<<" {
                 own.push((key, value));
                 continue;
             }
-            for source in if value.is_map() { vec![value] } else { value.into_items() } {
+            for source in if value.is_map() {
+                vec![value]
+            } else {
+                value.into_items()
+            } {
                 match source.content {
                     Content::Map(entries) => merged.extend(entries),
                     _ => return Err(DocumentError::new(line, "<< can merge only maps")),
@@ -150,7 +187,10 @@ impl<'a> Reader<'a> {
         if self.repeated == RepeatedKeys::Refused
             && let Some((key, value)) = own.iter().find(|(key, _)| !seen.insert(key))
         {
-            return Err(DocumentError::new(value.line, format!("the key \"{key}\" is given twice")));
+            return Err(DocumentError::new(
+                value.line,
+                format!("the key \"{key}\" is given twice"),
+            ));
         }
         // The first of each key is kept: own keys from last to first, then merged ones in order.
         own.reverse();
@@ -173,7 +213,8 @@ fn plain(text: &str) -> Value {
 }
 
 fn number(text: &str) -> Option<Value> {
-    text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.')).then_some(())?;
+    text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.'))
+        .then_some(())?;
     let text = text.replace('_', "");
     let prefixed = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
     let whole = prefixed
@@ -181,6 +222,10 @@ fn number(text: &str) -> Option<Value> {
         .find_map(|(prefix, radix)| i64::from_str_radix(text.strip_prefix(prefix)?, *radix).ok());
     whole.map(Value::from).or_else(|| {
         let float = text.parse::<f64>().ok().filter(|n| n.is_finite())?;
-        Some(if float.fract() == 0.0 && float.abs() < 1e15 { (float as i64).into() } else { float.into() })
+        Some(if float.fract() == 0.0 && float.abs() < 1e15 {
+            (float as i64).into()
+        } else {
+            float.into()
+        })
     })
 }

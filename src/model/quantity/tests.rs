@@ -26,7 +26,9 @@ fn spellings_have_their_kubernetes_value() {
     ] {
         assert_eq!(q(text).milli(), milli, "{text}");
     }
-    for text in ["", "1K", "1mi", "1GB", "1 Gi", "1,5", "1e", "1e1.5", "0x10", "--1", "１", "Ei"] {
+    for text in [
+        "", "1K", "1mi", "1GB", "1 Gi", "1,5", "1e", "1e1.5", "0x10", "--1", "１", "Ei",
+    ] {
         assert!(text.parse::<Quantity>().is_err(), "{text}");
     }
 }
@@ -35,7 +37,9 @@ fn spellings_have_their_kubernetes_value() {
 fn printing_then_parsing_changes_nothing() {
     let mut rng = fastrand::Rng::with_seed(2);
     for _ in 0..20_000 {
-        let suffix = rng.choice(DECIMAL.iter().chain(&BINARY).collect::<Vec<_>>()).unwrap();
+        let suffix = rng
+            .choice(DECIMAL.iter().chain(&BINARY).collect::<Vec<_>>())
+            .unwrap();
         let quantity = q(&format!("{}.{}{suffix}", rng.u32(..5000), rng.u16(..3)));
         assert_eq!(q(&quantity.to_string()), quantity);
         assert_eq!(q(&quantity.spelled_out().replace(',', "")), quantity);
@@ -48,7 +52,10 @@ fn parsing_agrees_with_integer_arithmetic() {
     for _ in 0..20_000 {
         let (whole, fraction, step) = (rng.u128(..4000), rng.u128(..10_000_000), rng.usize(..6));
         let exact = ((whole * 10_000_000 + fraction) << (10 * step)).div_ceil(10_000);
-        assert_eq!(q(&format!("{whole}.{fraction:07}{}", BINARY[step])).milli() as u128, exact);
+        assert_eq!(
+            q(&format!("{whole}.{fraction:07}{}", BINARY[step])).milli() as u128,
+            exact
+        );
     }
 }
 
@@ -65,7 +72,11 @@ fn the_api_server_agrees_on_generated_spellings() {
     let mut rng = fastrand::Rng::with_seed(4);
     let (mut accepted, mut refused) = (0, 0);
     for _ in 0..2000 {
-        let mut digits = |most: usize| (0..rng.usize(..=most)).map(|_| rng.digit(10)).collect::<String>();
+        let mut digits = |most: usize| {
+            (0..rng.usize(..=most))
+                .map(|_| rng.digit(10))
+                .collect::<String>()
+        };
         let (short, long, fraction, exponent) = (digits(3), digits(11), digits(22), digits(1));
         let mut pick = |options: &[&str]| options[rng.usize(..options.len())].to_owned();
         let spelling = [
@@ -73,7 +84,12 @@ fn the_api_server_agrees_on_generated_spellings() {
             pick(&[&short, &short, &long]),
             pick(&["", "", ".", ".5", &format!(".{fraction}")]),
             pick(
-                &[&DECIMAL[..], &BINARY, &["n", "u", "K", "ki", "MB", " m", "e", "e-12", "i", ".1"]].concat(),
+                &[
+                    &DECIMAL[..],
+                    &BINARY,
+                    &["n", "u", "K", "ki", "MB", " m", "e", "e-12", "i", ".1"],
+                ]
+                .concat(),
             ),
             pick(&[
                 "",
@@ -95,11 +111,22 @@ fn the_api_server_agrees_on_generated_spellings() {
         if ours.is_some_and(|q| !q.binary && q.milli() >= 10_i128.pow(21)) {
             continue;
         }
-        let quota = serde_json::json!({"metadata": {"name": "q"}, "spec": {"hard": {"cpu": spelling}}});
-        let reply = cluster.api.post("/api/v1/namespaces/default/resourcequotas?dryRun=All", &quota);
+        let quota =
+            serde_json::json!({"metadata": {"name": "q"}, "spec": {"hard": {"cpu": spelling}}});
+        let reply = cluster.api.post(
+            "/api/v1/namespaces/default/resourcequotas?dryRun=All",
+            &quota,
+        );
         let stored = reply.body["spec"]["hard"]["cpu"].as_str().map(q);
         assert_eq!(ours, stored, "{spelling:?}: {}", reply.body);
-        *(if stored.is_some() { &mut accepted } else { &mut refused }) += 1;
+        *(if stored.is_some() {
+            &mut accepted
+        } else {
+            &mut refused
+        }) += 1;
     }
-    assert!(accepted >= 800 && refused >= 200, "{accepted} accepted, {refused} refused");
+    assert!(
+        accepted >= 800 && refused >= 200,
+        "{accepted} accepted, {refused} refused"
+    );
 }

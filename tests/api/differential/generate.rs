@@ -21,7 +21,8 @@ pub fn classes() -> Vec<Value> {
             "scheduling: {nodeSelector: {disk: ssd}, tolerations: [{key: dedicated, operator: Exists}]}",
         ),
         object("scheduling.k8s.io/v1", "PriorityClass", "high").with("{value: 0}"),
-        object("scheduling.k8s.io/v1", "PriorityClass", "usual").with("{value: 0, globalDefault: true}"),
+        object("scheduling.k8s.io/v1", "PriorityClass", "usual")
+            .with("{value: 0, globalDefault: true}"),
     ]
 }
 
@@ -37,8 +38,18 @@ impl Dice {
     }
 
     /// `object` with one of `options` merged in, one time in `n`.
-    fn maybe(&mut self, n: u32, object: Value, merge: fn(Value, &str) -> Value, options: &[&str]) -> Value {
-        if self.one_in(n) { merge(object, self.pick(options)) } else { object }
+    fn maybe(
+        &mut self,
+        n: u32,
+        object: Value,
+        merge: fn(Value, &str) -> Value,
+        options: &[&str],
+    ) -> Value {
+        if self.one_in(n) {
+            merge(object, self.pick(options))
+        } else {
+            object
+        }
     }
 
     fn node(&mut self, name: &str, trial: &str) -> Value {
@@ -47,14 +58,20 @@ impl Dice {
             self.pick(&["a", "b"]),
             self.0.u8(1..5)
         );
-        let mut node =
-            node(name, self.pick(&["2", "3500m", "4", "8"]), self.pick(&["4Gi", "8Gi", "9G", "16Gi"]))
-                .with(&labels);
+        let mut node = node(
+            name,
+            self.pick(&["2", "3500m", "4", "8"]),
+            self.pick(&["4Gi", "8Gi", "9G", "16Gi"]),
+        )
+        .with(&labels);
         node = self.maybe(
             2,
             node,
             Value::with,
-            &["metadata: {labels: {disk: ssd}}", "metadata: {labels: {disk: hdd}}"],
+            &[
+                "metadata: {labels: {disk: ssd}}",
+                "metadata: {labels: {disk: hdd}}",
+            ],
         );
         node = self.maybe(
             5,
@@ -65,8 +82,9 @@ impl Dice {
                 "status: {allocatable: {pods: 2}}",
             ],
         );
-        let taints = ["NoSchedule", "NoExecute", "PreferNoSchedule"]
-            .map(|effect| format!("spec: {{taints: [{{key: dedicated, value: a, effect: {effect}}}]}}"));
+        let taints = ["NoSchedule", "NoExecute", "PreferNoSchedule"].map(|effect| {
+            format!("spec: {{taints: [{{key: dedicated, value: a, effect: {effect}}}]}}")
+        });
         self.maybe(5, node, Value::with, &taints.each_ref().map(String::as_str))
     }
 
@@ -74,7 +92,10 @@ impl Dice {
         let mut resources = json!({});
         for (resource, amounts) in [
             ("cpu", ["100m", "0.5", "1", "1500m", "2", "4", "5"]),
-            ("memory", ["64Mi", "512Mi", "1G", "1Gi", "2Gi", "4Gi", "9Gi"]),
+            (
+                "memory",
+                ["64Mi", "512Mi", "1G", "1Gi", "2Gi", "4Gi", "9Gi"],
+            ),
         ] {
             let request = self.0.usize(..7).min(self.0.usize(..7));
             let limit = (request + self.0.usize(..3)).min(6);
@@ -105,20 +126,25 @@ impl Dice {
         let mut object = match kind {
             "Pod" | "DaemonSet" => workload(kind, "w"),
             "Job" => workload(kind, "w").with(&format!("spec: {{parallelism: {count}}}")),
-            "StatefulSet" => {
-                workload(kind, "w").replicas(count).with("spec: {podManagementPolicy: Parallel}")
-            }
+            "StatefulSet" => workload(kind, "w")
+                .replicas(count)
+                .with("spec: {podManagementPolicy: Parallel}"),
             _ => workload(kind, "w").replicas(count),
         };
         let pod = pod_spec(&mut object);
-        pod["containers"] = (0..self.pick(&[1, 1, 2])).map(|n| self.container(&format!("app-{n}"))).collect();
+        pod["containers"] = (0..self.pick(&[1, 1, 2]))
+            .map(|n| self.container(&format!("app-{n}")))
+            .collect();
         let init = |dice: &mut Self, n: usize| {
             let container = dice.container(&format!("init-{n}"));
             dice.maybe(2, container, Value::with, &["restartPolicy: Always"])
         };
-        pod["initContainers"] = (0..self.pick(&[0, 0, 0, 1, 2])).map(|n| init(self, n)).collect();
+        pod["initContainers"] = (0..self.pick(&[0, 0, 0, 1, 2]))
+            .map(|n| init(self, n))
+            .collect();
         if self.one_in(12) && testbed::is_at_least(34) {
-            (pod["containers"], pod["initContainers"]) = (json!([{"name": "app", "image": "x"}]), json!([]));
+            (pod["containers"], pod["initContainers"]) =
+                (json!([{"name": "app", "image": "x"}]), json!([]));
             pod["resources"] = self.container("")["resources"].take();
             pod["resources"]
                 .get_mut("limits")
@@ -134,7 +160,12 @@ impl Dice {
         let affinities = terms.map(|terms| format!("affinity: {{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{terms}]}}}}}}"));
         let apart = ["kubernetes.io/hostname", "zone"]
             .map(|key| format!("affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{{topologyKey: {key}, labelSelector: {{matchLabels: {{app: w}}}}}}]}}}}"));
-        object = self.maybe(4, object, Value::pod, &affinities.each_ref().map(String::as_str));
+        object = self.maybe(
+            4,
+            object,
+            Value::pod,
+            &affinities.each_ref().map(String::as_str),
+        );
         object = self.maybe(
             3,
             object,
@@ -157,13 +188,20 @@ impl Dice {
                 "nodeSelector: {disk: ssd}",
             ],
         );
-        object = self.maybe(10, object, Value::container, &["ports: [{containerPort: 80, hostPort: 80}]"]);
+        object = self.maybe(
+            10,
+            object,
+            Value::container,
+            &["ports: [{containerPort: 80, hostPort: 80}]"],
+        );
         object = match kind {
             "Job" | "Pod" => self.maybe(3, object, Value::pod, &["activeDeadlineSeconds: 9999"]),
             "DaemonSet" => object,
             _ => self.maybe(6, object, Value::pod, &apart.each_ref().map(String::as_str)),
         };
-        object.pod(&format!("nodeSelector: {{trial: {trial}}}")).within(trial)
+        object
+            .pod(&format!("nodeSelector: {{trial: {trial}}}"))
+            .within(trial)
     }
 
     fn quota(&mut self, name: &str) -> Value {
@@ -204,25 +242,36 @@ impl Dice {
             "type: Pod, max: {cpu: 4}",
             "type: Pod, min: {memory: 1Gi}",
         ];
-        object("v1", "LimitRange", name).with(&format!("spec: {{limits: [{{{}}}]}}", self.pick(&limits)))
+        object("v1", "LimitRange", name)
+            .with(&format!("spec: {{limits: [{{{}}}]}}", self.pick(&limits)))
     }
 }
 
 impl Trial {
     pub fn new(seed: u64) -> Self {
-        let (mut dice, namespace) = (Dice(fastrand::Rng::with_seed(seed)), format!("trial-{seed}"));
-        let mut stage: Vec<Value> =
-            (0..dice.0.usize(1..4)).map(|n| dice.node(&format!("{namespace}-{n}"), &namespace)).collect();
+        let (mut dice, namespace) = (
+            Dice(fastrand::Rng::with_seed(seed)),
+            format!("trial-{seed}"),
+        );
+        let mut stage: Vec<Value> = (0..dice.0.usize(1..4))
+            .map(|n| dice.node(&format!("{namespace}-{n}"), &namespace))
+            .collect();
         stage.extend(
-            (0..dice.pick(&[0, 0, 0, 1, 1, 2])).map(|n| dice.quota(&format!("quota-{n}")).within(&namespace)),
+            (0..dice.pick(&[0, 0, 0, 1, 1, 2]))
+                .map(|n| dice.quota(&format!("quota-{n}")).within(&namespace)),
         );
         stage.extend(
             (0..dice.pick(&[0, 0, 0, 0, 0, 1, 1, 2]))
                 .map(|n| dice.limit_range(&format!("range-{n}")).within(&namespace)),
         );
         if dice.one_in(6) {
-            let daemon = workload("DaemonSet", &namespace).limits(dice.pick(&["cpu: 500m", "memory: 1Gi"]));
-            stage.push(daemon.pod(&format!("nodeSelector: {{trial: {namespace}}}")).within("default"));
+            let daemon =
+                workload("DaemonSet", &namespace).limits(dice.pick(&["cpu: 500m", "memory: 1Gi"]));
+            stage.push(
+                daemon
+                    .pod(&format!("nodeSelector: {{trial: {namespace}}}"))
+                    .within("default"),
+            );
         }
         let workload = dice.workload(&namespace);
         // A bare Pod gets its defaults before it is judged, from the ranges in any order. With two, the
@@ -230,6 +279,10 @@ impl Trial {
         if workload["kind"] == "Pod" {
             stage.retain(|object| object["metadata"]["name"] != "range-1");
         }
-        Self { workload, stage, namespace }
+        Self {
+            workload,
+            stage,
+            namespace,
+        }
     }
 }
