@@ -12,10 +12,13 @@ use kube::runtime::watcher;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use crate::pair::{Authority, Pair, random_name};
+use crate::authority::Authority;
+use crate::error::Error;
+use crate::options::Options;
+use crate::pair::{Pair, random_name};
 use crate::registration::{self, Published, Registrations};
 use crate::secret::{self, Slot};
-use crate::{Error, Options, Shared};
+use crate::shared::Shared;
 
 /// Time for every API server to see a new `caBundle`.
 const PROPAGATION: Duration = Duration::from_secs(2);
@@ -109,7 +112,6 @@ impl Keeper {
                 )
                 .await;
         }
-        shared.left.notify_one();
     }
 
     /// Takes every step that is due, and tells how long until the next could be.
@@ -273,9 +275,9 @@ impl Keeper {
         secret::drop_claims(secret, |id| {
             !published.anywhere.is_empty() && !published.anywhere.iter().any(|ca| ca.id() == id)
         });
-        claimed
-            .into_iter()
-            .for_each(|ca| secret::claim(secret, &self.replica, ca.id()));
+        if let Some(ca) = claimed {
+            secret::claim(secret, &self.replica, ca.id());
+        }
         Ok(())
     }
 

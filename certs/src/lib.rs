@@ -24,107 +24,35 @@
 
 #![warn(missing_docs)]
 
+mod authority;
+mod error;
 mod keeper;
+mod options;
 mod pair;
 mod registration;
 mod secret;
+mod shared;
 mod trust;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use arc_swap::ArcSwapOption;
 use rustls::ServerConfig;
-use rustls::crypto::CryptoProvider;
-use rustls::server::{ClientHello, ResolvesServerCert};
-use rustls::sign::CertifiedKey;
-use tokio::sync::Notify;
+use tokio::sync::watch;
 
-use crate::pair::Pair;
-use crate::registration::Published;
-
-/// Where the certificate is kept and published.
-#[derive(Clone, Debug)]
-pub struct Options {
-    namespace: String,
-    secret: String,
-    registration: String,
-    lifetime: Duration,
-    external: bool,
-}
-
-impl Options {
-    /// `registration` names a ValidatingWebhookConfiguration, a MutatingWebhookConfiguration or both.
-    /// The certificate is made for the Services and URLs that they call.
-    pub fn new(namespace: &str, secret: &str, registration: &str) -> Self {
-        let (namespace, secret, registration) =
-            (namespace.into(), secret.into(), registration.into());
-        Self {
-            namespace,
-            secret,
-            registration,
-            lifetime: Duration::from_secs(365 * 86_400),
-            external: false,
-        }
-    }
-
-    /// How long a certificate and its CA are valid: a year unless set, and at least ten seconds.
-    /// They are replaced when a third of it is left.
-    pub fn lifetime(self, lifetime: Duration) -> Self {
-        Self {
-            lifetime: lifetime.clamp(
-                Duration::from_secs(10),
-                Duration::from_secs(100 * 365 * 86_400),
-            ),
-            ..self
-        }
-    }
-
-    /// The Secret is someone else's, such as cert-manager's. It is only read; its CA is still published.
-    pub fn external(self, external: bool) -> Self {
-        Self { external, ..self }
-    }
-}
-
-/// Why the webhook cannot be called. The text is for people, and may change.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
-
-impl Error {
-    fn during<E: std::fmt::Display>(what: &'static str) -> impl Fn(E) -> Self {
-        move |cause| Self(format!("cannot {what}: {cause}"))
-    }
-}
-
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but builds without a C++ toolchain and links statically"
-)]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
-
-#[derive(Debug, Default)]
-struct Shared {
-    served: ArcSwapOption<Pair>,
-    /// The registrations as they were last read.
-    published: ArcSwapOption<Published>,
-    problem: ArcSwapOption<Error>,
-    leaving: Notify,
-    left: Notify,
-}
-
-impl ResolvesServerCert for Shared {
-    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.served.load().as_ref().map(|pair| pair.key.clone())
-    }
-}
+pub use crate::error::Error;
+pub use crate::options::Options;
+use crate::shared::Shared;
+use crate::trust::provider;
 
 /// A handle on the certificate that this replica serves.
 #[derive(Clone, Debug)]
-pub struct Certificates(Arc<Shared>);
+pub struct Certificates {
+    shared: Arc<Shared>,
+    /// The keeper's task holds the sender, and sends nothing: the channel closes when the task ends.
+    running: watch::Receiver<()>,
+}
 
 impl Certificates {
     /// Starts the task that keeps the certificate. It retries for ever, so this cannot fail.
@@ -133,8 +61,19 @@ impl Certificates {
     /// Outside a Tokio runtime.
     pub fn start(client: kube::Client, options: Options) -> Self {
         let shared = Arc::new(Shared::default());
-        tokio::spawn(keeper::Keeper::new(client, options, shared.clone()).run());
-        Self(shared)
+        let keeper = keeper::Keeper::new(client, options, shared.clone());
+        let (sender, running) = watch::channel(());
+        tokio::spawn(async move {
+            keeper.run().await;
+            drop(sender);
+        });
+        Self { shared, running }
+    }
+
+    /// Resolves when the task has ended: after [`leave`](Self::leave), or by a panic. From then on
+    /// the certificate is not replaced, so a server that is not leaving should exit.
+    pub async fn stopped(&self) {
+        let _ = self.running.clone().changed().await;
     }
 
     /// A configuration that always serves the current certificate. Until there is one, handshakes fail.
@@ -144,7 +83,7 @@ impl Certificates {
         let mut config = builder
             .map_err(Error::during("set up TLS"))?
             .with_no_client_auth()
-            .with_cert_resolver(self.0.clone());
+            .with_cert_resolver(self.shared.clone());
         // A resumed session would skip the certificate.
         config.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
@@ -153,7 +92,7 @@ impl Certificates {
 
     /// When the certificate being served expires.
     pub fn expires(&self) -> Option<SystemTime> {
-        self.0
+        self.shared
             .served
             .load()
             .as_ref()
@@ -163,10 +102,12 @@ impl Certificates {
     /// Shakes hands with this replica's own listener as the API server would, trusting only the
     /// `caBundle` last seen in the registrations. It needs no API server, so an outage does not fail it.
     pub async fn verify(&self, listener: SocketAddr) -> Result<(), Error> {
-        let (Some(published), Some(_)) = (self.0.published.load_full(), self.0.served.load_full())
-        else {
+        let (Some(published), Some(_)) = (
+            self.shared.published.load_full(),
+            self.shared.served.load_full(),
+        ) else {
             return Err(self
-                .0
+                .shared
                 .problem
                 .load()
                 .as_deref()
@@ -185,7 +126,7 @@ impl Certificates {
     /// Tells the other replicas that this one no longer serves, and stops the task. Without this, the
     /// CA that it served stays trusted until it expires.
     pub async fn leave(&self) {
-        self.0.leaving.notify_one();
-        let _ = tokio::time::timeout(Duration::from_secs(2), self.0.left.notified()).await;
+        self.shared.leaving.notify_one();
+        let _ = tokio::time::timeout(Duration::from_secs(2), self.stopped()).await;
     }
 }

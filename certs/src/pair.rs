@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use data_encoding::HEXLOWER;
 use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
@@ -13,64 +14,18 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use time::OffsetDateTime;
 
-use crate::{Error, provider, trust};
+use crate::authority::{Authority, validity};
+use crate::error::Error;
+use crate::trust::{self, provider};
 
 /// Certificates are valid from this long ago, for machines whose clocks are behind.
 const SKEW: Duration = Duration::from_secs(3600);
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Authority {
-    pub expires: Timestamp,
-    pub der: Vec<u8>,
-}
-
-/// Its first and last moments.
-fn validity(der: &[u8]) -> Option<[Timestamp; 2]> {
-    let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
-    let moment = |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).ok();
-    Some([
-        moment(certificate.validity().not_before)?,
-        moment(certificate.validity().not_after)?,
-    ])
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
 
 /// Eight random bytes, in hex.
 pub fn random_name() -> String {
     let mut bytes = Timestamp::now().as_microsecond().to_be_bytes();
     let _ = provider().secure_random.fill(&mut bytes);
-    hex(&bytes)
-}
-
-impl Authority {
-    /// The certificates of a PEM bundle. Anything else in it is passed over.
-    pub fn all_in(pem: &[u8]) -> Vec<Self> {
-        let certificates = CertificateDer::pem_slice_iter(pem).map_while(Result::ok);
-        certificates
-            .filter_map(|der| {
-                Some(Self {
-                    expires: validity(&der)?[1],
-                    der: der.to_vec(),
-                })
-            })
-            .collect()
-    }
-
-    /// The end of its signature, which is as good as a hash.
-    pub fn id(&self) -> String {
-        hex(&self.der[self.der.len().saturating_sub(8)..])
-    }
-
-    pub fn bundle<'a>(authorities: impl IntoIterator<Item = &'a Self>) -> String {
-        let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-        authorities
-            .into_iter()
-            .map(|ca| pem::encode_config(&pem::Pem::new("CERTIFICATE", ca.der.clone()), config))
-            .collect()
-    }
+    HEXLOWER.encode(&bytes)
 }
 
 /// The certificate, the key and the CA, as PEM.

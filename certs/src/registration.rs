@@ -8,8 +8,8 @@ use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchP
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::Error;
-use crate::pair::Authority;
+use crate::authority::Authority;
+use crate::error::Error;
 
 pub fn apis(client: &kube::Client) -> [Api<DynamicObject>; 2] {
     [

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
-use crate::pair::Authority;
+use crate::authority::Authority;
+use crate::error::Error;
 use crate::registration::Published;
-use crate::{Error, provider};
 
 /// The web's rules, with one more that Go has: a certificate that is itself in the bundle is trusted.
 #[derive(Debug)]
@@ -129,4 +130,12 @@ pub async fn shake_hands(listener: SocketAddr, published: &Published) -> Result<
             .map_err(Error::during("verify the listener against the caBundle"))?;
     }
     Ok(())
+}
+
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds without a C++ toolchain and links statically"
+)]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }

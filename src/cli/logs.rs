@@ -17,14 +17,14 @@ pub struct Evidence {
 }
 
 pub async fn gather(api: &Api, namespace: &str, trouble: &Trouble) -> Evidence {
-    let Some(witness) = &trouble.witness else {
+    let Some(log_source) = &trouble.log_source else {
         return Evidence::default();
     };
     let read = async |query: String| {
         let path = format!(
             "{}/log?container={}&{query}",
-            PODS.object(namespace, &witness.pod),
-            escape(&witness.container)
+            PODS.object(namespace, &log_source.pod),
+            escape(&log_source.container)
         );
         api.read(&path, "*/*")
             .await
@@ -37,7 +37,7 @@ pub async fn gather(api: &Api, namespace: &str, trouble: &Trouble) -> Evidence {
         .await
     };
     // The container may have been restarted since it was assessed.
-    let log = match tail(witness.previous).await {
+    let log = match tail(log_source.previous).await {
         Ok(log) if !log.is_empty() && !log.starts_with("unable to retrieve") => log,
         Err(error) if error.is_forbidden() => {
             return Evidence {
@@ -45,14 +45,14 @@ pub async fn gather(api: &Api, namespace: &str, trouble: &Trouble) -> Evidence {
                 hint: Some("no right to read pods/log, so the log is left out".into()),
             };
         }
-        _ => tail(!witness.previous)
+        _ => tail(!log_source.previous)
             .await
             .ok()
             .filter(|log| !log.starts_with("unable to retrieve"))
             .unwrap_or_default(),
     };
     let mut hint = None;
-    if let Some(probed) = witness.probed_port {
+    if let Some(probed) = log_source.probed_port {
         // A server says where it listens when it starts.
         let whole = read("limitBytes=65536".into()).await.unwrap_or_default() + "\n" + &log;
         hint = other_port(&whole, probed)
@@ -121,11 +121,15 @@ impl Evidence {
         self.hint
             .iter()
             .for_each(|hint| println!("  hint:  {hint}"));
-        if let Some(witness) = trouble.witness.as_ref().filter(|_| !self.lines.is_empty()) {
+        if let Some(log_source) = trouble
+            .log_source
+            .as_ref()
+            .filter(|_| !self.lines.is_empty())
+        {
             println!(
                 "  log of container \"{}\" in pod {}:",
-                safe(&witness.container),
-                safe(&witness.pod)
+                safe(&log_source.container),
+                safe(&log_source.pod)
             );
             self.lines
                 .iter()

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::model::Str;
 use crate::model::document::{self, DocumentError, Located, RepeatedKeys};
@@ -158,26 +159,27 @@ fn name_of(path: &Path) -> Arc<str> {
 }
 
 /// Hidden entries are passed over, and so are links to folders, which could form a loop.
-fn files_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let mut entries = std::fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
-    entries.sort_by_key(std::fs::DirEntry::file_name);
-    let mut files = Vec::new();
-    for entry in entries
-        .iter()
-        .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
-    {
-        let path = entry.path();
-        if entry.file_type()?.is_dir() {
-            files.extend(files_in(&path)?);
-        } else if path.extension().is_some_and(|extension| {
-            ["yaml", "yml", "json"]
+fn files_in(folder: &Path) -> walkdir::Result<Vec<PathBuf>> {
+    let is_shown = |entry: &DirEntry| {
+        entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')
+    };
+    let is_manifest = |entry: &DirEntry| {
+        let extension = entry.path().extension().unwrap_or_default();
+        !entry.file_type().is_dir()
+            && ["yaml", "yml", "json"]
                 .iter()
                 .any(|known| extension.eq_ignore_ascii_case(known))
-        }) {
-            files.push(path);
-        }
-    }
-    Ok(files)
+    };
+    let entries = WalkDir::new(folder)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_shown);
+    let entries: Vec<DirEntry> = entries.collect::<Result<_, _>>()?;
+    Ok(entries
+        .into_iter()
+        .filter(is_manifest)
+        .map(DirEntry::into_path)
+        .collect())
 }
 
 impl Manifest {

@@ -21,7 +21,7 @@ use crate::model::names;
 use crate::{watcher, webhook};
 
 /// Where the README installs it, for those who may not read the registration.
-const USUAL_HOME: &str = "plimsoll";
+const USUAL_NAMESPACE: &str = "plimsoll";
 /// More would only cost memory on a large node.
 const MOST_THREADS: usize = 4;
 
@@ -147,10 +147,10 @@ async fn home(api: &Api) -> Option<String> {
     registration
         .metadata
         .annotations
-        .text(names::HOME)
+        .text(names::OWN_NAMESPACE)
         .map(String::from)
 }
 
 async fn home_or_usual(api: &Api) -> String {
-    home(api).await.unwrap_or_else(|| USUAL_HOME.into())
+    home(api).await.unwrap_or_else(|| USUAL_NAMESPACE.into())
 }

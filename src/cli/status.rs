@@ -130,7 +130,7 @@ async fn inspect(api: &Api, namespace: Option<&str>, probe_namespace: Option<&st
     let home = super::home(api)
         .await
         .or(namespace.map(String::from))
-        .unwrap_or_else(|| super::USUAL_HOME.into());
+        .unwrap_or_else(|| super::USUAL_NAMESPACE.into());
     let mut webhooks = Vec::new();
     let mut links = vec![link("registration", registration(api, &mut webhooks).await)];
     if let Some(first) = webhooks.first() {

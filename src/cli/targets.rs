@@ -8,7 +8,7 @@ use super::output;
 use crate::cluster::api::Api;
 use crate::cluster::views::Views;
 use crate::cluster::world::World;
-use crate::diagnose::Unit;
+use crate::diagnose::PodGroup;
 use crate::model::Str;
 use crate::model::workload::Kind;
 
@@ -44,7 +44,7 @@ pub fn split(words: &[String]) -> anyhow::Result<Vec<(&str, &str)>> {
 }
 
 impl Target {
-    pub fn unit(&self, world: &World) -> Option<Unit> {
+    pub fn unit(&self, world: &World) -> Option<PodGroup> {
         match self.kind {
             Kind::Pod => world
                 .pods

@@ -16,7 +16,7 @@ use crate::cluster::owners::{Owners, Sighting};
 use crate::cluster::resource::DIAGNOSES;
 use crate::cluster::world::World;
 use crate::diagnose::record::{Diagnosis, Observation, Status};
-use crate::diagnose::{Trouble, Unit};
+use crate::diagnose::{PodGroup, Trouble};
 use crate::model::Str;
 use crate::model::cause::Impact;
 use crate::model::meta::Reference;
@@ -122,7 +122,7 @@ async fn gather(
         })
     });
     let direct = target.as_ref().and_then(|target| target.unit(world));
-    let mut units: Vec<Unit> = direct.clone().map_or_else(
+    let mut units: Vec<PodGroup> = direct.clone().map_or_else(
         || {
             world
                 .unit_uids()

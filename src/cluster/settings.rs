@@ -12,7 +12,7 @@ use super::resource::CONFIG_MAPS;
 use super::rows;
 pub use super::rows::ConfigMap;
 use super::table::Table;
-use crate::fit::memory::{self, Memory};
+use crate::fit::remembered::{self, RememberedShapes};
 use crate::model::meta::Reference;
 use crate::model::names;
 use crate::model::workload::CustomKind;
@@ -31,7 +31,7 @@ pub struct Rejection {
 pub struct Current {
     pub policy: ArcSwap<Policy>,
     pub kinds: ArcSwap<Vec<CustomKind>>,
-    pub stored_shapes: ArcSwap<Memory>,
+    pub stored_shapes: ArcSwap<RememberedShapes>,
     pub rejection: watch::Sender<Option<Rejection>>,
     /// Whether the ConfigMap has ever given a policy that could be used.
     has_been_good: Mutex<bool>,
@@ -111,9 +111,11 @@ impl Settings {
                 })))
         });
         let shapes = table(|current, map| {
-            current
-                .stored_shapes
-                .store(Arc::new(read(map, memory::KEY, Memory::from_json)))
+            current.stored_shapes.store(Arc::new(read(
+                map,
+                remembered::KEY,
+                RememberedShapes::from_json,
+            )))
         });
         let feeds = [
             (names::POLICY_CONFIG_MAP, policy),

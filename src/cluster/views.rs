@@ -15,14 +15,15 @@ use super::rows;
 use super::settings::Settings;
 use super::table::{Listener, Sink, Table};
 use crate::fit::capacity::{Capacity, Daemon, Sources};
-use crate::fit::ledger::Tenants;
-use crate::fit::memory::Memory;
+use crate::fit::quota_usage::NamespaceWorkloads;
+use crate::fit::remembered::RememberedShapes;
 use crate::fit::{MissingReference, View};
 use crate::model::Str;
 use crate::model::map::Labels;
-use crate::model::namespace_rules::{LimitRange, PriorityClass, Quota, RuntimeClass};
+use crate::model::namespace_rules::{LimitRange, PriorityClass, RuntimeClass};
 use crate::model::node::Node;
 use crate::model::pool::Pool;
+use crate::model::quota::Quota;
 use crate::model::text::likely_meant;
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Policy;
@@ -45,7 +46,7 @@ pub struct Views {
     autoscaler_status: Arc<Table<()>>,
     pub feeds: Vec<Feed>,
     capacity: ArcSwapOption<Capacity>,
-    memory: Mutex<Memory>,
+    memory: Mutex<RememberedShapes>,
     /// Told each time that `capacity` and `memory` have been made again.
     pub indexed: watch::Sender<()>,
     outdated: Arc<Notify>,
@@ -208,7 +209,7 @@ impl Views {
     }
 
     /// The shapes that this replica or `stored` remembers, less those that are too old.
-    pub fn recall(&self, stored: &Memory) -> MutexGuard<'_, Memory> {
+    pub fn recall(&self, stored: &RememberedShapes) -> MutexGuard<'_, RememberedShapes> {
         let mut memory = self.memory.lock();
         memory.absorb(stored);
         memory.forget(self.policy().capacity.remember, Timestamp::now());
@@ -226,7 +227,7 @@ impl Views {
             .map(|node| node.shape.clone())
             .collect();
         let remembered = {
-            let present = Memory::of(&nodes, Timestamp::now());
+            let present = RememberedShapes::of(&nodes, Timestamp::now());
             let mut memory = self.recall(&self.settings.current.stored_shapes.load());
             memory.absorb(&present);
             memory.beyond(&present)
@@ -334,7 +335,7 @@ impl Views {
             runtime_class: self.runtime_classes.get("", &pod.runtime_class_name),
             missing: missing.into_iter().flatten().collect(),
             namespace_labels: self.namespace_labels(namespace),
-            ledger: None,
+            usage: None,
             stale: self.is_stale(),
             unconfirmed,
         }
@@ -360,7 +361,7 @@ pub async fn read_rules(api: &Api, namespace: &str, view: &mut View) -> Result<(
     Ok(())
 }
 
-pub async fn read_tenants(api: &Api, namespace: &str) -> Result<Tenants, ApiError> {
+pub async fn read_workloads(api: &Api, namespace: &str) -> Result<NamespaceWorkloads, ApiError> {
     let pods = Query::all(resource::PODS, namespace)
         .fields("status.phase!=Succeeded,status.phase!=Failed");
     let workloads = Kind::built_in()
@@ -373,7 +374,7 @@ pub async fn read_tenants(api: &Api, namespace: &str) -> Result<Tenants, ApiErro
         });
     let (pods, workloads) =
         tokio::try_join!(api.list(&pods), futures::future::try_join_all(workloads))?;
-    Ok(Tenants {
+    Ok(NamespaceWorkloads {
         workloads: workloads.into_iter().flatten().collect(),
         pods: Some(pods),
     })

@@ -16,7 +16,7 @@ use super::rows;
 use super::table::{Listener, Sink, Table};
 use super::views::Views;
 use crate::diagnose::nodes::AbsentNode;
-use crate::diagnose::{self, Assessment, Context, Unit};
+use crate::diagnose::{self, Assessment, Context, PodGroup};
 use crate::fit;
 use crate::model::Str;
 use crate::model::node::NodeClaim;
@@ -125,7 +125,7 @@ impl World {
         self.index.lock().unit_uids()
     }
 
-    pub fn unit(&self, uid: &str) -> Option<Unit> {
+    pub fn unit(&self, uid: &str) -> Option<PodGroup> {
         self.index.lock().unit(uid, Timestamp::now())
     }
 
@@ -135,7 +135,7 @@ impl World {
     }
 
     /// A pod on its own, whatever controls it.
-    pub fn unit_of_pod(pod: Arc<Pod>) -> Unit {
+    pub fn unit_of_pod(pod: Arc<Pod>) -> PodGroup {
         index::lone(pod)
     }
 
@@ -157,7 +157,7 @@ impl World {
             .collect()
     }
 
-    pub fn assess(&self, unit: &Unit, absent_nodes: &[AbsentNode]) -> Assessment {
+    pub fn assess(&self, unit: &PodGroup, absent_nodes: &[AbsentNode]) -> Assessment {
         let policy = self.views.policy();
         let has_autoscaler = self
             .views

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use super::{QUIET, Witness};
+use super::trouble::{INTERMITTENT_FOR, LogSource};
 use crate::model::cause::Cause;
 
 pub struct Fault {
@@ -13,7 +13,7 @@ pub struct Fault {
     pub fix: String,
     pub nature: Nature,
     pub conclusive: bool,
-    pub witness: Option<Witness>,
+    pub log_source: Option<LogSource>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,7 +21,7 @@ pub enum Nature {
     /// It stays so until something changes.
     Broken,
     /// Something is already seeing to it.
-    Mending,
+    BeingResolved,
     /// It happened at a moment. `brief`: soon after starting. `steady`: the pod has got over it.
     Passing {
         at: Timestamp,
@@ -38,7 +38,7 @@ impl Fault {
             fix: fix.into(),
             nature: Nature::Broken,
             conclusive: false,
-            witness: None,
+            log_source: None,
         }
     }
 
@@ -50,14 +50,15 @@ impl Fault {
     }
 
     pub fn is_forgotten(&self, now: Timestamp) -> bool {
-        self.at().is_some_and(|at| QUIET.has_passed(at, now))
+        self.at()
+            .is_some_and(|at| INTERMITTENT_FOR.has_passed(at, now))
     }
 
     /// The lowest is the one to report. Ties go by the pods' order, so the choice is stable.
     pub fn rank(&self) -> (bool, u8, Reverse<Option<Timestamp>>, Cause) {
         let nature = match self.nature {
             Nature::Broken => 0,
-            Nature::Mending => 1,
+            Nature::BeingResolved => 1,
             Nature::Passing { .. } => 2,
         };
         (!self.conclusive, nature, Reverse(self.at()), self.cause)

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::Trouble;
+use super::trouble::Trouble;
 use crate::model::cause::{Cause, Impact};
 use crate::model::duration::Duration;
 use crate::model::meta::Reference;
@@ -73,7 +73,7 @@ impl AbsentNode {
             is_vague: false,
             last_failure: None,
             generation: 0,
-            witness: None,
+            log_source: None,
         }
     }
 }

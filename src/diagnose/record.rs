@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{QUIET, Trouble};
+use super::trouble::{INTERMITTENT_FOR, Trouble};
 use crate::model::Str;
 use crate::model::cause::{Cause, Impact};
 use crate::model::duration::Duration;
@@ -75,7 +75,7 @@ pub struct Stall {
     pub at: Timestamp,
 }
 
-/// All the units of one top-level workload together.
+/// All the groups of one top-level workload together.
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     pub trouble: Option<Trouble>,
@@ -114,7 +114,7 @@ pub fn object_name(workload: &Reference) -> String {
 }
 
 impl Observation {
-    /// Adds one unit. The worst trouble stands for them all, and the newest among equals.
+    /// Adds one group. The worst trouble stands for them all, and the newest among equals.
     pub fn include(&mut self, trouble: Option<&Trouble>, starting_since: Option<Timestamp>) {
         self.starting_since = self.starting_since.into_iter().chain(starting_since).min();
         let Some(new) = trouble else { return };
@@ -182,7 +182,7 @@ pub fn next(stored: Option<&Status>, seen: &Observation, now: Timestamp) -> Step
             (Impact::Recovered, _) if KEPT.has_passed(old.since, now) => Step::Delete,
             (Impact::Recovered, _) => Step::Keep,
             (Impact::Intermittent, _)
-                if !QUIET.has_passed(old.last_failure.unwrap_or(old.since), now) =>
+                if !INTERMITTENT_FOR.has_passed(old.last_failure.unwrap_or(old.since), now) =>
             {
                 Step::Keep
             }
@@ -222,9 +222,9 @@ pub fn next(stored: Option<&Status>, seen: &Observation, now: Timestamp) -> Step
     }
     // A runtime misses some OOM kills, and a diagnosis must not flap with that.
     let is_unexplained = trouble
-        .witness
+        .log_source
         .as_ref()
-        .is_some_and(|witness| witness.unexplained_kill);
+        .is_some_and(|log_source| log_source.unexplained_kill);
     if is_unexplained
         && (old.impact, old.cause, old.workload_generation)
             == (new.impact, Cause::OOMKilled, new.workload_generation)

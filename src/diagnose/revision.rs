@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Unit;
+use super::group::PodGroup;
 use crate::model::cause::Impact;
 use crate::model::meta::Condition;
 use crate::model::pod::{Phase, Pod};
@@ -27,16 +27,26 @@ pub struct Revision<'a> {
     /// Why a Job has failed for good.
     pub failure: Option<&'a Condition>,
     pub pod_has_failed: bool,
-    /// The label, and its value, that proves a pod to be of this revision.
-    proof: Option<(&'static str, &'a str)>,
+    proof: Proof<'a>,
+}
+
+/// What shows beyond doubt that a pod is of the revision being rolled out.
+#[derive(Default)]
+enum Proof<'a> {
+    /// Its owner does.
+    #[default]
+    Owner,
+    Label(&'static str, &'a str),
+    /// A paused Deployment's pods may be of any template.
+    Nothing,
 }
 
 const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 
 impl<'a> Revision<'a> {
-    pub fn of(unit: &'a Unit) -> Self {
-        let Some(workload) = unit.workload.as_deref() else {
-            return Self::of_pod(unit);
+    pub fn of(group: &'a PodGroup) -> Self {
+        let Some(workload) = group.workload.as_deref() else {
+            return Self::of_pod(group);
         };
         let status = &workload.status;
         let mut revision = Self {
@@ -47,7 +57,7 @@ impl<'a> Revision<'a> {
             ..Self::default()
         };
         let is_current: Box<dyn Fn(&Pod) -> bool + 'a> = match workload.kind {
-            Kind::Deployment => revision.deployment(workload, unit),
+            Kind::Deployment => revision.deployment(workload, group),
             Kind::StatefulSet => revision.stateful_set(workload),
             Kind::DaemonSet => revision.daemon_set(workload),
             Kind::Job => revision.job(workload),
@@ -56,7 +66,7 @@ impl<'a> Revision<'a> {
                 Box::new(|_| true)
             }
         };
-        (revision.pods, revision.old_pods) = unit
+        (revision.pods, revision.old_pods) = group
             .pods
             .iter()
             .partition(|pod| revision.is_observed && is_current(pod));
@@ -67,10 +77,10 @@ impl<'a> Revision<'a> {
         revision
     }
 
-    fn of_pod(unit: &'a Unit) -> Self {
-        let is = |test: fn(&Pod) -> bool| unit.pods.iter().any(|pod| test(pod));
+    fn of_pod(group: &'a PodGroup) -> Self {
+        let is = |test: fn(&Pod) -> bool| group.pods.iter().any(|pod| test(pod));
         Self {
-            pods: unit.pods.iter().collect(),
+            pods: group.pods.iter().collect(),
             desired: is(Pod::is_active).into(),
             is_observed: true,
             is_idle: is(|pod| pod.phase == Phase::Succeeded && !pod.deleting),
@@ -84,11 +94,11 @@ impl<'a> Revision<'a> {
     fn deployment(
         &mut self,
         workload: &'a Workload,
-        unit: &'a Unit,
+        group: &'a PodGroup,
     ) -> Box<dyn Fn(&Pod) -> bool + 'a> {
         let status = &workload.status;
         let number = |of: &'a Workload| of.meta.annotations.text(DEPLOYMENT_REVISION);
-        let set = unit
+        let set = group
             .sets
             .iter()
             .map(Arc::as_ref)
@@ -109,7 +119,7 @@ impl<'a> Revision<'a> {
         // Under Recreate, the number still names the old set until its pods are gone.
         let has_pods = status.updated_replicas > 0 || workload.paused;
         if workload.paused {
-            self.proof = Some(("", ""));
+            self.proof = Proof::Nothing;
         }
         Box::new(move |pod| {
             has_pods
@@ -127,7 +137,7 @@ impl<'a> Revision<'a> {
             "OnDelete" => i64::MAX,
             _ => workload.strategy.rolling_update.partition,
         };
-        self.proof = Some(("controller-revision-hash", &status.update_revision));
+        self.proof = Proof::Label("controller-revision-hash", &status.update_revision);
         self.done = status.available_replicas >= workload.replicas
             && status.updated_replicas >= workload.replicas.saturating_sub(held_back);
         Box::new(move |pod| {
@@ -149,7 +159,7 @@ impl<'a> Revision<'a> {
             .text("deprecated.daemonset.template.generation")
             .unwrap_or_default();
         self.desired = status.desired_number_scheduled;
-        self.proof = Some(("pod-template-generation", generation));
+        self.proof = Proof::Label("pod-template-generation", generation);
         // After a rollback, pods of an earlier generation can be up to date.
         let all_count =
             workload.strategy.r#type == "OnDelete" || status.updated_replicas >= self.desired;
@@ -182,8 +192,11 @@ impl<'a> Revision<'a> {
     }
 
     pub fn is_labelled_current(&self, pod: &Pod) -> bool {
-        self.proof
-            .is_none_or(|(key, value)| pod.labels.text(key) == Some(value))
+        match self.proof {
+            Proof::Owner => true,
+            Proof::Label(key, value) => pod.labels.text(key) == Some(value),
+            Proof::Nothing => false,
+        }
     }
 
     /// What follows the cause in a message.

@@ -1,20 +1,30 @@
+use std::sync::Arc;
+
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, workload};
 
+use super::nodes::AbsentNode;
 use super::record::{self, Observation, Status, Step};
 use super::*;
-use crate::model::pod::PodObject;
+use crate::fit::Verdict;
+use crate::model::cause::{Cause, Impact};
+use crate::model::duration::Duration;
+use crate::model::event::Event;
+use crate::model::meta::Reference;
+use crate::model::pod::{Pod, PodObject};
+use crate::model::workload::{Kind, Workload};
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + second).unwrap()
 }
 
-fn assess_at(second: i64, unit: &Unit, events: &[Arc<Event>]) -> Assessment {
+fn assess_at(second: i64, group: &PodGroup, events: &[Arc<Event>]) -> Assessment {
     let (events, judge) = (&|_: &str| events.to_vec(), &|_: &Workload| {
         Verdict::default()
     });
     assess(
-        unit,
+        group,
         &Context {
             events,
             judge,
@@ -34,10 +44,10 @@ fn pod(spec: Value, container: Value) -> Arc<Pod> {
     Arc::new(serde_json::from_value::<PodObject>(object).unwrap().into())
 }
 
-fn unit(controller: Option<(Kind, Value)>, pod: Arc<Pod>) -> Unit {
+fn group(controller: Option<(Kind, Value)>, pod: Arc<Pod>) -> PodGroup {
     let set = deployment("set")
         .with("metadata: {uid: set, annotations: {deployment.kubernetes.io/revision: '1'}}");
-    Unit {
+    PodGroup {
         reference: pod.reference(),
         namespace: "n".into(),
         owner: None,
@@ -55,7 +65,7 @@ fn waiting(reason: &str, message: &str) -> Value {
 
 #[test]
 fn only_a_registry_that_twice_says_it_has_no_such_image_is_conclusive() {
-    let unit = unit(
+    let group = group(
         None,
         pod(
             workload("Pod", "p").container("image: team/not-found:1"),
@@ -90,7 +100,7 @@ fn only_a_registry_that_twice_says_it_has_no_such_image_is_conclusive() {
             last: at(0),
         };
         assert_eq!(
-            assess_at(0, &unit, &[Arc::new(event)])
+            assess_at(0, &group, &[Arc::new(event)])
                 .trouble
                 .unwrap()
                 .conclusive,
@@ -105,7 +115,7 @@ fn the_pods_of_an_older_revision_are_never_held_against_a_newer_one() {
     let broken = pod(workload("Pod", "p-0"), waiting("InvalidImageName", ""));
     let observed = deployment("d").with("{metadata: {generation: 2, annotations: {deployment.kubernetes.io/revision: '1'}}, status: {observedGeneration: 2, updatedReplicas: 1}}");
     let trouble = |kind, object: Value| {
-        assess_at(0, &unit(Some((kind, object)), broken.clone()), &[]).trouble
+        assess_at(0, &group(Some((kind, object)), broken.clone()), &[]).trouble
     };
     assert!(
         trouble(Kind::Deployment, observed.clone())
@@ -139,12 +149,12 @@ fn a_pod_that_is_stuck_terminating_does_not_hide_refused_creations() {
     let leaving =
         workload("Pod", "p").with(&format!("metadata: {{deletionTimestamp: '{}'}}", at(30)));
     let refused = "status: {conditions: [{type: ReplicaFailure, status: 'True', reason: FailedCreate, message: 'exceeded quota: q'}]}";
-    let unit = unit(
+    let group = group(
         Some((Kind::ReplicaSet, workload("ReplicaSet", "r").with(refused))),
         pod(leaving, json!({})),
     );
     let cause = |second| {
-        assess_at(second, &unit, &[])
+        assess_at(second, &group, &[])
             .trouble
             .map(|trouble| trouble.cause)
     };
@@ -156,7 +166,7 @@ fn what_a_runtime_quotes_of_the_environment_is_not_repeated() {
     let error = "OCI runtime create failed: invalid environment variable \"TOKEN=hunter2\\x00\"";
     let trouble = assess_at(
         0,
-        &unit(
+        &group(
             None,
             pod(workload("Pod", "p"), waiting("RunContainerError", error)),
         ),
@@ -221,7 +231,8 @@ fn an_oom_kill_that_the_runtime_missed_does_not_change_the_cause() {
     let mut stored = None;
     for (second, reason) in [(0, "OOMKilled"), (100, "Error"), (200, "OOMKilled")] {
         let ended = json!({"restartCount": 3, "state": {"terminated": {"reason": reason, "exitCode": 137}}});
-        let trouble = assess_at(second, &unit(None, pod(workload("Pod", "p"), ended)), &[]).trouble;
+        let trouble =
+            assess_at(second, &group(None, pod(workload("Pod", "p"), ended)), &[]).trouble;
         assert_eq!(
             follow(
                 &mut stored,
@@ -287,8 +298,8 @@ fn a_crashed_container_is_not_working_again_while_its_status_may_only_be_late() 
     let crash = json!({"terminated": {"exitCode": 1, "startedAt": at(-12), "finishedAt": at(-10)}});
     let restarted =
         json!({"restartCount": 2, "state": {"running": {"startedAt": at(0)}}, "lastState": crash});
-    let unit = unit(None, pod(workload("Pod", "p"), restarted));
-    let impact = |second| assess_at(second, &unit, &[]).trouble.unwrap().impact;
+    let group = group(None, pod(workload("Pod", "p"), restarted));
+    let impact = |second| assess_at(second, &group, &[]).trouble.unwrap().impact;
     assert_eq!(
         (impact(25), impact(40)),
         (Impact::Blocked, Impact::Intermittent)

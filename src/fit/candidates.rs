@@ -73,7 +73,7 @@ impl<'a> Candidates<'a> {
                 || capacity
                     .allocatable
                     .get(resource)
-                    .is_some_and(|ladder| !ladder.at_least(1).is_disjoint(&selected))
+                    .is_some_and(|by_size| !by_size.at_least(1).is_disjoint(&selected))
                 || pools
                     .iter()
                     .any(|p| p.selected && p.pool.most(resource).is_none_or(Quantity::is_positive))
@@ -174,9 +174,9 @@ impl<'a> Candidates<'a> {
 
     /// `None` if there is no candidate, or one has no bound.
     pub fn largest(&self, resource: &str) -> Option<Largest> {
-        let ladder = self.capacity.allocatable.get(resource);
-        let mut largest = ladder
-            .and_then(|ladder| ladder.largest_of(&self.selected))
+        let by_size = self.capacity.allocatable.get(resource);
+        let mut largest = by_size
+            .and_then(|by_size| by_size.largest_of(&self.selected))
             .map(|node| Largest {
                 amount: self.capacity.shapes[node].allocatable.of(resource),
                 name: self.node_name(node),

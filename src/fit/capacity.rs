@@ -9,7 +9,7 @@ use fixedbitset::FixedBitSet;
 
 use super::View;
 use super::constraints::{Constraints, NODE_NAME};
-use super::ladder::Ladder;
+use super::nodes_by_size::NodesBySize;
 use crate::model::Str;
 use crate::model::demand::EffectivePod;
 use crate::model::map::{Map, Resources};
@@ -100,9 +100,9 @@ pub struct Capacity {
     pub(super) unknown_growth: Option<&'static str>,
     pub(super) dynamic_resources: Vec<Str>,
     pub(super) taints: Vec<(Taint, FixedBitSet)>,
-    pub(super) allocatable: Map<Ladder>,
+    pub(super) allocatable: Map<NodesBySize>,
     /// Allocatable, less what the DaemonSets take.
-    pub(super) spare: Map<Ladder>,
+    pub(super) spare: Map<NodesBySize>,
     labels: HashMap<Str, LabelIndex>,
 }
 
@@ -177,7 +177,7 @@ impl Capacity {
         };
         let allocatable = resources
             .iter()
-            .map(|name| (*name, Ladder::new(amounts(name))))
+            .map(|name| (*name, NodesBySize::new(amounts(name))))
             .collect();
         let spare = Map::new();
         let mut capacity = Self {
@@ -196,7 +196,7 @@ impl Capacity {
         capacity
     }
 
-    fn less_daemons(&self) -> Map<Ladder> {
+    fn less_daemons(&self) -> Map<NodesBySize> {
         let hosts = |daemon: &Daemon| {
             let mut nodes = self.selected(&daemon.constraints);
             nodes.intersect_with(&self.tolerated(&daemon.constraints));
@@ -204,9 +204,9 @@ impl Capacity {
             nodes
         };
         let hosts: Vec<FixedBitSet> = self.daemons.iter().map(hosts).collect();
-        let spare = |(resource, ladder): (&str, &Ladder)| {
+        let spare = |(resource, by_size): (&str, &NodesBySize)| {
             let mut left: Vec<i64> = (0..self.shapes.len())
-                .map(|node| ladder.amount(node))
+                .map(|node| by_size.amount(node))
                 .collect();
             for (daemon, nodes) in self.daemons.iter().zip(&hosts) {
                 let taken = daemon.requests.of(resource).scheduler_units(resource);
@@ -214,7 +214,7 @@ impl Capacity {
                     .ones()
                     .for_each(|node| left[node] = left[node].saturating_sub(taken).max(0));
             }
-            (Str::from(resource), Ladder::new(left))
+            (Str::from(resource), NodesBySize::new(left))
         };
         self.allocatable.iter().map(spare).collect()
     }
@@ -286,17 +286,17 @@ impl Capacity {
         nodes
     }
 
-    /// The nodes that have all of `demand`, on the ladders given.
+    /// The nodes that have all of `demand`, on the sizes given.
     pub(super) fn having<'a>(
         &self,
-        ladders: &Map<Ladder>,
+        sizes: &Map<NodesBySize>,
         demand: impl Iterator<Item = (&'a str, Quantity)>,
     ) -> FixedBitSet {
         let mut nodes = self.all();
         for (resource, amount) in demand {
-            match ladders.get(resource) {
-                Some(ladder) => {
-                    nodes.intersect_with(&ladder.at_least(amount.scheduler_units(resource)))
+            match sizes.get(resource) {
+                Some(by_size) => {
+                    nodes.intersect_with(&by_size.at_least(amount.scheduler_units(resource)))
                 }
                 None => nodes.clear(),
             }

@@ -19,8 +19,8 @@ pub struct Finding {
     pub ceiling: bool,
     /// It depends on a quota or a LimitRange, which must be read again before it is denied.
     pub rests_on_namespace: bool,
-    /// It might be proved, given a `Ledger`.
-    pub wants_ledger: bool,
+    /// It might be proved, given a `QuotaUsage`.
+    pub wants_usage: bool,
     /// With `check`, what makes this the same finding before and after an update.
     pub(super) key: Str,
     /// How bad it is: more of anything is worse.
@@ -48,7 +48,7 @@ impl Finding {
                 check,
                 Check::Quota | Check::QuotaRemaining | Check::LimitRange | Check::RolloutQuota
             ),
-            wants_ledger: false,
+            wants_usage: false,
             key: Str::default(),
             measure: Resources::new(),
         }

@@ -10,12 +10,12 @@ pub mod capacity;
 mod checks;
 mod constraints;
 mod finding;
-mod ladder;
-pub mod ledger;
-pub mod memory;
-mod source;
+mod nodes_by_size;
+pub mod quota_usage;
+pub mod remembered;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod verdict;
 
 use std::sync::Arc;
@@ -23,12 +23,13 @@ use std::sync::Arc;
 use self::candidates::Candidates;
 use self::capacity::Capacity;
 pub use self::finding::Finding;
-use self::ledger::Ledger;
+use self::quota_usage::QuotaUsage;
 pub use self::verdict::{Ruling, Severity, Verdict};
 use crate::model::demand::{Defaults, EffectivePod, Footprint};
 use crate::model::map::Labels;
-use crate::model::namespace_rules::{LimitRange, Quota, RuntimeClass};
+use crate::model::namespace_rules::{LimitRange, RuntimeClass};
 use crate::model::pod_spec::PodSpec;
+use crate::model::quota::Quota;
 use crate::model::workload::{Kind, Workload};
 use crate::model::{Str, names};
 use crate::policy::{Action, Check, Mode, Policy};
@@ -45,7 +46,7 @@ pub struct View {
     pub missing: Vec<MissingReference>,
     pub namespace_labels: Arc<Labels>,
     /// What others hold of the quotas. It takes a list of pods, so it is made only on request.
-    pub ledger: Option<Arc<Ledger>>,
+    pub usage: Option<Arc<QuotaUsage>>,
     /// The view has lost touch with the API server.
     pub stale: bool,
     /// The quotas and LimitRanges had to be read again, and could not be.

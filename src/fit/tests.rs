@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, node, object, quota};
 
 use super::capacity::Sources;
-use super::ledger::Tenants;
+use super::quota_usage::NamespaceWorkloads;
 use super::*;
 use crate::model::node::Node;
 
@@ -152,7 +152,7 @@ fn the_revisions_that_an_operator_swaps_do_not_crowd_each_other_out() {
     };
     let quotas =
         vec![serde_json::from_value(quota("cpu: 4").with("status: {used: {cpu: 3}}")).unwrap()];
-    let tenants = Tenants {
+    let present = NamespaceWorkloads {
         workloads: vec![parse(&revision("old"))],
         pods: None,
     };
@@ -160,15 +160,15 @@ fn the_revisions_that_an_operator_swaps_do_not_crowd_each_other_out() {
         (revision("new"), Severity::Warn),
         (deployment("stranger").requests("cpu: 3"), Severity::Deny),
     ] {
-        let ledger = Ledger::new(&quotas, &tenants, &|_| View::default(), &|other| {
-            ledger::is_related(&parse(&new), other)
+        let usage = QuotaUsage::new(&quotas, &present, &|_| View::default(), &|other| {
+            quota_usage::is_related(&parse(&new), other)
         });
         assert_eq!(
             worst(
                 &new,
                 &View {
                     quotas: quotas.clone(),
-                    ledger: Some(Arc::new(ledger)),
+                    usage: Some(Arc::new(usage)),
                     ..View::default()
                 }
             ),

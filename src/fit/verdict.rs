@@ -1,10 +1,8 @@
 //! Findings with their consequences, and the one place where they become text.
 
-use std::fmt::Write;
-
 use super::Finding;
 use crate::model::names;
-use crate::model::text::{as_one_line, one_line};
+use crate::model::text::one_line;
 
 /// The API server may cut a longer warning.
 const WARNING_BYTES: usize = 256;
@@ -70,25 +68,18 @@ impl Verdict {
     }
 
     pub fn denial(&self) -> Option<String> {
-        (self.worst() == Some(Severity::Deny)).then_some(())?;
-        let mut text = String::with_capacity(512);
-        text.extend([&as_one_line(&self.subject, 400), " can never run:"]);
+        if self.worst() != Some(Severity::Deny) {
+            return None;
+        }
+        let mut text = format!("{} can never run:", one_line(&self.subject, 400));
         for finding in self.fatal().take(MOST_SHOWN) {
             let [message, at, fix] =
-                [&finding.message, &finding.at, &finding.fix].map(|part| as_one_line(part, 1000));
-            text.extend([
-                "\n  [",
-                finding.check.name(),
-                "] ",
-                &message,
-                ".\n    at:  ",
-                &at,
-                "\n    fix: ",
-                &fix,
-            ]);
+                [&finding.message, &finding.at, &finding.fix].map(|part| one_line(part, 1000));
+            let check = finding.check.name();
+            text += &format!("\n  [{check}] {message}.\n    at:  {at}\n    fix: {fix}");
         }
         if let Some(more @ 1..) = self.fatal().count().checked_sub(MOST_SHOWN) {
-            let _ = write!(text, "\n  and {more} more.");
+            text += &format!("\n  and {more} more.");
         }
         if let Some(skipped) = self
             .skipped
@@ -103,13 +94,11 @@ impl Verdict {
                 .chain(self.fatal().map(|finding| finding.check.name()))
                 .collect();
             checks.dedup();
-            text.extend([
-                "\nTo apply it anyway, annotate it ",
-                names::SKIP,
-                ": \"",
-                &checks.join(","),
-                "\"",
-            ]);
+            let checks = checks.join(",");
+            text += &format!(
+                "\nTo apply it anyway, annotate it {}: \"{checks}\"",
+                names::SKIP
+            );
         }
         Some(text)
     }
@@ -153,7 +142,7 @@ impl Ruling {
         let fix = one_line(fix, room.saturating_sub(message.len()).max(room / 2));
         let mut line = format!("{head}{}. Fix: {fix}", one_line(message, room - fix.len()));
         if line.len() + at.len() + " (at )".len() <= WARNING_BYTES {
-            let _ = write!(line, " (at {})", one_line(at, WARNING_BYTES));
+            line += &format!(" (at {})", one_line(at, WARNING_BYTES));
         }
         line
     }

@@ -120,10 +120,12 @@ impl<'a> EffectivePod<'a> {
 
         let whole = |side: fn(&Requirements) -> &Resources| {
             let mut total = aggregate(&containers, side);
-            side(&pod_level)
+            for (name, amount) in side(&pod_level)
                 .iter()
                 .filter(|(name, _)| is_pod_level(name))
-                .for_each(|(name, q)| total.set(name, *q));
+            {
+                total.set(name, *amount);
+            }
             total
         };
         let total = Requirements {
@@ -227,7 +229,7 @@ impl EffectiveContainer<'_> {
         };
         match self.written.name.as_str() {
             "" => format!("{role} {}", self.index),
-            name => [role, " \"", name, "\""].concat(),
+            name => format!("{role} \"{name}\""),
         }
     }
 }

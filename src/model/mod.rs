@@ -16,6 +16,7 @@ pub mod pod;
 pub mod pod_spec;
 pub mod pool;
 pub mod quantity;
+pub mod quota;
 pub mod selector;
 pub mod text;
 pub mod workload;

@@ -13,7 +13,7 @@ pub const WATCHER: &str = "plimsoll-watcher";
 pub const DRAIN_BUDGET: &str = "plimsoll-protected";
 
 /// On the registration: the namespace that Plimsoll is installed in.
-pub const HOME: &str = "plimsoll.dev/namespace";
+pub const OWN_NAMESPACE: &str = "plimsoll.dev/namespace";
 pub const SKIP: &str = "plimsoll.dev/skip";
 /// On the dry run that `plimsoll status` sends.
 pub const PROBE: &str = "plimsoll.dev/probe";
@@ -39,6 +39,6 @@ pub const CORDONED: &str = "plimsoll.dev/cordoned";
 pub const CONDITION_PREFIX: &str = "Plimsoll: ";
 
 /// Whether Plimsoll keeps its hands off a namespace, whatever the policy says.
-pub fn is_off_limits(namespace: &str, home: &str) -> bool {
-    namespace == "kube-system" || namespace == home
+pub fn is_off_limits(namespace: &str, own_namespace: &str) -> bool {
+    namespace == "kube-system" || namespace == own_namespace
 }

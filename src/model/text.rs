@@ -1,20 +1,9 @@
 //! Making other people's text safe to show, and guessing what a misspelling meant.
 
-use std::borrow::Cow;
-
 /// `text` as one line of at most `max` bytes, with nothing that a terminal would act on.
 pub fn one_line(text: &str, max: usize) -> String {
-    as_one_line(text, max).into_owned()
-}
-
-/// `one_line`, with no copy where the text is one already.
-pub fn as_one_line(text: &str, max: usize) -> Cow<'_, str> {
     let text = text.trim();
-    if text.len() <= max
-        && text
-            .bytes()
-            .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
-    {
+    if text.len() <= max && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         return text.into();
     }
     let mut line = String::with_capacity(text.len().min(max));
@@ -32,7 +21,7 @@ pub fn as_one_line(text: &str, max: usize) -> Cow<'_, str> {
         }
         line.push(c);
     }
-    line.into()
+    line
 }
 
 /// The option that is the fewest edits from `word`, and how many.

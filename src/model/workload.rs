@@ -371,7 +371,7 @@ impl Workload {
 
     /// `Deployment "api"`.
     pub fn label(&self) -> String {
-        [&self.kind_name, " \"", self.meta.display_name(), "\""].concat()
+        format!("{} \"{}\"", self.kind_name, self.meta.display_name())
     }
 
     pub fn reference(&self) -> Reference {

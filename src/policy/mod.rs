@@ -40,7 +40,7 @@ pub struct Policy {
     /// Whether the annotation `plimsoll.dev/skip` is honoured.
     pub allow_skip: bool,
     pub exempt: Exempt,
-    pub capacity: Capacity,
+    pub capacity: CapacityPolicy,
     pub protect: Protection,
     pub diagnose: Diagnose,
     pub nodes: Nodes,
@@ -55,7 +55,7 @@ impl Default for Policy {
             checks: BTreeMap::new(),
             allow_skip: true,
             exempt: Exempt::default(),
-            capacity: Capacity::default(),
+            capacity: CapacityPolicy::default(),
             protect: Protection::default(),
             diagnose: Diagnose::default(),
             nodes: Nodes::default(),
@@ -91,7 +91,7 @@ pub struct Exempt {
     rename_all = "camelCase",
     expecting = "a map"
 )]
-pub struct Capacity {
+pub struct CapacityPolicy {
     /// Whether nodes larger than the known ones can appear.
     pub growth: Growth,
     /// How long the shape of a departed node still counts.
@@ -102,7 +102,7 @@ pub struct Capacity {
     pub node_shapes: Vec<NodeShape>,
 }
 
-impl Default for Capacity {
+impl Default for CapacityPolicy {
     fn default() -> Self {
         let ceiling = [("cpu", "4096"), ("memory", "64Ti")];
         Self {

@@ -47,9 +47,12 @@ pub fn listen(address: SocketAddr) -> anyhow::Result<tokio::net::TcpListener> {
         socket.bind(address)?;
         socket.listen(4096)
     };
-    let bound = bind(address).or_else(|error| match address.ip().is_unspecified() {
-        true => bind((std::net::Ipv4Addr::UNSPECIFIED, address.port()).into()),
-        false => Err(error),
+    let bound = bind(address).or_else(|error| {
+        if address.ip().is_unspecified() {
+            bind((std::net::Ipv4Addr::UNSPECIFIED, address.port()).into())
+        } else {
+            Err(error)
+        }
     });
     bound.map_err(|error| anyhow::anyhow!("cannot listen on {address}: {error}"))
 }

@@ -41,12 +41,13 @@ pub async fn run(watcher: Arc<Watcher>) {
         // Time, the policy and namespace labels change what is right for a pod that has not changed.
         let is_sweep = Instant::now() >= next_sweep;
         let (changes, cost) = timed(|| {
-            let pods = match is_sweep {
-                true => watcher.world.pods.filter(Pod::is_active),
-                false => changed
+            let pods = if is_sweep {
+                watcher.world.pods.filter(Pod::is_active)
+            } else {
+                changed
                     .iter()
                     .filter_map(|(namespace, name)| watcher.world.pods.get(namespace, name))
-                    .collect(),
+                    .collect()
             };
             let mut before = if is_sweep {
                 std::mem::take(&mut idle_since)

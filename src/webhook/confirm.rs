@@ -6,18 +6,18 @@ use std::time::Duration;
 use super::Webhook;
 use crate::cluster::api::ApiError;
 use crate::cluster::views;
-use crate::fit::ledger::{self, Ledger};
+use crate::fit::quota_usage::{self, QuotaUsage};
 use crate::fit::{Verdict, View};
 use crate::model::workload::Workload;
 
 /// Half of the registration's default timeout, so that the warning still arrives.
 pub const DEADLINE: Duration = Duration::from_millis(1500);
 
-fn wants_ledger(verdict: &Verdict) -> bool {
+fn wants_usage(verdict: &Verdict) -> bool {
     verdict
         .rulings
         .iter()
-        .any(|ruling| ruling.finding.wants_ledger)
+        .any(|ruling| ruling.finding.wants_usage)
 }
 
 pub async fn verdict(
@@ -28,7 +28,7 @@ pub async fn verdict(
 ) -> Verdict {
     let first = judge(&view);
     if view.stale
-        || !(wants_ledger(&first) || first.fatal().any(|finding| finding.rests_on_namespace))
+        || !(wants_usage(&first) || first.fatal().any(|finding| finding.rests_on_namespace))
     {
         return first;
     }
@@ -61,18 +61,18 @@ async fn afresh(
     let namespace = &workload.meta.namespace;
     views::read_rules(&webhook.api, namespace, view).await?;
     let verdict = judge(view);
-    if !wants_ledger(&verdict) {
+    if !wants_usage(&verdict) {
         return Ok(verdict);
     }
     let _turn = webhook.listings.acquire().await;
-    let tenants = views::read_tenants(&webhook.api, namespace).await?;
+    let present = views::read_workloads(&webhook.api, namespace).await?;
     let view_of = |other: &Workload| View {
         limit_ranges: view.limit_ranges.clone(),
         ..webhook.views.around(other)
     };
-    let ledger = Ledger::new(&view.quotas, &tenants, &view_of, &|other| {
-        ledger::is_related(workload, other)
+    let usage = QuotaUsage::new(&view.quotas, &present, &view_of, &|other| {
+        quota_usage::is_related(workload, other)
     });
-    view.ledger = Some(Arc::new(ledger));
+    view.usage = Some(Arc::new(usage));
     Ok(judge(view))
 }

@@ -6,7 +6,7 @@
 
 mod answer;
 mod confirm;
-mod crowd;
+mod limiter;
 mod metrics;
 mod mutate;
 mod policy_edit;
@@ -25,7 +25,7 @@ use plimsoll_certs::{Certificates, Options};
 use prometheus_client::registry::Registry;
 use tokio::sync::{Semaphore, watch};
 
-use self::crowd::Crowd;
+use self::limiter::EvictingLimiter;
 use self::metrics::Metrics;
 use self::server::Stage;
 use crate::cluster::api::Api;
@@ -60,7 +60,7 @@ struct Webhook {
     views: Arc<Views>,
     metrics: Metrics,
     /// Request bodies that are still arriving, by size.
-    uploads: Crowd,
+    uploads: EvictingLimiter,
     /// Lists of a namespace's pods that may be in memory at once.
     listings: Semaphore,
     stage: watch::Receiver<Stage>,
@@ -92,7 +92,10 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let mut registry = Registry::with_prefix("plimsoll");
     let (stage, stages) = watch::channel(Stage::Serving);
     let metrics = Metrics::new(&mut registry);
-    let (uploads, listings) = (Crowd::new(routes::UPLOAD_BUDGET), Semaphore::new(2));
+    let (uploads, listings) = (
+        EvictingLimiter::new(routes::UPLOAD_BUDGET),
+        Semaphore::new(2),
+    );
     let webhook = Arc::new(Webhook {
         api,
         home,

@@ -14,7 +14,7 @@ use crate::model::map::Labels;
 use crate::model::meta::{Meta, Reference};
 use crate::model::names;
 use crate::model::workload::Status;
-use crate::protect::{self, Identity};
+use crate::protect::{self, PodMarks};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -56,7 +56,7 @@ pub fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> 
     );
     let protection = policy.protection_in(&namespace);
     if !protect::is_wanted(
-        &Identity {
+        &PodMarks {
             labels,
             annotations,
             owner: owners.owner(),

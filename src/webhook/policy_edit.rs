@@ -23,15 +23,16 @@ pub fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclea
     // A mistake that is already there must not block an upgrade or a label.
     let (PolicyError::In(key, _) | PolicyError::MisspeltKey(key, _)) = &error;
     let message = format!("the policy is not valid: {error}");
-    Ok(match old.data.get(key) == new.data.get(key) {
-        true => Answer {
+    Ok(if old.data.get(key) == new.data.get(key) {
+        Answer {
             verdict: "warned",
             warnings: vec![crate::model::text::one_line(
                 &format!("[policy] {message}"),
                 256,
             )],
             ..Answer::allowed()
-        },
-        false => Answer::denied("InvalidPolicy", message),
+        }
+    } else {
+        Answer::denied("InvalidPolicy", message)
     })
 }

@@ -139,7 +139,7 @@ async fn receive_rest(
     first: Bytes,
     declared: Option<usize>,
 ) -> Result<Bytes, Refusal> {
-    let mut member = webhook.uploads.enter(declared.unwrap_or(MAX_BODY));
+    let mut permit = webhook.uploads.acquire(declared.unwrap_or(MAX_BODY));
     let rest = async {
         let mut bytes = Vec::with_capacity(declared.unwrap_or_default());
         bytes.extend_from_slice(&first);
@@ -157,6 +157,6 @@ async fn receive_rest(
         received = tokio::time::timeout(UPLOAD_TIME, rest) => {
             received.unwrap_or_else(|_| Err((StatusCode::REQUEST_TIMEOUT, format!("the body took longer than {UPLOAD_TIME:?}"))))
         }
-        () = member.pushed_out() => Err((StatusCode::SERVICE_UNAVAILABLE, "too many large bodies are arriving at once".into())),
+        () = permit.evicted() => Err((StatusCode::SERVICE_UNAVAILABLE, "too many large bodies are arriving at once".into())),
     }
 }

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::crowd::{Crowd, Member};
+use super::limiter::{EvictingLimiter, Permit};
 
 const MOST_CONNECTIONS: usize = 1536;
 const HANDSHAKE: Duration = Duration::from_secs(5);
@@ -42,9 +42,9 @@ pub async fn serve(
     router: Router,
     stage: watch::Receiver<Stage>,
 ) {
-    let (acceptor, crowd, mut connections) = (
+    let (acceptor, limiter, mut connections) = (
         TlsAcceptor::from(tls),
-        Crowd::new(MOST_CONNECTIONS),
+        EvictingLimiter::new(MOST_CONNECTIONS),
         JoinSet::new(),
     );
     loop {
@@ -52,7 +52,7 @@ pub async fn serve(
             () = closing(stage.clone()) => break,
             Some(_) = connections.join_next() => {}
             accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => drop(connections.spawn(converse(stream, acceptor.clone(), router.clone(), crowd.enter(1), stage.clone()))),
+                Ok((stream, _)) => drop(connections.spawn(converse(stream, acceptor.clone(), router.clone(), limiter.acquire(1), stage.clone()))),
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     sleep(Duration::from_millis(100)).await;
@@ -68,12 +68,12 @@ async fn converse(
     stream: TcpStream,
     acceptor: TlsAcceptor,
     router: Router,
-    mut member: Member,
+    mut permit: Permit,
     stage: watch::Receiver<Stage>,
 ) {
     let _ = stream.set_nodelay(true);
     let stream = tokio::select! {
-        () = member.pushed_out() => return,
+        () = permit.evicted() => return,
         handshake = timeout(HANDSHAKE, acceptor.accept(stream)) => match handshake {
             Ok(Ok(stream)) => stream,
             Ok(Err(error)) => return tracing::debug!(%error, "a TLS handshake failed"),
@@ -90,7 +90,7 @@ async fn converse(
     let grace = tokio::select! {
         biased;
         _ = connection.as_mut() => return,
-        () = member.pushed_out() => LAST_REQUEST / 10,
+        () = permit.evicted() => LAST_REQUEST / 10,
         () = closing(stage) => LAST_REQUEST,
     };
     connection.as_mut().graceful_shutdown();

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Webhook;
 use crate::cluster::api::{ApiError, Patch};
 use crate::cluster::resource::CONFIG_MAPS;
-use crate::fit::memory;
+use crate::fit::remembered;
 use crate::model::duration::Duration;
 use crate::model::names;
 use crate::service::events::{self, Notice};
@@ -53,16 +53,14 @@ async fn write(
 ) -> Result<Vec<u8>, ApiError> {
     let path = CONFIG_MAPS.object(&webhook.home, names::SHAPES_CONFIG_MAP);
     match version {
-        Some(version) => {
-            webhook
-                .api
-                .patch(
-                    &path,
-                    Patch::Merge,
-                    &json!({"metadata": {"resourceVersion": version}, "data": {memory::KEY: json}}),
-                )
-                .await
-        }
+        Some(version) => webhook
+            .api
+            .patch(
+                &path,
+                Patch::Merge,
+                &json!({"metadata": {"resourceVersion": version}, "data": {remembered::KEY: json}}),
+            )
+            .await,
         // Seeing the empty ConfigMap appear brings the loop round again.
         None => {
             let empty = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": names::SHAPES_CONFIG_MAP}});

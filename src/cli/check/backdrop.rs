@@ -14,9 +14,10 @@ use crate::cluster::api::{Api, Query};
 use crate::cluster::connection::Connection;
 use crate::cluster::resource::{self, Resource};
 use crate::cluster::views::{self, Views};
-use crate::fit::ledger::Tenants;
-use crate::model::namespace_rules::{LimitRange, Quota, RuntimeClass};
+use crate::fit::quota_usage::NamespaceWorkloads;
+use crate::model::namespace_rules::{LimitRange, RuntimeClass};
 use crate::model::node::Node;
+use crate::model::quota::Quota;
 use crate::model::workload::{Kind, Workload};
 use crate::model::{Str, names};
 
@@ -101,7 +102,7 @@ impl Backdrop {
             manifest.kind == "ConfigMap" && manifest.name() == names::POLICY_CONFIG_MAP
         });
         let home = policy
-            .map_or(crate::cli::USUAL_HOME, |policy| policy.namespace(""))
+            .map_or(crate::cli::USUAL_NAMESPACE, |policy| policy.namespace(""))
             .to_owned();
         let mut backdrop = Self {
             source: Source::File(HashMap::new()),
@@ -292,33 +293,33 @@ impl Backdrop {
         all
     }
 
-    pub async fn tenants(&self, namespace: &str, report: &mut Report) -> Tenants {
+    pub async fn present(&self, namespace: &str, report: &mut Report) -> NamespaceWorkloads {
         if let Source::Live(api) = &self.source {
-            return views::read_tenants(api, namespace)
+            return views::read_workloads(api, namespace)
                 .await
                 .unwrap_or_else(|error| {
                     report.note_once(format!(
                         "quota-remaining only warns about what already runs: {error}"
                     ));
-                    Tenants::default()
+                    NamespaceWorkloads::default()
                 });
         }
-        let mut tenants = Tenants::default();
+        let mut present = NamespaceWorkloads::default();
         for kind in Kind::built_in().filter(|kind| kind.is_long_running()) {
-            tenants.workloads.extend(
+            present.workloads.extend(
                 self.each(namespace, kind, report, |object| {
                     Workload::parse(kind, object)
                 })
                 .await,
             );
         }
-        tenants.pods = Some(
+        present.pods = Some(
             self.each(namespace, Kind::Pod, report, |object| {
                 serde::Deserialize::deserialize(object)
             })
             .await,
         )
         .filter(|pods| !pods.is_empty());
-        tenants
+        present
     }
 }

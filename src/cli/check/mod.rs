@@ -19,9 +19,9 @@ use self::report::{Format, Report};
 use super::Exit;
 use super::manifests::{self, Input, Manifest};
 use crate::cluster::connection::Connection;
-use crate::fit::ledger::{self, Ledger};
+use crate::fit::quota_usage::{self, QuotaUsage};
 use crate::fit::{self, Previous, View};
-use crate::model::namespace_rules::Quota;
+use crate::model::quota::Quota;
 use crate::model::workload::{Kind, Workload};
 use crate::model::{Str, names};
 use crate::policy::{Policy, load};
@@ -69,17 +69,18 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     let mut backdrop =
         Backdrop::open(args.cluster.as_ref(), connection, is_audit, &mut report).await?;
     let namespace = backdrop.namespace.clone();
-    let scope: BTreeSet<&str> = match is_audit {
-        true => [if args.all_namespaces {
+    let scope: BTreeSet<&str> = if is_audit {
+        [if args.all_namespaces {
             ""
         } else {
             namespace.as_str()
         }]
-        .into(),
-        false => manifests
+        .into()
+    } else {
+        manifests
             .iter()
             .map(|manifest| manifest.namespace(&namespace))
-            .collect(),
+            .collect()
     };
     backdrop.fill(&scope, &mut report).await;
     let current = backdrop.views.settings.current.clone();
@@ -189,7 +190,7 @@ async fn judge_together(
     });
 
     let quotas: Vec<Arc<Quota>> = backdrop.views.quotas.in_namespace(namespace);
-    let mut ledger = Arc::new(Ledger::default());
+    let mut usage = Arc::new(QuotaUsage::default());
     if !quotas.is_empty() {
         let names: HashSet<(Kind, &Str)> = planned
             .iter()
@@ -197,17 +198,17 @@ async fn judge_together(
             .collect();
         let releases: HashSet<(&str, &str)> = planned
             .iter()
-            .flat_map(|(_, workload, _)| ledger::releases(&workload.meta))
+            .flat_map(|(_, workload, _)| quota_usage::releases(&workload.meta))
             .collect();
         let has_custom = kinds.contains(&Kind::Custom);
         let is_related = |other: &Workload| {
             names.contains(&(other.kind, &other.meta.name))
-                || ledger::releases(&other.meta).any(|mark| releases.contains(&mark))
+                || quota_usage::releases(&other.meta).any(|mark| releases.contains(&mark))
                 || (has_custom && other.meta.owner().is_some())
         };
-        ledger = Arc::new(Ledger::new(
+        usage = Arc::new(QuotaUsage::new(
             &quotas,
-            &backdrop.tenants(namespace, report).await,
+            &backdrop.present(namespace, report).await,
             &|other| backdrop.views.around(other),
             &is_related,
         ));
@@ -218,8 +219,8 @@ async fn judge_together(
         // A folder may hold the same workload twice, for two environments.
         let is_first = counted.insert((workload.kind, &workload.meta.name));
         let view = View {
-            ledger: Some(if is_first {
-                ledger.clone()
+            usage: Some(if is_first {
+                usage.clone()
             } else {
                 Arc::default()
             }),
@@ -237,7 +238,7 @@ async fn judge_together(
         if is_first && will_run && !quotas.is_empty() && verdict.fatal().next().is_none() {
             let pod = view.footprint(workload.pod());
             drop(view);
-            Arc::make_mut(&mut ledger).add(&quotas, &workload.label(), &|quota, key| {
+            Arc::make_mut(&mut usage).add(&quotas, &workload.label(), &|quota, key| {
                 quota.usage(&pod, key) * workload.replicas
             });
         }

@@ -82,11 +82,14 @@ impl Report {
     }
 
     pub fn exit(&self, strict: bool) -> Exit {
-        match () {
-            () if !self.errors.is_empty() => Exit::BadInput,
-            () if self.rows.iter().any(|row| strict || row.is_denial()) => Exit::Failed,
-            () if self.cluster_failed => Exit::BadInput,
-            () => Exit::Fine,
+        if !self.errors.is_empty() {
+            Exit::BadInput
+        } else if self.rows.iter().any(|row| strict || row.is_denial()) {
+            Exit::Failed
+        } else if self.cluster_failed {
+            Exit::BadInput
+        } else {
+            Exit::Fine
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use crate::diagnose::Unit;
+use crate::diagnose::PodGroup;
 use crate::model::Str;
 use crate::model::event::Event;
 use crate::model::meta::Reference;
@@ -54,13 +54,13 @@ fn take<T>(map: &mut HashMap<Str, Vec<T>>, key: &str, is_it: impl Fn(&T) -> bool
     }
 }
 
-pub fn lone(pod: Arc<Pod>) -> Unit {
+pub fn lone(pod: Arc<Pod>) -> PodGroup {
     let (reference, namespace, owner) = (
         pod.reference(),
         pod.namespace.clone(),
         pod.owner.as_deref().cloned(),
     );
-    Unit {
+    PodGroup {
         reference,
         namespace,
         owner,
@@ -209,7 +209,7 @@ impl Index {
             .collect()
     }
 
-    pub fn unit(&self, uid: &str, now: Timestamp) -> Option<Unit> {
+    pub fn unit(&self, uid: &str, now: Timestamp) -> Option<PodGroup> {
         if self.deployment_of.contains_key(uid) {
             return None;
         }
@@ -239,7 +239,7 @@ impl Index {
             .into_iter()
             .flatten();
         let mut siblings = siblings.filter_map(|sibling| self.controllers.get(sibling));
-        Some(Unit {
+        Some(PodGroup {
             reference: workload.reference(),
             namespace: workload.meta.namespace.clone(),
             owner: owner.cloned(),
@@ -256,7 +256,7 @@ impl Index {
     }
 
     /// A pod that is its own unit, or the pods of a controller that is missing or may not be read.
-    fn unit_without_controller(&self, uid: &str, now: Timestamp) -> Option<Unit> {
+    fn unit_without_controller(&self, uid: &str, now: Timestamp) -> Option<PodGroup> {
         let pods = self.pods.get(uid)?;
         let is_due = |pod: &&Arc<Pod>| {
             pod.uid == uid

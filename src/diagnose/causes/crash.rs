@@ -1,31 +1,31 @@
 //! `CrashLoop` and `OOMKilled`. Exit 137 alone is never taken for an OOM kill.
 
-use super::Suspect;
 use super::readiness::describe_probe;
-use crate::diagnose::Witness;
+use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::{Fault, Nature};
+use crate::diagnose::trouble::LogSource;
 use crate::model::cause::Cause;
 use crate::model::pod::ContainerStatus;
 use crate::model::pod_spec::Container;
 
 pub fn find(
-    suspect: &Suspect<'_>,
+    unhealthy: &UnhealthyPod<'_>,
     container: &Container,
     status: &ContainerStatus,
 ) -> Option<Fault> {
     let end = status.last_end()?;
-    let is_init = suspect.is_init(container);
+    let is_init = unhealthy.is_init(container);
     let must_keep_running = if is_init {
         container.is_sidecar()
     } else {
-        !suspect.pod.runs_to_completion
+        !unhealthy.pod.runs_to_completion
     };
-    let work_is_over = suspect
+    let work_is_over = unhealthy
         .status
         .container_statuses
         .iter()
         .all(|app| app.state.terminated.is_some())
-        && suspect.pod.runs_to_completion;
+        && unhealthy.pod.runs_to_completion;
     let is_excused = end.never_started()
         || matches!(end.reason.as_str(), "Unknown" | "ContainerStatusUnknown")
         || (end.exit_code == 0 && !must_keep_running)
@@ -34,13 +34,13 @@ pub fn find(
         return None;
     }
 
-    let who = suspect.label(container);
+    let who = unhealthy.label(container);
     let previous = status.state.running.is_some();
     let logs = format!(
         "kubectl logs {} -n {} -c {}",
-        suspect.pod.name, suspect.pod.namespace, container.name
+        unhealthy.pod.name, unhealthy.pod.namespace, container.name
     );
-    let kill = suspect
+    let kill = unhealthy
         .events("Killing")
         .filter(|event| event.container == container.name && Some(event.last) >= end.started_at)
         .max_by_key(|e| e.last);
@@ -57,13 +57,13 @@ pub fn find(
         .filter_map(|s| s.terminated.as_deref())
         .any(|e| e.reason == "OOMKilled" && e.exit_code == end.exit_code);
     let unexplained_kill = end.exit_code == 137 && !oom && probe.is_none();
-    let mut witness = Witness {
+    let mut log_source = LogSource {
         unexplained_kill,
-        ..suspect.witness(container, previous)
+        ..unhealthy.log_source(container, previous)
     };
     let fault = match (oom, probe) {
         (true, _) => {
-            let limit = container.resources.limits.get("memory").or(suspect
+            let limit = container.resources.limits.get("memory").or(unhealthy
                 .spec
                 .resources
                 .limits
@@ -83,9 +83,9 @@ pub fn find(
         }
         (false, Some((name, probe))) => {
             let (target, probed_port) = describe_probe(probe.as_deref(), container);
-            witness = Witness {
+            log_source = LogSource {
                 probed_port,
-                ..witness
+                ..log_source
             };
             let message = format!(
                 "{who} was killed for failing its {name} probe{target} (exit code {})",
@@ -113,13 +113,13 @@ pub fn find(
         ),
     };
 
-    let steady = status.is_steady(suspect.context.now) && (status.ready || probe.is_none());
+    let steady = status.is_steady(unhealthy.context.now) && (status.ready || probe.is_none());
     let failures = status.restart_count + i32::from(status.state.running.is_none());
     let is_looping = failures >= 2
         && !steady
-        && !suspect.pod.is_finished()
+        && !unhealthy.pod.is_finished()
         && (end.was_brief() || probe.is_some() || status.state.waiting.is_some());
-    let at = end.finished_at.unwrap_or(suspect.pod.created.time());
+    let at = end.finished_at.unwrap_or(unhealthy.pod.created.time());
     let nature = if is_looping {
         Nature::Broken
     } else {
@@ -131,7 +131,7 @@ pub fn find(
     };
     Some(Fault {
         nature,
-        witness: Some(witness),
+        log_source: Some(log_source),
         ..fault
     })
 }

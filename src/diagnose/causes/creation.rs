@@ -1,9 +1,9 @@
 //! Pods that do not exist: `QuotaExceeded`, `CreateRejected`, and a Job that has given up.
 
-use super::of_pod;
+use super::pod::of_pod;
 use crate::diagnose::fault::{Fault, Nature};
+use crate::diagnose::group::{Context, PodGroup};
 use crate::diagnose::revision::Revision;
-use crate::diagnose::{Context, Unit};
 use crate::model::cause::Cause;
 use crate::model::meta::Condition;
 use crate::model::text::one_line;
@@ -12,17 +12,17 @@ use crate::policy::Check;
 
 /// Why some of the wanted pods are not there, and how many.
 pub fn of_absent_pods(
-    unit: &Unit,
+    group: &PodGroup,
     revision: &Revision<'_>,
     context: &Context<'_>,
 ) -> Option<(Fault, i64)> {
-    let (workload, creator) = (unit.workload.as_deref()?, revision.creator?);
+    let (workload, creator) = (group.workload.as_deref()?, revision.creator?);
     let active = || revision.pods.iter().filter(|pod| pod.is_active());
     let absent = revision.desired - active().count() as i64;
     // What a terminating pod holds, of a quota or of an ordinal, is about to be free.
     if absent <= 0
         || revision.failure.is_some()
-        || unit.pods.iter().any(|pod| pod.is_about_to_go(context.now))
+        || group.pods.iter().any(|pod| pod.is_about_to_go(context.now))
     {
         return None;
     }
@@ -30,12 +30,12 @@ pub fn of_absent_pods(
         if active().any(|pod| !pod.ready) {
             return None;
         }
-        if let Some(fault) = held_up_by_old_pod(unit, revision, context) {
+        if let Some(fault) = held_up_by_old_pod(group, revision, context) {
             return Some((fault, absent));
         }
     }
 
-    let newest = unit
+    let newest = group
         .pods
         .iter()
         .map(|pod| pod.created.time())
@@ -73,17 +73,18 @@ pub fn of_absent_pods(
         .find_map(|mark| refusal.split_once(mark));
     let reason = one_line(reason.map_or(refusal, |(_, reason)| reason), 600);
     let is_quota = reason.starts_with("exceeded quota") || reason.starts_with("failed quota");
-    let (cause, check, fix) = match is_quota {
-        true => (
+    let (cause, check, fix) = if is_quota {
+        (
             Cause::QuotaExceeded,
             Check::Quota,
             "raise the quota, ask for less, or free some of it",
-        ),
-        false => (
+        )
+    } else {
+        (
             Cause::CreateRejected,
             Check::LimitRange,
             "change the pod template to meet that rule, or change the rule",
-        ),
+        )
     };
     let verdict = (context.judge)(workload);
     let proof = verdict.fatal().find(|finding| finding.check == check);
@@ -106,7 +107,7 @@ pub fn of_absent_pods(
 
 /// A StatefulSet that starts in order never replaces a pod of the old revision that is not ready.
 fn held_up_by_old_pod(
-    unit: &Unit,
+    group: &PodGroup,
     revision: &Revision<'_>,
     context: &Context<'_>,
 ) -> Option<Fault> {
@@ -116,7 +117,7 @@ fn held_up_by_old_pod(
         .filter(|pod| !pod.ready)
         .find_map(|pod| {
             let fault =
-                of_pod(pod, unit, context).filter(|fault| fault.nature == Nature::Broken)?;
+                of_pod(pod, group, context).filter(|fault| fault.nature == Nature::Broken)?;
             let message = format!(
                 "the update waits for pod {} of the old revision, which is broken: {}",
                 pod.name, fault.message

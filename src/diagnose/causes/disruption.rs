@@ -1,26 +1,28 @@
 //! `Disrupted`: the pod was ended from outside, and by what.
 
-use super::Suspect;
+use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::{Fault, Nature};
 use crate::model::cause::Cause;
 use crate::model::pod::Phase;
 use crate::model::text::one_line;
 
 /// Whether something other than its own containers has ended the pod, or is ending it.
-pub fn is_marked(suspect: &Suspect<'_>) -> bool {
-    suspect.pod.phase == Phase::Failed
-        && (!suspect.status.reason.is_empty()
-            || suspect
+pub fn is_marked(unhealthy: &UnhealthyPod<'_>) -> bool {
+    unhealthy.pod.phase == Phase::Failed
+        && (!unhealthy.status.reason.is_empty()
+            || unhealthy
                 .status
                 .conditions
                 .if_true("DisruptionTarget")
                 .is_some())
 }
 
-pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
-    let Suspect { pod, status, .. } = suspect;
+pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
+    let UnhealthyPod { pod, status, .. } = unhealthy;
     let condition = status.conditions.if_true("DisruptionTarget");
-    let autoscaler = suspect.latest("Evicted").or(suspect.latest("Disrupted"));
+    let autoscaler = unhealthy
+        .latest("Evicted")
+        .or(unhealthy.latest("Disrupted"));
     let said = |text: &str| one_line(text.trim_end_matches(['.', ' ']), 300);
     let on_demand = "run it on nodes that are not reclaimed, or make it safe to retry";
     let (cause, how, fix) = match (

@@ -1,6 +1,6 @@
 //! `ImagePull`.
 
-use super::Suspect;
+use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::Fault;
 use crate::model::cause::Cause;
 use crate::model::pod::ContainerStatus;
@@ -16,57 +16,62 @@ enum Answer {
     Other,
 }
 
-fn classify(error: &str) -> Answer {
-    let error = error.to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| error.contains(phrase));
-    match () {
-        // Some registries say "does not exist or may require authorization", so refusals come first.
-        () if says(&[
+/// The first that matches counts. Some registries say "does not exist or may require authorization".
+const WORDINGS: [(Answer, &[&str]); 5] = [
+    (
+        Answer::Denied,
+        &[
             "unauthorized",
             "access denied",
             "authorization failed",
             "403 forbidden",
             "failed to authorize",
             "authentication required",
-        ]) =>
-        {
-            Answer::Denied
-        }
-        () if says(&["toomanyrequests", "too many requests"]) => Answer::Throttled,
-        () if says(&[
+        ],
+    ),
+    (Answer::Throttled, &["toomanyrequests", "too many requests"]),
+    (
+        Answer::Unreachable,
+        &[
             "connection refused",
             "no such host",
             "i/o timeout",
             "unreachable",
             "no route to host",
             "deadline exceeded",
-        ]) =>
-        {
-            Answer::Unreachable
-        }
-        () if says(&[
+        ],
+    ),
+    (
+        Answer::Other,
+        &[
             "no match for platform",
             "failed to copy",
             "failed to extract",
             "content digest",
-        ]) =>
-        {
-            Answer::Other
-        }
-        () if error.ends_with(": not found") || says(&["manifest unknown", "name unknown"]) => {
-            Answer::Absent
-        }
-        () => Answer::Other,
+        ],
+    ),
+    (Answer::Absent, &["manifest unknown", "name unknown"]),
+];
+
+fn classify(error: &str) -> Answer {
+    let error = error.to_lowercase();
+    let worded = WORDINGS
+        .iter()
+        .find(|(_, phrases)| phrases.iter().any(|phrase| error.contains(phrase)));
+    match worded {
+        Some((answer, _)) => *answer,
+        None if error.ends_with(": not found") => Answer::Absent,
+        None => Answer::Other,
     }
 }
 
 pub fn find(
-    suspect: &Suspect<'_>,
+    unhealthy: &UnhealthyPod<'_>,
     container: &Container,
     status: &ContainerStatus,
 ) -> Option<Fault> {
     let waiting = status.state.waiting.as_ref()?;
-    let (who, image) = (suspect.label(container), &container.image);
+    let (who, image) = (unhealthy.label(container), &container.image);
     let fault = |problem: &str, fix: &str| {
         Fault::new(
             Cause::ImagePull,
@@ -96,7 +101,7 @@ pub fn find(
     }
     let quoted = format!("\"{image}\"");
     let tries = || {
-        suspect
+        unhealthy
             .events("Failed")
             .filter(|event| event.container == container.name && event.message.contains(&quoted))
     };

@@ -1,8 +1,8 @@
 //! `NeverReady`: it runs, and has had all the time that its probes allow.
 
-use super::Suspect;
-use crate::diagnose::Witness;
+use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::Fault;
+use crate::diagnose::trouble::LogSource;
 use crate::model::cause::Cause;
 use crate::model::pod::ContainerStatus;
 use crate::model::pod_spec::{Container, IntOrString, Probe};
@@ -38,7 +38,7 @@ pub fn describe_probe(probe: Option<&Probe>, container: &Container) -> (String, 
 }
 
 pub fn find(
-    suspect: &Suspect<'_>,
+    unhealthy: &UnhealthyPod<'_>,
     container: &Container,
     status: &ContainerStatus,
 ) -> Option<Fault> {
@@ -47,7 +47,7 @@ pub fn find(
         .as_deref()
         .filter(|_| !status.ready && status.started != Some(false))?;
     let failures = || {
-        suspect.events("Unhealthy").filter(|event| {
+        unhealthy.events("Unhealthy").filter(|event| {
             event.container == container.name && event.message.starts_with("Readiness")
         })
     };
@@ -61,13 +61,13 @@ pub fn find(
             .max(running.as_second()),
         None => running.as_second(),
     };
-    let unready_from = suspect
+    let unready_from = unhealthy
         .status
         .conditions
         .get("Ready")
         .and_then(|ready| ready.last_transition_time)
         .unwrap_or(running);
-    if suspect.context.now.as_second() - probed_from.max(unready_from.as_second())
+    if unhealthy.context.now.as_second() - probed_from.max(unready_from.as_second())
         < allowance(probe)
     {
         return None;
@@ -92,20 +92,21 @@ pub fn find(
     };
     let message = format!(
         "{} runs, but its readiness probe{target} does not pass{}{ports}",
-        suspect.label(container),
+        unhealthy.label(container),
         answer.unwrap_or_default()
     );
-    let fix = match is_elsewhere {
-        true => format!(
+    let fix = if is_elsewhere {
+        format!(
             "probe port {} instead, or listen on the probed one",
             declared.join(" or ")
-        ),
-        false => "correct the probe, or if it only starts slowly, add a startupProbe".into(),
+        )
+    } else {
+        "correct the probe, or if it only starts slowly, add a startupProbe".into()
     };
     Some(Fault {
-        witness: Some(Witness {
+        log_source: Some(LogSource {
             probed_port,
-            ..suspect.witness(container, false)
+            ..unhealthy.log_source(container, false)
         }),
         ..Fault::new(Cause::NeverReady, message, fix)
     })
@@ -130,13 +131,13 @@ fn summary(failure: &str) -> String {
     }
 }
 
-pub fn of_gates(suspect: &Suspect<'_>) -> Option<Fault> {
-    let since = suspect
+pub fn of_gates(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
+    let since = unhealthy
         .status
         .conditions
         .if_true("ContainersReady")?
         .last_transition_time?;
-    let gate = suspect
+    let gate = unhealthy
         .status
         .conditions
         .get("Ready")
@@ -145,7 +146,7 @@ pub fn of_gates(suspect: &Suspect<'_>) -> Option<Fault> {
         "its containers are ready, but a readiness gate is not: {}",
         gate.message
     );
-    (suspect.seconds_since(since) >= GATE_PATIENCE).then(|| {
+    (unhealthy.seconds_since(since) >= GATE_PATIENCE).then(|| {
         Fault::new(
             Cause::NeverReady,
             message,

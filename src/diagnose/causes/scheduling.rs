@@ -1,6 +1,6 @@
 //! `Unschedulable`, `NodeNeverJoined`, and claims that keep a pod from being scheduled.
 
-use super::Suspect;
+use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::{Fault, Nature};
 use crate::diagnose::nodes;
 use crate::model::cause::Cause;
@@ -16,13 +16,13 @@ const ANNOUNCING: i64 = 30;
 /// A pod that is being replaced gives up its room within this many seconds.
 const DISPLACING: i64 = 120;
 
-pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
-    let Suspect {
+pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
+    let UnhealthyPod {
         pod,
         status,
         context,
         ..
-    } = suspect;
+    } = unhealthy;
     if let Some(node) = context
         .absent_nodes
         .iter()
@@ -38,7 +38,8 @@ pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
         .conditions
         .get("PodScheduled")
         .filter(|c| c.status == "False" && c.reason == "Unschedulable")?;
-    let waited = suspect.seconds_since(refusal.last_transition_time.unwrap_or(pod.created.time()));
+    let waited =
+        unhealthy.seconds_since(refusal.last_transition_time.unwrap_or(pod.created.time()));
     let reason = refusal
         .message
         .split(" preemption:")
@@ -47,7 +48,7 @@ pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
         .replace(" no new claims to deallocate,", "");
     let reason = one_line(reason.trim_end_matches(['.', ',']), 400);
 
-    let verdict = (context.judge)(&as_workload(suspect));
+    let verdict = (context.judge)(&as_workload(unhealthy));
     if let Some(finding) = verdict
         .fatal()
         .find(|finding| finding.check == Check::NodeSize)
@@ -58,7 +59,7 @@ pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
             ..fault
         });
     }
-    if let Some(fault) = awaiting_node(suspect) {
+    if let Some(fault) = awaiting_node(unhealthy) {
         return Some(fault);
     }
     if !status.nominated_node_name.is_empty() {
@@ -67,7 +68,7 @@ pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
             status.nominated_node_name
         );
         return Some(Fault {
-            nature: Nature::Mending,
+            nature: Nature::BeingResolved,
             ..Fault::new(Cause::Unschedulable, message, "")
         });
     }
@@ -84,15 +85,15 @@ pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
         });
     }
     let is_displacing = waited < DISPLACING
-        && suspect
-            .unit
+        && unhealthy
+            .group
             .pods
             .iter()
             .any(|sibling| sibling.deleting && !sibling.is_finished());
     if is_displacing
         || (context.can_grow
             && waited < ANNOUNCING
-            && suspect.latest("NotTriggerScaleUp").is_none())
+            && unhealthy.latest("NotTriggerScaleUp").is_none())
     {
         return None;
     }
@@ -116,11 +117,11 @@ pub fn find(suspect: &Suspect<'_>) -> Option<Fault> {
 
 /// The pod as it really is, with the skips of its workload.
 fn as_workload(
-    Suspect {
-        pod, spec, unit, ..
-    }: &Suspect<'_>,
+    UnhealthyPod {
+        pod, spec, group, ..
+    }: &UnhealthyPod<'_>,
 ) -> Workload {
-    let annotations = unit
+    let annotations = group
         .workload
         .as_ref()
         .map_or(&*pod.annotations, |workload| &workload.meta.annotations)
@@ -136,12 +137,12 @@ fn as_workload(
     )
 }
 
-fn awaiting_node(suspect: &Suspect<'_>) -> Option<Fault> {
-    let Suspect { pod, context, .. } = suspect;
+fn awaiting_node(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
+    let UnhealthyPod { pod, context, .. } = unhealthy;
     let announcements = || {
-        suspect
+        unhealthy
             .events("TriggeredScaleUp")
-            .chain(suspect.events("Nominated"))
+            .chain(unhealthy.events("Nominated"))
     };
     let (first, latest) = (
         announcements().map(|event| event.first).min()?,
@@ -162,7 +163,7 @@ fn awaiting_node(suspect: &Suspect<'_>) -> Option<Fault> {
             nodes::FIX,
         ));
     }
-    if suspect
+    if unhealthy
         .latest("NotTriggerScaleUp")
         .is_some_and(|refusal| refusal.last > latest.last)
     {
@@ -179,7 +180,7 @@ fn awaiting_node(suspect: &Suspect<'_>) -> Option<Fault> {
         )
     } else {
         Fault {
-            nature: Nature::Mending,
+            nature: Nature::BeingResolved,
             ..Fault::new(
                 Cause::Unschedulable,
                 format!("a node is being launched for it ({announced})"),

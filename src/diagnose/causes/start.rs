@@ -1,6 +1,6 @@
 //! What keeps a scheduled pod from starting: `ConfigMissing`, `VolumeUnavailable`, `StartFailed`.
 
-use super::Suspect;
+use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::Fault;
 use crate::model::cause::Cause;
 use crate::model::pod::ContainerStatus;
@@ -19,11 +19,11 @@ fn names_missing_config(error: &str) -> bool {
 }
 
 pub fn of_container(
-    suspect: &Suspect<'_>,
+    unhealthy: &UnhealthyPod<'_>,
     container: &Container,
     status: &ContainerStatus,
 ) -> Option<Fault> {
-    let who = suspect.label(container);
+    let who = unhealthy.label(container);
     let error = match (
         &status.state.waiting,
         status.last_end().filter(|end| end.never_started()),
@@ -88,14 +88,12 @@ fn bad_command(error: &str) -> Option<(&str, &'static str)> {
         .and_then(|(_, rest)| rest.split_once("\": "));
     let (command, problem) =
         by_runc.or_else(|| error.split_once("executable file `")?.1.split_once("` "))?;
-    match () {
-        () if problem.contains("no such file") || problem.contains("not found") => {
-            Some((command, "does not exist"))
-        }
-        () if problem.contains("permission denied") || problem.contains("is a directory") => {
-            Some((command, "is not executable"))
-        }
-        () => None,
+    if problem.contains("no such file") || problem.contains("not found") {
+        Some((command, "does not exist"))
+    } else if problem.contains("permission denied") || problem.contains("is a directory") {
+        Some((command, "is not executable"))
+    } else {
+        None
     }
 }
 
@@ -104,26 +102,26 @@ fn may_come_from_volume(command: &str, container: &Container) -> bool {
         .volume_mounts
         .iter()
         .map(|mount| mount.mount_path.trim_end_matches('/'));
-    match command.starts_with('/') {
-        true => mounts.any(|mount| {
+    if command.starts_with('/') {
+        mounts.any(|mount| {
             command
                 .strip_prefix(mount)
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        }),
-        // The working directory and PATH belong to the image, so any mount could be on them.
-        false => mounts.any(|mount| !mount.contains("/run/secrets/")),
+        })
+    } else {
+        mounts.any(|mount| !mount.contains("/run/secrets/"))
     }
 }
 
-pub fn of_pod(suspect: &Suspect<'_>) -> Option<Fault> {
-    let has_sandbox = suspect
+pub fn of_pod(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
+    let has_sandbox = unhealthy
         .status
         .conditions
         .if_true("PodReadyToStartContainers")
         .is_some();
     if has_sandbox
-        || suspect.pod.is_finished()
-        || suspect
+        || unhealthy.pod.is_finished()
+        || unhealthy
             .status
             .containers()
             .any(|container| container.state.waiting.is_none())
@@ -136,11 +134,12 @@ pub fn of_pod(suspect: &Suspect<'_>) -> Option<Fault> {
         "FailedCreatePodSandBox",
     ]
     .iter()
-    .filter_map(|reason| suspect.latest(reason))
+    .filter_map(|reason| unhealthy.latest(reason))
     .max_by_key(|e| e.last)?;
     let error = one_line(&event.message, 500);
     // Kubernetes itself makes this one, moments after the namespace.
-    if error.contains("\"kube-root-ca.crt\"") && suspect.seconds_since(event.first) < SETTLING * 3 {
+    if error.contains("\"kube-root-ca.crt\"") && unhealthy.seconds_since(event.first) < SETTLING * 3
+    {
         return None;
     }
     if names_missing_config(&error) {
@@ -152,20 +151,23 @@ pub fn of_pod(suspect: &Suspect<'_>) -> Option<Fault> {
     }
     let is_sandbox = event.reason == "FailedCreatePodSandBox";
     // Each try at a sandbox is an event of its own.
-    let first = suspect
+    let first = unhealthy
         .events(&event.reason)
         .map(|event| event.first)
         .min()?;
-    (event.count >= 3 || suspect.seconds_since(first) >= SETTLING).then(|| match is_sandbox {
-        true => Fault::new(
-            Cause::StartFailed,
-            format!("the pod's sandbox cannot be made: {error}"),
-            "check the pod's memory limit, and the node's network plugin",
-        ),
-        false => Fault::new(
-            Cause::VolumeUnavailable,
-            format!("a volume cannot be mounted: {error}"),
-            "check the volume, and that no other node holds it",
-        ),
+    (event.count >= 3 || unhealthy.seconds_since(first) >= SETTLING).then(|| {
+        if is_sandbox {
+            Fault::new(
+                Cause::StartFailed,
+                format!("the pod's sandbox cannot be made: {error}"),
+                "check the pod's memory limit, and the node's network plugin",
+            )
+        } else {
+            Fault::new(
+                Cause::VolumeUnavailable,
+                format!("a volume cannot be mounted: {error}"),
+                "check the volume, and that no other node holds it",
+            )
+        }
     })
 }

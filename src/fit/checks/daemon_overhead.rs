@@ -47,13 +47,14 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
     cramped.difference_with(&roomy);
 
     let on_node = nodes.demand.iter().find_map(|(resource, amount)| {
-        let ladder = nodes.capacity.spare.get(resource)?;
+        let by_size = nodes.capacity.spare.get(resource)?;
         let node = if is_daemon {
             cramped.minimum()
         } else {
-            ladder.largest_of(&cramped)
+            by_size.largest_of(&cramped)
         }?;
-        let left = Quantity::from_scheduler_units(resource, ladder.amount(node)) + credit(resource);
+        let left =
+            Quantity::from_scheduler_units(resource, by_size.amount(node)) + credit(resource);
         (*amount > left).then(|| (*resource, left, nodes.node_name(node)))
     });
     let in_pool = || {
@@ -83,15 +84,15 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
     let such_as = hungriest
         .map(|daemon| format!(", such as {}/{}", daemon.namespace, daemon.name))
         .unwrap_or_default();
-    let source = case.source(Side::Requests, resource);
+    let traced = case.trace(Side::Requests, resource);
     let message = format!(
         "{}; {place} has {left} beside its DaemonSets{such_as}",
-        case.request_sentence(resource, &source)
+        case.request_sentence(resource, &traced)
     );
     let finding = Finding::new(
         Check::DaemonOverhead,
         message,
-        source.at,
+        traced.at,
         format!("request at most {left} in all"),
     );
     found.push(

@@ -1,6 +1,6 @@
 //! `limit-range`: a LimitRange, or a default that it supplies, makes every pod invalid.
 
-use crate::fit::source::{Source, did_you_mean};
+use crate::fit::trace::{TracedAmount, did_you_mean};
 use crate::fit::{Case, Finding};
 use crate::model::demand::{EffectiveContainer, Side, aggregate};
 use crate::model::namespace_rules::Limit;
@@ -50,8 +50,8 @@ fn invalid_by_default(
         let request = container.resources.requests.of(resource);
         if request > *limit && !container.written.resources.limits.has(resource) {
             let (asked, capped) = (
-                case.source_in(container, Side::Requests, resource),
-                case.source_in(container, Side::Limits, resource),
+                case.trace_in(container, Side::Requests, resource),
+                case.trace_in(container, Side::Limits, resource),
             );
             let message = format!(
                 "{} requests {resource} {request}{}, more than its limit of {limit}{}",
@@ -187,28 +187,28 @@ impl Subject<'_> {
         rule: &str,
         fix: String,
     ) -> Finding {
-        let (source, scope) = match self.container {
-            Some(container) => (self.case.source_in(container, side, resource), "container"),
+        let (traced, scope) = match self.container {
+            Some(container) => (self.case.trace_in(container, side, resource), "container"),
             None => (
-                Source {
+                TracedAmount {
                     who: "the pod".into(),
                     origin: String::new(),
-                    ..self.case.source(side, resource)
+                    ..self.case.trace(side, resource)
                 },
                 "pod",
             ),
         };
         let has = match side.of(self.resources).get(resource) {
-            Some(amount) => format!("a {resource} {} of {amount}{}", side.noun(), source.origin),
+            Some(amount) => format!("a {resource} {} of {amount}{}", side.noun(), traced.origin),
             None => format!("no {resource} {}", side.noun()),
         };
         let message = format!(
             "{} has {has}; for a {scope}, LimitRange \"{}\" {rule}",
-            source.who, self.range
+            traced.who, self.range
         );
-        let finding = Finding::new(Check::LimitRange, message, source.at, fix);
+        let finding = Finding::new(Check::LimitRange, message, traced.at, fix);
         finding
-            .about(format!("{} {bound} {} {resource}", self.range, source.who))
+            .about(format!("{} {bound} {} {resource}", self.range, traced.who))
             .measuring("gap", gap)
     }
 }

@@ -1,7 +1,7 @@
 //! `node-size`: the pod is larger than every node that it could be given.
 
 use crate::fit::candidates::{Candidates, Largest};
-use crate::fit::source::{Source, did_you_mean};
+use crate::fit::trace::{TracedAmount, did_you_mean};
 use crate::fit::{Case, Finding};
 use crate::model::demand::Side;
 use crate::model::quantity::Quantity;
@@ -75,13 +75,13 @@ fn finding(
     limit: &str,
     cure: impl FnOnce() -> String,
 ) -> Finding {
-    let source: Source = case.source(Side::Requests, resource);
-    let message = [&case.request_sentence(resource, &source), "; ", limit].concat();
-    let fix = did_you_mean(resource, source.amount, most).unwrap_or_else(cure);
-    let rests_on_namespace = case.pod.defaulted && (source.defaulted || source.amount <= most);
+    let traced: TracedAmount = case.trace(Side::Requests, resource);
+    let message = format!("{}; {limit}", case.request_sentence(resource, &traced));
+    let fix = did_you_mean(resource, traced.amount, most).unwrap_or_else(cure);
+    let rests_on_namespace = case.pod.defaulted && (traced.defaulted || traced.amount <= most);
     let finding = Finding {
         rests_on_namespace,
-        ..Finding::new(Check::NodeSize, message, source.at, fix)
+        ..Finding::new(Check::NodeSize, message, traced.at, fix)
     };
     finding.measuring(resource, case.pod.footprint.requests.of(resource))
 }
@@ -121,15 +121,10 @@ fn too_large(
         (false, true) => "node",
         (false, false) => "possible node",
     };
-    let limit = [
-        "the largest ",
-        which,
-        ", ",
-        &largest.name,
-        ", has ",
-        &largest.amount.to_string(),
-    ]
-    .concat();
+    let limit = format!(
+        "the largest {which}, {}, has {}",
+        largest.name, largest.amount
+    );
     finding(case, resource, largest.amount, &limit, || {
         let otherwise = elsewhere(nodes).unwrap_or_else(|| "add a larger node".into());
         format!(
@@ -158,12 +153,13 @@ fn elsewhere(nodes: &Candidates<'_>) -> Option<String> {
         .take(3)
         .collect();
     let name = nodes.node_name(node);
-    Some(match instead.is_empty() {
-        true => format!("select a node like {name}, where it would fit"),
-        false => format!(
+    Some(if instead.is_empty() {
+        format!("select a node like {name}, where it would fit")
+    } else {
+        format!(
             "select {} (as on {name}), where it would fit",
             instead.join(",")
-        ),
+        )
     })
 }
 
@@ -199,7 +195,7 @@ fn no_one_node(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
     let finding = Finding::new(
         Check::NodeSize,
         message,
-        case.source(Side::Requests, first).at,
+        case.trace(Side::Requests, first).at,
         fix,
     );
     let finding = Finding {

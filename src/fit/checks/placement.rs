@@ -202,10 +202,10 @@ fn unoffered(case: &Case<'_>, nodes: &Candidates<'_>, resource: &str) -> Finding
             "add a node that has it, with its device plugin".into(),
         ),
     };
-    let source = case.source(Side::Requests, resource);
+    let traced = case.trace(Side::Requests, resource);
     let message = format!(
         "{} requests {resource} {}, which no {which} offers",
-        source.who, source.amount
+        traced.who, traced.amount
     );
-    Finding::new(Check::Placement, message, source.at, fix).about(resource)
+    Finding::new(Check::Placement, message, traced.at, fix).about(resource)
 }

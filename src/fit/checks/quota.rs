@@ -3,10 +3,10 @@
 //! No message says "exceeded quota", on which Argo Workflows retries for ever.
 
 use crate::fit::finding::TOTAL;
-use crate::fit::source::{Source, did_you_mean};
+use crate::fit::trace::{TracedAmount, did_you_mean};
 use crate::fit::{Case, Finding};
 use crate::model::demand::Side;
-use crate::model::namespace_rules::{Charge, Quota};
+use crate::model::quota::{Charge, Quota};
 use crate::model::text::count;
 use crate::model::workload::Kind;
 use crate::policy::Check;
@@ -71,7 +71,7 @@ fn over(
     let allows = format!("ResourceQuota \"{}\" allows {hard} in all", quota.name);
     let finding = if per_pod > hard {
         let (side, resource) = split(key);
-        let Source { amount, at, .. } = case.source(side, resource);
+        let TracedAmount { amount, at, .. } = case.trace(side, resource);
         let (at, fix) = match key {
             "pods" | "count/pods" => (case.replicas_path(), "raise the quota".into()),
             _ => (

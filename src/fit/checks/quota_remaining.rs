@@ -2,8 +2,8 @@
 
 use crate::fit::finding::TOTAL;
 use crate::fit::{Case, Finding};
-use crate::model::namespace_rules::Charge;
 use crate::model::quantity::Quantity;
+use crate::model::quota::Charge;
 use crate::model::text::count;
 use crate::model::workload::Kind;
 use crate::policy::Check;
@@ -42,9 +42,9 @@ fn crowded_out(case: &Case<'_>, charge: Charge<'_>) -> Option<Finding> {
     }
     let held = case
         .view
-        .ledger
+        .usage
         .as_ref()
-        .and_then(|ledger| ledger.held(quota, key))
+        .and_then(|usage| usage.held(quota, key))
         .filter(|held| needed + held.total > hard);
     let used = held.map_or_else(|| used_by_others(case, charge), |held| held.total);
     if needed + used <= hard {
@@ -90,7 +90,7 @@ fn crowded_out(case: &Case<'_>, charge: Charge<'_>) -> Option<Finding> {
                 fix,
             );
             Finding {
-                wants_ledger: is_lasting && case.view.ledger.is_none(),
+                wants_usage: is_lasting && case.view.usage.is_none(),
                 ..finding.unproved()
             }
         }

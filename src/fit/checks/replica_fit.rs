@@ -118,7 +118,7 @@ fn room(case: &Case<'_>, nodes: &Candidates<'_>, most_per_node: i64, one_per: Op
     {
         let mut here = sizes
             .iter()
-            .map(|(ladder, each)| ladder.amount(node) / each)
+            .map(|(by_size, each)| by_size.amount(node) / each)
             .fold(most_per_node, i64::min);
         if let Some(domain) = one_per
             .and_then(|key| capacity.shapes[node].labels.get(key))

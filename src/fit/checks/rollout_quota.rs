@@ -2,7 +2,7 @@
 
 use super::quota_remaining::used_by_others;
 use crate::fit::{Case, Finding};
-use crate::model::namespace_rules::Charge;
+use crate::model::quota::Charge;
 use crate::model::workload::Kind;
 use crate::policy::Check;
 

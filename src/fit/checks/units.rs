@@ -1,6 +1,6 @@
 //! `units`: an amount of memory so small that it can only be a wrong suffix.
 
-use crate::fit::source::explained;
+use crate::fit::trace::explained;
 use crate::fit::{Case, Finding};
 use crate::model::demand::Side;
 use crate::model::quantity::Quantity;
@@ -12,26 +12,26 @@ fn is_tiny(amount: Quantity) -> bool {
 
 /// The side that is wrong, if one is. A small request written in `Ki` is taken as meant.
 fn wrong_side(request: Quantity, limit: Quantity) -> Option<Side> {
-    match () {
-        () if is_tiny(limit) => Some(Side::Limits),
-        () if is_tiny(request) && request.parts().1 != "Ki" => Some(Side::Requests),
-        () => None,
+    if is_tiny(limit) {
+        Some(Side::Limits)
+    } else {
+        (is_tiny(request) && request.parts().1 != "Ki").then_some(Side::Requests)
     }
 }
 
 pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
     let whole = &case.pod.spec.resources;
     let of_pod = wrong_side(whole.requests.of("memory"), whole.limits.of("memory"))
-        .map(|side| (side, case.source(side, "memory")));
+        .map(|side| (side, case.trace(side, "memory")));
     let of_containers = case.pod.containers.iter().filter_map(|container| {
         let side = wrong_side(
             container.resources.requests.of("memory"),
             container.resources.limits.of("memory"),
         )?;
-        Some((side, case.source_in(container, side, "memory")))
+        Some((side, case.trace_in(container, side, "memory")))
     });
-    for (side, source) in of_pod.into_iter().chain(of_containers) {
-        let meant = match source.amount.parts() {
+    for (side, traced) in of_pod.into_iter().chain(of_containers) {
+        let meant = match traced.amount.parts() {
             (number, "k") if number < 10 => format!("{number}000Mi"),
             (number, "") if number < 16 => format!("{number}Gi"),
             (number, _) => format!("{number}Mi"),
@@ -43,21 +43,21 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
         };
         let message = format!(
             "{} has a memory {} of {}{}, {effect}",
-            source.who,
+            traced.who,
             side.noun(),
-            explained("memory", source.amount),
-            source.origin
+            explained("memory", traced.amount),
+            traced.origin
         );
         let finding = Finding::new(
             Check::Units,
             message,
-            source.at,
+            traced.at,
             format!("did you mean {meant}?"),
         );
         found.push(Finding {
             proved: side == Side::Limits,
-            rests_on_namespace: source.defaulted,
-            ..finding.about(source.who)
+            rests_on_namespace: traced.defaulted,
+            ..finding.about(traced.who)
         });
     }
 }

@@ -21,7 +21,8 @@ fn every_way_of_saving_gives_the_same_value() {
         format!("---\n# nothing\n---\n{clean}...\n---\n").into_bytes(),
         utf16(&format!("\u{feff}{clean}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{clean}"), u16::to_be_bytes),
-        utf16(clean, u16::to_le_bytes),
+        clean.replace('\n', "\r").into_bytes(),
+        format!("\u{feff}# joined\n\u{feff}{clean}").into_bytes(),
         "{\n\t\"a\": \"\\u00e9\",\n\t\"b\":[1,0.5]\n}".into(),
         "<<: [{a: é}, {a: x, b: 2}]\nb: [1, .5]".into(),
     ] {

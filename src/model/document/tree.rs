@@ -1,11 +1,13 @@
 //! Parser events to a tree: anchors, merge keys, YAML 1.1 scalars, and the limits on all of them.
+//!
+//! A YAML library's own tree has no lines, and every finding is reported with one.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput};
 
-use super::{Content, DocumentError, Located, RepeatedKeys};
+use super::located::{Content, DocumentError, Located};
 use crate::model::Str;
 
 const MAX_DEPTH: usize = 100;
@@ -228,4 +230,11 @@ fn number(text: &str) -> Option<Value> {
             float.into()
         })
     })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum RepeatedKeys {
+    /// As kubectl and Helm do.
+    LastWins,
+    Refused,
 }

@@ -2,26 +2,26 @@
 
 use fixedbitset::FixedBitSet;
 
-const RUNG: usize = 64;
+const STEP: usize = 64;
 
 /// Answers in time proportional to a set of bits, never by walking the nodes.
 #[derive(Debug)]
-pub struct Ladder {
+pub struct NodesBySize {
     amounts: Vec<i64>,
     /// Largest first; among equals, the lowest index first.
     order: Vec<usize>,
-    /// `above[r]` is the first `r * RUNG` of `order`.
+    /// `above[r]` is the first `r * STEP` of `order`.
     above: Vec<FixedBitSet>,
 }
 
-impl Ladder {
+impl NodesBySize {
     pub fn new(amounts: Vec<i64>) -> Self {
         let mut order: Vec<usize> = (0..amounts.len()).collect();
         order.sort_by_key(|node| std::cmp::Reverse(amounts[*node]));
         let mut so_far = FixedBitSet::with_capacity(amounts.len());
         let mut above = vec![so_far.clone()];
-        for rung in order.chunks(RUNG) {
-            so_far.extend(rung.iter().copied());
+        for step in order.chunks(STEP) {
+            so_far.extend(step.iter().copied());
             above.push(so_far.clone());
         }
         Self {
@@ -39,19 +39,19 @@ impl Ladder {
         let count = self
             .order
             .partition_point(|node| self.amounts[*node] >= amount);
-        let mut nodes = self.above[count / RUNG].clone();
-        nodes.extend(self.order[count / RUNG * RUNG..count].iter().copied());
+        let mut nodes = self.above[count / STEP].clone();
+        nodes.extend(self.order[count / STEP * STEP..count].iter().copied());
         nodes
     }
 
     pub fn largest_of(&self, nodes: &FixedBitSet) -> Option<usize> {
-        let rung = self
+        let step = self
             .above
             .partition_point(|above| above.is_disjoint(nodes))
             .checked_sub(1)?;
         self.order
             .iter()
-            .skip(rung * RUNG)
+            .skip(step * STEP)
             .copied()
             .find(|node| nodes.contains(*node))
     }
@@ -67,16 +67,16 @@ mod tests {
         for _ in 0..400 {
             let size = [0, 1, 64, 128, rng.usize(..300)][rng.usize(..5)];
             let amounts: Vec<i64> = (0..size).map(|_| rng.i64(-5..50)).collect();
-            let (ladder, wanted, sparseness) = (
-                Ladder::new(amounts.clone()),
+            let (by_size, wanted, sparseness) = (
+                NodesBySize::new(amounts.clone()),
                 rng.i64(-6..52),
                 rng.usize(1..200),
             );
             let enough: Vec<usize> = (0..size).filter(|node| amounts[*node] >= wanted).collect();
-            assert_eq!(ladder.at_least(wanted).ones().collect::<Vec<_>>(), enough);
+            assert_eq!(by_size.at_least(wanted).ones().collect::<Vec<_>>(), enough);
             let some: FixedBitSet = (0..size).filter(|_| rng.usize(..sparseness) == 0).collect();
             assert_eq!(
-                ladder.largest_of(&some),
+                by_size.largest_of(&some),
                 some.ones().rev().max_by_key(|node| amounts[*node])
             );
         }

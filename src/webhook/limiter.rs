@@ -12,62 +12,62 @@ use tokio::sync::oneshot;
 type Place = (Reverse<usize>, u64);
 
 #[derive(Clone)]
-pub struct Crowd(std::sync::Arc<Mutex<Room>>);
+pub struct EvictingLimiter(std::sync::Arc<Mutex<Room>>);
 
 struct Room {
     free: usize,
     arrivals: u64,
-    members: BTreeMap<Place, oneshot::Sender<()>>,
+    permits: BTreeMap<Place, oneshot::Sender<()>>,
 }
 
-pub struct Member {
-    crowd: Crowd,
+pub struct Permit {
+    limiter: EvictingLimiter,
     place: Place,
-    pushed_out: oneshot::Receiver<()>,
+    evicted: oneshot::Receiver<()>,
 }
 
-impl Crowd {
+impl EvictingLimiter {
     pub fn new(size: usize) -> Self {
         Self(
             Mutex::new(Room {
                 free: size,
                 arrivals: 0,
-                members: BTreeMap::new(),
+                permits: BTreeMap::new(),
             })
             .into(),
         )
     }
 
     /// `weight` must not be more than the size of the room.
-    pub fn enter(&self, weight: usize) -> Member {
+    pub fn acquire(&self, weight: usize) -> Permit {
         let mut room = self.0.lock();
         while room.free < weight
-            && let Some(((Reverse(freed), _), _)) = room.members.pop_first()
+            && let Some(((Reverse(freed), _), _)) = room.permits.pop_first()
         {
             room.free += freed;
         }
         room.free -= weight;
         room.arrivals += 1;
-        let (place, (sender, pushed_out)) = ((Reverse(weight), room.arrivals), oneshot::channel());
-        room.members.insert(place, sender);
-        Member {
-            crowd: self.clone(),
+        let (place, (sender, evicted)) = ((Reverse(weight), room.arrivals), oneshot::channel());
+        room.permits.insert(place, sender);
+        Permit {
+            limiter: self.clone(),
             place,
-            pushed_out,
+            evicted,
         }
     }
 }
 
-impl Member {
-    pub async fn pushed_out(&mut self) {
-        let _ = (&mut self.pushed_out).await;
+impl Permit {
+    pub async fn evicted(&mut self) {
+        let _ = (&mut self.evicted).await;
     }
 }
 
-impl Drop for Member {
+impl Drop for Permit {
     fn drop(&mut self) {
-        let mut room = self.crowd.0.lock();
-        if room.members.remove(&self.place).is_some() {
+        let mut room = self.limiter.0.lock();
+        if room.permits.remove(&self.place).is_some() {
             room.free += self.place.0.0;
         }
     }
@@ -81,15 +81,15 @@ mod tests {
 
     #[test]
     fn the_heaviest_oldest_member_makes_room() {
-        let crowd = Crowd::new(10);
-        let mut members = [1, 4, 4, 3].map(|weight| crowd.enter(weight));
+        let limiter = EvictingLimiter::new(10);
+        let mut permits = [1, 4, 4, 3].map(|weight| limiter.acquire(weight));
         assert_eq!(
-            members
+            permits
                 .each_mut()
-                .map(|member| member.pushed_out().now_or_never().is_some()),
+                .map(|permit| permit.evicted().now_or_never().is_some()),
             [false, true, false, false]
         );
-        drop(members);
-        assert_eq!(crowd.0.lock().free, 10);
+        drop(permits);
+        assert_eq!(limiter.0.lock().free, 10);
     }
 }

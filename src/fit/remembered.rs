@@ -19,7 +19,7 @@ const MAX_STORED_BYTES: usize = 768 << 10;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Sighting {
+struct Remembered {
     last_seen: Timestamp,
     shape: Arc<Shape>,
 }
@@ -34,7 +34,7 @@ struct Class {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Memory(BTreeMap<Class, Sighting>);
+pub struct RememberedShapes(BTreeMap<Class, Remembered>);
 
 /// Label keys that name a machine rather than describe it.
 fn identifying_keys(nodes: &[Arc<Shape>]) -> HashSet<&str> {
@@ -50,14 +50,14 @@ fn identifying_keys(nodes: &[Arc<Shape>]) -> HashSet<&str> {
     unique.map(|(key, _)| key).chain([HOSTNAME]).collect()
 }
 
-impl Memory {
+impl RememberedShapes {
     pub fn of(nodes: &[Arc<Shape>], now: Timestamp) -> Self {
         let mut memory = Self::default();
         let identifying = identifying_keys(nodes);
         for node in nodes.iter().filter(|node| !node.allocatable.is_empty()) {
             let mut shape = Shape::clone(node);
             shape.labels.retain(|key, _| !identifying.contains(key));
-            memory.add(Sighting {
+            memory.add(Remembered {
                 last_seen: now,
                 shape: Arc::new(shape),
             });
@@ -65,13 +65,13 @@ impl Memory {
         memory
     }
 
-    fn add(&mut self, sighting: Sighting) {
+    fn add(&mut self, seen: Remembered) {
         let Shape {
             allocatable,
             labels,
             taints,
             ..
-        } = &*sighting.shape;
+        } = &*seen.shape;
         let coarse = |name: &str| {
             allocatable.of(name).scheduler_units(name)
                 >> if matches!(name, "memory" | "ephemeral-storage") {
@@ -90,8 +90,8 @@ impl Memory {
             labels: labels.clone(),
             taints: taints.clone(),
         };
-        let known = self.0.entry(class).or_insert_with(|| sighting.clone());
-        known.last_seen = known.last_seen.max(sighting.last_seen);
+        let known = self.0.entry(class).or_insert_with(|| seen.clone());
+        known.last_seen = known.last_seen.max(seen.last_seen);
         if allocatable
             .iter()
             .any(|(name, amount)| *amount > known.shape.allocatable.of(name))
@@ -103,20 +103,17 @@ impl Memory {
     }
 
     pub fn absorb(&mut self, other: &Self) {
-        other
-            .0
-            .values()
-            .for_each(|sighting| self.add(sighting.clone()));
+        other.0.values().for_each(|seen| self.add(seen.clone()));
     }
 
     pub fn forget(&mut self, after: Duration, now: Timestamp) {
         self.0
-            .retain(|_, sighting| !after.has_passed(sighting.last_seen, now));
+            .retain(|_, seen| !after.has_passed(seen.last_seen, now));
     }
 
     /// The shapes that `present` does not have. One that it has would only blur a choice of nodes by name.
     pub fn beyond(&self, present: &Self) -> Vec<Arc<Shape>> {
-        let is_gone = |(class, own): &(&Class, &Sighting)| {
+        let is_gone = |(class, own): &(&Class, &Remembered)| {
             present
                 .0
                 .get(class)
@@ -125,11 +122,11 @@ impl Memory {
         self.0
             .iter()
             .filter(is_gone)
-            .map(|(_, sighting)| sighting.shape.clone())
+            .map(|(_, seen)| seen.shape.clone())
             .collect()
     }
 
-    /// Whether storing this would add a shape to `stored`, or move a sighting on by `slack`.
+    /// Whether storing this would add a shape to `stored`, or move a seen on by `slack`.
     pub fn is_ahead_of(&self, stored: &Self, slack: Duration) -> bool {
         self.storable().any(|(class, own)| {
             stored.0.get(class).is_none_or(|old| {
@@ -139,29 +136,24 @@ impl Memory {
         })
     }
 
-    fn storable(&self) -> impl Iterator<Item = (&Class, &Sighting)> {
+    fn storable(&self) -> impl Iterator<Item = (&Class, &Remembered)> {
         let mut bytes = 0;
-        self.0.iter().rev().take_while(move |(_, sighting)| {
-            bytes += serde_json::to_vec(sighting).map_or(0, |json| json.len() + 1);
+        self.0.iter().rev().take_while(move |(_, seen)| {
+            bytes += serde_json::to_vec(seen).map_or(0, |json| json.len() + 1);
             bytes <= MAX_STORED_BYTES
         })
     }
 
     pub fn to_json(&self) -> String {
-        serde_json::to_string(
-            &self
-                .storable()
-                .map(|(_, sighting)| sighting)
-                .collect::<Vec<_>>(),
-        )
-        .unwrap_or_default()
+        serde_json::to_string(&self.storable().map(|(_, seen)| seen).collect::<Vec<_>>())
+            .unwrap_or_default()
     }
 
     pub fn from_json(json: &str) -> serde_json::Result<Self> {
         let mut memory = Self::default();
-        serde_json::from_str::<Vec<Sighting>>(json)?
+        serde_json::from_str::<Vec<Remembered>>(json)?
             .into_iter()
-            .for_each(|sighting| memory.add(sighting));
+            .for_each(|seen| memory.add(seen));
         Ok(memory)
     }
 }
@@ -180,11 +172,11 @@ mod tests {
             let shape = json!({"name": format!("n{n}"), "labels": labels, "allocatable": {"cpu": 8, "memory": format!("{}Ki", 32_000_000 + n)}});
             Arc::new(serde_json::from_value::<Shape>(shape).unwrap())
         };
-        let mut memory = Memory::of(
+        let mut memory = RememberedShapes::of(
             &(0..50).map(node).collect::<Vec<_>>(),
             Timestamp::UNIX_EPOCH,
         );
-        let [shape] = &memory.beyond(&Memory::default())[..] else {
+        let [shape] = &memory.beyond(&RememberedShapes::default())[..] else {
             panic!("{memory:?}")
         };
         assert_eq!(
@@ -195,7 +187,7 @@ mod tests {
             ("32000049Ki".into(), 1)
         );
         assert!(!memory.is_ahead_of(
-            &Memory::from_json(&memory.to_json()).unwrap(),
+            &RememberedShapes::from_json(&memory.to_json()).unwrap(),
             Duration::seconds(1)
         ));
         for (second, kept) in [(59, 1), (60, 0)] {
@@ -210,6 +202,9 @@ mod tests {
     #[test]
     fn version_1_stays_readable() {
         let stored = r#"[{"lastSeen":"2026-12-25T12:00:00Z","shape":{"name":"big","allocatable":{"cpu":"64","memory":"256Gi"},"labels":{"pool":"big"},"taints":[{"key":"a","value":"","effect":"NoSchedule"}]}}]"#;
-        assert_eq!(Memory::from_json(stored).unwrap().to_json(), stored);
+        assert_eq!(
+            RememberedShapes::from_json(stored).unwrap().to_json(),
+            stored
+        );
     }
 }

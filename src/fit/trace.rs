@@ -1,12 +1,10 @@
 //! Tracing an amount back to the field that a person should change.
-//!
-//! The commonest denials are joined, not formatted: `format!` grows its string several times.
 
 use super::Case;
 use crate::model::demand::{EffectiveContainer, Side};
 use crate::model::quantity::Quantity;
 
-pub struct Source {
+pub struct TracedAmount {
     /// `container "app"`.
     pub who: String,
     pub amount: Quantity,
@@ -28,7 +26,7 @@ pub fn explained(resource: &str, amount: Quantity) -> String {
 
 impl Case<'_> {
     pub fn path(&self, field: &str) -> String {
-        [&self.workload.spec_path, ".", field].concat()
+        format!("{}.{field}", self.workload.spec_path)
     }
 
     pub fn resources_path(&self, container: &EffectiveContainer<'_>) -> String {
@@ -37,15 +35,7 @@ impl Case<'_> {
         } else {
             "containers"
         };
-        [
-            &self.workload.spec_path,
-            ".",
-            list,
-            "[",
-            itoa::Buffer::new().format(container.index),
-            "].resources",
-        ]
-        .concat()
+        self.path(&format!("{list}[{}].resources", container.index))
     }
 
     pub fn replicas_path(&self) -> String {
@@ -58,12 +48,12 @@ impl Case<'_> {
         .to_string()
     }
 
-    pub fn source_in(
+    pub fn trace_in(
         &self,
         container: &EffectiveContainer<'_>,
         side: Side,
         resource: &str,
-    ) -> Source {
+    ) -> TracedAmount {
         let written = &container.written.resources;
         let (field, origin, defaulted) = if side.of(written).has(resource) {
             (side, String::new(), false)
@@ -79,15 +69,12 @@ impl Case<'_> {
                 range.is_some(),
             )
         };
-        let at = [
-            &self.resources_path(container),
-            ".",
-            field.field(),
-            ".",
-            resource,
-        ]
-        .concat();
-        Source {
+        let at = format!(
+            "{}.{}.{resource}",
+            self.resources_path(container),
+            field.field()
+        );
+        TracedAmount {
             who: container.label(),
             amount: side.of(&container.resources).of(resource),
             at,
@@ -97,7 +84,7 @@ impl Case<'_> {
     }
 
     /// The largest single part of what the pod has of a resource.
-    pub fn source(&self, side: Side, resource: &str) -> Source {
+    pub fn trace(&self, side: Side, resource: &str) -> TracedAmount {
         let largest = self
             .pod
             .containers
@@ -111,14 +98,14 @@ impl Case<'_> {
                 if !written
                     && (!amount.is_positive() || container.resources.requests.has(resource)) =>
             {
-                self.source_in(container, side, resource)
+                self.trace_in(container, side, resource)
             }
             _ => {
                 let at = self.path(&format!(
                     "resources.{}.{resource}",
                     if written { side } else { Side::Limits }.field()
                 ));
-                Source {
+                TracedAmount {
                     who: "the pod".into(),
                     amount,
                     at,
@@ -130,26 +117,19 @@ impl Case<'_> {
     }
 
     /// `container "app" requests cpu 10`, or the pod's sum with its parts.
-    pub fn request_sentence(&self, resource: &str, source: &Source) -> String {
+    pub fn request_sentence(&self, resource: &str, traced: &TracedAmount) -> String {
         let total = self.pod.footprint.requests.of(resource);
-        let Source {
+        let TracedAmount {
             who,
             amount,
             origin,
             ..
-        } = source;
+        } = traced;
+        let requested = explained(resource, total);
         if *amount == total {
-            return [
-                who,
-                " requests ",
-                resource,
-                " ",
-                &explained(resource, total),
-                origin,
-            ]
-            .concat();
+            return format!("{who} requests {resource} {requested}{origin}");
         }
-        let mut parts = [&amount.to_string(), " by ", who, origin].concat();
+        let mut parts = format!("{amount} by {who}{origin}");
         if let Some((_, overhead)) = self
             .pod
             .overhead
@@ -161,15 +141,7 @@ impl Case<'_> {
                 self.pod.spec.runtime_class_name
             );
         }
-        [
-            "the pod requests ",
-            resource,
-            " ",
-            &explained(resource, total),
-            " in all, ",
-            &parts,
-        ]
-        .concat()
+        format!("the pod requests {resource} {requested} in all, {parts}")
     }
 }
 
@@ -187,20 +159,14 @@ pub fn did_you_mean(resource: &str, amount: Quantity, most: Quantity) -> Option<
         (_, "Ti") if is_bytes => "Gi",
         _ => return None,
     };
-    let meant: Quantity = [itoa::Buffer::new().format(number), ending]
-        .concat()
+    let meant: Quantity = format!("{number}{ending}")
         .parse()
         .ok()
         .filter(|meant| *meant <= most)?;
     Some(match resource {
-        "cpu" if meant.parts().1 == "m" => [
-            "did you mean ",
-            &meant.to_string(),
-            " (",
-            &meant.spelled_out(),
-            " cores)?",
-        ]
-        .concat(),
+        "cpu" if meant.parts().1 == "m" => {
+            format!("did you mean {meant} ({} cores)?", meant.spelled_out())
+        }
         _ => format!("did you mean {meant}?"),
     })
 }

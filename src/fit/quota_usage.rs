@@ -7,14 +7,14 @@ use super::View;
 use crate::model::Str;
 use crate::model::demand::{Defaults, EffectivePod, Footprint};
 use crate::model::meta::Meta;
-use crate::model::namespace_rules::Quota;
 use crate::model::pod::{Phase, PodObject};
 use crate::model::quantity::Quantity;
+use crate::model::quota::Quota;
 use crate::model::workload::{Kind, Workload};
 
 /// What runs in a namespace.
 #[derive(Default)]
-pub struct Tenants {
+pub struct NamespaceWorkloads {
     /// Long-running ones.
     pub workloads: Vec<Workload>,
     /// `None` when pods are not known, as in a file without them: templates then stand for them.
@@ -22,7 +22,7 @@ pub struct Tenants {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Ledger(BTreeMap<(Str, Str), Held>);
+pub struct QuotaUsage(BTreeMap<(Str, Str), Held>);
 
 #[derive(Clone, Debug, Default)]
 pub struct Held {
@@ -61,15 +61,15 @@ pub fn is_related(subject: &Workload, other: &Workload) -> bool {
         || releases(&subject.meta).any(|mark| releases(&other.meta).any(|theirs| theirs == mark))
 }
 
-impl Ledger {
+impl QuotaUsage {
     /// `view_of` gives a workload's defaults. Those for which `is_related` holds are left out.
     pub fn new(
         quotas: &[Arc<Quota>],
-        tenants: &Tenants,
+        present: &NamespaceWorkloads,
         view_of: &dyn Fn(&Workload) -> View,
         is_related: &dyn Fn(&Workload) -> bool,
     ) -> Self {
-        let by_uid: HashMap<&str, &Workload> = tenants
+        let by_uid: HashMap<&str, &Workload> = present
             .workloads
             .iter()
             .map(|w| (w.meta.uid.as_str(), w))
@@ -79,13 +79,13 @@ impl Ledger {
                 .filter(|owner| owner.is("apps", "Deployment"))
                 .map(|owner| owner.uid.clone())
         };
-        let mut ledger = Self::default();
+        let mut usage = Self::default();
         let mut pods_of: HashMap<Str, Vec<Footprint>> = HashMap::new();
         for PodObject {
             metadata,
             spec,
             status,
-        } in tenants.pods.iter().flatten()
+        } in present.pods.iter().flatten()
         {
             if metadata.is_deleting()
                 || matches!(status.phase, Phase::Succeeded | Phase::Failed)
@@ -105,13 +105,13 @@ impl Ledger {
             } else {
                 let pod = Workload::of_pod(metadata.clone(), spec.clone());
                 if !is_related(&pod) {
-                    ledger.add(quotas, &pod.label(), &|quota, key| {
+                    usage.add(quotas, &pod.label(), &|quota, key| {
                         quota.usage(&footprint, key)
                     });
                 }
             }
         }
-        for workload in &tenants.workloads {
+        for workload in &present.workloads {
             if workload.meta.is_deleting()
                 || deployment_of(&workload.meta).is_some()
                 || is_related(workload)
@@ -128,9 +128,9 @@ impl Ledger {
             let pods = pods_of
                 .get(&workload.meta.uid)
                 .map_or(&[][..], Vec::as_slice);
-            ledger.add(quotas, &workload.label(), &|quota, key| {
+            usage.add(quotas, &workload.label(), &|quota, key| {
                 let each = quota.usage(&template, key);
-                let now = match tenants.pods {
+                let now = match present.pods {
                     Some(_) => pods
                         .iter()
                         .fold(Quantity::ZERO, |sum, pod| sum + quota.usage(pod, key)),
@@ -139,7 +139,7 @@ impl Ledger {
                 now.min(each * wanted)
             });
         }
-        ledger
+        usage
     }
 
     pub fn add(

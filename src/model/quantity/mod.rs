@@ -61,11 +61,10 @@ impl Quantity {
 
     /// The integer that the scheduler compares: millicores for cpu, else whole units, rounded up.
     pub fn scheduler_units(self, resource: &str) -> i64 {
-        let units = match i64::try_from(self.milli + 999) {
-            _ if resource == "cpu" => self.milli,
-            // Dividing in 64 bits is many times faster.
-            Ok(narrow) => narrow.div_euclid(1000).into(),
-            Err(_) => (self.milli + 999).div_euclid(1000),
+        let units = if resource == "cpu" {
+            self.milli
+        } else {
+            (self.milli + 999).div_euclid(1000)
         };
         i64::try_from(units).unwrap_or(if units < 0 { i64::MIN } else { i64::MAX })
     }
@@ -180,17 +179,8 @@ impl FromStr for Quantity {
         {
             return Err(bad());
         }
-        let mut milli = match (whole.parse::<u32>(), tens + 3) {
-            // Nearly every amount is a small whole number, which cannot overflow.
-            (Ok(number), place @ 0..=21) if fraction.is_empty() => {
-                (i128::from(number) << twos) * 10_i128.pow(place as u32)
-            }
-            _ => magnitude(
-                whole.bytes().chain(fraction.bytes()).rev(),
-                twos,
-                tens + 3 - fraction.len() as i64,
-            ),
-        };
+        let digits = whole.bytes().chain(fraction.bytes()).rev();
+        let mut milli = magnitude(digits, twos, tens + 3 - fraction.len() as i64);
         if twos > 0 {
             milli = milli.min(i128::from(i64::MAX) * 1000);
         }
@@ -204,8 +194,7 @@ impl FromStr for Quantity {
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (number, suffix) = self.parts();
-        f.write_str(itoa::Buffer::new().format(number))
-            .and_then(|()| f.write_str(suffix))
+        write!(f, "{number}{suffix}")
     }
 }
 

@@ -1,0 +1,77 @@
+//! Which pods the policy asks to protect.
+
+use crate::model::map::Labels;
+use crate::model::meta::Reference;
+use crate::model::names;
+use crate::model::pod::{GITLAB_JOB, Pod};
+use crate::policy::{Preset, Protection};
+
+/// How each tool marks the pods that do its work. None of these marks is on the tool's own servers.
+fn matches(preset: Preset, pod: &PodMarks<'_>) -> bool {
+    let owned_by = |group: &str, kind: &str| pod.owner.is_some_and(|owner| owner.is(group, kind));
+    // Tools copy their labels onto helpers that last, such as Tekton's affinity assistant.
+    let is_server = pod
+        .owner
+        .is_some_and(|owner| owner.group() == "apps" || owner.is("", "ReplicationController"));
+    let label = |key: &str| pod.labels.text(key).filter(|_| !is_server);
+    match preset {
+        Preset::Job => owned_by("batch", "Job"),
+        Preset::Tekton => {
+            owned_by("tekton.dev", "TaskRun") || label("tekton.dev/taskRun").is_some()
+        }
+        Preset::ArgoWorkflows => {
+            owned_by("argoproj.io", "Workflow") || label("workflows.argoproj.io/workflow").is_some()
+        }
+        Preset::Spark => matches!(label("spark-role"), Some("driver" | "executor")),
+        Preset::Airflow => {
+            label("kubernetes_executor") == Some("True")
+                || label("kubernetes_pod_operator") == Some("True")
+        }
+        Preset::GitlabRunner => !is_server && pod.annotations.has(GITLAB_JOB),
+        Preset::Circleci => {
+            label("app.kubernetes.io/managed-by") == Some("circleci-container-agent")
+        }
+        Preset::ActionsRunner => {
+            owned_by("actions.github.com", "EphemeralRunner")
+                || label("actions-ephemeral-runner") == Some("True")
+        }
+    }
+}
+
+/// What matching looks at.
+pub struct PodMarks<'a> {
+    pub labels: &'a Labels,
+    pub annotations: &'a Labels,
+    pub owner: Option<&'a Reference>,
+}
+
+impl<'a> From<&'a Pod> for PodMarks<'a> {
+    fn from(pod: &'a Pod) -> Self {
+        Self {
+            labels: &pod.labels,
+            annotations: &pod.annotations,
+            owner: pod.owner.as_deref(),
+        }
+    }
+}
+
+pub fn is_wanted(pod: &PodMarks<'_>, namespace: &Labels, protection: &Protection) -> bool {
+    let by_rule = || {
+        protection.rules.iter().any(|rule| {
+            rule.owner_kind
+                .as_ref()
+                .is_none_or(|kind| pod.owner.is_some_and(|owner| owner.kind == kind))
+                && rule
+                    .pod_selector
+                    .as_ref()
+                    .is_none_or(|selector| selector.0.matches(pod.labels))
+        })
+    };
+    !pod.labels.is_true(names::INTERRUPTIBLE)
+        && !namespace.is_true(names::INTERRUPTIBLE)
+        && (protection
+            .presets
+            .iter()
+            .any(|preset| matches(*preset, pod))
+            || by_rule())
+}
