@@ -1,16 +1,19 @@
 //! Plimsoll: an admission webhook, a watcher and a kubectl plugin in one program.
 //!
-//! `model`, `policy`, `fit`, `protect` and `diagnose` are pure and are handed the time. `cluster`,
-//! `service`, `webhook`, `watcher` and `cli` do the I/O, and import from those five, never the reverse.
+//! `model`, `policy`, `fit`, `protect` and `diagnose` decide: they do no I/O and are handed the time.
+//! `docs/architecture.md` has the rest.
 
+mod cache;
 mod cli;
-mod cluster;
+mod client;
 mod diagnose;
 mod fit;
 mod model;
 mod policy;
 mod protect;
 mod service;
+mod state;
+mod tasks;
 mod watcher;
 mod webhook;
 

@@ -34,17 +34,19 @@ pub fn measure(table: &mut Table) {
             workload("Job", &name).within("default"),
             stuck.clone(),
         ];
-        objects
-            .iter()
-            .for_each(|object| drop(api.unjudged().create(object).ok()));
+        for object in objects.iter() {
+            api.unjudged().create(object).ok();
+        }
         let denied = api.dry_run(&stuck.with("metadata: {name: other}").requests("cpu: 10M"));
         assert!(round < 3 || denied.code == 400, "{denied:?}");
         alive.push_back(objects);
-        alive
+        for object in alive
             .pop_front_if(|_| round as usize >= ALIVE)
             .iter()
             .flatten()
-            .for_each(|object| drop(api.delete(&path_of(object)).ok()));
+        {
+            api.delete(&path_of(object)).ok();
+        }
         // The pages of the program itself come and go at the kernel's will, and could hide a leak.
         servers
             .iter()

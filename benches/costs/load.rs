@@ -88,9 +88,9 @@ impl Endpoint {
                 )
             })
             .collect();
-        connections
-            .iter_mut()
-            .for_each(|connection| _ = ask(connection));
+        for connection in connections.iter_mut() {
+            ask(connection);
+        }
         let before = self.process.cpu();
         let latencies = std::thread::scope(|scope| {
             let clients: Vec<_> = connections

@@ -14,7 +14,9 @@ const LONG_AGO: &str = "2026-01-01T00:00:00Z";
 
 fn cluster() -> (ControlPlane, Chart) {
     let plane = ControlPlane::start();
-    (0..20).for_each(|n| drop(plane.api.create(&node(&format!("n{n}"), 8, "32Gi")).ok()));
+    for n in 0..20 {
+        plane.api.create(&node(&format!("n{n}"), 8, "32Gi")).ok();
+    }
     let chart = Chart::install(
         &plane,
         crate::BINARY,

@@ -48,10 +48,9 @@ impl Slot {
     }
 
     pub fn clear(self, secret: &mut Secret) {
-        secret
-            .data
-            .iter_mut()
-            .for_each(|data| data.retain(|key, _| !self.keys().contains(&key.as_str())));
+        for data in secret.data.iter_mut() {
+            data.retain(|key, _| !self.keys().contains(&key.as_str()));
+        }
     }
 }
 
@@ -78,11 +77,9 @@ pub fn is_claimed(secret: &Secret, authority: &str) -> bool {
 
 /// Drops the claims on CAs that are gone, which replicas that were killed leave behind.
 pub fn drop_claims(secret: &mut Secret, is_gone: impl Fn(&str) -> bool) {
-    secret
-        .metadata
-        .annotations
-        .iter_mut()
-        .for_each(|all| all.retain(|key, id| !key.starts_with(CLAIM) || !is_gone(id)));
+    for all in secret.metadata.annotations.iter_mut() {
+        all.retain(|key, id| !key.starts_with(CLAIM) || !is_gone(id));
+    }
 }
 
 #[cfg(test)]

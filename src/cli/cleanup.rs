@@ -4,16 +4,20 @@ use std::collections::BTreeMap;
 
 use anstream::println;
 use futures::StreamExt;
-use http::{Method, StatusCode};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{self, ConfigMap, Secret};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::Client;
+use kube::api::{ApiResource, ListParams, Patch};
 use serde_json::{Value, json};
 
-use super::Exit;
+use super::exit::Exit;
+use super::installation;
 use super::output::{self, Format};
-use crate::cluster::api::{Api, ApiError, Patch, Query};
-use crate::cluster::conditions;
-use crate::cluster::connection::Connection;
-use crate::cluster::resource::{self, Resource};
-use crate::model::meta::Head;
+use crate::client::connection::Connection;
+use crate::client::{self, Failure, Listing, Object};
+use crate::diagnose::conditions;
+use crate::model::meta::{Head, Meta};
 use crate::model::names;
 use crate::model::node::Node;
 use crate::model::workload::{Kind, Workload};
@@ -31,112 +35,81 @@ pub struct Args {
     output: Format,
 }
 
-/// A path, and the patch to send to it; with no patch it is deleted.
-type Undo = (String, Option<(Patch, Value)>);
-type Finder = fn(&str) -> serde_json::Result<Option<Undo>>;
+enum Undo {
+    Patch(Value),
+    PatchStatus(Value),
+    Delete,
+}
 
-fn pod(json: &str) -> serde_json::Result<Option<Undo>> {
-    let meta = serde_json::from_str::<Head>(json)?.metadata;
+/// What to do to an object, given its metadata and its JSON.
+type Finder = fn(&Meta, &str) -> Option<Undo>;
+
+fn pod(meta: &Meta, _: &str) -> Option<Undo> {
     let edit = protect::remove(&meta.labels, &meta.annotations);
-    let patch = json!({"metadata": {"resourceVersion": meta.resource_version, "labels": edit.labels, "annotations": edit.annotations}});
-    Ok((edit != Default::default()).then(|| {
-        (
-            resource::PODS.object(&meta.namespace, &meta.name),
-            Some((Patch::Merge, patch)),
-        )
-    }))
+    (edit != protect::Edit::default()).then(|| Undo::Patch(edit.patch_of(&meta.resource_version)))
 }
 
-fn budget(json: &str) -> serde_json::Result<Option<Undo>> {
-    let meta = serde_json::from_str::<Head>(json)?.metadata;
-    Ok(Some((
-        resource::BUDGETS.object(&meta.namespace, &meta.name),
-        None,
-    )))
+fn node(_: &Meta, json: &str) -> Option<Undo> {
+    let node: Node = serde_json::from_str(json).ok()?;
+    node.retiring_since()
+        .map(|_| Undo::Patch(retirement::undo(&node)))
 }
 
-fn node(json: &str) -> serde_json::Result<Option<Undo>> {
-    let node: Node = serde_json::from_str(json)?;
-    Ok(node.retiring_since().map(|_| {
-        (
-            resource::NODES.object("", node.name()),
-            Some((Patch::Merge, retirement::undo(&node))),
-        )
-    }))
-}
-
-fn stall(kind: Kind, json: &str) -> serde_json::Result<Option<Undo>> {
-    let workload = Workload::from_json(kind, json)?;
-    let (path, patch) = conditions::removal(&workload);
-    Ok(workload
+fn stall(_: &Meta, json: &str) -> Option<Undo> {
+    // All three kinds keep their conditions in the same place.
+    let workload = Workload::from_json(Kind::Deployment, json).ok()?;
+    workload
         .status
         .conditions
         .our_stall()
-        .map(|_| (path, Some((Patch::Strategic, patch)))))
+        .map(|_| Undo::PatchStatus(conditions::removal(&workload)))
 }
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
-    let api = connection.reach().await?;
-    let registered = api
-        .get_if_present::<Head>(&resource::VALIDATING.object("", names::REGISTRATION))
-        .await;
-    let is_installed = if args.if_uninstalled {
-        registered?
-    } else {
-        registered.unwrap_or_default()
-    }
-    .is_some();
-    if is_installed && args.if_uninstalled {
-        output::note("Plimsoll is installed, so nothing is done");
-        return Ok(Exit::Fine);
-    }
-    if is_installed {
-        output::note(
+    let client = connection.reach().await?;
+    match installation::registration(&client).metadata().await {
+        Ok(_) if args.if_uninstalled => {
+            output::note("Plimsoll is installed, so nothing is done");
+            return Ok(Exit::Fine);
+        }
+        Ok(_) => output::note(
             "Plimsoll is still installed; a running watcher will put back what its policy asks for",
-        );
+        ),
+        Err(error) if args.if_uninstalled && !error.is_not_found() => return Err(error.into()),
+        Err(_) => {}
     }
 
-    let all = |kind: Kind| Query::all(Resource::of(kind), "");
-    let jobs: [(&str, Query, Finder); 6] = [
+    let of = |kind: Kind| client::resource(kind.api_version(), kind.name(), kind.resource());
+    let sweeps: [(&str, ApiResource, Finder); 6] = [
         (
             "budgets",
-            Query::named(resource::BUDGETS, "", names::DRAIN_BUDGET),
-            budget,
+            ApiResource::erase::<PodDisruptionBudget>(&()),
+            |_, _| Some(Undo::Delete),
         ),
-        ("stalls", all(Kind::Deployment), |json| {
-            stall(Kind::Deployment, json)
-        }),
-        ("stalls", all(Kind::StatefulSet), |json| {
-            stall(Kind::StatefulSet, json)
-        }),
-        ("stalls", all(Kind::DaemonSet), |json| {
-            stall(Kind::DaemonSet, json)
-        }),
-        ("nodes", Query::all(resource::NODES, ""), node),
-        ("pods", all(Kind::Pod).metadata(), pod),
+        ("stalls", of(Kind::Deployment), stall),
+        ("stalls", of(Kind::StatefulSet), stall),
+        ("stalls", of(Kind::DaemonSet), stall),
+        ("nodes", ApiResource::erase::<v1::Node>(&()), node),
+        ("pods", of(Kind::Pod), pod),
     ];
     let (mut done, mut errors) = (BTreeMap::new(), Vec::new());
-    for (name, query, find) in jobs {
-        *done.entry(name).or_insert(0) += sweep(&api, &query, find, &mut errors).await;
+    for (name, resource, find) in sweeps {
+        let field_selector =
+            (name == "budgets").then(|| format!("metadata.name={}", names::DRAIN_BUDGET));
+        let params = ListParams {
+            field_selector,
+            ..ListParams::default()
+        };
+        let listing = Listing {
+            api: client::api(&client, &resource, ""),
+            params,
+            metadata_only: name == "pods",
+        };
+        *done.entry(name).or_insert(0) +=
+            sweep(&client, &resource, &listing, find, &mut errors).await;
     }
     if args.purge {
-        let home = connection
-            .namespace
-            .clone()
-            .unwrap_or(super::home_or_usual(&api).await);
-        for (resource, name) in [
-            (resource::SECRETS, names::CERTIFICATE_SECRET),
-            (resource::CONFIG_MAPS, names::SHAPES_CONFIG_MAP),
-            (resource::LEASES, names::WATCHER),
-        ] {
-            errors.extend(
-                undo(&api, (resource.object(&home, name), None))
-                    .await
-                    .err()
-                    .filter(|error| !error.is_not_found())
-                    .map(|error| error.to_string()),
-            );
-        }
+        errors.extend(purge(&client, connection.namespace.clone()).await);
     }
 
     errors.dedup();
@@ -147,7 +120,9 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
                 "Pods released: {}. Stalls removed: {}. Budgets deleted: {}. Retirements undone: {}.",
                 done["pods"], done["stalls"], done["budgets"], done["nodes"]
             );
-            errors.iter().for_each(|error| output::error(error));
+            for error in &errors {
+                output::error(error);
+            }
         }
     }
     Ok(if errors.is_empty() {
@@ -157,39 +132,67 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     })
 }
 
-async fn undo(api: &Api, (path, patch): Undo) -> Result<Vec<u8>, ApiError> {
-    match patch {
-        Some((kind, patch)) => api.patch(&path, kind, &patch).await,
-        None => api.send(Method::DELETE, &path, &json!({})).await,
+async fn purge(client: &Client, namespace: Option<String>) -> Vec<String> {
+    let namespace = namespace.unwrap_or(installation::own_namespace(client, None).await);
+    let mut errors = Vec::new();
+    for object in [
+        Object::of::<Secret>(client, &namespace, names::CERTIFICATE_SECRET),
+        Object::of::<ConfigMap>(client, &namespace, names::SHAPES_CONFIG_MAP),
+        Object::of::<Lease>(client, &namespace, names::WATCHER),
+    ] {
+        let error = object.delete(None, None).await.err();
+        errors.extend(
+            error
+                .filter(|error| !error.is_not_found())
+                .map(|error| error.describe()),
+        );
+    }
+    errors
+}
+
+async fn undo((object, undo): (Object, Undo)) -> kube::Result<()> {
+    match undo {
+        Undo::Patch(patch) => object.patch(Patch::Merge(patch)).await,
+        Undo::PatchStatus(patch) => object.patch_status(patch).await,
+        Undo::Delete => object.delete(None, None).await,
     }
 }
 
 /// Lists again for as long as objects change under it, and tells how many it cleaned.
-async fn sweep(api: &Api, query: &Query, find: Finder, errors: &mut Vec<String>) -> usize {
+async fn sweep(
+    client: &Client,
+    resource: &ApiResource,
+    listing: &Listing,
+    find: Finder,
+    errors: &mut Vec<String>,
+) -> usize {
     let mut cleaned = 0;
     for tries_left in (0..5).rev() {
         let mut found = Vec::new();
-        let listed = api
-            .for_each(query, &mut |json| found.extend(find(json).ok().flatten()))
-            .await;
+        let listed = listing.for_each(|json| {
+            let Head { metadata } = serde_json::from_str(json).unwrap_or_default();
+            let object = || {
+                Object::new(
+                    client::api(client, resource, &metadata.namespace),
+                    &metadata.name,
+                )
+            };
+            found.extend(find(&metadata, json).map(|undo| (object(), undo)));
+        });
+        let listed = listed.await;
         let results: Vec<_> = futures::stream::iter(found)
-            .map(|item| undo(api, item))
+            .map(undo)
             .buffer_unordered(8)
             .collect()
             .await;
         cleaned += results.iter().filter(|result| result.is_ok()).count();
-        let failures: Vec<ApiError> = results
+        let failures = results
             .into_iter()
             .filter_map(Result::err)
-            .chain(listed.err())
-            .filter(|error| !error.is_not_found())
-            .collect();
-        if tries_left == 0
-            || !failures.iter().any(|error| {
-                error.is(StatusCode::CONFLICT) || error.is(StatusCode::TOO_MANY_REQUESTS)
-            })
-        {
-            errors.extend(failures.iter().map(ToString::to_string));
+            .chain(listed.err());
+        let failures: Vec<kube::Error> = failures.filter(|error| !error.is_not_found()).collect();
+        if tries_left == 0 || !failures.iter().any(Failure::is_routine) {
+            errors.extend(failures.iter().map(Failure::describe));
             break;
         }
     }

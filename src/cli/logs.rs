@@ -1,14 +1,17 @@
 //! The end of a failing container's log, read with the user's own rights, and what it gives away.
 
 use anstream::println;
+use futures::AsyncReadExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::LogParams;
+use kube::{Api, Client};
 
 use super::output::safe;
-use crate::cluster::api::Api;
-use crate::cluster::resource::{PODS, escape};
+use crate::client::Failure;
 use crate::diagnose::Trouble;
 use crate::model::text::one_line;
 
-const SHOWN: usize = 15;
+const SHOWN: i64 = 15;
 
 #[derive(Default)]
 pub struct Evidence {
@@ -16,26 +19,28 @@ pub struct Evidence {
     pub hint: Option<String>,
 }
 
-pub async fn gather(api: &Api, namespace: &str, trouble: &Trouble) -> Evidence {
+pub async fn gather(client: &Client, namespace: &str, trouble: &Trouble) -> Evidence {
     let Some(log_source) = &trouble.log_source else {
         return Evidence::default();
     };
-    let read = async |query: String| {
-        let path = format!(
-            "{}/log?container={}&{query}",
-            PODS.object(namespace, &log_source.pod),
-            escape(&log_source.container)
-        );
-        api.read(&path, "*/*")
+    let pods: Api<Pod> = Api::namespaced(client.clone(), namespace);
+    let read = async |tail_lines: Option<i64>, previous: bool| {
+        let container = Some(log_source.container.to_string());
+        let params = LogParams {
+            container,
+            tail_lines,
+            previous,
+            limit_bytes: Some(1 << 18),
+            ..LogParams::default()
+        };
+        let (log, mut bytes) = (pods.log_stream(&log_source.pod, &params).await?, Vec::new());
+        std::pin::pin!(log)
+            .read_to_end(&mut bytes)
             .await
-            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            .map_err(kube::Error::ReadEvents)?;
+        Ok::<_, kube::Error>(String::from_utf8_lossy(&bytes).into_owned())
     };
-    let tail = async |previous: bool| {
-        read(format!(
-            "tailLines={SHOWN}&limitBytes=262144&previous={previous}"
-        ))
-        .await
-    };
+    let tail = async |previous: bool| read(Some(SHOWN), previous).await;
     // The container may have been restarted since it was assessed.
     let log = match tail(log_source.previous).await {
         Ok(log) if !log.is_empty() && !log.starts_with("unable to retrieve") => log,
@@ -54,7 +59,7 @@ pub async fn gather(api: &Api, namespace: &str, trouble: &Trouble) -> Evidence {
     let mut hint = None;
     if let Some(probed) = log_source.probed_port {
         // A server says where it listens when it starts.
-        let whole = read("limitBytes=65536".into()).await.unwrap_or_default() + "\n" + &log;
+        let whole = read(None, false).await.unwrap_or_default() + "\n" + &log;
         hint = other_port(&whole, probed)
             .map(|port| format!("the log mentions port {port}, but the probe asks port {probed}"));
     }
@@ -118,9 +123,9 @@ impl Evidence {
         if !trouble.fix.is_empty() {
             println!("  fix:   {}", safe(&trouble.fix));
         }
-        self.hint
-            .iter()
-            .for_each(|hint| println!("  hint:  {hint}"));
+        if let Some(hint) = &self.hint {
+            println!("  hint:  {hint}");
+        }
         if let Some(log_source) = trouble
             .log_source
             .as_ref()
@@ -131,9 +136,9 @@ impl Evidence {
                 safe(&log_source.container),
                 safe(&log_source.pod)
             );
-            self.lines
-                .iter()
-                .for_each(|line| println!("  | {}", safe(line)));
+            for line in &self.lines {
+                println!("  | {}", safe(line));
+            }
         }
     }
 }

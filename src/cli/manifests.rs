@@ -23,7 +23,7 @@ pub struct InputError {
 
 pub struct Manifest {
     pub file: Arc<str>,
-    pub group: Str,
+    api_version: Str,
     pub kind: Str,
     pub tree: Located,
 }
@@ -62,7 +62,11 @@ impl Input {
                     None,
                     "there is no .yaml, .yml or .json file in this folder".into(),
                 ),
-                Ok(files) => files.iter().for_each(|file| input.read_file(file)),
+                Ok(files) => {
+                    for file in files {
+                        input.read_file(&file);
+                    }
+                }
                 Err(error) => input.fail(path, None, error.to_string()),
             }
         }
@@ -81,9 +85,9 @@ impl Input {
         match read_bytes(path).map(|bytes| document::parse(&bytes, RepeatedKeys::LastWins)) {
             Ok(Ok(documents)) => {
                 let file = name_of(path);
-                documents
-                    .into_iter()
-                    .for_each(|document| self.add(&file, document, ("", "")));
+                for document in documents {
+                    self.add(&file, document, ("", ""));
+                }
             }
             Ok(Err(DocumentError { line, cause })) => self.fail(path, Some(line), cause),
             Err(error) => self.fail(path, None, error.to_string()),
@@ -114,16 +118,13 @@ impl Input {
             return fail(&cause);
         }
         if !tree.is_map() || (kind.ends_with("List") && tree.get("items").is_some()) {
-            tree.into_items()
-                .into_iter()
-                .filter(Located::is_map)
-                .for_each(|item| {
-                    self.add(file, item, (&api_version, kind.trim_end_matches("List")))
-                });
+            for item in tree.into_items().into_iter().filter(Located::is_map) {
+                self.add(file, item, (&api_version, kind.trim_end_matches("List")));
+            }
         } else if !kind.is_empty() {
             self.manifests.push(Manifest {
                 file: file.clone(),
-                group: group_of(&api_version).into(),
+                api_version,
                 kind,
                 tree,
             });
@@ -200,13 +201,15 @@ impl Manifest {
     }
 
     pub fn built_in(&self) -> Option<Kind> {
-        Kind::named(&self.group, &self.kind)
+        Kind::named(group_of(&self.api_version), &self.kind)
     }
 
     /// As the API server would have it: without nulls, and in a namespace.
     pub fn json(&self, namespace: &str) -> Value {
         let mut object = self.tree.to_json();
         document::drop_nulls(&mut object);
+        object["apiVersion"] = self.api_version.as_str().into();
+        object["kind"] = self.kind.as_str().into();
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.insert("namespace".into(), self.namespace(namespace).into());
         }
@@ -232,11 +235,6 @@ impl Manifest {
         }
     }
 
-    pub fn parse<T: serde::de::DeserializeOwned>(&self, object: &Value) -> Result<T, InputError> {
-        serde_path_to_error::deserialize(object)
-            .map_err(|error| self.error(&error.path().to_string(), error.inner()))
-    }
-
     /// `None` for any other kind of object.
     pub fn workload(
         &self,
@@ -247,7 +245,7 @@ impl Manifest {
             self.built_in(),
             custom
                 .iter()
-                .find(|kind| kind.holds(&self.group, &self.kind)),
+                .find(|kind| kind.holds(group_of(&self.api_version), &self.kind)),
         ) {
             (Some(kind), _) => {
                 let (object, mut track) = (self.json(namespace), serde_path_to_error::Track::new());
@@ -265,11 +263,14 @@ impl Manifest {
             return Ok(None);
         };
         found.meta.namespace = self.namespace(namespace).into();
-        let images = found.pod().containers.iter().enumerate().map(|(index, c)| {
-            (
-                format!("{}.containers[{index}].image", found.spec_path),
-                &c.image,
-            )
+        let images = found.pod_sets.iter().flat_map(|set| {
+            let containers = set.template.spec.containers.iter().enumerate();
+            containers.map(|(index, c)| {
+                (
+                    format!("{}.containers[{index}].image", set.spec_path),
+                    &c.image,
+                )
+            })
         });
         let texts = [
             ("metadata.name".to_owned(), &found.meta.name),

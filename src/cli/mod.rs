@@ -1,7 +1,10 @@
-//! The command line: its commands, its exit codes, and where Plimsoll is installed.
+//! The command line, and which module runs each command.
 
 mod check;
 mod cleanup;
+mod exit;
+mod installation;
+mod left_out;
 mod logs;
 mod manifests;
 mod output;
@@ -14,14 +17,11 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::cluster::api::Api;
-use crate::cluster::connection::Connection;
-use crate::cluster::resource::VALIDATING;
-use crate::model::names;
+use self::exit::Exit;
+use crate::client::Failure;
+use crate::client::connection::Connection;
 use crate::{watcher, webhook};
 
-/// Where the README installs it, for those who may not read the registration.
-const USUAL_NAMESPACE: &str = "plimsoll";
 /// More would only cost memory on a large node.
 const MOST_THREADS: usize = 4;
 
@@ -78,14 +78,6 @@ enum Command {
     Watcher(watcher::Args),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Exit {
-    Fine = 0,
-    Failed = 1,
-    BadInput = 2,
-    TimedOut = 3,
-}
-
 pub fn main() -> ExitCode {
     let is_plugin = std::env::args_os()
         .next()
@@ -106,11 +98,12 @@ pub fn main() -> ExitCode {
     let exit = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let exit = runtime.block_on(run(cli));
         runtime.shutdown_background();
-        crate::service::log::flush();
+
         exit
     });
     ExitCode::from(exit.unwrap_or_else(|error| {
-        output::error(&format!("{error:#}"));
+        let of_api = error.downcast_ref::<kube::Error>().map(Failure::describe);
+        output::error(&of_api.unwrap_or_else(|| format!("{error:#}")));
         Exit::BadInput
     }) as u8)
 }
@@ -136,21 +129,4 @@ async fn run(
             Ok(Exit::Fine)
         }
     }
-}
-
-/// Plimsoll's namespace, if it is installed and the registration may be read.
-async fn home(api: &Api) -> Option<String> {
-    let registration = api
-        .head(&VALIDATING.object("", names::REGISTRATION))
-        .await
-        .ok()?;
-    registration
-        .metadata
-        .annotations
-        .text(names::OWN_NAMESPACE)
-        .map(String::from)
-}
-
-async fn home_or_usual(api: &Api) -> String {
-    home(api).await.unwrap_or_else(|| USUAL_NAMESPACE.into())
 }

@@ -2,7 +2,6 @@
 
 use clap::builder::styling::{AnsiColor, Style};
 
-use crate::cluster::feed::Feed;
 use crate::model::text::one_line;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -53,46 +52,6 @@ pub fn json(mut value: serde_json::Value) {
     }
     clean(&mut value);
     anstream::println!("{value}");
-}
-
-/// What is left out for each resource that could not be read.
-pub fn left_out<'a>(feeds: impl IntoIterator<Item = &'a Feed>) -> Vec<String> {
-    let note = |feed: &Feed| {
-        let problem = feed.sink.health().problem().filter(|_| !feed.is_filled())?;
-        let loss = match feed.query.resource.plural.as_str() {
-            "nodes" => {
-                "node-size (but for the ceiling), placement, daemon-overhead and replica-fit are left out"
-            }
-            "resourcequotas" => "quota, quota-remaining and rollout-quota are left out",
-            "limitranges" => "limit-range is left out, and quotas only warn",
-            "priorityclasses" => "references leaves those out, and quota those scoped by priority",
-            "runtimeclasses" | "serviceaccounts" => "references leaves those out",
-            "daemonsets" => "daemon-overhead is left out",
-            "namespaces" => "the policy's overrides see no namespace labels",
-            "pods" | "replicasets" | "events" => "some causes cannot be found",
-            "configmaps" if feed.query.namespace != "kube-system" => {
-                "the default policy applies, and no former nodes count"
-            }
-            "configmaps" | "nodepools" | "machinedeployments" | "machinesets" => {
-                "an autoscaler cannot be ruled out, so node-size only warns"
-            }
-            _ => return None,
-        };
-        let within = if feed.query.namespace.is_empty() {
-            String::new()
-        } else {
-            format!(" in {}", feed.query.namespace)
-        };
-        let why = if problem.is_forbidden() {
-            "no right to list".into()
-        } else {
-            format!("({problem}) cannot list")
-        };
-        Some(format!("{why} {}{within}: {loss}", feed.query.resource))
-    };
-    let mut notes: Vec<String> = feeds.into_iter().filter_map(note).collect();
-    notes.dedup();
-    notes
 }
 
 #[cfg(test)]

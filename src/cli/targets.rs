@@ -1,16 +1,20 @@
 //! Workloads as they are named on the command line, and the live view in which they are found.
 
 use std::fmt;
-use std::sync::Arc;
+
 use std::time::{Duration, Instant};
 
-use super::output;
-use crate::cluster::api::Api;
-use crate::cluster::views::Views;
-use crate::cluster::world::World;
+use kube::Client;
+
+use super::{installation, left_out, output};
+use crate::cache::kinds::nodes::Nodes;
+use crate::cache::kinds::pods::Pods;
+use crate::cache::watched;
 use crate::diagnose::PodGroup;
 use crate::model::Str;
 use crate::model::workload::Kind;
+use crate::state::{self, WorkloadCache};
+use crate::tasks::Tasks;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Target {
@@ -44,62 +48,59 @@ pub fn split(words: &[String]) -> anyhow::Result<Vec<(&str, &str)>> {
 }
 
 impl Target {
-    pub fn unit(&self, world: &World) -> Option<PodGroup> {
+    pub fn group(&self, cache: &WorkloadCache) -> Option<PodGroup> {
         match self.kind {
-            Kind::Pod => world
-                .pods
+            Kind::Pod => cache
+                .store::<Pods>()
                 .get(&self.namespace, &self.name)
-                .map(World::unit_of_pod),
-            kind => world.unit(
-                &world
+                .map(state::lone),
+            kind => cache.group(
+                &cache
                     .controller(kind, &self.namespace, &self.name)?
                     .meta
                     .uid,
             ),
         }
     }
+
+    /// Why it cannot be found, if it is not in the cache.
+    pub fn absence(&self, cache: &WorkloadCache) -> String {
+        let mut of_its_kind = WorkloadCache::NEEDS
+            .into_iter()
+            .filter(|kind| kind.resource.kind == self.kind.name());
+        match of_its_kind.find_map(|kind| cache.stores().health_of(kind).problem) {
+            Some(problem) => problem.message,
+            None => format!("{self} is not found in the namespace {}", self.namespace),
+        }
+    }
 }
 
 /// Watches a namespace, or with `""` all, and says what the user's rights leave out.
-pub async fn watch(api: &Api, home: &str, namespace: &str) -> anyhow::Result<Arc<World>> {
-    let world = World::new(Views::new(home, namespace), namespace, |_| {});
-    world.start(api);
+pub async fn watch(
+    client: &Client,
+    namespace: &str,
+    tasks: &mut Tasks,
+) -> anyhow::Result<WorkloadCache> {
+    let cache = WorkloadCache::new(&installation::own_namespace(client, None).await, &[]);
+    cache.cluster.watch(client, namespace, tasks);
     let started = Instant::now();
-    while !world.is_settled() {
-        let problem = world
-            .all_feeds()
-            .filter(|feed| !feed.is_settled())
-            .find_map(|feed| feed.sink.health().problem());
+    while !cache.cluster.is_settled() {
+        let problem = cache
+            .cluster
+            .unsettled()
+            .and_then(|(_, health)| health.problem);
         if let Some(problem) = problem.filter(|_| started.elapsed() > Duration::from_secs(30)) {
-            return Err(problem.into());
+            anyhow::bail!(problem.message);
         }
-        tokio::time::sleep(Duration::from_millis(10)).await;
+        tasks.sleep(Duration::from_millis(10)).await?;
     }
-    let is_relevant = |kind: &str| matches!(kind, "Node" | "Pod" | "Event" | "ReplicaSet");
-    output::left_out(
-        world
-            .all_feeds()
-            .filter(|feed| is_relevant(&feed.query.resource.kind)),
-    )
-    .iter()
-    .for_each(|note| output::note(note));
-    Ok(world)
-}
-
-/// Why a target that is not in the view cannot be found.
-pub fn absence(world: &World, target: &Target) -> String {
-    let problem = world
-        .feeds
-        .iter()
-        .find(|feed| feed.query.resource.kind == target.kind.name())
-        .and_then(|feed| feed.sink.health().problem());
-    problem.map_or_else(
-        || {
-            format!(
-                "{target} is not found in the namespace {}",
-                target.namespace
-            )
-        },
-        |problem| problem.to_string(),
-    )
+    let loss = |kind: crate::cache::WatchedKind| {
+        let is_read = kind == watched::<Nodes>()
+            || matches!(kind.resource.kind, "Pod" | "Event" | "ReplicaSet");
+        is_read.then(|| "some causes cannot be found".into())
+    };
+    for note in left_out::notes(cache.stores(), loss) {
+        output::note(&note);
+    }
+    Ok(cache)
 }

@@ -6,6 +6,7 @@
 
 mod assess;
 mod causes;
+pub mod conditions;
 mod fault;
 mod group;
 pub mod nodes;

@@ -1,13 +1,12 @@
 //! The status of a `Diagnosis`, and when what is seen is worth writing into it.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::trouble::{INTERMITTENT_FOR, Trouble};
-use crate::model::Str;
-use crate::model::cause::{Cause, Impact};
+use crate::model::cause::{Cause, Impact, Named};
+use crate::model::diagnosis::{Incident, Stall, Status};
 use crate::model::duration::Duration;
-use crate::model::meta::{Meta, Reference};
+use crate::model::meta::Reference;
 use crate::model::text::{one_line, stable_hash};
 use crate::model::workload::Kind;
 
@@ -19,61 +18,6 @@ const PACE: Duration = Duration::seconds(60);
 const FRESH: Duration = Duration::seconds(15);
 /// A workload with no fault that is still not up keeps its diagnosis this long before it is `Waiting`.
 const HOLD: Duration = Duration::seconds(20);
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Diagnosis {
-    pub metadata: Meta,
-    pub spec: Spec,
-    pub status: Option<Status>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Spec {
-    pub workload: Reference,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Status {
-    pub impact: Impact,
-    pub cause: Cause,
-    pub message: String,
-    #[serde(default)]
-    pub fix: String,
-    #[serde(default)]
-    pub affected_pods: i64,
-    pub since: Timestamp,
-    #[serde(default)]
-    pub updated: Timestamp,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last_failure: Option<Timestamp>,
-    #[serde(default)]
-    pub workload_generation: i64,
-    /// Newest first.
-    #[serde(default)]
-    pub history: Vec<Incident>,
-    /// Kept here so that a restart does not stall a generation twice.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub stalls: Vec<Stall>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Incident {
-    pub impact: Impact,
-    pub cause: Cause,
-    pub message: String,
-    pub since: Timestamp,
-    pub until: Timestamp,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Stall {
-    pub uid: Str,
-    pub generation: i64,
-    pub at: Timestamp,
-}
 
 /// All the groups of one top-level workload together.
 #[derive(Clone, Debug, Default)]
@@ -150,99 +94,101 @@ pub fn next(stored: Option<&Status>, seen: &Observation, now: Timestamp) -> Step
     // Failures from the time when it was down are that incident, not a new one.
     let is_aftermath = |trouble: &&Trouble| {
         trouble.impact == Impact::Intermittent
-            && match old.impact {
-                Impact::Blocked | Impact::Degraded => trouble.cause == old.cause,
-                Impact::Recovered | Impact::Waiting => trouble.last_failure <= Some(old.since),
-                Impact::Intermittent => false,
+            && match old.impact.known() {
+                Some(Impact::Blocked | Impact::Degraded) => old.cause == trouble.cause,
+                Some(Impact::Recovered | Impact::Waiting) => {
+                    trouble.last_failure <= Some(old.since)
+                }
+                Some(Impact::Intermittent) | None => false,
             }
     };
-    let changed = |new: Status| {
-        Step::Change(Status {
-            history: with_incident(old, now),
-            ..new
-        })
-    };
-    let Some(trouble) = seen
+    match seen
         .trouble
         .as_ref()
         .filter(|trouble| !is_aftermath(trouble))
-    else {
-        let calm = |impact: Impact, message: String| {
-            changed(Status {
-                impact,
-                message: one_line(&message, 1000),
-                fix: String::new(),
-                affected_pods: 0,
-                since: now,
-                updated: now,
-                ..old.clone()
-            })
-        };
-        return match (old.impact, seen.starting_since) {
-            (Impact::Recovered, _) if KEPT.has_passed(old.since, now) => Step::Delete,
-            (Impact::Recovered, _) => Step::Keep,
-            (Impact::Intermittent, _)
-                if !INTERMITTENT_FOR.has_passed(old.last_failure.unwrap_or(old.since), now) =>
-            {
-                Step::Keep
-            }
-            (Impact::Blocked | Impact::Degraded, Some(since)) if HOLD.has_passed(since, now) => {
-                calm(
-                    Impact::Waiting,
-                    "the cause is gone, and pods are starting".into(),
-                )
-            }
-            (_, Some(_)) => Step::Keep,
-            (_, None) => calm(
-                Impact::Recovered,
-                format!("working again, after {}", Duration::between(old.since, now)),
-            ),
-        };
-    };
-
-    let new = status(trouble, old.history.clone(), seen, now);
-    let is_new_revision =
-        new.workload_generation != old.workload_generation && new.message != old.message;
-    if trouble.is_vague
-        && matches!(
-            old.impact,
-            Impact::Blocked | Impact::Degraded | Impact::Intermittent
-        )
     {
-        return if old.impact == Impact::Blocked {
-            Step::Keep
-        } else {
-            changed(Status {
-                impact: Impact::Blocked,
-                since: now,
-                updated: now,
-                ..old.clone()
-            })
-        };
+        Some(trouble) => in_trouble(old, trouble, seen, now),
+        None => out_of_trouble(old, seen.starting_since, now),
     }
+}
+
+fn out_of_trouble(old: &Status, starting_since: Option<Timestamp>, now: Timestamp) -> Step {
+    let calm = |impact: Impact, message: String| {
+        Step::Change(Status {
+            message: one_line(&message, 1000),
+            fix: String::new(),
+            affected_pods: 0,
+            ..with_impact(old, impact, now)
+        })
+    };
+    // A later release may know of a trouble that this one cannot see, so its word stands for a while.
+    let is_understood = old.impact.known().is_some() && old.cause.known().is_some();
+    match (old.impact.known(), starting_since) {
+        (Some(Impact::Recovered), _) if KEPT.has_passed(old.since, now) => Step::Delete,
+        (Some(Impact::Recovered), _) => Step::Keep,
+        _ if !is_understood && !KEPT.has_passed(old.updated.max(old.since), now) => Step::Keep,
+        (Some(Impact::Intermittent), _)
+            if !INTERMITTENT_FOR.has_passed(old.last_failure.unwrap_or(old.since), now) =>
+        {
+            Step::Keep
+        }
+        (Some(Impact::Blocked | Impact::Degraded), Some(since))
+            if is_understood && HOLD.has_passed(since, now) =>
+        {
+            calm(
+                Impact::Waiting,
+                "the cause is gone, and pods are starting".into(),
+            )
+        }
+        (_, Some(_)) => Step::Keep,
+        (_, None) => calm(
+            Impact::Recovered,
+            format!("working again, after {}", Duration::between(old.since, now)),
+        ),
+    }
+}
+
+fn in_trouble(old: &Status, trouble: &Trouble, seen: &Observation, now: Timestamp) -> Step {
+    if trouble.is_vague {
+        match old.impact.known() {
+            Some(Impact::Blocked) => return Step::Keep,
+            Some(Impact::Degraded | Impact::Intermittent) => {
+                return Step::Change(with_impact(old, Impact::Blocked, now));
+            }
+            _ => {}
+        }
+    }
+    let new = status(trouble, old.history.clone(), seen, now);
+    let is_same_generation = new.workload_generation == old.workload_generation;
     // A runtime misses some OOM kills, and a diagnosis must not flap with that.
     let is_unexplained = trouble
         .log_source
         .as_ref()
-        .is_some_and(|log_source| log_source.unexplained_kill);
+        .is_some_and(|source| source.unexplained_kill);
     if is_unexplained
-        && (old.impact, old.cause, old.workload_generation)
-            == (new.impact, Cause::OOMKilled, new.workload_generation)
+        && old.cause == Cause::OOMKilled
+        && old.impact == new.impact
+        && is_same_generation
     {
         return Step::Keep;
     }
-    if (new.impact, new.cause) != (old.impact, old.cause) || is_new_revision {
-        return changed(new);
+    if (&new.impact, &new.cause) != (&old.impact, &old.cause)
+        || (!is_same_generation && new.message != old.message)
+    {
+        return Step::Change(Status {
+            history: with_incident(old, now),
+            ..new
+        });
     }
     let new = Status {
         since: old.since,
+        unknown_fields: old.unknown_fields.clone(),
         ..new
     };
+    let is_fresh = !FRESH.has_passed(old.since, now);
     let is_urgent = new.stalls.iter().any(|stall| !old.stalls.contains(stall))
-        || (new.message != old.message && (trouble.is_final || !FRESH.has_passed(old.since, now)))
-        || (new.affected_pods > old.affected_pods
-            && !FRESH.has_passed(old.since, now)
-            && now > old.updated);
+        || (new.message != old.message && (trouble.is_final || is_fresh))
+        || (new.affected_pods > old.affected_pods && is_fresh && now > old.updated);
     let differs = Status {
         updated: old.updated,
         workload_generation: old.workload_generation,
@@ -255,10 +201,21 @@ pub fn next(stored: Option<&Status>, seen: &Observation, now: Timestamp) -> Step
     }
 }
 
+/// The next incident, with the same cause.
+fn with_impact(old: &Status, impact: Impact, now: Timestamp) -> Status {
+    Status {
+        impact: Named::Known(impact),
+        since: now,
+        updated: now,
+        history: with_incident(old, now),
+        ..old.clone()
+    }
+}
+
 fn status(trouble: &Trouble, history: Vec<Incident>, seen: &Observation, now: Timestamp) -> Status {
     Status {
-        impact: trouble.impact,
-        cause: trouble.cause,
+        impact: Named::Known(trouble.impact),
+        cause: Named::Known(trouble.cause),
         message: trouble.message.clone(),
         fix: trouble.fix.clone(),
         affected_pods: trouble.affected_pods,
@@ -268,13 +225,15 @@ fn status(trouble: &Trouble, history: Vec<Incident>, seen: &Observation, now: Ti
         workload_generation: trouble.generation,
         history,
         stalls: seen.stalls.clone(),
+        unknown_fields: Default::default(),
     }
 }
 
 fn with_incident(old: &Status, until: Timestamp) -> Vec<Incident> {
     let ended = Incident {
-        impact: old.impact,
-        cause: old.cause,
+        impact: old.impact.clone(),
+        cause: old.cause.clone(),
+        unknown_fields: Default::default(),
         message: old.message.clone(),
         since: old.since,
         until,

@@ -51,7 +51,7 @@ impl<'a> Revision<'a> {
         let status = &workload.status;
         let mut revision = Self {
             creator: Some(workload),
-            desired: workload.replicas,
+            desired: workload.replicas(),
             is_observed: workload.kind == Kind::Job
                 || status.observed_generation >= workload.meta.generation,
             ..Self::default()
@@ -62,7 +62,7 @@ impl<'a> Revision<'a> {
             Kind::DaemonSet => revision.daemon_set(workload),
             Kind::Job => revision.job(workload),
             _ => {
-                revision.done = status.available_replicas >= workload.replicas;
+                revision.done = status.available_replicas >= workload.replicas();
                 Box::new(|_| true)
             }
         };
@@ -108,13 +108,13 @@ impl<'a> Revision<'a> {
             status.replicas,
             status.updated_replicas,
             status.available_replicas,
-        ] == [workload.replicas; 3];
+        ] == [workload.replicas(); 3];
         if status
             .conditions
             .get("Progressing")
             .is_none_or(|progress| progress.reason != "NewReplicaSetAvailable")
         {
-            self.minimum = workload.replicas - workload.max_unavailable();
+            self.minimum = workload.replicas() - workload.max_unavailable();
         }
         // Under Recreate, the number still names the old set until its pods are gone.
         let has_pods = status.updated_replicas > 0 || workload.paused;
@@ -138,8 +138,8 @@ impl<'a> Revision<'a> {
             _ => workload.strategy.rolling_update.partition,
         };
         self.proof = Proof::Label("controller-revision-hash", &status.update_revision);
-        self.done = status.available_replicas >= workload.replicas
-            && status.updated_replicas >= workload.replicas.saturating_sub(held_back);
+        self.done = status.available_replicas >= workload.replicas()
+            && status.updated_replicas >= workload.replicas().saturating_sub(held_back);
         Box::new(move |pod| {
             let ordinal = pod
                 .name
@@ -179,7 +179,7 @@ impl<'a> Revision<'a> {
             },
             |all| all - status.succeeded,
         );
-        self.desired = workload.replicas.min(left).max(0);
+        self.desired = workload.replicas().min(left).max(0);
         self.done = conditions.if_true("Complete").is_some();
         self.failure = conditions
             .if_true("Failed")

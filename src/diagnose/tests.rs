@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, workload};
 
 use super::nodes::AbsentNode;
-use super::record::{self, Observation, Status, Step};
+use super::record::{self, Observation, Step};
 use super::*;
 use crate::fit::Verdict;
 use crate::model::cause::{Cause, Impact};
+use crate::model::diagnosis::Status;
 use crate::model::duration::Duration;
 use crate::model::event::Event;
 use crate::model::meta::Reference;
@@ -264,8 +265,12 @@ fn recovery_keeps_ten_incidents_for_a_day() {
     }
     let status = stored.clone().unwrap();
     assert_eq!(
-        (status.impact, status.history.len(), status.history[0].until),
-        (Impact::Recovered, 10, at(1450))
+        (
+            status.impact.known(),
+            status.history.len(),
+            status.history[0].until
+        ),
+        (Some(Impact::Recovered), 10, at(1450))
     );
     assert!(!follow(&mut stored, &Observation::default(), 1450 + 86_399));
     assert!(follow(&mut stored, &Observation::default(), 1450 + 86_400) && stored.is_none());
@@ -304,4 +309,34 @@ fn a_crashed_container_is_not_working_again_while_its_status_may_only_be_late() 
         (impact(25), impact(40)),
         (Impact::Blocked, Impact::Intermittent)
     );
+}
+
+#[test]
+fn what_a_later_release_wrote_is_kept_and_outlives_a_new_incident_as_history() {
+    let earlier = json!({"impact": "Melted", "cause": "Gravity", "message": "m", "since": at(-9), "until": at(0), "depth": 3});
+    for (impact, cause) in [("Blocked", "Sunspots"), ("Haunted", "CrashLoop")] {
+        let written = json!({
+            "impact": impact, "cause": cause, "message": "m", "fix": "f", "affectedPods": 2, "since": at(0),
+            "updated": at(0), "workloadGeneration": 3, "history": [earlier], "mood": {"grim": true},
+        });
+        let later: Status = serde_json::from_value(written.clone()).unwrap();
+        assert_eq!(serde_json::to_value(&later).unwrap(), written);
+
+        let mut stored = Some(later.clone());
+        assert!(!follow(&mut stored, &Observation::default(), 86_399));
+        assert!(follow(&mut stored, &Observation::default(), 86_400));
+        assert_eq!(stored.unwrap().impact, Impact::Recovered);
+
+        let mut stored = Some(later);
+        assert!(follow(
+            &mut stored,
+            &seen(Impact::Blocked, Cause::ImagePull, 1),
+            5
+        ));
+        let history = serde_json::to_value(stored.unwrap().history).unwrap();
+        assert_eq!(
+            (&history[0]["impact"], &history[0]["cause"], &history[1]),
+            (&json!(impact), &json!(cause), &earlier)
+        );
+    }
 }

@@ -24,7 +24,7 @@ pub struct Candidates<'a> {
     pub demand: Vec<(&'a str, Quantity)>,
     pub unoffered: Vec<&'a str>,
     /// Why nodes of unknown size may appear, if they may.
-    pub unknown_growth: Option<&'static str>,
+    pub unknown_growth: Option<&'a str>,
 }
 
 pub struct PoolFit<'a> {
@@ -65,7 +65,9 @@ impl<'a> Candidates<'a> {
         let matched = !selected.is_clear() || pools.iter().any(|pool| pool.selected);
         if !matched {
             selected = capacity.all();
-            pools.iter_mut().for_each(|pool| pool.selected = true);
+            for pool in &mut pools {
+                pool.selected = true;
+            }
         }
 
         let is_offered = |resource: &str| {
@@ -112,7 +114,7 @@ impl<'a> Candidates<'a> {
                 .map(|(resource, _)| resource)
                 .collect(),
             unknown_growth: match growth {
-                Growth::Auto => capacity.unknown_growth,
+                Growth::Auto => capacity.unknown_growth.as_deref(),
                 Growth::Fixed => None,
                 Growth::Elastic => Some("capacity.growth is elastic"),
             },

@@ -7,11 +7,10 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 
-use super::View;
 use super::constraints::{Constraints, NODE_NAME};
 use super::nodes_by_size::NodesBySize;
 use crate::model::Str;
-use crate::model::demand::EffectivePod;
+use crate::model::demand::{Defaults, EffectivePod};
 use crate::model::map::{Map, Resources};
 use crate::model::node::Shape;
 use crate::model::pool::{NODE_POOL_LABEL, Pool};
@@ -20,13 +19,13 @@ use crate::model::selector::{Operator, Requirement, Taint};
 use crate::model::workload::Workload;
 
 #[derive(Default)]
-pub struct Sources {
+pub struct CapacityParts {
     pub nodes: Vec<Arc<Shape>>,
     pub remembered: Vec<Arc<Shape>>,
     pub pools: Vec<Arc<Pool>>,
     pub daemons: Vec<Daemon>,
     /// Why nodes of unknown size may appear, if they may.
-    pub unknown_growth: Option<&'static str>,
+    pub unknown_growth: Option<String>,
     /// Extended resources that a DRA driver serves, which no node lists.
     pub dynamic_resources: Vec<Str>,
 }
@@ -40,9 +39,8 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub fn new(daemon_set: &Workload, view: &View) -> Self {
-        let ranges = view.ranges();
-        let pod = EffectivePod::new(daemon_set.pod(), view.defaults(&ranges));
+    pub fn new(daemon_set: &Workload, defaults: &Defaults) -> Self {
+        let pod = EffectivePod::new(daemon_set.pod(), defaults);
         let constraints = Constraints::of(&pod, daemon_set.kind);
         let mut requests = pod.footprint.requests;
         requests.set("pods", Quantity::whole(1));
@@ -97,7 +95,7 @@ pub struct Capacity {
     pub(super) existing: FixedBitSet,
     pub(super) pools: Vec<Arc<Pool>>,
     pub(super) daemons: Vec<Daemon>,
-    pub(super) unknown_growth: Option<&'static str>,
+    pub(super) unknown_growth: Option<String>,
     pub(super) dynamic_resources: Vec<Str>,
     pub(super) taints: Vec<(Taint, FixedBitSet)>,
     pub(super) allocatable: Map<NodesBySize>,
@@ -106,16 +104,49 @@ pub struct Capacity {
     labels: HashMap<Str, LabelIndex>,
 }
 
+fn index_labels(shapes: &[Arc<Shape>], existing_count: usize) -> HashMap<Str, LabelIndex> {
+    let mut labels: HashMap<Str, LabelIndex> = HashMap::new();
+    for (node, shape) in shapes.iter().enumerate() {
+        let name = Some((NODE_NAME, &shape.name)).filter(|_| node < existing_count);
+        for (key, value) in shape.labels.iter().chain(name) {
+            let index = labels.entry(key.into()).or_insert_with(|| LabelIndex {
+                any: FixedBitSet::with_capacity(shapes.len()),
+                values: HashMap::new(),
+            });
+            index.any.insert(node);
+            index
+                .values
+                .entry(value.clone())
+                .and_modify(|holders| holders.add(node, shapes.len()))
+                .or_insert(Holders::One(node));
+        }
+    }
+    labels
+}
+
+fn index_taints(shapes: &[Arc<Shape>]) -> Vec<(Taint, FixedBitSet)> {
+    let mut taints: BTreeMap<Taint, FixedBitSet> = BTreeMap::new();
+    for (node, shape) in shapes.iter().enumerate() {
+        for taint in &shape.taints {
+            taints
+                .entry(taint.clone())
+                .or_insert_with(|| FixedBitSet::with_capacity(shapes.len()))
+                .insert(node);
+        }
+    }
+    taints.into_iter().collect()
+}
+
 impl Capacity {
-    pub fn new(sources: Sources) -> Self {
-        let Sources {
+    pub fn new(parts: CapacityParts) -> Self {
+        let CapacityParts {
             nodes: mut shapes,
             remembered,
             mut pools,
             daemons,
             unknown_growth,
             dynamic_resources,
-        } = sources;
+        } = parts;
         let made_to_measure = shapes
             .iter()
             .chain(&remembered)
@@ -128,43 +159,18 @@ impl Capacity {
         };
         pools.retain(|pool| !pool.fixed.as_ref().is_some_and(launched));
         let unknown_growth = unknown_growth
-            .or(made_to_measure.then_some("the cluster has Fargate or virtual nodes"))
-            .or(shapes.is_empty().then_some("the cluster has no nodes now"));
+            .or(made_to_measure.then(|| "the cluster has Fargate or virtual nodes".into()))
+            .or(shapes
+                .is_empty()
+                .then(|| "the cluster has no nodes now".into()));
 
         let existing_count = shapes.len();
         shapes.extend(remembered);
-        let none = FixedBitSet::with_capacity(shapes.len());
-        let mut existing = none.clone();
+        let mut existing = FixedBitSet::with_capacity(shapes.len());
         existing.insert_range(..existing_count);
 
-        let mut labels: HashMap<Str, LabelIndex> = HashMap::new();
-        let mut taints: BTreeMap<&Taint, FixedBitSet> = BTreeMap::new();
-        for (node, shape) in shapes.iter().enumerate() {
-            let name = Some((NODE_NAME, &shape.name)).filter(|_| node < existing_count);
-            for (key, value) in shape.labels.iter().chain(name) {
-                let index = labels.entry(key.into()).or_insert_with(|| LabelIndex {
-                    any: none.clone(),
-                    values: HashMap::new(),
-                });
-                index.any.insert(node);
-                index
-                    .values
-                    .entry(value.clone())
-                    .and_modify(|holders| holders.add(node, shapes.len()))
-                    .or_insert(Holders::One(node));
-            }
-            shape.taints.iter().for_each(|taint| {
-                taints
-                    .entry(taint)
-                    .or_insert_with(|| none.clone())
-                    .insert(node)
-            });
-        }
-        let taints = taints
-            .into_iter()
-            .map(|(taint, nodes)| (taint.clone(), nodes))
-            .collect();
-
+        let labels = index_labels(&shapes, existing_count);
+        let taints = index_taints(&shapes);
         let resources: BTreeSet<&str> = shapes
             .iter()
             .flat_map(|shape| shape.allocatable.iter().map(|(name, _)| name))
@@ -210,9 +216,9 @@ impl Capacity {
                 .collect();
             for (daemon, nodes) in self.daemons.iter().zip(&hosts) {
                 let taken = daemon.requests.of(resource).scheduler_units(resource);
-                nodes
-                    .ones()
-                    .for_each(|node| left[node] = left[node].saturating_sub(taken).max(0));
+                for node in nodes.ones() {
+                    left[node] = left[node].saturating_sub(taken).max(0);
+                }
             }
             (Str::from(resource), NodesBySize::new(left))
         };
@@ -234,19 +240,23 @@ impl Capacity {
         if let Some(index) = self.labels.get(&wanted.key) {
             match wanted.operator {
                 Operator::In | Operator::NotIn => {
-                    wanted
+                    for holders in wanted
                         .values
                         .iter()
                         .filter_map(|value| index.values.get(value))
-                        .for_each(|h| h.add_to(&mut nodes));
+                    {
+                        holders.add_to(&mut nodes);
+                    }
                 }
                 Operator::Exists | Operator::DoesNotExist => nodes.union_with(&index.any),
                 Operator::Unknown => {}
-                _ => index
-                    .values
-                    .iter()
-                    .filter(|(value, _)| wanted.accepts(Some(value)))
-                    .for_each(|(_, h)| h.add_to(&mut nodes)),
+                _ => {
+                    for (value, holders) in &index.values {
+                        if wanted.accepts(Some(value)) {
+                            holders.add_to(&mut nodes);
+                        }
+                    }
+                }
             }
         }
         if matches!(
@@ -261,17 +271,17 @@ impl Capacity {
     pub(super) fn selected(&self, constraints: &Constraints) -> FixedBitSet {
         let meeting_all = |all: &[Requirement]| {
             let mut nodes = self.all();
-            all.iter()
-                .for_each(|wanted| nodes.intersect_with(&self.meeting(wanted)));
+            for wanted in all {
+                nodes.intersect_with(&self.meeting(wanted));
+            }
             nodes
         };
         let mut nodes = meeting_all(&constraints.required);
         if let Some(alternatives) = &constraints.alternatives {
             let mut any = self.none();
-            alternatives
-                .iter()
-                .filter(|all| !all.is_empty())
-                .for_each(|all| any.union_with(&meeting_all(all)));
+            for all in alternatives.iter().filter(|all| !all.is_empty()) {
+                any.union_with(&meeting_all(all));
+            }
             nodes.intersect_with(&any);
         }
         nodes
@@ -279,10 +289,11 @@ impl Capacity {
 
     pub(super) fn tolerated(&self, constraints: &Constraints) -> FixedBitSet {
         let mut nodes = self.all();
-        self.taints
-            .iter()
-            .filter(|(taint, _)| !constraints.tolerates(taint))
-            .for_each(|(_, tainted)| nodes.difference_with(tainted));
+        for (taint, tainted) in &self.taints {
+            if !constraints.tolerates(taint) {
+                nodes.difference_with(tainted);
+            }
+        }
         nodes
     }
 

@@ -23,7 +23,12 @@ impl Constraints {
     /// Where the pods of a workload of this kind can run.
     pub fn of(pod: &EffectivePod<'_>, kind: Kind) -> Self {
         let mut constraints = Self::of_template(pod.spec);
-        if let Some(class) = pod.defaults.runtime_class.map(|class| &class.scheduling) {
+        if let Some(class) = pod
+            .defaults
+            .runtime_class
+            .as_ref()
+            .map(|class| &class.scheduling)
+        {
             constraints.required.extend(
                 class
                     .node_selector

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::View;
+use super::defaults;
+use crate::cache::Stores;
+use crate::cache::kinds::quotas::Quotas;
 use crate::model::Str;
 use crate::model::demand::{Defaults, EffectivePod, Footprint};
 use crate::model::meta::Meta;
@@ -62,13 +64,14 @@ pub fn is_related(subject: &Workload, other: &Workload) -> bool {
 }
 
 impl QuotaUsage {
-    /// `view_of` gives a workload's defaults. Those for which `is_related` holds are left out.
+    /// Those for which `is_related` holds are left out.
     pub fn new(
-        quotas: &[Arc<Quota>],
+        stores: &Stores,
+        namespace: &str,
         present: &NamespaceWorkloads,
-        view_of: &dyn Fn(&Workload) -> View,
         is_related: &dyn Fn(&Workload) -> bool,
     ) -> Self {
+        let quotas = &stores.get::<Quotas>().in_namespace(namespace);
         let by_uid: HashMap<&str, &Workload> = present
             .workloads
             .iter()
@@ -93,7 +96,7 @@ impl QuotaUsage {
             {
                 continue;
             }
-            let footprint = EffectivePod::new(spec, Defaults::default()).footprint;
+            let footprint = EffectivePod::new(spec, &Defaults::default()).footprint;
             if let Some(owner) = metadata.owner() {
                 let above = by_uid
                     .get(owner.uid.as_str())
@@ -119,11 +122,11 @@ impl QuotaUsage {
                 continue;
             }
             // One that has just been told to shrink holds for good only what it is shrinking to.
-            let template = view_of(workload).footprint(workload.pod());
+            let template = defaults::footprint(stores, namespace, workload.pod());
             let wanted = if workload.kind == Kind::DaemonSet {
                 workload.status.desired_number_scheduled
             } else {
-                workload.replicas
+                workload.replicas()
             };
             let pods = pods_of
                 .get(&workload.meta.uid)

@@ -103,7 +103,9 @@ impl RememberedShapes {
     }
 
     pub fn absorb(&mut self, other: &Self) {
-        other.0.values().for_each(|seen| self.add(seen.clone()));
+        for seen in other.0.values() {
+            self.add(seen.clone());
+        }
     }
 
     pub fn forget(&mut self, after: Duration, now: Timestamp) {
@@ -151,9 +153,9 @@ impl RememberedShapes {
 
     pub fn from_json(json: &str) -> serde_json::Result<Self> {
         let mut memory = Self::default();
-        serde_json::from_str::<Vec<Remembered>>(json)?
-            .into_iter()
-            .for_each(|seen| memory.add(seen));
+        for seen in serde_json::from_str::<Vec<Remembered>>(json)?.into_iter() {
+            memory.add(seen);
+        }
         Ok(memory)
     }
 }

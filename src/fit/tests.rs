@@ -1,31 +1,154 @@
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, node, object, quota};
 
-use super::capacity::Sources;
-use super::quota_usage::NamespaceWorkloads;
+use super::capacity::Capacity;
+use super::quota_usage::{self, NamespaceWorkloads, QuotaUsage};
 use super::*;
-use crate::model::node::Node;
+use crate::cache::kinds::controllers::Deployments;
+use crate::cache::kinds::nodes::Nodes;
+use crate::cache::{Stores, Watched, source};
+use crate::model::workload::{Kind, PodSet, Workload};
+use crate::policy::Policy;
 
 fn parse(object: &Value) -> Workload {
     Workload::parse(Kind::Deployment, object).unwrap()
 }
 
-fn view(nodes: &[Value]) -> View {
-    let nodes = nodes
-        .iter()
-        .map(|node| serde_json::from_value::<Node>(node.clone()).unwrap().shape)
-        .collect();
-    View {
-        capacity: Some(Arc::new(Capacity::new(Sources {
-            nodes,
-            ..Sources::default()
-        }))),
-        ..View::default()
+struct Cluster(Stores, Option<Arc<Capacity>>);
+
+impl Cluster {
+    fn inputs(&self) -> CheckInputs<'_> {
+        CheckInputs::new(&self.0, self.1.clone(), Instant::now())
     }
 }
 
-fn worst(object: &Value, view: &View) -> Option<Severity> {
-    judge(&parse(object), None, view, &Policy::default()).worst()
+fn cluster(objects: &[Value]) -> Cluster {
+    let stores = Stores::new(needs());
+    for object in objects {
+        source::apply(&stores, "plimsoll", object).unwrap();
+    }
+    source::declare_complete(&stores, |_| true);
+    let nodes: Vec<_> = stores
+        .get::<Nodes>()
+        .all()
+        .iter()
+        .map(|node| node.shape.clone())
+        .collect();
+    let capacity =
+        (!nodes.is_empty()).then(|| Arc::new(growth::capacity(&stores, nodes, Vec::new())));
+    Cluster(stores, capacity)
+}
+
+fn worst(object: &Value, cluster: &Cluster) -> Option<Severity> {
+    judge(&parse(object), None, &cluster.inputs(), &Policy::default()).worst()
+}
+
+#[test]
+fn each_pod_set_is_judged_and_compared_with_the_set_of_its_name() {
+    let cluster = cluster(&[node("n", 8, "32Gi")]);
+    let gang = |sets: [(&str, u32); 2]| {
+        let pod_sets = sets.map(|(name, cpu)| PodSet {
+            name: name.into(),
+            spec_path: format!("spec.{name}").into(),
+            ..parse(&deployment("a").requests(&format!("cpu: {cpu}")))
+                .pod_sets
+                .remove(0)
+        });
+        Workload {
+            pod_sets: pod_sets.into(),
+            ..parse(&deployment("a"))
+        }
+    };
+    let denied = |new: &Workload, old: Option<&Workload>| {
+        let previous = old.map(|workload| Previous {
+            workload,
+            differs_otherwise: &|| true,
+        });
+        let verdict = judge(new, previous, &cluster.inputs(), &Policy::default());
+        verdict
+            .fatal()
+            .map(|found| found.finding.at.clone())
+            .collect::<Vec<_>>()
+    };
+    let new = gang([("head", 1), ("workers", 9)]);
+    assert_eq!(
+        denied(&new, None),
+        ["spec.workers.containers[0].resources.requests.cpu"]
+    );
+    assert_eq!(
+        denied(&new, Some(&gang([("workers", 9), ("head", 1)]))),
+        [""; 0]
+    );
+    assert_eq!(
+        denied(&new, Some(&gang([("head", 9), ("workers", 1)]))).len(),
+        1
+    );
+}
+
+#[test]
+fn a_stale_kind_excuses_only_the_checks_that_need_it() {
+    let cluster = cluster(&[node("n", 8, "32Gi"), quota("pods: 1")]);
+    let later = CheckInputs {
+        now: Instant::now() + Duration::from_secs(61),
+        ..cluster.inputs()
+    };
+    let denying = |object: Value| {
+        let verdict = judge(&parse(&object), None, &later, &Policy::default());
+        verdict
+            .fatal()
+            .map(|found| found.check.name)
+            .collect::<Vec<_>>()
+    };
+    let both = || deployment("a").requests("cpu: 9").replicas(2);
+    assert_eq!(denying(both()), ["node-size", "quota"]);
+    source::start_ageing(&cluster.0, "nodepools");
+    assert_eq!(denying(both()), ["quota"]);
+    source::start_ageing(&cluster.0, "limitranges");
+    assert_eq!(denying(both()), [""; 0]);
+    assert_eq!(
+        denying(both().requests("cpu: 10M").limits("memory: 1m")),
+        ["node-size", "units"]
+    );
+}
+
+#[test]
+fn a_controllers_row_is_judged_as_the_whole_object_is() {
+    let cluster = cluster(&[node("n", 8, "32Gi")]);
+    let probed = deployment("a")
+        .replicas(2)
+        .container("{readinessProbe: {tcpSocket: {port: 80}}}");
+    let sidecar =
+        "initContainers: [{name: s, restartPolicy: Always, resources: {requests: {cpu: 5}}}]";
+    for (object, findings) in [
+        (
+            probed.clone().container("{ports: [{containerPort: 80}]}"),
+            0,
+        ),
+        (
+            probed
+                .clone()
+                .container("{ports: [{containerPort: 80}]}")
+                .pod("hostNetwork: true"),
+            1,
+        ),
+        (
+            probed
+                .clone()
+                .container("{ports: [{containerPort: 80, hostPort: 80}]}"),
+            1,
+        ),
+        (probed.requests("cpu: 5").pod(sidecar), 1),
+    ] {
+        let row = Deployments::trim(serde_json::from_value(object.clone()).unwrap()).unwrap();
+        assert!(row.pod().containers[0].readiness_probe.is_none());
+        let [cut, whole] = [row, parse(&object)]
+            .map(|workload| judge(&workload, None, &cluster.inputs(), &Policy::default()));
+        assert_eq!(whole.rulings.len(), findings, "{object}");
+        assert_eq!(format!("{cut:?}"), format!("{whole:?}"));
+    }
 }
 
 #[test]
@@ -40,7 +163,7 @@ fn the_index_denies_exactly_what_walking_the_nodes_would() {
             node["metadata"]["labels"]["pool"] = pool.to_string().into();
             node
         };
-        let view = view(&sizes.iter().enumerate().map(make).collect::<Vec<_>>());
+        let view = cluster(&sizes.iter().enumerate().map(make).collect::<Vec<_>>());
         for _ in 0..25 {
             let (cpu, memory, pool) = (rng.u32(1..42), rng.u32(1..42), rng.u32(..22));
             let pod = deployment("a")
@@ -62,8 +185,7 @@ fn the_index_denies_exactly_what_walking_the_nodes_would() {
 
 #[test]
 fn asking_for_less_is_never_denied() {
-    let mut view = view(&[node("n", 8, "32Gi")]);
-    view.quotas = vec![serde_json::from_value(quota("cpu: 20")).unwrap()];
+    let cluster = cluster(&[node("n", 8, "32Gi"), quota("cpu: 20")]);
     let mut rng = fastrand::Rng::with_seed(10);
     for _ in 0..500 {
         let (cpu, replicas) = (rng.usize(1..9000), rng.usize(1..9));
@@ -84,7 +206,7 @@ fn asking_for_less_is_never_denied() {
                 workload: &old,
                 differs_otherwise: &|| true,
             }),
-            &view,
+            &cluster.inputs(),
             &Policy::default(),
         );
         assert_ne!(verdict.worst(), Some(Severity::Deny), "{verdict:?}");
@@ -102,7 +224,7 @@ fn a_warning_is_one_short_line_that_keeps_its_check_and_its_fix() {
     let [warning] = &judge(
         &parse(&long),
         None,
-        &view(&[node("n", 8, "32Gi")]),
+        &cluster(&[node("n", 8, "32Gi")]).inputs(),
         &Policy::default(),
     )
     .warnings()[..] else {
@@ -119,20 +241,9 @@ fn a_warning_is_one_short_line_that_keeps_its_check_and_its_fix() {
 
 #[test]
 fn a_resource_that_a_dra_driver_serves_needs_no_node_to_list_it() {
-    let nodes = vec![
-        serde_json::from_value::<Node>(node("n", 8, "32Gi"))
-            .unwrap()
-            .shape,
-    ];
-    let capacity = Capacity::new(Sources {
-        nodes,
-        dynamic_resources: vec!["example.com/gpu".into()],
-        ..Sources::default()
-    });
-    let view = View {
-        capacity: Some(Arc::new(capacity)),
-        ..View::default()
-    };
+    let class = object("resource.k8s.io/v1", "DeviceClass", "gpu")
+        .with("spec: {extendedResourceName: example.com/gpu}");
+    let view = cluster(&[node("n", 8, "32Gi"), class]);
     assert_eq!(
         worst(&deployment("a").limits("example.com/gpu: 4"), &view),
         None
@@ -150,8 +261,7 @@ fn the_revisions_that_an_operator_swaps_do_not_crowd_each_other_out() {
             &rollout,
         )
     };
-    let quotas =
-        vec![serde_json::from_value(quota("cpu: 4").with("status: {used: {cpu: 3}}")).unwrap()];
+    let cluster = cluster(&[quota("cpu: 4").with("status: {used: {cpu: 3}}")]);
     let present = NamespaceWorkloads {
         workloads: vec![parse(&revision("old"))],
         pods: None,
@@ -160,18 +270,15 @@ fn the_revisions_that_an_operator_swaps_do_not_crowd_each_other_out() {
         (revision("new"), Severity::Warn),
         (deployment("stranger").requests("cpu: 3"), Severity::Deny),
     ] {
-        let usage = QuotaUsage::new(&quotas, &present, &|_| View::default(), &|other| {
+        let usage = QuotaUsage::new(&cluster.0, "", &present, &|other| {
             quota_usage::is_related(&parse(&new), other)
         });
+        let inputs = CheckInputs {
+            usage: Some(Arc::new(usage)),
+            ..cluster.inputs()
+        };
         assert_eq!(
-            worst(
-                &new,
-                &View {
-                    quotas: quotas.clone(),
-                    usage: Some(Arc::new(usage)),
-                    ..View::default()
-                }
-            ),
+            judge(&parse(&new), None, &inputs, &Policy::default()).worst(),
             Some(expected)
         );
     }
@@ -180,11 +287,8 @@ fn the_revisions_that_an_operator_swaps_do_not_crowd_each_other_out() {
 #[test]
 fn a_quota_is_judged_by_the_larger_of_its_spec_and_its_status() {
     for (spec, status) in [(8, 4), (4, 8)] {
-        let quota = json!({"spec": {"hard": {"cpu": spec}}, "status": {"hard": {"cpu": status, "memory": 1}}});
-        let view = View {
-            quotas: vec![serde_json::from_value(quota).unwrap()],
-            ..View::default()
-        };
+        let sizes = json!({"spec": {"hard": {"cpu": spec}}, "status": {"hard": {"cpu": status, "memory": 1}}});
+        let view = cluster(&[testbed::objects::merged(quota(""), sizes)]);
         assert_eq!(worst(&deployment("a").requests("cpu: 8"), &view), None);
     }
 }

@@ -1,6 +1,6 @@
 //! Tracing an amount back to the field that a person should change.
 
-use super::Case;
+use super::case::Case;
 use crate::model::demand::{EffectiveContainer, Side};
 use crate::model::quantity::Quantity;
 
@@ -26,7 +26,7 @@ pub fn explained(resource: &str, amount: Quantity) -> String {
 
 impl Case<'_> {
     pub fn path(&self, field: &str) -> String {
-        format!("{}.{field}", self.workload.spec_path)
+        format!("{}.{field}", self.set.spec_path)
     }
 
     pub fn resources_path(&self, container: &EffectiveContainer<'_>) -> String {
@@ -39,9 +39,9 @@ impl Case<'_> {
     }
 
     pub fn replicas_path(&self) -> String {
-        let own = &self.workload.replicas_path;
+        let own = &self.set.count_path;
         if own.is_empty() {
-            &self.workload.spec_path
+            &self.set.spec_path
         } else {
             own
         }

@@ -1,6 +1,7 @@
 //! Findings with their consequences, and the one place where they become text.
 
-use super::Finding;
+use super::check::Found;
+use super::finding::Finding;
 use crate::model::names;
 use crate::model::text::one_line;
 
@@ -29,7 +30,7 @@ impl Severity {
 
 #[derive(Clone, Debug)]
 pub struct Ruling {
-    pub finding: Finding,
+    pub found: Found,
     pub severity: Severity,
     /// Why something that is normally denied is not.
     pub excuse: Option<&'static str>,
@@ -60,11 +61,11 @@ impl Verdict {
     }
 
     /// The findings that enforcing denies.
-    pub fn fatal(&self) -> impl Iterator<Item = &Finding> {
+    pub fn fatal(&self) -> impl Iterator<Item = &Found> {
         self.rulings
             .iter()
             .filter(|ruling| ruling.severity != Severity::Warn)
-            .map(|ruling| &ruling.finding)
+            .map(|ruling| &ruling.found)
     }
 
     pub fn denial(&self) -> Option<String> {
@@ -72,10 +73,10 @@ impl Verdict {
             return None;
         }
         let mut text = format!("{} can never run:", one_line(&self.subject, 400));
-        for finding in self.fatal().take(MOST_SHOWN) {
+        for Found { check, finding } in self.fatal().take(MOST_SHOWN) {
             let [message, at, fix] =
                 [&finding.message, &finding.at, &finding.fix].map(|part| one_line(part, 1000));
-            let check = finding.check.name();
+            let check = check.name;
             text += &format!("\n  [{check}] {message}.\n    at:  {at}\n    fix: {fix}");
         }
         if let Some(more @ 1..) = self.fatal().count().checked_sub(MOST_SHOWN) {
@@ -84,14 +85,14 @@ impl Verdict {
         if let Some(skipped) = self
             .skipped
             .as_deref()
-            .filter(|_| self.fatal().all(|finding| !finding.ceiling))
+            .filter(|_| self.fatal().all(|found| !found.finding.ceiling))
         {
             let kept = skipped
                 .split(',')
                 .map(str::trim)
                 .filter(|name| !name.is_empty());
             let mut checks: Vec<&str> = kept
-                .chain(self.fatal().map(|finding| finding.check.name()))
+                .chain(self.fatal().map(|found| found.check.name))
                 .collect();
             checks.dedup();
             let checks = checks.join(",");
@@ -127,17 +128,17 @@ impl Ruling {
     /// One line. When it is too long the message gives way first, then the fix.
     fn warning(&self, subject: &str) -> String {
         let Finding {
-            check,
-            message,
-            at,
-            fix,
-            ..
-        } = &self.finding;
+            message, at, fix, ..
+        } = &self.found.finding;
         let remark = self
             .remark()
             .map(|remark| format!(" ({remark})"))
             .unwrap_or_default();
-        let head = format!("[{}] {}{remark}: ", check.name(), one_line(subject, 64));
+        let head = format!(
+            "[{}] {}{remark}: ",
+            self.found.check.name,
+            one_line(subject, 64)
+        );
         let room = WARNING_BYTES - head.len() - ". Fix: ".len();
         let fix = one_line(fix, room.saturating_sub(message.len()).max(room / 2));
         let mut line = format!("{head}{}. Fix: {fix}", one_line(message, room - fix.len()));

@@ -1,17 +1,19 @@
 //! The pod that the API server would make of a template, and what it asks of a node and a quota.
 
+use std::sync::Arc;
+
 use super::Str;
 use super::map::Resources;
 use super::namespace_rules::{LimitRange, RuntimeClass};
 use super::pod_spec::{Container, PodSpec, Requirements};
 
 /// What the cluster adds to a pod on its way in.
-#[derive(Clone, Copy, Default)]
-pub struct Defaults<'a> {
+#[derive(Clone, Default)]
+pub struct Defaults {
     /// In the order in which their defaults are applied.
-    pub limit_ranges: &'a [&'a LimitRange],
-    pub runtime_class: Option<&'a RuntimeClass>,
-    pub priority_class: &'a str,
+    pub limit_ranges: Vec<Arc<LimitRange>>,
+    pub runtime_class: Option<Arc<RuntimeClass>>,
+    pub priority_class: Str,
 }
 
 pub struct EffectivePod<'a> {
@@ -25,7 +27,7 @@ pub struct EffectivePod<'a> {
     pub footprint: Footprint,
     /// Whether a LimitRange supplied any value.
     pub defaulted: bool,
-    pub defaults: Defaults<'a>,
+    pub defaults: &'a Defaults,
 }
 
 pub struct EffectiveContainer<'a> {
@@ -69,40 +71,48 @@ fn is_pod_level(resource: &str) -> bool {
     matches!(resource, "cpu" | "memory") || resource.starts_with("hugepages-")
 }
 
+/// A missing request copies the limit.
+fn containers_of(spec: &PodSpec) -> Vec<EffectiveContainer<'_>> {
+    let init = spec
+        .init_containers
+        .iter()
+        .enumerate()
+        .map(|entry| (true, entry));
+    let app = spec
+        .containers
+        .iter()
+        .enumerate()
+        .map(|entry| (false, entry));
+    init.chain(app)
+        .map(|(is_init, (index, written))| {
+            let mut resources = written.resources.clone();
+            resources.requests.fill_from(&written.resources.limits);
+            EffectiveContainer {
+                written,
+                is_init,
+                index,
+                resources,
+            }
+        })
+        .collect()
+}
+
+/// Under a pod-level limit, a missing request is the containers' sum, or else that limit.
+fn pod_level_of(spec: &PodSpec, containers: &[EffectiveContainer<'_>]) -> Requirements {
+    let mut pod_level = spec.resources.clone();
+    if !pod_level.limits.is_empty() {
+        let mut summed = aggregate(containers, |r| &r.requests);
+        summed.retain(|name, _| matches!(name, "cpu" | "memory"));
+        pod_level.requests.fill_from(&summed);
+        pod_level.requests.fill_from(&spec.resources.limits);
+    }
+    pod_level
+}
+
 impl<'a> EffectivePod<'a> {
-    pub fn new(spec: &'a PodSpec, defaults: Defaults<'a>) -> Self {
-        let init = spec
-            .init_containers
-            .iter()
-            .enumerate()
-            .map(|entry| (true, entry));
-        let app = spec
-            .containers
-            .iter()
-            .enumerate()
-            .map(|entry| (false, entry));
-        let mut containers: Vec<EffectiveContainer<'a>> = init
-            .chain(app)
-            .map(|(is_init, (index, written))| {
-                let mut resources = written.resources.clone();
-                resources.requests.fill_from(&written.resources.limits);
-                EffectiveContainer {
-                    written,
-                    is_init,
-                    index,
-                    resources,
-                }
-            })
-            .collect();
-
-        let mut pod_level = spec.resources.clone();
-        if !pod_level.limits.is_empty() {
-            let mut summed = aggregate(&containers, |r| &r.requests);
-            summed.retain(|name, _| matches!(name, "cpu" | "memory"));
-            pod_level.requests.fill_from(&summed);
-            pod_level.requests.fill_from(&spec.resources.limits);
-        }
-
+    pub fn new(spec: &'a PodSpec, defaults: &'a Defaults) -> Self {
+        let mut containers = containers_of(spec);
+        let pod_level = pod_level_of(spec, &containers);
         let mut defaulted = false;
         for limit in defaults
             .limit_ranges
@@ -132,7 +142,7 @@ impl<'a> EffectivePod<'a> {
             requests: whole(|r| &r.requests),
             limits: whole(|r| &r.limits),
         };
-        let overhead = match defaults.runtime_class {
+        let overhead = match &defaults.runtime_class {
             Some(class) if spec.overhead.is_empty() => &class.overhead.pod_fixed,
             _ => &spec.overhead,
         };
@@ -162,7 +172,7 @@ impl<'a> EffectivePod<'a> {
             has_deadline: spec.active_deadline_seconds.is_some(),
             cross_namespace_affinity: spec.has_cross_namespace_affinity(),
             priority_class: match spec.priority_class_name.as_str() {
-                "" => defaults.priority_class.into(),
+                "" => defaults.priority_class.clone(),
                 named => named.into(),
             },
         };
@@ -180,7 +190,7 @@ impl<'a> EffectivePod<'a> {
 
     /// The first LimitRange that has a default for this side of a resource.
     pub fn default_source(&self, side: Side, resource: &str) -> Option<&'a str> {
-        let supplies = |range: &&&LimitRange| {
+        let supplies = |range: &&Arc<LimitRange>| {
             range.for_containers().is_some_and(|limit| match side {
                 Side::Requests => limit.default_request.has(resource),
                 Side::Limits => limit.default.has(resource),
@@ -242,7 +252,7 @@ mod tests {
 
     fn cpu(spec: Value) -> String {
         let spec: PodSpec = serde_json::from_value(spec).unwrap();
-        EffectivePod::new(&spec, Defaults::default())
+        EffectivePod::new(&spec, &Defaults::default())
             .footprint
             .requests
             .of("cpu")

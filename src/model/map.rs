@@ -84,15 +84,15 @@ impl Resources {
     }
 
     pub fn add(&mut self, other: &Self) {
-        other
-            .iter()
-            .for_each(|(name, amount)| self.set(name, self.of(name) + *amount));
+        for (name, amount) in other.iter() {
+            self.set(name, self.of(name) + *amount);
+        }
     }
 
     pub fn raise_to(&mut self, other: &Self) {
-        other
-            .iter()
-            .for_each(|(name, amount)| self.set(name, self.of(name).max(*amount)));
+        for (name, amount) in other.iter() {
+            self.set(name, self.of(name).max(*amount));
+        }
     }
 
     /// Copies the entries that are missing here, and tells whether there were any.

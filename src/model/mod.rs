@@ -4,9 +4,11 @@
 
 pub mod cause;
 pub mod demand;
+pub mod diagnosis;
 pub mod document;
 pub mod duration;
 pub mod event;
+mod kind;
 pub mod map;
 pub mod meta;
 pub mod names;
@@ -27,7 +29,7 @@ use serde::{Deserialize, Deserializer};
 pub type Str = compact_str::CompactString;
 
 /// For the fields that the API server writes as `null` when they are unset: times, and required lists.
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
@@ -50,7 +52,7 @@ mod tests {
         assert_eq!(
             Workload::from_json(Kind::CronJob, &cron_job.to_string())
                 .unwrap()
-                .replicas,
+                .replicas(),
             3
         );
         let range: LimitRange = serde_json::from_value(json!({"spec": {"limits": null}})).unwrap();

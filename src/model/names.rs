@@ -20,6 +20,9 @@ pub const PROBE: &str = "plimsoll.dev/probe";
 /// What the webhook answers to that dry run.
 pub const PROBE_ANSWER: &str = "Plimsoll answered the status probe";
 
+/// Starts each warning in which the webhook tells `plimsoll status` of one link, as `NAME STATE: DETAIL`.
+pub const PROBE_LINK: &str = "[plimsoll] link ";
+
 pub const PROTECTED: &str = "plimsoll.dev/protected";
 pub const INTERRUPTIBLE: &str = "plimsoll.dev/interruptible";
 /// On a pod: a JSON map of the keys that Plimsoll added, with their values.

@@ -6,145 +6,11 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::Str;
+use super::kind::pointer;
+pub use super::kind::{CustomKind, Kind};
 use super::map::Labels;
-use super::meta::{Conditions, Meta, Reference, group_of};
+use super::meta::{Conditions, Meta, Reference};
 use super::pod_spec::{IntOrString, PodSpec};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
-    Pod,
-    Deployment,
-    ReplicaSet,
-    ReplicationController,
-    StatefulSet,
-    DaemonSet,
-    Job,
-    CronJob,
-    Custom,
-}
-
-/// API version, kind, resource and short name.
-const BUILT_IN: [(Kind, &str, &str, &str, &str); 8] = [
-    (Kind::Pod, "v1", "Pod", "pods", "po"),
-    (
-        Kind::Deployment,
-        "apps/v1",
-        "Deployment",
-        "deployments",
-        "deploy",
-    ),
-    (
-        Kind::ReplicaSet,
-        "apps/v1",
-        "ReplicaSet",
-        "replicasets",
-        "rs",
-    ),
-    (
-        Kind::ReplicationController,
-        "v1",
-        "ReplicationController",
-        "replicationcontrollers",
-        "rc",
-    ),
-    (
-        Kind::StatefulSet,
-        "apps/v1",
-        "StatefulSet",
-        "statefulsets",
-        "sts",
-    ),
-    (Kind::DaemonSet, "apps/v1", "DaemonSet", "daemonsets", "ds"),
-    (Kind::Job, "batch/v1", "Job", "jobs", "job"),
-    (Kind::CronJob, "batch/v1", "CronJob", "cronjobs", "cj"),
-];
-
-impl Kind {
-    pub fn built_in() -> impl Iterator<Item = Self> {
-        BUILT_IN.iter().map(|row| row.0)
-    }
-
-    pub fn named(group: &str, kind: &str) -> Option<Self> {
-        Self::built_in().find(|k| k.name() == kind && k.group() == group)
-    }
-
-    pub fn of_resource(group: &str, resource: &str) -> Option<Self> {
-        Self::built_in().find(|k| k.resource() == resource && k.group() == group)
-    }
-
-    /// As typed for kubectl: `deploy`, `Deployment`, `deployments.apps`.
-    pub fn typed(word: &str) -> Option<Self> {
-        let word = word.to_lowercase();
-        let (name, group) = word
-            .split_once('.')
-            .map_or((word.as_str(), None), |(name, rest)| (name, Some(rest)));
-        let row = BUILT_IN
-            .iter()
-            .find(|row| row.2.eq_ignore_ascii_case(name) || row.3 == name || row.4 == name)?;
-        group
-            .is_none_or(|group| group.trim_start_matches("v1.") == row.0.group())
-            .then_some(row.0)
-    }
-
-    pub fn api_version(self) -> &'static str {
-        BUILT_IN.get(self as usize).map_or("", |row| row.1)
-    }
-
-    pub fn group(self) -> &'static str {
-        group_of(self.api_version())
-    }
-
-    pub fn name(self) -> &'static str {
-        BUILT_IN.get(self as usize).map_or("", |row| row.2)
-    }
-
-    pub fn resource(self) -> &'static str {
-        BUILT_IN.get(self as usize).map_or("", |row| row.3)
-    }
-
-    /// Whether all its replicas are meant to run at once, and for good.
-    pub fn is_long_running(self) -> bool {
-        !matches!(self, Self::Pod | Self::Job | Self::CronJob)
-    }
-}
-
-/// Where a custom resource keeps its pod template and its replica count.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CustomKind {
-    pub group: Str,
-    pub resource: Str,
-    pub template_path: Str,
-    #[serde(default)]
-    pub replicas_path: Str,
-}
-
-impl CustomKind {
-    pub fn template_pointer(&self) -> String {
-        pointer(&self.template_path)
-    }
-
-    /// Whether this is the resource of a kind, going by how plurals are usually formed.
-    pub fn holds(&self, group: &str, kind: &str) -> bool {
-        let kind = kind.to_lowercase();
-        let plurals = [
-            format!("{kind}s"),
-            format!("{kind}es"),
-            format!("{}ies", kind.trim_end_matches('y')),
-            kind,
-        ];
-        self.group == group && plurals.iter().any(|plural| self.resource == plural)
-    }
-}
-
-/// `spec.template` or `.spec.template` as a JSON pointer. A pointer stays as it is.
-fn pointer(path: &str) -> String {
-    if path.starts_with('/') {
-        path.to_owned()
-    } else {
-        format!("/{}", path.trim_start_matches('.').replace('.', "/"))
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
@@ -152,13 +18,8 @@ pub struct Workload {
     /// The kind's name, which for a custom one only the object knows.
     pub kind_name: Str,
     pub meta: Meta,
-    pub template: Arc<Template>,
-    /// The path of the pod spec within the object.
-    pub spec_path: Str,
-    /// The path of the field that sets `replicas`.
-    pub replicas_path: Str,
-    /// How many pods are wanted at once. A DaemonSet's depends on the nodes, and is 1 here.
-    pub replicas: i64,
+    /// Never empty. A built-in kind has one.
+    pub pod_sets: Vec<PodSet>,
     pub completions: Option<i64>,
     pub suspended: bool,
     pub paused: bool,
@@ -166,6 +27,20 @@ pub struct Workload {
     pub managed_by: Str,
     pub strategy: Strategy,
     pub status: Status,
+}
+
+/// The pods that are made from one template.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodSet {
+    /// Tells it from the workload's others; empty where there is one.
+    pub name: Str,
+    /// The path of the pod spec within the object.
+    pub spec_path: Str,
+    /// The path of the field that sets `count`.
+    pub count_path: Str,
+    /// How many pods are wanted at once. A DaemonSet's depends on the nodes, and is 1 here.
+    pub count: i64,
+    pub template: Arc<Template>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -230,6 +105,10 @@ struct Object<S> {
     status: Status,
 }
 
+/// Any built-in controller of pods, as the API server sends it.
+#[derive(Deserialize)]
+pub struct ControllerObject(Object<Spec>);
+
 /// The fields of every controller's spec together.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -258,6 +137,10 @@ impl Workload {
 
     pub fn from_json(kind: Kind, json: &str) -> serde_json::Result<Self> {
         Self::parse(kind, &mut serde_json::Deserializer::from_str(json))
+    }
+
+    pub fn of_controller(kind: Kind, object: ControllerObject) -> Self {
+        Self::assemble(kind, object.0)
     }
 
     pub fn of_pod(metadata: Meta, spec: PodSpec) -> Self {
@@ -302,21 +185,20 @@ impl Workload {
             replicas: object["status"]["replicas"].as_i64().unwrap_or(0),
             ..Status::default()
         };
-        let object_meta = Meta::deserialize(&object["metadata"])?;
+        let metadata = Meta::deserialize(&object["metadata"])?;
         let dotted = |path: &str| pointer(path)[1..].replace('/', ".");
-        Ok(Some(Self {
-            kind_name: object["kind"].as_str().unwrap_or(&kind.resource).into(),
-            spec_path: format!("{}.spec", dotted(&kind.template_path)).into(),
-            replicas_path: dotted(&kind.replicas_path).into(),
-            ..Self::assemble(
-                Kind::Custom,
-                Object {
-                    metadata: object_meta,
-                    spec,
-                    status,
-                },
-            )
-        }))
+        let mut workload = Self::assemble(
+            Kind::Custom,
+            Object {
+                metadata,
+                spec,
+                status,
+            },
+        );
+        workload.kind_name = object["kind"].as_str().unwrap_or(&kind.resource).into();
+        workload.pod_sets[0].spec_path = format!("{}.spec", dotted(&kind.template_path)).into();
+        workload.pod_sets[0].count_path = dotted(&kind.replicas_path).into();
+        Ok(Some(workload))
     }
 
     fn assemble(
@@ -332,7 +214,7 @@ impl Workload {
             spec = job.spec;
             suspended |= spec.suspend;
         }
-        let (spec_path, replicas_path) = match kind {
+        let (spec_path, count_path) = match kind {
             Kind::Pod => ("spec", ""),
             Kind::CronJob => (
                 "spec.jobTemplate.spec.template.spec",
@@ -351,10 +233,13 @@ impl Workload {
             kind,
             kind_name: Str::const_new(kind.name()),
             meta: metadata,
-            template: spec.template,
-            spec_path: Str::const_new(spec_path),
-            replicas_path: Str::const_new(replicas_path),
-            replicas: at_once.max(0).into(),
+            pod_sets: vec![PodSet {
+                name: Str::default(),
+                spec_path: Str::const_new(spec_path),
+                count_path: Str::const_new(count_path),
+                count: at_once.max(0).into(),
+                template: spec.template,
+            }],
             completions: spec.completions.map(i64::from),
             suspended,
             paused: spec.paused,
@@ -365,8 +250,20 @@ impl Workload {
         }
     }
 
+    /// The pod of the first set, which for a built-in kind is the only one.
     pub fn pod(&self) -> &PodSpec {
-        &self.template.spec
+        &self.pod_sets[0].template.spec
+    }
+
+    /// How many pods are wanted at once, of all sets.
+    pub fn replicas(&self) -> i64 {
+        self.pod_sets.iter().map(|set| set.count).sum()
+    }
+
+    /// As the `scale` subresource leaves it.
+    pub fn scaled_to(mut self, replicas: i64) -> Self {
+        self.pod_sets[0].count = replicas.min(i32::MAX.into());
+        self
     }
 
     /// `Deployment "api"`.
@@ -383,18 +280,16 @@ impl Workload {
         )
     }
 
-    /// Why the workload is not about to run in this cluster, if it is not.
-    pub fn dormancy(&self) -> Option<&'static str> {
+    /// Why a set's pods are not about to run in this cluster, if they are not.
+    pub fn dormancy(&self, set: &PodSet) -> Option<&'static str> {
+        let pod = &set.template.spec;
         let reasons = [
-            (self.replicas == 0, "it has no replicas"),
+            (set.count == 0, "it has no replicas"),
             (self.suspended, "it is suspended"),
-            (
-                !self.pod().scheduling_gates.is_empty(),
-                "it has scheduling gates",
-            ),
+            (!pod.scheduling_gates.is_empty(), "it has scheduling gates"),
             (self.is_managed_elsewhere(), "another controller manages it"),
             (
-                !matches!(self.pod().scheduler_name.as_str(), "" | "default-scheduler"),
+                !matches!(pod.scheduler_name.as_str(), "" | "default-scheduler"),
                 "it has its own scheduler",
             ),
         ];
@@ -415,9 +310,10 @@ impl Workload {
         let hundredths = |value: &Option<IntOrString>| match value {
             Some(IntOrString::Int(pods)) => i64::from(*pods) * 100,
             Some(IntOrString::String(share)) => {
-                i64::from(share.trim_end_matches('%').parse::<i32>().unwrap_or(25)) * self.replicas
+                i64::from(share.trim_end_matches('%').parse::<i32>().unwrap_or(25))
+                    * self.replicas()
             }
-            None => 25 * self.replicas,
+            None => 25 * self.replicas(),
         };
         let rolling = &self.strategy.rolling_update;
         (hundredths(&rolling.max_unavailable) / 100)

@@ -19,7 +19,11 @@ pub enum PolicyError {
     MisspeltKey(String, &'static str),
 }
 
-pub fn from_config_map(data: &BTreeMap<String, String>) -> Result<Policy, PolicyError> {
+/// `checks` are the names of the checks that exist.
+pub fn from_config_map(
+    data: &BTreeMap<String, String>,
+    checks: &[&str],
+) -> Result<Policy, PolicyError> {
     for key in data.keys() {
         if let Some(meant) = likely_meant(key, KEYS) {
             return Err(PolicyError::MisspeltKey(key.clone(), meant));
@@ -28,24 +32,30 @@ pub fn from_config_map(data: &BTreeMap<String, String>) -> Result<Policy, Policy
     from_layers(
         KEYS.iter()
             .filter_map(|key| Some((*key, data.get(*key)?.as_bytes()))),
+        checks,
     )
 }
 
 /// Named texts, each laid over the defaults and those before it.
 pub fn from_layers<'a>(
     layers: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+    checks: &[&str],
 ) -> Result<Policy, PolicyError> {
     let mut merged = serde_json::to_value(Policy::default()).unwrap_or_default();
     let mut policy = Policy::default();
     for (name, text) in layers {
-        policy = lay_over(&mut merged, text)
+        policy = lay_over(&mut merged, text, checks)
             .map_err(|error| PolicyError::In(name.into(), error))?
             .unwrap_or(policy);
     }
     Ok(policy)
 }
 
-fn lay_over(merged: &mut Value, text: &[u8]) -> Result<Option<Policy>, DocumentError> {
+fn lay_over(
+    merged: &mut Value,
+    text: &[u8],
+    checks: &[&str],
+) -> Result<Option<Policy>, DocumentError> {
     let documents = document::parse(text, RepeatedKeys::Refused)?;
     let layer = match documents.as_slice() {
         [] => return Ok(None),
@@ -73,6 +83,9 @@ fn lay_over(merged: &mut Value, text: &[u8]) -> Result<Option<Policy>, DocumentE
             &reword(&error.inner().to_string()),
         )
     })?;
+    if let Some((path, name)) = unknown_check(&policy, checks) {
+        return Err(at(path, &unknown("name", name, checks)));
+    }
     match mistake(&policy) {
         Some((path, cause)) => Err(at(path, cause)),
         None => Ok(Some(policy)),
@@ -83,13 +96,35 @@ fn lay_over(merged: &mut Value, text: &[u8]) -> Result<Option<Policy>, DocumentE
 fn merge(base: &mut Value, layer: Value) {
     match (base, layer) {
         (Value::Object(base), Value::Object(layer)) => {
-            layer
-                .into_iter()
-                .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+            for (key, value) in layer.into_iter() {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
         }
         (Value::Object(_) | Value::Array(_), Value::Null) => {}
         (base, layer) => *base = layer,
     }
+}
+
+fn unknown_check<'a>(policy: &'a Policy, known: &[&str]) -> Option<(String, &'a str)> {
+    let overridden = policy
+        .overrides
+        .iter()
+        .enumerate()
+        .map(|(index, entry)| (format!("overrides[{index}].checks"), &entry.checks));
+    overridden
+        .chain([("checks".into(), &policy.checks)])
+        .find_map(|(path, checks)| {
+            let name = checks.keys().find(|name| !known.contains(&name.as_str()))?;
+            Some((format!("{path}.{name}"), name.as_str()))
+        })
+}
+
+fn unknown(noun: &str, word: &str, valid: &[&str]) -> String {
+    let nearest = closest(word, valid.iter().copied()).map_or("", |(_, option)| option);
+    format!(
+        "unknown {noun} \"{word}\"; did you mean \"{nearest}\"? (valid: {})",
+        valid.join(", ")
+    )
 }
 
 /// Values that are well formed but would stop or pin everything.
@@ -132,16 +167,11 @@ fn mistake(policy: &Policy) -> Option<(String, &'static str)> {
 /// serde's message, in a policy author's words and with the nearest valid spelling.
 fn reword(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
-    let unknown = [("unknown field", "key"), ("unknown variant", "name")]
+    let start = [("unknown field", "key"), ("unknown variant", "name")]
         .into_iter()
         .find(|(start, _)| message.starts_with(start));
-    if let (Some((_, noun)), Some(word)) = (unknown, quoted.next()) {
-        let valid: Vec<&str> = quoted.collect();
-        let nearest = closest(word, valid.iter().copied()).map_or("", |(_, option)| option);
-        return format!(
-            "unknown {noun} \"{word}\"; did you mean \"{nearest}\"? (valid: {})",
-            valid.join(", ")
-        );
+    if let (Some((_, noun)), Some(word)) = (start, quoted.next()) {
+        return unknown(noun, word, &quoted.collect::<Vec<_>>());
     }
     let needs_quotes = message.ends_with("expected a string")
         && !message.contains("map")
@@ -163,14 +193,15 @@ fn reword(message: &str) -> String {
 mod tests {
     use super::*;
     use crate::model::map::Labels;
-    use crate::policy::{Action, Check, Mode, Preset};
+    use crate::policy::{Action, Mode, Preset};
 
     fn load(chart: &str, policy: &str) -> Result<Policy, String> {
         let data = [
             ("chart.yaml".into(), chart.into()),
             ("policy.yaml".into(), policy.into()),
         ];
-        from_config_map(&data.into()).map_err(|error| error.to_string())
+        from_config_map(&data.into(), &["node-size", "quota", "units"])
+            .map_err(|error| error.to_string())
     }
 
     #[test]
@@ -201,7 +232,7 @@ mod tests {
             (policy.mode_in(&prod), policy.mode_in(&Labels::new())),
             (Mode::Enforce, Mode::Warn)
         );
-        assert_eq!(policy.action_in(&prod, Check::Quota), Action::Ignore);
+        assert_eq!(policy.action_in(&prod, "quota"), Some(Action::Ignore));
         assert!(
             policy.protection_in(&prod).block_drain
                 && !policy.protection_in(&Labels::new()).block_drain
@@ -281,7 +312,7 @@ mod tests {
                 "{text:?} gave {error:?}"
             );
         }
-        let misnamed = from_config_map(&[("policy.yml".into(), String::new())].into());
+        let misnamed = from_config_map(&[("policy.yml".into(), String::new())].into(), &[]);
         assert_eq!(
             misnamed,
             Err(PolicyError::MisspeltKey("policy.yml".into(), "policy.yaml"))

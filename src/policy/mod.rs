@@ -2,7 +2,6 @@
 //!
 //! `load` turns the ConfigMap's text into these types; `schema` (a test) turns them into JSON Schema.
 
-mod check;
 pub mod load;
 mod protection;
 #[cfg(test)]
@@ -14,7 +13,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::check::{Action, Check};
 use self::protection::ProtectionOverride;
 pub use self::protection::{Preset, Protection};
 use self::strict::{Amounts, NodeShape, StrictSelector};
@@ -35,8 +33,7 @@ pub struct Policy {
     /// `warn` turns every denial into a warning, for a trial.
     pub mode: Mode,
     /// What each check does with a finding that it has proved.
-    #[serde(deserialize_with = "strict::named_keys")]
-    pub checks: BTreeMap<Check, Action>,
+    pub checks: BTreeMap<String, Action>,
     /// Whether the annotation `plimsoll.dev/skip` is honoured.
     pub allow_skip: bool,
     pub exempt: Exempt,
@@ -70,6 +67,15 @@ impl Default for Policy {
 pub enum Mode {
     Enforce,
     Warn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Deny,
+    Warn,
+    Ignore,
 }
 
 /// Requests that are not judged.
@@ -220,13 +226,25 @@ pub struct Override {
     pub namespace_selector: StrictSelector,
     #[serde(default)]
     pub mode: Option<Mode>,
-    #[serde(default, deserialize_with = "strict::named_keys")]
-    pub checks: BTreeMap<Check, Action>,
+    #[serde(default)]
+    pub checks: BTreeMap<String, Action>,
     #[serde(default)]
     pub protect: Option<ProtectionOverride>,
 }
 
 impl Policy {
+    /// What stands in while the admin's policy is not known: it denies and ends nothing.
+    pub fn cautious() -> Self {
+        let diagnose = Diagnose {
+            stall: false,
+            ..Diagnose::default()
+        };
+        Self {
+            mode: Mode::Warn,
+            diagnose,
+            ..Self::default()
+        }
+    }
     fn overrides_for<'a>(
         &'a self,
         namespace: &Labels,
@@ -243,15 +261,14 @@ impl Policy {
             .unwrap_or(self.mode)
     }
 
-    pub fn action_in(&self, namespace: &Labels, check: Check) -> Action {
+    /// `None` leaves the check its own default.
+    pub fn action_in(&self, namespace: &Labels, check: &str) -> Option<Action> {
         let mut layers = self
             .overrides_for(namespace)
             .rev()
             .map(|entry| &entry.checks)
             .chain([&self.checks]);
-        layers
-            .find_map(|checks| checks.get(&check).copied())
-            .unwrap_or(check.default_action())
+        layers.find_map(|checks| checks.get(check).copied())
     }
 
     pub fn protection_in(&self, namespace: &Labels) -> Cow<'_, Protection> {

@@ -8,6 +8,7 @@ use super::Policy;
 use super::strict::{
     Amounts, CheckedExpression, DeclaredShape, Expression, LabelSelector, NodeShape, StrictSelector,
 };
+use crate::fit::checks::names;
 use crate::model::duration::Duration;
 
 macro_rules! described {
@@ -34,9 +35,15 @@ described! {
 #[test]
 fn the_shipped_schema_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/policy.schema.json");
-    let schema = schemars::generate::SchemaSettings::draft07()
+    let mut schema = schemars::generate::SchemaSettings::draft07()
         .into_generator()
         .into_root_schema_for::<Policy>();
+    for place in [
+        "/properties/checks",
+        "/definitions/Override/properties/checks",
+    ] {
+        schema.pointer_mut(place).unwrap()["propertyNames"] = serde_json::json!({"enum": names()});
+    }
     let current = serde_json::to_string_pretty(&schema).unwrap() + "\n";
     if std::env::var_os("UPDATE_SCHEMA").is_some() {
         std::fs::write(path, &current).unwrap();
@@ -56,7 +63,8 @@ fn the_reference_shows_the_real_defaults_and_only_valid_examples() {
         .skip(1)
         .filter_map(|rest| rest.split("```").next())
         .collect();
-    let load = |text: &str| super::load::from_layers([("docs", text.as_bytes())]).unwrap();
+    let load =
+        |text: &str| super::load::from_layers([("docs", text.as_bytes())], &names()).unwrap();
     let shown = crate::model::document::parse(
         blocks[0].as_bytes(),
         crate::model::document::RepeatedKeys::Refused,

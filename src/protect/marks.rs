@@ -6,11 +6,18 @@ use crate::model::map::Labels;
 use crate::model::names;
 use crate::policy::Protection;
 
-/// Keys to set, or with `None` to remove. As it stands it is the `metadata` of a merge patch.
-#[derive(Debug, Default, PartialEq, serde::Serialize)]
+/// Keys to set, or with `None` to remove.
+#[derive(Debug, Default, PartialEq)]
 pub struct Edit {
     pub labels: BTreeMap<String, Option<String>>,
     pub annotations: BTreeMap<String, Option<String>>,
+}
+
+impl Edit {
+    /// As a merge patch of the version that it was made for.
+    pub fn patch_of(&self, version: &str) -> serde_json::Value {
+        serde_json::json!({"metadata": {"resourceVersion": version, "labels": self.labels, "annotations": self.annotations}})
+    }
 }
 
 /// Adds the keys that the pod lacks, and a record of them so that only they are ever taken off.

@@ -5,5 +5,5 @@ mod matching;
 pub mod release;
 pub mod retirement;
 
-pub use self::marks::{add, remove};
+pub use self::marks::{Edit, add, remove};
 pub use self::matching::{PodMarks, is_wanted};

@@ -1,109 +1,122 @@
 //! `/livez`, `/readyz` and `/metrics`.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::routing::get;
-use futures::future::BoxFuture;
 use http::{StatusCode, header};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
-use crate::cluster::views::Views;
+use crate::cache::{Health, WatchedKind};
+use crate::state::ClusterCache;
 
-pub struct Admin {
-    pub registry: Registry,
-    pub views: Arc<Views>,
+pub trait Server: Send + Sync + 'static {
+    fn cache(&self) -> &ClusterCache;
     /// Says why the process is not ready, if it is not.
-    pub readiness: Box<dyn Fn() -> BoxFuture<'static, Result<(), String>> + Send + Sync>,
-    /// Brings gauges up to date before a scrape, and gives the age of the oldest view.
-    pub refresh: Box<dyn Fn() -> Duration + Send + Sync>,
+    fn readiness(&self) -> impl Future<Output = Result<(), String>> + Send;
+    /// Brings its gauges up to date before a scrape.
+    fn refresh_metrics(&self);
 }
 
-impl Admin {
-    pub fn serve(mut self, listener: TcpListener) {
-        let (age, invalid): (Gauge, Gauge) = Default::default();
-        self.registry.register(
+/// Why a kind keeps the process from being ready.
+pub fn unfilled((kind, health): (WatchedKind, Health)) -> String {
+    let why = health
+        .problem
+        .map(|problem| format!(": {}", problem.message))
+        .unwrap_or_default();
+    format!("the view of {} is not filled{why}", kind.resource)
+}
+
+#[derive(Default)]
+struct CacheMetrics {
+    age: Gauge,
+    failing: Family<[(&'static str, String); 1], Gauge>,
+    policy_invalid: Gauge,
+}
+
+impl CacheMetrics {
+    fn new(registry: &mut Registry) -> Self {
+        let metrics = Self::default();
+        registry.register(
             "view_age_seconds",
             "Time since the most outdated view last heard from the API server",
-            age.clone(),
+            metrics.age.clone(),
         );
-        self.registry.register(
+        registry.register(
+            "watch_failing",
+            "1 for each resource that cannot be read in full",
+            metrics.failing.clone(),
+        );
+        registry.register(
             "policy_invalid",
             "1 while the policy ConfigMap cannot be used",
-            invalid.clone(),
+            metrics.policy_invalid.clone(),
         );
-        let admin = Arc::new(self);
-        let ready = admin.clone();
-        let readyz = async move || match (ready.readiness)().await {
-            Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
-            Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason + "\n"),
-        };
-        let metrics = async move || {
-            age.set((admin.refresh)().as_secs() as i64);
-            invalid.set(
-                admin
-                    .views
-                    .settings
-                    .current
-                    .rejection
-                    .borrow()
-                    .is_some()
-                    .into(),
-            );
-            let mut text = String::new();
-            let _ = prometheus_client::encoding::text::encode(&mut text, &admin.registry);
-            (
-                [(
-                    header::CONTENT_TYPE,
-                    "application/openmetrics-text; version=1.0.0; charset=utf-8",
-                )],
-                text,
-            )
-        };
-        let router = Router::new()
-            .route("/livez", get(async || "ok\n"))
-            .route("/readyz", get(readyz))
-            .route("/metrics", get(metrics));
-        tokio::spawn(async move {
-            loop {
-                let Ok((stream, _)) = listener.accept().await else {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                    continue;
-                };
-                let mut http = hyper::server::conn::http1::Builder::new();
-                http.timer(TokioTimer::new())
-                    .header_read_timeout(Duration::from_secs(5))
-                    .max_buf_size(8192)
-                    .keep_alive(false);
-                tokio::spawn(http.serve_connection(
-                    TokioIo::new(stream),
-                    TowerToHyperService::new(router.clone()),
-                ));
-            }
-        });
+        metrics
+    }
+
+    fn refresh(&self, cache: &ClusterCache) {
+        let now = Instant::now();
+        let oldest = cache
+            .stores
+            .healths()
+            .map(|(_, health)| health.age(now))
+            .max();
+        self.age.set(oldest.unwrap_or_default().as_secs() as i64);
+        self.failing.clear();
+        for kind in cache.stores.failing(now) {
+            self.failing
+                .get_or_create(&[("resource", kind.resource.to_string())])
+                .set(1);
+        }
+        self.policy_invalid
+            .set(cache.settings.rejection.borrow().is_some().into());
     }
 }
 
-/// Why the feeds are not all filled, if they are not.
-pub fn unfilled<'a>(
-    feeds: impl IntoIterator<Item = &'a crate::cluster::feed::Feed>,
-) -> Result<(), String> {
-    let Some(feed) = feeds.into_iter().find(|feed| !feed.is_filled()) else {
-        return Ok(());
+pub async fn serve(server: Arc<impl Server>, mut registry: Registry, listener: TcpListener) {
+    let cache_metrics = CacheMetrics::new(&mut registry);
+    let probed = server.clone();
+    let readyz = async move || match probed.readiness().await {
+        Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
+        Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason + "\n"),
     };
-    let why = feed
-        .sink
-        .health()
-        .problem()
-        .map(|problem| format!(": {problem}"))
-        .unwrap_or_default();
-    Err(format!(
-        "the view of {} is not filled{why}",
-        feed.query.resource
-    ))
+    let scrape = Arc::new(move || {
+        server.refresh_metrics();
+        cache_metrics.refresh(server.cache());
+        let mut text = String::new();
+        let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
+        (
+            [(
+                header::CONTENT_TYPE,
+                "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            )],
+            text,
+        )
+    });
+    let router = Router::new()
+        .route("/livez", get(async || "ok\n"))
+        .route("/readyz", get(readyz))
+        .route("/metrics", get(async move || scrape()));
+    let mut http = hyper::server::conn::http1::Builder::new();
+    http.timer(TokioTimer::new())
+        .header_read_timeout(Duration::from_secs(5))
+        .max_buf_size(8192)
+        .keep_alive(false);
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        tokio::spawn(http.serve_connection(
+            TokioIo::new(stream),
+            TowerToHyperService::new(router.clone()),
+        ));
+    }
 }

@@ -1,18 +1,20 @@
 //! What the webhook and the watcher share as servers: flags, logs, signals, probes and metrics.
 
 pub mod admin;
-pub mod events;
-pub mod log;
 
 use std::net::SocketAddr;
 
+use kube::Client;
 use tracing::Level;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::cluster::api::Api;
-use crate::cluster::connection::Connection;
+use crate::client::connection::Connection;
+
+/// A reader of the log that falls this many lines behind loses some, and never delays a review.
+const MOST_PENDING_LINES: usize = 4096;
 
 #[derive(clap::Args)]
 pub struct ServiceArgs {
@@ -35,7 +37,7 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
         .map_err(|_| "expected :PORT or IP:PORT".into())
 }
 
-/// Listens, on IPv4 alone if every address is asked for and the machine has no IPv6.
+/// One IPv6 socket takes both families, but a node may have IPv6 switched off; then it is IPv4 alone.
 pub fn listen(address: SocketAddr) -> anyhow::Result<tokio::net::TcpListener> {
     let bind = |address: SocketAddr| {
         let socket = if address.is_ipv6() {
@@ -58,25 +60,32 @@ pub fn listen(address: SocketAddr) -> anyhow::Result<tokio::net::TcpListener> {
 }
 
 impl ServiceArgs {
-    /// Starts JSON logging, and gives the API and Plimsoll's namespace.
-    pub async fn start(&self, connection: &Connection) -> anyhow::Result<(Api, String)> {
+    /// Starts JSON logging, which lasts until the guard is dropped, and gives Plimsoll's namespace too.
+    pub async fn start(
+        &self,
+        connection: &Connection,
+    ) -> anyhow::Result<(Client, String, WorkerGuard)> {
         // kube logs each failed request, which the callers here report better.
         let targets = Targets::new()
             .with_target("plimsoll", self.log_level)
             .with_target("kube_lease_manager", Level::WARN);
+        let output = std::io::BufWriter::new(std::io::stdout());
+        let (writer, guard) = NonBlockingBuilder::default()
+            .buffered_lines_limit(MOST_PENDING_LINES)
+            .finish(output);
+        let lines = tracing_subscriber::fmt::layer()
+            .json()
+            .flatten_event(true)
+            .with_target(false)
+            .with_writer(writer);
         tracing_subscriber::registry()
-            .with(log::JsonLines)
+            .with(lines)
             .with(targets)
             .init();
-        log::start_writing();
-        let api = connection.open().await?;
-        let home = connection.namespace(&api);
-        tracing::info!(
-            version = env!("CARGO_PKG_VERSION"),
-            namespace = home,
-            "starting"
-        );
-        Ok((api, home))
+        let client = connection.open().await?;
+        let namespace = connection.namespace(&client);
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace, "starting");
+        Ok((client, namespace, guard))
     }
 }
 

@@ -5,104 +5,124 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::Patch;
 use serde_json::json;
 
+use super::state::Watcher;
 use super::writer::Writer;
-use super::{Watcher, timed};
-use crate::cluster::api::Patch;
-use crate::cluster::resource::{BUDGETS, PODS};
+use crate::cache::kinds::budgets::Budgets;
+use crate::cache::kinds::pods::Pods;
+use crate::client::{self, Object};
+use crate::model::namespace_rules::Budget;
 use crate::model::pod::Pod;
+use crate::model::workload::Kind;
 use crate::model::{Str, names};
 
 /// `maxUnavailable: 0` needs an owner that can be scaled, which a Job is not.
 const MORE_THAN_THERE_ARE: i32 = 1_000_000;
 
+#[derive(Debug, PartialEq)]
+pub enum Write<'a> {
+    /// Puts the label on, or takes it off.
+    Label(&'a Pod, bool),
+    Create,
+    /// The budget with this uid.
+    Delete(&'a str),
+}
+
+/// For one namespace. `pods` are the active ones that are protected or have the label.
+pub fn plan<'a>(is_on: bool, pods: &'a [Arc<Pod>], budgets: &'a [Arc<Budget>]) -> Vec<Write<'a>> {
+    let (own, others): (Vec<_>, Vec<_>) = budgets
+        .iter()
+        .partition(|budget| budget.metadata.name == names::DRAIN_BUDGET);
+    let selectors = || {
+        others
+            .iter()
+            .filter_map(|budget| budget.spec.selector.as_ref())
+    };
+    let should_hold = |pod: &Pod| {
+        is_on && pod.is_protected() && !selectors().any(|selector| selector.matches(&pod.labels))
+    };
+    let mislabelled = pods
+        .iter()
+        .filter(|pod| should_hold(pod) != pod.labels.has(names::BLOCK_DRAIN));
+    let mut writes: Vec<Write<'_>> = mislabelled
+        .map(|pod| Write::Label(pod, should_hold(pod)))
+        .collect();
+    match (pods.iter().any(|pod| should_hold(pod)), own.first()) {
+        (true, None) => writes.push(Write::Create),
+        (false, Some(budget)) => writes.push(Write::Delete(&budget.metadata.uid)),
+        _ => {}
+    }
+    writes
+}
+
 pub async fn run(watcher: Arc<Watcher>) {
     let writer = Writer::new(&watcher, "budgets", 50);
+    let (cluster, budgets) = (watcher.cluster(), watcher.cache.store::<Budgets>());
     let mut cost = Duration::ZERO;
     loop {
         watcher.rest(Duration::from_millis(250), cost).await;
-        if !watcher.knows_policy() || !watcher.budgets.health.is_filled() {
+        let started = Instant::now();
+        let Some(policy) = cluster
+            .fresh_policy()
+            .filter(|_| budgets.health().is_current(started))
+        else {
             continue;
-        }
+        };
         let mut namespaces: BTreeMap<Str, Vec<Arc<Pod>>> = BTreeMap::new();
-        let pods;
-        (pods, cost) = timed(|| {
-            watcher.world.pods.filter(|pod| {
-                pod.is_active() && (pod.is_protected() || pod.labels.has(names::BLOCK_DRAIN))
-            })
-        });
-        for budget in watcher
-            .budgets
-            .filter(|budget| budget.metadata.name == names::DRAIN_BUDGET)
-        {
+        for budget in budgets.filter(|budget| budget.metadata.name == names::DRAIN_BUDGET) {
             namespaces
                 .entry(budget.metadata.namespace.clone())
                 .or_default();
         }
-        pods.into_iter().for_each(|pod| {
+        let is_concerned = |pod: &Pod| {
+            pod.is_active() && (pod.is_protected() || pod.labels.has(names::BLOCK_DRAIN))
+        };
+        for pod in watcher.cache.store::<Pods>().filter(is_concerned) {
             namespaces
                 .entry(pod.namespace.clone())
                 .or_default()
-                .push(pod)
-        });
+                .push(pod);
+        }
+        cost = started.elapsed();
         for (namespace, pods) in namespaces {
-            reconcile(&writer, &namespace, &pods).await;
+            let is_on = policy
+                .protection_in(&cluster.namespace_labels(&namespace))
+                .block_drain
+                && !names::is_off_limits(&namespace, &cluster.own_namespace);
+            for write in plan(is_on, &pods, &budgets.in_namespace(&namespace)) {
+                carry_out(&writer, &namespace, write).await;
+            }
         }
     }
 }
 
-async fn reconcile(writer: &Writer, namespace: &str, pods: &[Arc<Pod>]) {
-    let watcher = &writer.watcher;
-    let views = &watcher.world.views;
-    let is_on = views
-        .policy()
-        .protection_in(&views.namespace_labels(namespace))
-        .block_drain
-        && !names::is_off_limits(namespace, &watcher.home);
-    let (own, others): (Vec<_>, Vec<_>) = watcher
-        .budgets
-        .in_namespace(namespace)
-        .into_iter()
-        .partition(|budget| budget.metadata.name == names::DRAIN_BUDGET);
-    let has_another = |pod: &Pod| {
-        others.iter().any(|budget| {
-            budget
-                .spec
-                .selector
-                .as_ref()
-                .is_some_and(|selector| selector.matches(&pod.labels))
-        })
-    };
-    let should_hold = |pod: &Pod| is_on && pod.is_protected() && !has_another(pod);
-
-    for pod in pods
-        .iter()
-        .filter(|pod| should_hold(pod) != pod.labels.has(names::BLOCK_DRAIN))
-    {
-        let patch = json!({"metadata": {"uid": pod.uid, "labels": {names::BLOCK_DRAIN: should_hold(pod).then_some("true")}}});
-        writer
-            .patch(&PODS.object(namespace, &pod.name), Patch::Merge, &patch)
-            .await;
-    }
-    let path = BUDGETS.object(namespace, names::DRAIN_BUDGET);
-    match (pods.iter().any(|pod| should_hold(pod)), own.first()) {
-        (true, None) => {
-            let budget = json!({
-                "apiVersion": BUDGETS.api_version,
-                "kind": BUDGETS.kind,
+async fn carry_out(writer: &Writer, namespace: &str, write: Write<'_>) {
+    let client = &writer.watcher.client;
+    let budget = Object::of::<PodDisruptionBudget>(client, namespace, names::DRAIN_BUDGET);
+    match write {
+        Write::Label(pod, holds) => {
+            let patch = json!({"metadata": {"uid": pod.uid, "labels": {names::BLOCK_DRAIN: holds.then_some("true")}}});
+            let pod = Object::new(client::workloads(client, Kind::Pod, namespace), &pod.name);
+            writer.patch(&pod, Patch::Merge(patch)).await;
+        }
+        Write::Create => {
+            let object = json!({
+                "apiVersion": "policy/v1",
+                "kind": "PodDisruptionBudget",
                 "metadata": {"name": names::DRAIN_BUDGET, "labels": {"app.kubernetes.io/managed-by": "plimsoll"}},
                 "spec": {"minAvailable": MORE_THAN_THERE_ARE, "selector": {"matchLabels": {names::BLOCK_DRAIN: "true"}}},
             });
-            writer.patch(&path, Patch::Apply, &budget).await;
+            writer.patch(&budget, Patch::Apply(object)).await;
         }
-        (false, Some(budget)) => drop(
+        Write::Delete(uid) => drop(
             writer
-                .delete(&path, json!({"uid": budget.metadata.uid}))
+                .write(&budget.path(), budget.delete(Some(uid), None))
                 .await,
         ),
-        _ => {}
     }
 }

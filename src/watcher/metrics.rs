@@ -5,15 +5,17 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::Watcher;
-use crate::cluster::api::ApiError;
-use crate::diagnose::record::Status;
+use crate::cache::Stores;
+use crate::cache::kinds::diagnoses::Diagnoses;
+use crate::cache::kinds::pods::Pods;
+use crate::client::Failure;
+use crate::model::diagnosis::Status;
 
 type Labels = Vec<(&'static str, String)>;
 
 #[derive(Default)]
 pub struct Metrics {
-    pub leader: Gauge,
+    leader: Gauge,
     pub missing_rights: Gauge,
     diagnoses: Family<Labels, Gauge>,
     changes: Family<Labels, Counter>,
@@ -80,13 +82,10 @@ impl Metrics {
             .inc();
     }
 
-    pub fn count_write(&self, reconciler: &str, error: Option<&ApiError>) {
-        let is_routine = |error: &ApiError| {
-            error.is_overtaken() || error.is(http::StatusCode::TOO_MANY_REQUESTS)
-        };
+    pub fn count_write(&self, reconciler: &str, error: Option<&kube::Error>) {
         let result = error.map_or(
             "ok",
-            |error| if is_routine(error) { "retry" } else { "error" },
+            |error| if error.is_routine() { "retry" } else { "error" },
         );
         self.writes
             .get_or_create(&vec![
@@ -97,10 +96,10 @@ impl Metrics {
     }
 
     /// Only the leader reports the state of the cluster, so that a sum over replicas is right.
-    pub fn refresh(&self, watcher: &Watcher) {
-        let is_leader = self.leader.get() == 1;
+    pub fn refresh(&self, stores: &Stores, is_leader: bool) {
+        self.leader.set(is_leader.into());
         self.diagnoses.clear();
-        for diagnosis in watcher.diagnoses.filter(|_| is_leader) {
+        for diagnosis in stores.get::<Diagnoses>().filter(|_| is_leader) {
             if let Some(mut labels) = diagnosis.status.as_ref().map(labels) {
                 labels.push((
                     "workload_namespace",
@@ -109,12 +108,9 @@ impl Metrics {
                 self.diagnoses.get_or_create(&labels).inc();
             }
         }
-        self.protected_pods.set(
-            watcher
-                .world
-                .pods
-                .filter(|pod| is_leader && pod.is_active() && pod.is_protected())
-                .len() as i64,
-        );
+        let protected = stores
+            .get::<Pods>()
+            .filter(|pod| is_leader && pod.is_active() && pod.is_protected());
+        self.protected_pods.set(protected.len() as i64);
     }
 }

@@ -4,73 +4,64 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::Value;
 
+use super::retirement::{node_object, occupants};
+use super::state::Watcher;
 use super::writer::Writer;
-use super::{Watcher, retirement};
-use crate::cluster::api::{ApiError, JSON};
-use crate::cluster::resource::NODES;
-use crate::cluster::table::Identity;
+use crate::cache::kinds::nodes::Nodes;
+use crate::client::events::Notice;
 use crate::diagnose::nodes::AbsentNode;
 use crate::model::node::Node;
-use crate::service::events::Notice;
+use crate::policy;
+
+pub fn plan(nodes: &[Arc<Node>], rule: &policy::Nodes, now: Timestamp) -> Vec<AbsentNode> {
+    let candidates = nodes.iter().filter(|_| rule.delete_never_joined);
+    candidates
+        .filter_map(|node| AbsentNode::of_node(node, rule.join_timeout, now))
+        .collect()
+}
 
 pub async fn run(watcher: Arc<Watcher>) {
     let writer = Writer::new(&watcher, "never-joined", 5);
     loop {
         watcher.rest(Duration::from_secs(2), Duration::ZERO).await;
-        let rule = watcher.world.views.policy().nodes.clone();
-        for node in watcher
-            .world
-            .views
-            .nodes
-            .filter(|node| rule.delete_never_joined && node.silent)
-        {
-            let path = NODES.object("", node.name());
-            if let Some(absent) = AbsentNode::of_node(&node, rule.join_timeout, Timestamp::now())
-                .filter(|_| !writer.is_pausing(&path))
-                && let Err(error) = delete(&writer, &path, &absent).await
-            {
-                writer.failed(&path, &error);
-            }
+        let Some(policy) = watcher.cluster().fresh_policy() else {
+            continue;
+        };
+        let silent = watcher.cache.store::<Nodes>().filter(|node| node.silent);
+        for absent in plan(&silent, &policy.nodes, Timestamp::now()) {
+            delete(&writer, &absent).await;
         }
     }
 }
 
-async fn delete(writer: &Writer, path: &str, absent: &AbsentNode) -> Result<(), ApiError> {
-    let watcher = &writer.watcher;
-    let json = String::from_utf8_lossy(&watcher.api.read(path, JSON).await?).into_owned();
-    let (node, version): (Node, _) = (
-        serde_json::from_str(&json)?,
-        Identity::of(&json)?.resource_version,
-    );
-    let is_empty = retirement::occupants(watcher, &node)
-        .await?
-        .iter()
-        .all(|pod| pod.metadata.is_deleting());
+async fn delete(writer: &Writer, absent: &AbsentNode) -> Option<()> {
+    let (client, about) = (&writer.watcher.client, &absent.reference);
+    let object = node_object(client, &about.name);
+    let path = object.path();
+    let live: Value = writer.read(&path, object.get()).await?;
+    let pods = writer.read(&path, occupants(client, &about.name)).await?;
+    let is_still_silent = serde_json::from_value(live.clone()).is_ok_and(|node: Node| node.silent);
     // A kubelet that reports at the last moment changes the version, and so saves its node.
-    if node.silent
-        && is_empty
-        && writer
-            .delete(
-                path,
-                json!({"uid": absent.reference.uid, "resourceVersion": version}),
-            )
-            .await
+    let deletion = object.delete(
+        Some(&about.uid),
+        live["metadata"]["resourceVersion"].as_str(),
+    );
+    if is_still_silent
+        && pods.iter().all(|pod| pod.metadata.is_deleting())
+        && writer.write(&path, deletion).await.is_done()
     {
-        let message = format!("Deleted: {}", absent.message);
-        tracing::info!(node = node.name(), "{message}");
-        watcher.metrics.count_action("delete-node");
-        writer
-            .announce(Notice {
-                about: &absent.reference,
-                namespace: "",
-                is_warning: true,
-                reason: "NodeDeleted",
-                message: &message,
-                occasion: "",
-            })
-            .await;
+        let message = &format!("Deleted: {}", absent.message);
+        let notice = Notice {
+            about,
+            namespace: "",
+            is_warning: true,
+            reason: "NodeDeleted",
+            message,
+            occasion: "",
+        };
+        writer.report("delete-node", notice).await;
     }
-    Ok(())
+    Some(())
 }

@@ -6,29 +6,75 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use jiff::Timestamp;
-use serde_json::json;
+use kube::api::Patch;
 
+use super::state::Watcher;
 use super::writer::Writer;
-use super::{Watcher, timed};
-use crate::cluster::api::Patch;
-use crate::cluster::resource::PODS;
+use crate::cache::kinds::pods::Pods;
+use crate::client::events::Notice;
+use crate::client::{self, Object};
 use crate::model::pod::Pod;
+use crate::model::workload::Kind;
 use crate::model::{Str, names};
+use crate::policy::{Policy, Protection};
 use crate::protect::{self, release};
-use crate::service::events::Notice;
+use crate::state::ClusterCache;
 
-const WRITES_PER_SECOND: u32 = 50;
-
-enum Change {
+#[derive(Debug, PartialEq)]
+pub enum Change {
     Protect,
     /// With the reason to note on the pod, if it is one that can pass, and the explanation.
     Release(Option<&'static str>, String),
 }
 
+/// When each pod was first seen idle, where its status does not say.
+pub type IdleSince = HashMap<Str, Timestamp>;
+
+/// For an active pod. `protection` is `None` if the policy does not ask for this one.
+pub fn plan(
+    pod: &Pod,
+    protection: Option<&Protection>,
+    idle_since: &mut IdleSince,
+    now: Timestamp,
+) -> Option<Change> {
+    let first_seen = idle_since.remove(&pod.uid);
+    let is_ours = pod.annotations.has(names::ADDED);
+    let Some(protection) = protection else {
+        let explanation = "no preset or rule asks for it any more, or it has opted out";
+        return is_ours.then(|| Change::Release(None, explanation.into()));
+    };
+    let Some(idleness) = release::idleness(pod, protection, now) else {
+        return (!is_ours).then_some(Change::Protect);
+    };
+    let since = idleness.since.unwrap_or_else(|| {
+        *idle_since
+            .entry(pod.uid.clone())
+            .or_insert(first_seen.unwrap_or(now))
+    });
+    match (is_ours, idleness.patience.has_passed(since, now)) {
+        (true, true) => Some(Change::Release(Some(idleness.reason), idleness.explanation)),
+        (false, false) if !pod.annotations.has(names::RELEASED) => Some(Change::Protect),
+        _ => None,
+    }
+}
+
+/// What the policy asks for this pod, however it is faring.
+pub fn wanted<'a>(
+    cluster: &ClusterCache,
+    policy: &'a Policy,
+    pod: &Pod,
+) -> Option<std::borrow::Cow<'a, Protection>> {
+    let namespace = cluster.namespace_labels(&pod.namespace);
+    let protection = policy.protection_in(&namespace);
+    let is_wanted = !names::is_off_limits(&pod.namespace, &cluster.own_namespace)
+        && protect::is_wanted(&pod.into(), &namespace, &protection);
+    is_wanted.then_some(protection)
+}
+
 pub async fn run(watcher: Arc<Watcher>) {
-    let writer = Writer::new(&watcher, "protection", WRITES_PER_SECOND);
-    let mut idle_since = HashMap::new();
-    let mut next_sweep = Instant::now();
+    let writer = Writer::new(&watcher, "protection", 50);
+    let (cluster, store) = (watcher.cluster(), watcher.cache.store::<Pods>());
+    let (mut idle_since, mut next_sweep) = (IdleSince::new(), Instant::now());
     loop {
         watcher
             .rest(Duration::from_millis(150), Duration::ZERO)
@@ -39,85 +85,55 @@ pub async fn run(watcher: Arc<Watcher>) {
             .replace(Default::default())
             .unwrap_or_default();
         // Time, the policy and namespace labels change what is right for a pod that has not changed.
-        let is_sweep = Instant::now() >= next_sweep;
-        let (changes, cost) = timed(|| {
-            let pods = if is_sweep {
-                watcher.world.pods.filter(Pod::is_active)
-            } else {
-                changed
-                    .iter()
-                    .filter_map(|(namespace, name)| watcher.world.pods.get(namespace, name))
-                    .collect()
-            };
-            let mut before = if is_sweep {
-                std::mem::take(&mut idle_since)
-            } else {
-                HashMap::new()
-            };
-            let decide = |pod: Arc<Pod>| {
-                let mut since = before
-                    .remove(&pod.uid)
-                    .or_else(|| idle_since.remove(&pod.uid));
-                let change = decide(&watcher, &pod, &mut since);
-                idle_since.extend(since.map(|since| (Str::clone(&pod.uid), since)));
-                Some((pod, change?))
-            };
-            pods.into_iter().filter_map(decide).collect::<Vec<_>>()
-        });
-        if is_sweep {
-            next_sweep = Instant::now() + Duration::from_secs(1).max(cost * 50);
+        let started = Instant::now();
+        let is_sweep = started >= next_sweep;
+        let pods = if is_sweep {
+            store.all()
+        } else {
+            changed
+                .iter()
+                .filter_map(|(namespace, name)| store.get(namespace, name))
+                .collect()
+        };
+        let (policy, may_release, now) = (
+            cluster.policy(),
+            cluster.fresh_policy().is_some(),
+            Timestamp::now(),
+        );
+        let mut changes = Vec::new();
+        for pod in pods.iter().filter(|pod| pod.is_active()) {
+            let change = plan(
+                pod,
+                wanted(cluster, &policy, pod).as_deref(),
+                &mut idle_since,
+                now,
+            );
+            changes.extend(
+                change
+                    .filter(|change| may_release || *change == Change::Protect)
+                    .map(|change| (pod.clone(), change)),
+            );
         }
+        if is_sweep {
+            let still_idle = |pod: &Arc<Pod>| Some((pod.uid.clone(), *idle_since.get(&pod.uid)?));
+            idle_since = pods.iter().filter_map(still_idle).collect();
+            next_sweep = Instant::now() + Duration::from_secs(1).max(started.elapsed() * 50);
+        }
+        drop(pods);
         futures::stream::iter(changes)
-            .for_each_concurrent(4, |(pod, change)| apply(&writer, pod, change))
+            .for_each_concurrent(4, |(pod, change)| carry_out(&writer, pod, change, &policy))
             .await;
     }
 }
 
-/// Whether the policy asks for this pod to be protected, however it is faring.
-pub fn is_wanted(watcher: &Watcher, pod: &Pod) -> bool {
-    let (policy, namespace) = (
-        watcher.world.views.policy(),
-        watcher.world.views.namespace_labels(&pod.namespace),
+async fn carry_out(writer: &Writer, pod: Arc<Pod>, change: Change, policy: &Policy) {
+    let object = Object::new(
+        client::workloads(&writer.watcher.client, Kind::Pod, &pod.namespace),
+        &pod.name,
     );
-    !names::is_off_limits(&pod.namespace, &watcher.home)
-        && protect::is_wanted(&pod.into(), &namespace, &policy.protection_in(&namespace))
-}
-
-/// `idle_since` is when the pod was first seen idle, and is kept up to date.
-fn decide(watcher: &Watcher, pod: &Pod, idle_since: &mut Option<Timestamp>) -> Option<Change> {
-    let first_seen = idle_since.take();
-    let is_ours = pod.annotations.has(names::ADDED);
-    if !pod.is_active() || !is_wanted(watcher, pod) {
-        let explanation = "no preset or rule asks for it any more, or it has opted out";
-        return (is_ours && pod.is_active() && watcher.knows_policy())
-            .then(|| Change::Release(None, explanation.into()));
-    }
-    let (policy, now) = (watcher.world.views.policy(), Timestamp::now());
-    let protection = policy.protection_in(&watcher.world.views.namespace_labels(&pod.namespace));
-    let Some(idleness) = release::idleness(pod, &protection, now) else {
-        return (!is_ours).then_some(Change::Protect);
-    };
-    let since = idleness
-        .since
-        .unwrap_or(*idle_since.insert(first_seen.unwrap_or(now)));
-    match (is_ours, idleness.patience.has_passed(since, now)) {
-        (true, true) if watcher.knows_policy() => {
-            Some(Change::Release(Some(idleness.reason), idleness.explanation))
-        }
-        (false, false) if !pod.annotations.has(names::RELEASED) => Some(Change::Protect),
-        _ => None,
-    }
-}
-
-async fn apply(writer: &Writer, pod: Arc<Pod>, change: Change) {
-    let (watcher, path) = (&writer.watcher, PODS.object(&pod.namespace, &pod.name));
-    if writer.is_pausing(&path) {
-        return;
-    }
     // The cache has few of a pod's annotations, and an author's must be seen to be kept.
-    let meta = match watcher.api.head(&path).await {
-        Ok(head) => head.metadata,
-        Err(error) => return writer.failed(&path, &error),
+    let Some(meta) = writer.read(&object.path(), object.metadata()).await else {
+        return;
     };
     if meta.uid != pod.uid
         || meta.annotations.has(names::ADDED) != pod.annotations.has(names::ADDED)
@@ -126,21 +142,17 @@ async fn apply(writer: &Writer, pod: Arc<Pod>, change: Change) {
     }
     let (edit, action, reason, message) = match change {
         Change::Protect => {
-            let (policy, namespace) = (
-                watcher.world.views.policy(),
-                watcher.world.views.namespace_labels(&pod.namespace),
-            );
+            let Some(protection) = wanted(writer.watcher.cluster(), policy, &pod) else {
+                return;
+            };
             let why = if meta.annotations.has(names::RELEASED) {
                 "it is working again"
             } else {
                 "it was not when it was made"
             };
+            let edit = protect::add(&meta.labels, &meta.annotations, &protection);
             (
-                protect::add(
-                    &meta.labels,
-                    &meta.annotations,
-                    &policy.protection_in(&namespace),
-                ),
+                edit,
                 "protect",
                 "Protected",
                 format!("Protected from disruption: {why}"),
@@ -158,25 +170,24 @@ async fn apply(writer: &Writer, pod: Arc<Pod>, change: Change) {
             )
         }
     };
-    let patch = json!({"metadata": {"resourceVersion": meta.resource_version, "labels": edit.labels, "annotations": edit.annotations}});
-    if writer.patch(&path, Patch::Merge, &patch).await.is_some() {
-        tracing::info!(
-            action,
-            namespace = pod.namespace.as_str(),
-            pod = pod.name.as_str(),
-            "{message}"
-        );
-        watcher.metrics.count_action(action);
-        let (about, occasion) = (&pod.reference(), meta.resource_version.as_str());
+    let occasion = meta.resource_version.as_str();
+    if writer
+        .patch(&object, Patch::Merge(edit.patch_of(occasion)))
+        .await
+    {
+        let (about, namespace) = (&pod.reference(), pod.namespace.as_str());
         writer
-            .announce(Notice {
-                about,
-                namespace: &pod.namespace,
-                is_warning: false,
-                reason,
-                message: &message,
-                occasion,
-            })
+            .report(
+                action,
+                Notice {
+                    about,
+                    namespace,
+                    is_warning: false,
+                    reason,
+                    message: &message,
+                    occasion,
+                },
+            )
             .await;
     }
 }

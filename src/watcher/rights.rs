@@ -3,15 +3,21 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Watcher;
+use super::state::Watcher;
 use super::writer::Writer;
-use crate::cluster::resource::CONFIG_MAPS;
-use crate::cluster::rights;
+use crate::cache::kinds::settings::PolicyMap;
+use crate::client::events::Notice;
+use crate::client::rights;
 use crate::model::meta::Reference;
 use crate::model::names;
-use crate::service::events::Notice;
+use crate::policy::Nodes;
 
 const ASK_AGAIN: Duration = Duration::from_secs(60);
+
+/// Whether to ask, given what was last asked about, and when.
+pub fn plan(last: Option<&(Nodes, Instant)>, wanted: &Nodes, now: Instant) -> bool {
+    last.is_none_or(|(asked, at)| asked != wanted || now.duration_since(*at) >= ASK_AGAIN)
+}
 
 pub async fn run(watcher: Arc<Watcher>) {
     let writer = Writer::new(&watcher, "rights", 5);
@@ -20,43 +26,48 @@ pub async fn run(watcher: Arc<Watcher>) {
         watcher
             .rest(Duration::from_millis(500), Duration::ZERO)
             .await;
-        let policy = Arc::clone(&watcher.world.views.policy());
-        if last.as_ref().is_some_and(|(nodes, at): &(_, Instant)| {
-            *nodes == policy.nodes && at.elapsed() < ASK_AGAIN
-        }) {
-            continue;
-        }
-        last = Some((policy.nodes.clone(), Instant::now()));
-        let missing = match rights::missing(&watcher.api, &policy, None).await {
-            Ok(missing) => missing,
-            Err(error) => {
-                writer.failed("the watcher's rights", &error);
-                continue;
-            }
-        };
-        watcher.metrics.missing_rights.set(missing.len() as i64);
-        if !missing.is_empty() && missing != reported {
-            let message = missing.join(". ");
-            tracing::warn!("{message}");
-            let meta = watcher
-                .api
-                .head(&CONFIG_MAPS.object(&watcher.home, names::POLICY_CONFIG_MAP))
+        let policy = watcher.cluster().policy();
+        if plan(last.as_ref(), &policy.nodes, Instant::now())
+            && let Some(missing) = writer
+                .read(
+                    "the watcher's rights",
+                    rights::missing(&watcher.client, &policy, None),
+                )
                 .await
-                .unwrap_or_default()
-                .metadata;
-            let about = &Reference::new("v1", "ConfigMap", names::POLICY_CONFIG_MAP, &meta.uid);
-            let occasion = &meta.resource_version;
-            writer
-                .announce(Notice {
-                    about,
-                    namespace: &watcher.home,
-                    is_warning: true,
-                    reason: "MissingRight",
-                    message: &message,
-                    occasion,
-                })
-                .await;
+        {
+            watcher.metrics.missing_rights.set(missing.len() as i64);
+            if !missing.is_empty() && missing != reported {
+                report(&writer, &missing.join(". ")).await;
+            }
+            (last, reported) = (Some((policy.nodes.clone(), Instant::now())), missing);
         }
-        reported = missing;
     }
+}
+
+async fn report(writer: &Writer, message: &str) {
+    tracing::warn!("{message}");
+    let namespace = &writer.watcher.cluster().own_namespace;
+    let map = writer
+        .watcher
+        .cache
+        .store::<PolicyMap>()
+        .get(namespace, names::POLICY_CONFIG_MAP)
+        .unwrap_or_default();
+    let about = &Reference::new(
+        "v1",
+        "ConfigMap",
+        names::POLICY_CONFIG_MAP,
+        &map.metadata.uid,
+    );
+    let occasion = &map.metadata.resource_version;
+    writer
+        .announce(Notice {
+            about,
+            namespace,
+            is_warning: true,
+            reason: "MissingRight",
+            message,
+            occasion,
+        })
+        .await;
 }

@@ -8,142 +8,217 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::Watcher;
-use super::survey::Entry;
+use super::assessments::Entry;
+use super::state::Watcher;
 use super::writer::Writer;
-use crate::cluster::api::Patch;
-use crate::cluster::conditions::{removal, setting};
+use crate::cache::kinds::diagnoses::Diagnoses;
+use crate::client::{self, Object};
 use crate::diagnose::Trouble;
-use crate::diagnose::record::Stall;
+use crate::diagnose::conditions::{removal, setting};
 use crate::model::cause::Impact;
+use crate::model::diagnosis::Stall;
 use crate::model::workload::{Kind, Workload};
 use crate::model::{Str, names};
-use crate::policy::Policy;
+use crate::policy::{Diagnose, Policy};
 
-const WRITES_PER_SECOND: u32 = 50;
+const WRITES_PER_SECOND: usize = 50;
+const SWEEP: Duration = Duration::from_secs(10);
+
+pub struct Write {
+    pub action: &'static str,
+    workload: Arc<Workload>,
+    patch: Value,
+}
+
+/// A workload whose deploy may be ended, its trouble, and since when it has had that.
+pub type Candidate<'a> = (Arc<Workload>, &'a Trouble, Timestamp);
+
+/// `marked` are the workloads that may carry a stall; `stalls` has each one's first and only.
+///
+/// | workload | write |
+/// |---|---|
+/// | due, and this generation was never stalled or `stallFor` is still running | stall |
+/// | a Job that is due | fail it |
+/// | any other that carries a stall | unstall |
+pub fn plan(
+    candidates: &[Candidate<'_>],
+    mut marked: Vec<Arc<Workload>>,
+    stalls: &mut HashMap<Str, Stall>,
+    policy: &Diagnose,
+    now: Timestamp,
+) -> Vec<Write> {
+    let mut writes = Vec::new();
+    for (workload, trouble, _) in candidates
+        .iter()
+        .filter(|candidate| is_due(candidate, policy, now))
+    {
+        let (uid, generation) = (&workload.meta.uid, workload.meta.generation);
+        let mut set = |action, condition, at| {
+            writes.push(Write {
+                action,
+                workload: workload.clone(),
+                patch: setting(workload, condition, trouble, at),
+            });
+        };
+        if workload.kind == Kind::Job {
+            set("fail-job", "FailureTarget", now);
+            continue;
+        }
+        let at = stalls
+            .get(uid)
+            .filter(|stall| stall.generation == generation)
+            .map_or(now, |stall| stall.at);
+        stalls.insert(
+            uid.clone(),
+            Stall {
+                uid: uid.clone(),
+                generation,
+                at,
+            },
+        );
+        if !policy.stall_for.has_passed(at, now) {
+            marked.retain(|other| other.meta.uid != uid);
+            // Another tool's condition of the same name is left as it is.
+            if workload.status.conditions.get("Stalled").is_none() {
+                set("stall", "Stalled", at);
+            }
+        }
+    }
+    let unwanted = marked
+        .into_iter()
+        .filter(|workload| workload.status.conditions.our_stall().is_some());
+    unwanted
+        .map(|workload| Write {
+            action: "unstall",
+            patch: removal(&workload),
+            workload,
+        })
+        .chain(writes)
+        .collect()
+}
+
+fn is_due((workload, trouble, since): &Candidate<'_>, policy: &Diagnose, now: Timestamp) -> bool {
+    let is_over = |end: &&str| workload.status.conditions.if_true(end).is_some();
+    let is_allowed = match workload.kind {
+        Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet => policy.stall,
+        Kind::Job => {
+            policy.fail_jobs
+                && !["FailureTarget", "Failed", "Complete", "SuccessCriteriaMet"]
+                    .iter()
+                    .any(is_over)
+        }
+        _ => false,
+    };
+    is_allowed
+        && trouble.impact == Impact::Blocked
+        && !trouble.is_final
+        && workload.meta.generation == trouble.generation
+        && trouble.ends_the_wait(*since, policy, now)
+}
 
 pub async fn run(watcher: Arc<Watcher>) {
-    let writer = Writer::new(&watcher, "stalls", WRITES_PER_SECOND);
+    let writer = Writer::new(&watcher, "stalls", WRITES_PER_SECOND as u32);
     let mut stalls = recall(&watcher);
-    let (mut marked, mut swept) = (HashMap::new(), None::<Instant>);
+    let (mut marked, mut next_sweep) = (HashMap::new(), Instant::now());
     loop {
         watcher
             .rest(Duration::from_millis(150), Duration::ZERO)
             .await;
-        let blocked: Vec<Arc<Entry>> = match &*watcher.board.lock() {
-            board if board.is_complete => board
-                .entries
-                .values()
-                .filter(|e| {
-                    e.trouble
-                        .as_ref()
-                        .is_some_and(|t| t.impact == Impact::Blocked)
-                })
-                .cloned()
-                .collect(),
-            _ => continue,
+        let Some(entries) = watcher.assessments.lock().entries() else {
+            continue;
         };
-        if swept.is_none_or(|at| at.elapsed() > Duration::from_secs(10)) {
-            marked.extend(
-                stalled(&watcher)
-                    .into_iter()
-                    .map(|workload| (workload.meta.uid.clone(), workload)),
-            );
-            stalls.retain(|uid, stall| {
-                watcher
-                    .world
-                    .unit(uid)
-                    .and_then(|unit| unit.workload)
-                    .is_some_and(|w| w.meta.generation == stall.generation)
-            });
-            swept = Some(Instant::now());
+        if Instant::now() >= next_sweep {
+            marked = watcher
+                .cache
+                .stalled()
+                .into_iter()
+                .map(|workload| (workload.meta.uid.clone(), workload))
+                .collect();
+            let generation = |uid: &Str| Some(watcher.cache.group(uid)?.workload?.meta.generation);
+            stalls.retain(|uid, stall| generation(uid) == Some(stall.generation));
+            next_sweep = Instant::now() + SWEEP;
         }
-
-        let (policy, now) = (Arc::clone(&watcher.world.views.policy()), Timestamp::now());
-        let mut writes = Vec::new();
-        let mut unwanted = std::mem::take(&mut marked);
-        for (workload, trouble) in blocked
+        let policy = watcher
+            .cluster()
+            .fresh_policy()
+            .unwrap_or_else(|| Arc::new(Policy::cautious()));
+        let candidates: Vec<_> = entries
             .iter()
-            .filter_map(|entry| to_end(&watcher, entry, &policy, now))
-        {
-            let (uid, generation) = (&workload.meta.uid, workload.meta.generation);
-            if workload.kind == Kind::Job {
-                writes.push((
-                    "fail-job",
-                    setting(&workload, "FailureTarget", trouble, now),
-                ));
-                continue;
-            }
-            let stall = stalls
-                .get(uid)
-                .filter(|stall| stall.generation == generation)
-                .cloned();
-            let at = stall.map_or(now, |stall| stall.at);
-            stalls.insert(
-                uid.clone(),
-                Stall {
-                    uid: uid.clone(),
-                    generation,
-                    at,
-                },
-            );
-            if !policy.diagnose.stall_for.has_passed(at, now) {
-                unwanted.remove(uid);
-                // Another tool's condition of the same name is left as it is.
-                if workload.status.conditions.get("Stalled").is_none() {
-                    writes.push(("stall", setting(&workload, "Stalled", trouble, at)));
-                }
-                marked.insert(uid.clone(), workload);
-            }
-        }
-        for old in unwanted.into_values() {
-            let current = watcher
-                .world
-                .controller(old.kind, &old.meta.namespace, &old.meta.name);
-            if let Some(workload) =
-                current.filter(|workload| workload.status.conditions.our_stall().is_some())
-            {
-                writes.push(("unstall", removal(&workload)));
-                marked.insert(workload.meta.uid.clone(), workload);
-            }
-        }
-        watcher.board.lock().stalls.clone_from(&stalls);
-
-        writes.retain(|(_, (path, _))| !writer.is_pausing(path));
-        writes.sort_by_key(|(action, _)| *action != "unstall");
-        let write = |(action, (path, patch)): (&'static str, (String, Value))| {
-            let writer = &writer;
-            async move {
-                if writer
-                    .patch(&path, Patch::Strategic, &patch)
-                    .await
-                    .is_some()
-                {
-                    tracing::info!(action, path, "changed a workload's conditions");
-                    writer.watcher.metrics.count_action(action);
-                }
-            }
-        };
-        futures::stream::iter(writes.into_iter().take(WRITES_PER_SECOND as usize))
-            .for_each_concurrent(4, write)
+            .filter_map(|entry| candidate(&watcher, entry, &policy))
+            .collect();
+        let current = marked.values().filter_map(|old| {
+            watcher
+                .cache
+                .controller(old.kind, &old.meta.namespace, &old.meta.name)
+        });
+        let mut writes = plan(
+            &candidates,
+            current.collect(),
+            &mut stalls,
+            &policy.diagnose,
+            Timestamp::now(),
+        );
+        marked.extend(
+            writes
+                .iter()
+                .map(|write| (write.workload.meta.uid.clone(), write.workload.clone())),
+        );
+        watcher.assessments.lock().stalls.clone_from(&stalls);
+        writes.retain(|write| {
+            !writer.is_pausing(&(object(&watcher, &write.workload).path() + "/status"))
+        });
+        writes.truncate(WRITES_PER_SECOND);
+        futures::stream::iter(writes)
+            .for_each_concurrent(4, |write| carry_out(&writer, write))
             .await;
     }
 }
 
-fn stalled(watcher: &Watcher) -> Vec<Arc<Workload>> {
-    watcher
-        .world
-        .controllers
-        .iter()
-        .flat_map(|(_, table)| {
-            table.filter(|workload| workload.status.conditions.our_stall().is_some())
-        })
-        .collect()
+fn candidate<'a>(watcher: &Watcher, entry: &'a Entry, policy: &Policy) -> Option<Candidate<'a>> {
+    let (trouble, namespace) = (entry.trouble.as_ref()?, &entry.namespace);
+    let kind = Kind::named(entry.reference.group(), &entry.reference.kind)?;
+    let workload = watcher
+        .cache
+        .controller(kind, namespace, &entry.reference.name)?;
+    let is_left_alone = names::is_off_limits(namespace, &watcher.cluster().own_namespace)
+        || policy.exempts_namespace(namespace);
+    (workload.meta.uid == entry.reference.uid && !is_left_alone).then_some((
+        workload,
+        trouble,
+        entry.since,
+    ))
+}
+
+fn object(watcher: &Watcher, Workload { kind, meta, .. }: &Workload) -> Object {
+    Object::new(
+        client::workloads(&watcher.client, *kind, &meta.namespace),
+        &meta.name,
+    )
+}
+
+async fn carry_out(
+    writer: &Writer,
+    Write {
+        action,
+        workload,
+        patch,
+    }: Write,
+) {
+    let object = object(&writer.watcher, &workload);
+    let path = object.path() + "/status";
+    if writer
+        .write(&path, object.patch_status(patch))
+        .await
+        .is_done()
+    {
+        tracing::info!(action, path, "changed a workload's conditions");
+        writer.watcher.metrics.count_action(action);
+    }
 }
 
 /// The stalls of earlier leaders, from the conditions that stand and from the Diagnoses.
 fn recall(watcher: &Watcher) -> HashMap<Str, Stall> {
-    let standing = stalled(watcher).into_iter().filter_map(|workload| {
+    let standing = watcher.cache.stalled().into_iter().filter_map(|workload| {
         let at = workload
             .status
             .conditions
@@ -155,46 +230,13 @@ fn recall(watcher: &Watcher) -> HashMap<Str, Stall> {
             at,
         })
     });
-    let recorded = watcher
-        .diagnoses
-        .all()
-        .into_iter()
-        .filter_map(|diagnosis| diagnosis.status.clone())
-        .flat_map(|status| status.stalls);
+    let diagnoses = watcher.cache.store::<Diagnoses>().all();
+    let recorded = diagnoses
+        .iter()
+        .flat_map(|diagnosis| &diagnosis.status)
+        .flat_map(|status| status.stalls.clone());
     recorded
         .chain(standing)
         .map(|stall| (stall.uid.clone(), stall))
         .collect()
-}
-
-/// The workload of a blocked entry, if the deploy that waits for it should be ended.
-fn to_end<'a>(
-    watcher: &Watcher,
-    entry: &'a Entry,
-    policy: &Policy,
-    now: Timestamp,
-) -> Option<(Arc<Workload>, &'a Trouble)> {
-    let trouble = entry.trouble.as_ref().filter(|trouble| {
-        !trouble.is_final && trouble.ends_the_wait(entry.since, &policy.diagnose, now)
-    })?;
-    let kind = Kind::named(entry.reference.group(), &entry.reference.kind)?;
-    let workload = watcher
-        .world
-        .controller(kind, &entry.namespace, &entry.reference.name)?;
-    let conditions = &workload.status.conditions;
-    let is_allowed = match kind {
-        Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet => policy.diagnose.stall,
-        Kind::Job => {
-            policy.diagnose.fail_jobs
-                && ["FailureTarget", "Failed", "Complete", "SuccessCriteriaMet"]
-                    .iter()
-                    .all(|end| conditions.if_true(end).is_none())
-        }
-        _ => false,
-    };
-    let is_left_alone = names::is_off_limits(&entry.namespace, &watcher.home)
-        || policy.exempts_namespace(&entry.namespace);
-    let is_as_assessed =
-        workload.meta.uid == entry.reference.uid && workload.meta.generation == trouble.generation;
-    (is_allowed && is_as_assessed && !is_left_alone).then_some((workload, trouble))
 }

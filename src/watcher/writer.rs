@@ -4,45 +4,49 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Method, StatusCode};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use kube::api::Patch;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, Interval, MissedTickBehavior};
 
-use super::Watcher;
-use crate::cluster::api::{ApiError, Patch};
-use crate::service::events::{self, Notice};
+use super::state::Watcher;
+use crate::client::events::{self, Notice};
+use crate::client::{Failure, Object};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 pub struct Writer {
     pub watcher: Arc<Watcher>,
     name: &'static str,
-    gap: Duration,
-    next_turn: Mutex<Instant>,
-    /// By path: how often writing has failed, and when it may be tried again.
-    failing: Mutex<HashMap<String, (u32, Instant)>>,
+    turns: tokio::sync::Mutex<Interval>,
+    /// By path: the pauses to come, and when it may be tried again.
+    failing: Mutex<HashMap<String, (ExponentialBackoff, Instant)>>,
 }
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+pub enum Written {
+    Done,
+    /// Not tried, since the last try failed a moment ago.
+    Paused,
+    Failed(kube::Error),
+}
+
+impl Written {
+    pub fn is_done(&self) -> bool {
+        matches!(self, Self::Done)
+    }
+}
 
 impl Writer {
     pub fn new(watcher: &Arc<Watcher>, name: &'static str, per_second: u32) -> Self {
+        let mut turns = tokio::time::interval(Duration::from_secs(1) / per_second);
+        turns.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Self {
             watcher: watcher.clone(),
             name,
-            gap: Duration::from_secs(1) / per_second,
-            next_turn: Mutex::new(Instant::now()),
+            turns: turns.into(),
             failing: Mutex::default(),
         }
-    }
-
-    async fn turn(&self) {
-        let turn = {
-            let mut next = self.next_turn.lock();
-            let turn = Instant::now().max(*next);
-            *next = turn + self.gap;
-            turn
-        };
-        sleep_until(turn).await;
     }
 
     pub fn is_pausing(&self, path: &str) -> bool {
@@ -53,79 +57,84 @@ impl Writer {
     }
 
     /// Logs a failure, and keeps away from the path for a while that doubles.
-    pub fn failed(&self, path: &str, error: &ApiError) {
+    fn failed(&self, path: &str, error: &kube::Error) {
+        let first = Duration::from_millis(if error.code() == Some(409) { 50 } else { 1000 });
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(first)
+            .with_max_delay(LONGEST_PAUSE)
+            .without_max_times();
         let mut failing = self.failing.lock();
         failing.retain(|_, (_, until)| until.elapsed() < LONGEST_PAUSE);
-        let count = failing.get(path).map_or(0, |(count, _)| count + 1);
-        let first = if error.is(StatusCode::CONFLICT) {
-            Duration::from_millis(50)
-        } else {
-            Duration::from_secs(1)
-        };
-        failing.insert(
-            path.into(),
-            (
-                count,
-                Instant::now() + (first * (1 << count.min(12))).min(LONGEST_PAUSE),
-            ),
-        );
-        if !error.is_overtaken() && !error.is(StatusCode::TOO_MANY_REQUESTS) {
-            tracing::warn!(reconciler = self.name, path, %error, "a call failed; it will be tried again");
+        let (pauses, until) = failing
+            .entry(path.into())
+            .or_insert_with(|| (pauses.build(), Instant::now()));
+        *until = Instant::now() + pauses.next().unwrap_or(LONGEST_PAUSE);
+        if !error.is_routine() {
+            tracing::warn!(
+                reconciler = self.name,
+                path,
+                error = error.describe(),
+                "a call failed; it will be tried again"
+            );
         }
     }
 
-    async fn write(
+    /// A read that a write depends on, and that shares its pauses.
+    pub async fn read<T>(
         &self,
         path: &str,
-        call: impl Future<Output = Result<Vec<u8>, ApiError>>,
-    ) -> Result<Vec<u8>, Option<ApiError>> {
+        call: impl Future<Output = kube::Result<T>>,
+    ) -> Option<T> {
         if self.is_pausing(path) {
-            return Err(None);
+            return None;
         }
-        self.turn().await;
-        let result = call.await;
-        self.watcher
-            .metrics
-            .count_write(self.name, result.as_ref().err());
-        match &result {
-            Ok(_) => drop(self.failing.lock().remove(path)),
-            Err(error) => self.failed(path, error),
-        }
-        result.map_err(Some)
-    }
-
-    /// `object` names what is written, for pausing. The error is `None` if nothing was tried.
-    pub async fn send(
-        &self,
-        object: &str,
-        method: Method,
-        path: &str,
-        body: &Value,
-    ) -> Result<Vec<u8>, Option<ApiError>> {
-        self.write(object, self.watcher.api.send(method, path, body))
-            .await
-    }
-
-    pub async fn delete(&self, path: &str, preconditions: Value) -> bool {
-        self.send(
-            path,
-            Method::DELETE,
-            path,
-            &serde_json::json!({"preconditions": preconditions}),
-        )
-        .await
-        .is_ok()
-    }
-
-    pub async fn patch(&self, path: &str, patch: Patch, body: &Value) -> Option<Vec<u8>> {
-        self.write(path, self.watcher.api.patch(path, patch, body))
-            .await
+        call.await
+            .inspect_err(|error| self.failed(path, error))
             .ok()
     }
 
+    pub async fn write<T>(
+        &self,
+        path: &str,
+        call: impl Future<Output = kube::Result<T>>,
+    ) -> Written {
+        if self.is_pausing(path) {
+            return Written::Paused;
+        }
+        self.turns.lock().await.tick().await;
+        let error = call.await.err();
+        self.watcher.metrics.count_write(self.name, error.as_ref());
+        match &error {
+            Some(error) => self.failed(path, error),
+            None => drop(self.failing.lock().remove(path)),
+        }
+        error.map_or(Written::Done, Written::Failed)
+    }
+
+    pub async fn patch(&self, object: &Object, patch: Patch<Value>) -> bool {
+        self.write(&object.path(), object.patch(patch))
+            .await
+            .is_done()
+    }
+
     pub async fn announce(&self, notice: Notice<'_>) {
-        self.turn().await;
+        self.turns.lock().await.tick().await;
         self.watcher.metrics.count_write(self.name, None);
-        events::publish(&self.watcher.api, notice).await;
+        events::publish(&self.watcher.client, notice).await;
+    }
+
+    /// Logs, counts and announces what has been done to a pod or a node.
+    pub async fn report(&self, action: &str, notice: Notice<'_>) {
+        let (kind, name) = (notice.about.kind.as_str(), notice.about.name.as_str());
+        tracing::info!(
+            action,
+            namespace = notice.namespace,
+            kind,
+            name,
+            "{}",
+            notice.message
+        );
+        self.watcher.metrics.count_action(action);
+        self.announce(notice).await;
     }
 }

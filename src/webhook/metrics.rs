@@ -8,7 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::routes::Route;
+use super::route::Route;
 use crate::fit::Verdict;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
@@ -79,7 +79,7 @@ impl Metrics {
         for ruling in &verdict.rulings {
             self.findings
                 .get_or_create(&[
-                    ("check", ruling.finding.check.name()),
+                    ("check", ruling.found.check.name),
                     ("verdict", ruling.severity.name()),
                 ])
                 .inc();

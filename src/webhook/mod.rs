@@ -10,17 +10,18 @@ mod limiter;
 mod metrics;
 mod mutate;
 mod policy_edit;
+mod probe;
 mod request;
+mod route;
 mod routes;
 mod server;
+mod state;
 mod upkeep;
 mod validate;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
-use futures::FutureExt;
 use plimsoll_certs::{Certificates, Options};
 use prometheus_client::registry::Registry;
 use tokio::sync::{Semaphore, watch};
@@ -28,13 +29,13 @@ use tokio::sync::{Semaphore, watch};
 use self::limiter::EvictingLimiter;
 use self::metrics::Metrics;
 use self::server::Stage;
-use crate::cluster::api::Api;
-use crate::cluster::connection::Connection;
-use crate::cluster::views::Views;
+use self::state::Webhook;
+use crate::client::connection::Connection;
 use crate::model::duration::Duration;
 use crate::model::names;
-use crate::service::admin::{self, Admin};
-use crate::service::{self, ServiceArgs};
+use crate::service::{self, ServiceArgs, admin};
+use crate::state::ClusterCache;
+use crate::tasks::Tasks;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,25 +55,11 @@ pub struct Args {
     service: ServiceArgs,
 }
 
-struct Webhook {
-    api: Api,
-    home: String,
-    views: Arc<Views>,
-    metrics: Metrics,
-    /// Request bodies that are still arriving, by size.
-    uploads: EvictingLimiter,
-    /// Lists of a namespace's pods that may be in memory at once.
-    listings: Semaphore,
-    stage: watch::Receiver<Stage>,
-}
-
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let termination = service::termination()?;
-    let (api, home) = args.service.start(connection).await?;
-    let (listener, admin_listener) = (
-        service::listen(args.listen)?,
-        service::listen(args.service.admin_listen)?,
-    );
+    let (client, own_namespace, _log) = args.service.start(connection).await?;
+    let listener = service::listen(args.listen)?;
+    let admin_listener = service::listen(args.service.admin_listen)?;
     let mut own_address = listener.local_addr()?;
     if own_address.ip().is_unspecified() {
         own_address.set_ip(Ipv4Addr::LOCALHOST.into());
@@ -82,63 +69,48 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         .tls_secret
         .as_deref()
         .unwrap_or(names::CERTIFICATE_SECRET);
-    let options = Options::new(&home, secret, names::REGISTRATION)
+    let options = Options::new(&own_namespace, secret, names::REGISTRATION)
         .lifetime(args.cert_lifetime.std())
         .external(args.tls_secret.is_some());
-    let certificates = Certificates::start(api.client.clone(), options);
-    let views = Views::new(&home, "");
-    views.start(&api);
-
+    let certificates = Certificates::start(client.clone(), options);
     let mut registry = Registry::with_prefix("plimsoll");
-    let (stage, stages) = watch::channel(Stage::Serving);
-    let metrics = Metrics::new(&mut registry);
-    let (uploads, listings) = (
-        EvictingLimiter::new(routes::UPLOAD_BUDGET),
-        Semaphore::new(2),
-    );
+    let stage = watch::Sender::new(Stage::Serving);
     let webhook = Arc::new(Webhook {
-        api,
-        home,
-        views: views.clone(),
-        metrics,
-        uploads,
-        listings,
-        stage: stages.clone(),
+        client,
+        cache: ClusterCache::new(&own_namespace, []),
+        certificates: certificates.clone(),
+        own_address,
+        metrics: Metrics::new(&mut registry),
+        uploads: EvictingLimiter::new(routes::UPLOAD_BUDGET),
+        listings: Semaphore::new(2),
+        stage: stage.subscribe(),
     });
-    tokio::spawn(upkeep::store_shapes(webhook.clone()));
-    tokio::spawn(upkeep::report_bad_policies(webhook.clone()));
-    let server = tokio::spawn(server::serve(
-        listener,
-        certificates.server_config()?,
-        routes::router(webhook.clone()),
-        stages,
-    ));
 
-    let (ready, scraped) = (
-        (webhook.clone(), certificates.clone()),
-        certificates.clone(),
+    let mut tasks = Tasks::default();
+    webhook.cache.watch(&webhook.client, "", &mut tasks);
+    tasks.spawn("storing shapes", upkeep::store_shapes(webhook.clone()));
+    tasks.spawn(
+        "reporting bad policies",
+        upkeep::report_bad_policies(webhook.clone()),
     );
-    let readiness =
-        Box::new(move || readiness(ready.0.clone(), ready.1.clone(), own_address).boxed());
-    let refresh = Box::new(move || {
-        let expires = scraped
-            .expires()
-            .and_then(|at| at.duration_since(UNIX_EPOCH).ok());
-        webhook
-            .metrics
-            .certificate_expiry
-            .set(expires.map_or(0, |at| at.as_secs() as i64));
-        webhook.views.age()
-    });
-    Admin {
-        registry,
-        views,
-        readiness,
-        refresh,
+    tasks.spawn(
+        "the admin server",
+        admin::serve(webhook.clone(), registry, admin_listener),
+    );
+    let tls = certificates.server_config()?;
+    let mut server = tokio::spawn(server::serve(
+        listener,
+        tls,
+        routes::router(webhook),
+        stage.subscribe(),
+    ));
+    tokio::select! {
+        () = termination => {}
+        failure = tasks.failure() => return Err(failure),
+        () = certificates.stopped() => anyhow::bail!("keeping the certificate has stopped"),
+        ended = &mut server => anyhow::bail!("the server has stopped: {ended:?}"),
     }
-    .serve(admin_listener);
 
-    termination.await;
     tracing::info!(drain = %args.drain, "draining");
     stage.send_replace(Stage::Draining);
     tokio::time::sleep(args.drain.std()).await;
@@ -146,24 +118,4 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     server.await?;
     certificates.leave().await;
     Ok(())
-}
-
-/// Filled views stay filled and the `caBundle` is remembered, so losing the API server changes nothing here.
-async fn readiness(
-    webhook: Arc<Webhook>,
-    certificates: Certificates,
-    own_address: SocketAddr,
-) -> Result<(), String> {
-    if *webhook.stage.borrow() != Stage::Serving {
-        return Err("draining".into());
-    }
-    admin::unfilled(&webhook.views.feeds)?;
-    webhook
-        .views
-        .capacity()
-        .ok_or("the nodes are not indexed yet")?;
-    certificates
-        .verify(own_address)
-        .await
-        .map_err(|error| error.to_string())
 }

@@ -7,9 +7,9 @@ use json_patch::{AddOperation, PatchOperation, RemoveOperation};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Webhook;
 use super::answer::Answer;
 use super::request::{Request, Unclear};
+use super::state::Webhook;
 use crate::model::map::Labels;
 use crate::model::meta::{Meta, Reference};
 use crate::model::names;
@@ -36,7 +36,7 @@ pub fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> 
     let is_new_pod = request.operation == "CREATE"
         && request.kind.kind == "Pod"
         && request.sub_resource.is_empty();
-    if !is_new_pod || names::is_off_limits(&request.namespace, &webhook.home) {
+    if !is_new_pod || names::is_off_limits(&request.namespace, &webhook.cache.own_namespace) {
         return Ok(Answer::not_judged());
     }
     let pod = serde_json::from_str::<Object<PodMeta, serde::de::IgnoredAny>>(request.objects()?.0)?
@@ -51,8 +51,8 @@ pub fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> 
         ..Meta::default()
     };
     let (policy, namespace) = (
-        webhook.views.policy(),
-        webhook.views.namespace_labels(&request.namespace),
+        webhook.cache.policy(),
+        webhook.cache.namespace_labels(&request.namespace),
     );
     let protection = policy.protection_in(&namespace);
     if !protect::is_wanted(

@@ -1,14 +1,16 @@
 //! Refusing a bad edit of the policy ConfigMap.
 
-use super::Webhook;
 use super::answer::Answer;
 use super::request::{Request, Unclear};
-use crate::cluster::settings::ConfigMap;
+use super::state::Webhook;
+use crate::cache::kinds::settings::ConfigMap;
+use crate::fit::checks;
 use crate::model::names;
 use crate::policy::load::{self, PolicyError};
 
 pub fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> {
-    if request.namespace != webhook.home || request.name != names::POLICY_CONFIG_MAP {
+    if request.namespace != webhook.cache.own_namespace || request.name != names::POLICY_CONFIG_MAP
+    {
         return Ok(Answer::not_judged());
     }
     let (new, old) = request.objects()?;
@@ -17,7 +19,7 @@ pub fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclea
         .map(serde_json::from_str)
         .transpose()?
         .unwrap_or_default();
-    let Err(error) = load::from_config_map(&new.data) else {
+    let Err(error) = load::from_config_map(&new.data, &checks::names()) else {
         return Ok(Answer::allowed());
     };
     // A mistake that is already there must not block an upgrade or a label.

@@ -13,8 +13,10 @@ use http_body_util::BodyExt;
 
 use super::answer::Answer;
 use super::request::Request;
+use super::route::Route;
 use super::server::Stage;
-use super::{Webhook, mutate, validate};
+use super::state::Webhook;
+use super::{mutate, validate};
 use crate::model::text::one_line;
 
 /// Room for the two 3 MiB objects of an update.
@@ -22,21 +24,6 @@ const MAX_BODY: usize = 8 << 20;
 /// The most memory that bodies still arriving may take together.
 pub const UPLOAD_BUDGET: usize = 32 << 20;
 const UPLOAD_TIME: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy)]
-pub enum Route {
-    Validate,
-    Mutate,
-    MutateStatus,
-}
-
-impl Route {
-    pub const ALL: [Self; 3] = [Self::Validate, Self::Mutate, Self::MutateStatus];
-
-    pub fn path(self) -> &'static str {
-        ["/validate", "/mutate", "/mutate-status"][self as usize]
-    }
-}
 
 pub fn router(webhook: Arc<Webhook>) -> Router {
     Route::ALL.into_iter().fold(Router::new(), |router, route| {
@@ -78,15 +65,14 @@ type Refusal = (StatusCode, String);
 async fn answer(webhook: &Webhook, route: Route, body: Body) -> Result<Vec<u8>, Refusal> {
     let bytes = receive(webhook, body).await?;
     let started = Instant::now();
-    let mut request =
-        Request::parse(&bytes, matches!(route, Route::Validate)).map_err(|cause| {
-            (
-                StatusCode::BAD_REQUEST,
-                format!("not an AdmissionReview: {cause}"),
-            )
-        })?;
+    let request = Request::parse(&bytes).map_err(|cause| {
+        (
+            StatusCode::BAD_REQUEST,
+            format!("not an AdmissionReview: {cause}"),
+        )
+    })?;
     let answer = match route {
-        Route::Validate => validate::review(webhook, &mut request).await,
+        Route::Validate => validate::review(webhook, &request).await,
         Route::Mutate => mutate::pod(webhook, &request),
         Route::MutateStatus => mutate::status(&request),
     };

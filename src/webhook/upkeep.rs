@@ -2,76 +2,61 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::Patch;
+use serde_json::{Value, json};
 
-use super::Webhook;
-use crate::cluster::api::{ApiError, Patch};
-use crate::cluster::resource::CONFIG_MAPS;
+use super::state::Webhook;
+use crate::cache::kinds::settings::ShapesMap;
+use crate::client::events::{self, Notice};
+use crate::client::{Failure, Object};
 use crate::fit::remembered;
 use crate::model::duration::Duration;
 use crate::model::names;
-use crate::service::events::{self, Notice};
+use crate::state::ClusterCache;
 
 pub async fn store_shapes(webhook: Arc<Webhook>) {
-    let views = &webhook.views;
-    let mut indexed = views.indexed.subscribe();
+    let cache = &webhook.cache;
+    let map = Object::of::<ConfigMap>(
+        &webhook.client,
+        &cache.own_namespace,
+        names::SHAPES_CONFIG_MAP,
+    );
+    let mut indexed = cache.indexed.subscribe();
     while indexed.changed().await.is_ok() {
-        let stored = views
-            .settings
-            .shapes
-            .get(&webhook.home, names::SHAPES_CONFIG_MAP);
-        let slack =
-            Duration::seconds((views.policy().capacity.remember.as_secs() / 10).clamp(1, 3600));
-        let json = {
-            // What is stored is taken in first, so that this write loses none of another replica's.
-            let known = views.settings.current.stored_shapes.load();
-            let memory = views.recall(&known);
-            memory.is_ahead_of(&known, slack).then(|| memory.to_json())
-        };
-        let Some(json) = json.filter(|_| views.settings.shapes.health.is_filled()) else {
-            continue;
-        };
-        let version = stored
-            .as_ref()
-            .map(|map| map.metadata.resource_version.as_str());
-        if let Some(error) = write(&webhook, version, json)
-            .await
-            .err()
-            .filter(|error| !error.is_overtaken())
+        if let Some(patch) = plan_shapes(cache)
+            && let Err(error) = map.patch(patch).await
+            && !error.is_routine()
         {
-            tracing::warn!(%error, "cannot store the remembered node shapes");
+            tracing::warn!(
+                error = error.describe(),
+                "cannot store the remembered node shapes"
+            );
             tokio::time::sleep(std::time::Duration::from_secs(10)).await;
             indexed.mark_changed();
         }
     }
 }
 
-async fn write(
-    webhook: &Webhook,
-    version: Option<&str>,
-    json: String,
-) -> Result<Vec<u8>, ApiError> {
-    let path = CONFIG_MAPS.object(&webhook.home, names::SHAPES_CONFIG_MAP);
-    match version {
-        Some(version) => webhook
-            .api
-            .patch(
-                &path,
-                Patch::Merge,
-                &json!({"metadata": {"resourceVersion": version}, "data": {remembered::KEY: json}}),
-            )
-            .await,
+fn plan_shapes(cache: &ClusterCache) -> Option<Patch<Value>> {
+    let store = Some(cache.stores.get::<ShapesMap>()).filter(|store| store.is_complete())?;
+    let stored = store.get(&cache.own_namespace, names::SHAPES_CONFIG_MAP);
+    // What is stored is taken in first, so that this write loses none of another replica's.
+    let known = cache.settings.stored_shapes.load();
+    let shapes = cache.recall(&known);
+    let slack = Duration::seconds((cache.policy().capacity.remember.as_secs() / 10).clamp(1, 3600));
+    shapes.is_ahead_of(&known, slack).then(|| match stored {
+        Some(map) => Patch::Merge(json!({
+            "metadata": {"resourceVersion": map.metadata.resource_version},
+            "data": {remembered::KEY: shapes.to_json()},
+        })),
         // Seeing the empty ConfigMap appear brings the loop round again.
-        None => {
-            let empty = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": names::SHAPES_CONFIG_MAP}});
-            webhook.api.patch(&path, Patch::Apply, &empty).await
-        }
-    }
+        None => Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": names::SHAPES_CONFIG_MAP}})),
+    })
 }
 
 pub async fn report_bad_policies(webhook: Arc<Webhook>) {
-    let current = &webhook.views.settings.current;
-    let mut rejections = current.rejection.subscribe();
+    let mut rejections = webhook.cache.settings.rejection.subscribe();
     rejections.mark_changed();
     while rejections.changed().await.is_ok() {
         let Some(rejection) = rejections.borrow_and_update().clone() else {
@@ -79,15 +64,14 @@ pub async fn report_bad_policies(webhook: Arc<Webhook>) {
         };
         webhook.metrics.policy_errors.inc();
         let message = format!("This policy is not in force: {}", rejection.error);
-        let (about, namespace) = (&rejection.config_map, webhook.home.as_str());
         let notice = Notice {
-            about,
-            namespace,
+            about: &rejection.config_map,
+            namespace: &webhook.cache.own_namespace,
             is_warning: true,
             reason: "InvalidPolicy",
             message: &message,
             occasion: &rejection.version,
         };
-        events::publish(&webhook.api, notice).await;
+        events::publish(&webhook.client, notice).await;
     }
 }

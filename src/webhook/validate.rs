@@ -6,10 +6,10 @@ use serde_json::value::RawValue;
 
 use super::answer::Answer;
 use super::request::{Request, Unclear, User};
-use super::{Webhook, confirm, policy_edit};
-use crate::cluster::api::JSON;
-use crate::cluster::resource::Resource;
-use crate::fit::{self, Previous, Verdict, View};
+use super::state::Webhook;
+use super::{confirm, policy_edit, probe};
+use crate::client::{self, Failure, Object};
+use crate::fit::{self, CheckInputs, Previous, Verdict};
 use crate::model::document::drop_nulls;
 use crate::model::names;
 use crate::model::workload::{CustomKind, Kind, Workload};
@@ -55,18 +55,18 @@ fn is_exempt(request: &Request<'_>, policy: &Policy) -> bool {
             .any(|exempt| groups.iter().any(|group| group == exempt))
 }
 
-enum Shape {
+enum JudgedKind {
     BuiltIn(Kind),
     Custom(CustomKind),
 }
 
-impl Shape {
+impl JudgedKind {
     fn of(webhook: &Webhook, request: &Request<'_>) -> Option<Self> {
         let (group, resource) = (&request.resource.group, &request.resource.resource);
         let built_in = Kind::of_resource(group, resource)
             .or_else(|| Kind::named(&request.kind.group, &request.kind.kind));
         built_in.map(Self::BuiltIn).or_else(|| {
-            let kinds = webhook.views.settings.current.kinds.load();
+            let kinds = webhook.cache.settings.custom_kinds.load();
             kinds
                 .iter()
                 .find(|kind| kind.group == group && kind.resource == resource)
@@ -89,7 +89,7 @@ impl Shape {
     /// The whole template, with the fields that `Workload` leaves out.
     fn template(&self, json: &str) -> Option<String> {
         #[derive(Deserialize)]
-        struct Object<'a> {
+        struct Templated<'a> {
             #[serde(borrow)]
             spec: Spec<'a>,
         }
@@ -100,7 +100,7 @@ impl Shape {
         }
         match self {
             Self::BuiltIn(_) => Some(
-                serde_json::from_str::<Object<'_>>(json)
+                serde_json::from_str::<Templated<'_>>(json)
                     .ok()?
                     .spec
                     .template
@@ -117,64 +117,46 @@ impl Shape {
     }
 }
 
-pub async fn review(webhook: &Webhook, request: &mut Request<'_>) -> Result<Answer, Unclear> {
+pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> {
     if !matches!(request.operation.as_str(), "CREATE" | "UPDATE") {
         return Ok(Answer::not_judged());
     }
     if request.kind.kind == "ConfigMap" {
         return policy_edit::review(webhook, request);
     }
-    let is_left_alone = names::is_off_limits(&request.namespace, &webhook.home)
+    let is_left_alone = names::is_off_limits(&request.namespace, &webhook.cache.own_namespace)
         || is_kubernetes_itself(&request.user_info);
     if is_left_alone || !matches!(request.sub_resource.as_str(), "" | "scale" | "resize") {
         return Ok(Answer::not_judged());
     }
     // A restarted container can be called before the kubelet has noticed that it is not ready.
-    if webhook.views.capacity().is_none() {
+    if webhook.cache.capacity().is_none() {
         let warnings = vec!["[plimsoll] this was not checked: Plimsoll is still starting".into()];
         return Ok(Answer {
             warnings,
             ..Answer::not_judged()
         });
     }
-    let shape = Shape::of(webhook, request).ok_or("Plimsoll does not know this kind")?;
-    let policy = webhook.views.policy();
+    let kind = JudgedKind::of(webhook, request).ok_or("Plimsoll does not know this kind")?;
+    let policy = webhook.cache.policy();
     let is_exempt = is_exempt(request, &policy);
-
-    if request.sub_resource == "scale" {
-        let scaled = if is_exempt {
-            None
-        } else {
-            Box::pin(scaled(webhook, request, &shape)).await?
-        };
-        request.workloads = scaled.map_or([None, None], |both| {
-            both.map(|workload| Some(Box::new(workload)))
-        });
-    } else if request.workloads[0].is_none() {
-        let (new, old) = request.objects()?;
-        request.workloads = [
-            shape.parse(new)?,
-            old.map(|old| shape.parse(old)).transpose()?.flatten(),
-        ]
-        .map(|parsed| parsed.map(Box::new));
+    let (new, old) = request.objects()?;
+    let mut workloads = match request.sub_resource.as_str() {
+        "scale" if is_exempt => [None, None],
+        "scale" => Box::pin(scaled(webhook, request, &kind)).await?,
+        _ => [
+            kind.parse(new)?,
+            old.map(|old| kind.parse(old)).transpose()?.flatten(),
+        ],
+    };
+    for workload in workloads.iter_mut().flatten() {
+        workload.meta.namespace = request.namespace.clone();
     }
-    request
-        .workloads
-        .iter_mut()
-        .flatten()
-        .for_each(|workload| workload.meta.namespace = request.namespace.clone());
-    let request = &*request;
-    let [Some(workload), old] = &request.workloads else {
+    let [Some(workload), before] = &workloads else {
         return Ok(Answer::not_judged());
     };
     if request.dry_run && workload.meta.annotations.has(names::PROBE) {
-        // The warning gets through even when another admission controller's refusal is the one returned.
-        let warnings = vec![format!("[plimsoll] {}", names::PROBE_ANSWER)];
-        return Ok(Answer {
-            verdict: "not-judged",
-            warnings,
-            ..Answer::denied("Unsatisfiable", names::PROBE_ANSWER.into())
-        });
+        return Ok(probe::answer(&webhook.cache));
     }
     if is_exempt {
         return Ok(Answer::not_judged());
@@ -182,22 +164,16 @@ pub async fn review(webhook: &Webhook, request: &mut Request<'_>) -> Result<Answ
 
     let differs_otherwise = || {
         request.sub_resource.is_empty()
-            && request.objects().is_ok_and(|(new, old)| {
-                old.is_some_and(|old| shape.template(old) != shape.template(new))
-            })
+            && old.is_some_and(|old| kind.template(old) != kind.template(new))
     };
-    let judge = |view: &View| {
-        fit::judge(
+    let judge = |inputs: &CheckInputs<'_>| {
+        let previous = before.as_ref().map(|workload| Previous {
             workload,
-            old.as_deref().map(|workload| Previous {
-                workload,
-                differs_otherwise: &differs_otherwise,
-            }),
-            view,
-            &policy,
-        )
+            differs_otherwise: &differs_otherwise,
+        });
+        fit::judge(workload, previous, inputs, &policy)
     };
-    let verdict = confirm::verdict(webhook, workload, webhook.views.around(workload), &judge).await;
+    let verdict = confirm::verdict(webhook, workload, &judge).await;
     Ok(answer(webhook, request, &verdict))
 }
 
@@ -205,8 +181,8 @@ pub async fn review(webhook: &Webhook, request: &mut Request<'_>) -> Result<Answ
 async fn scaled(
     webhook: &Webhook,
     request: &Request<'_>,
-    shape: &Shape,
-) -> Result<Option<[Workload; 2]>, Unclear> {
+    kind: &JudgedKind,
+) -> Result<[Option<Workload>; 2], Unclear> {
     let (json, old) = request.objects()?;
     let replicas = |json: &str| {
         serde_json::from_str::<Value>(json)
@@ -214,30 +190,17 @@ async fn scaled(
     };
     let (new, old) = (replicas(json)?, old.map_or(Ok(0), replicas)?);
     if new <= old {
-        return Ok(None);
+        return Ok([None, None]);
     }
     let of = &request.resource;
-    let resource = Resource::new(
-        format!("{}/{}", of.group, of.version).trim_start_matches('/'),
-        &of.resource,
-        "",
+    let resource = client::resource(&format!("{}/{}", of.group, of.version), "", &of.resource);
+    let object = Object::new(
+        client::api(&webhook.client, &resource, &request.namespace),
+        &request.name,
     );
-    let path = resource.object(&request.namespace, &request.name);
-    let object =
-        tokio::time::timeout(confirm::DEADLINE / 2, webhook.api.read(&path, JSON)).await??;
-    let current = shape.parse(std::str::from_utf8(&object)?)?;
-    Ok(current.map(|current| {
-        [
-            Workload {
-                replicas: new.min(i32::MAX.into()),
-                ..current.clone()
-            },
-            Workload {
-                replicas: old,
-                ..current
-            },
-        ]
-    }))
+    let read = tokio::time::timeout(confirm::DEADLINE / 2, object.get::<Box<RawValue>>()).await?;
+    let current = kind.parse(read.map_err(|error| error.describe())?.get())?;
+    Ok([new, old].map(|replicas| current.clone().map(|current| current.scaled_to(replicas))))
 }
 
 fn answer(webhook: &Webhook, request: &Request<'_>, verdict: &Verdict) -> Answer {
@@ -248,14 +211,14 @@ fn answer(webhook: &Webhook, request: &Request<'_>, verdict: &Verdict) -> Answer
     webhook.metrics.count_findings(verdict);
     tracing::info!(
         verdict = name,
-        check = worst.finding.check.name(),
+        check = worst.found.check.name,
         namespace = request.namespace.as_str(),
         workload = verdict.subject,
         user = request.user_info.username.as_str(),
         dry_run = request.dry_run,
         findings = verdict.rulings.len(),
         "{}",
-        worst.finding.message
+        worst.found.finding.message
     );
     Answer {
         verdict: name,

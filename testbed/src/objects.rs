@@ -44,9 +44,9 @@ pub trait Edit: Sized {
 pub fn merge(base: &mut Value, layer: Value) {
     match (base, layer) {
         (Value::Object(base), Value::Object(layer)) => {
-            layer
-                .into_iter()
-                .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+            for (key, value) in layer.into_iter() {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
             base.retain(|_, value| !value.is_null());
         }
         (base, layer) => *base = layer,

@@ -172,9 +172,9 @@ impl Case {
     }
 
     pub fn given(&mut self, objects: impl IntoIterator<Item = Value>) {
-        objects
-            .into_iter()
-            .for_each(|object| drop(self.put(object)));
+        for object in objects.into_iter() {
+            self.put(object);
+        }
         self.restart();
     }
 
@@ -308,10 +308,9 @@ impl Case {
 impl Drop for Case {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.webhook
-                .iter()
-                .chain(&self.watcher)
-                .for_each(|server| eprintln!("--- log\n{}", server.process.tail()));
+            for server in self.webhook.iter().chain(&self.watcher) {
+                eprintln!("--- log\n{}", server.process.tail());
+            }
         }
         if let Some(mut watcher) = self.watcher.take() {
             // On SIGTERM it gives up the Lease, which the next test would otherwise wait for.
@@ -338,10 +337,9 @@ impl Drop for Case {
         ]) {
             self.api.delete(&self.path(group, resource));
         }
-        self.made
-            .iter()
-            .rev()
-            .for_each(|path| drop(self.api.delete(path)));
+        for path in self.made.iter().rev() {
+            self.api.delete(path);
+        }
         self.api
             .delete("/api/v1/namespaces/plimsoll/configmaps/plimsoll-shapes");
         self.api.set_policy("").ok();

@@ -30,9 +30,9 @@ fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
         BINARY,
         &json!({"webhook": {"failurePolicy": "Fail", "timeoutSeconds": 20}}),
     );
-    generate::classes()
-        .iter()
-        .for_each(|class| drop(plane.api.create(class).ok()));
+    for class in generate::classes().iter() {
+        plane.api.create(class).ok();
+    }
     let (mut tally, mut wrong) = (BTreeMap::new(), Vec::new());
     for first in (0..times(300, 5000)).step_by(BATCH) {
         let trials: Vec<Trial> = (first..first + BATCH)
@@ -106,11 +106,13 @@ fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
 
 fn set_the_stage(plane: &ControlPlane, trials: &[Trial]) {
     let api = plane.api.unjudged();
-    trials
-        .iter()
-        .for_each(|trial| api.namespace(&trial.namespace));
+    for trial in trials.iter() {
+        api.namespace(&trial.namespace);
+    }
     let stage = || trials.iter().flat_map(|trial| &trial.stage);
-    stage().for_each(|object| drop(api.create(object).ok()));
+    for object in stage() {
+        api.create(object).ok();
+    }
     for object in stage() {
         let is_settled = |found: &Value| match object["kind"].as_str().unwrap() {
             "ResourceQuota" => found["status"]["used"].is_object(),
@@ -154,15 +156,11 @@ fn set_the_stage(plane: &ControlPlane, trials: &[Trial]) {
 fn strike_the_stage(plane: &ControlPlane, trials: &[Trial]) {
     for trial in trials {
         plane.api.delete(&path_of(&trial.workload));
-        ["pods", "events", "resourcequotas", "limitranges"]
-            .iter()
-            .for_each(|kind| {
-                drop(
-                    plane
-                        .api
-                        .delete(&format!("/api/v1/namespaces/{}/{kind}", trial.namespace)),
-                )
-            });
+        for kind in ["pods", "events", "resourcequotas", "limitranges"].iter() {
+            plane
+                .api
+                .delete(&format!("/api/v1/namespaces/{}/{kind}", trial.namespace));
+        }
     }
     for path in [
         "/apis/apps/v1/namespaces/default/daemonsets",

@@ -16,7 +16,7 @@ fn node_pool(spec: &str) -> Value {
 }
 
 #[test]
-fn g1_g2_g4_a_node_pool_counts_up_to_its_bounds() {
+fn a_node_pool_counts_up_to_its_bounds() {
     let mut case = Case::new();
     case.define("karpenter.sh/v1", "NodePool", false);
     let requiring = |requirement: &str| {
@@ -116,7 +116,7 @@ fn a_cluster_api_group_counts_from_when_its_crd_is_installed() {
 }
 
 #[test]
-fn g3_g4_an_autoscaler_of_unknown_sizes_leaves_only_a_warning() {
+fn an_autoscaler_of_unknown_sizes_leaves_only_a_warning() {
     let mut case = Case::new();
     case.given([object("v1", "ConfigMap", "cluster-autoscaler-status").within("kube-system")]);
     case.expect(
@@ -135,7 +135,7 @@ fn g3_g4_an_autoscaler_of_unknown_sizes_leaves_only_a_warning() {
 }
 
 #[test]
-fn g5_a_node_that_left_counts_across_a_restart_until_it_is_forgotten() {
+fn a_node_that_left_counts_across_a_restart_until_it_is_forgotten() {
     let mut case = Case::with_nodes([node("small", 8, "32Gi"), node("large", 64, "32Gi")]);
     let shapes = "/api/v1/namespaces/plimsoll/configmaps/plimsoll-shapes";
     let stored = eventually(
@@ -147,9 +147,9 @@ fn g5_a_node_that_left_counts_across_a_restart_until_it_is_forgotten() {
     case.api.delete("/api/v1/nodes/large").ok();
     let an_hour_ago = (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(1)).to_string();
     let mut sightings: Vec<Value> = serde_json::from_str(stored.as_str().unwrap()).unwrap();
-    sightings
-        .iter_mut()
-        .for_each(|sighting| sighting["lastSeen"] = an_hour_ago.as_str().into());
+    for sighting in sightings.iter_mut() {
+        sighting["lastSeen"] = an_hour_ago.as_str().into();
+    }
     case.api
         .patch(
             shapes,
@@ -163,7 +163,7 @@ fn g5_a_node_that_left_counts_across_a_restart_until_it_is_forgotten() {
 }
 
 #[test]
-fn g6_no_nodes_or_only_fargate_nodes_prove_nothing() {
+fn no_nodes_or_only_fargate_nodes_prove_nothing() {
     let mut case = Case::with_nodes([]);
     case.expect(&asks("16"), Warn("node-size", &["no nodes"]));
     case.expect(&asks("10M"), Deny("node-size", &[]));
@@ -173,7 +173,7 @@ fn g6_no_nodes_or_only_fargate_nodes_prove_nothing() {
 }
 
 #[test]
-fn g7_an_extended_resource_that_no_node_has_may_yet_come() {
+fn an_extended_resource_that_no_node_has_may_yet_come() {
     let mut case = Case::new();
     let gpus = |count: usize| deployment("api").limits(&format!("nvidia.com/gpu: {count}"));
     case.expect(
@@ -193,7 +193,7 @@ fn g7_an_extended_resource_that_no_node_has_may_yet_come() {
 }
 
 #[test]
-fn g8_g9_g10_what_is_likely_but_unproved_warns() {
+fn what_is_likely_but_unproved_warns() {
     let mut case = Case::with_nodes(
         ["a", "b", "c"]
             .map(|name| node(name, 8, "32Gi").with("metadata: {labels: {disktype: ssd}}")),

@@ -141,17 +141,12 @@ fn an_object_that_cannot_be_understood_is_allowed_with_a_warning_and_counted() {
 #[test]
 fn no_value_in_any_field_goes_unanswered() {
     fn slots(value: &Value, path: String, all: &mut Vec<String>) {
-        value
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, child)| slots(child, format!("{path}/{key}"), all));
-        value
-            .as_array()
-            .into_iter()
-            .flatten()
-            .enumerate()
-            .for_each(|(index, child)| slots(child, format!("{path}/{index}"), all));
+        for (key, child) in value.as_object().into_iter().flatten() {
+            slots(child, format!("{path}/{key}"), all);
+        }
+        for (index, child) in value.as_array().into_iter().flatten().enumerate() {
+            slots(child, format!("{path}/{index}"), all);
+        }
         all.push(path);
     }
     let mut case = Case::new();
@@ -186,10 +181,12 @@ fn no_value_in_any_field_goes_unanswered() {
         let (mut object, mut paths) = (sound.clone(), Vec::new());
         slots(&sound["spec"], "/spec".into(), &mut paths);
         for _ in 0..rng.usize(1..4) {
-            object
+            for slot in object
                 .pointer_mut(&paths[rng.usize(..paths.len())])
                 .into_iter()
-                .for_each(|slot| *slot = odd[rng.usize(..15)].clone());
+            {
+                *slot = odd[rng.usize(..15)].clone();
+            }
         }
         let mut request = review(&object).with(&format!(
             "request: {{namespace: {}}}",

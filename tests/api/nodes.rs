@@ -7,7 +7,7 @@ use testbed::{Run, eventually, holds_for};
 use crate::case::Case;
 
 #[test]
-fn d10_a_pod_waits_for_an_announced_node_which_then_never_joins() {
+fn a_pod_waits_for_an_announced_node_which_then_never_joins() {
     let mut case = Case::new();
     case.define("karpenter.sh/v1", "NodeClaim", false);
     case.given([object("v1", "ConfigMap", "cluster-autoscaler-status").within("kube-system")]);

@@ -12,7 +12,7 @@ fn cpus(name: &str, replicas: usize) -> Value {
 }
 
 #[test]
-fn q1_q5_the_hard_limit_bounds_a_pod_and_all_replicas() {
+fn the_hard_limit_bounds_a_pod_and_all_replicas() {
     let mut case = Case::new();
     case.given([quota("cpu: 4")]);
     for kind in ["Deployment", "Pod", "Job"] {
@@ -44,7 +44,7 @@ fn q1_q5_the_hard_limit_bounds_a_pod_and_all_replicas() {
 }
 
 #[test]
-fn q2_q4_what_another_deployment_holds_is_not_there_to_have() {
+fn what_another_deployment_holds_is_not_there_to_have() {
     let mut case = Case::new();
     case.given([quota("requests.cpu: 4"), cpus("other", 3)]);
     case.await_used("requests.cpu", "3");
@@ -78,7 +78,7 @@ fn q2_q4_what_another_deployment_holds_is_not_there_to_have() {
 }
 
 #[test]
-fn q3_what_job_pods_or_terminating_pods_hold_will_be_free() {
+fn what_job_pods_or_terminating_pods_hold_will_be_free() {
     let mut case = Case::new();
     let leaving =
         |replicas: usize| cpus("leaving", replicas).pod("terminationGracePeriodSeconds: 600");
@@ -112,7 +112,7 @@ fn q3_what_job_pods_or_terminating_pods_hold_will_be_free() {
 }
 
 #[test]
-fn q6_q10_an_update_does_not_compete_with_its_own_pods() {
+fn an_update_does_not_compete_with_its_own_pods() {
     let mut case = Case::new();
     case.given([quota("cpu: 3"), cpus("api", 3)]);
     case.await_used("cpu", "3");
@@ -134,7 +134,7 @@ fn q6_q10_an_update_does_not_compete_with_its_own_pods() {
 }
 
 #[test]
-fn q7_a_quota_demands_values_that_a_limit_range_can_supply() {
+fn a_quota_demands_values_that_a_limit_range_can_supply() {
     let mut case = Case::new();
     case.given([
         quota("limits.memory: 4Gi"),
@@ -158,7 +158,7 @@ fn q7_a_quota_demands_values_that_a_limit_range_can_supply() {
 }
 
 #[test]
-fn q8_a_scoped_quota_binds_only_its_scope() {
+fn a_scoped_quota_binds_only_its_scope() {
     let mut case = Case::new();
     let class =
         |name: &str| object("scheduling.k8s.io/v1", "PriorityClass", name).with("value: 10");
@@ -188,7 +188,7 @@ fn q8_a_scoped_quota_binds_only_its_scope() {
 }
 
 #[test]
-fn q9_a_limit_range_can_make_every_pod_invalid() {
+fn a_limit_range_can_make_every_pod_invalid() {
     let mut case = Case::new();
     case.given([limit_range(
         "default: {cpu: 500m}, max: {memory: 1Gi}, min: {cpu: 10m}, maxLimitRequestRatio: {memory: 2}",
@@ -227,7 +227,7 @@ fn q9_a_limit_range_can_make_every_pod_invalid() {
 }
 
 #[test]
-fn q11_scaling_is_judged_for_people_and_not_for_the_autoscaler() {
+fn scaling_is_judged_for_people_and_not_for_the_autoscaler() {
     let mut case = Case::new();
     case.given([quota("cpu: 4"), cpus("api", 2)]);
     case.kubectl("scale deploy/api --replicas=5", &Value::Null)
@@ -244,7 +244,7 @@ fn q11_scaling_is_judged_for_people_and_not_for_the_autoscaler() {
 }
 
 #[test]
-fn q12_a_quota_raised_a_moment_ago_counts() {
+fn a_quota_raised_a_moment_ago_counts() {
     let mut case = Case::new();
     case.given([quota("requests.example.com/token: 1")]);
     // Each pod needs all of the quota that comes just before it.
@@ -270,7 +270,7 @@ fn q12_a_quota_raised_a_moment_ago_counts() {
 }
 
 #[test]
-fn q13_a_release_that_renames_its_deployment_passes() {
+fn a_release_that_renames_its_deployment_passes() {
     let mut case = Case::new();
     case.given([quota("cpu: 4")]);
     let scratch = &case.plane.scratch;

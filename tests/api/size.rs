@@ -6,7 +6,7 @@ use crate::case::Case;
 use crate::case::Expect::{Allow, Deny, Warn};
 
 #[test]
-fn s1_s2_s3_a_slip_of_the_suffix_is_denied_with_the_likely_meaning() {
+fn a_slip_of_the_suffix_is_denied_with_the_likely_meaning() {
     let case = Case::new();
     for kind in KINDS {
         let named = format!("{kind} \"api\" can never run");
@@ -33,7 +33,7 @@ fn s1_s2_s3_a_slip_of_the_suffix_is_denied_with_the_likely_meaning() {
 }
 
 #[test]
-fn s4_an_exact_fit_passes_however_it_is_spelled() {
+fn an_exact_fit_passes_however_it_is_spelled() {
     let case = Case::new();
     for cpu in ["8", "8000m", "0.008k", "8e0"] {
         case.expect(&deployment("api").requests(&format!("cpu: '{cpu}'")), Allow);
@@ -45,7 +45,7 @@ fn s4_an_exact_fit_passes_however_it_is_spelled() {
 }
 
 #[test]
-fn s5_s6_a_limit_counts_only_where_there_is_no_request() {
+fn a_limit_counts_only_where_there_is_no_request() {
     let case = Case::new();
     case.expect(
         &deployment("api").limits("cpu: 64"),
@@ -61,7 +61,7 @@ fn s5_s6_a_limit_counts_only_where_there_is_no_request() {
 }
 
 #[test]
-fn s7_one_node_must_have_everything() {
+fn one_node_must_have_everything() {
     let case = Case::with_nodes([node("fast", 16, "8Gi"), node("roomy", 2, "64Gi")]);
     case.expect(
         &deployment("api").requests("cpu: 8, memory: 32Gi"),
@@ -70,7 +70,7 @@ fn s7_one_node_must_have_everything() {
 }
 
 #[test]
-fn s8_s9_s10_sidecars_overhead_and_pod_level_requests_count() {
+fn sidecars_overhead_and_pod_level_requests_count() {
     let mut case = Case::new();
     let with_init = |extra: &str| {
         deployment("api").requests("cpu: 6").pod(&format!(
@@ -102,7 +102,7 @@ fn s8_s9_s10_sidecars_overhead_and_pod_level_requests_count() {
 }
 
 #[test]
-fn s11_a_node_that_is_full_cordoned_or_not_ready_still_counts() {
+fn a_node_that_is_full_cordoned_or_not_ready_still_counts() {
     let cordoned = node("cordoned", 64, "32Gi").with(
         "spec: {unschedulable: true, taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule}]}",
     );
@@ -127,7 +127,7 @@ fn s11_a_node_that_is_full_cordoned_or_not_ready_still_counts() {
 }
 
 #[test]
-fn s12_a_memory_limit_in_millibytes_or_bytes_is_denied() {
+fn a_memory_limit_in_millibytes_or_bytes_is_denied() {
     let case = Case::new();
     case.expect(
         &deployment("api").limits("memory: 400m"),
@@ -146,7 +146,7 @@ fn s12_a_memory_limit_in_millibytes_or_bytes_is_denied() {
 }
 
 #[test]
-fn s13_s14_only_the_nodes_that_are_selected_count() {
+fn only_the_nodes_that_are_selected_count() {
     let case = Case::with_nodes([
         node("small-1", 2, "8Gi").with("metadata: {labels: {pool: small}}"),
         node("big-1", 8, "32Gi").with("metadata: {labels: {pool: big}}"),

@@ -12,7 +12,7 @@ fn oversized() -> Value {
 }
 
 #[test]
-fn u1_u3_an_oversized_workload_from_before_can_be_tended_and_removed() {
+fn an_oversized_workload_from_before_can_be_tended_and_removed() {
     let mut case = Case::new();
     for cpu in ["64", "10M"] {
         let old = case.place(
@@ -63,7 +63,7 @@ fn u1_u3_an_oversized_workload_from_before_can_be_tended_and_removed() {
 }
 
 #[test]
-fn u2_an_update_is_denied_only_if_it_makes_things_worse() {
+fn an_update_is_denied_only_if_it_makes_things_worse() {
     let mut case = Case::new();
     case.given([oversized()]);
     case.expect(
@@ -79,7 +79,7 @@ fn u2_an_update_is_denied_only_if_it_makes_things_worse() {
 }
 
 #[test]
-fn u4_a_workload_that_is_not_about_to_run_is_judged_when_it_is_turned_on() {
+fn a_workload_that_is_not_about_to_run_is_judged_when_it_is_turned_on() {
     let mut case = Case::new();
     let job = || workload("Job", "crunch").requests("cpu: 64");
     case.expect(
@@ -138,7 +138,7 @@ fn u4_a_workload_that_is_not_about_to_run_is_judged_when_it_is_turned_on() {
 }
 
 #[test]
-fn u5_u6_a_denial_or_a_dry_run_changes_nothing() {
+fn a_denial_or_a_dry_run_changes_nothing() {
     let case = Case::new();
     let (good, path) = (
         deployment("api").requests("cpu: 1"),
@@ -161,7 +161,7 @@ fn u5_u6_a_denial_or_a_dry_run_changes_nothing() {
 }
 
 #[test]
-fn u7_a_job_can_be_applied_again_since_only_its_pods_are_changed() {
+fn a_job_can_be_applied_again_since_only_its_pods_are_changed() {
     let case = Case::new();
     let job = workload("Job", "by-kubectl");
     case.kubectl("apply -f -", &job).shows(0, &["created"]);

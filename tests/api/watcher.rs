@@ -52,9 +52,9 @@ fn a_conclusive_cause_stalls_once_a_generation_even_across_a_change_of_leader() 
             "{stalled}"
         );
     }
-    paths
-        .iter()
-        .for_each(|path| drop(eventually("the stall ends", || stall(path), Value::is_null)));
+    for path in paths.iter() {
+        eventually("the stall ends", || stall(path), Value::is_null);
+    }
     eventually(
         "each stall is recorded",
         || {

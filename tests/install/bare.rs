@@ -12,11 +12,11 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
     let (plane, api) = (&site.node.plane, site.api);
     api.namespace("patient");
     let flag = plane.scratch.write("flags/down", "");
-    let needs_database = running(deployment("d3"), "[ ! -e /flags/down ] && exec sleep 99999")
+    let needs_database = running(deployment("needs-database"), "[ ! -e /flags/down ] && exec sleep 99999")
         .pod(&format!("volumes: [{{name: flags, hostPath: {{path: {}}}}}]", plane.scratch.path("flags")))
         .container("volumeMounts: [{name: flags, mountPath: /flags}]")
         .container("readinessProbe: {exec: {command: [test, '!', -e, /flags/down]}, periodSeconds: 2, timeoutSeconds: 10}");
-    let slow = running(deployment("d13"), "sleep 25; exec httpd -f -p 80")
+    let slow = running(deployment("slow"), "sleep 25; exec httpd -f -p 80")
         .container("startupProbe: {tcpSocket: {port: 80}, periodSeconds: 2, failureThreshold: 60}");
     let file = plane.scratch.write("patient.json", serde_json::json!({"apiVersion": "v1", "kind": "List", "items": [needs_database, slow, running(workload("Job", "brief"), "true")]}).to_string());
     plane
@@ -29,7 +29,7 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
     std::thread::scope(|scope| {
         scope.spawn(|| {
             eventually(
-                "d3 has crashed",
+                "it has crashed",
                 || patient.log(),
                 |log| log.contains("CrashLoop"),
             );
@@ -63,8 +63,8 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
             );
             match failure.name {
                 "binary-last-words" => drop(outcome.shows(1, &["| secret ?[2J"])),
-                "d7-wrong-port" => drop(
-                    site.plimsoll("why -n d7-wrong-port deploy/app")
+                "wrong-port" => drop(
+                    site.plimsoll("why -n wrong-port deploy/app")
                         .run()
                         .shows(1, &["the log mentions port 7070"]),
                 ),
@@ -89,7 +89,7 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
     assert!(
         changes
             .iter()
-            .any(|change| change["name"] == "d3" && change["cause"] == "CrashLoop")
+            .any(|change| change["name"] == "needs-database" && change["cause"] == "CrashLoop")
     );
     site.plimsoll("wait -n patient -l app")
         .run()

@@ -8,7 +8,7 @@ use testbed::{Run, eventually, holds_for, path_of};
 use crate::stage::Stage;
 
 #[test]
-fn d1_d2_d6_d7_d9_d11_d14_each_blocking_failure_has_its_cause() {
+fn each_blocking_failure_has_its_cause() {
     failures::for_each(|failure| {
         let stage = Stage::shared(failure.name);
         let workload = failure.stage(stage.api);
@@ -53,8 +53,8 @@ fn d1_d2_d6_d7_d9_d11_d14_each_blocking_failure_has_its_cause() {
 }
 
 #[test]
-fn d6_an_eviction_is_not_taken_for_an_oom_kill() {
-    let stage = Stage::shared("d6-eviction");
+fn an_eviction_is_not_taken_for_an_oom_kill() {
+    let stage = Stage::shared("eviction");
     stage.apply(deployment("app").limits("memory: 64Mi"));
     let name = stage.await_ready("app", 1)[0]["metadata"]["name"].take();
     let eviction =
@@ -63,7 +63,7 @@ fn d6_an_eviction_is_not_taken_for_an_oom_kill() {
         .api
         .post(
             &format!(
-                "/api/v1/namespaces/d6-eviction/pods/{}/eviction",
+                "/api/v1/namespaces/eviction/pods/{}/eviction",
                 name.as_str().unwrap()
             ),
             &eviction,
@@ -105,8 +105,8 @@ fn a_protected_pod_that_is_preempted_says_so() {
 }
 
 #[test]
-fn d12_a_cron_jobs_failure_is_reported_on_it_until_a_later_run_succeeds() {
-    let stage = Stage::shared("d12-cron-job");
+fn a_cron_jobs_failure_is_reported_on_it_until_a_later_run_succeeds() {
+    let stage = Stage::shared("cron-job");
     let nightly = |script: &str| {
         running(workload("CronJob", "nightly"), script)
             .with("spec: {jobTemplate: {spec: {backoffLimit: 0}}}")
@@ -148,8 +148,8 @@ fn d12_a_cron_jobs_failure_is_reported_on_it_until_a_later_run_succeeds() {
 }
 
 #[test]
-fn d12_a_custom_resources_deployment_is_reported_on_the_custom_resource() {
-    let stage = Stage::shared("d12-custom");
+fn a_custom_resources_deployment_is_reported_on_the_custom_resource() {
+    let stage = Stage::shared("custom");
     stage.api.define("example.com/v1", "Database", true);
     let database = stage.apply(object("example.com/v1", "Database", "orders"));
     stage.apply(owned(running(deployment("app"), "exit 1"), &database));

@@ -45,9 +45,9 @@ fn a_missing_tag_fails_the_upgrade_with_its_cause_and_the_fix_passes() {
 }
 
 #[test]
-fn d3_an_app_that_waits_for_its_database_is_not_stalled() {
-    let stage = Stage::shared("d3");
-    let flag = CLUSTER.node.plane.scratch.write("d3-flags/down", "");
+fn an_app_that_waits_for_its_database_is_not_stalled() {
+    let stage = Stage::shared("needs-database");
+    let flag = CLUSTER.node.plane.scratch.write("flags/down", "");
     let app = running(deployment("app"), "[ ! -e /flags/down ] && exec httpd -f -p 80")
         .pod(&format!("volumes: [{{name: flags, hostPath: {{path: {}}}}}]", flag.trim_end_matches("/down")))
         .container("{volumeMounts: [{name: flags, mountPath: /flags}], readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1}}");
@@ -73,8 +73,8 @@ fn d3_an_app_that_waits_for_its_database_is_not_stalled() {
 }
 
 #[test]
-fn d15_the_same_upgrade_passes_once_the_image_is_pushed_and_the_stall_has_ended() {
-    let stage = Stage::shared("d15");
+fn the_same_upgrade_passes_once_the_image_is_pushed_and_the_stall_has_ended() {
+    let stage = Stage::shared("late-push");
     let image = format!("{REGISTRY}/late:1");
     let app = [deployment("app").container(&format!("image: '{image}'"))];
     stage.helm_upgrade(&app).shows(1, &["does not exist"]);
@@ -89,8 +89,8 @@ fn d15_the_same_upgrade_passes_once_the_image_is_pushed_and_the_stall_has_ended(
 }
 
 #[test]
-fn d16_a_hook_job_is_left_alone_unless_fail_jobs_is_set() {
-    let stage = Stage::alone("d16");
+fn a_hook_job_is_left_alone_unless_fail_jobs_is_set() {
+    let stage = Stage::alone("hook-job");
     let hook = workload("Job", "migrate")
         .container(&format!("image: '{REGISTRY}/migrate:absent'"))
         .with("metadata: {annotations: {helm.sh/hook: pre-install}}");

@@ -7,8 +7,8 @@ use testbed::{Run, eventually, holds_for};
 use crate::stage::Stage;
 
 #[test]
-fn d4_a_new_revision_that_crashes_is_blocked_while_the_old_one_serves() {
-    let stage = Stage::shared("d4");
+fn a_new_revision_that_crashes_is_blocked_while_the_old_one_serves() {
+    let stage = Stage::shared("crashing-update");
     stage.apply(deployment("app"));
     stage.await_ready("app", 1);
     stage.apply(
@@ -30,8 +30,8 @@ fn d4_a_new_revision_that_crashes_is_blocked_while_the_old_one_serves() {
 }
 
 #[test]
-fn d5_one_oom_kill_among_five_is_intermittent_and_outlives_the_pod() {
-    let stage = Stage::shared("d5");
+fn one_oom_kill_among_five_is_intermittent_and_outlives_the_pod() {
+    let stage = Stage::shared("one-oom-kill");
     stage.apply(
         running(
             deployment("app"),
@@ -58,8 +58,8 @@ fn d5_one_oom_kill_among_five_is_intermittent_and_outlives_the_pod() {
 }
 
 #[test]
-fn d8_an_autoscaler_that_scales_into_the_quota_leaves_it_degraded() {
-    let stage = Stage::shared("d8");
+fn an_autoscaler_that_scales_into_the_quota_leaves_it_degraded() {
+    let stage = Stage::shared("scaled-into-quota");
     stage.apply(quota("pods: 2"));
     stage.apply(deployment("app"));
     stage.plimsoll("wait deploy/app").succeed();
@@ -70,8 +70,8 @@ fn d8_an_autoscaler_that_scales_into_the_quota_leaves_it_degraded() {
 }
 
 #[test]
-fn d13_healthy_workloads_give_nothing_at_all() {
-    let stage = Stage::shared("d13");
+fn healthy_workloads_give_nothing_at_all() {
+    let stage = Stage::shared("healthy");
     let slow = running(deployment("slow"), "sleep 25; exec httpd -f -p 80")
         .container("{startupProbe: {tcpSocket: {port: 80}, periodSeconds: 2, failureThreshold: 60}, readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1}}");
     let servers = |version: &str| {

@@ -1,28 +1,28 @@
 //! `plimsoll check`.
 //!
 //! ```text
-//! the cluster (live, a file or none) + the input's quotas and classes -> views -> fit, in order -> report
+//! the cluster (live, a file or none) + the input's quotas and classes -> stores -> fit, in order -> report
 //! ```
 
-mod backdrop;
+mod release;
 mod report;
+mod source;
 mod update;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
 
-use self::backdrop::Backdrop;
 use self::report::{Format, Report};
-use super::Exit;
+use self::source::ClusterSource;
+use super::exit::Exit;
 use super::manifests::{self, Input, Manifest};
-use crate::cluster::connection::Connection;
-use crate::fit::quota_usage::{self, QuotaUsage};
-use crate::fit::{self, Previous, View};
-use crate::model::quota::Quota;
-use crate::model::workload::{Kind, Workload};
+use crate::client::connection::Connection;
+use crate::fit::{self, CheckInputs, checks};
+use crate::model::document::{self, RepeatedKeys};
+use crate::model::workload::Workload;
 use crate::model::{Str, names};
 use crate::policy::{Policy, load};
 
@@ -66,182 +66,100 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
             .push("the input holds no Kubernetes object".into());
     }
 
-    let mut backdrop =
-        Backdrop::open(args.cluster.as_ref(), connection, is_audit, &mut report).await?;
-    let namespace = backdrop.namespace.clone();
-    let scope: BTreeSet<&str> = if is_audit {
-        [if args.all_namespaces {
-            ""
-        } else {
-            namespace.as_str()
-        }]
-        .into()
+    let cluster =
+        ClusterSource::open(args.cluster.as_ref(), connection, is_audit, &mut report).await?;
+    let audited = if args.all_namespaces {
+        ""
     } else {
-        manifests
-            .iter()
-            .map(|manifest| manifest.namespace(&namespace))
-            .collect()
+        cluster.namespace.as_str()
     };
-    backdrop.fill(&scope, &mut report).await;
-    let current = backdrop.views.settings.current.clone();
-    match own_policy {
-        Some(policy) => current.policy.store(Arc::new(policy)),
-        None => report
-            .notes
-            .extend(current.rejection.borrow().as_ref().map(|bad| {
-                format!(
-                    "the cluster's policy is not valid, so this only warns: {}",
-                    bad.error
-                )
-            })),
-    }
-    manifests
+    let mut namespaces: BTreeSet<&str> = manifests
         .iter()
-        .for_each(|manifest| report.errors.extend(backdrop.apply(manifest).err()));
-    backdrop.views.index();
+        .map(|manifest| manifest.namespace(&cluster.namespace))
+        .collect();
+    namespaces.extend(is_audit.then_some(audited));
+    cluster.fill(&Vec::from_iter(namespaces), &mut report).await;
+    let settings = &cluster.cache.settings;
+    if let (None, Some(bad)) = (&own_policy, &*settings.rejection.borrow()) {
+        report.notes.push(format!(
+            "the cluster's policy is not valid, so this only warns: {}",
+            bad.error
+        ));
+    }
+    for manifest in &manifests {
+        report.errors.extend(cluster.apply(manifest).err());
+    }
+    if own_policy.is_some() {
+        settings.policy.store(own_policy.clone());
+    }
+    cluster.cache.index();
 
-    let policy = current.policy.load_full();
-    let is_judged = |workload: &Workload| {
-        !names::is_off_limits(&workload.meta.namespace, &backdrop.home)
-            && !policy.exempts_namespace(&workload.meta.namespace)
-    };
+    let policy = own_policy.unwrap_or_else(|| cluster.cache.policy_for_commands());
     if is_audit {
-        for workload in backdrop
-            .running(scope.first().copied().unwrap_or_default(), &mut report)
-            .await
-            .iter()
-            .filter(|workload| is_judged(workload))
-        {
-            // What a quota has used includes the workload itself, and says nothing new about it.
-            let mut view = backdrop.views.around(workload);
-            view.quotas
-                .iter_mut()
-                .for_each(|quota| Arc::make_mut(quota).used = Default::default());
-            report.add(workload, None, fit::judge(workload, None, &view, &policy));
-        }
-    } else {
-        let mut by_namespace: HashMap<Str, Vec<(&Manifest, Workload)>> = HashMap::new();
-        for manifest in &manifests {
-            match manifest.workload(&namespace, &current.kinds.load()) {
-                Ok(Some(workload)) if is_judged(&workload) => by_namespace
-                    .entry(workload.meta.namespace.clone())
-                    .or_default()
-                    .push((manifest, workload)),
-                Ok(Some(workload)) => report.note_once(format!(
-                    "workloads in the namespace {} are not judged",
-                    workload.meta.namespace
-                )),
-                Ok(None) => {}
-                Err(error) => report.errors.push(error),
+        let inputs = CheckInputs {
+            is_audit,
+            ..cluster.cache.inputs()
+        };
+        for workload in cluster.running(audited, &mut report).await {
+            if is_judged(&workload, &cluster, &policy) {
+                report.add(
+                    &workload,
+                    None,
+                    fit::judge(&workload, None, &inputs, &policy),
+                );
             }
         }
-        for (namespace, planned) in by_namespace {
-            judge_together(&backdrop, &namespace, planned, &policy, &mut report).await;
-        }
+    }
+    for (namespace, workloads) in by_namespace(&manifests, &cluster, &policy, &mut report) {
+        release::judge(&cluster, &namespace, workloads, &policy, &mut report).await;
     }
     report.print(args.output);
     Ok(report.exit(args.strict))
 }
 
-fn read_policy(path: &std::path::Path) -> anyhow::Result<Policy> {
-    let (name, bytes) = (
-        path.to_string_lossy(),
-        manifests::read_bytes(path).with_context(|| format!("cannot read {}", path.display()))?,
-    );
-    let documents =
-        crate::model::document::parse(&bytes, crate::model::document::RepeatedKeys::LastWins)
-            .unwrap_or_default();
-    match documents
-        .first()
-        .filter(|first| first.get("kind").and_then(|kind| kind.text()) == Some("ConfigMap"))
-    {
-        Some(map) => Ok(load::from_config_map(
-            &serde_json::from_value(map.to_json()["data"].take()).unwrap_or_default(),
-        )
-        .with_context(|| name.into_owned())?),
-        None => Ok(load::from_layers([(&*name, &bytes[..])])?),
-    }
+fn is_judged(workload: &Workload, cluster: &ClusterSource, policy: &Policy) -> bool {
+    let namespace = &workload.meta.namespace;
+    !names::is_off_limits(namespace, &cluster.cache.own_namespace)
+        && !policy.exempts_namespace(namespace)
 }
 
-/// Judges one namespace's workloads as if applied one after another, each taking its share of the quotas.
-async fn judge_together(
-    backdrop: &Backdrop,
-    namespace: &str,
-    planned: Vec<(&Manifest, Workload)>,
+fn by_namespace<'a>(
+    manifests: &'a [Manifest],
+    cluster: &ClusterSource,
     policy: &Policy,
     report: &mut Report,
-) {
-    let kinds: BTreeSet<Kind> = planned.iter().map(|(_, workload)| workload.kind).collect();
-    let mut existing = backdrop.existing(namespace, &kinds, report).await;
-    let mut planned: Vec<_> = planned
-        .into_iter()
-        .map(|(manifest, mut workload)| {
-            let old = existing.remove(&(workload.kind, workload.meta.name.clone()));
-            let update =
-                old.map(|old| update::align(&mut workload, &manifest.json(namespace), old));
-            (manifest, workload, update)
-        })
-        .collect();
-    // What is there already holds its share before anything new asks.
-    planned.sort_by_key(|(_, workload, update)| {
-        update.as_ref().map_or(2, |(old, changed)| {
-            u8::from(*changed || workload.replicas > old.replicas)
-        })
-    });
-
-    let quotas: Vec<Arc<Quota>> = backdrop.views.quotas.in_namespace(namespace);
-    let mut usage = Arc::new(QuotaUsage::default());
-    if !quotas.is_empty() {
-        let names: HashSet<(Kind, &Str)> = planned
-            .iter()
-            .map(|(_, workload, _)| (workload.kind, &workload.meta.name))
-            .collect();
-        let releases: HashSet<(&str, &str)> = planned
-            .iter()
-            .flat_map(|(_, workload, _)| quota_usage::releases(&workload.meta))
-            .collect();
-        let has_custom = kinds.contains(&Kind::Custom);
-        let is_related = |other: &Workload| {
-            names.contains(&(other.kind, &other.meta.name))
-                || quota_usage::releases(&other.meta).any(|mark| releases.contains(&mark))
-                || (has_custom && other.meta.owner().is_some())
-        };
-        usage = Arc::new(QuotaUsage::new(
-            &quotas,
-            &backdrop.present(namespace, report).await,
-            &|other| backdrop.views.around(other),
-            &is_related,
-        ));
-    }
-
-    let mut counted = HashSet::new();
-    for (manifest, workload, update) in &planned {
-        // A folder may hold the same workload twice, for two environments.
-        let is_first = counted.insert((workload.kind, &workload.meta.name));
-        let view = View {
-            usage: Some(if is_first {
-                usage.clone()
-            } else {
-                Arc::default()
-            }),
-            ..backdrop.views.around(workload)
-        };
-        let differs_otherwise = || update.as_ref().is_some_and(|(_, changed)| *changed);
-        let previous = update.as_ref().map(|(old, _)| Previous {
-            workload: old,
-            differs_otherwise: &differs_otherwise,
-        });
-        let verdict = fit::judge(workload, previous, &view, policy);
-        let will_run = workload.kind.is_long_running()
-            && workload.kind != Kind::DaemonSet
-            && workload.dormancy().is_none();
-        if is_first && will_run && !quotas.is_empty() && verdict.fatal().next().is_none() {
-            let pod = view.footprint(workload.pod());
-            drop(view);
-            Arc::make_mut(&mut usage).add(&quotas, &workload.label(), &|quota, key| {
-                quota.usage(&pod, key) * workload.replicas
-            });
+) -> BTreeMap<Str, Vec<(&'a Manifest, Workload)>> {
+    let mut all: BTreeMap<Str, Vec<_>> = BTreeMap::new();
+    for manifest in manifests {
+        match manifest.workload(
+            &cluster.namespace,
+            &cluster.cache.settings.custom_kinds.load(),
+        ) {
+            Ok(Some(workload)) if is_judged(&workload, cluster, policy) => all
+                .entry(workload.meta.namespace.clone())
+                .or_default()
+                .push((manifest, workload)),
+            Ok(Some(workload)) => report.note_once(format!(
+                "workloads in the namespace {} are not judged",
+                workload.meta.namespace
+            )),
+            Ok(None) => {}
+            Err(error) => report.errors.push(error),
         }
-        report.add(workload, Some(manifest), verdict);
     }
+    all
+}
+
+fn read_policy(path: &Path) -> anyhow::Result<Arc<Policy>> {
+    let name = path.to_string_lossy();
+    let bytes = manifests::read_bytes(path).with_context(|| format!("cannot read {name}"))?;
+    let documents = document::parse(&bytes, RepeatedKeys::LastWins).unwrap_or_default();
+    let policy = match documents.first().map(|first| first.to_json()) {
+        Some(mut map) if map["kind"] == "ConfigMap" => {
+            let data = serde_json::from_value(map["data"].take()).unwrap_or_default();
+            load::from_config_map(&data, &checks::names()).context(name.to_string())?
+        }
+        _ => load::from_layers([(&*name, &bytes[..])], &checks::names())?,
+    };
+    Ok(Arc::new(policy))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anstream::println;
 use serde_json::json;
 
-use crate::cli::Exit;
+use crate::cli::exit::Exit;
 use crate::cli::manifests::{InputError, Manifest};
 use crate::cli::output::{self, BAD, DOUBTFUL, paint, safe};
 use crate::fit::{Ruling, Severity, Verdict};
@@ -52,7 +52,7 @@ impl Row {
             .unwrap_or_default();
         format!(
             "{} \"{}\"{remark}: {}",
-            self.kind, self.name, self.ruling.finding.message
+            self.kind, self.name, self.ruling.found.finding.message
         )
     }
 }
@@ -65,7 +65,7 @@ impl Report {
                 place: manifest.map(|manifest| {
                     (
                         manifest.file.clone(),
-                        manifest.tree.line_of(&ruling.finding.at),
+                        manifest.tree.line_of(&ruling.found.finding.at),
                     )
                 }),
                 namespace: workload.meta.namespace.clone(),
@@ -107,7 +107,9 @@ impl Report {
             Format::Text => self.print_text(),
             Format::Github => self.print_annotations(),
         }
-        self.notes.iter().for_each(|note| output::note(note));
+        for note in self.notes.iter() {
+            output::note(note);
+        }
         let denials = self.rows.iter().filter(|row| row.is_denial()).count();
         let errors = if self.errors.is_empty() {
             String::new()
@@ -133,17 +135,17 @@ impl Report {
             } else {
                 paint(DOUBTFUL, "warning")
             };
-            let finding = &row.ruling.finding;
+            let finding = &row.ruling.found.finding;
             let [place, sentence, at, fix] =
                 [&place, &row.sentence(), &finding.at, &finding.fix].map(|text| safe(text));
             println!(
                 "{place}: {level} [{}] {sentence}\n    at:  {at}\n    fix: {fix}",
-                finding.check.name()
+                row.ruling.found.check.name
             );
         }
-        self.errors
-            .iter()
-            .for_each(|error| output::error(&error.to_string()));
+        for error in self.errors.iter() {
+            output::error(&error.to_string());
+        }
     }
 
     fn print_annotations(&self) {
@@ -155,7 +157,7 @@ impl Report {
         for row in &self.rows {
             let (level, finding) = (
                 if row.is_denial() { "error" } else { "warning" },
-                &row.ruling.finding,
+                &row.ruling.found.finding,
             );
             let place = row
                 .place
@@ -164,7 +166,7 @@ impl Report {
                 .unwrap_or_default();
             println!(
                 "::{level} {place}title=plimsoll {}::{}%0AFix: {}",
-                finding.check.name(),
+                row.ruling.found.check.name,
                 data(&row.sentence()),
                 data(&finding.fix)
             );
@@ -192,11 +194,11 @@ impl Report {
                 "namespace": namespace,
                 "kind": kind,
                 "name": name,
-                "check": ruling.finding.check,
+                "check": ruling.found.check.name,
                 "verdict": ruling.severity.name(),
-                "message": ruling.finding.message,
-                "path": ruling.finding.at,
-                "fix": ruling.finding.fix,
+                "message": ruling.found.finding.message,
+                "path": ruling.found.finding.at,
+                "fix": ruling.found.finding.fix,
                 "remark": ruling.remark(),
             })
         };

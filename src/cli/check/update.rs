@@ -10,6 +10,11 @@ pub struct Existing {
     template: Value,
 }
 
+pub struct Update {
+    pub old: Workload,
+    pub changes_template: bool,
+}
+
 fn template_of(kind: Kind, object: &Value) -> &Value {
     match kind {
         Kind::Pod => &object["spec"],
@@ -27,7 +32,7 @@ impl Existing {
     }
 }
 
-/// Gives the old workload, and whether its template would change. A manifest leaves out the defaults
+/// Gives `new` what an apply would keep of the object. A manifest leaves out the defaults
 /// that the API server has filled in, so "equal" here is "says nothing that the object does not".
 pub fn align(
     new: &mut Workload,
@@ -36,9 +41,9 @@ pub fn align(
         workload: mut old,
         template,
     }: Existing,
-) -> (Workload, bool) {
+) -> Update {
     if new.kind.is_long_running() && manifest["spec"]["replicas"].is_null() {
-        new.replicas = old.replicas;
+        new.pod_sets[0].count = old.replicas();
     }
     let (was, now) = (old.pod(), new.pod());
     let keeps_its_demands = new.kind == Kind::Pod
@@ -60,9 +65,12 @@ pub fn align(
             && was.scheduling_gates.len() == now.scheduling_gates.len());
     let is_unchanged = keeps_its_demands && is_within(template_of(new.kind, manifest), &template);
     if is_unchanged {
-        old.template = new.template.clone();
+        old.pod_sets[0].template = new.pod_sets[0].template.clone();
     }
-    (old, !is_unchanged)
+    Update {
+        old,
+        changes_template: !is_unchanged,
+    }
 }
 
 fn is_within(part: &Value, whole: &Value) -> bool {

@@ -4,11 +4,11 @@ use super::pod::of_pod;
 use crate::diagnose::fault::{Fault, Nature};
 use crate::diagnose::group::{Context, PodGroup};
 use crate::diagnose::revision::Revision;
+use crate::fit::checks::{limit_range, quota};
 use crate::model::cause::Cause;
 use crate::model::meta::Condition;
 use crate::model::text::one_line;
 use crate::model::workload::Kind;
-use crate::policy::Check;
 
 /// Why some of the wanted pods are not there, and how many.
 pub fn of_absent_pods(
@@ -76,22 +76,22 @@ pub fn of_absent_pods(
     let (cause, check, fix) = if is_quota {
         (
             Cause::QuotaExceeded,
-            Check::Quota,
+            &quota::CHECK,
             "raise the quota, ask for less, or free some of it",
         )
     } else {
         (
             Cause::CreateRejected,
-            Check::LimitRange,
+            &limit_range::CHECK,
             "change the pod template to meet that rule, or change the rule",
         )
     };
     let verdict = (context.judge)(workload);
-    let proof = verdict.fatal().find(|finding| finding.check == check);
+    let proof = verdict.fatal().find(|found| found.check == check);
     let fault = Fault::new(
         cause,
         format!("its pods cannot be created: {reason}"),
-        proof.map_or(fix, |finding| &finding.fix),
+        proof.map_or(fix, |found| &found.finding.fix),
     );
     let is_about_limits = ["usage per", "limit", "ratio"]
         .iter()

@@ -3,11 +3,11 @@
 use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::{Fault, Nature};
 use crate::diagnose::nodes;
+use crate::fit::checks::{daemon_overhead, node_size, placement};
 use crate::model::cause::Cause;
 use crate::model::meta::Meta;
 use crate::model::text::one_line;
 use crate::model::workload::Workload;
-use crate::policy::Check;
 
 /// A healthy provisioner binds a claim within this many seconds.
 const BINDING: i64 = 10;
@@ -49,10 +49,11 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
     let reason = one_line(reason.trim_end_matches(['.', ',']), 400);
 
     let verdict = (context.judge)(&as_workload(unhealthy));
-    if let Some(finding) = verdict
+    if let Some(found) = verdict
         .fatal()
-        .find(|finding| finding.check == Check::NodeSize)
+        .find(|found| found.check == &node_size::CHECK)
     {
+        let finding = &found.finding;
         let fault = Fault::new(Cause::Unschedulable, &finding.message, &finding.fix);
         return Some(Fault {
             conclusive: true,
@@ -97,13 +98,17 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
     {
         return None;
     }
-    let about_nodes = [Check::NodeSize, Check::Placement, Check::DaemonOverhead];
+    let about_nodes = [
+        &node_size::CHECK,
+        &placement::CHECK,
+        &daemon_overhead::CHECK,
+    ];
     Some(
         match verdict
             .rulings
             .iter()
-            .map(|ruling| &ruling.finding)
-            .find(|finding| about_nodes.contains(&finding.check))
+            .find(|ruling| about_nodes.contains(&ruling.found.check))
+            .map(|ruling| &ruling.found.finding)
         {
             Some(finding) => Fault::new(Cause::Unschedulable, &finding.message, &finding.fix),
             None => Fault::new(

@@ -1,15 +1,27 @@
 //! `daemon-overhead`: the pod fits a bare node, but not beside the DaemonSets that run on it.
 
+use crate::cache::kinds::daemon_sets::DaemonTemplates;
+use crate::cache::kinds::nodes::Nodes;
+use crate::cache::watched;
 use crate::fit::candidates::Candidates;
 use crate::fit::capacity::Daemon;
-use crate::fit::{Case, Finding};
+use crate::fit::case::Case;
+use crate::fit::check::Check;
+use crate::fit::finding::Finding;
 use crate::model::demand::Side;
 use crate::model::pool::Pool;
 use crate::model::quantity::Quantity;
 use crate::model::workload::Kind;
-use crate::policy::Check;
+use crate::policy::Action;
 
-pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
+pub const CHECK: Check = Check {
+    name: "daemon-overhead",
+    default: Action::Warn,
+    needs: &[watched::<Nodes>(), watched::<DaemonTemplates>()],
+    find,
+};
+
+fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     let Some(nodes) = case
         .nodes
         .filter(|nodes| !nodes.capacity.daemons.is_empty() && nodes.has_a_place())
@@ -68,7 +80,6 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
         None => {
             let message = "no one node has all that the pod requests beside its DaemonSets".into();
             return found.push(Finding::new(
-                Check::DaemonOverhead,
                 message,
                 case.path("containers"),
                 "request less, or add a larger node",
@@ -89,12 +100,7 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
         "{}; {place} has {left} beside its DaemonSets{such_as}",
         case.request_sentence(resource, &traced)
     );
-    let finding = Finding::new(
-        Check::DaemonOverhead,
-        message,
-        traced.at,
-        format!("request at most {left} in all"),
-    );
+    let finding = Finding::new(message, traced.at, format!("request at most {left} in all"));
     found.push(
         Finding {
             proved: nodes.unknown_growth.is_none(),

@@ -1,22 +1,32 @@
 //! `limit-range`: a LimitRange, or a default that it supplies, makes every pod invalid.
 
+use crate::cache::kinds::limit_ranges::LimitRanges;
+use crate::cache::watched;
+use crate::fit::case::Case;
+use crate::fit::check::Check;
+use crate::fit::finding::Finding;
 use crate::fit::trace::{TracedAmount, did_you_mean};
-use crate::fit::{Case, Finding};
 use crate::model::demand::{EffectiveContainer, Side, aggregate};
 use crate::model::namespace_rules::Limit;
 use crate::model::pod_spec::Requirements;
 use crate::model::quantity::Quantity;
-use crate::policy::Check;
+use crate::policy::Action;
 
-pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
+pub const CHECK: Check = Check {
+    name: "limit-range",
+    default: Action::Deny,
+    needs: &[watched::<LimitRanges>()],
+    find,
+};
+
+fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     if case.pod.defaulted {
-        case.pod
-            .containers
-            .iter()
-            .for_each(|container| invalid_by_default(case, container, found));
+        for container in &case.pod.containers {
+            invalid_by_default(case, container, found);
+        }
         over_pod_level(case, found);
     }
-    for range in &case.view.limit_ranges {
+    for range in &case.pod.defaults.limit_ranges {
         for limit in &range.limits {
             let mut test = |container: Option<&EffectiveContainer<'_>>,
                             resources: &Requirements| {
@@ -29,11 +39,11 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
                 .test(limit, found);
             };
             match limit.r#type.as_str() {
-                "Container" => case
-                    .pod
-                    .containers
-                    .iter()
-                    .for_each(|container| test(Some(container), &container.resources)),
+                "Container" => {
+                    for container in &case.pod.containers {
+                        test(Some(container), &container.resources);
+                    }
+                }
                 "Pod" => test(None, &case.pod.total),
                 _ => {}
             }
@@ -59,7 +69,7 @@ fn invalid_by_default(
             );
             let fix =
                 format!("set limits.{resource} to {request} or more, or request at most {limit}");
-            let finding = Finding::new(Check::LimitRange, message, asked.at, fix);
+            let finding = Finding::new(message, asked.at, fix);
             found.push(
                 finding
                     .about(format!("default {} {resource}", asked.who))
@@ -91,7 +101,6 @@ fn over_pod_level(case: &Case<'_>, found: &mut Vec<Finding>) {
             {
                 let (noun, field) = (side.noun(), side.field());
                 let finding = Finding::new(
-                    Check::LimitRange,
                     format!(
                         "the defaults of LimitRange \"{range}\" give the containers a {resource} {noun} of {parts}, more than the pod's {whole}"
                     ),
@@ -206,7 +215,7 @@ impl Subject<'_> {
             "{} has {has}; for a {scope}, LimitRange \"{}\" {rule}",
             traced.who, self.range
         );
-        let finding = Finding::new(Check::LimitRange, message, traced.at, fix);
+        let finding = Finding::new(message, traced.at, fix);
         finding
             .about(format!("{} {bound} {} {resource}", self.range, traced.who))
             .measuring("gap", gap)

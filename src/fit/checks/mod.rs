@@ -1,33 +1,42 @@
 //! One file for each check.
 
-mod daemon_overhead;
-mod limit_range;
-mod node_size;
-mod placement;
-mod quota;
+pub mod daemon_overhead;
+pub mod limit_range;
+pub mod node_size;
+pub mod placement;
+pub mod quota;
 mod quota_remaining;
 mod references;
 mod replica_fit;
 mod rollout_quota;
 mod units;
 
-use super::{Case, Finding};
+use super::case::Case;
+use super::check::{Check, Found};
 
-const CHECKS: [fn(&Case<'_>, &mut Vec<Finding>); 10] = [
-    node_size::check,
-    quota::check,
-    quota_remaining::check,
-    limit_range::check,
-    units::check,
-    placement::check,
-    daemon_overhead::check,
-    replica_fit::check,
-    rollout_quota::check,
-    references::check,
+pub const ALL: &[&Check] = &[
+    &node_size::CHECK,
+    &quota::CHECK,
+    &quota_remaining::CHECK,
+    &limit_range::CHECK,
+    &units::CHECK,
+    &placement::CHECK,
+    &daemon_overhead::CHECK,
+    &replica_fit::CHECK,
+    &rollout_quota::CHECK,
+    &references::CHECK,
 ];
 
-pub(super) fn run(case: &Case<'_>) -> Vec<Finding> {
-    let mut found = Vec::new();
-    CHECKS.iter().for_each(|check| check(case, &mut found));
+pub fn names() -> Vec<&'static str> {
+    ALL.iter().map(|check| check.name).collect()
+}
+
+pub(super) fn run(mut case: Case<'_>) -> Vec<Found> {
+    let (mut found, mut findings) = (Vec::new(), Vec::new());
+    for &check in ALL {
+        case.needs = check.needs;
+        (check.find)(&case, &mut findings);
+        found.extend(findings.drain(..).map(|finding| Found { check, finding }));
+    }
     found
 }

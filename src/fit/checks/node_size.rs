@@ -1,19 +1,29 @@
 //! `node-size`: the pod is larger than every node that it could be given.
 
+use crate::cache::kinds::nodes::Nodes;
+use crate::cache::watched;
 use crate::fit::candidates::{Candidates, Largest};
+use crate::fit::case::Case;
+use crate::fit::check::Check;
+use crate::fit::finding::Finding;
 use crate::fit::trace::{TracedAmount, did_you_mean};
-use crate::fit::{Case, Finding};
 use crate::model::demand::Side;
 use crate::model::quantity::Quantity;
 use crate::model::text::count;
 use crate::model::workload::Kind;
-use crate::policy::Check;
+use crate::policy::Action;
+
+pub const CHECK: Check = Check {
+    name: "node-size",
+    default: Action::Deny,
+    needs: &[watched::<Nodes>()],
+    find,
+};
 
 const DECLARE: &str =
     "declare the possible nodes in the policy's capacity.nodeShapes, with growth: fixed";
 
-pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
-    let before = found.len();
+fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     for (resource, ceiling) in case.policy.capacity.ceiling.0.iter() {
         if case.pod.footprint.requests.of(resource) > *ceiling {
             found.push(over_ceiling(case, resource, *ceiling));
@@ -35,9 +45,7 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
 
     let mut own = Vec::new();
     for (resource, amount) in &nodes.demand {
-        let is_reported = found[before..]
-            .iter()
-            .any(|finding| finding.measure.has(resource));
+        let is_reported = found.iter().any(|finding| finding.measure.has(resource));
         if let Some(largest) = nodes
             .largest(resource)
             .filter(|largest| !is_reported && exceeds(resource, *amount, largest))
@@ -45,7 +53,7 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
             own.push(too_large(case, nodes, resource, &largest));
         }
     }
-    if own.is_empty() && found.len() == before {
+    if own.is_empty() && found.is_empty() {
         own.extend(no_one_node(case, nodes));
     }
     let unsized_pool = nodes
@@ -78,10 +86,10 @@ fn finding(
     let traced: TracedAmount = case.trace(Side::Requests, resource);
     let message = format!("{}; {limit}", case.request_sentence(resource, &traced));
     let fix = did_you_mean(resource, traced.amount, most).unwrap_or_else(cure);
-    let rests_on_namespace = case.pod.defaulted && (traced.defaulted || traced.amount <= most);
+    let uses_defaults = case.pod.defaulted && (traced.defaulted || traced.amount <= most);
     let finding = Finding {
-        rests_on_namespace,
-        ..Finding::new(Check::NodeSize, message, traced.at, fix)
+        uses_defaults,
+        ..Finding::new(message, traced.at, fix)
     };
     finding.measuring(resource, case.pod.footprint.requests.of(resource))
 }
@@ -192,15 +200,10 @@ fn no_one_node(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
         elsewhere(nodes).unwrap_or_else(|| "add a node that has them".into())
     );
     let message = format!("the pod requests {}; {limit}", asked.join(" and "));
-    let finding = Finding::new(
-        Check::NodeSize,
-        message,
-        case.trace(Side::Requests, first).at,
-        fix,
-    );
+    let finding = Finding::new(message, case.trace(Side::Requests, first).at, fix);
     let finding = Finding {
         proved: !is_empty,
-        rests_on_namespace: case.pod.defaulted,
+        uses_defaults: case.pod.defaulted,
         ..finding
     };
     Some(

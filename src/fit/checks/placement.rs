@@ -1,31 +1,40 @@
 //! `placement`: no node matches the pod, admits it, or offers a resource that it asks for.
 
+use crate::cache::kinds::nodes::Nodes;
+use crate::cache::watched;
 use crate::fit::candidates::Candidates;
+use crate::fit::case::Case;
+use crate::fit::check::Check;
 use crate::fit::constraints::{Constraints, NODE_NAME};
-use crate::fit::{Case, Finding};
+use crate::fit::finding::Finding;
 use crate::model::demand::Side;
 use crate::model::selector::{Operator, Requirement};
 use crate::model::text::{count, likely_meant};
 use crate::model::workload::Kind;
-use crate::policy::Check;
+use crate::policy::Action;
+
+pub const CHECK: Check = Check {
+    name: "placement",
+    default: Action::Warn,
+    needs: &[watched::<Nodes>()],
+    find,
+};
 
 /// How many names are searched for a suggestion.
 const MOST_COMPARED: usize = 200;
 
-pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
+fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     let Some(nodes) = case.nodes else { return };
-    let before = found.len();
+
     if nodes.capacity.shapes.is_empty() && nodes.pools.is_empty() {
         // With any request, `node-size` has said so.
         let message = "the cluster has no nodes".into();
-        found.extend(nodes.demand.is_empty().then(|| {
-            Finding::new(
-                Check::Placement,
-                message,
-                case.workload.spec_path.as_str(),
-                "add a node",
-            )
-        }));
+        found.extend(
+            nodes
+                .demand
+                .is_empty()
+                .then(|| Finding::new(message, case.set.spec_path.as_str(), "add a node")),
+        );
     } else {
         found.extend(if nodes.matched {
             tainted(case, nodes)
@@ -39,9 +48,9 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
                 .map(|resource| unoffered(case, nodes, resource)),
         );
     }
-    found[before..]
-        .iter_mut()
-        .for_each(|finding| finding.proved = nodes.unknown_growth.is_none());
+    for finding in found.iter_mut() {
+        finding.proved = nodes.unknown_growth.is_none();
+    }
     found.extend(stranded(case, nodes));
 }
 
@@ -51,6 +60,7 @@ fn stranded(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
         .pod
         .defaults
         .runtime_class
+        .as_ref()
         .filter(|_| case.workload.kind == Kind::DaemonSet && nodes.matched)?;
     let mut missed = nodes.admitting(
         nodes
@@ -72,7 +82,7 @@ fn stranded(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
         .collect();
     let fix = format!("select {} in the template too", labels.join(","));
     Some(
-        Finding::new(Check::Placement, message, case.path("nodeSelector"), fix)
+        Finding::new(message, case.path("nodeSelector"), fix)
             .about("runtime class")
             .unproved(),
     )
@@ -113,7 +123,6 @@ fn unmatched(case: &Case<'_>, nodes: &Candidates<'_>) -> Finding {
         };
         let message = format!("no one node matches all of {}", all.join(", "));
         return Finding::new(
-            Check::Placement,
             message,
             case.path(field),
             "drop one of them, or label a node",
@@ -148,13 +157,8 @@ fn unmatched(case: &Case<'_>, nodes: &Candidates<'_>) -> Finding {
         likely_meant(&wanted.key, keys).map(|key| format!("did you mean the label {key}?"))
     });
     let fix = fix.unwrap_or_else(|| "correct it, or label a node".into());
-    Finding::new(
-        Check::Placement,
-        format!("no node matches {wanted}"),
-        case.path(&field),
-        fix,
-    )
-    .about(wanted.key.clone())
+    Finding::new(format!("no node matches {wanted}"), case.path(&field), fix)
+        .about(wanted.key.clone())
 }
 
 fn tainted(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
@@ -181,7 +185,6 @@ fn tainted(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
         format!("every node that suits it has a taint that it does not tolerate, such as {taint}");
     Some(
         Finding::new(
-            Check::Placement,
             message,
             case.path("tolerations"),
             format!("tolerate {}", taint.key),
@@ -207,5 +210,5 @@ fn unoffered(case: &Case<'_>, nodes: &Candidates<'_>, resource: &str) -> Finding
         "{} requests {resource} {}, which no {which} offers",
         traced.who, traced.amount
     );
-    Finding::new(Check::Placement, message, traced.at, fix).about(resource)
+    Finding::new(message, traced.at, fix).about(resource)
 }

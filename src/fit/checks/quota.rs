@@ -2,18 +2,28 @@
 //!
 //! No message says "exceeded quota", on which Argo Workflows retries for ever.
 
-use crate::fit::finding::TOTAL;
+use crate::cache::kinds::limit_ranges::LimitRanges;
+use crate::cache::kinds::quotas::Quotas;
+use crate::cache::watched;
+use crate::fit::case::Case;
+use crate::fit::check::Check;
+use crate::fit::finding::{Finding, TOTAL};
 use crate::fit::trace::{TracedAmount, did_you_mean};
-use crate::fit::{Case, Finding};
 use crate::model::demand::Side;
 use crate::model::quota::{Charge, Quota};
 use crate::model::text::count;
 use crate::model::workload::Kind;
-use crate::policy::Check;
+use crate::policy::Action;
 
-pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
+pub const CHECK: Check = Check {
+    name: "quota",
+    default: Action::Deny,
+    needs: &[watched::<Quotas>(), watched::<LimitRanges>()],
+    find,
+};
+
+fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     for quota in case
-        .view
         .quotas
         .iter()
         .filter(|quota| quota.covers(&case.pod.footprint))
@@ -44,7 +54,6 @@ fn unspecified(case: &Case<'_>, quota: &Quota) -> Vec<Finding> {
         case.pod.containers.iter().filter(move |container| !side.of(&container.resources).has(resource)).map(move |container| {
             let (who, name) = (container.label(), &quota.name);
             Finding::new(
-                Check::Quota,
                 format!("{who} has no {resource} {}, which ResourceQuota \"{name}\" demands by limiting {key}", side.noun()),
                 format!("{}.{}.{resource}", case.resources_path(container), side.field()),
                 format!("set {}.{resource}, or give the namespace a LimitRange with a default", side.field()),
@@ -80,22 +89,15 @@ fn over(
                     .unwrap_or_else(|| format!("ask for at most {hard}, or raise the quota")),
             ),
         };
-        Finding::new(
-            Check::Quota,
-            format!("one pod needs {key} {per_pod}; {allows}"),
-            at,
-            fix,
-        )
-        .measuring("pod", per_pod)
+        Finding::new(format!("one pod needs {key} {per_pod}; {allows}"), at, fix)
+            .measuring("pod", per_pod)
     } else {
         let at_once = hard.milli() / per_pod.milli();
         let needs = format!(
             "{} need {key} {total} ({per_pod} each); {allows}",
             count(case.replicas, "pod")
         );
-        let new = |message: String, fix: String| {
-            Finding::new(Check::Quota, message, case.replicas_path(), fix)
-        };
+        let new = |message: String, fix: String| Finding::new(message, case.replicas_path(), fix);
         match case.workload.kind {
             Kind::Job | Kind::CronJob => new(
                 format!("{needs}, so they run {at_once} at a time"),

@@ -1,18 +1,28 @@
 //! `quota-remaining`: the workload fits a quota, but not in what others leave of it.
 
-use crate::fit::finding::TOTAL;
-use crate::fit::{Case, Finding};
+use crate::cache::kinds::limit_ranges::LimitRanges;
+use crate::cache::kinds::quotas::Quotas;
+use crate::cache::watched;
+use crate::fit::case::Case;
+use crate::fit::check::Check;
+use crate::fit::finding::{Finding, TOTAL};
 use crate::model::quantity::Quantity;
 use crate::model::quota::Charge;
 use crate::model::text::count;
 use crate::model::workload::Kind;
-use crate::policy::Check;
+use crate::policy::Action;
 
-pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
+pub const CHECK: Check = Check {
+    name: "quota-remaining",
+    default: Action::Deny,
+    needs: &[watched::<Quotas>(), watched::<LimitRanges>()],
+    find,
+};
+
+fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     // For a bare Pod, Kubernetes gives the answer at once.
     if case.workload.kind != Kind::Pod && case.replicas > 0 {
         let charges = case
-            .view
             .quotas
             .iter()
             .flat_map(|quota| quota.charges(&case.pod.footprint));
@@ -41,7 +51,7 @@ fn crowded_out(case: &Case<'_>, charge: Charge<'_>) -> Option<Finding> {
         return None;
     }
     let held = case
-        .view
+        .inputs
         .usage
         .as_ref()
         .and_then(|usage| usage.held(quota, key))
@@ -71,7 +81,6 @@ fn crowded_out(case: &Case<'_>, charge: Charge<'_>) -> Option<Finding> {
                 needed + used
             );
             let finding = Finding::new(
-                Check::QuotaRemaining,
                 format!("{short}: {holder} holds {amount}{others}"),
                 case.replicas_path(),
                 fix,
@@ -84,13 +93,12 @@ fn crowded_out(case: &Case<'_>, charge: Charge<'_>) -> Option<Finding> {
         None => {
             let fix = format!("wait, or raise the quota to {}", needed + used);
             let finding = Finding::new(
-                Check::QuotaRemaining,
                 format!("{short}, so it must wait for other pods to end"),
                 case.replicas_path(),
                 fix,
             );
             Finding {
-                wants_usage: is_lasting && case.view.usage.is_none(),
+                wants_usage: is_lasting && case.inputs.usage.is_none(),
                 ..finding.unproved()
             }
         }

@@ -1,24 +1,71 @@
 //! `references`: the pod names a PriorityClass, RuntimeClass or ServiceAccount that does not exist.
 
-use crate::fit::{Case, Finding, MissingReference};
-use crate::policy::Check;
+use crate::cache::kinds::priority_classes::PriorityClasses;
+use crate::cache::kinds::runtime_classes::RuntimeClasses;
+use crate::cache::kinds::service_accounts::ServiceAccounts;
+use crate::cache::{Watched, watched};
+use crate::fit::case::Case;
+use crate::fit::check::Check;
+use crate::fit::finding::Finding;
+use crate::model::Str;
+use crate::model::text::likely_meant;
+use crate::policy::Action;
 
-pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
-    for MissingReference {
-        kind,
-        field,
-        name,
-        similar,
-    } in &case.view.missing
-    {
-        let fix = similar.as_ref().map_or_else(
-            || "create it, or correct the name".into(),
-            |meant| format!("did you mean \"{meant}\"?"),
-        );
-        let message = format!("{kind} \"{name}\" does not exist, and no pod is made until it does");
-        found.push(
-            Finding::new(Check::References, message, case.path(field), fix)
-                .about(format!("{kind} {name}")),
-        );
+pub const CHECK: Check = Check {
+    name: "references",
+    default: Action::Warn,
+    needs: &[
+        watched::<PriorityClasses>(),
+        watched::<RuntimeClasses>(),
+        watched::<ServiceAccounts>(),
+    ],
+    find,
+};
+
+fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
+    let (pod, namespace) = (case.pod.spec, &case.workload.meta.namespace);
+    if !matches!(
+        pod.priority_class_name.as_str(),
+        "system-node-critical" | "system-cluster-critical"
+    ) {
+        found.extend(missing::<PriorityClasses>(
+            case,
+            "",
+            &pod.priority_class_name,
+            "priorityClassName",
+        ));
     }
+    found.extend(missing::<RuntimeClasses>(
+        case,
+        "",
+        &pod.runtime_class_name,
+        "runtimeClassName",
+    ));
+    if pod.service_account_name != "default" {
+        found.extend(missing::<ServiceAccounts>(
+            case,
+            namespace,
+            &pod.service_account_name,
+            "serviceAccountName",
+        ));
+    }
+}
+
+fn missing<K: Watched>(
+    case: &Case<'_>,
+    namespace: &str,
+    name: &str,
+    field: &str,
+) -> Option<Finding> {
+    let (store, kind) = (case.store::<K>(), K::RESOURCE.kind);
+    if name.is_empty() || store.get(namespace, name).is_some() || !store.is_complete() {
+        return None;
+    }
+    let others = store.select(namespace, |name, _| Str::from(name));
+    let fix = match likely_meant(name, others.iter().take(200).map(Str::as_str)) {
+        Some(meant) => format!("did you mean \"{meant}\"?"),
+        None => "create it, or correct the name".into(),
+    };
+    let message = format!("{kind} \"{name}\" does not exist, and no pod is made until it does");
+    Some(Finding::new(message, case.path(field), fix).about(format!("{kind} {name}")))
 }

@@ -2,16 +2,27 @@
 
 use std::collections::HashSet;
 
+use crate::cache::kinds::daemon_sets::DaemonTemplates;
+use crate::cache::kinds::nodes::Nodes;
+use crate::cache::watched;
 use crate::fit::candidates::Candidates;
-use crate::fit::finding::TOTAL;
-use crate::fit::{Case, Finding};
+use crate::fit::case::Case;
+use crate::fit::check::Check;
+use crate::fit::finding::{Finding, TOTAL};
 use crate::model::pod_spec::PodTerm;
 use crate::model::quantity::Quantity;
 use crate::model::text::count;
 use crate::model::workload::Kind;
-use crate::policy::Check;
+use crate::policy::Action;
 
-pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
+pub const CHECK: Check = Check {
+    name: "replica-fit",
+    default: Action::Warn,
+    needs: &[watched::<Nodes>(), watched::<DaemonTemplates>()],
+    find,
+};
+
+fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     let kind = case.workload.kind;
     let cannot_grow = |nodes: &&Candidates<'_>| {
         nodes.unknown_growth.is_none() && nodes.usable_pools().next().is_none()
@@ -28,7 +39,7 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
     let repels_its_own = |term: &&PodTerm| {
         term.label_selector
             .as_ref()
-            .is_some_and(|selector| selector.matches(&case.workload.template.metadata.labels))
+            .is_some_and(|selector| selector.matches(&case.set.template.metadata.labels))
             && term.mismatch_label_keys.is_empty()
             && term
                 .namespace_selector
@@ -83,12 +94,7 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
             "only {room} of {} can run at once: {reason}",
             count(case.replicas, "replica")
         );
-        let finding = Finding::new(
-            Check::ReplicaFit,
-            message,
-            at,
-            format!("run at most {room}, or add nodes"),
-        );
+        let finding = Finding::new(message, at, format!("run at most {room}, or add nodes"));
         found.push(finding.measuring(TOTAL, Quantity::whole(case.replicas - room)));
     }
 }

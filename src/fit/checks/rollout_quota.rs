@@ -1,12 +1,24 @@
 //! `rollout-quota`: a rolling update that must add a pod before it removes one has no quota for it.
 
 use super::quota_remaining::used_by_others;
-use crate::fit::{Case, Finding};
+use crate::cache::kinds::limit_ranges::LimitRanges;
+use crate::cache::kinds::quotas::Quotas;
+use crate::cache::watched;
+use crate::fit::case::Case;
+use crate::fit::check::Check;
+use crate::fit::finding::Finding;
 use crate::model::quota::Charge;
 use crate::model::workload::Kind;
-use crate::policy::Check;
+use crate::policy::Action;
 
-pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
+pub const CHECK: Check = Check {
+    name: "rollout-quota",
+    default: Action::Warn,
+    needs: &[watched::<Quotas>(), watched::<LimitRanges>()],
+    find,
+};
+
+fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     let workload = case.workload;
     let Some((old_pod, 1..)) = case.running else {
         return;
@@ -29,7 +41,6 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
         (peak > charge.hard && others + new * case.replicas <= charge.hard).then_some(peak)
     };
     let mut charges = case
-        .view
         .quotas
         .iter()
         .flat_map(|quota| quota.charges(&case.pod.footprint));
@@ -42,7 +53,6 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
         && (case.rolls_out)()
     {
         found.push(Finding::new(
-            Check::RolloutQuota,
             format!("the update must add a pod before it removes one, which takes {key} to {peak}; ResourceQuota \"{}\" allows {hard}", quota.name),
             "spec.strategy.rollingUpdate.maxUnavailable",
             "set maxUnavailable to 1, or raise the quota",

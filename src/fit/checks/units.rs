@@ -1,10 +1,19 @@
 //! `units`: an amount of memory so small that it can only be a wrong suffix.
 
+use crate::fit::case::Case;
+use crate::fit::check::Check;
+use crate::fit::finding::Finding;
 use crate::fit::trace::explained;
-use crate::fit::{Case, Finding};
 use crate::model::demand::Side;
 use crate::model::quantity::Quantity;
-use crate::policy::Check;
+use crate::policy::Action;
+
+pub const CHECK: Check = Check {
+    name: "units",
+    default: Action::Deny,
+    needs: &[],
+    find,
+};
 
 fn is_tiny(amount: Quantity) -> bool {
     amount.is_positive() && amount < Quantity::MEBIBYTE
@@ -19,7 +28,7 @@ fn wrong_side(request: Quantity, limit: Quantity) -> Option<Side> {
     }
 }
 
-pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
+fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     let whole = &case.pod.spec.resources;
     let of_pod = wrong_side(whole.requests.of("memory"), whole.limits.of("memory"))
         .map(|side| (side, case.trace(side, "memory")));
@@ -48,15 +57,10 @@ pub fn check(case: &Case<'_>, found: &mut Vec<Finding>) {
             explained("memory", traced.amount),
             traced.origin
         );
-        let finding = Finding::new(
-            Check::Units,
-            message,
-            traced.at,
-            format!("did you mean {meant}?"),
-        );
+        let finding = Finding::new(message, traced.at, format!("did you mean {meant}?"));
         found.push(Finding {
             proved: side == Side::Limits,
-            rests_on_namespace: traced.defaulted,
+            uses_defaults: traced.defaulted,
             ..finding.about(traced.who)
         });
     }

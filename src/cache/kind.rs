@@ -1,0 +1,103 @@
+//! What it takes to watch a kind.
+
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+
+pub trait Watched: 'static {
+    const RESOURCE: Resource;
+    /// The fields that are parsed.
+    type Object: DeserializeOwned;
+    /// What is kept.
+    type Row: Clone + PartialEq + Send + Sync;
+
+    /// `None` leaves the object out.
+    fn trim(object: Self::Object) -> Option<Self::Row>;
+
+    /// Whether an index made from these rows has to be made again for this change.
+    fn is_news(_old: &Self::Row, _new: &Self::Row) -> bool {
+        true
+    }
+}
+
+/// Which of a resource's objects bear on a workload.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    /// It has no namespaces, and all count.
+    Cluster,
+    /// The Namespace of the workload itself.
+    Namespace,
+    /// Those in the workload's namespace. They are read again before a denial that rests on them.
+    WorkloadNamespace,
+    AllNamespaces,
+    /// Those in Plimsoll's namespace.
+    OwnNamespace,
+    In(&'static str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Resource {
+    pub api_version: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+    pub scope: Scope,
+    pub name: Option<&'static str>,
+    pub metadata_only: bool,
+    /// A server becomes ready without it.
+    pub optional: bool,
+    /// It may be absent, or served at another version than `api_version`.
+    pub discovered: bool,
+}
+
+impl Resource {
+    pub const fn new(
+        api_version: &'static str,
+        kind: &'static str,
+        plural: &'static str,
+        scope: Scope,
+    ) -> Self {
+        Self {
+            api_version,
+            kind,
+            plural,
+            scope,
+            name: None,
+            metadata_only: false,
+            optional: false,
+            discovered: false,
+        }
+    }
+
+    pub fn api_resource(&self) -> kube::api::ApiResource {
+        crate::client::resource(self.api_version, self.kind, self.plural)
+    }
+
+    pub const fn named(mut self, name: &'static str) -> Self {
+        self.name = Some(name);
+        self
+    }
+
+    pub const fn metadata_only(mut self) -> Self {
+        self.metadata_only = true;
+        self
+    }
+
+    pub const fn optional(mut self) -> Self {
+        self.optional = true;
+        self
+    }
+
+    pub const fn discovered(mut self) -> Self {
+        self.discovered = true;
+        self.optional()
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name {
+            Some(name) => write!(f, "{}/{name}", self.plural),
+            None => f.write_str(self.plural),
+        }
+    }
+}

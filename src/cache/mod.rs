@@ -1,0 +1,19 @@
+//! The cluster's objects, cut down to what is read, with how far they can be trusted.
+//!
+//! ```text
+//! source (watch, one listing, or a file) -> kinds/* trim each object -> store -> readers
+//! ```
+
+mod health;
+mod kind;
+pub mod kinds;
+mod recovery;
+pub mod source;
+mod store;
+mod stores;
+mod watch;
+
+pub use self::health::{Freshness, Health};
+pub use self::kind::{Scope, Watched};
+pub use self::store::{Key, Store};
+pub use self::stores::{Stores, WatchedKind, watched};

@@ -1,0 +1,98 @@
+//! A store for each of a set of kinds, found by its type.
+
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::Notify;
+
+use super::health::Health;
+use super::kind::{Resource, Watched};
+use super::store::{Store, StoreWriter};
+
+/// A `Watched` kind as a value, for lists of what is needed.
+#[derive(Clone, Copy, Debug)]
+pub struct WatchedKind {
+    id: TypeId,
+    pub resource: &'static Resource,
+    new_store: fn() -> Arc<dyn StoreWriter>,
+}
+
+pub const fn watched<K: Watched>() -> WatchedKind {
+    WatchedKind {
+        id: TypeId::of::<K>(),
+        resource: &K::RESOURCE,
+        new_store: || Arc::new(Store::<K>::new()),
+    }
+}
+
+impl PartialEq for WatchedKind {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Stores(pub(super) Vec<(WatchedKind, Arc<dyn StoreWriter>)>);
+
+impl Stores {
+    pub fn new(kinds: impl IntoIterator<Item = WatchedKind>) -> Self {
+        let mut stores = Self::default();
+        for kind in kinds {
+            if stores.find(kind).is_none() {
+                stores.0.push((kind, (kind.new_store)()));
+            }
+        }
+        stores
+    }
+
+    /// These stores, and for the other kinds those of `base`.
+    pub fn over(mut self, base: &Self) -> Self {
+        self.0.extend(base.0.iter().cloned());
+        self
+    }
+
+    fn find(&self, wanted: WatchedKind) -> Option<&dyn StoreWriter> {
+        self.0
+            .iter()
+            .find(|(kind, _)| *kind == wanted)
+            .map(|(_, store)| &**store)
+    }
+
+    /// # Panics
+    /// If the kind is in no list of needs, which any test of its reader shows.
+    pub fn get<K: Watched>(&self) -> &Store<K> {
+        let store = self
+            .find(watched::<K>())
+            .and_then(|store| (store as &dyn Any).downcast_ref());
+        store.unwrap_or_else(|| panic!("{} are read, and not listed as needed", K::RESOURCE))
+    }
+
+    pub fn health_of(&self, kind: WatchedKind) -> Health {
+        self.find(kind).map(StoreWriter::health).unwrap_or_default()
+    }
+
+    pub fn healths(&self) -> impl Iterator<Item = (WatchedKind, Health)> {
+        self.0.iter().map(|(kind, store)| (*kind, store.health()))
+    }
+
+    /// How many objects of a kind have no row because they cannot be read.
+    pub fn unreadable(&self, kind: WatchedKind) -> usize {
+        self.find(kind).map_or(0, StoreWriter::unreadable)
+    }
+
+    /// The kinds that are stale, unavailable, or have an object that cannot be read.
+    pub fn failing(&self, now: Instant) -> impl Iterator<Item = WatchedKind> {
+        self.0
+            .iter()
+            .filter(move |(_, store)| !store.health().is_current(now) || store.unreadable() > 0)
+            .map(|(kind, _)| *kind)
+    }
+
+    /// Has `indexer` woken by each change of one of `kinds` that is news.
+    pub fn wake_on(&self, kinds: impl IntoIterator<Item = WatchedKind>, indexer: &Arc<Notify>) {
+        for store in kinds.into_iter().filter_map(|kind| self.find(kind)) {
+            store.set_indexer(indexer.clone());
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! The cluster that manifests are judged against: a live one, a file, or none.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use kube::Client;
+use kube::api::ListParams;
+use serde_json::Value;
+
+use super::report::Report;
+use super::update::Existing;
+use crate::cache::source;
+use crate::cli::manifests::{Input, InputError, Manifest};
+use crate::cli::{installation, left_out};
+use crate::client::connection::Connection;
+use crate::client::{self, Failure};
+use crate::fit::quota_usage::NamespaceWorkloads;
+use crate::model::workload::{Kind, Workload};
+use crate::model::{Str, names};
+use crate::state::{ClusterCache, read_workloads};
+
+const ALONE: &str =
+    "only the ceiling, units and the input's own quotas and LimitRanges are checked";
+
+enum Origin {
+    Live(Client),
+    /// The workloads and pods of the file, by namespace. No cluster is an empty file.
+    File(HashMap<Str, Vec<(Kind, Value)>>),
+}
+
+pub struct ClusterSource {
+    origin: Origin,
+    pub cache: Arc<ClusterCache>,
+    /// For manifests that name none.
+    pub namespace: String,
+}
+
+impl ClusterSource {
+    fn new(origin: Origin, own_namespace: &str, namespace: String) -> Self {
+        Self {
+            origin,
+            cache: ClusterCache::new(own_namespace, []),
+            namespace,
+        }
+    }
+
+    pub async fn open(
+        file: Option<&PathBuf>,
+        connection: &Connection,
+        is_needed: bool,
+        report: &mut Report,
+    ) -> anyhow::Result<Self> {
+        let mut namespace = connection
+            .namespace
+            .clone()
+            .unwrap_or_else(|| "default".into());
+        if let Some(file) = file {
+            return Self::of_file(Input::read(std::slice::from_ref(file)), namespace, report);
+        }
+        let client = if is_needed {
+            Some(connection.reach().await?)
+        } else {
+            connection.find().await?
+        };
+        if let Some(client) = client {
+            namespace = connection.namespace(&client);
+            let Err(error) = client.list_core_api_versions().await else {
+                let own_namespace = installation::own_namespace(&client, None).await;
+                return Ok(Self::new(Origin::Live(client), &own_namespace, namespace));
+            };
+            report.notes.push(format!("{}: {ALONE}", error.describe()));
+            report.cluster_failed = true;
+        } else {
+            report
+                .notes
+                .push(format!("no cluster is configured: {ALONE}"));
+        }
+        Ok(Self::new(Origin::File(HashMap::new()), "", namespace))
+    }
+
+    fn of_file(
+        Input { manifests, errors }: Input,
+        namespace: String,
+        report: &mut Report,
+    ) -> anyhow::Result<Self> {
+        errors.into_iter().next().map_or(Ok(()), Err)?;
+        let mut workloads: HashMap<Str, Vec<(Kind, Value)>> = HashMap::new();
+        for manifest in &manifests {
+            if let Some(kind) = manifest.built_in() {
+                workloads
+                    .entry(manifest.namespace(&namespace).into())
+                    .or_default()
+                    .push((kind, manifest.json(&namespace)));
+            }
+        }
+        let policy = manifests.iter().find(|manifest| {
+            manifest.kind == "ConfigMap" && manifest.name() == names::POLICY_CONFIG_MAP
+        });
+        let own_namespace =
+            policy.map_or(installation::USUAL_NAMESPACE, |policy| policy.namespace(""));
+        let cluster = Self::new(Origin::File(workloads), own_namespace, namespace);
+        for manifest in &manifests {
+            cluster.apply(manifest)?;
+        }
+        // That a file has no ServiceAccount does not mean that the cluster has none.
+        let held: BTreeSet<&str> = manifests
+            .iter()
+            .map(|manifest| manifest.kind.as_str())
+            .collect();
+        source::declare_complete(&cluster.cache.stores, |resource| {
+            held.contains(resource.kind) || resource.optional || resource.name.is_some()
+        });
+        if !held.contains("Node") {
+            let loss = "node-size (but for the ceiling), placement, daemon-overhead and replica-fit are left out";
+            report
+                .notes
+                .push(format!("the cluster file has no nodes: {loss}"));
+        }
+        Ok(cluster)
+    }
+
+    /// Reads what bears on these namespaces.
+    pub async fn fill(&self, namespaces: &[&str], report: &mut Report) {
+        let Origin::Live(client) = &self.origin else {
+            return;
+        };
+        let stores = &self.cache.stores;
+        self.cache.live(client).list(stores, namespaces).await;
+        report
+            .notes
+            .extend(left_out::notes(stores, left_out::of_checks));
+        report.cluster_failed |= self.cache.unsettled().is_some();
+    }
+
+    /// Makes the stores as they would be once this object is applied.
+    pub fn apply(&self, manifest: &Manifest) -> Result<(), InputError> {
+        if !self
+            .cache
+            .stores
+            .healths()
+            .any(|(kind, _)| kind.resource.kind == manifest.kind)
+        {
+            return Ok(());
+        }
+        match source::apply(
+            &self.cache.stores,
+            &self.cache.own_namespace,
+            &manifest.json(&self.namespace),
+        ) {
+            // A workload's mistakes are reported when it is judged.
+            Err(error) if manifest.built_in().is_none() => {
+                Err(manifest.error(&error.path().to_string(), error.inner()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn each<T>(
+        &self,
+        namespace: &str,
+        kind: Kind,
+        report: &mut Report,
+        parse: impl Fn(&Value) -> Option<T>,
+    ) -> Vec<T> {
+        match &self.origin {
+            Origin::Live(client) => {
+                let api = client::workloads(client, kind, namespace);
+                let listed =
+                    client::list(api, ListParams::default(), |object: Value| parse(&object)).await;
+                let listed = listed.unwrap_or_else(|error| {
+                    report.cluster_failed |= !error.is_forbidden();
+                    let (plural, why) = (kind.resource(), error.describe());
+                    report.note_once(format!(
+                        "the {plural} that exist are left out, so an update is judged as new: {why}"
+                    ));
+                    Vec::new()
+                });
+                listed.into_iter().flatten().collect()
+            }
+            Origin::File(by_namespace) => by_namespace
+                .iter()
+                .filter(|(name, _)| namespace.is_empty() || *name == namespace)
+                .flat_map(|(_, objects)| objects)
+                .filter(|(of, _)| *of == kind)
+                .filter_map(|(_, object)| parse(object))
+                .collect(),
+        }
+    }
+
+    pub async fn existing(
+        &self,
+        namespace: &str,
+        kinds: &BTreeSet<Kind>,
+        report: &mut Report,
+    ) -> HashMap<(Kind, Str), Existing> {
+        let mut found = HashMap::new();
+        for kind in kinds.iter().copied().filter(|kind| *kind != Kind::Custom) {
+            for existing in self
+                .each(namespace, kind, report, |object| {
+                    Existing::new(kind, object).ok()
+                })
+                .await
+            {
+                found.insert((kind, existing.workload.meta.name.clone()), existing);
+            }
+        }
+        found
+    }
+
+    /// The workloads that people applied, and that have not finished.
+    pub async fn running(&self, namespace: &str, report: &mut Report) -> Vec<Workload> {
+        let mut all = Vec::new();
+        for kind in Kind::built_in() {
+            let parse = |object: &Value| {
+                let workload = Workload::parse(kind, object).ok()?;
+                let is_made = workload
+                    .meta
+                    .owner()
+                    .is_some_and(|owner| Kind::named(owner.group(), &owner.kind).is_some());
+                let is_over = matches!(
+                    object["status"]["phase"].as_str(),
+                    Some("Succeeded" | "Failed")
+                ) || ["Complete", "Failed"]
+                    .iter()
+                    .any(|end| workload.status.conditions.if_true(end).is_some());
+                (!is_made && !is_over).then(|| Box::new(workload))
+            };
+            all.extend(
+                self.each(namespace, kind, report, parse)
+                    .await
+                    .into_iter()
+                    .map(|boxed| *boxed),
+            );
+        }
+        all
+    }
+
+    pub async fn present(&self, namespace: &str, report: &mut Report) -> NamespaceWorkloads {
+        if let Origin::Live(client) = &self.origin {
+            return read_workloads(client, namespace)
+                .await
+                .unwrap_or_else(|error| {
+                    report.note_once(format!(
+                        "quota-remaining only warns about what already runs: {}",
+                        error.describe()
+                    ));
+                    NamespaceWorkloads::default()
+                });
+        }
+        let mut workloads = Vec::new();
+        for kind in Kind::built_in().filter(|kind| kind.is_long_running()) {
+            workloads.extend(
+                self.each(namespace, kind, report, |object| {
+                    Workload::parse(kind, object).ok()
+                })
+                .await,
+            );
+        }
+        let pods = self
+            .each(namespace, Kind::Pod, report, |object| {
+                serde::Deserialize::deserialize(object).ok()
+            })
+            .await;
+        NamespaceWorkloads {
+            workloads,
+            pods: Some(pods).filter(|pods| !pods.is_empty()),
+        }
+    }
+}

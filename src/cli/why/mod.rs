@@ -1,0 +1,258 @@
+//! `plimsoll why`.
+
+mod subject;
+
+use std::collections::BTreeMap;
+
+use anstream::println;
+use anyhow::{Context, ensure};
+use kube::Client;
+use kube::api::ListParams;
+use serde_json::json;
+
+use self::subject::{Name, Subject};
+use super::exit::Exit;
+use super::logs;
+use super::output::{self, Format, safe};
+use super::targets::{self, Target};
+use crate::cache::Watched;
+use crate::cache::kinds::diagnoses::Diagnoses;
+use crate::client::connection::Connection;
+use crate::client::owners::{OwnerState, Owners};
+use crate::client::{self, Failure};
+use crate::diagnose::PodGroup;
+use crate::model::cause::Impact;
+use crate::model::diagnosis::Diagnosis;
+use crate::model::meta::Reference;
+use crate::model::text::one_line;
+use crate::model::workload::Kind;
+use crate::state::WorkloadCache;
+use crate::tasks::Tasks;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A workload, such as deploy/api; without one, the troubled workloads are listed
+    #[arg(value_name = "KIND/NAME", num_args = 0..=2)]
+    workload: Vec<String>,
+    /// List the troubled workloads of every namespace
+    #[arg(short = 'A', long, conflicts_with = "workload")]
+    all_namespaces: bool,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+}
+
+/// Whether a kind and name as typed mean this object.
+fn names((word, name): (&str, &str), object: &Reference) -> bool {
+    let (word, kind) = (word.to_lowercase(), object.kind.to_lowercase());
+    let bare = word.split('.').next().unwrap_or_default();
+    object.name == name
+        && Kind::typed(&word).map_or(
+            bare == kind || bare.strip_suffix('s') == Some(&kind),
+            |typed| object.is(typed.group(), typed.name()),
+        )
+}
+
+fn name_of(namespace: &str, object: &Reference) -> Name {
+    (namespace.into(), object.kind.clone(), object.name.clone())
+}
+
+pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
+    let named = targets::split(&args.workload)?;
+    ensure!(
+        named.len() <= 1,
+        "give one workload, or none to list the troubled ones"
+    );
+    let (asked, client) = (named.first().copied(), connection.reach().await?);
+    let namespace = if args.all_namespaces {
+        String::new()
+    } else {
+        connection.namespace(&client)
+    };
+    let mut tasks = Tasks::default();
+    let cache = targets::watch(&client, &namespace, &mut tasks).await?;
+    let mut inquiry = Inquiry {
+        owners: Owners::new(client.clone()),
+        namespace: &namespace,
+        asked,
+        subjects: BTreeMap::new(),
+        recorded_under: None,
+    };
+    inquiry.look_at_pods(&cache).await?;
+    inquiry.read_diagnoses(&client).await?;
+    if let Some(asked) = asked.filter(|_| inquiry.subjects.is_empty()) {
+        inquiry.look_for_workload(asked, &cache).await?;
+    }
+
+    let mut subjects = inquiry.subjects;
+    if asked.is_none() {
+        subjects.retain(|_, subject| {
+            subject
+                .gist()
+                .is_some_and(|gist| gist.impact != Impact::Recovered)
+        });
+    }
+    for (name, subject) in subjects.iter_mut().filter(|_| asked.is_some()) {
+        if let Some(trouble) = &subject.seen.trouble {
+            subject.evidence = logs::gather(&client, &name.0, trouble).await;
+        }
+        if args.output == Format::Text {
+            subject.explain(name);
+        }
+    }
+    if args.output == Format::Json {
+        let workloads: Vec<_> = subjects
+            .iter()
+            .map(|(name, subject)| subject.to_json(name))
+            .collect();
+        output::json(json!({"workloads": workloads}));
+    } else if asked.is_none() {
+        list(&subjects, args.all_namespaces);
+    }
+    let is_down = subjects
+        .values()
+        .filter_map(Subject::gist)
+        .any(|gist| gist.is_down());
+    Ok(if is_down { Exit::Failed } else { Exit::Fine })
+}
+
+struct Inquiry<'a> {
+    owners: Owners,
+    namespace: &'a str,
+    /// A kind and a name, as typed.
+    asked: Option<(&'a str, &'a str)>,
+    subjects: BTreeMap<Name, Subject>,
+    /// The top-level workload whose Diagnosis speaks for the one that was asked about, and that one.
+    recorded_under: Option<(Name, Name)>,
+}
+
+impl Inquiry<'_> {
+    fn target(&self) -> Option<Target> {
+        let (word, name) = self.asked?;
+        Some(Target {
+            namespace: self.namespace.into(),
+            kind: Kind::typed(word)?,
+            name: name.into(),
+        })
+    }
+
+    async fn look_at_pods(&mut self, cache: &WorkloadCache) -> kube::Result<()> {
+        let direct = self.target().and_then(|target| target.group(cache));
+        let is_direct = direct.is_some();
+        let every = || {
+            cache
+                .group_uids()
+                .iter()
+                .filter_map(|uid| cache.group(uid))
+                .collect()
+        };
+        let mut groups: Vec<PodGroup> = direct.map_or_else(every, |group| vec![group]);
+        groups.sort_by(|a, b| b.reference.name.cmp(&a.reference.name));
+        let policy = cache.cluster.policy_for_commands();
+        let absent = cache.absent_nodes(&policy);
+        for group in groups {
+            let assessment = cache.assess(&group, &absent, &policy);
+            if assessment.trouble.is_none() && self.asked.is_none() {
+                continue;
+            }
+            let top = self
+                .owners
+                .top(&group.namespace, &group.reference, group.owner.as_ref())
+                .await?
+                .reference;
+            let shown = match self.asked {
+                _ if is_direct => Some(&group.reference),
+                Some(asked) => [Some(&top), group.owner.as_ref()]
+                    .into_iter()
+                    .flatten()
+                    .find(|owner| names(asked, owner)),
+                None => Some(&top),
+            };
+            let Some(shown) = shown.map(|shown| name_of(&group.namespace, shown)) else {
+                continue;
+            };
+            let subject = self.subjects.entry(shown.clone()).or_default();
+            subject.seen.include(assessment.trouble.as_ref(), None);
+            let is_complete = assessment.done && group.kind() == Kind::Job;
+            subject.progress = is_direct.then(|| {
+                if is_complete {
+                    "complete".into()
+                } else {
+                    assessment.progress()
+                }
+            });
+            self.recorded_under = self.asked.map(|_| (name_of(&group.namespace, &top), shown));
+        }
+        Ok(())
+    }
+
+    async fn read_diagnoses(&mut self, client: &Client) -> kube::Result<()> {
+        let api = client::api(client, &Diagnoses::RESOURCE.api_resource(), self.namespace);
+        let diagnoses = match client::list(api, ListParams::default(), serde_json::from_value).await
+        {
+            Err(error) if error.is_forbidden() || error.is_not_found() => Vec::new(),
+            other => other?,
+        };
+        for Diagnosis {
+            metadata,
+            spec,
+            status,
+        } in diagnoses.into_iter().flatten()
+        {
+            let own = name_of(&metadata.namespace, &spec.workload);
+            let shown = match &self.recorded_under {
+                Some((top, shown)) if *top == own => shown.clone(),
+                _ if self.asked.is_none_or(|asked| names(asked, &spec.workload)) => own,
+                _ => continue,
+            };
+            self.subjects.entry(shown).or_default().recorded = status;
+        }
+        Ok(())
+    }
+
+    /// For a workload that has neither pods nor a Diagnosis.
+    async fn look_for_workload(
+        &mut self,
+        (word, name): (&str, &str),
+        cache: &WorkloadCache,
+    ) -> anyhow::Result<()> {
+        let namespace = self.namespace;
+        let target = self.target().with_context(|| {
+            format!("no pod in the namespace {namespace} belongs to {word}/{name}")
+        })?;
+        let object = Reference::new(target.kind.api_version(), target.kind.name(), name, "");
+        let state = self.owners.look(namespace, &object).await?;
+        ensure!(
+            matches!(state, OwnerState::Present { .. }),
+            target.absence(cache)
+        );
+        self.subjects
+            .insert(name_of(namespace, &object), Subject::default());
+        Ok(())
+    }
+}
+
+fn list(subjects: &BTreeMap<Name, Subject>, with_namespace: bool) {
+    if subjects.is_empty() {
+        return println!("No workload is in trouble.");
+    }
+    let mut table = comfy_table::Table::new();
+    let skipped = usize::from(!with_namespace);
+    table
+        .load_style(comfy_table::presets::NOTHING)
+        .set_header(&["NAMESPACE", "WORKLOAD", "IMPACT", "CAUSE", "MESSAGE"][skipped..]);
+    for ((namespace, kind, name), subject) in subjects {
+        let Some(gist) = subject.gist() else { continue };
+        let cells = [
+            namespace.to_string(),
+            format!("{}/{name}", kind.to_lowercase()),
+            gist.impact.to_string(),
+            gist.cause.to_string(),
+            one_line(gist.message, 160),
+        ];
+        table.add_row(cells[skipped..].iter().map(|cell| safe(cell)));
+    }
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 3));
+    }
+    println!("{}", table.trim_fmt());
+}

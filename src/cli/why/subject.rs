@@ -1,0 +1,166 @@
+//! What is known of one workload, and how that is shown.
+
+use anstream::println;
+use serde_json::{Value, json};
+
+use crate::cli::logs::Evidence;
+use crate::cli::output::{BAD, DOUBTFUL, GOOD, paint, safe};
+use crate::diagnose::Trouble;
+use crate::diagnose::record::Observation;
+use crate::model::Str;
+use crate::model::cause::{Cause, Impact, Named};
+use crate::model::diagnosis::Status;
+
+/// Namespace, kind and name.
+pub type Name = (Str, Str, Str);
+
+#[derive(Default)]
+pub struct Subject {
+    pub seen: Observation,
+    pub progress: Option<String>,
+    /// What the watcher has recorded, if it is installed.
+    pub recorded: Option<Status>,
+    pub evidence: Evidence,
+}
+
+pub struct Gist<'a> {
+    pub impact: Named<Impact>,
+    pub cause: Named<Cause>,
+    pub message: &'a str,
+    fix: &'a str,
+}
+
+impl Gist<'_> {
+    pub fn is_down(&self) -> bool {
+        matches!(
+            self.impact.known(),
+            Some(Impact::Blocked | Impact::Degraded)
+        )
+    }
+}
+
+impl Subject {
+    /// What is seen now, unless the watcher knows better: it saw pods that are gone, and nodes.
+    fn live(&self) -> Option<&Trouble> {
+        let is_over = |trouble: &Trouble, old: &Status| {
+            old.impact == Impact::Recovered
+                && trouble.impact == Impact::Intermittent
+                && trouble.last_failure <= Some(old.since)
+        };
+        self.seen.trouble.as_ref().filter(|trouble| {
+            self.recorded
+                .as_ref()
+                .is_none_or(|old| !trouble.is_vague && !is_over(trouble, old))
+        })
+    }
+
+    pub fn gist(&self) -> Option<Gist<'_>> {
+        if let Some(Trouble {
+            impact,
+            cause,
+            message,
+            fix,
+            ..
+        }) = self.live()
+        {
+            return Some(Gist {
+                impact: Named::Known(*impact),
+                cause: Named::Known(*cause),
+                message,
+                fix,
+            });
+        }
+        let Status {
+            impact,
+            cause,
+            message,
+            fix,
+            ..
+        } = self.recorded.as_ref()?;
+        // What would be seen here and is not, is over.
+        let would_be_seen = impact
+            .known()
+            .is_some_and(|impact| impact < Impact::Intermittent)
+            && cause
+                .known()
+                .is_some_and(|cause| cause != Cause::NodeNeverJoined);
+        (!would_be_seen || self.seen.trouble.is_some()).then(|| Gist {
+            impact: impact.clone(),
+            cause: cause.clone(),
+            message,
+            fix,
+        })
+    }
+
+    pub fn explain(&self, (_, kind, name): &Name) {
+        let who = safe(&format!("{kind} \"{name}\""));
+        let progress = self
+            .progress
+            .as_ref()
+            .map(|progress| format!(", {progress}"))
+            .unwrap_or_default();
+        if let Some(gist) = self.gist() {
+            let style = if gist.is_down() {
+                BAD
+            } else if gist.impact == Impact::Recovered {
+                GOOD
+            } else {
+                DOUBTFUL
+            };
+            let recorded = self
+                .recorded
+                .as_ref()
+                .filter(|old| old.impact == gist.impact);
+            let since = recorded
+                .map(|old| format!(" since {}", old.since))
+                .unwrap_or_default();
+            println!(
+                "{who}: {}{since}{progress}",
+                paint(style, safe(&format!("{} ({})", gist.impact, gist.cause)))
+            );
+            match self.live() {
+                Some(trouble) => self.evidence.print(trouble),
+                None => {
+                    for text in [gist.message, gist.fix]
+                        .into_iter()
+                        .filter(|text| !text.is_empty())
+                    {
+                        println!("  {}", safe(text));
+                    }
+                }
+            }
+        } else {
+            println!("{who}: {}{progress}", paint(GOOD, "nothing is wrong"));
+        }
+        for (index, past) in self
+            .recorded
+            .iter()
+            .flat_map(|recorded| &recorded.history)
+            .enumerate()
+        {
+            let heading = if index == 0 { "  history:\n" } else { "" };
+            let what = safe(&format!(
+                "{} ({}): {}",
+                past.impact, past.cause, past.message
+            ));
+            println!("{heading}    {} to {}  {what}", past.since, past.until);
+        }
+    }
+
+    pub fn to_json(&self, (namespace, kind, name): &Name) -> Value {
+        let gist = self.gist();
+        json!({
+            "namespace": namespace,
+            "kind": kind,
+            "name": name,
+            "impact": gist.as_ref().map(|gist| &gist.impact),
+            "cause": gist.as_ref().map(|gist| &gist.cause),
+            "message": gist.as_ref().map(|gist| gist.message),
+            "fix": gist.as_ref().map(|gist| gist.fix),
+            "since": self.recorded.as_ref().map(|recorded| recorded.since),
+            "hint": self.evidence.hint,
+            "log": self.evidence.lines,
+            "history": self.recorded.as_ref().map_or(&[][..], |recorded| &recorded.history),
+        })
+    }
+}

@@ -1,0 +1,82 @@
+//! Listing in pages, so that only one page of whole objects is ever in memory.
+
+use futures::AsyncReadExt;
+use kube::api::{Api, DynamicObject, ListParams};
+use kube::core::{ListMeta, Request};
+use kube::{Error, Result};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+const PAGE: u32 = 250;
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+pub struct Listing {
+    pub api: Api<DynamicObject>,
+    pub params: ListParams,
+    pub metadata_only: bool,
+}
+
+impl Listing {
+    /// Hands over each object's JSON, and gives the version to watch from.
+    pub async fn for_each(&self, mut each: impl FnMut(&str)) -> Result<String> {
+        let (client, requests) = (
+            self.api.clone().into_client(),
+            Request::new(self.api.resource_url()),
+        );
+        let mut params =
+            self.params
+                .clone()
+                .limit(if self.metadata_only { PAGE * 4 } else { PAGE });
+        loop {
+            let request = if self.metadata_only {
+                requests.list_metadata(&params)
+            } else {
+                requests.list(&params)
+            };
+            let body = client
+                .request_stream(request.map_err(Error::BuildRequest)?)
+                .await?;
+            let mut json = String::new();
+            std::pin::pin!(body)
+                .read_to_string(&mut json)
+                .await
+                .map_err(Error::ReadEvents)?;
+            let page: Page<'_> = serde_json::from_str(&json).map_err(Error::SerdeError)?;
+            for item in page.items.into_iter().flatten() {
+                each(item.get());
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(page.metadata.resource_version.unwrap_or_default());
+            }
+        }
+    }
+}
+
+/// Gives what `cut` keeps of each object.
+pub async fn list<T: DeserializeOwned, U>(
+    api: Api<DynamicObject>,
+    params: ListParams,
+    mut cut: impl FnMut(T) -> U,
+) -> Result<Vec<U>> {
+    let mut parsed = Vec::new();
+    let listing = Listing {
+        api,
+        params,
+        metadata_only: false,
+    };
+    listing
+        .for_each(|json| parsed.push(serde_json::from_str(json).map(&mut cut)))
+        .await?;
+    parsed
+        .into_iter()
+        .collect::<Result<_, _>>()
+        .map_err(Error::SerdeError)
+}

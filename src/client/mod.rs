@@ -1,0 +1,13 @@
+//! Calls to the API server, made with kube. Each has a deadline and is tried once.
+
+pub mod connection;
+mod error;
+pub mod events;
+mod list;
+mod object;
+pub mod owners;
+pub mod rights;
+
+pub use self::error::Failure;
+pub use self::list::{Listing, list};
+pub use self::object::{Object, api, api_of, resource, workloads};

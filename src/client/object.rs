@@ -1,0 +1,114 @@
+//! One object in the cluster. kube's typed structs are passed by, since Plimsoll reads few fields.
+
+use kube::api::{
+    Api, ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, Patch, PatchParams,
+    Preconditions,
+};
+use kube::core::Request;
+use kube::{Client, Error, Resource, Result};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::model::meta::{Head, Meta};
+use crate::model::workload::Kind;
+
+pub fn resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+}
+
+/// An empty namespace means all of them, or a resource that has none.
+pub fn api(client: &Client, resource: &ApiResource, namespace: &str) -> Api<DynamicObject> {
+    match namespace {
+        "" => Api::all_with(client.clone(), resource),
+        _ => Api::namespaced_with(client.clone(), namespace, resource),
+    }
+}
+
+pub fn api_of<K: Resource<DynamicType = ()>>(
+    client: &Client,
+    namespace: &str,
+) -> Api<DynamicObject> {
+    api(client, &ApiResource::erase::<K>(&()), namespace)
+}
+
+pub fn workloads(client: &Client, kind: Kind, namespace: &str) -> Api<DynamicObject> {
+    api(
+        client,
+        &resource(kind.api_version(), kind.name(), kind.resource()),
+        namespace,
+    )
+}
+
+pub struct Object {
+    pub api: Api<DynamicObject>,
+    pub name: String,
+}
+
+impl Object {
+    pub fn new(api: Api<DynamicObject>, name: &str) -> Self {
+        Self {
+            api,
+            name: name.into(),
+        }
+    }
+
+    pub fn of<K: Resource<DynamicType = ()>>(client: &Client, namespace: &str, name: &str) -> Self {
+        Self::new(api_of::<K>(client, namespace), name)
+    }
+
+    /// For logs, and for telling objects apart.
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.api.resource_url(), self.name)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self) -> Result<T> {
+        let request = Request::new(self.api.resource_url()).get(&self.name, &GetParams::default());
+        self.api
+            .clone()
+            .into_client()
+            .request(request.map_err(Error::BuildRequest)?)
+            .await
+    }
+
+    pub async fn get_opt<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        match self.get().await {
+            Err(Error::Api(status)) if status.code == 404 => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    pub async fn metadata(&self) -> Result<Meta> {
+        Ok(self.get::<Head>().await?.metadata)
+    }
+
+    /// An apply can create, which RBAC then allows by name, unlike a POST.
+    pub async fn patch(&self, patch: Patch<Value>) -> Result<()> {
+        let mut params = PatchParams::apply("plimsoll");
+        params.force = matches!(patch, Patch::Apply(_));
+        self.api.patch(&self.name, &params, &patch).await.map(drop)
+    }
+
+    pub async fn patch_status(&self, patch: Value) -> Result<()> {
+        let params = PatchParams::apply("plimsoll");
+        self.api
+            .patch_status(&self.name, &params, &Patch::Strategic(patch))
+            .await
+            .map(drop)
+    }
+
+    /// Only if it still has the uid and the version that are given.
+    pub async fn delete(&self, uid: Option<&str>, version: Option<&str>) -> Result<()> {
+        let preconditions = Preconditions {
+            uid: uid.map(Into::into),
+            resource_version: version.map(Into::into),
+        };
+        self.api
+            .delete(
+                &self.name,
+                &DeleteParams::default().preconditions(preconditions),
+            )
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,172 @@
+//! Following owner references to the top, through kinds that Plimsoll knows nothing of.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use kube::core::GroupVersion;
+use kube::discovery::{Scope, pinned_kind};
+use kube::{Client, Error};
+use parking_lot::Mutex;
+
+use super::error::Failure;
+use super::object::{Object, api, workloads};
+use crate::model::Str;
+use crate::model::meta::Reference;
+use crate::model::workload::Kind;
+
+const REMEMBERED: Duration = Duration::from_secs(300);
+const MAX_DEPTH: usize = 16;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Top {
+    pub reference: Reference,
+    pub namespaced: bool,
+}
+
+#[derive(Clone)]
+pub enum OwnerState {
+    Present {
+        owner: Option<Reference>,
+        namespaced: bool,
+        deleting: bool,
+    },
+    /// It may not or cannot be read, so it can be named but not looked behind.
+    Hidden {
+        namespaced: bool,
+    },
+    Gone,
+}
+
+pub struct Owners {
+    client: Client,
+    seen: Mutex<HashMap<Str, (Instant, OwnerState)>>,
+}
+
+impl Owners {
+    pub fn new(client: Client) -> Self {
+        Self {
+            client,
+            seen: Mutex::default(),
+        }
+    }
+
+    pub async fn top(
+        &self,
+        namespace: &str,
+        start: &Reference,
+        owner: Option<&Reference>,
+    ) -> Result<Top, Error> {
+        let mut top = Top {
+            reference: start.clone(),
+            namespaced: true,
+        };
+        let (mut next, mut visited) = (owner.cloned(), vec![start.uid.clone()]);
+        while let Some(reference) = next.take() {
+            if visited.contains(&reference.uid) || visited.len() > MAX_DEPTH {
+                tracing::warn!(namespace, workload = %start, "its owners form a cycle; reporting on the workload itself");
+                return Ok(Top {
+                    reference: start.clone(),
+                    namespaced: true,
+                });
+            }
+            visited.push(reference.uid.clone());
+            let reference = Reference {
+                controller: false,
+                ..reference
+            };
+            match self.recall(namespace, &reference).await? {
+                OwnerState::Present {
+                    owner, namespaced, ..
+                } => {
+                    (top, next) = (
+                        Top {
+                            reference,
+                            namespaced,
+                        },
+                        owner,
+                    )
+                }
+                OwnerState::Hidden { namespaced } => {
+                    top = Top {
+                        reference,
+                        namespaced,
+                    }
+                }
+                OwnerState::Gone => {}
+            }
+        }
+        Ok(top)
+    }
+
+    async fn recall(&self, namespace: &str, object: &Reference) -> Result<OwnerState, Error> {
+        if let Some((_, state)) = self
+            .seen
+            .lock()
+            .get(&object.uid)
+            .filter(|(at, _)| at.elapsed() < REMEMBERED)
+        {
+            return Ok(state.clone());
+        }
+        let state = self.look(namespace, object).await?;
+        match state {
+            OwnerState::Gone => {
+                tracing::warn!(namespace, owner = %object, "an owner does not exist; reporting on what it owned")
+            }
+            OwnerState::Hidden { .. } => {
+                tracing::info!(namespace, owner = %object, "an owner may not be read; reporting on it, and no higher")
+            }
+            OwnerState::Present { .. } => {}
+        }
+        let mut seen = self.seen.lock();
+        if seen.len() == seen.capacity() {
+            seen.retain(|_, (at, _)| at.elapsed() < REMEMBERED);
+        }
+        seen.insert(object.uid.clone(), (Instant::now(), state.clone()));
+        Ok(state)
+    }
+
+    pub async fn look(&self, namespace: &str, object: &Reference) -> Result<OwnerState, Error> {
+        let (api, namespaced) = match Kind::named(object.group(), &object.kind) {
+            Some(kind) => (workloads(&self.client, kind, namespace), true),
+            None => {
+                let Some(version) = group_version(&object.api_version) else {
+                    return Ok(OwnerState::Gone);
+                };
+                match pinned_kind(&self.client, &version.with_kind(&object.kind)).await {
+                    Ok((resource, found)) if found.scope == Scope::Namespaced => {
+                        (api(&self.client, &resource, namespace), true)
+                    }
+                    Ok((resource, _)) => (api(&self.client, &resource, ""), false),
+                    Err(Error::Discovery(_)) => return Ok(OwnerState::Gone),
+                    Err(error) if error.is_not_found() => return Ok(OwnerState::Gone),
+                    // An aggregated API that is down must not keep its workloads from being reported.
+                    Err(Error::Api(_)) => return Ok(OwnerState::Hidden { namespaced: true }),
+                    Err(error) => return Err(error),
+                }
+            }
+        };
+        match Object::new(api, &object.name).metadata().await {
+            Ok(meta) if meta.uid == object.uid || object.uid.is_empty() => {
+                Ok(OwnerState::Present {
+                    owner: meta.owner().cloned(),
+                    namespaced,
+                    deleting: meta.is_deleting(),
+                })
+            }
+            Ok(_) | Err(Error::BuildRequest(_)) => Ok(OwnerState::Gone),
+            Err(error) if error.is_not_found() => Ok(OwnerState::Gone),
+            Err(Error::Api(status)) if status.code != 429 => Ok(OwnerState::Hidden { namespaced }),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// An owner reference can give any text as its version, and kube puts that into a path as it is.
+fn group_version(text: &str) -> Option<GroupVersion> {
+    let is_plain = text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-./".contains(c));
+    text.parse()
+        .ok()
+        .filter(|_| is_plain && !text.contains(".."))
+}

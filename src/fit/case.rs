@@ -1,0 +1,77 @@
+//! What a workload is judged against, and what each check is given.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::candidates::Candidates;
+use super::capacity::Capacity;
+use super::quota_usage::QuotaUsage;
+use crate::cache::{Store, Stores, Watched, WatchedKind, watched};
+use crate::model::demand::{EffectivePod, Footprint};
+use crate::model::quota::Quota;
+use crate::model::workload::{PodSet, Workload};
+use crate::policy::Policy;
+
+#[derive(Clone)]
+pub struct CheckInputs<'a> {
+    pub stores: &'a Stores,
+    /// `None` when nothing is known about nodes.
+    pub capacity: Option<Arc<Capacity>>,
+    /// What others hold of the quotas. It takes a list of pods, so it is made only on request.
+    pub usage: Option<Arc<QuotaUsage>>,
+    /// What had to be read again could not be.
+    pub is_unconfirmed: bool,
+    /// The workload runs already, so what a quota has used says nothing new about it.
+    pub is_audit: bool,
+    pub now: Instant,
+}
+
+impl<'a> CheckInputs<'a> {
+    pub fn new(stores: &'a Stores, capacity: Option<Arc<Capacity>>, now: Instant) -> Self {
+        Self {
+            stores,
+            capacity,
+            usage: None,
+            is_unconfirmed: false,
+            is_audit: false,
+            now,
+        }
+    }
+}
+
+/// What an update replaces.
+#[derive(Clone, Copy)]
+pub struct Previous<'a> {
+    pub workload: &'a Workload,
+    /// Whether the templates differ in a field that `Workload` does not keep. Asked only when it matters.
+    pub differs_otherwise: &'a dyn Fn() -> bool,
+}
+
+/// One pod set of one workload.
+pub struct Case<'a> {
+    pub workload: &'a Workload,
+    pub set: &'a PodSet,
+    pub pod: &'a EffectivePod<'a>,
+    /// How many pods are wanted at once, a DaemonSet's included.
+    pub replicas: i64,
+    /// The pods that the set has now, and how many.
+    pub running: Option<(&'a Footprint, i64)>,
+    pub rolls_out: &'a dyn Fn() -> bool,
+    pub nodes: Option<&'a Candidates<'a>>,
+    pub quotas: &'a [Arc<Quota>],
+    pub inputs: &'a CheckInputs<'a>,
+    pub policy: &'a Policy,
+    /// Those of the check that is running.
+    pub needs: &'static [WatchedKind],
+}
+
+impl Case<'_> {
+    pub fn store<K: Watched>(&self) -> &Store<K> {
+        debug_assert!(
+            self.needs.contains(&watched::<K>()),
+            "list {} in the check's needs",
+            K::RESOURCE
+        );
+        self.inputs.stores.get()
+    }
+}

@@ -1,0 +1,34 @@
+//! What the API server adds to a pod on its way in.
+
+use crate::cache::kinds::limit_ranges::LimitRanges;
+use crate::cache::kinds::priority_classes::PriorityClasses;
+use crate::cache::kinds::runtime_classes::RuntimeClasses;
+use crate::cache::{Stores, WatchedKind, watched};
+use crate::model::demand::{Defaults, EffectivePod, Footprint};
+use crate::model::pod_spec::PodSpec;
+
+pub const NEEDS: [WatchedKind; 3] = [
+    watched::<LimitRanges>(),
+    watched::<RuntimeClasses>(),
+    watched::<PriorityClasses>(),
+];
+
+pub fn of(stores: &Stores, namespace: &str, spec: &PodSpec) -> Defaults {
+    let classes = stores
+        .get::<PriorityClasses>()
+        .filter(|class| class.global_default);
+    let class = classes.iter().min_by_key(|class| class.value);
+    Defaults {
+        limit_ranges: stores.get::<LimitRanges>().in_namespace(namespace),
+        runtime_class: stores
+            .get::<RuntimeClasses>()
+            .get("", &spec.runtime_class_name),
+        priority_class: class
+            .map(|class| class.metadata.name.clone())
+            .unwrap_or_default(),
+    }
+}
+
+pub fn footprint(stores: &Stores, namespace: &str, spec: &PodSpec) -> Footprint {
+    EffectivePod::new(spec, &of(stores, namespace, spec)).footprint
+}

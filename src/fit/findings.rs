@@ -1,0 +1,159 @@
+//! Running every check on one pod set, under each order in which its defaults may be applied.
+
+use std::sync::Arc;
+
+use super::candidates::Candidates;
+use super::case::{Case, CheckInputs};
+use super::check::Found;
+use super::checks::{self, placement};
+use super::defaults;
+use crate::cache::kinds::limit_ranges::LimitRanges;
+use crate::cache::kinds::priority_classes::PriorityClasses;
+use crate::cache::kinds::quotas::Quotas;
+use crate::cache::watched;
+use crate::model::demand::{Defaults, EffectivePod};
+use crate::model::namespace_rules::LimitRange;
+use crate::model::quota::Quota;
+use crate::model::workload::{Kind, PodSet, Workload};
+use crate::policy::{Action, Policy};
+
+const MAX_ORDERED_RANGES: usize = 4;
+
+pub struct Subject<'a> {
+    pub workload: &'a Workload,
+    pub set: &'a PodSet,
+    /// The same set before an update, and how many pods it has.
+    pub running: Option<(&'a PodSet, i64)>,
+    pub rolls_out: &'a dyn Fn() -> bool,
+}
+
+/// Which LimitRange's default wins is undefined, so a finding is proved only if every order has one.
+pub fn of(subject: &Subject<'_>, inputs: &CheckInputs<'_>, policy: &Policy) -> Vec<Found> {
+    let namespace = &subject.workload.meta.namespace;
+    let defaults = defaults::of(inputs.stores, namespace, &subject.set.template.spec);
+    let mut found = under(&defaults, subject, inputs, policy);
+    let ranges = &defaults.limit_ranges;
+    if !defaults_conflict(ranges)
+        || !EffectivePod::new(&subject.set.template.spec, &defaults).defaulted
+    {
+        return found;
+    }
+    let is_fatal = |found: &Found| found.finding.proved && found.check.default == Action::Deny;
+    let mut always_fatal = ranges.len() <= MAX_ORDERED_RANGES;
+    for mut order in orders(&ranges[..ranges.len().min(MAX_ORDERED_RANGES)]) {
+        order.extend_from_slice(&ranges[order.len()..]);
+        let reordered = Defaults {
+            limit_ranges: order,
+            ..defaults.clone()
+        };
+        let other = under(&reordered, subject, inputs, policy);
+        always_fatal &= other.iter().any(is_fatal);
+        if found.is_empty() {
+            found = other;
+        }
+    }
+    for found in &mut found {
+        if found
+            .rests_on()
+            .any(|kind| kind == watched::<LimitRanges>())
+        {
+            found.finding.proved &= always_fatal;
+        }
+    }
+    found
+}
+
+fn under(
+    defaults: &Defaults,
+    subject: &Subject<'_>,
+    inputs: &CheckInputs<'_>,
+    policy: &Policy,
+) -> Vec<Found> {
+    let Subject {
+        workload,
+        set,
+        running,
+        rolls_out,
+    } = *subject;
+    let pod = EffectivePod::new(&set.template.spec, defaults);
+    let capacity = inputs.capacity.as_deref();
+    let nodes = capacity.map(|capacity| Candidates::new(capacity, &pod, workload.kind, policy));
+    let daemons = nodes
+        .as_ref()
+        .filter(|_| workload.kind == Kind::DaemonSet)
+        .map(Candidates::eligible_count);
+    let quotas = quotas(inputs, &workload.meta.namespace, &pod);
+    let running = running.filter(|_| !quotas.is_empty()).map(|(old, pods)| {
+        (
+            defaults::footprint(inputs.stores, &workload.meta.namespace, &old.template.spec),
+            pods,
+        )
+    });
+    let mut found = checks::run(Case {
+        workload,
+        set,
+        pod: &pod,
+        replicas: daemons.unwrap_or(set.count),
+        running: running.as_ref().map(|(pod, count)| (pod, *count)),
+        rolls_out,
+        nodes: nodes.as_ref(),
+        quotas: &quotas,
+        inputs,
+        policy,
+        needs: &[],
+    });
+    if daemons == Some(0) {
+        // A DaemonSet with no node to run on makes no pod, so nothing of it fails.
+        for Found { check, finding } in &mut found {
+            finding.proved &= finding.ceiling || *check == &placement::CHECK;
+        }
+    }
+    found
+}
+
+fn quotas(inputs: &CheckInputs<'_>, namespace: &str, pod: &EffectivePod<'_>) -> Vec<Arc<Quota>> {
+    let mut quotas = inputs.stores.get::<Quotas>().in_namespace(namespace);
+    // The pod's class may be a default that cannot be seen.
+    if pod.footprint.priority_class.is_empty() {
+        quotas.retain(|quota| {
+            !quota.depends_on_priority() || inputs.stores.get::<PriorityClasses>().is_complete()
+        });
+    }
+    if inputs.is_audit {
+        for quota in &mut quotas {
+            Arc::make_mut(quota).used = Default::default();
+        }
+    }
+    quotas
+}
+
+fn defaults_conflict(ranges: &[Arc<LimitRange>]) -> bool {
+    let limits = || ranges.iter().filter_map(|range| range.for_containers());
+    limits().any(|a| {
+        limits().any(|b| {
+            let sides = [
+                (&a.default, &b.default),
+                (&a.default_request, &b.default_request),
+            ];
+            sides.iter().any(|(a, b)| {
+                a.iter()
+                    .any(|(name, amount)| b.get(name).is_some_and(|other| other != amount))
+            })
+        })
+    })
+}
+
+fn orders<T: Clone>(items: &[T]) -> Vec<Vec<T>> {
+    let Some((first, rest)) = items.split_first() else {
+        return vec![Vec::new()];
+    };
+    let mut all = Vec::new();
+    for order in orders(rest) {
+        for at in 0..=order.len() {
+            let mut order = order.clone();
+            order.insert(at, first.clone());
+            all.push(order);
+        }
+    }
+    all
+}

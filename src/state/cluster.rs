@@ -1,0 +1,225 @@
+//! The stores of one process, with the policy in force and the index of nodes.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwapOption;
+use jiff::Timestamp;
+use kube::Client;
+use kube::api::ListParams;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+
+use super::settings::Settings;
+use crate::cache::kinds::daemon_sets::DaemonTemplates;
+use crate::cache::kinds::namespaces::Namespaces;
+use crate::cache::kinds::nodes::Nodes;
+use crate::cache::kinds::settings::{CustomKindsMap, PolicyMap};
+use crate::cache::source::Live;
+use crate::cache::{Health, Stores, WatchedKind, watched};
+use crate::client;
+use crate::fit::capacity::Capacity;
+use crate::fit::quota_usage::NamespaceWorkloads;
+use crate::fit::remembered::RememberedShapes;
+use crate::fit::{self, CheckInputs, defaults, growth};
+use crate::model::map::Labels;
+use crate::model::workload::{Kind, Workload};
+use crate::policy::Policy;
+use crate::tasks::Tasks;
+
+/// How often the index is made again with no change, for the sake of the remembered shapes' times.
+const REFRESH: Duration = Duration::from_secs(60);
+/// How long a start waits for the first answer about an optional kind.
+const OPTIONAL_WAIT: Duration = Duration::from_secs(5);
+
+pub struct ClusterCache {
+    pub own_namespace: String,
+    pub stores: Stores,
+    pub settings: Arc<Settings>,
+    /// Told each time that the nodes have been indexed.
+    pub indexed: watch::Sender<()>,
+    capacity: ArcSwapOption<Capacity>,
+    remembered: Mutex<RememberedShapes>,
+    created: Instant,
+}
+
+impl ClusterCache {
+    /// It holds what judging needs, and `more`.
+    pub fn new(own_namespace: &str, more: impl IntoIterator<Item = WatchedKind>) -> Arc<Self> {
+        let stores = Stores::new(
+            fit::needs()
+                .chain([watched::<CustomKindsMap>()])
+                .chain(more),
+        );
+        Arc::new(Self {
+            own_namespace: own_namespace.into(),
+            settings: Settings::following(&stores),
+            stores,
+            indexed: watch::Sender::default(),
+            capacity: ArcSwapOption::empty(),
+            remembered: Mutex::default(),
+            created: Instant::now(),
+        })
+    }
+
+    /// Follows the cluster for the workloads of one namespace, or with `""` of all.
+    pub fn watch(self: &Arc<Self>, client: &Client, namespace: &str, tasks: &mut Tasks) {
+        self.live(client).watch(&self.stores, namespace, tasks);
+        tasks.spawn("the index of nodes", self.clone().keep_indexed());
+    }
+
+    pub fn live<'a>(&'a self, client: &'a Client) -> Live<'a> {
+        Live {
+            client,
+            own_namespace: &self.own_namespace,
+        }
+    }
+
+    /// A kind that is still awaited. One that is forbidden is not, nor an optional one that fails or is slow.
+    pub fn unsettled(&self) -> Option<(WatchedKind, Health)> {
+        self.stores.healths().find(|(kind, health)| {
+            let is_given_up = kind.resource.optional
+                && (health.has_failed() || self.created.elapsed() > OPTIONAL_WAIT);
+            !(health.is_known() || health.is_forbidden() || is_given_up)
+        })
+    }
+
+    /// Whether all that can be read has been, and is indexed.
+    pub fn is_settled(&self) -> bool {
+        self.unsettled().is_none()
+            && (self.capacity().is_some() || !self.stores.get::<Nodes>().health().is_known())
+    }
+
+    /// The admin's policy; `None` if it, or the labels that its overrides go by, cannot be read.
+    pub fn known_policy(&self) -> Option<Arc<Policy>> {
+        match self.settings.policy.load_full() {
+            Some(policy) => {
+                let is_blind = !policy.overrides.is_empty()
+                    && self.stores.get::<Namespaces>().health().has_failed();
+                (!is_blind).then_some(policy)
+            }
+            None => {
+                let store = self.stores.get::<PolicyMap>();
+                (store.is_complete() && store.all().is_empty()).then(Arc::default)
+            }
+        }
+    }
+
+    /// The policy of a server, which denies and ends nothing on a guess.
+    pub fn policy(&self) -> Arc<Policy> {
+        self.known_policy()
+            .unwrap_or_else(|| Arc::new(Policy::cautious()))
+    }
+
+    /// The policy of a command, whose user often may not read Plimsoll's. Growth is then unknown, so what
+    /// the defaults still deny cannot run under any policy.
+    pub fn policy_for_commands(&self) -> Arc<Policy> {
+        if self.stores.get::<PolicyMap>().all().is_empty() {
+            Arc::default()
+        } else {
+            self.policy()
+        }
+    }
+
+    /// The policy, if it and the namespaces' labels are known to be the latest. Only that may end or undo anything.
+    pub fn fresh_policy(&self) -> Option<Arc<Policy>> {
+        let kinds = [watched::<PolicyMap>(), watched::<Namespaces>()];
+        self.known_policy().filter(|_| {
+            kinds
+                .iter()
+                .all(|kind| self.stores.health_of(*kind).is_current(Instant::now()))
+        })
+    }
+
+    pub fn namespace_labels(&self, namespace: &str) -> Arc<Labels> {
+        fit::namespace_labels(&self.stores, namespace)
+    }
+
+    pub fn capacity(&self) -> Option<Arc<Capacity>> {
+        self.capacity.load_full()
+    }
+
+    pub fn inputs(&self) -> CheckInputs<'_> {
+        CheckInputs::new(&self.stores, self.capacity(), Instant::now())
+    }
+
+    async fn keep_indexed(self: Arc<Self>) {
+        let outdated = Arc::new(Notify::new());
+        let kinds = [watched::<Nodes>(), watched::<DaemonTemplates>()];
+        self.stores.wake_on(
+            kinds
+                .into_iter()
+                .chain(growth::NEEDS)
+                .chain(defaults::NEEDS),
+            &outdated,
+        );
+        while self.unsettled().is_some() {
+            sleep(Duration::from_millis(10)).await;
+        }
+        loop {
+            let (started, cache) = (Instant::now(), self.clone());
+            if let Err(error) = tokio::task::spawn_blocking(move || cache.index()).await {
+                return tracing::error!(%error, "cannot index the nodes");
+            }
+            // However fast nodes change, indexing takes at most a fifth of a core.
+            sleep((started.elapsed() * 4).min(Duration::from_secs(1))).await;
+            let refresh =
+                (self.policy().capacity.remember.std() / 4).clamp(Duration::from_secs(1), REFRESH);
+            let _ = timeout(refresh, outdated.notified()).await;
+        }
+    }
+
+    /// The shapes that this replica or `stored` remembers, less those that are too old.
+    pub fn recall(&self, stored: &RememberedShapes) -> MutexGuard<'_, RememberedShapes> {
+        let mut remembered = self.remembered.lock();
+        remembered.absorb(stored);
+        if let Some(policy) = self.known_policy() {
+            remembered.forget(policy.capacity.remember, Timestamp::now());
+        }
+        remembered
+    }
+
+    pub fn index(&self) {
+        let store = self.stores.get::<Nodes>();
+        if !store.health().is_known() {
+            return;
+        }
+        let nodes: Vec<_> = store.all().iter().map(|node| node.shape.clone()).collect();
+        let departed = {
+            let present = RememberedShapes::of(&nodes, Timestamp::now());
+            let mut remembered = self.recall(&self.settings.stored_shapes.load());
+            remembered.absorb(&present);
+            remembered.beyond(&present)
+        };
+        self.capacity.store(Some(Arc::new(growth::capacity(
+            &self.stores,
+            nodes,
+            departed,
+        ))));
+        self.indexed.send_replace(());
+    }
+}
+
+/// Lists what runs in a namespace, which no store of the webhook holds.
+pub async fn read_workloads(client: &Client, namespace: &str) -> kube::Result<NamespaceWorkloads> {
+    let unfinished = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed");
+    let pods = client::list(
+        client::workloads(client, Kind::Pod, namespace),
+        unfinished,
+        |pod| pod,
+    );
+    let workloads = Kind::built_in()
+        .filter(|kind| kind.is_long_running())
+        .map(|kind| {
+            let api = client::workloads(client, kind, namespace);
+            client::list(api, ListParams::default(), move |object| {
+                Workload::of_controller(kind, object)
+            })
+        });
+    let (pods, workloads) = tokio::try_join!(pods, futures::future::try_join_all(workloads))?;
+    Ok(NamespaceWorkloads {
+        workloads: workloads.into_iter().flatten().collect(),
+        pods: Some(pods),
+    })
+}

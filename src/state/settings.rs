@@ -1,0 +1,103 @@
+//! What Plimsoll's own ConfigMaps say: the policy, the custom kinds and the remembered shapes.
+
+use std::sync::Arc;
+
+use arc_swap::{ArcSwap, ArcSwapOption};
+use tokio::sync::watch;
+
+use crate::cache::Stores;
+use crate::cache::kinds::settings::{ConfigMap, CustomKindsMap, PolicyMap, ShapesMap};
+use crate::fit::checks;
+use crate::fit::remembered::{self, RememberedShapes};
+use crate::model::meta::Reference;
+use crate::model::workload::CustomKind;
+use crate::policy::Policy;
+use crate::policy::load::{self, PolicyError};
+
+/// A version of the policy ConfigMap that is not in force.
+#[derive(Clone)]
+pub struct Rejection {
+    pub config_map: Reference,
+    pub version: String,
+    pub error: PolicyError,
+}
+
+#[derive(Default)]
+pub struct Settings {
+    /// The last good policy of the ConfigMap that exists now.
+    pub policy: ArcSwapOption<Policy>,
+    pub rejection: watch::Sender<Option<Rejection>>,
+    pub custom_kinds: ArcSwap<Vec<CustomKind>>,
+    pub stored_shapes: ArcSwap<RememberedShapes>,
+}
+
+impl Settings {
+    pub fn following(stores: &Stores) -> Arc<Self> {
+        let settings = Arc::new(Self::default());
+        let for_policy = settings.clone();
+        stores
+            .get::<PolicyMap>()
+            .listen(move |_, map| for_policy.set_policy(map.map(Arc::as_ref)));
+        let for_kinds = settings.clone();
+        stores.get::<CustomKindsMap>().listen(move |_, map| {
+            for_kinds
+                .custom_kinds
+                .store(read(map, "kinds.json", |json| serde_json::from_str(json)));
+        });
+        let for_shapes = settings.clone();
+        stores.get::<ShapesMap>().listen(move |_, map| {
+            for_shapes
+                .stored_shapes
+                .store(read(map, remembered::KEY, RememberedShapes::from_json));
+        });
+        settings
+    }
+
+    fn set_policy(&self, config_map: Option<&ConfigMap>) {
+        let Some(ConfigMap { metadata, data }) = config_map else {
+            self.policy.store(None);
+            self.rejection.send_replace(None);
+            return;
+        };
+        match load::from_config_map(data, &checks::names()) {
+            Ok(policy) => {
+                if self.policy.load().as_deref() != Some(&policy) {
+                    tracing::info!(mode = ?policy.mode, "a new policy is in force");
+                }
+                self.policy.store(Some(Arc::new(policy)));
+                self.rejection.send_replace(None);
+            }
+            Err(error) => {
+                let instead = if self.policy.load().is_some() {
+                    "the last good one stays"
+                } else {
+                    "running in warn mode"
+                };
+                tracing::error!(%error, "the policy is not valid; {instead}");
+                self.rejection.send_replace(Some(Rejection {
+                    config_map: Reference::new("v1", "ConfigMap", &metadata.name, &metadata.uid),
+                    version: metadata.resource_version.to_string(),
+                    error,
+                }));
+            }
+        }
+    }
+}
+
+fn read<T: Default>(
+    map: Option<&Arc<ConfigMap>>,
+    key: &str,
+    parse: impl Fn(&str) -> serde_json::Result<T>,
+) -> Arc<T> {
+    match map
+        .and_then(|map| map.data.get(key))
+        .map(|json| parse(json))
+    {
+        Some(Ok(value)) => Arc::new(value),
+        Some(Err(error)) => {
+            tracing::warn!(key, %error, "passing over a setting that cannot be read");
+            Arc::default()
+        }
+        None => Arc::default(),
+    }
+}

@@ -1,0 +1,57 @@
+//! Assesses each pod group that has changed. It makes no API call, so no writer can delay it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::state::Watcher;
+use crate::diagnose::nodes::AbsentNode;
+use crate::model::Str;
+use crate::policy::Policy;
+
+const TICK: Duration = Duration::from_millis(100);
+/// How often groups that only time will change are looked at again.
+const REVISIT: Duration = Duration::from_secs(1);
+
+pub async fn run(watcher: Arc<Watcher>) {
+    let mut due = watcher.cache.group_uids();
+    let (mut revisits, mut absent, mut next_revisit) = (HashSet::new(), Vec::new(), Instant::now());
+    loop {
+        watcher.rest(TICK, Duration::ZERO).await;
+        let (policy, started) = (watcher.cluster().policy(), Instant::now());
+        due.extend(watcher.cache.take_changed());
+        let is_revisit = started >= next_revisit;
+        if is_revisit {
+            due.extend(revisits.drain());
+            absent = watcher.cache.absent_nodes(&policy);
+            watcher.assessments.lock().post_nodes(&absent);
+        }
+        for uid in due.drain() {
+            if assess(&watcher, &uid, &absent, &policy) {
+                revisits.insert(uid);
+            }
+            // `block_in_place` would move the runtime to further threads, each with a heap of its own.
+            tokio::task::coop::consume_budget().await;
+        }
+        if is_revisit {
+            next_revisit = Instant::now() + (started.elapsed() * 10).clamp(REVISIT, REVISIT * 10);
+        }
+        due.shrink_to(1024);
+        watcher.assessments.lock().is_complete = true;
+    }
+}
+
+/// Tells whether the group needs another look even if nothing happens to it.
+fn assess(watcher: &Watcher, uid: &Str, absent: &[AbsentNode], policy: &Policy) -> bool {
+    let Some(group) = watcher.cache.group(uid) else {
+        watcher.assessments.lock().remove(uid);
+        return watcher.cache.is_pending(uid);
+    };
+    let assessment = watcher.cache.assess(&group, absent, policy);
+    watcher
+        .assessments
+        .lock()
+        .post(uid, group, assessment, Timestamp::now())
+}

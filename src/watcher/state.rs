@@ -1,0 +1,96 @@
+//! What every reconciler can reach.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kube::Client;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::assessments::Assessments;
+use super::metrics::Metrics;
+use crate::cache::kinds::budgets::Budgets;
+use crate::cache::kinds::diagnoses::Diagnoses;
+use crate::cache::kinds::pods::Pods;
+use crate::cache::{Key, watched};
+use crate::service::admin::{self, Server};
+use crate::state::{ClusterCache, WorkloadCache};
+
+pub struct Watcher {
+    pub client: Client,
+    pub cache: WorkloadCache,
+    pub assessments: Mutex<Assessments>,
+    /// The pods that have changed; `None` while nothing is listening.
+    pub changed_pods: Arc<Mutex<Option<HashSet<Key>>>>,
+    pub leading: watch::Sender<bool>,
+    pub metrics: Metrics,
+}
+
+impl Watcher {
+    pub fn new(client: Client, own_namespace: &str, metrics: Metrics) -> Self {
+        let cache = WorkloadCache::new(
+            own_namespace,
+            &[watched::<Diagnoses>(), watched::<Budgets>()],
+        );
+        let changed_pods: Arc<Mutex<Option<HashSet<Key>>>> = Arc::default();
+        let inbox = changed_pods.clone();
+        cache.store::<Pods>().listen(move |_, new| {
+            if let (Some(changed), Some(pod)) = (&mut *inbox.lock(), new) {
+                changed.insert((pod.namespace.clone(), pod.name.clone()));
+            }
+        });
+        Self {
+            client,
+            cache,
+            assessments: Mutex::default(),
+            changed_pods,
+            leading: watch::Sender::new(false),
+            metrics,
+        }
+    }
+
+    pub fn cluster(&self) -> &Arc<ClusterCache> {
+        &self.cache.cluster
+    }
+
+    /// A new leader starts by looking at everything.
+    pub fn forget_work(&self) {
+        self.cache.take_changed();
+        *self.assessments.lock() = Assessments::default();
+        *self.changed_pods.lock() = None;
+    }
+
+    /// Waits for a reconciler's next turn: `least`, or longer if its last pass over the caches was
+    /// costly, and for as long as the view of pods is out of date.
+    pub async fn rest(&self, least: Duration, cost: Duration) {
+        sleep((cost * 30).min(Duration::from_secs(10)).max(least)).await;
+        while !self
+            .cache
+            .store::<Pods>()
+            .health()
+            .is_current(Instant::now())
+        {
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+}
+
+impl Server for Watcher {
+    fn cache(&self) -> &ClusterCache {
+        self.cluster()
+    }
+
+    async fn readiness(&self) -> Result<(), String> {
+        self.cluster()
+            .unsettled()
+            .map(admin::unfilled)
+            .map_or(Ok(()), Err)
+    }
+
+    fn refresh_metrics(&self) {
+        self.metrics
+            .refresh(self.cache.stores(), *self.leading.borrow());
+    }
+}

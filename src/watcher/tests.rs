@@ -1,0 +1,279 @@
+//! Each reconciler's plan, through its states. Time is a number here, so no test waits.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use testbed::objects::{Edit, deployment, node, object, workload};
+
+use super::assessments::Entry;
+use super::protection::Change;
+use super::records::plan::{self as records, Progress};
+use super::{budgets, leadership, never_joined, protection, rights, stalls};
+use crate::client::owners::Top;
+use crate::diagnose::Trouble;
+use crate::diagnose::nodes::AbsentNode;
+use crate::diagnose::record::Step;
+use crate::model::meta::Reference;
+use crate::model::pod::{Pod, PodObject};
+use crate::model::workload::{Kind, Workload};
+use crate::policy::{Diagnose, Nodes, Protection};
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(1_800_000_000 + second).unwrap()
+}
+
+fn parse<T: serde::de::DeserializeOwned>(object: Value) -> T {
+    serde_json::from_value(object).unwrap()
+}
+
+fn pod(edits: &str) -> Arc<Pod> {
+    Arc::new(parse::<PodObject>(workload("Pod", "p").with(edits)).into())
+}
+
+fn blocked() -> Trouble {
+    let node = AbsentNode {
+        reference: Reference::default(),
+        created: at(0),
+        message: "m".into(),
+    };
+    Trouble {
+        conclusive: true,
+        ..node.trouble()
+    }
+}
+
+#[test]
+fn a_leader_stands_down_before_its_lease_can_be_taken() {
+    let lease =
+        parse(json!({"spec": {"holderIdentity": "me", "renewTime": format!("{:.6}", at(0))}}));
+    assert_eq!(
+        [0, 9, 10].map(|second| leadership::plan(Some(&lease), "me", at(second))),
+        [true, true, false]
+    );
+    assert!(
+        !leadership::plan(Some(&lease), "another", at(0)) && !leadership::plan(None, "me", at(0))
+    );
+}
+
+#[test]
+fn a_budget_holds_only_protected_pods_that_no_other_covers() {
+    use budgets::Write;
+    let budget = |name: &str| {
+        let budget = object("policy/v1", "PodDisruptionBudget", name);
+        Arc::new(parse(
+            budget.with("{metadata: {uid: u}, spec: {selector: {}}}"),
+        ))
+    };
+    let bare = [pod("metadata: {labels: {plimsoll.dev/protected: 'true'}}")];
+    let held = [pod(
+        "metadata: {labels: {plimsoll.dev/protected: 'true', plimsoll.dev/block-drain: 'true'}}",
+    )];
+    let (own, both) = (
+        [budget("plimsoll-protected")],
+        [budget("plimsoll-protected"), budget("theirs")],
+    );
+    assert_eq!(
+        budgets::plan(true, &bare, &[]),
+        [Write::Label(&bare[0], true), Write::Create]
+    );
+    assert_eq!(budgets::plan(true, &held, &own), []);
+    assert_eq!(budgets::plan(false, &bare, &[]), []);
+    let undoing = [Write::Label(&held[0], false), Write::Delete("u")];
+    assert_eq!(budgets::plan(true, &held, &both), undoing);
+    assert_eq!(budgets::plan(false, &held, &own), undoing);
+}
+
+#[test]
+fn a_crashing_pod_is_released_after_its_patience_and_an_unwanted_one_at_once() {
+    let crashing = format!(
+        "status: {{startTime: '{}', containerStatuses: [{{restartCount: 3, state: {{terminated: {{exitCode: 1}}}}}}]}}",
+        at(0)
+    );
+    let marked = |annotation: &str| {
+        pod(&format!(
+            "{{metadata: {{annotations: {{plimsoll.dev/{annotation}: x}}}}, {crashing}}}"
+        ))
+    };
+    let (ours, wanted, idle_since) = (marked("added"), Protection::default(), &mut HashMap::new());
+    let mut plan =
+        |pod: &Pod, wanted, second| protection::plan(pod, wanted, idle_since, at(second));
+    assert_eq!(
+        [100, 699].map(|second| plan(&ours, Some(&wanted), second)),
+        [None, None]
+    );
+    assert!(matches!(
+        plan(&ours, Some(&wanted), 700),
+        Some(Change::Release(Some("Stuck"), _))
+    ));
+    assert!(matches!(
+        plan(&ours, None, 700),
+        Some(Change::Release(None, _))
+    ));
+    assert_eq!(plan(&marked("released"), Some(&wanted), 701), None);
+    assert_eq!(plan(&pod("{}"), Some(&wanted), 702), Some(Change::Protect));
+    assert_eq!(plan(&pod("{}"), None, 702), None);
+}
+
+#[test]
+fn only_a_node_that_never_reported_is_deleted_and_only_on_request() {
+    let born = format!("metadata: {{creationTimestamp: '{}'}}", at(0));
+    let nodes = [object("v1", "Node", "silent"), node("alive", 1, "1Gi")]
+        .map(|node| Arc::new(parse(node.with(&born))));
+    let deleted = |delete_never_joined, second| {
+        let absent = never_joined::plan(
+            &nodes,
+            &Nodes {
+                delete_never_joined,
+                ..Nodes::default()
+            },
+            at(second),
+        );
+        absent
+            .iter()
+            .map(|node| node.reference.name.to_string())
+            .collect::<String>()
+    };
+    assert_eq!(
+        [deleted(true, 899), deleted(true, 900), deleted(false, 900)],
+        ["", "silent", ""]
+    );
+}
+
+#[test]
+fn rights_are_asked_about_each_minute_and_when_the_policy_changes() {
+    let (last, changed) = (
+        (Nodes::default(), Instant::now()),
+        Nodes {
+            delete_never_joined: true,
+            ..Nodes::default()
+        },
+    );
+    let asks = |wanted: &Nodes, seconds| {
+        rights::plan(Some(&last), wanted, last.1 + Duration::from_secs(seconds))
+    };
+    assert_eq!(
+        [asks(&last.0, 59), asks(&last.0, 60), asks(&changed, 0)],
+        [false, true, true]
+    );
+}
+
+#[test]
+fn a_generation_is_stalled_once_and_for_a_while() {
+    let ours = "status: {conditions: [{type: Stalled, status: 'True', message: 'Plimsoll: m'}]}";
+    let [clean, stalled, foreign] =
+        ["{}", ours, "status: {conditions: [{type: Stalled}]}"].map(|edits| {
+            Arc::new(Workload::parse(Kind::Deployment, &deployment("d").with(edits)).unwrap())
+        });
+    let memory = &mut HashMap::new();
+    let mut actions = |workload: &Arc<Workload>, trouble: Option<&Trouble>, second| {
+        let candidates = Vec::from_iter(trouble.map(|trouble| (workload.clone(), trouble, at(0))));
+        let writes = stalls::plan(
+            &candidates,
+            vec![workload.clone()],
+            memory,
+            &Diagnose::default(),
+            at(second),
+        );
+        writes.iter().map(|write| write.action).collect::<String>()
+    };
+    assert_eq!(
+        actions(
+            &clean,
+            Some(&Trouble {
+                conclusive: false,
+                ..blocked()
+            }),
+            0
+        ),
+        ""
+    );
+    assert_eq!(
+        actions(
+            &clean,
+            Some(&Trouble {
+                generation: 7,
+                ..blocked()
+            }),
+            0
+        ),
+        ""
+    );
+    assert_eq!(actions(&clean, Some(&blocked()), 0), "stall");
+    assert_eq!(actions(&foreign, Some(&blocked()), 1), "");
+    assert_eq!(actions(&stalled, Some(&blocked()), 119), "");
+    assert_eq!(actions(&stalled, None, 119), "unstall");
+    assert_eq!(actions(&stalled, Some(&blocked()), 120), "unstall");
+    assert_eq!(actions(&clean, Some(&blocked()), 121), "");
+}
+
+#[test]
+fn a_diagnosis_is_written_once_and_not_again_while_the_watch_lags_or_it_was_just_collected() {
+    let reference = Reference::new("apps/v1", "Deployment", "api", "u");
+    let entry = Entry {
+        reference: reference.clone(),
+        namespace: "n".into(),
+        owner: None,
+        trouble: Some(blocked()),
+        serving: false,
+        since: at(0),
+    };
+    let entries = [Arc::new(entry)];
+    let state = records::State {
+        entries: &entries,
+        stalls: &HashMap::new(),
+        stored: &BTreeMap::new(),
+        own_namespace: "plimsoll",
+        is_pausing: &|_| false,
+    };
+    let progress = &mut Progress::default();
+    assert!(
+        records::plan(&state, progress, at(0)).is_empty(),
+        "its top is not known yet"
+    );
+    progress.tops.insert(
+        "u".into(),
+        (
+            None,
+            Top {
+                reference,
+                namespaced: true,
+            },
+        ),
+    );
+    let task = records::plan(&state, progress, at(0)).remove(0);
+    assert_eq!(task.key, ("n".into(), "deployment-api".into()));
+    let Step::Change(status) = task.step else {
+        panic!("{:?}", task.step)
+    };
+    assert!(
+        records::plan(
+            &records::State {
+                is_pausing: &|_| true,
+                ..state
+            },
+            progress,
+            at(0)
+        )
+        .is_empty()
+    );
+
+    progress
+        .replaced
+        .insert(task.key.clone(), ("".into(), at(0)));
+    progress.created.insert("u".into(), at(0));
+    assert_eq!(
+        [1, 59, 60].map(|second| records::plan(&state, progress, at(second)).len()),
+        [0, 0, 1]
+    );
+
+    progress
+        .unstored
+        .insert(task.key, (task.top, status.clone()));
+    assert_eq!(
+        records::plan(&state, progress, at(61)).remove(0).step,
+        Step::Refresh(status)
+    );
+}

@@ -1,0 +1,64 @@
+//! What every review can reach.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use kube::Client;
+use plimsoll_certs::Certificates;
+use tokio::sync::{Semaphore, watch};
+
+use super::limiter::EvictingLimiter;
+use super::metrics::Metrics;
+use super::server::Stage;
+use crate::service::admin::{self, Server};
+use crate::state::ClusterCache;
+
+pub struct Webhook {
+    pub client: Client,
+    pub cache: Arc<ClusterCache>,
+    pub certificates: Certificates,
+    pub own_address: SocketAddr,
+    pub metrics: Metrics,
+    /// Request bodies that are still arriving, by size.
+    pub uploads: EvictingLimiter,
+    /// Lists of a namespace's pods that may be in memory at once.
+    pub listings: Semaphore,
+    pub stage: watch::Receiver<Stage>,
+}
+
+impl Server for Webhook {
+    fn cache(&self) -> &ClusterCache {
+        &self.cache
+    }
+
+    /// Stores stay filled and the `caBundle` is remembered, so losing the API server changes nothing here.
+    async fn readiness(&self) -> Result<(), String> {
+        if *self.stage.borrow() != Stage::Serving {
+            return Err("draining".into());
+        }
+        let unknown = self
+            .cache
+            .stores
+            .healths()
+            .find(|(kind, health)| !kind.resource.optional && !health.is_known());
+        unknown.map(admin::unfilled).map_or(Ok(()), Err)?;
+        self.cache
+            .capacity()
+            .ok_or("the nodes are not indexed yet")?;
+        self.certificates
+            .verify(self.own_address)
+            .await
+            .map_err(|error| error.to_string())
+    }
+
+    fn refresh_metrics(&self) {
+        let expires = self
+            .certificates
+            .expires()
+            .and_then(|at| at.duration_since(UNIX_EPOCH).ok());
+        self.metrics
+            .certificate_expiry
+            .set(expires.map_or(0, |at| at.as_secs() as i64));
+    }
+}
