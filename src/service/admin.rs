@@ -69,11 +69,11 @@ impl CacheMetrics {
             .map(|(_, health)| health.age(now))
             .max();
         self.age.set(oldest.unwrap_or_default().as_secs() as i64);
-        self.failing.clear();
-        for kind in cache.stores.failing(now) {
+        let failing: Vec<WatchedKind> = cache.stores.failing(now).collect();
+        for (kind, _) in cache.stores.healths() {
             self.failing
                 .get_or_create(&[("resource", kind.resource.to_string())])
-                .set(1);
+                .set(failing.contains(&kind).into());
         }
         self.policy_invalid
             .set(cache.settings.rejection.borrow().is_some().into());

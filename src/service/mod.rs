@@ -1,6 +1,8 @@
 //! What the webhook and the watcher share as servers: flags, logs, signals, probes and metrics.
 
 pub mod admin;
+#[cfg(test)]
+mod tests;
 
 use std::net::SocketAddr;
 

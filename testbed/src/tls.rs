@@ -28,6 +28,12 @@ pub fn self_signed(names: &[&str]) -> (String, String) {
         rcgen::DnType::CommonName,
         format!("test {:x}", fastrand::u64(..)),
     );
+    let in_days = |days: i64| {
+        let moment = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * days);
+        let date = jiff::tz::Offset::UTC.to_datetime(moment);
+        rcgen::date_time_ymd(date.year().into(), date.month() as u8, date.day() as u8)
+    };
+    (params.not_before, params.not_after) = (in_days(-1), in_days(360));
     (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
 }
 

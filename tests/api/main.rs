@@ -1,5 +1,6 @@
 //! Promises that need a real API server, controllers and scheduler, but no kubelet.
 
+mod broken_cluster;
 mod case;
 mod certificates;
 mod cli;
@@ -8,6 +9,7 @@ mod differential;
 mod docs;
 mod growth;
 mod http;
+mod metrics;
 mod nodes;
 mod outage;
 mod policy;

@@ -5,3 +5,4 @@ mod certificates;
 mod faults;
 mod lifecycle;
 mod site;
+mod upgrade;

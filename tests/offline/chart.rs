@@ -1,5 +1,3 @@
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 use testbed::{Outcome, Run, repository, tool};
 
@@ -88,48 +86,4 @@ fn wrong_values_are_refused_and_any_namespace_will_do() {
     .shows(1, &["the kubelet's"]);
     render("kubernetes", "default", &json!({})).shows(0, &["kube-public"]);
     render("kubernetes", "kube-system", &json!({})).shows(0, &[]);
-}
-
-#[test]
-fn the_alerts_the_dashboard_and_the_docs_name_only_metrics_that_exist() {
-    let read = |path: &str| std::fs::read_to_string(repository(path)).unwrap();
-    let source = [
-        "src/webhook/metrics.rs",
-        "src/watcher/metrics.rs",
-        "src/service/admin.rs",
-    ]
-    .map(read)
-    .concat();
-    let registered: BTreeSet<&str> = source
-        .split("register(")
-        .skip(1)
-        .map(|rest| rest.split('"').nth(1).unwrap())
-        .collect();
-    let named = |text: &str| -> BTreeSet<String> {
-        let names = text.split("plimsoll_").skip(1).map(|rest| {
-            rest.split(|c: char| !c.is_ascii_lowercase() && c != '_')
-                .next()
-                .unwrap()
-        });
-        names
-            .map(|name| {
-                name.trim_end_matches("_total")
-                    .trim_end_matches("_bucket")
-                    .to_owned()
-            })
-            .collect()
-    };
-    for file in [
-        "charts/plimsoll/files/alerts.yaml",
-        "charts/plimsoll/files/dashboard.json",
-    ] {
-        assert_eq!(
-            named(&read(file))
-                .iter()
-                .find(|name| !registered.contains(name.as_str())),
-            None,
-            "{file}"
-        );
-    }
-    assert!(named(&read("docs/monitoring.md")).iter().eq(&registered));
 }

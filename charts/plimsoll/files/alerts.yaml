@@ -11,6 +11,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Plimsoll has lost touch with the API server, and only warns."}
+      - alert: PlimsollWatchFailing
+        expr: max by (resource) (plimsoll_watch_failing) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Plimsoll cannot read {{ $labels.resource }}, so what rests on them only warns. Run plimsoll status."}
       - alert: PlimsollCertificateExpiring
         expr: min(plimsoll_certificate_expiry_timestamp_seconds > 0) - time() < 3600
         for: 5m
