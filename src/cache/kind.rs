@@ -32,7 +32,6 @@ pub enum Scope {
     AllNamespaces,
     /// Those in Plimsoll's namespace.
     OwnNamespace,
-    In(&'static str),
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -4,6 +4,7 @@
 //! source (watch, one listing, or a file) -> kinds/* trim each object -> store -> readers
 //! ```
 
+pub mod api_server;
 mod health;
 mod kind;
 pub mod kinds;

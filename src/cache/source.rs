@@ -6,6 +6,7 @@ use futures::StreamExt;
 use kube::Client;
 use serde_json::Value;
 
+use super::api_server::ApiServer;
 use super::health::{Contact, Health};
 use super::kind::{Resource, Scope};
 use super::store::StoreWriter;
@@ -30,7 +31,6 @@ fn narrowing<'a>(
         Scope::Namespace => ("", Some(namespace).filter(|name| !name.is_empty())),
         Scope::WorkloadNamespace => (namespace, resource.name),
         Scope::OwnNamespace => (own_namespace, resource.name),
-        Scope::In(fixed) => (fixed, resource.name),
     }
 }
 
@@ -58,16 +58,22 @@ impl Live<'_> {
 
     /// Keeps the stores current for the workloads of one namespace, or with `""` of all.
     pub fn watch(&self, stores: &Stores, namespace: &str, tasks: &mut Tasks) {
-        for (kind, store) in &stores.0 {
+        for (kind, store) in &stores.all {
             let watch = self.watch_of(kind.resource, store, namespace);
             tasks.spawn(format!("the watch of {}", kind.resource), watch.run());
         }
     }
 
+    /// Asks the API server about itself.
+    pub async fn describe_server(&self, stores: &Stores) -> kube::Result<()> {
+        *stores.server.write() = ApiServer::read(self.client).await?;
+        Ok(())
+    }
+
     /// Fills the stores once. Each namespace is read by itself, since few may list across all.
     pub async fn list(&self, stores: &Stores, namespaces: &[&str]) {
         let mut fillings = Vec::new();
-        for (kind, store) in &stores.0 {
+        for (kind, store) in &stores.all {
             let is_scoped = matches!(
                 kind.resource.scope,
                 Scope::Namespace | Scope::WorkloadNamespace
@@ -109,7 +115,7 @@ pub fn apply(
             .unwrap_or_default()
     };
     let (namespace, name) = (text("/metadata/namespace"), text("/metadata/name"));
-    for (kind, store) in &stores.0 {
+    for (kind, store) in &stores.all {
         let resource = kind.resource;
         let (only_in, only_name) = narrowing(resource, own_namespace, "");
         if (group_of(resource.api_version), resource.kind)
@@ -130,7 +136,7 @@ pub fn apply(
 /// Takes the stores of these resources to hold all that there is.
 pub fn declare_complete(stores: &Stores, is_complete: impl Fn(&Resource) -> bool) {
     for (_, store) in stores
-        .0
+        .all
         .iter()
         .filter(|(kind, _)| is_complete(kind.resource))
     {
@@ -142,7 +148,7 @@ pub fn declare_complete(stores: &Stores, is_complete: impl Fn(&Resource) -> bool
 #[cfg(test)]
 pub fn start_ageing(stores: &Stores, plural: &str) {
     for (_, store) in stores
-        .0
+        .all
         .iter()
         .filter(|(kind, _)| kind.resource.plural == plural)
     {

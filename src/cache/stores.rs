@@ -4,7 +4,10 @@ use std::any::{Any, TypeId};
 use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::RwLock;
 use tokio::sync::Notify;
+
+use super::api_server::ApiServer;
 
 use super::health::Health;
 use super::kind::{Resource, Watched};
@@ -33,14 +36,17 @@ impl PartialEq for WatchedKind {
 }
 
 #[derive(Clone, Default)]
-pub struct Stores(pub(super) Vec<(WatchedKind, Arc<dyn StoreWriter>)>);
+pub struct Stores {
+    pub(super) all: Vec<(WatchedKind, Arc<dyn StoreWriter>)>,
+    pub server: Arc<RwLock<ApiServer>>,
+}
 
 impl Stores {
     pub fn new(kinds: impl IntoIterator<Item = WatchedKind>) -> Self {
         let mut stores = Self::default();
         for kind in kinds {
             if stores.find(kind).is_none() {
-                stores.0.push((kind, (kind.new_store)()));
+                stores.all.push((kind, (kind.new_store)()));
             }
         }
         stores
@@ -48,12 +54,13 @@ impl Stores {
 
     /// These stores, and for the other kinds those of `base`.
     pub fn over(mut self, base: &Self) -> Self {
-        self.0.extend(base.0.iter().cloned());
+        self.all.extend(base.all.iter().cloned());
+        self.server = base.server.clone();
         self
     }
 
     fn find(&self, wanted: WatchedKind) -> Option<&dyn StoreWriter> {
-        self.0
+        self.all
             .iter()
             .find(|(kind, _)| *kind == wanted)
             .map(|(_, store)| &**store)
@@ -73,7 +80,7 @@ impl Stores {
     }
 
     pub fn healths(&self) -> impl Iterator<Item = (WatchedKind, Health)> {
-        self.0.iter().map(|(kind, store)| (*kind, store.health()))
+        self.all.iter().map(|(kind, store)| (*kind, store.health()))
     }
 
     /// How many objects of a kind have no row because they cannot be read.
@@ -83,7 +90,7 @@ impl Stores {
 
     /// The kinds that are stale, unavailable, or have an object that cannot be read.
     pub fn failing(&self, now: Instant) -> impl Iterator<Item = WatchedKind> {
-        self.0
+        self.all
             .iter()
             .filter(move |(_, store)| !store.health().is_current(now) || store.unreadable() > 0)
             .map(|(kind, _)| *kind)

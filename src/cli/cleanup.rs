@@ -58,11 +58,7 @@ fn node(_: &Meta, json: &str) -> Option<Undo> {
 fn stall(_: &Meta, json: &str) -> Option<Undo> {
     // All three kinds keep their conditions in the same place.
     let workload = Workload::from_json(Kind::Deployment, json).ok()?;
-    workload
-        .status
-        .conditions
-        .our_stall()
-        .map(|_| Undo::PatchStatus(conditions::removal(&workload)))
+    conditions::removal(&workload).map(Undo::PatchStatus)
 }
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {

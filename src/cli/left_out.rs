@@ -3,7 +3,7 @@
 use crate::cache::kinds::namespaces::Namespaces;
 use crate::cache::kinds::settings::PolicyMap;
 use crate::cache::{Stores, WatchedKind, watched};
-use crate::fit::checks;
+use crate::fit::{changes, checks};
 
 /// One note for each kind that could not be read and for which `loss` has something to say.
 pub fn notes(stores: &Stores, loss: impl Fn(WatchedKind) -> Option<String>) -> Vec<String> {
@@ -27,6 +27,9 @@ pub fn of_checks(kind: WatchedKind) -> Option<String> {
     }
     if kind == watched::<Namespaces>() {
         return Some("a policy that has overrides only warns".into());
+    }
+    if changes::NEEDS.contains(&kind) {
+        return Some("what changes pods on their way in is not known".into());
     }
     let needing = checks::ALL
         .iter()

@@ -17,6 +17,7 @@ const SHOWN: i64 = 15;
 pub struct Evidence {
     pub lines: Vec<String>,
     pub hint: Option<String>,
+    pub names_another_port: bool,
 }
 
 pub async fn gather(client: &Client, namespace: &str, trouble: &Trouble) -> Evidence {
@@ -46,8 +47,8 @@ pub async fn gather(client: &Client, namespace: &str, trouble: &Trouble) -> Evid
         Ok(log) if !log.is_empty() && !log.starts_with("unable to retrieve") => log,
         Err(error) if error.is_forbidden() => {
             return Evidence {
-                lines: Vec::new(),
                 hint: Some("no right to read pods/log, so the log is left out".into()),
+                ..Evidence::default()
             };
         }
         _ => tail(!log_source.previous)
@@ -65,6 +66,7 @@ pub async fn gather(client: &Client, namespace: &str, trouble: &Trouble) -> Evid
     }
     Evidence {
         lines: log.lines().map(|line| one_line(line, 500)).collect(),
+        names_another_port: hint.is_some(),
         hint,
     }
 }

@@ -97,6 +97,21 @@ impl Object {
             .map(drop)
     }
 
+    /// What `patch_status` would make of it.
+    pub async fn try_status<T: DeserializeOwned>(&self, patch: Value) -> Result<T> {
+        let (params, patch) = (
+            PatchParams::apply("plimsoll").dry_run(),
+            Patch::Strategic(patch),
+        );
+        let request = Request::new(self.api.resource_url())
+            .patch_subresource("status", &self.name, &params, &patch);
+        self.api
+            .clone()
+            .into_client()
+            .request(request.map_err(Error::BuildRequest)?)
+            .await
+    }
+
     /// Only if it still has the uid and the version that are given.
     pub async fn delete(&self, uid: Option<&str>, version: Option<&str>) -> Result<()> {
         let preconditions = Preconditions {

@@ -1,27 +1,24 @@
-//! The cause comes from the pods one by one; the impact from counting them.
+//! From a group's pods to its one trouble.
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
-use super::causes;
 use super::fault::{Fault, Nature};
 use super::group::{Context, PodGroup};
+use super::impact::Tally;
 use super::revision::Revision;
-use super::trouble::{Assessment, Trouble};
-use crate::model::cause::{Cause, Impact};
-use crate::model::pod::{Phase, Pod, Second};
+use super::trouble::{Assessment, Prospect, Tries, Trouble};
+use super::{causes, outlook};
+use crate::model::cause::{Impact, Outlook};
+use crate::model::pod::Pod;
 use crate::model::text::one_line;
+use crate::model::workload::Kind;
 
-/// How the pods of the current revision stand.
+/// All that is wrong with the current revision.
 #[derive(Default)]
-struct Tally {
-    working: i64,
-    starting: i64,
-    /// Failed once and not yet steady again.
-    restarted: i64,
-    broken: i64,
-    being_resolved: i64,
+struct Survey {
+    tally: Tally,
+    faults: Vec<Fault>,
+    affected: i64,
 }
 
 pub fn assess(group: &PodGroup, context: &Context<'_>) -> Assessment {
@@ -36,139 +33,140 @@ pub fn assess(group: &PodGroup, context: &Context<'_>) -> Assessment {
             desired,
         };
     }
-
-    let (mut tally, mut faults) = examine_pods(group, &revision, context);
-    let mut affected = faults.len() as i64;
-    if let Some((fault, pods)) = causes::of_absent_pods(group, &revision, context) {
-        tally.broken += pods;
-        affected += pods;
-        faults.push(fault);
-    }
-    if revision.is_retried_in_new_pods {
-        discount_retries(&revision, &faults, context.now, &mut tally);
-    }
-
-    let serving = tally.working >= desired && revision.failure.is_none() && revision.is_observed;
-    let done = revision.done && tally.broken + tally.restarted == 0;
-    let impact = impact(&revision, &tally, &faults);
-    let is_vague = faults.is_empty();
-    let worst = faults
-        .into_iter()
-        .min_by_key(Fault::rank)
-        .or_else(|| revision.failure.map(causes::of_failed_job));
-    let trouble = worst.zip(impact).map(|(fault, impact)| Trouble {
-        impact,
-        cause: fault.cause,
-        message: one_line(
-            &format!("{}{}", fault.message, revision.consequence(impact)),
-            900,
-        ),
-        fix: one_line(&fault.fix, 400),
-        affected_pods: affected,
-        conclusive: fault.conclusive,
-        is_final: revision.failure.is_some() || revision.pod_has_failed,
-        is_vague,
-        last_failure: fault.at(),
-        generation: group
-            .workload
-            .as_ref()
-            .map_or(0, |workload| workload.meta.generation),
-        log_source: fault.log_source,
-    });
+    let survey = Survey::of(group, &revision, context);
+    let Tally {
+        working,
+        broken,
+        restarted,
+        ..
+    } = survey.tally;
     Assessment {
-        trouble,
-        serving,
-        done,
-        working: tally.working,
+        serving: working >= desired && revision.failure.is_none() && revision.is_observed,
+        done: revision.done && broken + restarted == 0,
+        trouble: survey.into_trouble(group, &revision, context),
+        working,
         desired,
     }
 }
 
-fn examine_pods(
+impl Survey {
+    fn of(group: &PodGroup, revision: &Revision<'_>, context: &Context<'_>) -> Self {
+        let mut survey = Self::default();
+        let flood = causes::of_rejected_pods(revision, context.now);
+        let pods = revision
+            .pods
+            .iter()
+            .filter(|pod| flood.is_none() || causes::is_admitted(pod));
+        // Of many pods that a kubelet rejected, one says it all.
+        let (rejected, others): (Vec<&Arc<Pod>>, Vec<_>) = pods.partition(|pod| pod.is_rejected());
+        let newest_rejected = rejected.into_iter().max_by_key(|pod| pod.created.time());
+        for pod in others.into_iter().chain(newest_rejected) {
+            let mut fault = causes::of_pod(pod, group, revision, context)
+                .filter(|fault| revision.failure.is_some() || !fault.is_forgotten(context.now));
+            survey.tally.add(pod, fault.as_ref());
+            // What may be of another template proves nothing against this one.
+            if let Some(fault) = &mut fault
+                && fault.prospect.outlook() == Outlook::NeedsChange
+                && !revision.is_labelled_current(pod)
+            {
+                fault.prospect = Prospect::Quiet;
+            }
+            survey.affected += i64::from(fault.is_some());
+            survey.faults.extend(fault);
+        }
+        if let Some((fault, pods)) =
+            flood.or_else(|| causes::of_absent_pods(group, revision, context))
+        {
+            match fault.nature {
+                Nature::BeingResolved => survey.tally.being_resolved += pods,
+                _ => survey.tally.broken += pods,
+            }
+            survey.affected += pods;
+            survey.faults.push(fault);
+        }
+        if revision.is_retried_in_new_pods {
+            survey
+                .tally
+                .discount_retries(revision, &survey.faults, context.now);
+        }
+        survey
+    }
+
+    fn into_trouble(
+        self,
+        group: &PodGroup,
+        revision: &Revision<'_>,
+        context: &Context<'_>,
+    ) -> Option<Trouble> {
+        let Self {
+            tally,
+            faults,
+            affected,
+        } = self;
+        let impact = tally.impact(revision, &faults)?;
+        let given_up = revision.failure.map(causes::of_failed_job);
+        let worst = faults
+            .iter()
+            .min_by_key(|fault| fault.rank())
+            .or(given_up.as_ref())?;
+        let is_moving = tally.starting > 0
+            || faults
+                .iter()
+                .any(|fault| fault.prospect.awaiting().is_some());
+        let (prospect, last_change) = match impact {
+            Impact::Intermittent => (Prospect::Quiet, None),
+            _ => outlook::of(worst, group, revision, is_moving, context),
+        };
+        let is_undecided =
+            |fault: &Fault| fault.cause == worst.cause && fault.tries == Tries::Undecided;
+        let message = format!("{}{}", worst.message, revision.consequence(impact));
+        let workload = group.workload.as_deref();
+        Some(Trouble {
+            affected_pods: affected,
+            prospect,
+            tries: if faults.iter().any(is_undecided) {
+                Tries::Undecided
+            } else {
+                worst.tries
+            },
+            last_change,
+            own_patience: group.own_patience(),
+            is_update: revision.earlier_start(context).is_some(),
+            holds_up_a_deploy: holds_up_a_deploy(impact, group, revision, context),
+            is_final: revision.failure.is_some() || revision.pod_has_failed,
+            is_vague: faults.is_empty(),
+            last_failure: worst.at(),
+            generation: workload.map_or(0, |workload| workload.meta.generation),
+            log_source: worst.log_source.clone(),
+            ..Trouble::new(
+                impact,
+                worst.cause,
+                one_line(&message, 900),
+                one_line(&worst.fix, 400),
+            )
+        })
+    }
+}
+
+fn holds_up_a_deploy(
+    impact: Impact,
     group: &PodGroup,
     revision: &Revision<'_>,
     context: &Context<'_>,
-) -> (Tally, Vec<Fault>) {
-    let (mut tally, mut faults) = (Tally::default(), Vec::new());
-    for pod in &revision.pods {
-        let fault = causes::of_pod(pod, group, context)
-            .filter(|fault| revision.failure.is_some() || !fault.is_forgotten(context.now));
-        let is_working =
-            pod.ready || (pod.runs_to_completion && pod.phase == Phase::Running && fault.is_none());
-        let count = match fault.as_ref().map(|fault| fault.nature) {
-            Some(Nature::Broken) => &mut tally.broken,
-            Some(Nature::BeingResolved) => &mut tally.being_resolved,
-            Some(Nature::Passing { steady: false, .. }) => &mut tally.restarted,
-            _ if is_working => &mut tally.working,
-            _ => &mut tally.starting,
-        };
-        *count += i64::from(pod.is_active());
-        if let Some(mut fault) = fault {
-            fault.conclusive &= revision.is_labelled_current(pod);
-            faults.push(fault);
+) -> bool {
+    let is_rolling_out =
+        revision.minimum > 0 || revision.old_pods.iter().any(|pod| pod.is_active());
+    let is_paused = group
+        .workload
+        .as_ref()
+        .is_some_and(|workload| workload.paused);
+    match impact {
+        _ if is_paused => false,
+        Impact::Blocked => true,
+        // A Job that is only slowed, as by a quota, is still getting there.
+        Impact::Degraded => {
+            group.kind() != Kind::Job && !context.past.was_complete.unwrap_or(!is_rolling_out)
         }
-    }
-    (tally, faults)
-}
-
-/// A Job's retry is not working until it has outlasted the pod that it replaces.
-fn discount_retries(revision: &Revision<'_>, faults: &[Fault], now: Timestamp, tally: &mut Tally) {
-    let is_crash = |fault: &&Fault| fault.cause != Cause::Disrupted;
-    let failed = revision
-        .pods
-        .iter()
-        .filter(|pod| pod.phase == Phase::Failed)
-        .filter_map(|pod| pod.detail.as_ref());
-    let ends = failed
-        .flat_map(|detail| detail.status.containers())
-        .filter_map(|container| container.last_end());
-    let Some(last) = ends
-        .filter(|end| end.exit_code != 0)
-        .max_by_key(|end| end.finished_at)
-    else {
-        return;
-    };
-    if faults.iter().any(|fault| is_crash(&fault)) {
-        let is_proven = |pod: &&&Arc<Pod>| {
-            pod.phase == Phase::Running
-                && pod
-                    .started
-                    .is_some_and(|since| last.is_outlasted(since.time(), now))
-        };
-        let working = tally
-            .working
-            .min(revision.pods.iter().filter(is_proven).count() as i64);
-        let has_succeeded_since = revision.pods.iter().any(|pod| {
-            pod.phase == Phase::Succeeded && pod.started.map(Second::time) >= last.finished_at
-        });
-        if !has_succeeded_since && last.was_brief() {
-            (tally.restarted, tally.starting, tally.working) =
-                (revision.desired - working, 0, working);
-        }
-    }
-}
-
-fn impact(revision: &Revision<'_>, tally: &Tally, faults: &[Fault]) -> Option<Impact> {
-    let fails_to_start = || {
-        faults
-            .iter()
-            .any(|fault| matches!(fault.nature, Nature::Passing { brief: true, .. }))
-    };
-    let none_can_work = tally.working + tally.starting + tally.being_resolved == 0;
-    let has_failed = revision.failure.is_some() || revision.pod_has_failed;
-    let is_short = none_can_work || revision.desired - tally.broken < revision.minimum;
-    if has_failed || (tally.broken > 0 && is_short) {
-        Some(Impact::Blocked)
-    } else if tally.broken > 0 && tally.working > 0 {
-        Some(Impact::Degraded)
-    } else if tally.being_resolved > 0 {
-        Some(Impact::Waiting)
-    } else if tally.broken > 0 {
-        // The others are still starting, and will tell which of the two it is.
-        None
-    } else if none_can_work && tally.restarted > 0 && fails_to_start() {
-        Some(Impact::Blocked)
-    } else {
-        (!faults.is_empty()).then_some(Impact::Intermittent)
+        _ => false,
     }
 }

@@ -4,15 +4,18 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use super::trouble::{INTERMITTENT_FOR, LogSource};
-use crate::model::cause::Cause;
+use super::trouble::{INTERMITTENT_FOR, LogSource, Prospect, Tries};
+use crate::model::cause::{Cause, Outlook};
 
 pub struct Fault {
     pub cause: Cause,
     pub message: String,
     pub fix: String,
     pub nature: Nature,
-    pub conclusive: bool,
+    pub prospect: Prospect,
+    pub tries: Tries,
+    /// It waits for something that other pods hold, so their progress or their end may cure it.
+    pub waits_its_turn: bool,
     pub log_source: Option<LogSource>,
 }
 
@@ -37,8 +40,34 @@ impl Fault {
             message: message.into(),
             fix: fix.into(),
             nature: Nature::Broken,
-            conclusive: false,
+            prospect: Prospect::Quiet,
+            tries: Tries::Continual,
+            waits_its_turn: false,
             log_source: None,
+        }
+    }
+
+    pub fn with(self, prospect: Prospect) -> Self {
+        Self { prospect, ..self }
+    }
+
+    pub fn tried(self, tries: Tries) -> Self {
+        Self { tries, ..self }
+    }
+
+    pub fn waiting_its_turn(self) -> Self {
+        Self {
+            waits_its_turn: true,
+            ..self
+        }
+    }
+
+    /// Something is seeing to it, so that it is not even a failure yet.
+    pub fn being_resolved(cause: Cause, message: String, awaited: impl Into<String>) -> Self {
+        Self {
+            nature: Nature::BeingResolved,
+            prospect: Prospect::Awaiting(awaited.into()),
+            ..Self::new(cause, message, "")
         }
     }
 
@@ -61,6 +90,7 @@ impl Fault {
             Nature::BeingResolved => 1,
             Nature::Passing { .. } => 2,
         };
-        (!self.conclusive, nature, Reverse(self.at()), self.cause)
+        let may_pass = self.prospect.outlook() != Outlook::NeedsChange || self.waits_its_turn;
+        (may_pass, nature, Reverse(self.at()), self.cause)
     }
 }

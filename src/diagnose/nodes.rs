@@ -1,4 +1,6 @@
-//! Nodes that were asked for and never came up.
+//! Nodes that have only just come up, and those that were asked for and never did.
+
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -10,6 +12,16 @@ use crate::model::node::{Node, NodeClaim};
 use crate::model::text::one_line;
 
 pub const FIX: &str = "read the machine's boot and kubelet logs; the usual causes are its credentials, its image and its route to the API server";
+
+/// A node's network, drivers and devices are set up within this time of its joining.
+pub const SETTING_UP: Duration = Duration::seconds(300);
+
+#[derive(Default)]
+pub struct NodeNews {
+    pub absent: Vec<AbsentNode>,
+    /// Those that may still be `SETTING_UP`.
+    pub young: Vec<Arc<Node>>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct AbsentNode {
@@ -62,18 +74,11 @@ impl AbsentNode {
     }
 
     pub fn trouble(&self) -> Trouble {
-        Trouble {
-            impact: Impact::Blocked,
-            cause: Cause::NodeNeverJoined,
-            message: self.message.clone(),
-            fix: FIX.into(),
-            affected_pods: 0,
-            conclusive: false,
-            is_final: false,
-            is_vague: false,
-            last_failure: None,
-            generation: 0,
-            log_source: None,
-        }
+        Trouble::new(
+            Impact::Blocked,
+            Cause::NodeNeverJoined,
+            self.message.clone(),
+            FIX.into(),
+        )
     }
 }

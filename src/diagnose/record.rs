@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::trouble::{INTERMITTENT_FOR, Trouble};
-use crate::model::cause::{Cause, Impact, Named};
+use crate::model::cause::{Cause, Impact, Named, Outlook};
 use crate::model::diagnosis::{Incident, Stall, Status};
 use crate::model::duration::Duration;
 use crate::model::meta::Reference;
@@ -117,6 +117,9 @@ fn out_of_trouble(old: &Status, starting_since: Option<Timestamp>, now: Timestam
         Step::Change(Status {
             message: one_line(&message, 1000),
             fix: String::new(),
+            outlook: (impact == Impact::Waiting).then_some(Named::Known(Outlook::Awaiting)),
+            awaiting: (impact == Impact::Waiting).then(|| "the pods that are starting".into()),
+            ends_at: None,
             affected_pods: 0,
             ..with_impact(old, impact, now)
         })
@@ -141,6 +144,15 @@ fn out_of_trouble(old: &Status, starting_since: Option<Timestamp>, now: Timestam
             )
         }
         (_, Some(_)) => Step::Keep,
+        // Nothing ever failed, as when a node had to be added first.
+        (Some(Impact::Waiting), None)
+            if old
+                .history
+                .iter()
+                .all(|past| past.impact == Impact::Waiting) =>
+        {
+            Step::Delete
+        }
         (_, None) => calm(
             Impact::Recovered,
             format!("working again, after {}", Duration::between(old.since, now)),
@@ -151,14 +163,15 @@ fn out_of_trouble(old: &Status, starting_since: Option<Timestamp>, now: Timestam
 fn in_trouble(old: &Status, trouble: &Trouble, seen: &Observation, now: Timestamp) -> Step {
     if trouble.is_vague {
         match old.impact.known() {
-            Some(Impact::Blocked) => return Step::Keep,
+            Some(Impact::Blocked) if given_up(old.clone()) == *old => return Step::Keep,
+            Some(Impact::Blocked) => return Step::Refresh(given_up(old.clone())),
             Some(Impact::Degraded | Impact::Intermittent) => {
-                return Step::Change(with_impact(old, Impact::Blocked, now));
+                return Step::Change(given_up(with_impact(old, Impact::Blocked, now)));
             }
             _ => {}
         }
     }
-    let new = status(trouble, old.history.clone(), seen, now);
+    let mut new = status(trouble, old.history.clone(), seen, now);
     let is_same_generation = new.workload_generation == old.workload_generation;
     // A runtime misses some OOM kills, and a diagnosis must not flap with that.
     let is_unexplained = trouble
@@ -170,7 +183,18 @@ fn in_trouble(old: &Status, trouble: &Trouble, seen: &Observation, now: Timestam
         && old.impact == new.impact
         && is_same_generation
     {
-        return Step::Keep;
+        let Status {
+            cause,
+            message,
+            fix,
+            ..
+        } = old.clone();
+        new = Status {
+            cause,
+            message,
+            fix,
+            ..new
+        };
     }
     if (&new.impact, &new.cause) != (&old.impact, &old.cause)
         || (!is_same_generation && new.message != old.message)
@@ -180,6 +204,21 @@ fn in_trouble(old: &Status, trouble: &Trouble, seen: &Observation, now: Timestam
             ..new
         });
     }
+    refresh(old, new, trouble.is_final, now)
+}
+
+/// For a Job that has failed for good.
+fn given_up(status: Status) -> Status {
+    Status {
+        outlook: Some(Named::Known(Outlook::NeedsChange)),
+        awaiting: None,
+        ends_at: None,
+        ..status
+    }
+}
+
+/// The same incident, of which details may have changed.
+fn refresh(old: &Status, new: Status, is_final: bool, now: Timestamp) -> Step {
     let new = Status {
         since: old.since,
         unknown_fields: old.unknown_fields.clone(),
@@ -187,7 +226,10 @@ fn in_trouble(old: &Status, trouble: &Trouble, seen: &Observation, now: Timestam
     };
     let is_fresh = !FRESH.has_passed(old.since, now);
     let is_urgent = new.stalls.iter().any(|stall| !old.stalls.contains(stall))
-        || (new.message != old.message && (trouble.is_final || is_fresh))
+        || (new.outlook != old.outlook || new.ends_at.is_some() != old.ends_at.is_some())
+        || ((&new.message, &new.awaiting) != (&old.message, &old.awaiting)
+            && (is_final || is_fresh))
+        || (new.ends_at != old.ends_at && FRESH.has_passed(old.updated, now))
         || (new.affected_pods > old.affected_pods && is_fresh && now > old.updated);
     let differs = Status {
         updated: old.updated,
@@ -218,6 +260,11 @@ fn status(trouble: &Trouble, history: Vec<Incident>, seen: &Observation, now: Ti
         cause: Named::Known(trouble.cause),
         message: trouble.message.clone(),
         fix: trouble.fix.clone(),
+        outlook: trouble.outlook().map(Named::Known),
+        awaiting: trouble.awaiting().map(|what| one_line(what, 400)),
+        ends_at: trouble
+            .ends_at
+            .map(|at| Timestamp::constant(at.as_second(), 0)),
         affected_pods: trouble.affected_pods,
         since: now,
         updated: now,

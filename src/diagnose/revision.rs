@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::group::PodGroup;
+use jiff::Timestamp;
+
+use super::group::{Context, PodGroup};
 use crate::model::cause::Impact;
 use crate::model::meta::Condition;
 use crate::model::pod::{Phase, Pod};
@@ -23,6 +25,8 @@ pub struct Revision<'a> {
     /// Nothing is meant to run: scaled to zero, suspended, complete or being deleted.
     pub is_idle: bool,
     pub done: bool,
+    /// The strategy lets no more old pods go until a new one is ready.
+    pub keeps_old_pods: bool,
     pub is_retried_in_new_pods: bool,
     /// Why a Job has failed for good.
     pub failure: Option<&'a Condition>,
@@ -40,8 +44,6 @@ enum Proof<'a> {
     /// A paused Deployment's pods may be of any template.
     Nothing,
 }
-
-const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 
 impl<'a> Revision<'a> {
     pub fn of(group: &'a PodGroup) -> Self {
@@ -71,6 +73,10 @@ impl<'a> Revision<'a> {
             .iter()
             .partition(|pod| revision.is_observed && is_current(pod));
         revision.done &= revision.is_observed;
+        revision.keeps_old_pods &= revision
+            .old_pods
+            .iter()
+            .any(|pod| pod.is_active() && pod.ready);
         revision.creator = revision.creator.filter(|_| revision.is_observed);
         revision.is_idle |= workload.meta.is_deleting()
             || (revision.is_observed && revision.desired == 0 && revision.failure.is_none());
@@ -97,12 +103,14 @@ impl<'a> Revision<'a> {
         group: &'a PodGroup,
     ) -> Box<dyn Fn(&Pod) -> bool + 'a> {
         let status = &workload.status;
-        let number = |of: &'a Workload| of.meta.annotations.text(DEPLOYMENT_REVISION);
+
         let set = group
             .sets
             .iter()
             .map(Arc::as_ref)
-            .find(|set| number(set).is_some() && number(set) == number(workload));
+            .find(|set| set.revision().is_some() && set.revision() == workload.revision());
+        self.keeps_old_pods = workload.strategy.r#type != "Recreate"
+            && status.available_replicas <= workload.replicas() - workload.max_unavailable();
         self.creator = set;
         self.done = [
             status.replicas,
@@ -153,11 +161,8 @@ impl<'a> Revision<'a> {
 
     fn daemon_set(&mut self, workload: &'a Workload) -> Box<dyn Fn(&Pod) -> bool + 'a> {
         let status = &workload.status;
-        let generation = workload
-            .meta
-            .annotations
-            .text("deprecated.daemonset.template.generation")
-            .unwrap_or_default();
+        let generation = workload.revision().unwrap_or_default();
+        self.keeps_old_pods = workload.surges();
         self.desired = status.desired_number_scheduled;
         self.proof = Proof::Label("pod-template-generation", generation);
         // After a rollback, pods of an earlier generation can be up to date.
@@ -189,6 +194,40 @@ impl<'a> Revision<'a> {
             && (is_over || workload.suspended || workload.is_managed_elsewhere());
         self.is_retried_in_new_pods = workload.pod().restart_policy == "Never";
         Box::new(|_| true)
+    }
+
+    /// When its first pod was made, or else the ReplicaSet or Job that is to make one.
+    pub fn began(&self) -> Option<Timestamp> {
+        let is_its_own = |creator: &&Workload| matches!(creator.kind, Kind::ReplicaSet | Kind::Job);
+        let created = self
+            .creator
+            .filter(is_its_own)
+            .map(|creator| creator.meta.creation_timestamp);
+        self.pods
+            .iter()
+            .map(|pod| pod.created.time())
+            .min()
+            .or(created)
+    }
+
+    /// If an earlier revision works, or did until this rollout, the seconds that it took to start.
+    pub fn earlier_start(&self, context: &Context<'_>) -> Option<u16> {
+        let is_steady = |pod: &Pod| {
+            let mut containers = pod
+                .detail
+                .iter()
+                .flat_map(|detail| &detail.status.container_statuses);
+            containers.all(|container| container.is_steady(context.now))
+        };
+        let working = self
+            .old_pods
+            .iter()
+            .filter(|pod| pod.ready && is_steady(pod));
+        // A pod that has been unready since seems to have taken longer, so the quickest tells the most.
+        working
+            .map(|pod| pod.took)
+            .min()
+            .or(context.past.earlier_start)
     }
 
     pub fn is_labelled_current(&self, pod: &Pod) -> bool {

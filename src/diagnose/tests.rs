@@ -4,13 +4,16 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, workload};
 
-use super::nodes::AbsentNode;
+use super::nodes::{AbsentNode, NodeNews};
 use super::record::{self, Observation, Step};
+use super::trouble::Tries;
 use super::*;
-use crate::fit::Verdict;
+use crate::cache::Stores;
+use crate::fit::{self, CheckInputs};
 use crate::model::cause::{Cause, Impact};
 use crate::model::diagnosis::Status;
-use crate::model::duration::Duration;
+use crate::policy::Policy;
+
 use crate::model::event::Event;
 use crate::model::meta::Reference;
 use crate::model::pod::{Pod, PodObject};
@@ -21,20 +24,18 @@ fn at(second: i64) -> Timestamp {
 }
 
 fn assess_at(second: i64, group: &PodGroup, events: &[Arc<Event>]) -> Assessment {
-    let (events, judge) = (&|_: &str| events.to_vec(), &|_: &Workload| {
-        Verdict::default()
-    });
-    assess(
-        group,
-        &Context {
-            events,
-            judge,
-            can_grow: false,
-            absent_nodes: &[],
-            join_timeout: Duration::seconds(900),
-            now: at(second),
-        },
-    )
+    let stores = Stores::new(fit::needs().chain(NEEDS));
+    let context = Context {
+        events: &|_| events.to_vec(),
+        siblings: &Arc::default,
+        is_running: &|image| image == "mirrored:1",
+        past: Default::default(),
+        nodes: &NodeNews::default(),
+        inputs: &CheckInputs::new(&stores, None, std::time::Instant::now()),
+        policy: &Policy::default(),
+        now: at(second),
+    };
+    assess(group, &context)
 }
 
 fn pod(spec: Value, container: Value) -> Arc<Pod> {
@@ -64,49 +65,123 @@ fn waiting(reason: &str, message: &str) -> Value {
     json!({"state": {"waiting": {"reason": reason, "message": message}}})
 }
 
+/// The trouble of a pod whose pulls have failed so for `span` seconds.
+fn pulling(image: &str, error: &str, span: i64) -> Trouble {
+    let spec = workload("Pod", "p").container(&format!("image: '{image}'"));
+    let event = Event {
+        about: "".into(),
+        container: "app".into(),
+        reason: "Failed".into(),
+        message: format!(
+            "Failed to pull image \"{image}\": {}",
+            error.replace("IMAGE", image)
+        ),
+        count: 4,
+        first: at(0),
+        last: at(span),
+    };
+    let group = group(None, pod(spec, waiting("ImagePullBackOff", "")));
+    assess_at(span, &group, &[Arc::new(event)]).trouble.unwrap()
+}
+
 #[test]
-fn only_a_registry_that_twice_says_it_has_no_such_image_is_conclusive() {
-    let group = group(
-        None,
-        pod(
-            workload("Pod", "p").container("image: team/not-found:1"),
-            waiting("ImagePullBackOff", ""),
-        ),
-    );
-    for (answer, count, conclusive) in [
-        ("team/not-found:1: not found", 2, true),
+fn each_runtimes_wording_is_read_as_the_registry_meant_it() {
+    let absent =
+        "rpc error: code = NotFound desc = failed to resolve reference \"IMAGE\": IMAGE: not found";
+    let refused = "failed to resolve reference \"IMAGE\": unexpected status: 401 Unauthorized";
+    let down = "pinging container registry source: dial tcp 10.0.0.1:443: i/o timeout";
+    let unknown = "reading manifest 1 in team/app: manifest unknown";
+    let mirrored = |mirror: &str, source: &str| {
+        format!(
+            "initializing source: (Mirrors also failed: [mirror/app:1: {mirror}]): IMAGE: {source}"
+        )
+    };
+    for (error, words) in [
+        (absent.to_owned(), "does not exist"),
+        (unknown.into(), "does not exist"),
         (
-            "reading manifest 1 in team/not-found: manifest unknown",
-            2,
-            true,
+            "unknown: artifact team/app:1 not found".into(),
+            "does not exist",
         ),
-        ("team/not-found:1: not found", 1, false),
         (
-            "pull access denied, repository does not exist or may require authorization",
-            9,
-            false,
+            "name unknown: The repository with name 'app' does not exist in the registry".into(),
+            "does not exist",
         ),
-        ("no match for platform in manifest: not found", 9, false),
-        ("dial tcp: lookup team: no such host", 9, false),
-        ("429 Too Many Requests", 9, false),
+        (format!("[{absent}, {refused}]"), "does not exist"),
+        (format!("[{refused}, {absent}]"), "does not exist"),
+        (format!("[{refused}, {refused}]"), "refuses the credentials"),
+        (format!("[{absent}, {down}]"), "cannot be reached"),
+        (mirrored(unknown, down), "cannot be reached"),
+        (
+            mirrored(
+                unknown,
+                "received unexpected HTTP status: 503 Service Unavailable",
+            ),
+            "cannot be reached",
+        ),
+        (mirrored(unknown, "EOF"), "the pull fails"),
+        (mirrored(down, unknown), "does not exist"),
+        (
+            "pull access denied, repository does not exist or may require authorization".into(),
+            "refuses the credentials",
+        ),
+        (
+            "denied: requested access to the resource is denied".into(),
+            "refuses the credentials",
+        ),
+        (
+            "no basic auth credentials".into(),
+            "refuses the credentials",
+        ),
+        (
+            "no match for platform in manifest: not found".into(),
+            "platform",
+        ),
+        ("429 Too Many Requests".into(), "limiting the rate"),
     ] {
-        let message = format!("Failed to pull image \"team/not-found:1\": {answer}");
-        let event = Event {
-            about: "".into(),
-            container: "app".into(),
-            reason: "Failed".into(),
-            message,
-            count,
-            first: at(0),
-            last: at(0),
-        };
+        let trouble = pulling("team/not-found:1", &error, 61);
+        let (_, problem) = trouble.message.split_once("\": ").unwrap();
+        assert!(
+            problem.split(" (").next().unwrap().contains(words),
+            "{error}: {problem}"
+        );
         assert_eq!(
-            assess_at(0, &group, &[Arc::new(event)])
-                .trouble
-                .unwrap()
-                .conclusive,
-            conclusive,
-            "{answer}"
+            trouble.prospect == Prospect::NeedsChange,
+            words == "does not exist",
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_missing_tag_needs_a_change_only_after_a_minute_and_if_no_pod_runs_it() {
+    let judged = |image: &str, span: i64| {
+        let trouble = pulling(image, "IMAGE: not found", span);
+        (trouble.prospect, trouble.tries)
+    };
+    assert_eq!(judged("app:1", 60), (Prospect::Quiet, Tries::Undecided));
+    assert_eq!(judged("app:1", 61).0, Prospect::NeedsChange);
+    assert_eq!(
+        judged("mirrored:1", 61),
+        (Prospect::Quiet, Tries::Last(at(61)))
+    );
+}
+
+#[test]
+fn a_command_that_crun_cannot_run_needs_a_change() {
+    for error in [
+        "executable file `/app` not found in $PATH: No such file or directory",
+        "executable file `/app` exists but it is not executable: Operation not permitted",
+        "the path `/app` is not a regular file: Operation not permitted",
+    ] {
+        let group = group(
+            None,
+            pod(workload("Pod", "p"), waiting("CreateContainerError", error)),
+        );
+        let trouble = assess_at(0, &group, &[]).trouble.unwrap();
+        assert!(
+            trouble.prospect == Prospect::NeedsChange && trouble.message.contains("\"/app\""),
+            "{trouble:?}"
         );
     }
 }
@@ -121,7 +196,8 @@ fn the_pods_of_an_older_revision_are_never_held_against_a_newer_one() {
     assert!(
         trouble(Kind::Deployment, observed.clone())
             .unwrap()
-            .conclusive
+            .prospect
+            == Prospect::NeedsChange
     );
     for change in [
         "metadata: {generation: 3}",
@@ -140,7 +216,8 @@ fn the_pods_of_an_older_revision_are_never_held_against_a_newer_one() {
     )
     .unwrap();
     assert!(
-        !held_up.conclusive && held_up.fix.starts_with("kubectl delete pod p-0"),
+        held_up.prospect == Prospect::NeedsOtherChange
+            && held_up.fix.starts_with("kubectl delete pod p-0"),
         "{held_up:?}"
     );
 }

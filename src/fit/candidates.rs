@@ -2,7 +2,7 @@
 
 use fixedbitset::FixedBitSet;
 
-use super::capacity::Capacity;
+use super::capacity::{Capacity, Ground, UnknownGrowth};
 use super::constraints::Constraints;
 use crate::model::demand::EffectivePod;
 use crate::model::pool::Pool;
@@ -23,8 +23,7 @@ pub struct Candidates<'a> {
     /// What the pod requests, of the resources that some candidate offers.
     pub demand: Vec<(&'a str, Quantity)>,
     pub unoffered: Vec<&'a str>,
-    /// Why nodes of unknown size may appear, if they may.
-    pub unknown_growth: Option<&'a str>,
+    pub unknown_growth: Option<&'a UnknownGrowth>,
 }
 
 pub struct PoolFit<'a> {
@@ -41,6 +40,20 @@ pub struct Largest {
     pub exists: bool,
 }
 
+fn is_offered(
+    resource: &str,
+    capacity: &Capacity,
+    selected: &FixedBitSet,
+    pools: &[PoolFit<'_>],
+) -> bool {
+    let by_size = capacity.allocatable.get(resource);
+    let in_pool =
+        |p: &PoolFit<'_>| p.selected && p.pool.most(resource).is_none_or(Quantity::is_positive);
+    matches!(resource, "cpu" | "memory")
+        || by_size.is_some_and(|by_size| !by_size.at_least(1).is_disjoint(selected))
+        || pools.iter().any(in_pool)
+}
+
 impl<'a> Candidates<'a> {
     pub fn new(
         capacity: &'a Capacity,
@@ -51,16 +64,15 @@ impl<'a> Candidates<'a> {
         let constraints = Constraints::of(pod, kind);
         let growth = policy.capacity.growth;
         let declared = policy.capacity.node_shapes.iter().map(|shape| &shape.0);
-        let mut pools: Vec<PoolFit<'a>> =
-            (capacity.pools.iter().map(|pool| &**pool).chain(declared))
-                .filter(|pool| !(pool.size_unknown && growth == Growth::Fixed))
-                .map(|pool| PoolFit {
-                    pool,
-                    selected: constraints.selects_pool(pool),
-                    tolerated: constraints.tolerates_pool(pool),
-                    fits: false,
-                })
-                .collect();
+        let mut pools: Vec<PoolFit<'a>> = (capacity.pools.iter().chain(declared))
+            .filter(|pool| !(pool.size_unknown && growth == Growth::Fixed))
+            .map(|pool| PoolFit {
+                pool,
+                selected: constraints.selects_pool(pool),
+                tolerated: constraints.tolerates_pool(pool),
+                fits: false,
+            })
+            .collect();
         let mut selected = capacity.selected(&constraints);
         let matched = !selected.is_clear() || pools.iter().any(|pool| pool.selected);
         if !matched {
@@ -70,16 +82,6 @@ impl<'a> Candidates<'a> {
             }
         }
 
-        let is_offered = |resource: &str| {
-            matches!(resource, "cpu" | "memory")
-                || capacity
-                    .allocatable
-                    .get(resource)
-                    .is_some_and(|by_size| !by_size.at_least(1).is_disjoint(&selected))
-                || pools
-                    .iter()
-                    .any(|p| p.selected && p.pool.most(resource).is_none_or(Quantity::is_positive))
-        };
         let is_dynamic = |resource: &str| {
             resource.starts_with("deviceclass.resource.kubernetes.io/")
                 || capacity
@@ -93,7 +95,7 @@ impl<'a> Candidates<'a> {
             .positive()
             .filter(|(resource, _)| !is_dynamic(resource));
         let (demand, unoffered): (Vec<_>, Vec<_>) =
-            asked.partition(|(resource, _)| is_offered(resource));
+            asked.partition(|(resource, _)| is_offered(resource, capacity, &selected, &pools));
         for candidate in &mut pools {
             candidate.fits = demand.iter().all(|(resource, amount)| {
                 candidate
@@ -113,11 +115,7 @@ impl<'a> Candidates<'a> {
                 .into_iter()
                 .map(|(resource, _)| resource)
                 .collect(),
-            unknown_growth: match growth {
-                Growth::Auto => capacity.unknown_growth.as_deref(),
-                Growth::Fixed => None,
-                Growth::Elastic => Some("capacity.growth is elastic"),
-            },
+            unknown_growth: capacity.unknown_growth(growth),
             capacity,
             constraints,
         }
@@ -156,6 +154,13 @@ impl<'a> Candidates<'a> {
             .iter()
             .filter(|p| p.selected && p.tolerated && p.fits)
             .map(|p| p.pool)
+    }
+
+    /// Whether there is more reason than being in a cloud to expect a node for the pod.
+    pub fn expects_growth(&self) -> bool {
+        self.unknown_growth
+            .is_some_and(|growth| growth.ground != Ground::Cloud)
+            || self.usable_pools().next().is_some()
     }
 
     /// Whether `placement` and `node-size` both pass, so that finer questions make sense.

@@ -2,6 +2,7 @@
 //!
 //! A set of nodes is a set of bits, so a selector, the taints and a size test are a few ANDs each.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -13,21 +14,52 @@ use crate::model::Str;
 use crate::model::demand::{Defaults, EffectivePod};
 use crate::model::map::{Map, Resources};
 use crate::model::node::Shape;
-use crate::model::pool::{NODE_POOL_LABEL, Pool};
+use crate::model::pool::Pool;
 use crate::model::quantity::Quantity;
 use crate::model::selector::{Operator, Requirement, Taint};
 use crate::model::workload::Workload;
+use crate::policy::Growth;
 
 #[derive(Default)]
 pub struct CapacityParts {
     pub nodes: Vec<Arc<Shape>>,
     pub remembered: Vec<Arc<Shape>>,
-    pub pools: Vec<Arc<Pool>>,
+    pub pools: Vec<Pool>,
+    /// The keys of taints that new nodes lose.
+    pub startup_taints: Vec<Str>,
     pub daemons: Vec<Daemon>,
-    /// Why nodes of unknown size may appear, if they may.
-    pub unknown_growth: Option<String>,
+    pub unknown_growth: Option<UnknownGrowth>,
+    pub is_gke_autopilot: bool,
     /// Extended resources that a DRA driver serves, which no node lists.
     pub dynamic_resources: Vec<Str>,
+}
+
+/// Nodes of unknown size may appear.
+#[derive(Clone, Debug)]
+pub struct UnknownGrowth {
+    pub ground: Ground,
+    pub why: Cow<'static, str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ground {
+    /// The policy says so.
+    Elastic,
+    /// What would tell cannot be read.
+    Unread,
+    /// Something that adds nodes has shown itself.
+    Sign,
+    /// Nothing has, but in a cloud it need not.
+    Cloud,
+}
+
+impl Ground {
+    pub fn since(self, why: String) -> UnknownGrowth {
+        UnknownGrowth {
+            ground: self,
+            why: why.into(),
+        }
+    }
 }
 
 /// A DaemonSet, as a tax on the nodes that it runs on.
@@ -93,9 +125,10 @@ pub struct Capacity {
     /// Existing nodes, then remembered shapes.
     pub(super) shapes: Vec<Arc<Shape>>,
     pub(super) existing: FixedBitSet,
-    pub(super) pools: Vec<Arc<Pool>>,
+    pub pools: Vec<Pool>,
+    pub is_gke_autopilot: bool,
     pub(super) daemons: Vec<Daemon>,
-    pub(super) unknown_growth: Option<String>,
+    unknown_growth: Option<UnknownGrowth>,
     pub(super) dynamic_resources: Vec<Str>,
     pub(super) taints: Vec<(Taint, FixedBitSet)>,
     pub(super) allocatable: Map<NodesBySize>,
@@ -124,10 +157,12 @@ fn index_labels(shapes: &[Arc<Shape>], existing_count: usize) -> HashMap<Str, La
     labels
 }
 
-fn index_taints(shapes: &[Arc<Shape>]) -> Vec<(Taint, FixedBitSet)> {
+fn index_taints(shapes: &[Arc<Shape>], passing: &[Str]) -> Vec<(Taint, FixedBitSet)> {
     let mut taints: BTreeMap<Taint, FixedBitSet> = BTreeMap::new();
     for (node, shape) in shapes.iter().enumerate() {
-        for taint in &shape.taints {
+        // A shape may have been stored before a taint was known to pass.
+        let is_lasting = |taint: &&Taint| taint.is_lasting() && !passing.contains(&taint.key);
+        for taint in shape.taints.iter().filter(is_lasting) {
             taints
                 .entry(taint.clone())
                 .or_insert_with(|| FixedBitSet::with_capacity(shapes.len()))
@@ -139,38 +174,15 @@ fn index_taints(shapes: &[Arc<Shape>]) -> Vec<(Taint, FixedBitSet)> {
 
 impl Capacity {
     pub fn new(parts: CapacityParts) -> Self {
-        let CapacityParts {
-            nodes: mut shapes,
-            remembered,
-            mut pools,
-            daemons,
-            unknown_growth,
-            dynamic_resources,
-        } = parts;
-        let made_to_measure = shapes
-            .iter()
-            .chain(&remembered)
-            .any(|shape| shape.is_made_to_measure());
+        let mut shapes = parts.nodes;
         shapes.retain(|shape| !shape.allocatable.is_empty());
-        let launched = |name: &Str| {
-            shapes
-                .iter()
-                .any(|shape| shape.labels.get(NODE_POOL_LABEL) == Some(name))
-        };
-        pools.retain(|pool| !pool.fixed.as_ref().is_some_and(launched));
-        let unknown_growth = unknown_growth
-            .or(made_to_measure.then(|| "the cluster has Fargate or virtual nodes".into()))
-            .or(shapes
-                .is_empty()
-                .then(|| "the cluster has no nodes now".into()));
-
         let existing_count = shapes.len();
-        shapes.extend(remembered);
+        shapes.extend(parts.remembered);
         let mut existing = FixedBitSet::with_capacity(shapes.len());
         existing.insert_range(..existing_count);
 
         let labels = index_labels(&shapes, existing_count);
-        let taints = index_taints(&shapes);
+        let taints = index_taints(&shapes, &parts.startup_taints);
         let resources: BTreeSet<&str> = shapes
             .iter()
             .flat_map(|shape| shape.allocatable.iter().map(|(name, _)| name))
@@ -189,10 +201,11 @@ impl Capacity {
         let mut capacity = Self {
             shapes,
             existing,
-            pools,
-            daemons,
-            unknown_growth,
-            dynamic_resources,
+            pools: parts.pools,
+            is_gke_autopilot: parts.is_gke_autopilot,
+            daemons: parts.daemons,
+            unknown_growth: parts.unknown_growth,
+            dynamic_resources: parts.dynamic_resources,
             taints,
             allocatable,
             spare,
@@ -326,8 +339,15 @@ impl Capacity {
             .flat_map(|index| index.values.keys().map(Str::as_str))
     }
 
-    /// Whether an autoscaler may be about to add a node.
-    pub fn can_grow(&self) -> bool {
-        self.unknown_growth.is_some() || !self.pools.is_empty()
+    pub fn unknown_growth(&self, growth: Growth) -> Option<&UnknownGrowth> {
+        static ELASTIC: UnknownGrowth = UnknownGrowth {
+            ground: Ground::Elastic,
+            why: Cow::Borrowed("capacity.growth is elastic"),
+        };
+        match growth {
+            Growth::Auto => self.unknown_growth.as_ref(),
+            Growth::Fixed => None,
+            Growth::Elastic => Some(&ELASTIC),
+        }
     }
 }

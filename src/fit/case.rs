@@ -6,8 +6,11 @@ use std::time::Instant;
 use super::candidates::Candidates;
 use super::capacity::Capacity;
 use super::quota_usage::QuotaUsage;
+use crate::cache::kinds::namespaces::Namespaces;
 use crate::cache::{Store, Stores, Watched, WatchedKind, watched};
 use crate::model::demand::{EffectivePod, Footprint};
+use crate::model::map::Labels;
+use crate::model::pod::PodObject;
 use crate::model::quota::Quota;
 use crate::model::workload::{PodSet, Workload};
 use crate::policy::Policy;
@@ -19,6 +22,10 @@ pub struct CheckInputs<'a> {
     pub capacity: Option<Arc<Capacity>>,
     /// What others hold of the quotas. It takes a list of pods, so it is made only on request.
     pub usage: Option<Arc<QuotaUsage>>,
+    /// A pod that the workload has now, which shows what becomes of its template. Also only on request.
+    pub witness: Option<&'a PodObject>,
+    /// The objects that are applied with the workload are not there, and will not be.
+    pub is_dry_run: bool,
     /// What had to be read again could not be.
     pub is_unconfirmed: bool,
     /// The workload runs already, so what a quota has used says nothing new about it.
@@ -32,6 +39,8 @@ impl<'a> CheckInputs<'a> {
             stores,
             capacity,
             usage: None,
+            witness: None,
+            is_dry_run: false,
             is_unconfirmed: false,
             is_audit: false,
             now,
@@ -39,10 +48,26 @@ impl<'a> CheckInputs<'a> {
     }
 }
 
+pub fn namespace_labels(stores: &Stores, namespace: &str) -> Arc<Labels> {
+    // The API server puts this label on every namespace, also on one too new to be seen yet.
+    let usual = || {
+        Arc::new(Labels::from_iter([(
+            "kubernetes.io/metadata.name",
+            namespace.into(),
+        )]))
+    };
+    stores
+        .get::<Namespaces>()
+        .get("", namespace)
+        .unwrap_or_else(usual)
+}
+
 /// What an update replaces.
 #[derive(Clone, Copy)]
 pub struct Previous<'a> {
     pub workload: &'a Workload,
+    /// It is changed through its `scale` subresource, and so not as part of an apply.
+    pub is_scaled: bool,
     /// Whether the templates differ in a field that `Workload` does not keep. Asked only when it matters.
     pub differs_otherwise: &'a dyn Fn() -> bool,
 }
@@ -56,6 +81,8 @@ pub struct Case<'a> {
     pub replicas: i64,
     /// The pods that the set has now, and how many.
     pub running: Option<(&'a Footprint, i64)>,
+    /// An apply changes a workload that exists.
+    pub is_update: bool,
     pub rolls_out: &'a dyn Fn() -> bool,
     pub nodes: Option<&'a Candidates<'a>>,
     pub quotas: &'a [Arc<Quota>],

@@ -26,6 +26,7 @@ pub fn of(stores: &Stores, namespace: &str, spec: &PodSpec) -> Defaults {
         priority_class: class
             .map(|class| class.metadata.name.clone())
             .unwrap_or_default(),
+        pod_level_comes_first: stores.server.read().minor.is_some_and(|minor| minor < 37),
     }
 }
 

@@ -15,6 +15,12 @@ pub struct Finding {
     pub proved: bool,
     /// Past `capacity.ceiling`, which no excuse lifts.
     pub ceiling: bool,
+    /// Beyond the ordinary machines of any cloud, so that nothing is taken to shrink it.
+    pub is_outlandish: bool,
+    /// What might yet cure it, which makes it a warning unless its check is `strict`.
+    pub doubt: Option<&'static str>,
+    /// Only nodes that may appear keep it from being proved.
+    pub needs_fixed_growth: bool,
     /// It is so only with a LimitRange's defaults.
     pub uses_defaults: bool,
     /// It might be proved, given a `QuotaUsage`.
@@ -36,6 +42,9 @@ impl Finding {
             fix: fix.into(),
             proved: true,
             ceiling: false,
+            is_outlandish: false,
+            doubt: None,
+            needs_fixed_growth: false,
             uses_defaults: false,
             wants_usage: false,
             key: Str::default(),
@@ -46,6 +55,13 @@ impl Finding {
     pub(super) fn unproved(self) -> Self {
         Self {
             proved: false,
+            ..self
+        }
+    }
+
+    pub(super) fn doubted(self, doubt: Option<&'static str>) -> Self {
+        Self {
+            doubt: self.doubt.or(doubt),
             ..self
         }
     }

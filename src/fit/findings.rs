@@ -19,11 +19,13 @@ use crate::policy::{Action, Policy};
 
 const MAX_ORDERED_RANGES: usize = 4;
 
+#[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub workload: &'a Workload,
     pub set: &'a PodSet,
     /// The same set before an update, and how many pods it has.
     pub running: Option<(&'a PodSet, i64)>,
+    pub is_update: bool,
     pub rolls_out: &'a dyn Fn() -> bool,
 }
 
@@ -73,6 +75,7 @@ fn under(
         workload,
         set,
         running,
+        is_update,
         rolls_out,
     } = *subject;
     let pod = EffectivePod::new(&set.template.spec, defaults);
@@ -95,6 +98,7 @@ fn under(
         pod: &pod,
         replicas: daemons.unwrap_or(set.count),
         running: running.as_ref().map(|(pod, count)| (pod, *count)),
+        is_update,
         rolls_out,
         nodes: nodes.as_ref(),
         quotas: &quotas,

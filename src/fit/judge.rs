@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use super::case::{CheckInputs, Previous};
+use super::case::{CheckInputs, Previous, namespace_labels};
 use super::check::Found;
-use super::checks::{self, node_size};
-use super::defaults;
+use super::checks::{self, limit_range, node_size, patience, units};
 use super::findings::{self, Subject};
-use super::verdict::{Ruling, Severity, Verdict};
+use super::verdict::{Remark, Ruling, Severity, Verdict};
+use super::{changes, defaults};
+use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::namespaces::Namespaces;
-use crate::cache::{Freshness, Scope, Stores, WatchedKind, watched};
+use crate::cache::{Freshness, Scope, WatchedKind, watched};
 use crate::model::demand::Footprint;
 use crate::model::map::Labels;
 use crate::model::names;
+use crate::model::release::Release;
 use crate::model::workload::{Kind, PodSet, Workload};
 use crate::policy::{Action, Mode, Policy};
 
@@ -21,22 +23,8 @@ pub fn needs() -> impl Iterator<Item = WatchedKind> {
     let of_checks = checks::ALL.iter().flat_map(|check| check.kinds());
     of_checks
         .chain(defaults::NEEDS)
+        .chain(changes::NEEDS)
         .chain([watched::<Namespaces>()])
-}
-
-pub fn namespace_labels(stores: &Stores, namespace: &str) -> Arc<Labels> {
-    // The API server puts this label on every namespace, also on one too new to be seen yet.
-    let usual = || {
-        Arc::new(
-            [("kubernetes.io/metadata.name", namespace.into())]
-                .into_iter()
-                .collect(),
-        )
-    };
-    stores
-        .get::<Namespaces>()
-        .get("", namespace)
-        .unwrap_or_else(usual)
 }
 
 pub fn judge(
@@ -94,70 +82,93 @@ struct Before {
 impl Judge<'_> {
     fn pod_set(&self, set: &PodSet) -> Vec<Ruling> {
         let old = self.previous.and_then(|previous| {
-            Some((
-                previous,
-                previous
-                    .workload
-                    .pod_sets
-                    .iter()
-                    .find(|old| old.name == set.name)?,
-            ))
+            let mut sets = previous.workload.pod_sets.iter();
+            Some((previous, sets.find(|old| old.name == set.name)?))
         });
         let rolls_out = || {
             old.is_none_or(|(previous, old)| {
                 old.template != set.template || (previous.differs_otherwise)()
             })
         };
-        let running = old.map(|(Previous { workload, .. }, old)| {
-            (
-                old,
-                if workload.kind == Kind::Pod {
-                    1
-                } else {
-                    workload.status.replicas
-                },
-            )
+        let running = old.map(|(Previous { workload, .. }, old)| match workload.kind {
+            Kind::Pod => (old, 1),
+            _ => (old, workload.status.replicas),
         });
         let subject = Subject {
             workload: self.workload,
             set,
             running,
+            is_update: self.previous.is_some_and(|previous| !previous.is_scaled),
             rolls_out: &rolls_out,
         };
-        let mut found = findings::of(&subject, self.inputs, self.policy);
+        let (mut found, dormancy) = self.find(&subject);
         found.retain(|found| self.action(found) != Action::Ignore);
 
-        let dormancy = self.workload.dormancy(set);
         // Turning a workload on is judged in full, as if it were new.
         let old = old.filter(|(previous, old)| {
             previous.workload.dormancy(old).is_none() || dormancy.is_some()
         });
-        if found.is_empty() || (old.is_some_and(|(_, old)| set.count <= old.count) && !rolls_out())
-        {
+        if !found.is_empty() && old.is_some_and(|(_, old)| set.count <= old.count) && !rolls_out() {
+            // The pods stay as they are, so only what is not about them is news.
+            found.retain(|found| found.check == &patience::CHECK);
+        }
+        if found.is_empty() {
             return Vec::new();
         }
-        let before = old.map(|(Previous { workload, .. }, old)| Before {
-            pod: defaults::footprint(
-                self.inputs.stores,
-                &workload.meta.namespace,
-                &old.template.spec,
-            ),
-            found: findings::of(
-                &Subject {
-                    workload,
-                    set: old,
-                    running,
-                    rolls_out: &|| false,
-                },
-                self.inputs,
-                self.policy,
-            ),
-            had_fewer_pods: old.count < set.count,
+        let before = old.map(|(Previous { workload, .. }, old)| {
+            let subject = Subject {
+                workload,
+                set: old,
+                rolls_out: &|| false,
+                ..subject
+            };
+            Before {
+                pod: defaults::footprint(
+                    self.inputs.stores,
+                    &workload.meta.namespace,
+                    &old.template.spec,
+                ),
+                found: findings::of(&subject, self.inputs, self.policy),
+                had_fewer_pods: old.count < set.count,
+            }
         });
         found
             .into_iter()
             .map(|found| self.rule(found, before.as_ref(), dormancy))
             .collect()
+    }
+
+    /// What is found, and why the set is dormant. Where a real pod contradicts the template, the pod is right.
+    fn find(&self, subject: &Subject<'_>) -> (Vec<Found>, Option<&'static str>) {
+        let mut written = findings::of(subject, self.inputs, self.policy);
+        let Some((witness, (old, pods))) = self.inputs.witness.zip(subject.running) else {
+            return (written, self.workload.dormancy(subject.set));
+        };
+        let [new, old] = [subject.set, old].map(|set| PodSet {
+            template: Arc::new(changes::learn(&set.template, &old.template.spec, witness)),
+            ..set.clone()
+        });
+        let learned = Subject {
+            set: &new,
+            running: Some((&old, pods)),
+            ..*subject
+        };
+        let mut found: Vec<Found> = written
+            .extract_if(.., |found| found.finding.is_outlandish)
+            .collect();
+        for Found { check, finding } in findings::of(&learned, self.inputs, self.policy) {
+            let is_same =
+                |other: &Found| (other.check, &other.finding.key) == (check, &finding.key);
+            let doubt =
+                (!written.iter().any(is_same)).then_some("its pods differ from the template");
+            if !finding.is_outlandish {
+                found.push(Found {
+                    check,
+                    finding: finding.doubted(doubt),
+                });
+            }
+        }
+        (found, self.workload.dormancy(&new))
     }
 
     fn action(&self, found: &Found) -> Action {
@@ -172,33 +183,73 @@ impl Judge<'_> {
         before: Option<&Before>,
         dormancy: Option<&'static str>,
     ) -> Ruling {
-        if !found.finding.proved || self.action(&found) != Action::Deny {
-            return Ruling {
-                found,
-                severity: Severity::Warn,
-                excuse: None,
-            };
+        let action = self.action(&found);
+        let (severity, remark) = if action == Action::Warn {
+            (Severity::Warn, None)
+        } else if !found.finding.proved {
+            (
+                Severity::Warn,
+                found.finding.needs_fixed_growth.then_some(Remark::Growth),
+            )
+        } else if let Some(excuse) = self.excuse(&found, before, dormancy) {
+            (Severity::Warn, Some(Remark::Excused(excuse)))
+        } else if let Some(doubt) = self
+            .possible_cure(&found)
+            .filter(|_| action != Action::Strict)
+        {
+            (Severity::Warn, Some(Remark::Doubted(doubt)))
+        } else if self.policy.mode_in(&self.labels) == Mode::Warn {
+            (Severity::WouldDeny, None)
+        } else {
+            (Severity::Deny, None)
+        };
+        Ruling {
+            found,
+            severity,
+            remark,
         }
+    }
+
+    fn excuse(
+        &self,
+        found: &Found,
+        before: Option<&Before>,
+        dormancy: Option<&'static str>,
+    ) -> Option<&'static str> {
         let is_skipped = self
             .skipped
             .split(',')
             .any(|name| name.trim() == found.check.name);
         let by_choice = dormancy.or(is_skipped.then_some("skipped"));
-        let excuse = before
-            .filter(|before| before.was_no_better(&found))
+        before
+            .filter(|before| before.was_no_better(found))
             .map(|_| "it was no better before")
             .or(by_choice.filter(|_| !found.finding.ceiling))
-            .or_else(|| found.rests_on().find_map(|kind| self.doubt(kind)));
-        let severity = match (excuse, self.policy.mode_in(&self.labels)) {
-            (Some(_), _) => Severity::Warn,
-            (None, Mode::Warn) => Severity::WouldDeny,
-            (None, Mode::Enforce) => Severity::Deny,
-        };
-        Ruling {
-            found,
-            severity,
-            excuse,
+            .or_else(|| found.rests_on().find_map(|kind| self.doubt(kind)))
+    }
+
+    /// What may come between the template and its pods, and undo a finding.
+    fn possible_cure(&self, Found { check, finding }: &Found) -> Option<&'static str> {
+        let (stores, Workload { meta, kind, .. }) = (self.inputs.stores, self.workload);
+        // A Pod has been through every mutating webhook by the time that it has a uid.
+        let is_final = *kind == Kind::Pod && !meta.uid.is_empty();
+        if finding.is_outlandish || *check == &units::CHECK || is_final {
+            return None;
         }
+        let by_range = || {
+            let rests_on_range = finding.uses_defaults || *check == &limit_range::CHECK;
+            let mut ranges = stores
+                .get::<LimitRanges>()
+                .in_namespace(&meta.namespace)
+                .into_iter();
+            (self.inputs.is_dry_run
+                && rests_on_range
+                && ranges.any(|range| range.release.is(&Release::of(meta))))
+            .then_some("its release may change the LimitRange")
+        };
+        let counts_pods = finding.key.ends_with("pods");
+        let by_resizer = || changes::resizer(stores, self.workload).filter(|_| !counts_pods);
+        finding.doubt.or_else(by_range).or_else(by_resizer)
     }
 
     /// Why a kind's rows are no ground for a denial, if they are not.

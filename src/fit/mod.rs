@@ -7,6 +7,7 @@
 mod candidates;
 pub mod capacity;
 mod case;
+pub mod changes;
 mod check;
 pub mod checks;
 mod constraints;
@@ -18,11 +19,13 @@ mod judge;
 mod nodes_by_size;
 pub mod quota_usage;
 pub mod remembered;
+pub mod room;
+pub mod signs;
 #[cfg(test)]
 mod tests;
 mod trace;
 mod verdict;
 
-pub use self::case::{CheckInputs, Previous};
-pub use self::judge::{judge, namespace_labels, needs};
+pub use self::case::{CheckInputs, Previous, namespace_labels};
+pub use self::judge::{judge, needs};
 pub use self::verdict::{Ruling, Severity, Verdict};

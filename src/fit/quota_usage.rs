@@ -12,6 +12,7 @@ use crate::model::meta::Meta;
 use crate::model::pod::{Phase, PodObject};
 use crate::model::quantity::Quantity;
 use crate::model::quota::Quota;
+use crate::model::release::Release;
 use crate::model::workload::{Kind, Workload};
 
 /// What runs in a namespace.
@@ -33,34 +34,23 @@ pub struct Held {
     pub largest: (Quantity, String),
 }
 
-/// The marks by which deploy tools tell what they installed together.
-pub fn releases(meta: &Meta) -> impl Iterator<Item = (&'static str, &str)> {
-    let labels = [
-        "app.kubernetes.io/instance",
-        "argocd.argoproj.io/instance",
-        "kustomize.toolkit.fluxcd.io/name",
-        "applyset.kubernetes.io/part-of",
-    ];
-    let annotations = [
-        "meta.helm.sh/release-name",
-        "argocd.argoproj.io/tracking-id",
-    ];
-    let labels = labels
-        .into_iter()
-        .filter_map(|key| Some((key, meta.labels.text(key)?)));
-    labels.chain(
-        annotations
-            .into_iter()
-            .filter_map(|key| Some((key, meta.annotations.text(key)?.split(':').next()?))),
-    )
-}
-
 /// Whether `other` is `subject`, or may go away when `subject` is deployed.
 pub fn is_related(subject: &Workload, other: &Workload) -> bool {
     let is_operated = subject.kind == Kind::Custom || subject.meta.owner().is_some();
     (subject.kind == other.kind && subject.meta.name == other.meta.name)
         || (is_operated && other.meta.owner().is_some())
-        || releases(&subject.meta).any(|mark| releases(&other.meta).any(|theirs| theirs == mark))
+        || Release::of(&subject.meta).is(&Release::of(&other.meta))
+}
+
+fn deployment_of(meta: &Meta) -> Option<Str> {
+    let owner = meta.owner().filter(|owner| owner.is("apps", "Deployment"));
+    owner.map(|owner| owner.uid.clone())
+}
+
+fn is_lasting(pod: &PodObject) -> bool {
+    !pod.metadata.is_deleting()
+        && !matches!(pod.status.phase, Phase::Succeeded | Phase::Failed)
+        && !pod.spec.runs_to_completion()
 }
 
 impl QuotaUsage {
@@ -77,25 +67,11 @@ impl QuotaUsage {
             .iter()
             .map(|w| (w.meta.uid.as_str(), w))
             .collect();
-        let deployment_of = |meta: &Meta| {
-            meta.owner()
-                .filter(|owner| owner.is("apps", "Deployment"))
-                .map(|owner| owner.uid.clone())
-        };
         let mut usage = Self::default();
         let mut pods_of: HashMap<Str, Vec<Footprint>> = HashMap::new();
-        for PodObject {
-            metadata,
-            spec,
-            status,
-        } in present.pods.iter().flatten()
+        for PodObject { metadata, spec, .. } in
+            present.pods.iter().flatten().filter(|pod| is_lasting(pod))
         {
-            if metadata.is_deleting()
-                || matches!(status.phase, Phase::Succeeded | Phase::Failed)
-                || spec.runs_to_completion()
-            {
-                continue;
-            }
             let footprint = EffectivePod::new(spec, &Defaults::default()).footprint;
             if let Some(owner) = metadata.owner() {
                 let above = by_uid

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::Str;
 use crate::model::duration::Duration;
 use crate::model::map::{Labels, Map};
-use crate::model::node::{HOSTNAME, Shape};
-use crate::model::selector::Taint;
+use crate::model::node::Shape;
+use crate::model::selector::{HOSTNAME, Taint};
 
 /// The ConfigMap key. A new format gets a new key, so that a rollback still finds its own.
 pub const KEY: &str = "shapes.v1.json";

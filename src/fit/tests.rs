@@ -31,14 +31,15 @@ fn cluster(objects: &[Value]) -> Cluster {
         source::apply(&stores, "plimsoll", object).unwrap();
     }
     source::declare_complete(&stores, |_| true);
-    let nodes: Vec<_> = stores
-        .get::<Nodes>()
-        .all()
-        .iter()
-        .map(|node| node.shape.clone())
-        .collect();
-    let capacity =
-        (!nodes.is_empty()).then(|| Arc::new(growth::capacity(&stores, nodes, Vec::new())));
+    let nodes = stores.get::<Nodes>().all();
+    let capacity = (!nodes.is_empty()).then(|| {
+        Arc::new(growth::capacity(
+            &stores,
+            &nodes,
+            Vec::new(),
+            &Default::default(),
+        ))
+    });
     Cluster(stores, capacity)
 }
 
@@ -65,6 +66,7 @@ fn each_pod_set_is_judged_and_compared_with_the_set_of_its_name() {
     let denied = |new: &Workload, old: Option<&Workload>| {
         let previous = old.map(|workload| Previous {
             workload,
+            is_scaled: false,
             differs_otherwise: &|| true,
         });
         let verdict = judge(new, previous, &cluster.inputs(), &Policy::default());
@@ -204,6 +206,7 @@ fn asking_for_less_is_never_denied() {
             &new,
             Some(Previous {
                 workload: &old,
+                is_scaled: false,
                 differs_otherwise: &|| true,
             }),
             &cluster.inputs(),

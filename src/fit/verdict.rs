@@ -2,6 +2,8 @@
 
 use super::check::Found;
 use super::finding::Finding;
+use crate::cache::kinds::quotas::Quotas;
+use crate::cache::watched;
 use crate::model::names;
 use crate::model::text::one_line;
 
@@ -32,8 +34,15 @@ impl Severity {
 pub struct Ruling {
     pub found: Found,
     pub severity: Severity,
-    /// Why something that is normally denied is not.
-    pub excuse: Option<&'static str>,
+    pub(super) remark: Option<Remark>,
+}
+
+/// Why something that is normally denied is not.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Remark {
+    Excused(&'static str),
+    Doubted(&'static str),
+    Growth,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,6 +77,15 @@ impl Verdict {
             .map(|ruling| &ruling.found)
     }
 
+    /// Whether a real pod of the workload could change it, or tell more.
+    pub fn wants_witness(&self) -> bool {
+        self.rulings.iter().any(|ruling| {
+            let is_at_stake = ruling.severity != Severity::Warn
+                || matches!(ruling.remark, Some(Remark::Doubted(_) | Remark::Growth));
+            is_at_stake && !ruling.found.finding.is_outlandish
+        })
+    }
+
     pub fn denial(&self) -> Option<String> {
         if self.worst() != Some(Severity::Deny) {
             return None;
@@ -81,6 +99,12 @@ impl Verdict {
         }
         if let Some(more @ 1..) = self.fatal().count().checked_sub(MOST_SHOWN) {
             text += &format!("\n  and {more} more.");
+        }
+        if self
+            .fatal()
+            .any(|found| found.check.needs.contains(&watched::<Quotas>()))
+        {
+            text += "\nIf this apply also raises the quota, apply again.";
         }
         if let Some(skipped) = self
             .skipped
@@ -119,10 +143,19 @@ impl Verdict {
 impl Ruling {
     /// What became of a denial, if this was one.
     pub fn remark(&self) -> Option<String> {
-        match self.severity {
-            Severity::WouldDeny => Some("would be denied".into()),
-            _ => self.excuse.map(|excuse| format!("not denied: {excuse}")),
+        if self.severity == Severity::WouldDeny {
+            return Some("would be denied".into());
         }
+        Some(match self.remark? {
+            Remark::Excused(excuse) => format!("not denied: {excuse}"),
+            Remark::Doubted(doubt) => {
+                format!(
+                    "{doubt}; checks.{}: strict denies it",
+                    self.found.check.name
+                )
+            }
+            Remark::Growth => "capacity.growth: fixed denies it".into(),
+        })
     }
 
     /// One line. When it is too long the message gives way first, then the fix.
@@ -140,7 +173,7 @@ impl Ruling {
             one_line(subject, 64)
         );
         let room = WARNING_BYTES - head.len() - ". Fix: ".len();
-        let fix = one_line(fix, room.saturating_sub(message.len()).max(room / 2));
+        let fix = one_line(fix, room.saturating_sub(message.len()).max(room / 4));
         let mut line = format!("{head}{}. Fix: {fix}", one_line(message, room - fix.len()));
         if line.len() + at.len() + " (at )".len() <= WARNING_BYTES {
             line += &format!(" (at {})", one_line(at, WARNING_BYTES));

@@ -19,6 +19,25 @@ pub enum Cause {
     CreateRejected,
     NeverReady,
     Disrupted,
+    SidecarLingers,
+    Paused,
+}
+
+/// What could still cure a trouble.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub enum Outlook {
+    /// Only a person.
+    NeedsChange,
+    /// Something visible that is under way.
+    Awaiting,
+    /// Time might, but nothing visible is at work.
+    Quiet,
+}
+
+impl fmt::Display for Outlook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
 }
 
 /// From worst to best.

@@ -14,6 +14,8 @@ pub struct Defaults {
     pub limit_ranges: Vec<Arc<LimitRange>>,
     pub runtime_class: Option<Arc<RuntimeClass>>,
     pub priority_class: Str,
+    /// Until Kubernetes 1.37, pod-level requests are defaulted before the LimitRanges apply.
+    pub pod_level_comes_first: bool,
 }
 
 pub struct EffectivePod<'a> {
@@ -46,6 +48,46 @@ pub struct Footprint {
     pub has_deadline: bool,
     pub cross_namespace_affinity: bool,
     pub priority_class: Str,
+}
+
+impl Footprint {
+    fn new(
+        spec: &PodSpec,
+        defaults: &Defaults,
+        total: &Requirements,
+        pod_level: &Requirements,
+        overhead: &Resources,
+    ) -> Self {
+        let Requirements {
+            mut requests,
+            mut limits,
+        } = total.clone();
+        requests.add(overhead);
+        for (name, extra) in overhead.positive() {
+            if limits.of(name).is_positive() {
+                limits.set(name, limits.of(name) + extra);
+            }
+        }
+        let classed = if pod_level.is_empty() {
+            total
+        } else {
+            pod_level
+        };
+        let is_set = |name: &str| {
+            classed.requests.of(name).is_positive() || classed.limits.of(name).is_positive()
+        };
+        Self {
+            requests,
+            limits,
+            best_effort: !is_set("cpu") && !is_set("memory"),
+            has_deadline: spec.active_deadline_seconds.is_some(),
+            cross_namespace_affinity: spec.has_cross_namespace_affinity(),
+            priority_class: match spec.priority_class_name.as_str() {
+                "" => defaults.priority_class.clone(),
+                named => named.into(),
+            },
+        }
+    }
 }
 
 /// The larger of the running pod and each step of its start.
@@ -112,7 +154,9 @@ fn pod_level_of(spec: &PodSpec, containers: &[EffectiveContainer<'_>]) -> Requir
 impl<'a> EffectivePod<'a> {
     pub fn new(spec: &'a PodSpec, defaults: &'a Defaults) -> Self {
         let mut containers = containers_of(spec);
-        let pod_level = pod_level_of(spec, &containers);
+        let early = defaults
+            .pod_level_comes_first
+            .then(|| pod_level_of(spec, &containers));
         let mut defaulted = false;
         for limit in defaults
             .limit_ranges
@@ -128,6 +172,7 @@ impl<'a> EffectivePod<'a> {
             }
         }
 
+        let pod_level = early.unwrap_or_else(|| pod_level_of(spec, &containers));
         let whole = |side: fn(&Requirements) -> &Resources| {
             let mut total = aggregate(&containers, side);
             for (name, amount) in side(&pod_level)
@@ -147,42 +192,13 @@ impl<'a> EffectivePod<'a> {
             _ => &spec.overhead,
         };
 
-        let Requirements {
-            mut requests,
-            mut limits,
-        } = total.clone();
-        requests.add(overhead);
-        for (name, extra) in overhead.positive() {
-            if limits.of(name).is_positive() {
-                limits.set(name, limits.of(name) + extra);
-            }
-        }
-        let classed = if pod_level.is_empty() {
-            &total
-        } else {
-            &pod_level
-        };
-        let is_set = |name: &str| {
-            classed.requests.of(name).is_positive() || classed.limits.of(name).is_positive()
-        };
-        let footprint = Footprint {
-            requests,
-            limits,
-            best_effort: !is_set("cpu") && !is_set("memory"),
-            has_deadline: spec.active_deadline_seconds.is_some(),
-            cross_namespace_affinity: spec.has_cross_namespace_affinity(),
-            priority_class: match spec.priority_class_name.as_str() {
-                "" => defaults.priority_class.clone(),
-                named => named.into(),
-            },
-        };
         Self {
+            footprint: Footprint::new(spec, defaults, &total, &pod_level, overhead),
             spec,
             containers,
             pod_level,
             total,
             overhead,
-            footprint,
             defaulted,
             defaults,
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Str;
-use super::cause::{Cause, Impact, Named};
+use super::cause::{Cause, Impact, Named, Outlook};
 use super::meta::{Meta, Reference};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -32,6 +32,13 @@ pub struct Status {
     pub message: String,
     #[serde(default)]
     pub fix: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outlook: Option<Named<Outlook>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awaiting: Option<String>,
+    /// The earliest that the deploy is ended, if it will be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ends_at: Option<Timestamp>,
     #[serde(default)]
     pub affected_pods: i64,
     pub since: Timestamp,

@@ -30,6 +30,10 @@ impl Duration {
         Self::between(start, now) >= self
     }
 
+    pub fn after(self, start: Timestamp) -> Timestamp {
+        start.saturating_add(self.0).unwrap_or(Timestamp::MAX)
+    }
+
     pub fn std(self) -> std::time::Duration {
         self.0.unsigned_abs()
     }

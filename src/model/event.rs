@@ -6,6 +6,9 @@ use serde::Deserialize;
 use super::Str;
 use super::text::one_line;
 
+/// Karpenter gives a reason for each of its pools, and a kubelet one for each credential.
+pub const MAX_MESSAGE: usize = 8000;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     /// The uid of the object that it is about.
@@ -55,9 +58,13 @@ impl EventObject {
             | "FailedAttachVolume"
             | "FailedCreatePodSandBox"
             | "Unhealthy" => true,
-            "TriggeredScaleUp" | "NotTriggerScaleUp" | "Nominated" | "Evicted" | "Disrupted" => {
-                true
-            }
+            "TriggeredScaleUp" | "NotTriggerScaleUp" | "ScaleDown" | "Nominated" | "Evicted"
+            | "Disrupted" => true,
+            "ProvisioningFailed" | "FailedResourceClaimCreation" => true,
+            // Karpenter's, and not the scheduler's.
+            "FailedScheduling" => self.message.starts_with("Failed to schedule pod"),
+            // A first pull is routine.
+            "Pulling" => self.count > 1,
             "Failed" => self.message.starts_with("Failed to pull image"),
             "Killing" => self.message.contains(" probe"),
             _ => false,
@@ -78,7 +85,7 @@ impl EventObject {
             container: container.into(),
             about: self.involved_object.uid,
             reason: self.reason,
-            message: one_line(&self.message, 1000),
+            message: one_line(&self.message, MAX_MESSAGE),
             count: self.count.max(series.count).max(1),
             first,
             last: series

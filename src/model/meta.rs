@@ -3,10 +3,11 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::Str;
 use super::map::Labels;
+use super::names;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -23,6 +24,21 @@ pub struct Meta {
     #[serde(deserialize_with = "super::or_default")]
     pub creation_timestamp: Timestamp,
     pub deletion_timestamp: Option<Timestamp>,
+    /// Its replicas were last set through the `scale` subresource, as by an autoscaler.
+    #[serde(rename = "managedFields", deserialize_with = "has_scale_manager")]
+    pub is_scaled: bool,
+}
+
+fn has_scale_manager<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    #[derive(Deserialize)]
+    struct Manager {
+        #[serde(default)]
+        subresource: Str,
+    }
+    let managers: Vec<Manager> = super::or_default(deserializer)?;
+    Ok(managers
+        .iter()
+        .any(|manager| manager.subresource == "scale"))
 }
 
 impl Meta {
@@ -121,12 +137,20 @@ impl Conditions {
             .filter(|condition| condition.status == "True")
     }
 
-    /// The `Stalled` condition, if it is Plimsoll that set it.
-    pub fn our_stall(&self) -> Option<&Condition> {
-        self.get("Stalled").filter(|condition| {
-            condition
-                .message
-                .starts_with(super::names::CONDITION_PREFIX)
-        })
+    /// The condition of this type, if it is Plimsoll that set it.
+    pub fn ours(&self, name: &str) -> Option<&Condition> {
+        let is_ours =
+            |condition: &&Condition| condition.message.starts_with(names::CONDITION_PREFIX);
+        self.get(name).filter(is_ours)
+    }
+
+    /// Whether anything that Plimsoll set to end a deploy is still there.
+    pub fn are_marked(&self) -> bool {
+        let marks = [
+            self.ours("Stalled"),
+            self.ours("Progressing"),
+            self.get(names::SAVED_PROGRESS),
+        ];
+        marks.iter().any(Option::is_some)
     }
 }

@@ -15,6 +15,8 @@ pub const DRAIN_BUDGET: &str = "plimsoll-protected";
 /// On the registration: the namespace that Plimsoll is installed in.
 pub const OWN_NAMESPACE: &str = "plimsoll.dev/namespace";
 pub const SKIP: &str = "plimsoll.dev/skip";
+/// On a workload: how long a failure that nothing is curing is put up with.
+pub const PATIENCE: &str = "plimsoll.dev/patience";
 /// On the dry run that `plimsoll status` sends.
 pub const PROBE: &str = "plimsoll.dev/probe";
 /// What the webhook answers to that dry run.
@@ -40,6 +42,9 @@ pub const CORDONED: &str = "plimsoll.dev/cordoned";
 
 /// Starts the message of each condition that Plimsoll sets, which tells them from other tools'.
 pub const CONDITION_PREFIX: &str = "Plimsoll: ";
+
+/// The condition that holds a Deployment's own `Progressing` while Plimsoll's stands in its place.
+pub const SAVED_PROGRESS: &str = "ProgressingBeforePlimsoll";
 
 /// Whether Plimsoll keeps its hands off a namespace, whatever the policy says.
 pub fn is_off_limits(namespace: &str, own_namespace: &str) -> bool {

@@ -5,12 +5,14 @@ use serde::Deserialize;
 use super::Str;
 use super::map::{Labels, Resources};
 use super::meta::Meta;
+use super::release::Release;
 use super::selector::{Selector, Toleration};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "LimitRangeObject")]
 pub struct LimitRange {
     pub name: Str,
+    pub release: Release,
     pub limits: Vec<Limit>,
 }
 
@@ -52,6 +54,7 @@ impl From<LimitRangeObject> for LimitRange {
             limit.default_request.fill_from(&limit.min);
         }
         Self {
+            release: Release::of(&metadata),
             name: metadata.name,
             limits: spec.limits,
         }

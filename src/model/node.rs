@@ -9,9 +9,8 @@ use super::Str;
 use super::map::{Labels, Resources};
 use super::meta::{Conditions, Meta, Reference};
 use super::names;
+use super::pool::cluster_api::CLUSTER_NAME;
 use super::selector::Taint;
-
-pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// All that decides whether a pod could run on a node when nothing else does.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -24,22 +23,20 @@ pub struct Shape {
     pub taints: Vec<Taint>,
 }
 
-impl Shape {
-    /// Fargate and virtual-kubelet nodes are made to measure, so their size says nothing of the next.
-    pub fn is_made_to_measure(&self) -> bool {
-        self.labels.text("eks.amazonaws.com/compute-type") == Some("fargate")
-            || self.labels.text("type") == Some("virtual-kubelet")
-            || self
-                .taints
-                .iter()
-                .any(|taint| taint.key == "virtual-kubelet.io/provider")
-    }
+/// Who made a node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    /// The scheme of its `providerID`, such as `aws`; empty if that is no cloud's.
+    pub cloud: Str,
+    /// The Cluster API cluster that it belongs to, if any.
+    pub cluster: Str,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "NodeObject")]
 pub struct Node {
     pub shape: Arc<Shape>,
+    pub origin: Origin,
     pub uid: Str,
     pub created: Timestamp,
     /// Only Plimsoll's own.
@@ -61,6 +58,8 @@ struct NodeObject {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct NodeSpec {
+    #[serde(rename = "providerID")]
+    provider_id: String,
     unschedulable: bool,
     taints: Vec<Taint>,
 }
@@ -89,9 +88,20 @@ impl From<NodeObject> for Node {
         allocatable.retain(|_, amount| amount.is_positive());
         spec.taints.retain(Taint::is_lasting);
         spec.taints.shrink_to_fit();
+        let scheme = spec.provider_id.split(':').next().unwrap_or_default();
+        let is_local = matches!(scheme, "kind" | "k3s" | "rke2" | "talos");
+        let origin = Origin {
+            cloud: if is_local { "" } else { scheme }.into(),
+            cluster: meta
+                .annotations
+                .text(CLUSTER_NAME)
+                .unwrap_or_default()
+                .into(),
+        };
         meta.annotations
             .retain(|key, _| key.starts_with("plimsoll.dev/"));
         Self {
+            origin,
             shape: Arc::new(Shape {
                 name: meta.name,
                 allocatable: allocatable.trimmed(),
@@ -100,7 +110,7 @@ impl From<NodeObject> for Node {
             }),
             uid: meta.uid,
             created: meta.creation_timestamp,
-            annotations: meta.annotations,
+            annotations: meta.annotations.trimmed(),
             cordoned: spec.unschedulable,
             ready: status.conditions.if_true("Ready").is_some(),
             silent: status

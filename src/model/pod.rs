@@ -33,6 +33,12 @@ pub struct Pod {
     pub owner: Option<Arc<Reference>>,
     pub created: Second,
     pub started: Option<Second>,
+    /// The seconds from its start until it last became ready.
+    pub took: u16,
+    /// The first that it holds, or zero.
+    pub host_port: u16,
+    /// The images of its containers that are running.
+    pub images: Arc<Vec<Str>>,
     pub phase: Phase,
     pub ready: bool,
     pub deleting: bool,
@@ -65,6 +71,25 @@ pub struct Detail {
     pub status: PodStatus,
 }
 
+impl Detail {
+    fn new(mut spec: PodSpec, mut status: PodStatus) -> Self {
+        status.cut_messages();
+        status
+            .conditions
+            .0
+            .retain(|condition| !condition.is_routine());
+        spec.volumes.retain(|volume| volume.claim("").is_some());
+        spec.volumes.shrink_to_fit();
+        // A controller makes thousands of pods that a kubelet rejects, and only the reason matters.
+        let spec = if status.is_rejected() {
+            PodSpec::default()
+        } else {
+            spec
+        };
+        Self { spec, status }
+    }
+}
+
 /// The annotation that marks a GitLab job's pod.
 pub const GITLAB_JOB: &str = "job.runner.gitlab.com/id";
 
@@ -73,10 +98,23 @@ impl From<PodObject> for Pod {
         PodObject {
             metadata: mut meta,
             spec,
-            mut status,
+            status,
         }: PodObject,
     ) -> Self {
-        let ready = status.conditions.if_true("Ready").is_some();
+        let readiness = status.conditions.if_true("Ready");
+        let ready = readiness.is_some();
+        let ready_at = readiness.and_then(|ready| ready.last_transition_time);
+        let took = ready_at
+            .zip(status.start_time)
+            .map_or(0, |(end, start)| end.as_second() - start.as_second());
+        let runs = |name: &Str| {
+            status
+                .containers()
+                .any(|c| c.name == name && c.state.running.is_some())
+        };
+        let running = spec
+            .all_containers()
+            .filter(|container| runs(&container.name));
         let uneventful = ready
             && status.conditions.if_true("DisruptionTarget").is_none()
             && status
@@ -104,17 +142,13 @@ impl From<PodObject> for Pod {
             annotations: Arc::new(meta.annotations.trimmed()),
             created: meta.creation_timestamp.into(),
             started: status.start_time.map(Second::from),
+            took: took.clamp(0, u16::MAX.into()) as u16,
+            host_port: spec.host_port().unwrap_or(0) as u16,
+            images: Arc::new(running.map(|container| container.image.clone()).collect()),
             phase: status.phase,
             ready,
             runs_to_completion: spec.runs_to_completion(),
-            detail: (!plain).then(|| {
-                status.cut_messages();
-                status
-                    .conditions
-                    .0
-                    .retain(|condition| !condition.is_routine());
-                Box::new(Detail { spec, status })
-            }),
+            detail: (!plain).then(|| Box::new(Detail::new(spec, status))),
         }
     }
 }
@@ -132,6 +166,20 @@ impl Pod {
     /// Terminating, and not stuck at that, as a pod on a dead node or with a finalizer can be for good.
     pub fn is_about_to_go(&self, now: Timestamp) -> bool {
         self.deleting && !self.is_finished() && now.as_second() <= self.grace_ends + STATUS_LAG
+    }
+
+    pub fn is_rejected(&self) -> bool {
+        self.detail
+            .as_ref()
+            .is_some_and(|detail| detail.status.is_rejected())
+    }
+
+    /// When it became ready, if it is and has never had a container end.
+    pub fn well_since(&self) -> Option<Timestamp> {
+        let started = self
+            .started
+            .filter(|_| self.ready && self.detail.is_none())?;
+        Some(Second(started.0.saturating_add(self.took.into())).time())
     }
 
     pub fn is_protected(&self) -> bool {
@@ -181,6 +229,23 @@ impl PodStatus {
             .chain(&self.container_statuses)
     }
 
+    /// Its kubelet would not admit it.
+    pub fn is_rejected(&self) -> bool {
+        let endings = [
+            "",
+            "Evicted",
+            "Shutdown",
+            "NodeShutdown",
+            "Terminated",
+            "Preempting",
+            "DeadlineExceeded",
+            "NodeLost",
+        ];
+        self.phase == Phase::Failed
+            && !endings.contains(&self.reason.as_str())
+            && self.conditions.if_true("DisruptionTarget").is_none()
+    }
+
     fn cut_messages(&mut self) {
         for container in self
             .init_container_statuses
@@ -195,6 +260,8 @@ impl PodStatus {
                     // The message of a container that ran is its own output, or the tail of its log.
                     ended.message = if ended.never_started() {
                         one_line(&ended.message, 1000)
+                    } else if ended.message.trim_end().ends_with(WRONG_ARCHITECTURE) {
+                        WRONG_ARCHITECTURE.into()
                     } else {
                         String::new()
                     };
@@ -267,6 +334,9 @@ pub struct Terminated {
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
 }
+
+/// What Linux says of a binary for another architecture.
+pub const WRONG_ARCHITECTURE: &str = "exec format error";
 
 /// On a busy node, a container can still be reported as running this many seconds after it has ended.
 const STATUS_LAG: i64 = 30;

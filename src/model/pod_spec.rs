@@ -27,6 +27,44 @@ pub struct PodSpec {
     pub priority_class_name: Str,
     pub service_account_name: Str,
     pub active_deadline_seconds: Option<i64>,
+    pub volumes: Vec<Volume>,
+    pub image_pull_secrets: Vec<LocalReference>,
+    pub resource_claims: Vec<DeviceClaim>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct LocalReference {
+    #[serde(alias = "claimName")]
+    pub name: Str,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Volume {
+    name: Str,
+    persistent_volume_claim: Option<LocalReference>,
+    ephemeral: Option<IgnoredAny>,
+}
+
+impl Volume {
+    /// The claim that it is, in a pod of this name.
+    pub fn claim(&self, pod: &str) -> Option<Str> {
+        let named = self
+            .persistent_volume_claim
+            .as_ref()
+            .map(|claim| claim.name.clone());
+        named.or(self
+            .ephemeral
+            .map(|_| format!("{pod}-{}", self.name).into()))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DeviceClaim {
+    pub resource_claim_name: Option<Str>,
+    pub resource_claim_template_name: Option<Str>,
 }
 
 impl PodSpec {
@@ -211,4 +249,18 @@ pub struct PodTerm {
     pub namespace_selector: Option<Selector>,
     pub mismatch_label_keys: Vec<Str>,
     pub topology_key: Str,
+}
+
+impl PodTerm {
+    /// Whether it surely takes in a pod with these labels, in the namespace of the term's own pod.
+    pub fn selects(&self, labels: &Labels, namespace: &Str) -> bool {
+        let selector = self.label_selector.as_ref();
+        let in_namespace = match &self.namespace_selector {
+            Some(namespaces) => namespaces.is_empty(),
+            None => self.namespaces.is_empty() || self.namespaces.contains(namespace),
+        };
+        selector.is_some_and(|selector| selector.matches(labels))
+            && self.mismatch_label_keys.is_empty()
+            && in_namespace
+    }
 }

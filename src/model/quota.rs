@@ -7,12 +7,14 @@ use super::demand::Footprint;
 use super::map::Resources;
 use super::meta::Meta;
 use super::quantity::Quantity;
+use super::release::Release;
 use super::selector::{Operator, Requirement};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "QuotaObject")]
 pub struct Quota {
     pub name: Str,
+    pub release: Release,
     pub hard: Resources,
     pub used: Resources,
     scopes: Vec<Requirement>,
@@ -76,6 +78,7 @@ impl From<QuotaObject> for Quota {
             values: s.values,
         });
         Self {
+            release: Release::of(&metadata),
             name: metadata.name,
             hard,
             used: status.used,

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::Str;
 use super::map::Labels;
 
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Operator {
     In,
@@ -108,7 +110,9 @@ pub struct Taint {
 impl Taint {
     /// Whether it keeps pods off for good, unlike a preference or the mark of a passing state.
     pub fn is_lasting(&self) -> bool {
-        const PASSING: [&str; 8] = [
+        const PASSING: [&str; 10] = [
+            "readiness.k8s.io/",
+            "ignore-taint.cluster-autoscaler.kubernetes.io/",
             "node.kubernetes.io/",
             "node.cloudprovider.kubernetes.io/",
             "node.cluster.x-k8s.io/",

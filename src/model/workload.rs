@@ -26,6 +26,7 @@ pub struct Workload {
     pub starts_in_order: bool,
     pub managed_by: Str,
     pub strategy: Strategy,
+    pub progress_deadline_seconds: Option<i32>,
     pub status: Status,
 }
 
@@ -118,6 +119,7 @@ struct Spec {
     completions: Option<i32>,
     suspend: bool,
     paused: bool,
+    progress_deadline_seconds: Option<i32>,
     managed_by: Str,
     pod_management_policy: Str,
     #[serde(alias = "updateStrategy")]
@@ -246,6 +248,7 @@ impl Workload {
             starts_in_order: kind == Kind::StatefulSet && spec.pod_management_policy != "Parallel",
             managed_by: spec.managed_by,
             strategy: spec.strategy,
+            progress_deadline_seconds: spec.progress_deadline_seconds,
             status,
         }
     }
@@ -283,11 +286,16 @@ impl Workload {
     /// Why a set's pods are not about to run in this cluster, if they are not.
     pub fn dormancy(&self, set: &PodSet) -> Option<&'static str> {
         let pod = &set.template.spec;
+        let is_queued = |labels: &Labels| labels.has("kueue.x-k8s.io/queue-name");
         let reasons = [
             (set.count == 0, "it has no replicas"),
             (self.suspended, "it is suspended"),
             (!pod.scheduling_gates.is_empty(), "it has scheduling gates"),
             (self.is_managed_elsewhere(), "another controller manages it"),
+            (
+                is_queued(&self.meta.labels) || is_queued(&set.template.metadata.labels),
+                "Kueue queues it",
+            ),
             (
                 !matches!(pod.scheduler_name.as_str(), "" | "default-scheduler"),
                 "it has its own scheduler",
@@ -298,11 +306,32 @@ impl Workload {
             .find_map(|(holds, reason)| holds.then_some(reason))
     }
 
+    /// What tells one revision of a Deployment, StatefulSet or DaemonSet from another. A Deployment's
+    /// ReplicaSets have it too.
+    pub fn revision(&self) -> Option<&str> {
+        let annotation = |key: &str| self.meta.annotations.text(key);
+        match self.kind {
+            Kind::Deployment | Kind::ReplicaSet => annotation("deployment.kubernetes.io/revision"),
+            Kind::DaemonSet => annotation("deprecated.daemonset.template.generation"),
+            Kind::StatefulSet => Some(&self.status.update_revision),
+            _ => None,
+        }
+    }
+
     pub fn is_managed_elsewhere(&self) -> bool {
         !matches!(
             self.managed_by.as_str(),
             "" | "kubernetes.io/job-controller"
         )
+    }
+
+    /// Whether a DaemonSet's update adds a node's new pod before it removes the old.
+    pub fn surges(&self) -> bool {
+        match &self.strategy.rolling_update.max_surge {
+            Some(IntOrString::Int(pods)) => *pods > 0,
+            Some(IntOrString::String(share)) => share != "0%",
+            None => false,
+        }
     }
 
     /// How many pods a Deployment's rolling update may take away before it has added one.

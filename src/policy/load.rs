@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::Policy;
+use super::{Policy, SAFE_TO_EVICT};
 use crate::model::document::{self, DocumentError, RepeatedKeys};
 use crate::model::text::{closest, likely_meant};
 
@@ -43,16 +43,19 @@ pub fn from_layers<'a>(
 ) -> Result<Policy, PolicyError> {
     let mut merged = serde_json::to_value(Policy::default()).unwrap_or_default();
     let mut policy = Policy::default();
+    let mut written = Value::Null;
     for (name, text) in layers {
-        policy = lay_over(&mut merged, text, checks)
+        policy = lay_over([&mut merged, &mut written], text, checks)
             .map_err(|error| PolicyError::In(name.into(), error))?
             .unwrap_or(policy);
     }
+    policy.names_safe_to_evict = written["protect"]["annotations"][SAFE_TO_EVICT].is_string();
     Ok(policy)
 }
 
+/// `merged` has the defaults under it, and `written` has not.
 fn lay_over(
-    merged: &mut Value,
+    [merged, written]: [&mut Value; 2],
     text: &[u8],
     checks: &[&str],
 ) -> Result<Option<Policy>, DocumentError> {
@@ -74,6 +77,7 @@ fn lay_over(
         }
     };
     merge(merged, layer.to_json());
+    merge(written, layer.to_json());
     let at = |path: String, cause: &str| {
         DocumentError::new(layer.line_of(&path), format!("{path}: {cause}"))
     };
@@ -234,8 +238,8 @@ mod tests {
         );
         assert_eq!(policy.action_in(&prod, "quota"), Some(Action::Ignore));
         assert!(
-            policy.protection_in(&prod).block_drain
-                && !policy.protection_in(&Labels::new()).block_drain
+            policy.protection_in(&prod, false).block_drain
+                && !policy.protection_in(&Labels::new(), false).block_drain
         );
     }
 

@@ -2,6 +2,7 @@
 //!
 //! `load` turns the ConfigMap's text into these types; `schema` (a test) turns them into JSON Schema.
 
+mod ending;
 pub mod load;
 mod protection;
 #[cfg(test)]
@@ -13,10 +14,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use self::protection::ProtectionOverride;
+use self::ending::DiagnoseOverride;
+pub use self::ending::{Diagnose, Patiences, Signal};
 pub use self::protection::{Preset, Protection};
+use self::protection::{ProtectionOverride, SAFE_TO_EVICT};
 use self::strict::{Amounts, NodeShape, StrictSelector};
-use crate::model::cause::Cause;
+
 use crate::model::duration::Duration;
 use crate::model::map::Labels;
 
@@ -30,7 +33,7 @@ use crate::model::map::Labels;
     expecting = "a map of policy keys"
 )]
 pub struct Policy {
-    /// `warn` turns every denial into a warning, for a trial.
+    /// `warn` turns every denial into a warning and ends no deploy, for a trial.
     pub mode: Mode,
     /// What each check does with a finding that it has proved.
     pub checks: BTreeMap<String, Action>,
@@ -43,6 +46,9 @@ pub struct Policy {
     pub nodes: Nodes,
     /// Changes for some namespaces. All that match apply, in order.
     pub overrides: Vec<Override>,
+    /// The admin has written `SAFE_TO_EVICT` into `protect.annotations`, so it is not just a default.
+    #[serde(skip)]
+    pub names_safe_to_evict: bool,
 }
 
 impl Default for Policy {
@@ -57,6 +63,7 @@ impl Default for Policy {
             diagnose: Diagnose::default(),
             nodes: Nodes::default(),
             overrides: Vec::new(),
+            names_safe_to_evict: false,
         }
     }
 }
@@ -73,6 +80,8 @@ pub enum Mode {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
+    /// Denies also what the same apply or another webhook might cure.
+    Strict,
     Deny,
     Warn,
     Ignore,
@@ -132,38 +141,6 @@ pub enum Growth {
     Auto,
     Fixed,
     Elastic,
-}
-
-/// What the watcher does about a blocked workload, besides reporting it.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(
-    default,
-    deny_unknown_fields,
-    rename_all = "camelCase",
-    expecting = "a map"
-)]
-pub struct Diagnose {
-    /// Whether a conclusive cause sets the condition `Stalled`.
-    pub stall: bool,
-    /// Lets a cause stall once it has lasted this long, conclusive or not.
-    #[serde(deserialize_with = "strict::named_keys")]
-    pub stall_after: BTreeMap<Cause, Duration>,
-    /// How long `Stalled` stands.
-    pub stall_for: Duration,
-    /// Whether a Job is failed where a Deployment would be stalled.
-    pub fail_jobs: bool,
-}
-
-impl Default for Diagnose {
-    fn default() -> Self {
-        Self {
-            stall: true,
-            stall_after: BTreeMap::new(),
-            stall_for: Duration::seconds(120),
-            fail_jobs: false,
-        }
-    }
 }
 
 /// Nodes that never come up, and nodes that should go.
@@ -230,18 +207,15 @@ pub struct Override {
     pub checks: BTreeMap<String, Action>,
     #[serde(default)]
     pub protect: Option<ProtectionOverride>,
+    #[serde(default)]
+    pub diagnose: Option<DiagnoseOverride>,
 }
 
 impl Policy {
     /// What stands in while the admin's policy is not known: it denies and ends nothing.
     pub fn cautious() -> Self {
-        let diagnose = Diagnose {
-            stall: false,
-            ..Diagnose::default()
-        };
         Self {
             mode: Mode::Warn,
-            diagnose,
             ..Self::default()
         }
     }
@@ -271,8 +245,12 @@ impl Policy {
         layers.find_map(|checks| checks.get(check).copied())
     }
 
-    pub fn protection_in(&self, namespace: &Labels) -> Cow<'_, Protection> {
+    pub fn protection_in(&self, namespace: &Labels, is_gke_autopilot: bool) -> Cow<'_, Protection> {
         let mut protection = Cow::Borrowed(&self.protect);
+        if is_gke_autopilot && !self.names_safe_to_evict {
+            let annotations = &mut protection.to_mut().annotations;
+            annotations.retain(|key, _| key.0 != SAFE_TO_EVICT);
+        }
         for change in self
             .overrides_for(namespace)
             .filter_map(|entry| entry.protect.as_ref())
@@ -280,6 +258,17 @@ impl Policy {
             change.apply(protection.to_mut());
         }
         protection
+    }
+
+    pub fn diagnose_in(&self, namespace: &Labels) -> Cow<'_, Diagnose> {
+        let mut diagnose = Cow::Borrowed(&self.diagnose);
+        for change in self
+            .overrides_for(namespace)
+            .filter_map(|entry| entry.diagnose.as_ref())
+        {
+            change.apply(diagnose.to_mut());
+        }
+        diagnose
     }
 
     pub fn exempts_namespace(&self, namespace: &str) -> bool {

@@ -7,6 +7,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::strict::{Key, StrictSelector};
 use crate::model::duration::Duration;
 
+/// On GKE Autopilot, `"false"` asks for an extended-duration pod, which costs more and may never start.
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+
 /// Which pods are kept from being disrupted, and for how long.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -33,7 +36,7 @@ impl Default for Protection {
     fn default() -> Self {
         let annotations = [
             ("karpenter.sh/do-not-disrupt", "true"),
-            ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+            (SAFE_TO_EVICT, "false"),
             ("descheduler.alpha.kubernetes.io/prefer-no-eviction", "true"),
         ];
         Self {

@@ -10,6 +10,7 @@ use super::strict::{
 };
 use crate::fit::checks::names;
 use crate::model::duration::Duration;
+use crate::model::patience::Patience;
 
 macro_rules! described {
     ($($kind:ty => $schema:expr;)*) => {$(
@@ -26,6 +27,7 @@ macro_rules! described {
 
 described! {
     Duration => |_| json_schema!({"type": "string", "examples": ["30s", "10m", "1h30m", "7d"]});
+    Patience => |_| json_schema!({"type": "string", "examples": ["90s", "10m", "never"]});
     Amounts => |_| json_schema!({"type": "object", "additionalProperties": {"type": ["string", "number", "null"]}});
     StrictSelector => LabelSelector::json_schema;
     CheckedExpression => Expression::json_schema;
@@ -79,7 +81,8 @@ fn the_reference_shows_the_real_defaults_and_only_valid_examples() {
         keys(&shown.unwrap()[0].to_json()),
         keys(&serde_json::to_value(Policy::default()).unwrap())
     );
-    assert_eq!(load(blocks[0]), Policy::default());
+    let as_json = |policy: Policy| serde_json::to_value(policy).unwrap();
+    assert_eq!(as_json(load(blocks[0])), as_json(Policy::default()));
     assert!(
         blocks.len() > 1
             && blocks[1..]

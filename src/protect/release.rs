@@ -8,7 +8,7 @@ use crate::model::pod::{ContainerStatus, Detail, Pod};
 use crate::policy::Protection;
 
 /// Some sidecars have work left when the last container ends, such as handing over its results.
-const SIDECAR_GRACE: Duration = Duration::seconds(30);
+pub const SIDECAR_GRACE: Duration = Duration::seconds(30);
 const SIDECARS: [&str; 9] = [
     "proxy",
     "envoy",
@@ -61,7 +61,11 @@ fn is_sidecar(pod: &Pod, ContainerStatus { name, .. }: &ContainerStatus) -> bool
     }
 }
 
-fn lingering(pod: &Pod, detail: &Detail, protection: &Protection) -> Option<Idleness> {
+/// A plain sidecar that is all that is left running, and when the pod's work ended.
+pub fn lingering_sidecar<'a>(
+    pod: &Pod,
+    detail: &'a Detail,
+) -> Option<(&'a ContainerStatus, Timestamp)> {
     let (sidecars, workers): (Vec<_>, Vec<_>) = detail
         .status
         .container_statuses
@@ -83,8 +87,13 @@ fn lingering(pod: &Pod, detail: &Detail, protection: &Protection) -> Option<Idle
         .into_iter()
         .max()?;
     let sidecar = sidecars
-        .iter()
+        .into_iter()
         .find(|sidecar| pod.runs_to_completion && sidecar.state.terminated.is_none())?;
+    Some((sidecar, finished))
+}
+
+fn lingering(pod: &Pod, detail: &Detail, protection: &Protection) -> Option<Idleness> {
+    let (sidecar, finished) = lingering_sidecar(pod, detail)?;
     Some(Idleness {
         reason: "WorkFinished",
         explanation: format!(

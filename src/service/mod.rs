@@ -1,6 +1,7 @@
 //! What the webhook and the watcher share as servers: flags, logs, signals, probes and metrics.
 
 pub mod admin;
+pub mod memory;
 #[cfg(test)]
 mod tests;
 

@@ -6,25 +6,25 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwapOption;
 use jiff::Timestamp;
 use kube::Client;
-use kube::api::ListParams;
+
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::settings::Settings;
+use crate::cache::kinds::autoscaler_status::AutoscalerStatus;
 use crate::cache::kinds::daemon_sets::DaemonTemplates;
 use crate::cache::kinds::namespaces::Namespaces;
 use crate::cache::kinds::nodes::Nodes;
 use crate::cache::kinds::settings::{CustomKindsMap, PolicyMap};
 use crate::cache::source::Live;
 use crate::cache::{Health, Stores, WatchedKind, watched};
-use crate::client;
 use crate::fit::capacity::Capacity;
-use crate::fit::quota_usage::NamespaceWorkloads;
 use crate::fit::remembered::RememberedShapes;
+use crate::fit::signs::{CLUSTER_AUTOSCALER, RememberedSigns};
 use crate::fit::{self, CheckInputs, defaults, growth};
 use crate::model::map::Labels;
-use crate::model::workload::{Kind, Workload};
+
 use crate::policy::Policy;
 use crate::tasks::Tasks;
 
@@ -41,6 +41,8 @@ pub struct ClusterCache {
     pub indexed: watch::Sender<()>,
     capacity: ArcSwapOption<Capacity>,
     remembered: Mutex<RememberedShapes>,
+    signs: Mutex<RememberedSigns>,
+    outdated: Arc<Notify>,
     created: Instant,
 }
 
@@ -59,6 +61,8 @@ impl ClusterCache {
             indexed: watch::Sender::default(),
             capacity: ArcSwapOption::empty(),
             remembered: Mutex::default(),
+            signs: Mutex::default(),
+            outdated: Arc::default(),
             created: Instant::now(),
         })
     }
@@ -66,7 +70,10 @@ impl ClusterCache {
     /// Follows the cluster for the workloads of one namespace, or with `""` of all.
     pub fn watch(self: &Arc<Self>, client: &Client, namespace: &str, tasks: &mut Tasks) {
         self.live(client).watch(&self.stores, namespace, tasks);
-        tasks.spawn("the index of nodes", self.clone().keep_indexed());
+        tasks.spawn(
+            "the index of nodes",
+            self.clone().keep_indexed(client.clone()),
+        );
     }
 
     pub fn live<'a>(&'a self, client: &'a Client) -> Live<'a> {
@@ -144,20 +151,31 @@ impl ClusterCache {
         CheckInputs::new(&self.stores, self.capacity(), Instant::now())
     }
 
-    async fn keep_indexed(self: Arc<Self>) {
-        let outdated = Arc::new(Notify::new());
+    pub fn is_gke_autopilot(&self) -> bool {
+        self.capacity()
+            .is_some_and(|capacity| capacity.is_gke_autopilot)
+    }
+
+    async fn keep_indexed(self: Arc<Self>, client: Client) {
+        let mut next_description = Instant::now();
         let kinds = [watched::<Nodes>(), watched::<DaemonTemplates>()];
         self.stores.wake_on(
             kinds
                 .into_iter()
                 .chain(growth::NEEDS)
                 .chain(defaults::NEEDS),
-            &outdated,
+            &self.outdated,
         );
         while self.unsettled().is_some() {
             sleep(Duration::from_millis(10)).await;
         }
         loop {
+            let live = self.live(&client);
+            if Instant::now() >= next_description
+                && let Ok(Ok(())) = timeout(OPTIONAL_WAIT, live.describe_server(&self.stores)).await
+            {
+                next_description = Instant::now() + 5 * REFRESH;
+            }
             let (started, cache) = (Instant::now(), self.clone());
             if let Err(error) = tokio::task::spawn_blocking(move || cache.index()).await {
                 return tracing::error!(%error, "cannot index the nodes");
@@ -166,7 +184,7 @@ impl ClusterCache {
             sleep((started.elapsed() * 4).min(Duration::from_secs(1))).await;
             let refresh =
                 (self.policy().capacity.remember.std() / 4).clamp(Duration::from_secs(1), REFRESH);
-            let _ = timeout(refresh, outdated.notified()).await;
+            let _ = timeout(refresh, self.outdated.notified()).await;
         }
     }
 
@@ -180,46 +198,40 @@ impl ClusterCache {
         remembered
     }
 
+    pub fn note_sign(&self, autoscaler: &str, at: Timestamp) {
+        if self.signs.lock().note(autoscaler, at) {
+            self.outdated.notify_one();
+        }
+    }
+
+    /// The autoscalers that show themselves now, or that this replica or the ConfigMap remembers.
+    pub fn recall_signs(&self) -> RememberedSigns {
+        let (mut signs, now) = (self.signs.lock(), Timestamp::now());
+        signs.absorb(&self.settings.stored_signs.load());
+        if let Some(policy) = self.known_policy() {
+            signs.forget(policy.capacity.remember, now);
+        }
+        if !self.stores.get::<AutoscalerStatus>().all().is_empty() {
+            signs.note(CLUSTER_AUTOSCALER, now);
+        }
+        signs.clone()
+    }
+
     pub fn index(&self) {
         let store = self.stores.get::<Nodes>();
         if !store.health().is_known() {
             return;
         }
-        let nodes: Vec<_> = store.all().iter().map(|node| node.shape.clone()).collect();
+        let nodes = store.all();
+        let shapes: Vec<_> = nodes.iter().map(|node| node.shape.clone()).collect();
         let departed = {
-            let present = RememberedShapes::of(&nodes, Timestamp::now());
+            let present = RememberedShapes::of(&shapes, Timestamp::now());
             let mut remembered = self.recall(&self.settings.stored_shapes.load());
             remembered.absorb(&present);
             remembered.beyond(&present)
         };
-        self.capacity.store(Some(Arc::new(growth::capacity(
-            &self.stores,
-            nodes,
-            departed,
-        ))));
+        let capacity = growth::capacity(&self.stores, &nodes, departed, &self.recall_signs());
+        self.capacity.store(Some(Arc::new(capacity)));
         self.indexed.send_replace(());
     }
-}
-
-/// Lists what runs in a namespace, which no store of the webhook holds.
-pub async fn read_workloads(client: &Client, namespace: &str) -> kube::Result<NamespaceWorkloads> {
-    let unfinished = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed");
-    let pods = client::list(
-        client::workloads(client, Kind::Pod, namespace),
-        unfinished,
-        |pod| pod,
-    );
-    let workloads = Kind::built_in()
-        .filter(|kind| kind.is_long_running())
-        .map(|kind| {
-            let api = client::workloads(client, kind, namespace);
-            client::list(api, ListParams::default(), move |object| {
-                Workload::of_controller(kind, object)
-            })
-        });
-    let (pods, workloads) = tokio::try_join!(pods, futures::future::try_join_all(workloads))?;
-    Ok(NamespaceWorkloads {
-        workloads: workloads.into_iter().flatten().collect(),
-        pods: Some(pods),
-    })
 }

@@ -1,10 +1,11 @@
 //! What is derived from the stores and kept current: the policy in force, the node index, and who owns what.
 
 mod cluster;
+pub mod listings;
 mod ownership;
 mod settings;
 mod workloads;
 
-pub use self::cluster::{ClusterCache, read_workloads};
+pub use self::cluster::ClusterCache;
 pub use self::ownership::lone;
 pub use self::workloads::WorkloadCache;

@@ -31,6 +31,8 @@ pub struct Ownership {
     unhealthy: HashMap<Str, Str>,
     departed: VecDeque<(Instant, Arc<Pod>)>,
     changed: HashSet<Str>,
+    /// How many pods are running each image.
+    images: HashMap<Str, usize>,
 }
 
 fn is_controller(owner: &Reference) -> bool {
@@ -38,6 +40,7 @@ fn is_controller(owner: &Reference) -> bool {
         .is_some_and(|kind| !matches!(kind, Kind::Pod | Kind::CronJob | Kind::Deployment))
 }
 
+/// That of the pod's controller, or else its own.
 fn group_uid(pod: &Pod) -> &Str {
     pod.owner
         .as_deref()
@@ -113,6 +116,9 @@ impl Ownership {
 
     fn add_pod(&mut self, pod: &Arc<Pod>) {
         self.touch(group_uid(pod));
+        for image in pod.images.iter() {
+            *self.images.entry(image.clone()).or_default() += 1;
+        }
         self.pods
             .entry(group_uid(pod).clone())
             .or_insert_with(|| Vec::with_capacity(1))
@@ -126,6 +132,12 @@ impl Ownership {
     fn drop_pod(&mut self, old: &Arc<Pod>) {
         self.touch(group_uid(old));
         self.unhealthy.remove(&old.uid);
+        for image in old.images.iter() {
+            match self.images.get_mut(image) {
+                Some(pods @ 2..) => *pods -= 1,
+                _ => drop(self.images.remove(image)),
+            }
+        }
         take(&mut self.pods, group_uid(old), |pod| Arc::ptr_eq(pod, old));
     }
 
@@ -198,6 +210,16 @@ impl Ownership {
 
     pub fn events(&self, uid: &str) -> Vec<Arc<Event>> {
         self.events.get(uid).cloned().unwrap_or_default()
+    }
+
+    pub fn is_running(&self, image: &str) -> bool {
+        self.images.contains_key(image)
+    }
+
+    /// The uid by which `group` gives a pod's group.
+    pub fn group_of(&self, pod: &Pod) -> Str {
+        let uid = group_uid(pod);
+        self.deployment_of.get(uid).unwrap_or(uid).clone()
     }
 
     pub fn take_changed(&mut self) -> HashSet<Str> {

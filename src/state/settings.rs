@@ -9,6 +9,7 @@ use crate::cache::Stores;
 use crate::cache::kinds::settings::{ConfigMap, CustomKindsMap, PolicyMap, ShapesMap};
 use crate::fit::checks;
 use crate::fit::remembered::{self, RememberedShapes};
+use crate::fit::signs::{self, RememberedSigns};
 use crate::model::meta::Reference;
 use crate::model::workload::CustomKind;
 use crate::policy::Policy;
@@ -29,6 +30,7 @@ pub struct Settings {
     pub rejection: watch::Sender<Option<Rejection>>,
     pub custom_kinds: ArcSwap<Vec<CustomKind>>,
     pub stored_shapes: ArcSwap<RememberedShapes>,
+    pub stored_signs: ArcSwap<RememberedSigns>,
 }
 
 impl Settings {
@@ -49,6 +51,9 @@ impl Settings {
             for_shapes
                 .stored_shapes
                 .store(read(map, remembered::KEY, RememberedShapes::from_json));
+            for_shapes
+                .stored_signs
+                .store(read(map, signs::KEY, |json| serde_json::from_str(json)));
         });
         settings
     }

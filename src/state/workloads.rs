@@ -1,7 +1,8 @@
 //! Everything that `diagnose` needs to know: controllers, pods and events, joined by ownership.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -16,22 +17,33 @@ use crate::cache::kinds::node_claims::NodeClaims;
 use crate::cache::kinds::nodes::Nodes;
 use crate::cache::kinds::pods::Pods;
 use crate::cache::{Store, Stores, Watched, WatchedKind, watched};
-use crate::diagnose::nodes::AbsentNode;
-use crate::diagnose::{self, Assessment, Context, PodGroup};
-use crate::fit;
+use crate::diagnose::history::History;
+use crate::diagnose::nodes::{AbsentNode, NodeNews, SETTING_UP};
+use crate::diagnose::siblings::Sibling;
+use crate::diagnose::{self, Assessment, Context, PodGroup, outlook};
+use crate::fit::signs;
 use crate::model::Str;
+use crate::model::cause::Impact;
+use crate::model::pod::Pod;
 use crate::model::workload::{Kind, Workload};
-use crate::policy::{Growth, Policy};
+use crate::policy::Policy;
+
+/// A namespace's workloads are gone through at most this often, however many of them are failing.
+const SIBLINGS_KEPT: Duration = Duration::from_secs(1);
+
+type Siblings = Arc<[Sibling]>;
 
 pub struct WorkloadCache {
     pub cluster: Arc<ClusterCache>,
     ownership: Arc<Mutex<Ownership>>,
+    history: Arc<Mutex<History>>,
+    siblings: Mutex<HashMap<Str, (Instant, Siblings)>>,
 }
 
 type Update<T> = fn(&mut Ownership, Option<&Arc<T>>, Option<&Arc<T>>);
 
 impl WorkloadCache {
-    pub const NEEDS: [WatchedKind; 9] = [
+    pub const NEEDS: [WatchedKind; 8] = [
         watched::<Deployments>(),
         watched::<ReplicaSets>(),
         watched::<ReplicationControllers>(),
@@ -40,15 +52,19 @@ impl WorkloadCache {
         watched::<Jobs>(),
         watched::<Pods>(),
         watched::<Events>(),
-        watched::<NodeClaims>(),
     ];
 
     /// It holds what diagnosis needs, and `more`.
     pub fn new(own_namespace: &str, more: &[WatchedKind]) -> Self {
-        let cluster = ClusterCache::new(own_namespace, Self::NEEDS.iter().chain(more).copied());
+        let cluster = ClusterCache::new(
+            own_namespace,
+            [&Self::NEEDS[..], &diagnose::NEEDS, more].concat(),
+        );
         let cache = Self {
             cluster,
             ownership: Arc::default(),
+            history: Arc::new(Mutex::new(History::new(Timestamp::now()))),
+            siblings: Mutex::default(),
         };
         cache.follow::<Deployments>(Ownership::controller);
         cache.follow::<ReplicaSets>(Ownership::controller);
@@ -58,7 +74,27 @@ impl WorkloadCache {
         cache.follow::<Jobs>(Ownership::controller);
         cache.follow::<Pods>(Ownership::pod);
         cache.follow::<Events>(Ownership::event);
+        cache.forget_deleted::<Deployments>();
+        cache.forget_deleted::<StatefulSets>();
+        cache.forget_deleted::<DaemonSets>();
+        let cluster = Arc::downgrade(&cache.cluster);
+        cache.store::<Events>().listen(move |_, event| {
+            let sign = event.and_then(|event| Some((signs::of_event(event)?, event.last)));
+            if let Some((cluster, (autoscaler, at))) = cluster.upgrade().zip(sign) {
+                cluster.note_sign(autoscaler, at.min(Timestamp::now()));
+            }
+        });
         cache
+    }
+
+    fn forget_deleted<K: Watched<Row = Workload>>(&self) {
+        let history = self.history.clone();
+        self.store::<K>().listen(move |old, new| {
+            if let Some(old) = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid))
+            {
+                history.lock().forget(&old.meta.uid);
+            }
+        });
     }
 
     fn follow<K: Watched>(&self, update: Update<K::Row>) {
@@ -91,7 +127,7 @@ impl WorkloadCache {
 
     /// The workloads that carry a condition of Plimsoll's.
     pub fn stalled(&self) -> Vec<Arc<Workload>> {
-        let is_stalled = |workload: &Workload| workload.status.conditions.our_stall().is_some();
+        let is_stalled = |workload: &Workload| workload.status.conditions.are_marked();
         let mut stalled = self.store::<Deployments>().filter(is_stalled);
         stalled.extend(self.store::<StatefulSets>().filter(is_stalled));
         stalled.extend(self.store::<DaemonSets>().filter(is_stalled));
@@ -116,46 +152,121 @@ impl WorkloadCache {
         self.ownership.lock().is_pending(uid)
     }
 
-    pub fn absent_nodes(&self, policy: &Policy) -> Vec<AbsentNode> {
-        let (timeout, now) = (policy.nodes.join_timeout, Timestamp::now());
-        let (nodes, claims) = (
-            self.store::<Nodes>().filter(|node| node.silent),
+    pub fn node_news(&self, policy: &Policy) -> NodeNews {
+        let (timeout, now, nodes) = (
+            policy.nodes.join_timeout,
+            Timestamp::now(),
+            self.store::<Nodes>(),
+        );
+        let (silent, claims) = (
+            nodes.filter(|node| node.silent),
             self.store::<NodeClaims>().all(),
         );
-        let of_nodes = nodes
+        let of_nodes = silent
             .iter()
             .filter_map(|node| AbsentNode::of_node(node, timeout, now));
-        of_nodes
-            .chain(
-                claims
-                    .iter()
-                    .filter_map(|claim| AbsentNode::of_claim(claim, timeout, now)),
-            )
-            .collect()
+        let of_claims = claims
+            .iter()
+            .filter_map(|claim| AbsentNode::of_claim(claim, timeout, now));
+        NodeNews {
+            absent: of_nodes.chain(of_claims).collect(),
+            young: nodes.filter(|node| {
+                !SETTING_UP.has_passed(node.created, now)
+                    && AbsentNode::of_node(node, timeout, now).is_none()
+            }),
+        }
     }
 
-    pub fn assess(
+    pub fn assess(&self, group: &PodGroup, nodes: &NodeNews, policy: &Policy) -> Assessment {
+        let siblings = || self.siblings(&group.namespace, nodes, policy);
+        let assessment = self.assess_among(&siblings, group, nodes, policy);
+        if let Some(workload) = group
+            .workload
+            .as_deref()
+            .filter(|workload| workload.kind != Kind::ReplicaSet)
+        {
+            let (mut history, now) = (self.history.lock(), Timestamp::now());
+            if assessment.done && assessment.desired > 0 {
+                let start = group
+                    .pods
+                    .iter()
+                    .filter(|pod| pod.ready)
+                    .map(|pod| pod.took)
+                    .min();
+                history.note_complete(workload, start.unwrap_or(0), now);
+            } else if assessment
+                .trouble
+                .as_ref()
+                .is_some_and(|trouble| trouble.impact == Impact::Blocked)
+            {
+                history.note_blocked(workload, now);
+            }
+        }
+        assessment
+    }
+
+    fn assess_among(
         &self,
+        siblings: &dyn Fn() -> Siblings,
         group: &PodGroup,
-        absent_nodes: &[AbsentNode],
+        nodes: &NodeNews,
         policy: &Policy,
     ) -> Assessment {
-        let inputs = self.cluster.inputs();
+        let now = Timestamp::now();
+        let past = group
+            .workload
+            .as_ref()
+            .map(|workload| self.history.lock().past(workload, now));
         let context = Context {
             events: &|uid| self.ownership.lock().events(uid),
-            judge: &|workload| fit::judge(workload, None, &inputs, policy),
-            can_grow: match policy.capacity.growth {
-                Growth::Auto => inputs
-                    .capacity
-                    .as_ref()
-                    .is_some_and(|capacity| capacity.can_grow()),
-                Growth::Fixed => false,
-                Growth::Elastic => true,
-            },
-            absent_nodes,
-            join_timeout: policy.nodes.join_timeout,
-            now: Timestamp::now(),
+            siblings,
+            is_running: &|image| self.ownership.lock().is_running(image),
+            past: past.unwrap_or_default(),
+            nodes,
+            inputs: &self.cluster.inputs(),
+            policy,
+            now,
         };
         diagnose::assess(group, &context)
+    }
+
+    fn siblings(&self, namespace: &Str, nodes: &NodeNews, policy: &Policy) -> Siblings {
+        let mut known = self.siblings.lock();
+        if let Some((_, siblings)) = known
+            .get(namespace)
+            .filter(|(at, _)| at.elapsed() < SIBLINGS_KEPT)
+        {
+            return siblings.clone();
+        }
+        known.retain(|_, (at, _)| at.elapsed() < SIBLINGS_KEPT);
+        let now = Timestamp::now();
+        // What has simply been well for a day has nothing to add.
+        let is_news = |pod: &&Arc<Pod>| {
+            pod.deleting
+                || (pod.is_active() && (pod.runs_to_completion || !pod.ready))
+                || now.as_second() - pod.created.time().as_second() < 86_400
+        };
+        let pods = self.store::<Pods>().in_namespace(namespace);
+        let uids: BTreeSet<Str> = pods
+            .iter()
+            .filter(is_news)
+            .map(|pod| self.ownership.lock().group_of(pod))
+            .collect();
+        let siblings: Siblings = uids
+            .iter()
+            .filter_map(|uid| self.group(uid))
+            .map(|group| {
+                outlook::as_sibling(
+                    &group,
+                    &self.assess_among(&Arc::default, &group, nodes, policy),
+                    now,
+                )
+            })
+            .filter(|sibling| {
+                sibling.is_at_work || sibling.has_leaving_pods || sibling.done_at.is_some()
+            })
+            .collect();
+        known.insert(namespace.clone(), (Instant::now(), siblings.clone()));
+        siblings
     }
 }

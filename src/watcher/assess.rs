@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::ending;
 use super::state::Watcher;
-use crate::diagnose::nodes::AbsentNode;
+use crate::diagnose::clock::Clock;
+use crate::diagnose::nodes::NodeNews;
 use crate::model::Str;
 use crate::policy::Policy;
 
@@ -17,7 +19,8 @@ const REVISIT: Duration = Duration::from_secs(1);
 
 pub async fn run(watcher: Arc<Watcher>) {
     let mut due = watcher.cache.group_uids();
-    let (mut revisits, mut absent, mut next_revisit) = (HashSet::new(), Vec::new(), Instant::now());
+    let (mut revisits, mut nodes, mut next_revisit) =
+        (HashSet::new(), NodeNews::default(), Instant::now());
     loop {
         watcher.rest(TICK, Duration::ZERO).await;
         let (policy, started) = (watcher.cluster().policy(), Instant::now());
@@ -25,11 +28,11 @@ pub async fn run(watcher: Arc<Watcher>) {
         let is_revisit = started >= next_revisit;
         if is_revisit {
             due.extend(revisits.drain());
-            absent = watcher.cache.absent_nodes(&policy);
-            watcher.assessments.lock().post_nodes(&absent);
+            nodes = watcher.cache.node_news(&policy);
+            watcher.assessments.lock().post_nodes(&nodes.absent);
         }
         for uid in due.drain() {
-            if assess(&watcher, &uid, &absent, &policy) {
+            if assess(&watcher, &uid, &nodes, &policy) {
                 revisits.insert(uid);
             }
             // `block_in_place` would move the runtime to further threads, each with a heap of its own.
@@ -44,14 +47,23 @@ pub async fn run(watcher: Arc<Watcher>) {
 }
 
 /// Tells whether the group needs another look even if nothing happens to it.
-fn assess(watcher: &Watcher, uid: &Str, absent: &[AbsentNode], policy: &Policy) -> bool {
+fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bool {
     let Some(group) = watcher.cache.group(uid) else {
         watcher.assessments.lock().remove(uid);
         return watcher.cache.is_pending(uid);
     };
-    let assessment = watcher.cache.assess(&group, absent, policy);
-    watcher
-        .assessments
-        .lock()
-        .post(uid, group, assessment, Timestamp::now())
+    let mut assessment = watcher.cache.assess(&group, nodes, policy);
+    let (mut assessments, now) = (watcher.assessments.lock(), Timestamp::now());
+    let clock = Clock::next(assessments.clock(uid), assessment.trouble.as_ref(), now);
+    if let Some((trouble, clock)) = assessment.trouble.as_mut().zip(clock) {
+        let terms = ending::terms(
+            watcher.cluster(),
+            policy,
+            &group.namespace,
+            group.kind(),
+            trouble,
+        );
+        trouble.ends_at = terms.and_then(|terms| clock.ends_at(trouble, &terms));
+    }
+    assessments.post(uid, group, assessment, clock, now)
 }

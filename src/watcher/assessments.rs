@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::diagnose::clock::Clock;
 use crate::diagnose::nodes::AbsentNode;
 use crate::diagnose::{Assessment, PodGroup, Trouble};
 use crate::model::Str;
@@ -27,6 +28,7 @@ pub struct Entry {
     pub owner: Option<Reference>,
     pub trouble: Option<Trouble>,
     pub serving: bool,
+    pub clock: Option<Clock>,
     /// Since when it has had this impact and cause in this generation, or has had none.
     pub since: Timestamp,
 }
@@ -36,6 +38,10 @@ impl Assessments {
     pub fn entries(&self) -> Option<Vec<Arc<Entry>>> {
         self.is_complete
             .then(|| self.entries.values().cloned().collect())
+    }
+
+    pub fn clock(&self, uid: &str) -> Option<Clock> {
+        self.entries.get(uid)?.clock
     }
 
     pub fn remove(&mut self, uid: &str) {
@@ -48,6 +54,7 @@ impl Assessments {
         uid: &Str,
         group: PodGroup,
         assessment: Assessment,
+        clock: Option<Clock>,
         now: Timestamp,
     ) -> bool {
         let Assessment {
@@ -83,6 +90,7 @@ impl Assessments {
                 owner,
                 trouble,
                 serving,
+                clock,
                 since,
             }),
         );
@@ -98,6 +106,7 @@ impl Assessments {
                 owner: None,
                 trouble: Some(node.trouble()),
                 serving: false,
+                clock: None,
                 since: node.created,
             };
             self.entries

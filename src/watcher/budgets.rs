@@ -91,7 +91,10 @@ pub async fn run(watcher: Arc<Watcher>) {
         cost = started.elapsed();
         for (namespace, pods) in namespaces {
             let is_on = policy
-                .protection_in(&cluster.namespace_labels(&namespace))
+                .protection_in(
+                    &cluster.namespace_labels(&namespace),
+                    cluster.is_gke_autopilot(),
+                )
                 .block_drain
                 && !names::is_off_limits(&namespace, &cluster.own_namespace);
             for write in plan(is_on, &pods, &budgets.in_namespace(&namespace)) {

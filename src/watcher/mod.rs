@@ -10,6 +10,7 @@
 mod assess;
 mod assessments;
 mod budgets;
+mod ending;
 mod leadership;
 mod metrics;
 mod never_joined;
@@ -21,6 +22,7 @@ mod stalls;
 mod state;
 #[cfg(test)]
 mod tests;
+mod webhook_probe;
 mod writer;
 
 use std::sync::Arc;
@@ -31,6 +33,7 @@ use prometheus_client::registry::Registry;
 use self::metrics::Metrics;
 use self::state::Watcher;
 use crate::client::connection::Connection;
+use crate::service::memory::{self, Stored};
 use crate::service::{self, ServiceArgs, admin};
 use crate::tasks::Tasks;
 
@@ -92,6 +95,11 @@ fn lead(watcher: &Arc<Watcher>) -> Tasks {
     tasks.spawn("keeping budgets", budgets::run(watcher.clone()));
     tasks.spawn("retiring nodes", retirement::run(watcher.clone()));
     tasks.spawn("deleting nodes", never_joined::run(watcher.clone()));
+    let (client, cluster) = (watcher.client.clone(), watcher.cluster().clone());
+    tasks.spawn(
+        "storing signs",
+        memory::store(client, cluster, Stored::Signs),
+    );
     tasks.spawn("asking about rights", rights::run(watcher.clone()));
     tasks
 }

@@ -65,7 +65,7 @@ pub fn wanted<'a>(
     pod: &Pod,
 ) -> Option<std::borrow::Cow<'a, Protection>> {
     let namespace = cluster.namespace_labels(&pod.namespace);
-    let protection = policy.protection_in(&namespace);
+    let protection = policy.protection_in(&namespace, cluster.is_gke_autopilot());
     let is_wanted = !names::is_off_limits(&pod.namespace, &cluster.own_namespace)
         && protect::is_wanted(&pod.into(), &namespace, &protection);
     is_wanted.then_some(protection)

@@ -1,5 +1,6 @@
-//! Sets and clears `Stalled`, and with `failJobs` fails a Job.
+//! Sets and clears the signals that end a deploy, and with `failJobs` fails a Job.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,13 +10,13 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::assessments::Entry;
+use super::ending;
 use super::state::Watcher;
+use super::webhook_probe::WebhookProbe;
 use super::writer::Writer;
 use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::client::{self, Object};
-use crate::diagnose::Trouble;
-use crate::diagnose::conditions::{removal, setting};
-use crate::model::cause::Impact;
+use crate::diagnose::{Trouble, conditions};
 use crate::model::diagnosis::Stall;
 use crate::model::workload::{Kind, Workload};
 use crate::model::{Str, names};
@@ -30,96 +31,93 @@ pub struct Write {
     patch: Value,
 }
 
-/// A workload whose deploy may be ended, its trouble, and since when it has had that.
-pub type Candidate<'a> = (Arc<Workload>, &'a Trouble, Timestamp);
+/// A workload whose deploy it is time to end.
+pub struct Due<'a> {
+    pub workload: Arc<Workload>,
+    pub trouble: &'a Trouble,
+    pub terms: Cow<'a, Diagnose>,
+}
 
-/// `marked` are the workloads that may carry a stall; `stalls` has each one's first and only.
+impl Due<'_> {
+    /// When this generation was first stalled, or else `now`; `None` once its time is over.
+    fn stalled_at(&self, stalls: &HashMap<Str, Stall>, now: Timestamp) -> Option<Timestamp> {
+        let meta = &self.workload.meta;
+        let stall = stalls
+            .get(&meta.uid)
+            .filter(|stall| stall.generation == meta.generation);
+        Some(stall.map_or(now, |stall| stall.at))
+            .filter(|at| !self.terms.stall_for.has_passed(*at, now))
+    }
+}
+
+/// `marked` are the workloads that may carry a signal; `stalls` has each one's first and only.
 ///
 /// | workload | write |
 /// |---|---|
 /// | due, and this generation was never stalled or `stallFor` is still running | stall |
 /// | a Job that is due | fail it |
-/// | any other that carries a stall | unstall |
+/// | any other that carries a signal | unstall |
 pub fn plan(
-    candidates: &[Candidate<'_>],
+    due: &[Due<'_>],
     mut marked: Vec<Arc<Workload>>,
     stalls: &mut HashMap<Str, Stall>,
-    policy: &Diagnose,
     now: Timestamp,
 ) -> Vec<Write> {
+    let write = |action, workload: &Arc<Workload>, patch: Option<Value>| {
+        Some(Write {
+            action,
+            workload: workload.clone(),
+            patch: patch?,
+        })
+    };
     let mut writes = Vec::new();
-    for (workload, trouble, _) in candidates
-        .iter()
-        .filter(|candidate| is_due(candidate, policy, now))
+    for each @ Due {
+        workload,
+        trouble,
+        terms,
+    } in due
     {
         let (uid, generation) = (&workload.meta.uid, workload.meta.generation);
-        let mut set = |action, condition, at| {
-            writes.push(Write {
-                action,
-                workload: workload.clone(),
-                patch: setting(workload, condition, trouble, at),
-            });
-        };
         if workload.kind == Kind::Job {
-            set("fail-job", "FailureTarget", now);
-            continue;
-        }
-        let at = stalls
-            .get(uid)
-            .filter(|stall| stall.generation == generation)
-            .map_or(now, |stall| stall.at);
-        stalls.insert(
-            uid.clone(),
-            Stall {
-                uid: uid.clone(),
-                generation,
-                at,
-            },
-        );
-        if !policy.stall_for.has_passed(at, now) {
-            marked.retain(|other| other.meta.uid != uid);
-            // Another tool's condition of the same name is left as it is.
-            if workload.status.conditions.get("Stalled").is_none() {
-                set("stall", "Stalled", at);
+            let endings = ["FailureTarget", "Failed", "Complete", "SuccessCriteriaMet"];
+            if endings
+                .iter()
+                .all(|end| workload.status.conditions.if_true(end).is_none())
+            {
+                writes.extend(write(
+                    "fail-job",
+                    workload,
+                    conditions::failing_job(workload, trouble, now),
+                ));
             }
+        } else if let Some(at) = each.stalled_at(stalls, now) {
+            stalls.insert(
+                uid.clone(),
+                Stall {
+                    uid: uid.clone(),
+                    generation,
+                    at,
+                },
+            );
+            marked.retain(|other| other.meta.uid != uid);
+            writes.extend(write(
+                "stall",
+                workload,
+                conditions::setting(workload, &terms.signals, trouble, at),
+            ));
         }
     }
-    let unwanted = marked
-        .into_iter()
-        .filter(|workload| workload.status.conditions.our_stall().is_some());
-    unwanted
-        .map(|workload| Write {
-            action: "unstall",
-            patch: removal(&workload),
-            workload,
-        })
-        .chain(writes)
-        .collect()
-}
-
-fn is_due((workload, trouble, since): &Candidate<'_>, policy: &Diagnose, now: Timestamp) -> bool {
-    let is_over = |end: &&str| workload.status.conditions.if_true(end).is_some();
-    let is_allowed = match workload.kind {
-        Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet => policy.stall,
-        Kind::Job => {
-            policy.fail_jobs
-                && !["FailureTarget", "Failed", "Complete", "SuccessCriteriaMet"]
-                    .iter()
-                    .any(is_over)
-        }
-        _ => false,
-    };
-    is_allowed
-        && trouble.impact == Impact::Blocked
-        && !trouble.is_final
-        && workload.meta.generation == trouble.generation
-        && trouble.ends_the_wait(*since, policy, now)
+    let removals = marked
+        .iter()
+        .filter_map(|workload| write("unstall", workload, conditions::removal(workload)));
+    removals.chain(writes).collect()
 }
 
 pub async fn run(watcher: Arc<Watcher>) {
     let writer = Writer::new(&watcher, "stalls", WRITES_PER_SECOND as u32);
-    let mut stalls = recall(&watcher);
+    let (mut stalls, mut probe) = (recall(&watcher), WebhookProbe::default());
     let (mut marked, mut next_sweep) = (HashMap::new(), Instant::now());
+    let keyed = |workload: Arc<Workload>| (workload.meta.uid.clone(), workload);
     loop {
         watcher
             .rest(Duration::from_millis(150), Duration::ZERO)
@@ -128,41 +126,28 @@ pub async fn run(watcher: Arc<Watcher>) {
             continue;
         };
         if Instant::now() >= next_sweep {
-            marked = watcher
-                .cache
-                .stalled()
-                .into_iter()
-                .map(|workload| (workload.meta.uid.clone(), workload))
-                .collect();
+            marked = watcher.cache.stalled().into_iter().map(keyed).collect();
             let generation = |uid: &Str| Some(watcher.cache.group(uid)?.workload?.meta.generation);
             stalls.retain(|uid, stall| generation(uid) == Some(stall.generation));
             next_sweep = Instant::now() + SWEEP;
         }
-        let policy = watcher
-            .cluster()
-            .fresh_policy()
-            .unwrap_or_else(|| Arc::new(Policy::cautious()));
-        let candidates: Vec<_> = entries
+        let (policy, now) = (watcher.cluster().fresh_policy(), Timestamp::now());
+        let mut due: Vec<Due<'_>> = entries
             .iter()
-            .filter_map(|entry| candidate(&watcher, entry, &policy))
+            .filter_map(|entry| if_due(&watcher, entry, policy.as_deref()?, now))
             .collect();
+        due.retain(|due| due.workload.kind == Kind::Job || due.stalled_at(&stalls, now).is_some());
+        let at_stake: Vec<&Workload> = due.iter().map(|due| &*due.workload).collect();
+        if !probe.is_up(&watcher, &at_stake).await {
+            due.clear();
+        }
         let current = marked.values().filter_map(|old| {
             watcher
                 .cache
                 .controller(old.kind, &old.meta.namespace, &old.meta.name)
         });
-        let mut writes = plan(
-            &candidates,
-            current.collect(),
-            &mut stalls,
-            &policy.diagnose,
-            Timestamp::now(),
-        );
-        marked.extend(
-            writes
-                .iter()
-                .map(|write| (write.workload.meta.uid.clone(), write.workload.clone())),
-        );
+        let mut writes = plan(&due, current.collect(), &mut stalls, now);
+        marked.extend(writes.iter().map(|write| keyed(write.workload.clone())));
         watcher.assessments.lock().stalls.clone_from(&stalls);
         writes.retain(|write| {
             !writer.is_pausing(&(object(&watcher, &write.workload).path() + "/status"))
@@ -174,19 +159,25 @@ pub async fn run(watcher: Arc<Watcher>) {
     }
 }
 
-fn candidate<'a>(watcher: &Watcher, entry: &'a Entry, policy: &Policy) -> Option<Candidate<'a>> {
-    let (trouble, namespace) = (entry.trouble.as_ref()?, &entry.namespace);
-    let kind = Kind::named(entry.reference.group(), &entry.reference.kind)?;
+fn if_due<'a>(
+    watcher: &Watcher,
+    entry: &'a Entry,
+    policy: &'a Policy,
+    now: Timestamp,
+) -> Option<Due<'a>> {
+    let (trouble, reference) = (entry.trouble.as_ref()?, &entry.reference);
+    let kind = Kind::named(reference.group(), &reference.kind)?;
+    let terms = ending::terms(watcher.cluster(), policy, &entry.namespace, kind, trouble)?;
     let workload = watcher
         .cache
-        .controller(kind, namespace, &entry.reference.name)?;
-    let is_left_alone = names::is_off_limits(namespace, &watcher.cluster().own_namespace)
-        || policy.exempts_namespace(namespace);
-    (workload.meta.uid == entry.reference.uid && !is_left_alone).then_some((
+        .controller(kind, &entry.namespace, &reference.name)?;
+    let is_as_assessed =
+        (&workload.meta.uid, workload.meta.generation) == (&reference.uid, trouble.generation);
+    (is_as_assessed && entry.clock?.is_due(trouble, &terms, now)).then_some(Due {
         workload,
         trouble,
-        entry.since,
-    ))
+        terms,
+    })
 }
 
 fn object(watcher: &Watcher, Workload { kind, meta, .. }: &Workload) -> Object {
@@ -219,10 +210,10 @@ async fn carry_out(
 /// The stalls of earlier leaders, from the conditions that stand and from the Diagnoses.
 fn recall(watcher: &Watcher) -> HashMap<Str, Stall> {
     let standing = watcher.cache.stalled().into_iter().filter_map(|workload| {
-        let at = workload
-            .status
-            .conditions
-            .our_stall()?
+        let conditions = &workload.status.conditions;
+        let at = conditions
+            .ours("Stalled")
+            .or(conditions.get(names::SAVED_PROGRESS))?
             .last_transition_time?;
         Some(Stall {
             uid: workload.meta.uid.clone(),

@@ -1,5 +1,6 @@
 //! Each reconciler's plan, through its states. Time is a number here, so no test waits.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,8 +15,8 @@ use super::records::plan::{self as records, Progress};
 use super::{budgets, leadership, never_joined, protection, rights, stalls};
 use crate::client::owners::Top;
 use crate::diagnose::Trouble;
-use crate::diagnose::nodes::AbsentNode;
 use crate::diagnose::record::Step;
+use crate::model::cause::{Cause, Impact};
 use crate::model::meta::Reference;
 use crate::model::pod::{Pod, PodObject};
 use crate::model::workload::{Kind, Workload};
@@ -34,15 +35,7 @@ fn pod(edits: &str) -> Arc<Pod> {
 }
 
 fn blocked() -> Trouble {
-    let node = AbsentNode {
-        reference: Reference::default(),
-        created: at(0),
-        message: "m".into(),
-    };
-    Trouble {
-        conclusive: true,
-        ..node.trouble()
-    }
+    Trouble::new(Impact::Blocked, Cause::CrashLoop, "m".into(), "f".into())
 }
 
 #[test]
@@ -169,38 +162,15 @@ fn a_generation_is_stalled_once_and_for_a_while() {
         });
     let memory = &mut HashMap::new();
     let mut actions = |workload: &Arc<Workload>, trouble: Option<&Trouble>, second| {
-        let candidates = Vec::from_iter(trouble.map(|trouble| (workload.clone(), trouble, at(0))));
-        let writes = stalls::plan(
-            &candidates,
-            vec![workload.clone()],
-            memory,
-            &Diagnose::default(),
-            at(second),
-        );
+        let due = Vec::from_iter(trouble.map(|trouble| stalls::Due {
+            workload: workload.clone(),
+            trouble,
+            terms: Cow::Owned(Diagnose::default()),
+        }));
+        let writes = stalls::plan(&due, vec![workload.clone()], memory, at(second));
         writes.iter().map(|write| write.action).collect::<String>()
     };
-    assert_eq!(
-        actions(
-            &clean,
-            Some(&Trouble {
-                conclusive: false,
-                ..blocked()
-            }),
-            0
-        ),
-        ""
-    );
-    assert_eq!(
-        actions(
-            &clean,
-            Some(&Trouble {
-                generation: 7,
-                ..blocked()
-            }),
-            0
-        ),
-        ""
-    );
+    assert_eq!(actions(&clean, None, 0), "");
     assert_eq!(actions(&clean, Some(&blocked()), 0), "stall");
     assert_eq!(actions(&foreign, Some(&blocked()), 1), "");
     assert_eq!(actions(&stalled, Some(&blocked()), 119), "");
@@ -218,6 +188,7 @@ fn a_diagnosis_is_written_once_and_not_again_while_the_watch_lags_or_it_was_just
         owner: None,
         trouble: Some(blocked()),
         serving: false,
+        clock: None,
         since: at(0),
     };
     let entries = [Arc::new(entry)];

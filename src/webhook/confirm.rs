@@ -1,4 +1,5 @@
-//! A watch can trail an edit made a moment ago, so a denial that rests on one is judged again afresh.
+//! A watch can trail an edit made a moment ago, and a template is not its pods. So before a denial, what
+//! it rests on is read afresh, and the workload is judged again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,22 +8,27 @@ use super::state::Webhook;
 use crate::cache::{Scope, Stores};
 use crate::client::Failure;
 use crate::fit::quota_usage::{self, QuotaUsage};
-use crate::fit::{CheckInputs, Ruling, Severity, Verdict};
+use crate::fit::{CheckInputs, Ruling, Severity, Verdict, changes};
 use crate::model::workload::Workload;
-use crate::state::read_workloads;
+use crate::state::listings::{read_pods, read_workloads};
 
 /// Half of the registration's default timeout, so that the warning still arrives.
 pub const DEADLINE: Duration = Duration::from_millis(1500);
 
-type Judge<'a> = dyn Fn(&CheckInputs<'_>) -> Verdict + Sync + 'a;
+pub struct Hearing<'a> {
+    pub workload: &'a Workload,
+    pub before: Option<&'a Workload>,
+    pub inputs: CheckInputs<'a>,
+    pub judge: &'a (dyn Fn(&CheckInputs<'_>) -> Verdict + Sync),
+}
 
 fn wants_usage(ruling: &Ruling) -> bool {
     ruling.found.finding.wants_usage
 }
 
-pub async fn verdict(webhook: &Webhook, workload: &Workload, judge: &Judge<'_>) -> Verdict {
-    let inputs = webhook.cache.inputs();
-    let first = judge(&inputs);
+pub async fn verdict(webhook: &Webhook, mut hearing: Hearing<'_>) -> Verdict {
+    let Hearing { inputs, judge, .. } = &hearing;
+    let first = judge(inputs);
     let at_stake = first
         .rulings
         .iter()
@@ -32,56 +38,61 @@ pub async fn verdict(webhook: &Webhook, workload: &Workload, judge: &Judge<'_>) 
     let is_out_of_touch = fresh
         .healths()
         .any(|(kind, _)| !inputs.stores.health_of(kind).is_current(inputs.now));
-    if fresh.healths().next().is_none() || is_out_of_touch {
+    hearing.before = hearing
+        .before
+        .filter(|old| first.wants_witness() && changes::may_have_witness(old));
+    if (fresh.healths().next().is_none() && hearing.before.is_none()) || is_out_of_touch {
         return first;
     }
     // Boxed, so that the many reviews that never come here carry none of its state.
-    let afresh = tokio::time::timeout(DEADLINE, Box::pin(afresh(webhook, workload, fresh, judge)));
-    match afresh
-        .await
+    let afresh = tokio::time::timeout(DEADLINE, Box::pin(afresh(webhook, &hearing, fresh))).await;
+    afresh
         .unwrap_or_else(|_| Err(format!("no answer in {DEADLINE:?}")))
-    {
-        Ok(verdict) => verdict,
-        Err(error) => {
-            tracing::warn!(
-                namespace = workload.meta.namespace.as_str(),
-                error,
-                "cannot confirm a denial; warning instead"
-            );
-            judge(&CheckInputs {
+        .unwrap_or_else(|error| {
+            let namespace = hearing.workload.meta.namespace.as_str();
+            tracing::warn!(namespace, error, "cannot confirm a denial; warning instead");
+            (hearing.judge)(&CheckInputs {
                 is_unconfirmed: true,
-                ..inputs
+                ..hearing.inputs
             })
-        }
-    }
+        })
 }
 
 async fn afresh(
     webhook: &Webhook,
-    workload: &Workload,
+    hearing: &Hearing<'_>,
     fresh: Stores,
-    judge: &Judge<'_>,
 ) -> Result<Verdict, String> {
-    let namespace = workload.meta.namespace.as_str();
-    webhook
-        .cache
-        .live(&webhook.client)
-        .list(&fresh, &[namespace])
-        .await;
+    let Hearing {
+        workload,
+        before,
+        judge,
+        ..
+    } = *hearing;
+    let (client, namespace) = (&webhook.client, workload.meta.namespace.as_str());
+    webhook.cache.live(client).list(&fresh, &[namespace]).await;
     if let Some(problem) = fresh.healths().find_map(|(_, health)| health.problem) {
         return Err(problem.message);
+    }
+    let mut pods = Vec::new();
+    if let Some(before) = before {
+        let _turn = webhook.listings.acquire().await;
+        pods = read_pods(client, before)
+            .await
+            .map_err(|error| error.describe())?;
     }
     let stores = fresh.over(&webhook.cache.stores);
     let mut inputs = CheckInputs {
         stores: &stores,
-        ..webhook.cache.inputs()
+        witness: before.and_then(|before| changes::witness(before, &pods)),
+        ..hearing.inputs.clone()
     };
     let verdict = judge(&inputs);
     if !verdict.rulings.iter().any(wants_usage) {
         return Ok(verdict);
     }
     let _turn = webhook.listings.acquire().await;
-    let present = read_workloads(&webhook.client, namespace)
+    let present = read_workloads(client, namespace)
         .await
         .map_err(|error| error.describe())?;
     let is_related = |other: &Workload| quota_usage::is_related(workload, other);

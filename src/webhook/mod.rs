@@ -33,6 +33,7 @@ use self::state::Webhook;
 use crate::client::connection::Connection;
 use crate::model::duration::Duration;
 use crate::model::names;
+use crate::service::memory::{self, Stored};
 use crate::service::{self, ServiceArgs, admin};
 use crate::state::ClusterCache;
 use crate::tasks::Tasks;
@@ -88,7 +89,14 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
 
     let mut tasks = Tasks::default();
     webhook.cache.watch(&webhook.client, "", &mut tasks);
-    tasks.spawn("storing shapes", upkeep::store_shapes(webhook.clone()));
+    tasks.spawn(
+        "storing shapes",
+        memory::store(
+            webhook.client.clone(),
+            webhook.cache.clone(),
+            Stored::ShapesAndSigns,
+        ),
+    );
     tasks.spawn(
         "reporting bad policies",
         upkeep::report_bad_policies(webhook.clone()),

@@ -1,19 +1,21 @@
-//! `/mutate`, which protects new pods, and `/mutate-status`, which drops a `Stalled` that is out of date.
+//! `/mutate`, which protects new pods, and `/mutate-status`, which drops the signals of an earlier generation.
 
 use std::collections::BTreeMap;
 
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, PatchOperation, RemoveOperation};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::answer::Answer;
 use super::request::{Request, Unclear};
 use super::state::Webhook;
+use crate::diagnose::conditions;
 use crate::model::map::Labels;
 use crate::model::meta::{Meta, Reference};
 use crate::model::names;
-use crate::model::workload::Status;
+
 use crate::protect::{self, PodMarks};
 
 #[derive(Default, Deserialize)]
@@ -39,8 +41,7 @@ pub fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> 
     if !is_new_pod || names::is_off_limits(&request.namespace, &webhook.cache.own_namespace) {
         return Ok(Answer::not_judged());
     }
-    let pod = serde_json::from_str::<Object<PodMeta, serde::de::IgnoredAny>>(request.objects()?.0)?
-        .metadata;
+    let pod = serde_json::from_str::<Object<PodMeta, IgnoredAny>>(request.objects()?.0)?.metadata;
     let none = Labels::new();
     let (labels, annotations) = (
         pod.labels.as_ref().unwrap_or(&none),
@@ -54,7 +55,7 @@ pub fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> 
         webhook.cache.policy(),
         webhook.cache.namespace_labels(&request.namespace),
     );
-    let protection = policy.protection_in(&namespace);
+    let protection = policy.protection_in(&namespace, webhook.cache.is_gke_autopilot());
     if !protect::is_wanted(
         &PodMarks {
             labels,
@@ -99,33 +100,28 @@ fn changes(map: &str, exists: bool, keys: BTreeMap<String, Option<String>>) -> V
     create.into_iter().chain(each).collect()
 }
 
-/// The write that reports a new generation as observed would otherwise carry the old `Stalled`, and
-/// fail the very upgrade that fixes it, sooner than the watcher could react.
+/// The write that reports a new generation as observed would otherwise carry the old signals, and
+/// fail the very upgrade or rollback that fixes it, sooner than the watcher could react.
 pub fn status(request: &Request<'_>) -> Result<Answer, Unclear> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Status {
+        observed_generation: i64,
+        conditions: Vec<Value>,
+    }
     let read = |json: &str| {
-        serde_json::from_str::<Object<serde::de::IgnoredAny, Status>>(json)
-            .map(|object| object.status)
+        serde_json::from_str::<Object<IgnoredAny, Status>>(json).map(|object| object.status)
     };
     let (new, old) = request.objects()?;
     let (new, Some(old)) = (read(new)?, old.map(read).transpose()?) else {
         return Ok(Answer::not_judged());
     };
-    let stall = new
-        .conditions
-        .our_stall()
-        .filter(|_| new.observed_generation != old.observed_generation);
-    Ok(
-        match new
-            .conditions
-            .0
-            .iter()
-            .position(|condition| Some(condition) == stall)
-        {
-            Some(index) => {
-                let path = PointerBuf::from_tokens(["status", "conditions", &index.to_string()]);
-                Answer::patched(vec![PatchOperation::Remove(RemoveOperation { path })])
-            }
-            None => Answer::allowed(),
-        },
-    )
+    let unmarked = conditions::unmarked(new.conditions.clone());
+    if new.observed_generation == old.observed_generation || unmarked == new.conditions {
+        return Ok(Answer::allowed());
+    }
+    Ok(Answer::patched(vec![PatchOperation::Add(AddOperation {
+        path: PointerBuf::from_tokens(["status", "conditions"]),
+        value: unmarked.into(),
+    })]))
 }

@@ -6,12 +6,16 @@ use super::answer::Answer;
 use crate::fit::growth;
 use crate::model::names;
 use crate::model::text::one_line;
+use crate::policy::Growth;
 use crate::state::ClusterCache;
 
 /// It is all in warnings, which get through even when another admission controller's refusal is the
 /// one returned. Any tenant can ask, so they name no object.
 pub fn answer(cache: &ClusterCache) -> Answer {
-    let links = [watches(cache)].map(|link| one_line(&format!("{}{link}", names::PROBE_LINK), 256));
+    let links = [Some(watches(cache)), conclusion(cache), protection(cache)]
+        .into_iter()
+        .flatten();
+    let links = links.map(|link| one_line(&format!("{}{link}", names::PROBE_LINK), 256));
     Answer {
         verdict: "not-judged",
         warnings: [format!("[plimsoll] {}", names::PROBE_ANSWER)]
@@ -20,6 +24,42 @@ pub fn answer(cache: &ClusterCache) -> Answer {
             .collect(),
         ..Answer::denied("Unsatisfiable", names::PROBE_ANSWER.into())
     }
+}
+
+fn conclusion(cache: &ClusterCache) -> Option<String> {
+    const TO_FIX: &str =
+        "To deny, list the possible nodes in capacity.nodeShapes and set capacity.growth: fixed";
+    const TO_LOOSEN: &str = "If other nodes can appear, set capacity.growth: elastic";
+    let (capacity, growth) = (cache.capacity()?, cache.policy().capacity.growth);
+    let has_unsized_pool = capacity.pools.iter().any(|pool| pool.size_unknown);
+    let (what, why, how) = match capacity.unknown_growth(growth) {
+        Some(unknown) => ("unknown, so node-size mostly warns", &*unknown.why, TO_FIX),
+        None if growth == Growth::Fixed => ("fixed", "the policy says so", TO_LOOSEN),
+        None if has_unsized_pool => (
+            "partly unknown, so node-size may only warn",
+            "a pool gives no node sizes",
+            TO_FIX,
+        ),
+        None if capacity.pools.is_empty() => (
+            "fixed",
+            "no node is a cloud's or virtual, and no autoscaler has shown itself",
+            TO_LOOSEN,
+        ),
+        None => (
+            "bounded by the pools",
+            "no other autoscaler has shown itself",
+            TO_LOOSEN,
+        ),
+    };
+    Some(format!("growth ok: {what}: {why}. {how}"))
+}
+
+fn protection(cache: &ClusterCache) -> Option<String> {
+    (cache.is_gke_autopilot() && !cache.policy().names_safe_to_evict).then(|| {
+        "protection ok: on GKE Autopilot, safe-to-evict is left out, since it asks for extended-duration pods. \
+         To add it, name it in protect.annotations"
+            .into()
+    })
 }
 
 fn watches(cache: &ClusterCache) -> String {

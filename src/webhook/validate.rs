@@ -5,9 +5,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::answer::Answer;
+use super::confirm::{self, Hearing};
 use super::request::{Request, Unclear, User};
 use super::state::Webhook;
-use super::{confirm, policy_edit, probe};
+use super::{policy_edit, probe};
 use crate::client::{self, Failure, Object};
 use crate::fit::{self, CheckInputs, Previous, Verdict};
 use crate::model::document::drop_nulls;
@@ -42,6 +43,12 @@ fn is_kubernetes_itself(User { username, groups }: &User) -> bool {
         || username
             .strip_prefix("system:serviceaccount:kube-system:")
             .is_some_and(|name| CONTROLLERS.contains(&name))
+}
+
+fn is_left_alone(webhook: &Webhook, request: &Request<'_>) -> bool {
+    names::is_off_limits(&request.namespace, &webhook.cache.own_namespace)
+        || is_kubernetes_itself(&request.user_info)
+        || !matches!(request.sub_resource.as_str(), "" | "scale" | "resize")
 }
 
 fn is_exempt(request: &Request<'_>, policy: &Policy) -> bool {
@@ -124,9 +131,7 @@ pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, 
     if request.kind.kind == "ConfigMap" {
         return policy_edit::review(webhook, request);
     }
-    let is_left_alone = names::is_off_limits(&request.namespace, &webhook.cache.own_namespace)
-        || is_kubernetes_itself(&request.user_info);
-    if is_left_alone || !matches!(request.sub_resource.as_str(), "" | "scale" | "resize") {
+    if is_left_alone(webhook, request) {
         return Ok(Answer::not_judged());
     }
     // A restarted container can be called before the kubelet has noticed that it is not ready.
@@ -169,11 +174,21 @@ pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, 
     let judge = |inputs: &CheckInputs<'_>| {
         let previous = before.as_ref().map(|workload| Previous {
             workload,
+            is_scaled: request.sub_resource == "scale",
             differs_otherwise: &differs_otherwise,
         });
         fit::judge(workload, previous, inputs, &policy)
     };
-    let verdict = confirm::verdict(webhook, workload, &judge).await;
+    let hearing = Hearing {
+        workload,
+        before: before.as_ref(),
+        inputs: CheckInputs {
+            is_dry_run: request.dry_run,
+            ..webhook.cache.inputs()
+        },
+        judge: &judge,
+    };
+    let verdict = confirm::verdict(webhook, hearing).await;
     Ok(answer(webhook, request, &verdict))
 }
 

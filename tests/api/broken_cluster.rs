@@ -22,7 +22,7 @@ fn ask(plane: &ControlPlane, cpu: &str) -> Reply {
 }
 
 fn await_judging(plane: &ControlPlane) {
-    let is_judged = |reply: &Reply| !reply.is_ok() || !reply.warnings.is_empty();
+    let is_judged = |reply: &Reply| format!("{reply:?}").contains("[node-size]");
     eventually("the webhook is called", || ask(plane, "10M"), is_judged);
 }
 
@@ -95,9 +95,10 @@ fn a_policy_that_may_not_be_read_denies_and_ends_nothing() {
     let (plane, chart) = own_cluster(ControlPlane::start());
     withdraw(&plane, "plimsoll-webhook", "configmaps");
     withdraw(&plane, "plimsoll-watcher", "configmaps");
-    let (_webhook, watcher) = (chart.webhook(&plane), chart.watcher(&plane));
+    let (webhook, watcher) = (chart.replica(&plane, chart.port, ""), chart.watcher(&plane));
     await_judging(&plane);
     verify(&ask(&plane, "10M"), Warn("node-size", &[]));
+    assert!(webhook.readiness().unwrap_err().contains("forbidden"));
 
     let doomed = deployment("api").requests("cpu: 10M").within("shop");
     plane.api.apply(&doomed).ok();

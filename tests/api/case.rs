@@ -333,6 +333,7 @@ impl Drop for Case {
             ("apps/v1", "replicasets"),
             ("", "replicationcontrollers"),
             ("", "pods"),
+            ("", "events"),
             ("plimsoll.dev/v1alpha1", "diagnoses"),
         ]) {
             self.api.delete(&self.path(group, resource));

@@ -43,8 +43,10 @@ subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.root.
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
 - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
-- {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
-- {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments, machinesets], verbs: [list, watch]}
+- {apiGroups: [karpenter.sh], resources: [nodepools, nodeoverlays], verbs: [list, watch]}
+- {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments, machinesets, machinepools], verbs: [list, watch]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, mutatingadmissionpolicies], verbs: [list, watch]}
+- {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
 {{- range .Values.customKinds }}
 - {apiGroups: [{{ quote .group }}], resources: [{{ quote .resource }}], verbs: [get]}
 {{- end }}
@@ -52,6 +54,7 @@ subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.root.
 
 {{- define "plimsoll.rules.settings" }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [plimsoll-policy, plimsoll-kinds, plimsoll-shapes], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [plimsoll-shapes], verbs: [create, patch]}
 {{- end }}
 
 {{/* "true" if the watcher may cordon and evict. */}}

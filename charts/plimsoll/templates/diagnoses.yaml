@@ -17,6 +17,9 @@ spec:
         - {name: Workload, type: string, jsonPath: .spec.workload.name}
         - {name: Impact, type: string, jsonPath: .status.impact}
         - {name: Cause, type: string, jsonPath: .status.cause}
+        - {name: Outlook, type: string, jsonPath: .status.outlook}
+        - {name: Awaiting, type: string, jsonPath: .status.awaiting}
+        - {name: Ends, type: string, jsonPath: .status.endsAt}
         - {name: Pods, type: integer, jsonPath: .status.affectedPods}
         - {name: Since, type: date, jsonPath: .status.since}
         - {name: Message, type: string, jsonPath: .status.message}
@@ -39,6 +42,9 @@ spec:
                 cause: {type: string}
                 message: {type: string}
                 fix: {type: string}
+                outlook: {type: string, description: "NeedsChange, Awaiting or Quiet."}
+                awaiting: {type: string, description: What is under way that may cure it.}
+                endsAt: {type: string, format: date-time, description: "The earliest that the deploy is ended, if it will be."}
                 affectedPods: {type: integer}
                 since: {type: string, format: date-time, description: When this impact and cause began.}
                 updated: {type: string, format: date-time}

@@ -60,7 +60,8 @@ webhooks:
       - name: changes-the-spec
         expression: >-
           request.operation == 'CREATE' || (!has(object.metadata.deletionTimestamp)
-          && (!has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec))
+          && (!has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec
+          || object.metadata.?annotations[?'plimsoll.dev/patience'] != oldObject.metadata.?annotations[?'plimsoll.dev/patience']))
       - name: not-a-scale-down
         expression: >-
           request.kind.kind != 'Scale' || (has(object.spec.replicas)
@@ -90,6 +91,6 @@ webhooks:
     matchConditions:
       - name: carries-a-stall-into-a-new-generation
         expression: >-
-          has(object.status.conditions) && object.status.conditions.exists(c, c.type == 'Stalled')
+          has(object.status.conditions) && object.status.conditions.exists(c, c.type in ['Stalled', 'ProgressingBeforePlimsoll'])
           && has(object.status.observedGeneration) && has(oldObject.status.observedGeneration)
           && object.status.observedGeneration != oldObject.status.observedGeneration

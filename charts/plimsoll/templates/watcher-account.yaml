@@ -10,6 +10,11 @@
 - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
 - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
 - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+- {apiGroups: [external-secrets.io], resources: [externalsecrets], verbs: [list, watch]}
+- {apiGroups: [bitnami.com], resources: [sealedsecrets], verbs: [list, watch]}
+- {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], resourceNames: [plimsoll-protected], verbs: [create, patch, delete]}
 - {apiGroups: [plimsoll.dev], resources: [diagnoses], verbs: [list, watch, create, update, delete]}

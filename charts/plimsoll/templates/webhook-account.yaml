@@ -1,6 +1,6 @@
 {{- define "plimsoll.webhook.cluster" }}
 {{- include "plimsoll.rules.views" . }}
-# To confirm a quota-remaining denial, and to find the template behind a scale request.
+# To confirm a denial, and to find the template behind a scale request.
 - {apiGroups: [""], resources: [pods], verbs: [list]}
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list]}
@@ -11,7 +11,7 @@
 {{- end }}
 {{- define "plimsoll.webhook.home" }}
 {{- include "plimsoll.rules.settings" . }}
-- {apiGroups: [""], resources: [configmaps], resourceNames: [plimsoll-shapes], verbs: [create, patch]}
+
 - {apiGroups: [""], resources: [events], verbs: [create]}
 {{- with include "plimsoll.externalSecret" . }}
 - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [get, list, watch]}

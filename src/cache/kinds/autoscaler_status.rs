@@ -1,4 +1,4 @@
-//! The ConfigMap that cluster-autoscaler keeps while it runs.
+//! The ConfigMap that cluster-autoscaler keeps in its own namespace while it runs.
 
 use serde::de::IgnoredAny;
 
@@ -7,11 +7,10 @@ use crate::cache::kind::{Resource, Scope, Watched};
 pub struct AutoscalerStatus;
 
 impl Watched for AutoscalerStatus {
-    const RESOURCE: Resource =
-        Resource::new("v1", "ConfigMap", "configmaps", Scope::In("kube-system"))
-            .named("cluster-autoscaler-status")
-            .metadata_only()
-            .optional();
+    const RESOURCE: Resource = Resource::new("v1", "ConfigMap", "configmaps", Scope::AllNamespaces)
+        .named("cluster-autoscaler-status")
+        .metadata_only()
+        .optional();
     type Object = IgnoredAny;
     type Row = ();
 

@@ -66,12 +66,6 @@ fn trim(mut workload: Workload) -> Option<Workload> {
         .retain(|key, _| KEPT_ANNOTATIONS.iter().any(|kept| key.starts_with(kept)));
     let conditions = &mut workload.status.conditions.0;
     conditions.retain(|condition| condition.r#type != "Available");
-    for progress in conditions
-        .iter_mut()
-        .filter(|condition| condition.r#type == "Progressing")
-    {
-        progress.message = String::new();
-    }
     Some(workload)
 }
 
@@ -82,6 +76,7 @@ fn for_judging(template: &Template) -> Template {
         mut spec,
     } = template.clone();
     metadata.annotations = Labels::new();
+    (spec.volumes, spec.image_pull_secrets) = Default::default();
     let has_host_port = spec.host_port().is_some();
     for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
         let Container {

@@ -15,6 +15,6 @@ impl Watched for Nodes {
     }
 
     fn is_news(old: &Node, new: &Node) -> bool {
-        old.shape != new.shape
+        (&old.shape, &old.origin) != (&new.shape, &new.origin)
     }
 }

@@ -1,4 +1,4 @@
-//! Pods. The labels, the owner and the node that many have in common are kept once.
+//! Pods. The labels, images, owner and node that many have in common are kept once.
 
 use std::collections::HashSet;
 use std::hash::Hash;
@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 
 use crate::cache::kind::{Resource, Scope, Watched};
+use crate::model::Str;
 use crate::model::map::Labels;
 use crate::model::meta::Reference;
 use crate::model::pod::{Pod, PodObject};
@@ -22,7 +23,9 @@ impl Watched for Pods {
         static MAPS: LazyLock<Mutex<Interner<Labels>>> = LazyLock::new(Interner::new);
         static OWNERS: LazyLock<Mutex<Interner<Reference>>> = LazyLock::new(Interner::new);
         static NODES: LazyLock<Mutex<Interner<str>>> = LazyLock::new(Interner::new);
+        static IMAGES: LazyLock<Mutex<Interner<Vec<Str>>>> = LazyLock::new(Interner::new);
         let mut pod = Pod::from(object);
+        IMAGES.lock().share(&mut pod.images);
         MAPS.lock().share(&mut pod.labels);
         MAPS.lock().share(&mut pod.annotations);
         NODES.lock().share(&mut pod.node);

@@ -87,7 +87,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
         ));
     }
     for manifest in &manifests {
-        report.errors.extend(cluster.apply(manifest).err());
+        report.errors.extend(cluster.anticipate(manifest).err());
     }
     if own_policy.is_some() {
         settings.policy.store(own_policy.clone());
@@ -123,6 +123,23 @@ fn is_judged(workload: &Workload, cluster: &ClusterSource, policy: &Policy) -> b
         && !policy.exempts_namespace(namespace)
 }
 
+/// Before Kubernetes 1.34, the API server drops pod-level resources.
+fn as_stored(mut workload: Workload, cluster: &ClusterSource) -> Workload {
+    if cluster
+        .cache
+        .stores
+        .server
+        .read()
+        .minor
+        .is_some_and(|minor| minor < 34)
+    {
+        for set in &mut workload.pod_sets {
+            Arc::make_mut(&mut set.template).spec.resources = Default::default();
+        }
+    }
+    workload
+}
+
 fn by_namespace<'a>(
     manifests: &'a [Manifest],
     cluster: &ClusterSource,
@@ -138,7 +155,7 @@ fn by_namespace<'a>(
             Ok(Some(workload)) if is_judged(&workload, cluster, policy) => all
                 .entry(workload.meta.namespace.clone())
                 .or_default()
-                .push((manifest, workload)),
+                .push((manifest, as_stored(workload, cluster))),
             Ok(Some(workload)) => report.note_once(format!(
                 "workloads in the namespace {} are not judged",
                 workload.meta.namespace

@@ -8,9 +8,10 @@ use super::source::ClusterSource;
 use super::update::{self, Update};
 use crate::cache::kinds::quotas::Quotas;
 use crate::cli::manifests::Manifest;
-use crate::fit::quota_usage::{self, QuotaUsage};
-use crate::fit::{self, CheckInputs, Previous, defaults};
+use crate::fit::quota_usage::QuotaUsage;
+use crate::fit::{self, CheckInputs, Previous, Verdict, changes, defaults};
 use crate::model::Str;
+use crate::model::release::Release;
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Policy;
 
@@ -60,33 +61,18 @@ pub async fn judge(
         usage = Arc::new(held_by_others(cluster, namespace, &planned, report).await);
     }
     let mut counted = HashSet::new();
-    for Planned {
-        manifest,
-        workload,
-        update,
-    } in &planned
-    {
+    for planned in &planned {
+        let Planned {
+            manifest, workload, ..
+        } = planned;
         // A folder may hold the same workload twice, for two environments.
         let is_first = counted.insert((workload.kind, &workload.meta.name));
-        let differs_otherwise = || {
-            update
-                .as_ref()
-                .is_some_and(|update| update.changes_template)
+        let held = if is_first {
+            usage.clone()
+        } else {
+            Arc::default()
         };
-        let previous = update.as_ref().map(|update| Previous {
-            workload: &update.old,
-            differs_otherwise: &differs_otherwise,
-        });
-        let inputs = CheckInputs {
-            usage: Some(if is_first {
-                usage.clone()
-            } else {
-                Arc::default()
-            }),
-            ..cluster.cache.inputs()
-        };
-        let verdict = fit::judge(workload, previous, &inputs, policy);
-        drop(inputs);
+        let verdict = verdict(cluster, planned, held, policy, report).await;
         let is_lasting = workload.kind.is_long_running() && workload.kind != Kind::DaemonSet;
         if is_first && is_lasting && !quotas.is_empty() && verdict.fatal().next().is_none() {
             for set in workload
@@ -104,6 +90,45 @@ pub async fn judge(
     }
 }
 
+async fn verdict(
+    cluster: &ClusterSource,
+    Planned {
+        workload, update, ..
+    }: &Planned<'_>,
+    usage: Arc<QuotaUsage>,
+    policy: &Policy,
+    report: &mut Report,
+) -> Verdict {
+    let differs_otherwise = || {
+        update
+            .as_ref()
+            .is_some_and(|update| update.changes_template)
+    };
+    let old = update.as_ref().map(|update| &update.old);
+    let previous = old.map(|workload| Previous {
+        workload,
+        is_scaled: false,
+        differs_otherwise: &differs_otherwise,
+    });
+    let inputs = CheckInputs {
+        usage: Some(usage),
+        ..cluster.cache.inputs()
+    };
+    let first = fit::judge(workload, previous, &inputs, policy);
+    let Some(old) = old.filter(|old| first.wants_witness() && changes::may_have_witness(old))
+    else {
+        return first;
+    };
+    let pods = cluster.pods_of(old, report).await;
+    let witness = changes::witness(old, &pods);
+    fit::judge(
+        workload,
+        previous,
+        &CheckInputs { witness, ..inputs },
+        policy,
+    )
+}
+
 /// What is held by the workloads that the input neither replaces nor may remove.
 async fn held_by_others(
     cluster: &ClusterSource,
@@ -115,13 +140,14 @@ async fn held_by_others(
     let names: HashSet<(Kind, &Str)> = workloads()
         .map(|workload| (workload.kind, &workload.meta.name))
         .collect();
-    let releases: HashSet<(&str, &str)> = workloads()
-        .flat_map(|workload| quota_usage::releases(&workload.meta))
-        .collect();
+    let mut releases = Release::default();
+    for workload in workloads() {
+        releases.include(Release::of(&workload.meta));
+    }
     let has_custom = workloads().any(|workload| workload.kind == Kind::Custom);
     let is_related = |other: &Workload| {
         names.contains(&(other.kind, &other.meta.name))
-            || quota_usage::releases(&other.meta).any(|mark| releases.contains(&mark))
+            || Release::of(&other.meta).is(&releases)
             || (has_custom && other.meta.owner().is_some())
     };
     QuotaUsage::new(

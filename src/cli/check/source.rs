@@ -10,15 +10,17 @@ use serde_json::Value;
 
 use super::report::Report;
 use super::update::Existing;
-use crate::cache::source;
+use crate::cache::{api_server, source};
 use crate::cli::manifests::{Input, InputError, Manifest};
 use crate::cli::{installation, left_out};
 use crate::client::connection::Connection;
 use crate::client::{self, Failure};
 use crate::fit::quota_usage::NamespaceWorkloads;
+use crate::model::pod::PodObject;
 use crate::model::workload::{Kind, Workload};
 use crate::model::{Str, names};
-use crate::state::{ClusterCache, read_workloads};
+use crate::state::ClusterCache;
+use crate::state::listings::{read_pods, read_workloads};
 
 const ALONE: &str =
     "only the ceiling, units and the input's own quotas and LimitRanges are checked";
@@ -101,8 +103,14 @@ impl ClusterSource {
             policy.map_or(installation::USUAL_NAMESPACE, |policy| policy.namespace(""));
         let cluster = Self::new(Origin::File(workloads), own_namespace, namespace);
         for manifest in &manifests {
-            cluster.apply(manifest)?;
+            cluster.apply(manifest, manifest.json(&cluster.namespace))?;
         }
+        // A file does not give the server's version, which is at least that of the newest kubelet.
+        let nodes = manifests.iter().filter(|manifest| manifest.kind == "Node");
+        let minors = nodes.filter_map(|node| {
+            api_server::minor_of(node.json("")["status"]["nodeInfo"]["kubeletVersion"].as_str()?)
+        });
+        cluster.cache.stores.server.write().minor = minors.max();
         // That a file has no ServiceAccount does not mean that the cluster has none.
         let held: BTreeSet<&str> = manifests
             .iter()
@@ -126,28 +134,39 @@ impl ClusterSource {
             return;
         };
         let stores = &self.cache.stores;
-        self.cache.live(client).list(stores, namespaces).await;
+        let live = self.cache.live(client);
+        let ((), described) =
+            tokio::join!(live.list(stores, namespaces), live.describe_server(stores));
+        if let Err(error) = described {
+            report.notes.push(format!(
+                "the server's version is not known: {}",
+                error.describe()
+            ));
+        }
         report
             .notes
             .extend(left_out::notes(stores, left_out::of_checks));
         report.cluster_failed |= self.cache.unsettled().is_some();
     }
 
-    /// Makes the stores as they would be once this object is applied.
-    pub fn apply(&self, manifest: &Manifest) -> Result<(), InputError> {
-        if !self
-            .cache
-            .stores
-            .healths()
-            .any(|(kind, _)| kind.resource.kind == manifest.kind)
-        {
+    /// Makes the stores as they will be once this object of the input is applied.
+    pub fn anticipate(&self, manifest: &Manifest) -> Result<(), InputError> {
+        let mut kinds = self.cache.stores.healths();
+        if !kinds.any(|(kind, _)| kind.resource.kind == manifest.kind) {
             return Ok(());
         }
-        match source::apply(
-            &self.cache.stores,
-            &self.cache.own_namespace,
-            &manifest.json(&self.namespace),
-        ) {
+        let mut object = manifest.json(&self.namespace);
+        // This is what the release makes of its quota, so that it is the release's is no ground for doubt.
+        if manifest.kind == "ResourceQuota"
+            && let Some(metadata) = object["metadata"].as_object_mut()
+        {
+            metadata.retain(|key, _| !matches!(key.as_str(), "labels" | "annotations"));
+        }
+        self.apply(manifest, object)
+    }
+
+    fn apply(&self, manifest: &Manifest, object: Value) -> Result<(), InputError> {
+        match source::apply(&self.cache.stores, &self.cache.own_namespace, &object) {
             // A workload's mistakes are reported when it is judged.
             Err(error) if manifest.built_in().is_none() => {
                 Err(manifest.error(&error.path().to_string(), error.inner()))
@@ -234,6 +253,23 @@ impl ClusterSource {
             );
         }
         all
+    }
+
+    /// Those that may be this workload's.
+    pub async fn pods_of(&self, workload: &Workload, report: &mut Report) -> Vec<PodObject> {
+        let Origin::Live(client) = &self.origin else {
+            let parse = |object: &Value| serde::Deserialize::deserialize(object).ok();
+            return self
+                .each(&workload.meta.namespace, Kind::Pod, report, parse)
+                .await;
+        };
+        read_pods(client, workload).await.unwrap_or_else(|error| {
+            report.note_once(format!(
+                "pods are taken to be as their templates: {}",
+                error.describe()
+            ));
+            Vec::new()
+        })
     }
 
     pub async fn present(&self, namespace: &str, report: &mut Report) -> NamespaceWorkloads {

@@ -8,8 +8,9 @@ use std::io::{IsTerminal, Write};
 
 use anyhow::ensure;
 use jiff::Timestamp;
+use kube::Client;
 
-use self::awaited::{Awaited, Patience, State};
+use self::awaited::{Awaited, Limits, State};
 use self::select::Selection;
 use super::exit::Exit;
 use super::logs::{self, Evidence};
@@ -29,7 +30,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "15m")]
     timeout: Duration,
     #[command(flatten)]
-    patience: Patience,
+    limits: Limits,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
 }
@@ -60,7 +61,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
         ensure!(target.group(cache).is_some(), target.absence(cache));
         awaited.push(Awaited::new(target));
     }
-    let exit = follow(&mut scopes, &args, started, &mut tasks).await?;
+    let exit = follow(&client, &mut scopes, &args, started, &mut tasks).await?;
     for awaited in scopes.values_mut().flat_map(|(_, awaited)| awaited) {
         if exit == Exit::TimedOut && awaited.state != State::Done {
             awaited.state = State::TimedOut;
@@ -78,6 +79,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
 
 /// Shows each change until the wait is over.
 async fn follow(
+    client: &Client,
     scopes: &mut Scopes,
     args: &Args,
     started: Timestamp,
@@ -98,14 +100,16 @@ async fn follow(
         for (cache, all) in scopes.values_mut() {
             cache.take_changed();
             let policy = cache.cluster.policy_for_commands();
-            let absent = cache.absent_nodes(&policy);
+            let nodes = cache.node_news(&policy);
             for awaited in all {
                 if is_connected {
+                    awaited.read_log(client, now).await;
                     let seen = awaited.target.group(cache).map(|group| {
-                        let assessment = cache.assess(&group, &absent, &policy);
+                        let assessment = cache.assess(&group, &nodes, &policy);
                         (group, assessment)
                     });
-                    awaited.advance(seen, &args.patience, &policy.diagnose, now);
+                    let labels = cache.cluster.namespace_labels(&awaited.target.namespace);
+                    awaited.advance(seen, &args.limits, &policy.diagnose_in(&labels), now);
                 } else {
                     awaited.lose_sight();
                 }

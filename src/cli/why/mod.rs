@@ -148,9 +148,9 @@ impl Inquiry<'_> {
         let mut groups: Vec<PodGroup> = direct.map_or_else(every, |group| vec![group]);
         groups.sort_by(|a, b| b.reference.name.cmp(&a.reference.name));
         let policy = cache.cluster.policy_for_commands();
-        let absent = cache.absent_nodes(&policy);
+        let nodes = cache.node_news(&policy);
         for group in groups {
-            let assessment = cache.assess(&group, &absent, &policy);
+            let assessment = cache.assess(&group, &nodes, &policy);
             if assessment.trouble.is_none() && self.asked.is_none() {
                 continue;
             }
@@ -237,9 +237,16 @@ fn list(subjects: &BTreeMap<Name, Subject>, with_namespace: bool) {
     }
     let mut table = comfy_table::Table::new();
     let skipped = usize::from(!with_namespace);
-    table
-        .load_style(comfy_table::presets::NOTHING)
-        .set_header(&["NAMESPACE", "WORKLOAD", "IMPACT", "CAUSE", "MESSAGE"][skipped..]);
+    table.load_style(comfy_table::presets::NOTHING).set_header(
+        &[
+            "NAMESPACE",
+            "WORKLOAD",
+            "IMPACT",
+            "CAUSE",
+            "OUTLOOK",
+            "MESSAGE",
+        ][skipped..],
+    );
     for ((namespace, kind, name), subject) in subjects {
         let Some(gist) = subject.gist() else { continue };
         let cells = [
@@ -247,6 +254,9 @@ fn list(subjects: &BTreeMap<Name, Subject>, with_namespace: bool) {
             format!("{}/{name}", kind.to_lowercase()),
             gist.impact.to_string(),
             gist.cause.to_string(),
+            gist.outlook
+                .map(|outlook| outlook.to_string())
+                .unwrap_or_default(),
             one_line(gist.message, 160),
         ];
         table.add_row(cells[skipped..].iter().map(|cell| safe(cell)));

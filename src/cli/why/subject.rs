@@ -1,6 +1,7 @@
 //! What is known of one workload, and how that is shown.
 
 use anstream::println;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::logs::Evidence;
@@ -8,7 +9,7 @@ use crate::cli::output::{BAD, DOUBTFUL, GOOD, paint, safe};
 use crate::diagnose::Trouble;
 use crate::diagnose::record::Observation;
 use crate::model::Str;
-use crate::model::cause::{Cause, Impact, Named};
+use crate::model::cause::{Cause, Impact, Named, Outlook};
 use crate::model::diagnosis::Status;
 
 /// Namespace, kind and name.
@@ -28,9 +29,28 @@ pub struct Gist<'a> {
     pub cause: Named<Cause>,
     pub message: &'a str,
     fix: &'a str,
+    pub outlook: Option<Named<Outlook>>,
+    awaiting: Option<&'a str>,
+    /// Only the watcher knows.
+    ends_at: Option<Timestamp>,
 }
 
 impl Gist<'_> {
+    /// `Quiet; the deploy is ended at ...`.
+    fn prospects(&self) -> Option<String> {
+        let awaited = self
+            .awaiting
+            .map(|what| format!(" {what}"))
+            .unwrap_or_default();
+        let ending = match self.ends_at {
+            Some(at) if at > Timestamp::now() => {
+                format!("; the deploy will be ended at {at}, or at the first failure after")
+            }
+            Some(at) => format!("; the deploy's time ran out at {at}"),
+            None => String::new(),
+        };
+        Some(format!("{}{awaited}{ending}", self.outlook.as_ref()?))
+    }
     pub fn is_down(&self) -> bool {
         matches!(
             self.impact.known(),
@@ -55,22 +75,27 @@ impl Subject {
     }
 
     pub fn gist(&self) -> Option<Gist<'_>> {
-        if let Some(Trouble {
-            impact,
-            cause,
-            message,
-            fix,
-            ..
-        }) = self.live()
-        {
+        if let Some(trouble) = self.live() {
+            let outlook = trouble.outlook().map(Named::Known);
+
+            let recorded = self.recorded.as_ref().filter(|old| {
+                old.outlook.is_some()
+                    && old.cause == trouble.cause
+                    && old.workload_generation == trouble.generation
+            });
+            // The watcher has seen how long the last revision took to start, even if its pods are gone.
+            let better = recorded.filter(|_| trouble.cause == Cause::NeverReady);
             return Some(Gist {
-                impact: Named::Known(*impact),
-                cause: Named::Known(*cause),
-                message,
-                fix,
+                impact: Named::Known(trouble.impact),
+                cause: Named::Known(trouble.cause),
+                message: &trouble.message,
+                fix: &trouble.fix,
+                awaiting: better.map_or(trouble.awaiting(), |old| old.awaiting.as_deref()),
+                ends_at: recorded.and_then(|old| old.ends_at),
+                outlook: better.map_or(outlook, |old| old.outlook.clone()),
             });
         }
-        let Status {
+        let recorded @ Status {
             impact,
             cause,
             message,
@@ -89,6 +114,9 @@ impl Subject {
             cause: cause.clone(),
             message,
             fix,
+            outlook: recorded.outlook.clone(),
+            awaiting: recorded.awaiting.as_deref(),
+            ends_at: recorded.ends_at,
         })
     }
 
@@ -118,6 +146,9 @@ impl Subject {
                 "{who}: {}{since}{progress}",
                 paint(style, safe(&format!("{} ({})", gist.impact, gist.cause)))
             );
+            if let Some(prospects) = gist.prospects() {
+                println!("  outlook: {}", safe(&prospects));
+            }
             match self.live() {
                 Some(trouble) => self.evidence.print(trouble),
                 None => {
@@ -157,6 +188,9 @@ impl Subject {
             "cause": gist.as_ref().map(|gist| &gist.cause),
             "message": gist.as_ref().map(|gist| gist.message),
             "fix": gist.as_ref().map(|gist| gist.fix),
+            "outlook": gist.as_ref().map(|gist| &gist.outlook),
+            "awaiting": gist.as_ref().map(|gist| gist.awaiting),
+            "endsAt": gist.as_ref().map(|gist| gist.ends_at),
             "since": self.recorded.as_ref().map(|recorded| recorded.since),
             "hint": self.evidence.hint,
             "log": self.evidence.lines,

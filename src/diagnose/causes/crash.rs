@@ -1,139 +1,166 @@
 //! `CrashLoop` and `OOMKilled`. Exit 137 alone is never taken for an OOM kill.
 
 use super::readiness::describe_probe;
+use super::start;
 use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::{Fault, Nature};
-use crate::diagnose::trouble::LogSource;
+use crate::diagnose::trouble::{LogSource, Tries};
 use crate::model::cause::Cause;
-use crate::model::pod::ContainerStatus;
-use crate::model::pod_spec::Container;
+use crate::model::pod::{ContainerStatus, Terminated, WRONG_ARCHITECTURE};
+use crate::model::pod_spec::{Container, Probe};
+
+fn is_excused(unhealthy: &UnhealthyPod<'_>, container: &Container, end: &Terminated) -> bool {
+    let (is_init, is_finite) = (
+        unhealthy.is_init(container),
+        unhealthy.pod.runs_to_completion,
+    );
+    let must_keep_running = if is_init {
+        container.is_sidecar()
+    } else {
+        !is_finite
+    };
+    let mut apps = unhealthy.status.container_statuses.iter();
+    let work_is_over = is_finite && apps.all(|app| app.state.terminated.is_some());
+    end.never_started()
+        || matches!(end.reason.as_str(), "Unknown" | "ContainerStatusUnknown")
+        || (end.exit_code == 0 && !must_keep_running)
+        || (is_init && container.is_sidecar() && work_is_over)
+}
+
+/// The probe for which the kubelet ended this run, with its name.
+fn fatal_probe<'a>(
+    unhealthy: &UnhealthyPod<'_>,
+    container: &'a Container,
+    end: &Terminated,
+) -> Option<(&'static str, Option<&'a Probe>)> {
+    let kills = unhealthy.events("Killing");
+    let own = kills
+        .filter(|event| event.container == container.name && Some(event.last) >= end.started_at);
+    Some(
+        if own
+            .max_by_key(|event| event.last)?
+            .message
+            .contains("startup")
+        {
+            ("startup", container.startup_probe.as_deref())
+        } else {
+            ("liveness", container.liveness_probe.as_deref())
+        },
+    )
+}
 
 pub fn find(
     unhealthy: &UnhealthyPod<'_>,
     container: &Container,
     status: &ContainerStatus,
 ) -> Option<Fault> {
-    let end = status.last_end()?;
-    let is_init = unhealthy.is_init(container);
-    let must_keep_running = if is_init {
-        container.is_sidecar()
-    } else {
-        !unhealthy.pod.runs_to_completion
-    };
-    let work_is_over = unhealthy
-        .status
-        .container_statuses
-        .iter()
-        .all(|app| app.state.terminated.is_some())
-        && unhealthy.pod.runs_to_completion;
-    let is_excused = end.never_started()
-        || matches!(end.reason.as_str(), "Unknown" | "ContainerStatusUnknown")
-        || (end.exit_code == 0 && !must_keep_running)
-        || (is_init && container.is_sidecar() && work_is_over);
-    if is_excused {
-        return None;
-    }
-
-    let who = unhealthy.label(container);
-    let previous = status.state.running.is_some();
-    let logs = format!(
-        "kubectl logs {} -n {} -c {}",
-        unhealthy.pod.name, unhealthy.pod.namespace, container.name
+    let end = status
+        .last_end()
+        .filter(|end| !is_excused(unhealthy, container, end))?;
+    let (probe, is_running) = (
+        fatal_probe(unhealthy, container, end),
+        status.state.running.is_some(),
     );
-    let kill = unhealthy
-        .events("Killing")
-        .filter(|event| event.container == container.name && Some(event.last) >= end.started_at)
-        .max_by_key(|e| e.last);
-    let probe = kill.map(|kill| {
-        if kill.message.contains("startup") {
-            ("startup", &container.startup_probe)
-        } else {
-            ("liveness", &container.liveness_probe)
-        }
-    });
     // The runtime sometimes misses the kernel's notice, so one OOM kill vouches for the same exit after it.
-    let oom = [&status.state, &status.last_state]
-        .iter()
-        .filter_map(|s| s.terminated.as_deref())
-        .any(|e| e.reason == "OOMKilled" && e.exit_code == end.exit_code);
-    let unexplained_kill = end.exit_code == 137 && !oom && probe.is_none();
+    let mut ends = [&status.state, &status.last_state]
+        .into_iter()
+        .filter_map(|state| state.terminated.as_deref());
+    let is_oom = ends.any(|other| other.reason == "OOMKilled" && other.exit_code == end.exit_code);
     let mut log_source = LogSource {
-        unexplained_kill,
-        ..unhealthy.log_source(container, previous)
+        unexplained_kill: end.exit_code == 137 && !is_oom && probe.is_none(),
+        ..unhealthy.log_source(container, is_running)
     };
-    let fault = match (oom, probe) {
-        (true, _) => {
-            let limit = container.resources.limits.get("memory").or(unhealthy
-                .spec
-                .resources
-                .limits
-                .get("memory"));
-            match limit.filter(|limit| limit.is_positive()) {
-                Some(limit) => Fault::new(
-                    Cause::OOMKilled,
-                    format!("{who} was OOM-killed at its memory limit of {limit}"),
-                    "raise limits.memory, or use less memory",
-                ),
-                None => Fault::new(
-                    Cause::OOMKilled,
-                    format!("{who} has no memory limit, and was OOM-killed when its node ran out"),
-                    "set requests.memory to what it uses",
-                ),
-            }
-        }
-        (false, Some((name, probe))) => {
-            let (target, probed_port) = describe_probe(probe.as_deref(), container);
-            log_source = LogSource {
-                probed_port,
-                ..log_source
-            };
-            let message = format!(
-                "{who} was killed for failing its {name} probe{target} (exit code {})",
-                end.exit_code
-            );
+    let fault = match probe {
+        _ if is_oom => out_of_memory(unhealthy, container),
+        Some((name, probe)) => {
+            let (target, port) = describe_probe(probe, container);
+            log_source.probed_port = port;
+            let (who, code) = (unhealthy.label(container), end.exit_code);
             Fault::new(
                 Cause::CrashLoop,
-                message,
+                format!("{who} was killed for failing its {name} probe{target} (exit code {code})"),
                 format!("correct the {name} probe, or give the container longer to start"),
             )
         }
-        (false, None) if end.exit_code == 0 => Fault::new(
-            Cause::CrashLoop,
-            format!("{who} exits with code 0, but is meant to keep running"),
-            "keep it in the foreground, or run it as a Job",
-        ),
-        (false, None) => Fault::new(
-            Cause::CrashLoop,
-            format!(
-                "{who} exits with code {}{}",
-                end.exit_code,
-                meaning(end.exit_code)
-            ),
-            format!("read its log: {logs}"),
-        ),
+        None => exited(unhealthy, container, end),
     };
+    if end.lasted() <= 1 {
+        log_source.only_architecture = unhealthy.only_architecture();
+    }
 
     let steady = status.is_steady(unhealthy.context.now) && (status.ready || probe.is_none());
-    let failures = status.restart_count + i32::from(status.state.running.is_none());
-    let is_looping = failures >= 2
+    let is_looping = status.restart_count + i32::from(!is_running) >= 2
         && !steady
         && !unhealthy.pod.is_finished()
         && (end.was_brief() || probe.is_some() || status.state.waiting.is_some());
     let at = end.finished_at.unwrap_or(unhealthy.pod.created.time());
-    let nature = if is_looping {
-        Nature::Broken
-    } else {
-        Nature::Passing {
-            at,
-            brief: end.was_brief(),
-            steady,
-        }
-    };
     Some(Fault {
-        nature,
+        nature: if is_looping {
+            Nature::Broken
+        } else {
+            Nature::Passing {
+                at,
+                brief: end.was_brief(),
+                steady,
+            }
+        },
+        tries: if is_running && !steady {
+            Tries::Undecided
+        } else {
+            Tries::Last(end.started_at.unwrap_or(at))
+        },
         log_source: Some(log_source),
         ..fault
     })
+}
+
+fn out_of_memory(unhealthy: &UnhealthyPod<'_>, container: &Container) -> Fault {
+    let who = unhealthy.label(container);
+    let limits = [
+        &container.resources.limits,
+        &unhealthy.spec.resources.limits,
+    ];
+    match limits
+        .iter()
+        .map(|limits| limits.of("memory"))
+        .find(|limit| limit.is_positive())
+    {
+        Some(limit) => Fault::new(
+            Cause::OOMKilled,
+            format!("{who} was OOM-killed at its memory limit of {limit}"),
+            "raise limits.memory, or use less memory",
+        ),
+        None => Fault::new(
+            Cause::OOMKilled,
+            format!("{who} has no memory limit, and was OOM-killed when its node ran out"),
+            "set requests.memory to what it uses",
+        ),
+    }
+}
+
+fn exited(unhealthy: &UnhealthyPod<'_>, container: &Container, end: &Terminated) -> Fault {
+    let (who, code, pod) = (unhealthy.label(container), end.exit_code, unhealthy.pod);
+    let fault = |how: &str, fix: &str| {
+        Fault::new(
+            Cause::CrashLoop,
+            format!("{who} exits with code {code}{how}"),
+            fix,
+        )
+    };
+    if end.message == WRONG_ARCHITECTURE && end.lasted() <= 1 {
+        start::for_another_architecture(unhealthy, fault(&format!(" ({WRONG_ARCHITECTURE})"), ""))
+    } else if code == 0 {
+        fault(
+            ", but is meant to keep running",
+            "keep it in the foreground, or run it as a Job",
+        )
+    } else {
+        let fix = format!(
+            "read its log: kubectl logs {} -n {} -c {}",
+            pod.name, pod.namespace, container.name
+        );
+        fault(meaning(code), &fix)
+    }
 }
 
 fn meaning(exit_code: i32) -> &'static str {

@@ -1,152 +1,228 @@
-//! Pods that do not exist: `QuotaExceeded`, `CreateRejected`, and a Job that has given up.
+//! Pods that the API server refuses: `QuotaExceeded` and `CreateRejected`.
 
-use super::pod::of_pod;
-use crate::diagnose::fault::{Fault, Nature};
+use super::rollout;
+use crate::cache::Watched;
+use crate::cache::kinds::priority_classes::PriorityClasses;
+use crate::cache::kinds::quotas::Quotas;
+use crate::cache::kinds::runtime_classes::RuntimeClasses;
+use crate::cache::kinds::service_accounts::ServiceAccounts;
+use crate::diagnose::fault::Fault;
 use crate::diagnose::group::{Context, PodGroup};
 use crate::diagnose::revision::Revision;
+use crate::diagnose::trouble::{Prospect, Tries};
 use crate::fit::checks::{limit_range, quota};
 use crate::model::cause::Cause;
-use crate::model::meta::Condition;
+use crate::model::map::Resources;
 use crate::model::text::one_line;
-use crate::model::workload::Kind;
+use crate::model::workload::{Kind, Workload};
 
-/// Why some of the wanted pods are not there, and how many.
-pub fn of_absent_pods(
-    group: &PodGroup,
-    revision: &Revision<'_>,
-    context: &Context<'_>,
-) -> Option<(Fault, i64)> {
+const NEXT_TRY: &str = "its controller's next try";
+const PASSING: [&str; 4] = [
+    "status unknown for quota",
+    "already exists",
+    "the object has been modified",
+    "serviceaccount \"default\" not found",
+];
+
+pub fn find(group: &PodGroup, revision: &Revision<'_>, context: &Context<'_>) -> Option<Fault> {
     let (workload, creator) = (group.workload.as_deref()?, revision.creator?);
-    let active = || revision.pods.iter().filter(|pod| pod.is_active());
-    let absent = revision.desired - active().count() as i64;
-    // What a terminating pod holds, of a quota or of an ordinal, is about to be free.
-    if absent <= 0
-        || revision.failure.is_some()
-        || group.pods.iter().any(|pod| pod.is_about_to_go(context.now))
-    {
-        return None;
-    }
-    if workload.starts_in_order {
-        if active().any(|pod| !pod.ready) {
-            return None;
-        }
-        if let Some(fault) = held_up_by_old_pod(group, revision, context) {
-            return Some((fault, absent));
-        }
-    }
-
-    let newest = group
-        .pods
-        .iter()
-        .map(|pod| pod.created.time())
-        .max()
-        .unwrap_or_default();
+    let newest_pod = group.pods.iter().map(|pod| pod.created.time()).max();
     let events = (context.events)(&creator.meta.uid);
-    let event = events
-        .iter()
-        .filter(|event| event.reason == "FailedCreate")
-        .max_by_key(|event| event.last);
+    let refusals = events.iter().filter(|event| event.reason == "FailedCreate");
+    let event = refusals.max_by_key(|event| event.last);
     let refusal = match creator.kind {
         Kind::ReplicaSet | Kind::ReplicationController => {
-            let condition = creator
-                .status
-                .conditions
-                .if_true("ReplicaFailure")
-                .filter(|c| c.reason == "FailedCreate")?;
+            let failure = creator.status.conditions.if_true("ReplicaFailure");
+            let condition = failure.filter(|condition| condition.reason == "FailedCreate")?;
             event.map_or(&condition.message, |event| &event.message)
         }
-        _ => &event.filter(|event| event.last >= newest)?.message,
+        _ => {
+            &event
+                .filter(|event| Some(event.last) >= newest_pod)?
+                .message
+        }
     };
-    let passing = [
-        "status unknown for quota",
-        "already exists",
-        "the object has been modified",
-        "serviceaccount \"default\" not found",
-    ];
-    if passing.iter().any(|words| refusal.contains(words)) {
+    if PASSING.iter().any(|words| refusal.contains(words)) {
         return None;
     }
-
     // What comes before this names a pod that never was, and differs with every try.
-    let reason = [" is forbidden: ", " is invalid: ", "Error creating: "]
-        .iter()
-        .find_map(|mark| refusal.split_once(mark));
-    let reason = one_line(reason.map_or(refusal, |(_, reason)| reason), 600);
-    let is_quota = reason.starts_with("exceeded quota") || reason.starts_with("failed quota");
-    let (cause, check, fix) = if is_quota {
-        (
-            Cause::QuotaExceeded,
-            &quota::CHECK,
-            "raise the quota, ask for less, or free some of it",
-        )
-    } else {
-        (
-            Cause::CreateRejected,
-            &limit_range::CHECK,
-            "change the pod template to meet that rule, or change the rule",
-        )
+    let marks = [" is forbidden: ", " is invalid: ", "Error creating: "];
+    let reason = marks.iter().find_map(|mark| refusal.split_once(mark));
+    let refused = Refused {
+        reason: one_line(reason.map_or(refusal, |(_, reason)| reason), 600),
+        tries: event.map_or(Tries::Continual, |event| Tries::Last(event.last)),
+        workload,
+        context,
     };
-    let verdict = (context.judge)(workload);
-    let proof = verdict.fatal().find(|found| found.check == check);
-    let fault = Fault::new(
-        cause,
-        format!("its pods cannot be created: {reason}"),
-        proof.map_or(fix, |found| &found.finding.fix),
-    );
-    let is_about_limits = ["usage per", "limit", "ratio"]
-        .iter()
-        .any(|words| reason.contains(words));
-    Some((
-        Fault {
-            conclusive: proof.is_some() && (is_quota || is_about_limits),
-            ..fault
-        },
-        absent,
-    ))
+    Some(if refused.reason.starts_with("exceeded quota") {
+        refused.for_lack_of_quota(revision)
+    } else {
+        refused
+            .for_a_missing_object()
+            .unwrap_or_else(|| refused.by_a_rule())
+    })
 }
 
-/// A StatefulSet that starts in order never replaces a pod of the old revision that is not ready.
-fn held_up_by_old_pod(
-    group: &PodGroup,
-    revision: &Revision<'_>,
-    context: &Context<'_>,
-) -> Option<Fault> {
-    revision
-        .old_pods
-        .iter()
-        .filter(|pod| !pod.ready)
-        .find_map(|pod| {
-            let fault =
-                of_pod(pod, group, context).filter(|fault| fault.nature == Nature::Broken)?;
-            let message = format!(
-                "the update waits for pod {} of the old revision, which is broken: {}",
-                pod.name, fault.message
-            );
-            let fix = format!(
-                "kubectl delete pod {} -n {}, so that it is made from the new template",
-                pod.name, pod.namespace
-            );
-            Some(Fault {
-                message,
-                fix,
-                conclusive: false,
-                ..fault
+struct Refused<'a> {
+    reason: String,
+    tries: Tries,
+    workload: &'a Workload,
+    context: &'a Context<'a>,
+}
+
+impl Refused<'_> {
+    fn fault(&self, cause: Cause, fix: impl Into<String>) -> Fault {
+        let message = format!("its pods cannot be created: {}", self.reason);
+        Fault::new(cause, message, fix).tried(self.tries)
+    }
+
+    /// The fix that this check gives, if it proves that the pods can never be made.
+    fn proof(&self, check: &str) -> Option<String> {
+        let rulings = self.context.judge(self.workload).rulings.into_iter();
+        let mut found = rulings.map(|ruling| ruling.found);
+        Some(
+            found
+                .find(|found| found.check.name == check && found.finding.proved)?
+                .finding
+                .fix,
+        )
+    }
+
+    /// The reason reads `exceeded quota: NAME, requested: cpu=2,pods=1, used: ..., limited: ...`.
+    fn for_lack_of_quota(&self, revision: &Revision<'_>) -> Fault {
+        let part = |name: &str| {
+            let mut parts = self.reason.split(", ");
+            parts
+                .find_map(|part| part.strip_prefix(name)?.strip_prefix(": "))
+                .unwrap_or_default()
+        };
+        let amounts = |name: &str| -> Resources {
+            let pairs = part(name)
+                .split(',')
+                .filter_map(|pair| pair.split_once('='));
+            pairs
+                .filter_map(|(key, amount)| Some((key, amount.parse().ok()?)))
+                .collect()
+        };
+        let (requested, quotas) = (amounts("requested"), self.context.store::<Quotas>());
+        let quota = quotas.get(&self.workload.meta.namespace, part("exceeded quota"));
+        let (hard, used) = match &quota {
+            Some(quota) => (quota.hard.clone(), quota.used.clone()),
+            None if quotas.is_complete() => Default::default(),
+            None => (amounts("limited"), amounts("used")),
+        };
+        let exceeds = |used: &Resources| {
+            requested.iter().any(|(key, asked)| {
+                hard.get(key)
+                    .is_some_and(|hard| *asked + used.of(key) > *hard)
             })
-        })
-}
-
-/// All that can be said of a failed Job whose pods are gone.
-pub fn of_failed_job(failure: &Condition) -> Fault {
-    let message = one_line(&failure.message, 600);
-    match serde_json::from_value(failure.reason.as_str().into()) {
-        Ok(cause) => Fault::new(cause, message, "correct it, and create the Job again"),
-        Err(_) if failure.reason == "DeadlineExceeded" => {
-            Fault::new(Cause::Disrupted, message, "raise activeDeadlineSeconds")
+        };
+        // The quota is read as it is now, so no further try is needed to tell.
+        let fault = |fix: &str| {
+            self.fault(Cause::QuotaExceeded, fix)
+                .tried(Tries::Continual)
+        };
+        if !requested.is_empty() && !exceeds(&used) {
+            fault("").with(Prospect::Awaiting(format!(
+                "{NEXT_TRY}, now that the quota has room"
+            )))
+        } else if let Some(fix) = self.proof(quota::CHECK.name) {
+            fault(&fix).with(Prospect::NeedsOtherChange)
+        } else if exceeds(&Resources::new()) {
+            fault("raise the quota, or ask for less in each pod").with(Prospect::NeedsOtherChange)
+        } else if revision.keeps_old_pods {
+            let fix = format!(
+                "{}; or raise the quota",
+                rollout::strategy_fix(self.workload.kind)
+            );
+            fault(&fix)
+                .with(Prospect::NeedsOtherChange)
+                .waiting_its_turn()
+        } else {
+            fault("raise the quota, ask for less, or free some of it").waiting_its_turn()
         }
-        Err(_) => Fault::new(
-            Cause::CrashLoop,
-            message,
-            "run it again with restartPolicy: Never, which keeps the failed pods' logs",
-        ),
+    }
+
+    fn for_a_missing_object(&self) -> Option<Fault> {
+        let (pod, namespace) = (self.workload.pod(), &self.workload.meta.namespace);
+        let has = |words: &str| self.reason.contains(words);
+        if has("serviceaccount \"") && has("not found") {
+            Some(self.missing::<ServiceAccounts>(namespace, &pod.service_account_name))
+        } else if has("no PriorityClass with name") {
+            Some(self.missing::<PriorityClasses>("", &pod.priority_class_name))
+        } else if has("RuntimeClass \"") && has("not found") {
+            Some(self.missing::<RuntimeClasses>("", &pod.runtime_class_name))
+        } else {
+            None
+        }
+    }
+
+    fn missing<K: Watched>(&self, namespace: &str, name: &str) -> Fault {
+        let (store, what) = (
+            self.context.store::<K>(),
+            format!("{} \"{name}\"", K::RESOURCE.kind),
+        );
+        let mut fix = format!("create {what}, or correct the name");
+        if self.workload.kind == Kind::Job {
+            fix += "; a Helm hook can use only what exists before it, or is an earlier hook";
+        }
+        let fault = self.fault(Cause::CreateRejected, fix);
+        match store.get(namespace, name) {
+            Some(_) => fault.with(Prospect::Awaiting(format!(
+                "{NEXT_TRY}, now that {what} exists"
+            ))),
+            None if store.is_complete() => fault.tried(Tries::Continual),
+            None => fault,
+        }
+    }
+
+    fn by_a_rule(&self) -> Fault {
+        let has = |words: &str| self.reason.contains(words);
+        let for_good = |cause, fix: String| self.fault(cause, fix).with(Prospect::NeedsOtherChange);
+        let of_limit_range = [
+            "usage per",
+            "limit to request ratio",
+            "must be less than or equal to",
+        ];
+        if self.reason.starts_with("failed quota") {
+            let usual = || {
+                "give every container those values, or the namespace a LimitRange with defaults"
+                    .into()
+            };
+            for_good(
+                Cause::QuotaExceeded,
+                self.proof(quota::CHECK.name).unwrap_or_else(usual),
+            )
+        } else if has("violates PodSecurity") {
+            let fix = "set those fields in the template, or lower the namespace's pod-security.kubernetes.io/enforce";
+            for_good(Cause::CreateRejected, fix.into())
+        } else if has("ValidatingAdmissionPolicy")
+            && has("denied request")
+            && !has("failed to configure")
+        {
+            for_good(
+                Cause::CreateRejected,
+                "change the pod template to meet that policy, or change the policy".into(),
+            )
+        } else if of_limit_range.iter().any(|words| has(words)) && !has("admission webhook") {
+            let usual = || {
+                "keep the requests and limits within the namespace's LimitRange, or change it"
+                    .into()
+            };
+            for_good(
+                Cause::CreateRejected,
+                self.proof(limit_range::CHECK.name).unwrap_or_else(usual),
+            )
+        } else if has("failed calling webhook") {
+            self.fault(
+                Cause::CreateRejected,
+                "repair that webhook, or remove its registration",
+            )
+        } else {
+            self.fault(
+                Cause::CreateRejected,
+                "change the pod template to meet that rule, or change the rule",
+            )
+        }
     }
 }

@@ -3,6 +3,7 @@
 use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::{Fault, Nature};
 use crate::model::cause::Cause;
+use crate::model::event::Event;
 use crate::model::pod::Phase;
 use crate::model::text::one_line;
 
@@ -17,78 +18,72 @@ pub fn is_marked(unhealthy: &UnhealthyPod<'_>) -> bool {
                 .is_some())
 }
 
-pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
+/// How the pod was ended, and the fix.
+fn manner(
+    unhealthy: &UnhealthyPod<'_>,
+    autoscaler: Option<&Event>,
+) -> Option<(String, &'static str)> {
+    const ON_DEMAND: &str = "run it on nodes that are not reclaimed, or make it safe to retry";
     let UnhealthyPod { pod, status, .. } = unhealthy;
     let condition = status.conditions.if_true("DisruptionTarget");
-    let autoscaler = unhealthy
-        .latest("Evicted")
-        .or(unhealthy.latest("Disrupted"));
+    let (reason, message) = condition.map_or((&status.reason, &status.message), |own| {
+        (&own.reason, &own.message)
+    });
     let said = |text: &str| one_line(text.trim_end_matches(['.', ' ']), 300);
-    let on_demand = "run it on nodes that are not reclaimed, or make it safe to retry";
-    let (cause, how, fix) = match (
-        condition.map_or(status.reason.as_str(), |condition| &condition.reason),
-        autoscaler,
-    ) {
+    let drained = "was evicted through the Eviction API, as by a drain";
+    Some(match (reason.as_str(), autoscaler) {
         ("PreemptionByScheduler", _) => (
-            Cause::Disrupted,
             "was preempted by the scheduler for a pod of higher priority".into(),
             "give it a higher PriorityClass",
         ),
         ("DeletionByTaintManager", _) => (
-            Cause::Disrupted,
             "was deleted for a NoExecute taint on its node, as when a node stops answering".into(),
-            on_demand,
+            ON_DEMAND,
         ),
         ("DeletionByPodGC" | "NodeLost", _) => (
-            Cause::Disrupted,
             "was lost with its node, as when a spot machine is reclaimed".into(),
-            on_demand,
+            ON_DEMAND,
         ),
-        ("TerminationByKubelet" | "Evicted" | "Shutdown" | "Terminated" | "Preempting", _) => {
-            let why = said(condition.map_or(&status.message, |condition| &condition.message));
-            (
-                Cause::Disrupted,
-                format!("was ended by its kubelet: {why}"),
-                "request what it really uses, or make it safe to retry",
-            )
-        }
+        (
+            "TerminationByKubelet"
+            | "Evicted"
+            | "Shutdown"
+            | "NodeShutdown"
+            | "Terminated"
+            | "Preempting",
+            _,
+        ) => (
+            format!("was ended by its kubelet: {}", said(message)),
+            "request what it really uses, or make it safe to retry",
+        ),
         ("DeadlineExceeded", _) => (
-            Cause::Disrupted,
             "ran past its activeDeadlineSeconds".into(),
             "raise the deadline",
         ),
         ("EvictionByEvictionAPI" | "", Some(event)) => (
-            Cause::Disrupted,
             format!("was evicted by an autoscaler: {}", said(&event.message)),
-            on_demand,
+            ON_DEMAND,
         ),
-        ("EvictionByEvictionAPI", None) => {
-            let fix = if pod.is_protected() {
-                "set protect.blockDrain, so that drains wait for it"
-            } else {
-                "make it end on SIGTERM, or give it longer to"
-            };
-            (
-                Cause::Disrupted,
-                "was evicted through the Eviction API, as by a drain".into(),
-                fix,
-            )
-        }
+        ("EvictionByEvictionAPI", None) if pod.is_protected() => (
+            drained.into(),
+            "set protect.blockDrain, so that drains wait for it",
+        ),
+        ("EvictionByEvictionAPI", None) => (
+            drained.into(),
+            "make it end on SIGTERM, or give it longer to",
+        ),
         ("", None) => return None,
-        (reason, _) if condition.is_some() => (
-            Cause::Disrupted,
-            format!("was ended for {reason}"),
-            on_demand,
-        ),
-        (reason, _) => (
-            Cause::Unschedulable,
-            format!(
-                "was turned away by its node ({reason}): {}",
-                said(&status.message)
-            ),
-            "request less, or let the scheduler choose the node",
-        ),
-    };
+        (reason, _) => (format!("was ended for {reason}"), ON_DEMAND),
+    })
+}
+
+pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
+    let UnhealthyPod { pod, status, .. } = unhealthy;
+    let condition = status.conditions.if_true("DisruptionTarget");
+    let autoscaler = ["Evicted", "Disrupted", "ScaleDown"]
+        .iter()
+        .find_map(|reason| unhealthy.latest(reason));
+    let (how, fix) = manner(unhealthy, autoscaler)?;
     let killed = status
         .container_statuses
         .iter()
@@ -117,7 +112,7 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
         .or(ended)
         .unwrap_or(pod.created.time());
     let fault = Fault::new(
-        cause,
+        Cause::Disrupted,
         format!("pod {} on {} {how}{exit}", pod.name, pod.node),
         fix,
     );

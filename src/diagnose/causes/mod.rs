@@ -1,14 +1,23 @@
 //! One file for each family of causes. Nothing that a container wrote is ever put into a message.
 
+mod absence;
+mod autoscaling;
+mod config;
 mod crash;
 mod creation;
 mod disruption;
 mod image;
+mod karpenter;
 mod pod;
 mod readiness;
+mod rejection;
+mod rollout;
 mod scheduling;
 mod start;
+mod unfinished;
 mod unhealthy_pod;
+mod volumes;
 
-pub use self::creation::{of_absent_pods, of_failed_job};
+pub use self::absence::{of_absent_pods, of_failed_job};
 pub use self::pod::of_pod;
+pub use self::rejection::{is_admitted, of_rejected_pods};

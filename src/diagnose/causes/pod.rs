@@ -1,19 +1,29 @@
 //! The one fault of a pod that is worth reporting.
 
 use super::unhealthy_pod::UnhealthyPod;
-use super::{crash, disruption, image, readiness, scheduling, start};
+use super::{crash, disruption, image, readiness, rejection, scheduling, start, unfinished};
 use crate::diagnose::fault::Fault;
 use crate::diagnose::group::{Context, PodGroup};
+use crate::diagnose::revision::Revision;
 use crate::model::pod::Pod;
 
-pub fn of_pod(pod: &Pod, group: &PodGroup, context: &Context<'_>) -> Option<Fault> {
+pub fn of_pod(
+    pod: &Pod,
+    group: &PodGroup,
+    revision: &Revision<'_>,
+    context: &Context<'_>,
+) -> Option<Fault> {
     let detail = pod.detail.as_deref()?;
+    if pod.is_rejected() {
+        return rejection::of_pod(pod);
+    }
     let unhealthy = UnhealthyPod {
         pod,
         spec: &detail.spec,
         status: &detail.status,
         events: (context.events)(&pod.uid),
         group,
+        revision,
         context,
     };
     if pod.deleting || disruption::is_marked(&unhealthy) {
@@ -26,12 +36,14 @@ pub fn of_pod(pod: &Pod, group: &PodGroup, context: &Context<'_>) -> Option<Faul
             let ended = finders
                 .iter()
                 .find_map(|find| find(&unhealthy, container, status));
-            let unready = readiness::find(&unhealthy, container, status);
+            let unready = readiness::find(&unhealthy, container, status)
+                .or_else(|| unfinished::init_container(&unhealthy, container, status));
             ended.into_iter().chain(unready).min_by_key(Fault::rank)
         });
         faults.min_by_key(Fault::rank)
     };
     scheduling::find(&unhealthy)
+        .or_else(|| unfinished::sidecar(&unhealthy))
         .or_else(of_containers)
         .or_else(|| start::of_pod(&unhealthy))
         .or_else(|| readiness::of_gates(&unhealthy))

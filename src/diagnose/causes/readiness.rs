@@ -1,14 +1,20 @@
 //! `NeverReady`: it runs, and has had all the time that its probes allow.
 
+use jiff::Timestamp;
+
 use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::Fault;
-use crate::diagnose::trouble::LogSource;
+use crate::diagnose::trouble::{LogSource, Prospect};
 use crate::model::cause::Cause;
+use crate::model::duration::Duration;
+use crate::model::event::Event;
 use crate::model::pod::ContainerStatus;
 use crate::model::pod_spec::{Container, IntOrString, Probe};
 
 /// However eager its probe, a container gets this many seconds.
 const LEAST_PATIENCE: i64 = 15;
+/// A start that takes this many times as long as the last revision's is not just slow.
+const FAR_LONGER: i64 = 4;
 /// A load balancer's readiness gate takes a while even when all is well.
 const GATE_PATIENCE: i64 = 300;
 
@@ -37,78 +43,126 @@ pub fn describe_probe(probe: Option<&Probe>, container: &Container) -> (String, 
     }
 }
 
+/// The kubelet cannot even try such a probe, and so never passes it.
+fn on_undeclared_name(unhealthy: &UnhealthyPod<'_>, container: &Container) -> Option<Fault> {
+    let probes = [
+        ("startup", &container.startup_probe),
+        ("readiness", &container.readiness_probe),
+    ];
+    probes.into_iter().find_map(|(kind, probe)| {
+        let IntOrString::String(name) = &probe.as_ref()?.target.as_ref()?.port else {
+            return None;
+        };
+        let who = unhealthy.label(container);
+        container.ports.iter().all(|port| port.name != name).then(|| {
+            Fault::new(
+                Cause::NeverReady,
+                format!("{who} can never be ready: its {kind} probe asks the undeclared port \"{name}\""),
+                format!("declare a port named \"{name}\" in that container, or give the probe a number"),
+            )
+            .with(Prospect::NeedsChange)
+        })
+    })
+}
+
+fn failures<'a>(
+    unhealthy: &'a UnhealthyPod<'_>,
+    container: &'a Container,
+) -> impl Iterator<Item = &'a Event> {
+    let events = unhealthy.events("Unhealthy");
+    events
+        .filter(|event| event.container == container.name && event.message.starts_with("Readiness"))
+}
+
+/// Since when a container that has run since `running` has been probed in vain.
+fn unready_since(
+    unhealthy: &UnhealthyPod<'_>,
+    container: &Container,
+    running: Timestamp,
+) -> Timestamp {
+    // The status does not say when a startup probe passed, but readiness is not probed before it has.
+    let probed = container.startup_probe.as_deref().map(|startup| {
+        let first = failures(unhealthy, container)
+            .map(|event| event.first)
+            .min();
+        first.unwrap_or(Duration::seconds(allowance(startup)).after(running))
+    });
+    let ready = unhealthy.status.conditions.get("Ready");
+    let unready = ready.and_then(|ready| ready.last_transition_time);
+    [probed, unready]
+        .into_iter()
+        .flatten()
+        .fold(running, Timestamp::max)
+}
+
 pub fn find(
     unhealthy: &UnhealthyPod<'_>,
     container: &Container,
     status: &ContainerStatus,
 ) -> Option<Fault> {
+    let running = status.running_since().filter(|_| !status.ready)?;
+    if let Some(fault) =
+        on_undeclared_name(unhealthy, container).filter(|_| !unhealthy.pod.runs_to_completion)
+    {
+        return Some(fault);
+    }
     let probe = container
         .readiness_probe
         .as_deref()
-        .filter(|_| !status.ready && status.started != Some(false))?;
-    let failures = || {
-        unhealthy.events("Unhealthy").filter(|event| {
-            event.container == container.name && event.message.starts_with("Readiness")
-        })
-    };
-    let running = status.running_since()?;
-    // The status does not say when a startup probe passed, but readiness is not probed before it has.
-    let probed_from = match container.startup_probe.as_deref() {
-        Some(startup) => failures()
-            .map(|e| e.first.as_second())
-            .min()
-            .unwrap_or(running.as_second() + allowance(startup))
-            .max(running.as_second()),
-        None => running.as_second(),
-    };
-    let unready_from = unhealthy
-        .status
-        .conditions
-        .get("Ready")
-        .and_then(|ready| ready.last_transition_time)
-        .unwrap_or(running);
-    if unhealthy.context.now.as_second() - probed_from.max(unready_from.as_second())
-        < allowance(probe)
-    {
+        .filter(|_| status.started != Some(false))?;
+    let since = unready_since(unhealthy, container, running);
+    if unhealthy.seconds_since(since) < allowance(probe) {
         return None;
     }
 
-    let (target, probed_port) = describe_probe(Some(probe), container);
-    let answer = failures()
-        .max_by_key(|event| event.last)
+    let (who, (target, probed_port)) = (
+        unhealthy.label(container),
+        describe_probe(Some(probe), container),
+    );
+    let last = failures(unhealthy, container).max_by_key(|event| event.last);
+    let answer = last
         .filter(|_| probe.target.is_some())
-        .map(|event| summary(&event.message));
+        .map(|event| summary(&event.message))
+        .unwrap_or_default();
     let declared: Vec<String> = container
         .ports
         .iter()
         .map(|port| port.container_port.to_string())
         .collect();
-    let is_elsewhere = probed_port
-        .is_some_and(|port| !declared.is_empty() && !declared.contains(&port.to_string()));
-    let ports = if declared.is_empty() {
-        String::new()
-    } else {
-        format!("; its declared ports are {}", declared.join(", "))
-    };
-    let message = format!(
-        "{} runs, but its readiness probe{target} does not pass{}{ports}",
-        unhealthy.label(container),
-        answer.unwrap_or_default()
-    );
+    // Whatever answers there, as a mesh's agent does, is listening.
+    let is_elsewhere = !answer.contains("HTTP")
+        && probed_port
+            .is_some_and(|port| !declared.is_empty() && !declared.contains(&port.to_string()));
+    let mut message = format!("{who} runs, but its readiness probe{target} does not pass{answer}");
+    if !declared.is_empty() {
+        message += &format!("; its declared ports are {}", declared.join(", "));
+    }
+    let has_no_such_path = answer.contains("HTTP 404");
     let fix = if is_elsewhere {
         format!(
             "probe port {} instead, or listen on the probed one",
             declared.join(" or ")
         )
+    } else if has_no_such_path {
+        "probe a path that the container serves".into()
     } else {
         "correct the probe, or if it only starts slowly, add a startupProbe".into()
+    };
+    let earlier_start = unhealthy.revision.earlier_start(unhealthy.context);
+    let is_overdue = earlier_start
+        .is_some_and(|took| unhealthy.seconds_since(since) >= FAR_LONGER * i64::from(took).max(5));
+    let prospect = match unhealthy.starting(since, format!("{who} becoming ready")) {
+        // A Job completes whether it is ready or not.
+        _ if unhealthy.pod.runs_to_completion => Prospect::Starting("the end of its work".into()),
+        _ if is_overdue && (is_elsewhere || has_no_such_path) => Prospect::Quiet,
+        prospect => prospect,
     };
     Some(Fault {
         log_source: Some(LogSource {
             probed_port,
             ..unhealthy.log_source(container, false)
         }),
-        ..Fault::new(Cause::NeverReady, message, fix)
+        ..Fault::new(Cause::NeverReady, message, fix).with(prospect)
     })
 }
 
@@ -152,5 +206,6 @@ pub fn of_gates(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
             message,
             "check the controller that owns the gate",
         )
+        .with(unhealthy.starting(since, "its readiness gate".into()))
     })
 }

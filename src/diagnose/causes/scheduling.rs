@@ -1,20 +1,36 @@
-//! `Unschedulable`, `NodeNeverJoined`, and claims that keep a pod from being scheduled.
+//! A pod that has no node.
 
 use super::unhealthy_pod::UnhealthyPod;
-use crate::diagnose::fault::{Fault, Nature};
+use super::{autoscaling, config, karpenter, rollout, volumes};
+use crate::diagnose::fault::Fault;
 use crate::diagnose::nodes;
+use crate::diagnose::trouble::Prospect;
+use crate::fit::capacity::Ground;
 use crate::fit::checks::{daemon_overhead, node_size, placement};
+use crate::fit::room::Room;
+use crate::fit::{Ruling, Severity};
 use crate::model::cause::Cause;
 use crate::model::meta::Meta;
+use crate::model::names;
 use crate::model::text::one_line;
 use crate::model::workload::Workload;
 
-/// A healthy provisioner binds a claim within this many seconds.
-const BINDING: i64 = 10;
 /// An autoscaler announces a node within this many seconds.
 const ANNOUNCING: i64 = 30;
+/// One that has shown no sign of itself in this many seconds is not there.
+const SHOWING: i64 = 60;
 /// A pod that is being replaced gives up its room within this many seconds.
 const DISPLACING: i64 = 120;
+
+/// A pod that the scheduler has refused.
+struct Refused<'a> {
+    unhealthy: &'a UnhealthyPod<'a>,
+    reason: String,
+    waited: i64,
+    room: Room,
+    /// What judging finds about its size or its place.
+    ruling: Option<Ruling>,
+}
 
 pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
     let UnhealthyPod {
@@ -24,100 +40,48 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
         ..
     } = unhealthy;
     if let Some(node) = context
-        .absent_nodes
+        .nodes
+        .absent
         .iter()
         .find(|node| node.reference.name == *pod.node)
     {
-        return Some(Fault::new(
-            Cause::NodeNeverJoined,
-            format!("it is bound to a node that never came up: {}", node.message),
-            nodes::FIX,
-        ));
+        let message = format!("it is bound to a node that never came up: {}", node.message);
+        return Some(Fault::new(Cause::NodeNeverJoined, message, nodes::FIX));
     }
-    let refusal = status
-        .conditions
-        .get("PodScheduled")
-        .filter(|c| c.status == "False" && c.reason == "Unschedulable")?;
-    let waited =
-        unhealthy.seconds_since(refusal.last_transition_time.unwrap_or(pod.created.time()));
+    let refusal = match status.conditions.get("PodScheduled") {
+        Some(refusal) if refusal.status == "False" && refusal.reason == "Unschedulable" => refusal,
+        None if pod.node.is_empty() => {
+            return config::of_device_claims(unhealthy)
+                .or_else(|| volumes::while_binding(unhealthy));
+        }
+        _ => return None,
+    };
     let reason = refusal
         .message
         .split(" preemption:")
         .next()
-        .unwrap_or_default()
-        .replace(" no new claims to deallocate,", "");
-    let reason = one_line(reason.trim_end_matches(['.', ',']), 400);
-
-    let verdict = (context.judge)(&as_workload(unhealthy));
-    if let Some(found) = verdict
-        .fatal()
-        .find(|found| found.check == &node_size::CHECK)
-    {
-        let finding = &found.finding;
-        let fault = Fault::new(Cause::Unschedulable, &finding.message, &finding.fix);
-        return Some(Fault {
-            conclusive: true,
-            ..fault
-        });
-    }
-    if let Some(fault) = awaiting_node(unhealthy) {
-        return Some(fault);
-    }
-    if !status.nominated_node_name.is_empty() {
-        let message = format!(
-            "other pods are making room on {}",
-            status.nominated_node_name
-        );
-        return Some(Fault {
-            nature: Nature::BeingResolved,
-            ..Fault::new(Cause::Unschedulable, message, "")
-        });
-    }
-    if reason.to_lowercase().contains("persistentvolume") || reason.contains("volume node affinity")
-    {
-        let fix = "see kubectl describe pvc: the claim must exist, and its StorageClass must be able to provision it";
-        let is_binding = reason.contains("unbound") && waited < BINDING;
-        return (!is_binding).then(|| {
-            Fault::new(
-                Cause::VolumeUnavailable,
-                format!("a volume claim keeps it from being scheduled: {reason}"),
-                fix,
-            )
-        });
-    }
-    let is_displacing = waited < DISPLACING
-        && unhealthy
-            .group
-            .pods
-            .iter()
-            .any(|sibling| sibling.deleting && !sibling.is_finished());
-    if is_displacing
-        || (context.can_grow
-            && waited < ANNOUNCING
-            && unhealthy.latest("NotTriggerScaleUp").is_none())
-    {
-        return None;
-    }
+        .unwrap_or_default();
+    let reason = reason.replace(" no new claims to deallocate,", "");
     let about_nodes = [
         &node_size::CHECK,
         &placement::CHECK,
         &daemon_overhead::CHECK,
     ];
-    Some(
-        match verdict
-            .rulings
-            .iter()
-            .find(|ruling| about_nodes.contains(&ruling.found.check))
-            .map(|ruling| &ruling.found.finding)
-        {
-            Some(finding) => Fault::new(Cause::Unschedulable, &finding.message, &finding.fix),
-            None => Fault::new(
-                Cause::Unschedulable,
-                format!("it would fit an empty node, but none has room now: {reason}"),
-                "free some room, request less, or add a node",
-            ),
-        },
-    )
+    let mut rulings = context.judge(&as_workload(unhealthy)).rulings.into_iter();
+    let unknown = || Room {
+        has_node: true,
+        unknown_growth: Some(Ground::Unread),
+        ..Room::default()
+    };
+    let refused = Refused {
+        unhealthy,
+        reason: one_line(reason.trim_end_matches(['.', ',']), 400),
+        waited: unhealthy.seconds_since(refusal.last_transition_time.unwrap_or(pod.created.time())),
+        room: unhealthy.room().unwrap_or_else(unknown),
+        ruling: rulings.find(|ruling| about_nodes.contains(&ruling.found.check)),
+    };
+    // What an autoscaler announces outranks any conclusion of ours.
+    autoscaling::awaited_node(unhealthy, &refused.room).or_else(|| refused.fault())
 }
 
 /// The pod as it really is, with the skips of its workload.
@@ -126,71 +90,139 @@ fn as_workload(
         pod, spec, group, ..
     }: &UnhealthyPod<'_>,
 ) -> Workload {
-    let annotations = group
-        .workload
-        .as_ref()
-        .map_or(&*pod.annotations, |workload| &workload.meta.annotations)
-        .clone();
-    Workload::of_pod(
-        Meta {
-            name: pod.name.clone(),
-            namespace: pod.namespace.clone(),
-            annotations,
-            ..Meta::default()
-        },
-        (*spec).clone(),
-    )
+    let meta = Meta {
+        name: pod.name.clone(),
+        namespace: pod.namespace.clone(),
+        uid: pod.uid.clone(),
+        annotations: group.annotations().clone(),
+        ..Meta::default()
+    };
+    Workload::of_pod(meta, (*spec).clone())
 }
 
-fn awaiting_node(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
-    let UnhealthyPod { pod, context, .. } = unhealthy;
-    let announcements = || {
-        unhealthy
-            .events("TriggeredScaleUp")
-            .chain(unhealthy.events("Nominated"))
-    };
-    let (first, latest) = (
-        announcements().map(|event| event.first).min()?,
-        announcements().max_by_key(|event| event.last)?,
-    );
-    let absent = context
-        .absent_nodes
-        .iter()
-        .filter(|node| node.created >= pod.created.time());
-    let named = context.absent_nodes.iter().find(|node| {
-        announcements().any(|event| event.message.contains(node.reference.name.as_str()))
-    });
-    let announced = one_line(&latest.message, 300);
-    if let Some(node) = named.or(absent.min_by_key(|node| node.created)) {
-        return Some(Fault::new(
-            Cause::NodeNeverJoined,
-            format!("it waits for a node that never came up: {}", node.message),
-            nodes::FIX,
-        ));
-    }
-    if unhealthy
-        .latest("NotTriggerScaleUp")
-        .is_some_and(|refusal| refusal.last > latest.last)
-    {
-        return None;
-    }
-    Some(if context.join_timeout.has_passed(first, context.now) {
-        Fault::new(
-            Cause::NodeNeverJoined,
-            format!(
-                "the node announced for it has not joined in {} ({announced})",
-                context.join_timeout
-            ),
-            nodes::FIX,
-        )
-    } else {
-        Fault {
-            nature: Nature::BeingResolved,
-            ..Fault::new(
-                Cause::Unschedulable,
-                format!("a node is being launched for it ({announced})"),
-                "",
-            )
+impl Refused<'_> {
+    fn fault(&self) -> Option<Fault> {
+        let Self {
+            unhealthy,
+            reason,
+            room,
+            ..
+        } = self;
+        let too_large = self
+            .ruling
+            .as_ref()
+            .filter(|ruling| ruling.found.check == &node_size::CHECK);
+        if too_large.is_some_and(|ruling| ruling.severity != Severity::Warn) {
+            return Some(self.as_found()?.with(Prospect::NeedsChange));
         }
-    })
+        let node = &unhealthy.status.nominated_node_name;
+        if !node.is_empty() {
+            let message = format!("other pods are making room on {node}");
+            return Some(Fault::being_resolved(
+                Cause::Unschedulable,
+                message,
+                "the end of the pods that it preempts",
+            ));
+        }
+        let held = rollout::held_by_old_pod(unhealthy, reason);
+        if let Some(fault) = held.filter(|_| self.has_had_its_time(room.expects_growth)) {
+            return Some(self.of_blocked_rollout(fault));
+        }
+        if reason.to_lowercase().contains("persistentvolume")
+            || reason.contains("volume node affinity")
+        {
+            return volumes::unschedulable(unhealthy, reason, self.waited);
+        }
+        if !self.has_had_its_time(room.expects_growth || room.unknown_growth.is_some()) {
+            return None;
+        }
+        let is_skipped = unhealthy.group.annotations().has(names::SKIP);
+        let has_no_autoscaler =
+            room.unknown_growth == Some(Ground::Cloud) && self.waited >= SHOWING;
+        if too_large.is_some() && has_no_autoscaler && !is_skipped {
+            return Some(self.as_found()?.with(Prospect::NeedsChange));
+        }
+        karpenter::refusal(unhealthy, room)
+            .or_else(|| autoscaling::refusal(unhealthy, room))
+            .or_else(|| self.as_found())
+            .or_else(|| Some(self.for_now()))
+    }
+
+    /// Whether it is past the moments in which a refusal is routine.
+    fn has_had_its_time(&self, may_grow: bool) -> bool {
+        let Self {
+            unhealthy, waited, ..
+        } = self;
+        let mut own = unhealthy.group.pods.iter();
+        let is_displacing =
+            *waited < DISPLACING && own.any(|pod| pod.deleting && !pod.is_finished());
+        !is_displacing
+            && (!may_grow
+                || *waited >= ANNOUNCING
+                || autoscaling::last_refusal(unhealthy).is_some())
+    }
+
+    fn as_found(&self) -> Option<Fault> {
+        let finding = &self.ruling.as_ref()?.found.finding;
+        Some(Fault::new(
+            Cause::Unschedulable,
+            &finding.message,
+            &finding.fix,
+        ))
+    }
+
+    fn of_blocked_rollout(&self, fault: Fault) -> Fault {
+        // A node that is only full, cordoned or unready now may take it later, and so may a new one.
+        let passing = [
+            "Insufficient",
+            "Too many pods",
+            "were unschedulable",
+            "node.kubernetes.io/",
+        ];
+        let may_get_a_node =
+            self.room.expects_growth || passing.iter().any(|words| self.reason.contains(words));
+        let is_hopeless = fault.cause == Cause::VolumeUnavailable || !may_get_a_node;
+        fault
+            .with(if is_hopeless {
+                Prospect::NeedsOtherChange
+            } else {
+                Prospect::Quiet
+            })
+            .waiting_its_turn()
+    }
+
+    /// Its size and its selector are fine, so it is other pods that keep it out.
+    fn for_now(&self) -> Fault {
+        let Self {
+            unhealthy, reason, ..
+        } = self;
+        let has = |words: &str| reason.contains(words);
+        let is_full = has("Insufficient") || has("Too many pods");
+        let fix = if is_full && unhealthy.revision.keeps_old_pods {
+            &format!(
+                "{}; or add a node",
+                rollout::strategy_fix(unhealthy.group.kind())
+            )
+        } else if is_full {
+            "free some room, request less, or add a node"
+        } else if has("free ports") {
+            "use another host port, run fewer replicas, or add a node"
+        } else if has("topology spread") {
+            "label the nodes with that topology key, add nodes, or set whenUnsatisfiable: ScheduleAnyway"
+        } else if has("anti-affinity") {
+            "make the anti-affinity preferred, run fewer replicas, or add a node"
+        } else if has("pod affinity") {
+            "start the pods that its affinity names, or make the affinity preferred"
+        } else if has("claim") {
+            "see kubectl describe resourceclaims: a node must have the devices that it asks for"
+        } else {
+            "see kubectl get nodes: one that suits it must be ready and not cordoned"
+        };
+        let how = if is_full && self.room.has_node {
+            "it would fit an empty node, but none has room now"
+        } else {
+            "no node can take it now"
+        };
+        Fault::new(Cause::Unschedulable, format!("{how}: {reason}"), fix).waiting_its_turn()
+    }
 }

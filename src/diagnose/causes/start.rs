@@ -1,21 +1,36 @@
-//! What keeps a scheduled pod from starting: `ConfigMissing`, `VolumeUnavailable`, `StartFailed`.
+//! What keeps a scheduled pod from starting, and above all `StartFailed`.
 
 use super::unhealthy_pod::UnhealthyPod;
+use super::{config, volumes};
 use crate::diagnose::fault::Fault;
+use crate::diagnose::trouble::{Prospect, Tries};
 use crate::model::cause::Cause;
-use crate::model::pod::ContainerStatus;
+use crate::model::pod::{ContainerStatus, WRONG_ARCHITECTURE};
 use crate::model::pod_spec::Container;
 use crate::model::text::one_line;
 
 /// Mounts and sandboxes often fail once and then work; after this many seconds it is no longer that.
 const SETTLING: i64 = 20;
-const CREATE_IT: &str = "create it in the pod's namespace, or correct the reference";
 
-fn names_missing_config(error: &str) -> bool {
-    let is_about_config = error.contains("secret \"") || error.contains("configmap \"");
-    (is_about_config && error.contains("not found"))
-        || error.contains("couldn't find key")
-        || error.contains("references non-existent")
+/// The runtime's or the kubelet's reason for not starting a container, and how recent that is.
+fn error_of(status: &ContainerStatus) -> Option<(&str, Tries)> {
+    let waiting = status.state.waiting.as_deref();
+    let failed_start = status
+        .last_end()
+        .filter(|end| end.never_started() && status.state.running.is_none());
+    let tries = status
+        .last_end()
+        .and_then(|end| end.finished_at)
+        .map_or(Tries::Continual, Tries::Last);
+    match (waiting.map_or("", |waiting| &waiting.reason), failed_start) {
+        ("PostStartHookError", _) => Some(("its postStart hook fails", tries)),
+        ("CreateContainerConfigError" | "CreateContainerError", _) => {
+            Some((&waiting?.message, Tries::Continual))
+        }
+        (_, Some(end)) => Some((&end.message, tries)),
+        ("RunContainerError", _) => Some((&waiting?.message, tries)),
+        _ => None,
+    }
 }
 
 pub fn of_container(
@@ -23,77 +38,106 @@ pub fn of_container(
     container: &Container,
     status: &ContainerStatus,
 ) -> Option<Fault> {
-    let who = unhealthy.label(container);
-    let error = match (
-        &status.state.waiting,
-        status.last_end().filter(|end| end.never_started()),
-    ) {
-        (Some(waiting), _)
-            if waiting.reason == "CreateContainerConfigError"
-                && names_missing_config(&waiting.message) =>
-        {
-            return Some(Fault::new(
-                Cause::ConfigMissing,
-                format!("{who} cannot start: {}", waiting.message),
-                CREATE_IT,
-            ));
-        }
-        (Some(waiting), _) if waiting.reason == "PostStartHookError" => "its postStart hook fails",
-        (Some(waiting), _)
-            if matches!(
-                waiting.reason.as_str(),
-                "CreateContainerConfigError" | "CreateContainerError"
-            ) =>
-        {
-            &waiting.message
-        }
-        (_, Some(end)) if status.state.running.is_none() => &end.message,
-        (Some(waiting), _) if waiting.reason == "RunContainerError" => &waiting.message,
-        _ => return None,
+    let (error, tries) = error_of(status).filter(|(error, _)| !error.contains("failed to sync"))?;
+    let context = format!("{} cannot start", unhealthy.label(container));
+    let fault = |problem: &str, fix: &str| {
+        Fault::new(
+            Cause::StartFailed,
+            format!("{context}: {}", one_line(problem, 400)),
+            fix,
+        )
+        .tried(tries)
     };
-    if error.contains("failed to sync") {
-        return None;
+    // The runtime quotes an environment variable that it rejects, and that may be a Secret's value.
+    if error.contains("environment variable") {
+        return Some(fault(
+            "an environment variable is not valid",
+            "correct its name, or remove the NUL bytes from its value",
+        ));
+    }
+    if let Some(missing) = config::find(unhealthy, &context, error) {
+        return Some(missing);
     }
     if let Some((command, problem)) = bad_command(error) {
-        let fault = Fault::new(
-            Cause::StartFailed,
-            format!("{who} cannot start: the command \"{command}\" {problem}"),
+        let fault = fault(
+            &format!("the command \"{command}\" {problem}"),
             "correct the command, or the image",
         );
-        return Some(Fault {
-            conclusive: !may_come_from_volume(command, container),
-            ..fault
+        let is_hopeless = !may_come_from_volume(command, container);
+        return Some(if is_hopeless {
+            fault.with(Prospect::NeedsChange)
+        } else {
+            fault
         });
     }
-    // The runtime quotes an environment variable that it rejects, and that may be a Secret's value.
-    let error = if error.contains("environment variable") {
-        "an environment variable is not valid"
-    } else {
-        error
-    };
     let error = error
         .rsplit("unable to start container process: ")
         .next()
         .unwrap_or(error);
-    Some(Fault::new(
-        Cause::StartFailed,
-        format!("{who} cannot start: {}", one_line(error, 400)),
-        "correct that in the container's spec or image",
-    ))
+    Some(
+        if error.contains("runAsNonRoot") || error.contains("breaks non-root policy") {
+            // What follows names the pod.
+            let problem = error.split(" (pod: ").next().unwrap_or(error);
+            fault(
+                problem,
+                "set runAsUser to a number other than 0, or give the image a numeric USER",
+            )
+            .with(Prospect::NeedsChange)
+        } else if error.contains(WRONG_ARCHITECTURE) {
+            for_another_architecture(unhealthy, fault(error, ""))
+        } else if error.contains("postStart") {
+            fault(
+                error,
+                "correct the hook: see kubectl describe pod for its output",
+            )
+        } else if error.contains("OOM") || error.contains("memory limit") {
+            fault(error, "raise limits.memory")
+        } else {
+            fault(error, "correct that in the container's spec or image")
+        },
+    )
+}
+
+/// It is hopeless only if no node of another architecture could be had.
+pub fn for_another_architecture(unhealthy: &UnhealthyPod<'_>, fault: Fault) -> Fault {
+    match unhealthy.only_architecture() {
+        Some(name) => Fault {
+            fix: format!(
+                "build the image for {name}, which is what every node that it could get has"
+            ),
+            ..fault.with(Prospect::NeedsChange)
+        },
+        None => Fault {
+            fix: "build the image for every architecture, or select its own by kubernetes.io/arch"
+                .into(),
+            ..fault
+        },
+    }
 }
 
 fn bad_command(error: &str) -> Option<(&str, &'static str)> {
     let by_runc = error
         .split_once("exec: \"")
         .and_then(|(_, rest)| rest.split_once("\": "));
-    let (command, problem) =
-        by_runc.or_else(|| error.split_once("executable file `")?.1.split_once("` "))?;
-    if problem.contains("no such file") || problem.contains("not found") {
-        Some((command, "does not exist"))
-    } else if problem.contains("permission denied") || problem.contains("is a directory") {
+    let by_crun = || {
+        let starts = ["executable file `", "the path `"];
+        starts
+            .iter()
+            .find_map(|start| error.split_once(start))?
+            .1
+            .split_once("` ")
+    };
+    let (command, problem) = by_runc.or_else(by_crun)?;
+    let has_any = |wordings: &[&str]| wordings.iter().any(|words| problem.contains(words));
+    if has_any(&[
+        "permission denied",
+        "is a directory",
+        "is not executable",
+        "is not a regular file",
+    ]) {
         Some((command, "is not executable"))
     } else {
-        None
+        has_any(&["no such file", "not found"]).then_some((command, "does not exist"))
     }
 }
 
@@ -114,60 +158,82 @@ fn may_come_from_volume(command: &str, container: &Container) -> bool {
 }
 
 pub fn of_pod(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
-    let has_sandbox = unhealthy
-        .status
+    let UnhealthyPod {
+        pod,
+        status,
+        context,
+        ..
+    } = unhealthy;
+    let has_sandbox = status
         .conditions
         .if_true("PodReadyToStartContainers")
         .is_some();
     if has_sandbox
-        || unhealthy.pod.is_finished()
-        || unhealthy
-            .status
+        || pod.is_finished()
+        || status
             .containers()
             .any(|container| container.state.waiting.is_none())
     {
         return None;
     }
-    let event = [
+    let reasons = [
         "FailedMount",
         "FailedAttachVolume",
         "FailedCreatePodSandBox",
-    ]
-    .iter()
-    .filter_map(|reason| unhealthy.latest(reason))
-    .max_by_key(|e| e.last)?;
+    ];
+    let event = reasons
+        .iter()
+        .filter_map(|reason| unhealthy.latest(reason))
+        .max_by_key(|event| event.last)?;
     let error = one_line(&event.message, 500);
     // Kubernetes itself makes this one, moments after the namespace.
     if error.contains("\"kube-root-ca.crt\"") && unhealthy.seconds_since(event.first) < SETTLING * 3
     {
         return None;
     }
-    if names_missing_config(&error) {
-        return Some(Fault::new(
-            Cause::ConfigMissing,
-            format!("a volume cannot be mounted: {error}"),
-            CREATE_IT,
-        ));
+    if let Some(missing) = config::find(unhealthy, "a volume cannot be mounted", &error) {
+        return Some(missing.tried(Tries::LastBlind(event.last)));
     }
-    let is_sandbox = event.reason == "FailedCreatePodSandBox";
     // Each try at a sandbox is an event of its own.
     let first = unhealthy
         .events(&event.reason)
         .map(|event| event.first)
         .min()?;
-    (event.count >= 3 || unhealthy.seconds_since(first) >= SETTLING).then(|| {
-        if is_sandbox {
+    if event.count < 3 && unhealthy.seconds_since(first) < SETTLING {
+        return None;
+    }
+    let is_about_the_node =
+        error.contains("network") || error.contains("list of registered CSI drivers");
+    Some(
+        if is_about_the_node
+            && context
+                .nodes
+                .young
+                .iter()
+                .any(|node| node.name() == &*pod.node)
+        {
+            let message = format!("its node is not yet set up: {error}");
+            Fault::being_resolved(
+                Cause::StartFailed,
+                message,
+                format!("node {} being set up", pod.node),
+            )
+        } else if event.reason == "FailedCreatePodSandBox" {
+            let fix = if error.contains("network") {
+                "see the network plugin on that node, and that it has addresses left"
+            } else if error.contains("no runtime for") {
+                "select nodes that have the runtime of its RuntimeClass"
+            } else {
+                "check the pod's memory limit and sysctls"
+            };
             Fault::new(
                 Cause::StartFailed,
                 format!("the pod's sandbox cannot be made: {error}"),
-                "check the pod's memory limit, and the node's network plugin",
+                fix,
             )
+            .tried(Tries::Last(event.last))
         } else {
-            Fault::new(
-                Cause::VolumeUnavailable,
-                format!("a volume cannot be mounted: {error}"),
-                "check the volume, and that no other node holds it",
-            )
-        }
-    })
+            volumes::unmounted(unhealthy, event)
+        },
+    )
 }

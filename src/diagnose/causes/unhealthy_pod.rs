@@ -2,8 +2,13 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use crate::diagnose::group::{Context, PodGroup};
-use crate::diagnose::trouble::LogSource;
+use crate::diagnose::revision::Revision;
+use crate::diagnose::trouble::{LogSource, Prospect};
+use crate::fit::room::{self, Room};
+use crate::model::Str;
 use crate::model::event::Event;
 use crate::model::pod::{ContainerStatus, Pod, PodStatus};
 use crate::model::pod_spec::{Container, PodSpec};
@@ -14,6 +19,7 @@ pub struct UnhealthyPod<'a> {
     pub status: &'a PodStatus,
     pub events: Vec<Arc<Event>>,
     pub group: &'a PodGroup,
+    pub revision: &'a Revision<'a>,
     pub context: &'a Context<'a>,
 }
 
@@ -62,10 +68,55 @@ impl<'a> UnhealthyPod<'a> {
             previous,
             probed_port: None,
             unexplained_kill: false,
+            only_architecture: None,
         }
     }
 
-    pub fn seconds_since(&self, moment: jiff::Timestamp) -> i64 {
+    pub fn room(&self) -> Option<Room> {
+        // A node that was ready before the pod came has had its chance.
+        let young = self.context.nodes.young.iter();
+        let newcomers = young.filter(|node| !node.ready || node.created > self.pod.created.time());
+        let names: Vec<&Str> = newcomers.map(|node| &node.shape.name).collect();
+        room::of(self.spec, &names, self.context.inputs, self.context.policy)
+    }
+
+    pub fn only_architecture(&self) -> Option<Str> {
+        self.room()?.only_architecture
+    }
+
+    /// The prospect of a start that began at `since` and shows no error: it is awaited until the progress
+    /// deadline, unless the workload's author has said how long it may take.
+    pub fn starting(&self, since: Timestamp, what: String) -> Prospect {
+        let has_limit = self
+            .group
+            .own_patience()
+            .is_some_and(|own| own.limit().is_some());
+        if has_limit
+            || self
+                .group
+                .progress_deadline()
+                .has_passed(since, self.context.now)
+        {
+            Prospect::Quiet
+        } else {
+            Prospect::Starting(what)
+        }
+    }
+
+    /// The prospect of work that another controller began at `since`.
+    pub fn awaiting(&self, since: Timestamp, what: String) -> Prospect {
+        if self
+            .group
+            .progress_deadline()
+            .has_passed(since, self.context.now)
+        {
+            Prospect::Quiet
+        } else {
+            Prospect::Awaiting(what)
+        }
+    }
+
+    pub fn seconds_since(&self, moment: Timestamp) -> i64 {
         self.context.now.as_second() - moment.as_second()
     }
 }

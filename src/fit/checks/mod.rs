@@ -3,13 +3,14 @@
 pub mod daemon_overhead;
 pub mod limit_range;
 pub mod node_size;
+pub mod patience;
 pub mod placement;
 pub mod quota;
 mod quota_remaining;
 mod references;
 mod replica_fit;
 mod rollout_quota;
-mod units;
+pub mod units;
 
 use super::case::Case;
 use super::check::{Check, Found};
@@ -25,6 +26,7 @@ pub const ALL: &[&Check] = &[
     &replica_fit::CHECK,
     &rollout_quota::CHECK,
     &references::CHECK,
+    &patience::CHECK,
 ];
 
 pub fn names() -> Vec<&'static str> {

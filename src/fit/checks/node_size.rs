@@ -3,6 +3,7 @@
 use crate::cache::kinds::nodes::Nodes;
 use crate::cache::watched;
 use crate::fit::candidates::{Candidates, Largest};
+use crate::fit::capacity::Ground;
 use crate::fit::case::Case;
 use crate::fit::check::Check;
 use crate::fit::finding::Finding;
@@ -20,9 +21,6 @@ pub const CHECK: Check = Check {
     find,
 };
 
-const DECLARE: &str =
-    "declare the possible nodes in the policy's capacity.nodeShapes, with growth: fixed";
-
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     for (resource, ceiling) in case.policy.capacity.ceiling.0.iter() {
         if case.pod.footprint.requests.of(resource) > *ceiling {
@@ -30,6 +28,11 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
         }
     }
     let Some(nodes) = case.nodes else { return };
+    for (resource, amount) in &nodes.demand {
+        if !found.iter().any(|finding| finding.measure.has(resource)) {
+            found.extend(outlandish(case, nodes, resource, *amount));
+        }
+    }
     let sized_pool_fits = nodes
         .pools
         .iter()
@@ -61,11 +64,16 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
         .iter()
         .find(|p| p.selected && p.fits)
         .map(|p| format!("{} gives no node sizes", p.pool.label));
-    let doubt = unsized_pool.or(nodes.unknown_growth.map(String::from));
+    let doubt = unsized_pool.or(nodes.unknown_growth.map(|growth| growth.why.to_string()));
     found.extend(own.into_iter().map(|finding| match &doubt {
         Some(doubt) => Finding {
             message: format!("{}, but {doubt}", finding.message),
-            fix: DECLARE.into(),
+            fix: if finding.fix.starts_with("did you mean") {
+                finding.fix.clone()
+            } else {
+                "ask for less, or list them in capacity.nodeShapes".into()
+            },
+            needs_fixed_growth: finding.proved,
             ..finding.unproved()
         },
         None => finding,
@@ -94,27 +102,59 @@ fn finding(
     finding.measuring(resource, case.pod.footprint.requests.of(resource))
 }
 
-fn over_ceiling(case: &Case<'_>, resource: &str, ceiling: Quantity) -> Finding {
+/// Names the largest node if it is known to be the largest possible and is under `most`, or else `limit`.
+fn beyond(case: &Case<'_>, resource: &str, most: Quantity, limit: &str, cure: &str) -> Finding {
     let known = case.nodes.filter(|nodes| {
         nodes.unknown_growth.is_none() && nodes.pools.iter().all(|p| !p.pool.size_unknown)
     });
-    let finding = match known
-        .and_then(|nodes| Some((nodes, nodes.largest(resource)?)))
-        .filter(|(_, largest)| largest.amount < ceiling)
-    {
+    let largest = known.and_then(|nodes| Some((nodes, nodes.largest(resource)?)));
+    let finding = match largest.filter(|(_, largest)| largest.amount < most) {
         Some((nodes, largest)) => too_large(case, nodes, resource, &largest),
-        None => finding(
-            case,
-            resource,
-            ceiling,
-            &format!("the policy's capacity.ceiling is {ceiling}"),
-            || format!("request at most {resource} {ceiling}"),
-        ),
+        None => finding(case, resource, most, limit, || cure.into()),
     };
     Finding {
-        ceiling: true,
+        is_outlandish: true,
         ..finding
     }
+}
+
+fn over_ceiling(case: &Case<'_>, resource: &str, ceiling: Quantity) -> Finding {
+    let limit = format!("the policy's capacity.ceiling is {ceiling}");
+    let cure = format!("request at most {resource} {ceiling}");
+    Finding {
+        ceiling: true,
+        ..beyond(case, resource, ceiling, &limit, &cure)
+    }
+}
+
+/// A request that no autoscaler is believed to meet, unless a known node or pool comes near it.
+fn outlandish(
+    case: &Case<'_>,
+    nodes: &Candidates<'_>,
+    resource: &str,
+    amount: Quantity,
+) -> Option<Finding> {
+    let ordinary = match resource {
+        "cpu" => Quantity::whole(400),
+        "memory" => Quantity::MEBIBYTE * (8 << 20),
+        _ => return None,
+    };
+    let ground = nodes.unknown_growth.map(|growth| growth.ground);
+    if amount <= ordinary || matches!(ground, Some(Ground::Elastic | Ground::Unread)) {
+        return None;
+    }
+    let near = Quantity::from_milli(amount.milli() / 4 * 3);
+    let by_size = nodes.capacity.allocatable.get(resource);
+    let is_near = by_size
+        .is_some_and(|by_size| !by_size.at_least(near.scheduler_units(resource)).is_clear())
+        || nodes
+            .pools
+            .iter()
+            .any(|p| p.pool.sizes.of(resource) >= near);
+    let limit =
+        format!("ordinary machines have at most {ordinary}, and no known node comes near it");
+    let cure = "request less, or list such a machine in capacity.nodeShapes";
+    (!is_near).then(|| beyond(case, resource, ordinary, &limit, cure))
 }
 
 fn too_large(

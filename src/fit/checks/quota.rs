@@ -6,11 +6,13 @@ use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
 use crate::fit::case::Case;
+use crate::fit::changes;
 use crate::fit::check::Check;
 use crate::fit::finding::{Finding, TOTAL};
 use crate::fit::trace::{TracedAmount, did_you_mean};
 use crate::model::demand::Side;
 use crate::model::quota::{Charge, Quota};
+use crate::model::release::Release;
 use crate::model::text::count;
 use crate::model::workload::Kind;
 use crate::policy::Action;
@@ -28,13 +30,18 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
         .iter()
         .filter(|quota| quota.covers(&case.pod.footprint))
     {
-        found.extend(unspecified(case, quota));
-        found.extend(
-            quota
-                .charges(&case.pod.footprint)
-                .filter_map(|charge| over(case, charge)),
-        );
+        let charges = quota.charges(&case.pod.footprint);
+        let all = unspecified(case, quota)
+            .into_iter()
+            .chain(charges.filter_map(|charge| over(case, charge)));
+        found.extend(all.map(|finding| finding.doubted(doubt(case, quota))));
     }
+}
+
+/// An apply is not atomic, and a dry run of one changes no quota at all.
+pub fn doubt(case: &Case<'_>, quota: &Quota) -> Option<&'static str> {
+    let is_same = quota.release.is(&Release::of(&case.workload.meta));
+    is_same.then_some("its release may raise the quota")
 }
 
 fn split(key: &str) -> (Side, &str) {
@@ -46,22 +53,32 @@ fn split(key: &str) -> (Side, &str) {
 }
 
 fn unspecified(case: &Case<'_>, quota: &Quota) -> Vec<Finding> {
-    let demanded = quota.hard.iter().map(|(key, _)| (key, split(key)));
-    let demanded = demanded.filter(|(_, (_, resource))| {
-        matches!(*resource, "cpu" | "memory") && case.pod.pod_level.is_empty()
-    });
-    let lacking = demanded.flat_map(|(key, (side, resource))| {
-        case.pod.containers.iter().filter(move |container| !side.of(&container.resources).has(resource)).map(move |container| {
-            let (who, name) = (container.label(), &quota.name);
-            Finding::new(
-                format!("{who} has no {resource} {}, which ResourceQuota \"{name}\" demands by limiting {key}", side.noun()),
-                format!("{}.{}.{resource}", case.resources_path(container), side.field()),
-                format!("set {}.{resource}, or give the namespace a LimitRange with a default", side.field()),
-            )
-            .about(format!("{name} {key} {who}"))
-        })
-    });
-    lacking.collect()
+    let mut found = Vec::new();
+    for (key, _) in quota.hard.iter().filter(|_| case.pod.pod_level.is_empty()) {
+        let (side, resource @ ("cpu" | "memory")) = split(key) else {
+            continue;
+        };
+        let lacking = case.pod.containers.iter().filter(|container| {
+            !side.of(&container.resources).has(resource)
+                && !changes::is_filled_in(container.written)
+        });
+        for container in lacking {
+            let (who, name, field) = (container.label(), &quota.name, side.field());
+            let finding = Finding::new(
+                format!(
+                    "{who} has no {resource} {}, which ResourceQuota \"{name}\" demands by limiting {key}",
+                    side.noun()
+                ),
+                format!("{}.{field}.{resource}", case.resources_path(container)),
+                format!(
+                    "set {field}.{resource}, or give the namespace a LimitRange with a default"
+                ),
+            );
+            let doubt = changes::is_mutated(case).then_some("a webhook may set it");
+            found.push(finding.about(format!("{name} {key} {who}")).doubted(doubt));
+        }
+    }
+    found
 }
 
 fn over(

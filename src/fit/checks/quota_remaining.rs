@@ -1,5 +1,6 @@
 //! `quota-remaining`: the workload fits a quota, but not in what others leave of it.
 
+use super::quota;
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
@@ -26,7 +27,10 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
             .quotas
             .iter()
             .flat_map(|quota| quota.charges(&case.pod.footprint));
-        found.extend(charges.filter_map(|charge| crowded_out(case, charge)));
+        found.extend(charges.filter_map(|charge| {
+            let by_update = case.is_update.then_some("the same apply may free quota");
+            Some(crowded_out(case, charge)?.doubted(quota::doubt(case, charge.quota).or(by_update)))
+        }));
     }
 }
 
@@ -68,13 +72,9 @@ fn crowded_out(case: &Case<'_>, charge: Charge<'_>) -> Option<Finding> {
     let finding = match held {
         Some(held) => {
             let (amount, holder) = &held.largest;
-            let others = if held.holders > 1 {
-                format!(
-                    ", and {} the rest",
-                    count(held.holders - 1, "other workload")
-                )
-            } else {
-                String::new()
+            let others = match held.holders - 1 {
+                0 => String::new(),
+                more => format!(", and {} the rest", count(more, "other workload")),
             };
             let fix = format!(
                 "ask for at most {left} in all, shrink {holder}, or raise the quota to {}",

@@ -8,6 +8,7 @@ use crate::fit::case::Case;
 use crate::fit::check::Check;
 use crate::fit::finding::Finding;
 use crate::model::Str;
+use crate::model::release::Release;
 use crate::model::text::likely_meant;
 use crate::policy::Action;
 
@@ -41,7 +42,9 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
         &pod.runtime_class_name,
         "runtimeClassName",
     ));
-    if pod.service_account_name != "default" {
+    // Flux and `kubectl diff` dry-run every object of a release before they apply any.
+    let may_be_brought = case.inputs.is_dry_run && Release::marks(&case.workload.meta);
+    if pod.service_account_name != "default" && !may_be_brought {
         found.extend(missing::<ServiceAccounts>(
             case,
             namespace,

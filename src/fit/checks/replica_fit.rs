@@ -9,7 +9,7 @@ use crate::fit::candidates::Candidates;
 use crate::fit::case::Case;
 use crate::fit::check::Check;
 use crate::fit::finding::{Finding, TOTAL};
-use crate::model::pod_spec::PodTerm;
+
 use crate::model::quantity::Quantity;
 use crate::model::text::count;
 use crate::model::workload::Kind;
@@ -24,37 +24,25 @@ pub const CHECK: Check = Check {
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     let kind = case.workload.kind;
-    let cannot_grow = |nodes: &&Candidates<'_>| {
-        nodes.unknown_growth.is_none() && nodes.usable_pools().next().is_none()
-    };
     let Some(nodes) = case
         .nodes
         .filter(|_| case.replicas > 1 && kind != Kind::DaemonSet && kind.is_long_running())
     else {
         return;
     };
-    if !cannot_grow(&nodes) || !nodes.has_a_place() {
+    if nodes.expects_growth() || !nodes.has_a_place() {
         return;
     }
-    let repels_its_own = |term: &&PodTerm| {
-        term.label_selector
-            .as_ref()
-            .is_some_and(|selector| selector.matches(&case.set.template.metadata.labels))
-            && term.mismatch_label_keys.is_empty()
-            && term
-                .namespace_selector
-                .as_ref()
-                .is_none_or(|selector| selector.is_empty())
-            && (term.namespaces.is_empty()
-                || term.namespace_selector.is_some()
-                || term.namespaces.contains(&case.workload.meta.namespace))
-    };
+    let (labels, namespace) = (
+        &case.set.template.metadata.labels,
+        &case.workload.meta.namespace,
+    );
     let by_affinity = case
         .pod
         .spec
         .required_anti_affinity()
         .iter()
-        .filter(repels_its_own)
+        .filter(|term| term.selects(labels, namespace))
         .map(|term| {
             let reason = format!(
                 "its anti-affinity allows one pod for each {}",
@@ -94,7 +82,10 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
             "only {room} of {} can run at once: {reason}",
             count(case.replicas, "replica")
         );
-        let finding = Finding::new(message, at, format!("run at most {room}, or add nodes"));
+        let finding = Finding {
+            proved: nodes.unknown_growth.is_none(),
+            ..Finding::new(message, at, format!("run at most {room}, or add nodes"))
+        };
         found.push(finding.measuring(TOTAL, Quantity::whole(case.replicas - room)));
     }
 }

@@ -246,6 +246,7 @@ impl Records {
         let (Some(stored), object) = (&task.stored, self.object(&task.key)) else {
             return;
         };
+        self.progress.lock().created.remove(&task.top.reference.uid);
         let deletion = object.delete(None, Some(&stored.metadata.resource_version));
         if self.writer.write(&object.path(), deletion).await.is_done() {
             self.note_written(task);

@@ -1,0 +1,75 @@
+//! Containers that run without error, and should have ended: an init container, or a Job's plain sidecar.
+
+use super::unhealthy_pod::UnhealthyPod;
+use crate::diagnose::fault::{Fault, Nature};
+use crate::diagnose::trouble::Prospect;
+use crate::model::cause::Cause;
+use crate::model::pod::ContainerStatus;
+use crate::model::pod_spec::Container;
+use crate::model::workload::Kind;
+use crate::protect::release::{SIDECAR_GRACE, lingering_sidecar};
+
+/// An init container that takes fewer seconds than this is not worth a word.
+const USUAL_INIT: i64 = 30;
+
+pub fn init_container(
+    unhealthy: &UnhealthyPod<'_>,
+    container: &Container,
+    status: &ContainerStatus,
+) -> Option<Fault> {
+    let since = status
+        .running_since()
+        .filter(|_| unhealthy.is_init(container) && !container.is_sidecar())?;
+    let who = unhealthy.label(container);
+    let prospect = unhealthy.starting(since, format!("the end of {who}"));
+    let nature = match prospect {
+        Prospect::Quiet => Nature::Broken,
+        _ if unhealthy.seconds_since(since) < USUAL_INIT => return None,
+        _ => Nature::BeingResolved,
+    };
+    let pod = unhealthy.pod;
+    let fix = format!(
+        "see what it waits for: kubectl logs {} -n {} -c {}",
+        pod.name, pod.namespace, container.name
+    );
+    // With a patience of its author's, even a brief one would be reported as it starts.
+    let is_worth_telling = unhealthy.seconds_since(since) >= USUAL_INIT / 3;
+    is_worth_telling.then(|| Fault {
+        nature,
+        log_source: Some(unhealthy.log_source(container, false)),
+        ..Fault::new(
+            Cause::NeverReady,
+            format!("{who} runs, and has not finished"),
+            fix,
+        )
+        .with(prospect)
+    })
+}
+
+pub fn sidecar(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
+    let pod = unhealthy.pod;
+    let (sidecar, finished) = lingering_sidecar(pod, pod.detail.as_deref()?)?;
+    let is_due = unhealthy.group.kind() == Kind::Job
+        && SIDECAR_GRACE.has_passed(finished, unhealthy.context.now);
+    let mut ends = unhealthy
+        .status
+        .container_statuses
+        .iter()
+        .filter_map(|c| c.state.terminated.as_ref());
+    let work = if ends.any(|end| end.exit_code != 0) {
+        "has failed"
+    } else {
+        "is done"
+    };
+    is_due.then(|| {
+        Fault::new(
+            Cause::SidecarLingers,
+            format!(
+                "its work {work}, but container \"{}\" goes on running and keeps the Job open",
+                sidecar.name
+            ),
+            "make it a native sidecar: move it to initContainers, with restartPolicy: Always",
+        )
+        .with(Prospect::NeedsChange)
+    })
+}

@@ -1,0 +1,187 @@
+//! `VolumeUnavailable`: claims that are not bound, and volumes that cannot be attached or mounted.
+
+use std::sync::Arc;
+
+use super::rollout;
+use super::unhealthy_pod::UnhealthyPod;
+use crate::cache::kinds::storage::{StorageClasses, UnboundClaim, UnboundClaims};
+use crate::diagnose::fault::Fault;
+use crate::diagnose::trouble::{Prospect, Tries};
+use crate::model::cause::Cause;
+use crate::model::event::Event;
+use crate::model::text::one_line;
+
+/// A healthy provisioner often binds a claim within this many seconds.
+const BINDING: i64 = 10;
+
+fn unbound_claims(unhealthy: &UnhealthyPod<'_>) -> Vec<Arc<UnboundClaim>> {
+    let (pod, store) = (unhealthy.pod, unhealthy.context.store::<UnboundClaims>());
+    let names = unhealthy
+        .spec
+        .volumes
+        .iter()
+        .filter_map(|volume| volume.claim(&pod.name));
+    names
+        .filter_map(|name| store.get(&pod.namespace, &name))
+        .collect()
+}
+
+fn is_only_slow(error: &str) -> bool {
+    let error = error.to_lowercase();
+    [
+        "deadline exceeded",
+        "deadlineexceeded",
+        "timed out",
+        "in progress",
+        "already exists",
+    ]
+    .iter()
+    .any(|words| error.contains(words))
+}
+
+/// Why nothing will bind a claim, and the fix; `None` if something may be at it.
+fn obstacle(claim: &UnboundClaim, unhealthy: &UnhealthyPod<'_>) -> Option<(String, &'static str)> {
+    const MAKE_VOLUME: &str =
+        "make a PersistentVolume that matches it, or name a StorageClass that provisions";
+    let classes = unhealthy.context.store::<StorageClasses>();
+    let Some(name) = claim.class.as_deref() else {
+        let why = "names no StorageClass, and there is no default class".into();
+        return Some((
+            why,
+            "set the claim's storageClassName, or mark a StorageClass as the default",
+        ));
+    };
+    match classes.get("", name) {
+        _ if name.is_empty() => Some((
+            "asks for no StorageClass, and no volume matches it".into(),
+            MAKE_VOLUME,
+        )),
+        None if classes.is_complete() => Some((
+            format!("names StorageClass \"{name}\", which does not exist"),
+            "create that StorageClass, or make the claim anew with another",
+        )),
+        Some(class) if class.provisioner == "kubernetes.io/no-provisioner" => Some((
+            format!(
+                "has StorageClass \"{name}\", which provisions nothing, and no volume matches it"
+            ),
+            MAKE_VOLUME,
+        )),
+        _ => {
+            let events = (unhealthy.context.events)(&claim.uid);
+            let failures = events
+                .iter()
+                .filter(|event| event.reason == "ProvisioningFailed");
+            let error = &failures.max_by_key(|event| event.last)?.message;
+            let why = format!(
+                "cannot be provisioned by StorageClass \"{name}\": {}",
+                one_line(error, 300)
+            );
+            (!is_only_slow(error)).then_some((
+                why,
+                "correct the claim or that StorageClass, or see its provisioner",
+            ))
+        }
+    }
+}
+
+fn of_obstacle(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
+    unbound_claims(unhealthy).iter().find_map(|claim| {
+        let (why, fix) = obstacle(claim, unhealthy)?;
+        Some(Fault::new(
+            Cause::VolumeUnavailable,
+            format!("the unbound claim \"{}\" {why}", claim.name),
+            fix,
+        ))
+    })
+}
+
+/// The scheduler has chosen a node, and says nothing while it waits for the claims.
+pub fn while_binding(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
+    of_obstacle(unhealthy)
+        .filter(|_| unhealthy.seconds_since(unhealthy.pod.created.time()) >= 3 * BINDING)
+}
+
+/// `reason` is the scheduler's, which has refused the pod for `waited` seconds.
+pub fn unschedulable(unhealthy: &UnhealthyPod<'_>, reason: &str, waited: i64) -> Option<Fault> {
+    let fault = |fix: &str| {
+        Fault::new(
+            Cause::VolumeUnavailable,
+            format!("a volume claim keeps it from being scheduled: {reason}"),
+            fix,
+        )
+    };
+    if reason.contains("not found") {
+        return Some(fault(
+            "create that claim in the pod's namespace, or correct claimName",
+        ));
+    } else if reason.contains("ReadWriteOncePod") {
+        return Some(
+            fault("run one pod for each such claim, or give it another access mode")
+                .waiting_its_turn(),
+        );
+    } else if reason.contains("node affinity") {
+        return Some(
+            fault("let it run where its volume is, or add a node there").waiting_its_turn(),
+        );
+    } else if waited < BINDING {
+        return None;
+    }
+    of_obstacle(unhealthy).or_else(|| {
+        let claims = unbound_claims(unhealthy);
+        let what = claims.first().map_or("its claim".into(), |claim| {
+            format!("claim \"{}\"", claim.name)
+        });
+        let awaited = format!("the provisioning of {what}");
+        Some(
+            match unhealthy.awaiting(unhealthy.pod.created.time(), awaited.clone()) {
+                Prospect::Quiet => {
+                    fault("see that the provisioner of the claim's StorageClass is running")
+                }
+                _ => Fault::being_resolved(
+                    Cause::VolumeUnavailable,
+                    format!("{what} is unbound, and is being provisioned"),
+                    awaited,
+                ),
+            },
+        )
+    })
+}
+
+pub fn unmounted(unhealthy: &UnhealthyPod<'_>, event: &Event) -> Fault {
+    let UnhealthyPod {
+        revision, group, ..
+    } = unhealthy;
+    let error = one_line(&event.message, 500);
+    let attachment = unhealthy
+        .latest("FailedAttachVolume")
+        .map_or("", |event| &event.message);
+    let is_held_by_old = revision
+        .old_pods
+        .iter()
+        .any(|old| old.is_active() && attachment.contains(old.name.as_str()));
+    if is_held_by_old && revision.keeps_old_pods {
+        let fault = rollout::blocked_by_old_pod(
+            Cause::VolumeUnavailable,
+            group.kind(),
+            "a ReadWriteOnce volume on another node",
+        );
+        return fault.with(Prospect::NeedsOtherChange).waiting_its_turn();
+    }
+    let message = format!("a volume cannot be mounted: {error}");
+    // Another node lets go of a volume by itself, though that can take six minutes.
+    if is_only_slow(&error) || error.contains("Multi-Attach") {
+        let prospect = unhealthy.awaiting(
+            unhealthy.pod.created.time(),
+            "the attachment of its volume".into(),
+        );
+        Fault::new(
+            Cause::VolumeUnavailable,
+            message,
+            "check that no other node holds the volume",
+        )
+        .with(prospect)
+    } else {
+        let fix = "correct the volume in the pod's spec, or see its driver on that node";
+        Fault::new(Cause::VolumeUnavailable, message, fix).tried(Tries::LastBlind(event.last))
+    }
+}

@@ -1,0 +1,83 @@
+//! The impact comes from counting the pods.
+
+use jiff::Timestamp;
+
+use super::fault::{Fault, Nature};
+use super::revision::Revision;
+use crate::model::cause::{Cause, Impact};
+use crate::model::pod::{Phase, Pod, Second};
+
+/// How the pods of the current revision stand.
+#[derive(Default)]
+pub struct Tally {
+    pub working: i64,
+    pub starting: i64,
+    /// Failed once and not yet steady again.
+    pub restarted: i64,
+    pub broken: i64,
+    pub being_resolved: i64,
+}
+
+impl Tally {
+    pub fn add(&mut self, pod: &Pod, fault: Option<&Fault>) {
+        let is_working =
+            pod.ready || (pod.runs_to_completion && pod.phase == Phase::Running && fault.is_none());
+        let count = match fault.map(|fault| fault.nature) {
+            Some(Nature::Broken) => &mut self.broken,
+            Some(Nature::BeingResolved) => &mut self.being_resolved,
+            Some(Nature::Passing { steady: false, .. }) => &mut self.restarted,
+            _ if is_working => &mut self.working,
+            _ => &mut self.starting,
+        };
+        *count += i64::from(pod.is_active());
+    }
+
+    /// A Job's retry is not working until it has outlasted the pod that it replaces.
+    pub fn discount_retries(&mut self, revision: &Revision<'_>, faults: &[Fault], now: Timestamp) {
+        let pods_in = |phase: Phase| revision.pods.iter().filter(move |pod| pod.phase == phase);
+        let ends = pods_in(Phase::Failed)
+            .filter_map(|pod| pod.detail.as_ref())
+            .flat_map(|detail| detail.status.containers())
+            .filter_map(|container| container.last_end());
+        let Some(last) = ends
+            .filter(|end| end.exit_code != 0)
+            .max_by_key(|end| end.finished_at)
+        else {
+            return;
+        };
+        let has_crashed = faults.iter().any(|fault| fault.cause != Cause::Disrupted);
+        let has_succeeded_since =
+            pods_in(Phase::Succeeded).any(|pod| pod.started.map(Second::time) >= last.finished_at);
+        if has_crashed && !has_succeeded_since && last.was_brief() {
+            let starts = pods_in(Phase::Running).filter_map(|pod| pod.started);
+            let proven = starts.filter(|since| last.is_outlasted(since.time(), now));
+            self.working = self.working.min(proven.count() as i64);
+            (self.restarted, self.starting) = (revision.desired - self.working, 0);
+        }
+    }
+
+    pub fn impact(&self, revision: &Revision<'_>, faults: &[Fault]) -> Option<Impact> {
+        let fails_to_start = || {
+            faults
+                .iter()
+                .any(|fault| matches!(fault.nature, Nature::Passing { brief: true, .. }))
+        };
+        let none_can_work = self.working + self.starting + self.being_resolved == 0;
+        let has_failed = revision.failure.is_some() || revision.pod_has_failed;
+        let is_short = none_can_work || revision.desired - self.broken < revision.minimum;
+        if has_failed || (self.broken > 0 && is_short) {
+            Some(Impact::Blocked)
+        } else if self.broken > 0 && self.working > 0 {
+            Some(Impact::Degraded)
+        } else if self.being_resolved > 0 {
+            Some(Impact::Waiting)
+        } else if self.broken > 0 {
+            // The others are still starting, and will tell which of the two it is.
+            None
+        } else if none_can_work && self.restarted > 0 && fails_to_start() {
+            Some(Impact::Blocked)
+        } else {
+            (!faults.is_empty()).then_some(Impact::Intermittent)
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Pods that differ from their template: the marks that foretell it, and what a real pod shows.
+
+use super::case::{Case, namespace_labels};
+use crate::cache::kinds::pod_mutators::{MutatingPolicies, MutatingWebhooks, Reach};
+use crate::cache::kinds::vertical_autoscalers::VerticalAutoscalers;
+use crate::cache::{Stores, WatchedKind, watched};
+use crate::model::demand::Side;
+use crate::model::meta::Reference;
+use crate::model::pod::{Phase, PodObject};
+use crate::model::pod_spec::{Container, PodSpec};
+use crate::model::workload::{Template, Workload};
+
+pub const NEEDS: [WatchedKind; 3] = [
+    watched::<MutatingWebhooks>(),
+    watched::<MutatingPolicies>(),
+    watched::<VerticalAutoscalers>(),
+];
+
+const OPENSHIFT_OVERRIDE: &str =
+    "clusterresourceoverrides.admission.autoscaling.openshift.io/enabled";
+
+/// Istio replaces such a container, resources and all.
+pub fn is_filled_in(container: &Container) -> bool {
+    container.image == "auto"
+}
+
+/// Whether anything but Plimsoll may change these pods on their way in.
+pub fn is_mutated(case: &Case<'_>) -> bool {
+    let stores = case.inputs.stores;
+    let namespace = namespace_labels(stores, &case.workload.meta.namespace);
+    let reaches = |reach: &Reach| {
+        reach.namespace_selector.matches(&namespace)
+            && reach
+                .object_selector
+                .matches(&case.set.template.metadata.labels)
+    };
+    let (webhooks, policies) = (
+        stores.get::<MutatingWebhooks>(),
+        stores.get::<MutatingPolicies>(),
+    );
+    let mut all = webhooks.all().into_iter().chain(policies.all());
+    webhooks.health().has_failed()
+        || policies.health().has_failed()
+        || all.any(|mutator| mutator.iter().any(reaches))
+}
+
+/// What is known to give a workload's pods other amounts than its template has.
+pub fn resizer(stores: &Stores, workload: &Workload) -> Option<&'static str> {
+    let namespace = &workload.meta.namespace;
+    let mut targets = stores
+        .get::<VerticalAutoscalers>()
+        .in_namespace(namespace)
+        .into_iter();
+    if targets
+        .any(|target| (&target.kind, &target.name) == (&workload.kind_name, &workload.meta.name))
+    {
+        return Some("a VPA may change its requests");
+    }
+    let is_overridden = namespace_labels(stores, namespace).is_true(OPENSHIFT_OVERRIDE);
+    is_overridden.then_some("OpenShift may lower its requests")
+}
+
+/// Whether a workload may have pods that were made from the template that it has now.
+pub fn may_have_witness(workload: &Workload) -> bool {
+    let status = &workload.status;
+    let is_rolled_out =
+        status.observed_generation >= workload.meta.generation && status.updated_replicas > 0;
+    workload.kind.is_long_running() && (status.observed_generation == 0 || is_rolled_out)
+}
+
+/// The newest of a workload's own pods.
+pub fn witness<'a>(workload: &Workload, pods: &'a [PodObject]) -> Option<&'a PodObject> {
+    let is_it = |owner: &Reference| match owner.name.rsplit_once('-') {
+        Some((deployment, _)) if owner.kind == "ReplicaSet" => deployment == workload.meta.name,
+        _ => (&owner.kind, &owner.name) == (&workload.kind_name, &workload.meta.name),
+    };
+    let own = pods.iter().filter(|pod| {
+        pod.metadata.owner().is_some_and(is_it)
+            && !pod.metadata.is_deleting()
+            && pod.status.phase != Phase::Failed
+    });
+    own.max_by_key(|pod| pod.metadata.creation_timestamp)
+}
+
+/// `template` with the changes that turned `made_from` into `witness`.
+pub fn learn(template: &Template, made_from: &PodSpec, witness: &PodObject) -> Template {
+    let (mut learned, real) = (template.clone(), &witness.spec);
+    // What a LimitRange supplied then, the one that is there now supplies.
+    let annotations = &witness.metadata.annotations;
+    let defaulted = annotations
+        .text("kubernetes.io/limit-ranger")
+        .unwrap_or_default();
+    let spec = &mut learned.spec;
+    for (own, real) in [
+        (&mut spec.init_containers, &real.init_containers),
+        (&mut spec.containers, &real.containers),
+    ] {
+        for real in real {
+            let written = made_from.all_containers().find(|old| old.name == real.name);
+            match (written, own.iter_mut().find(|own| own.name == real.name)) {
+                (Some(written), Some(own)) => learn_amounts(own, written, real, defaulted),
+                (None, None) => own.push(real.clone()),
+                _ => {}
+            }
+        }
+    }
+    let added = real
+        .tolerations
+        .iter()
+        .filter(|each| !made_from.tolerations.contains(each));
+    spec.tolerations.extend(added.cloned());
+    if made_from.priority_class_name.is_empty() && spec.priority_class_name.is_empty() {
+        spec.priority_class_name
+            .clone_from(&real.priority_class_name);
+    }
+    if real.scheduler_name != made_from.scheduler_name {
+        spec.scheduler_name.clone_from(&real.scheduler_name);
+    }
+    learned
+}
+
+fn learn_amounts(own: &mut Container, written: &Container, real: &Container, defaulted: &str) {
+    let mut expected = written.resources.clone();
+    expected.requests.fill_from(&written.resources.limits);
+    let sides = [
+        (Side::Requests, &mut own.resources.requests),
+        (Side::Limits, &mut own.resources.limits),
+    ];
+    for (side, amounts) in sides {
+        for (resource, got) in side.of(&real.resources).iter() {
+            let asked = side.of(&expected).get(resource);
+            if asked != Some(got) && (asked.is_some() || !defaulted.contains(resource)) {
+                // A smaller amount than the pods get now is taken at its word.
+                let is_lowered = amounts
+                    .get(resource)
+                    .is_some_and(|new| new < got && Some(new) != asked);
+                if !is_lowered {
+                    amounts.set(resource, *got);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! `patience`: the annotation `plimsoll.dev/patience` cannot be read.
+
+use crate::fit::case::Case;
+use crate::fit::check::Check;
+use crate::fit::finding::Finding;
+use crate::model::names;
+use crate::model::patience::Patience;
+use crate::model::text::one_line;
+use crate::policy::Action;
+
+pub const CHECK: Check = Check {
+    name: "patience",
+    default: Action::Warn,
+    needs: &[],
+    find,
+};
+
+fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
+    let written = case.workload.meta.annotations.text(names::PATIENCE);
+    if let Some(text) = written.filter(|text| text.parse::<Patience>().is_err()) {
+        let finding = Finding::new(
+            format!(
+                "{} is \"{}\", which is no duration, so it means never",
+                names::PATIENCE,
+                one_line(text, 40)
+            ),
+            format!("metadata.annotations.{}", names::PATIENCE),
+            "write it like 30s or 10m, or never",
+        );
+        found.push(finding.unproved());
+    }
+}

@@ -1,0 +1,85 @@
+//! Where one real pod could run, for a diagnosis of why it does not.
+
+use super::candidates::Candidates;
+use super::capacity::Ground;
+use super::case::CheckInputs;
+use super::constraints::NODE_NAME;
+use crate::model::Str;
+use crate::model::demand::{Defaults, EffectivePod};
+use crate::model::map::Resources;
+use crate::model::pod_spec::PodSpec;
+use crate::model::selector::{Operator, Requirement};
+use crate::model::workload::Kind;
+use crate::policy::Policy;
+
+const ARCHITECTURE: &str = "kubernetes.io/arch";
+
+#[derive(Default)]
+pub struct Room {
+    pub requests: Resources,
+    /// A node that exists would take it, if it were empty.
+    pub has_node: bool,
+    /// The labels of the pools whose nodes might.
+    pub pools: Vec<String>,
+    pub expects_growth: bool,
+    /// Why nodes of unknown size may appear, if they may.
+    pub unknown_growth: Option<Ground>,
+    /// One of the nodes that were asked about, which would take it once it is set up.
+    pub suitable_newcomer: Option<Str>,
+    /// That of every node that it could get, if they have but one.
+    pub only_architecture: Option<Str>,
+}
+
+/// `None` when nothing is known about nodes.
+pub fn of(
+    spec: &PodSpec,
+    newcomers: &[&Str],
+    inputs: &CheckInputs<'_>,
+    policy: &Policy,
+) -> Option<Room> {
+    let (capacity, defaults) = (inputs.capacity.as_deref()?, Defaults::default());
+    let pod = EffectivePod::new(spec, &defaults);
+    let nodes = Candidates::new(capacity, &pod, Kind::Pod, policy);
+    let usable = if nodes.matched {
+        nodes.usable()
+    } else {
+        capacity.none()
+    };
+    let having = |key: &str, value: &str| capacity.meeting(&Requirement::equals(key, value));
+    // A device is offered only some time after its node has joined.
+    let mut awaited = nodes.eligible();
+    let basics = nodes
+        .demand
+        .iter()
+        .filter(|(resource, _)| !resource.contains('/'));
+    awaited.intersect_with(&capacity.having(&capacity.allocatable, basics.copied()));
+    let suits = |name: &&&Str| !having(NODE_NAME, name).is_disjoint(&awaited);
+    let is_only = |name: &&str| {
+        let other = Requirement {
+            operator: Operator::NotIn,
+            ..Requirement::equals(ARCHITECTURE, name)
+        };
+        let is_pinned = nodes
+            .constraints
+            .required
+            .contains(&Requirement::equals(ARCHITECTURE, name));
+        let may_differ = nodes
+            .unknown_growth
+            .is_some_and(|growth| growth.ground != Ground::Cloud)
+            || nodes.usable_pools().any(|pool| pool.can_meet(&other));
+        usable.is_subset(&having(ARCHITECTURE, name)) && (is_pinned || !may_differ)
+    };
+    let pools = nodes.usable_pools().filter(|_| nodes.matched);
+    Some(Room {
+        has_node: nodes.unoffered.is_empty() && !usable.is_disjoint(&capacity.existing),
+        pools: pools.map(|pool| pool.label.clone()).collect(),
+        expects_growth: nodes.expects_growth(),
+        unknown_growth: nodes.unknown_growth.map(|growth| growth.ground),
+        suitable_newcomer: newcomers.iter().find(suits).map(|name| Str::clone(name)),
+        only_architecture: capacity
+            .label_values(ARCHITECTURE)
+            .find(is_only)
+            .map(Str::from),
+        requests: pod.footprint.requests.clone(),
+    })
+}

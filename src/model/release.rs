@@ -1,0 +1,48 @@
+//! The marks by which deploy tools tell what they installed together.
+
+use super::Str;
+use super::meta::Meta;
+
+const LABELS: [&str; 5] = [
+    "app.kubernetes.io/instance",
+    "argocd.argoproj.io/instance",
+    "kustomize.toolkit.fluxcd.io/name",
+    "helm.toolkit.fluxcd.io/name",
+    "applyset.kubernetes.io/part-of",
+];
+const ANNOTATIONS: [&str; 2] = [
+    "meta.helm.sh/release-name",
+    "argocd.argoproj.io/tracking-id",
+];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Release(Vec<(&'static str, Str)>);
+
+impl Release {
+    pub fn of(meta: &Meta) -> Self {
+        let labels = LABELS.map(|key| Some((key, meta.labels.text(key)?)));
+        let annotations =
+            ANNOTATIONS.map(|key| Some((key, meta.annotations.text(key)?.split(':').next()?)));
+        let marks = labels.into_iter().chain(annotations).flatten();
+        Self(marks.map(|(key, name)| (key, name.into())).collect())
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.iter().any(|mark| other.0.contains(mark))
+    }
+
+    /// Adds the marks of another object that is applied with it.
+    pub fn include(&mut self, other: Self) {
+        for mark in other.0 {
+            if !self.0.contains(&mark) {
+                self.0.push(mark);
+            }
+        }
+    }
+
+    /// Whether a deploy tool brings the object, and so maybe others with it.
+    pub fn marks(meta: &Meta) -> bool {
+        let by_tool = ["app.kubernetes.io/managed-by", "helm.sh/chart"];
+        !Self::of(meta).0.is_empty() || by_tool.iter().any(|key| meta.labels.has(key))
+    }
+}

@@ -1,0 +1,34 @@
+//! Whose deploys the policy lets the watcher end.
+
+use std::borrow::Cow;
+
+use crate::diagnose::Trouble;
+use crate::model::names;
+use crate::model::workload::Kind;
+use crate::policy::{Diagnose, Mode, Policy, Signal};
+use crate::state::ClusterCache;
+
+/// The terms on which a workload in this trouble is ended; `None` if it is left alone.
+pub fn terms<'a>(
+    cluster: &ClusterCache,
+    policy: &'a Policy,
+    namespace: &str,
+    kind: Kind,
+    trouble: &Trouble,
+) -> Option<Cow<'a, Diagnose>> {
+    let labels = cluster.namespace_labels(namespace);
+    let terms = policy.diagnose_in(&labels);
+    let has_a_signal = match kind {
+        Kind::Deployment => terms.stall && !terms.signals.is_empty(),
+        Kind::StatefulSet | Kind::DaemonSet => {
+            terms.stall && terms.signals.contains(&Signal::Stalled)
+        }
+        Kind::Job => terms.fail_jobs,
+        _ => false,
+    };
+    let is_left_alone = names::is_off_limits(namespace, &cluster.own_namespace)
+        || policy.exempts_namespace(namespace)
+        || policy.mode_in(&labels) == Mode::Warn;
+    (has_a_signal && !is_left_alone && trouble.holds_up_a_deploy && !trouble.is_final)
+        .then_some(terms)
+}
