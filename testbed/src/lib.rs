@@ -3,6 +3,7 @@
 //! This is test code: whatever goes wrong panics, with what is known about it.
 
 mod api;
+mod argocd;
 mod chart;
 mod control_plane;
 pub mod failures;
@@ -11,16 +12,19 @@ pub mod objects;
 mod process;
 mod server;
 pub mod tls;
+mod tofu;
 mod wait;
 
 use std::path::{Path, PathBuf};
 
 pub use api::{Api, Reply, path_of};
+pub use argocd::{Application, ArgoCd};
 pub use chart::{Chart, HOME};
 pub use control_plane::ControlPlane;
 pub use node::{BUSYBOX, LOCKED_REGISTRY, NODE, REGISTRY, RealNode};
 pub use process::{Outcome, Process, Run, Scratch, free_port, tool};
 pub use server::Server;
+pub use tofu::Tofu;
 pub use wait::{eventually, holds_for, within};
 
 /// A path in the repository.

@@ -7,3 +7,4 @@ mod helm;
 mod impacts;
 mod release;
 mod stage;
+mod tools;
