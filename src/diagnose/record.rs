@@ -219,7 +219,15 @@ fn given_up(status: Status) -> Status {
 
 /// The same incident, of which details may have changed.
 fn refresh(old: &Status, new: Status, is_final: bool, now: Timestamp) -> Step {
+    // A new leader's clock starts anew, but a deploy that has been ended was ended when it was.
+    let has_ended = new
+        .stalls
+        .iter()
+        .any(|stall| stall.generation == old.workload_generation);
     let new = Status {
+        ends_at: new
+            .ends_at
+            .map(|at| old.ends_at.filter(|_| has_ended).unwrap_or(at)),
         since: old.since,
         unknown_fields: old.unknown_fields.clone(),
         ..new

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::group::{Context, PodGroup};
 use crate::model::cause::Impact;
 use crate::model::meta::Condition;
+use crate::model::names::SAVED_PROGRESS;
 use crate::model::pod::{Phase, Pod};
 use crate::model::text::count;
 use crate::model::workload::{Kind, Workload};
@@ -117,9 +118,12 @@ impl<'a> Revision<'a> {
             status.updated_replicas,
             status.available_replicas,
         ] == [workload.replicas(); 3];
-        if status
+        let saved = status
             .conditions
-            .get("Progressing")
+            .ours("Progressing")
+            .and(status.conditions.get(SAVED_PROGRESS));
+        if saved
+            .or(status.conditions.get("Progressing"))
             .is_none_or(|progress| progress.reason != "NewReplicaSetAvailable")
         {
             self.minimum = workload.replicas() - workload.max_unavailable();
@@ -130,7 +134,8 @@ impl<'a> Revision<'a> {
             self.proof = Proof::Nothing;
         }
         Box::new(move |pod| {
-            has_pods
+            // While pods are rejected one after another, the count keeps falling to zero.
+            (has_pods || pod.is_rejected())
                 && pod
                     .owner
                     .as_ref()

@@ -24,8 +24,12 @@ pub fn is_filled_in(container: &Container) -> bool {
     container.image == "auto"
 }
 
-/// Whether anything but Plimsoll may change these pods on their way in.
-pub fn is_mutated(case: &Case<'_>) -> bool {
+/// The doubt about a value that the template lacks, if anything but Plimsoll may change its pods.
+pub fn may_supply(case: &Case<'_>) -> Option<&'static str> {
+    is_mutated(case).then_some("a webhook may set it")
+}
+
+fn is_mutated(case: &Case<'_>) -> bool {
     let stores = case.inputs.stores;
     let namespace = namespace_labels(stores, &case.workload.meta.namespace);
     let reaches = |reach: &Reach| {

@@ -120,7 +120,8 @@ fn quotas(inputs: &CheckInputs<'_>, namespace: &str, pod: &EffectivePod<'_>) -> 
     // The pod's class may be a default that cannot be seen.
     if pod.footprint.priority_class.is_empty() {
         quotas.retain(|quota| {
-            !quota.depends_on_priority() || inputs.stores.get::<PriorityClasses>().is_complete()
+            !quota.has_scope("PriorityClass")
+                || inputs.stores.get::<PriorityClasses>().is_complete()
         });
     }
     if inputs.is_audit {

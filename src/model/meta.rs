@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use super::Str;
@@ -24,21 +25,38 @@ pub struct Meta {
     #[serde(deserialize_with = "super::or_default")]
     pub creation_timestamp: Timestamp,
     pub deletion_timestamp: Option<Timestamp>,
-    /// Its replicas were last set through the `scale` subresource, as by an autoscaler.
-    #[serde(rename = "managedFields", deserialize_with = "has_scale_manager")]
+    /// No apply sets its replicas, so a change of them is an autoscaler's or `kubectl scale`'s.
+    #[serde(
+        rename = "managedFields",
+        deserialize_with = "no_manager_sets_replicas"
+    )]
     pub is_scaled: bool,
 }
 
-fn has_scale_manager<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
-    #[derive(Deserialize)]
+fn no_manager_sets_replicas<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
     struct Manager {
-        #[serde(default)]
         subresource: Str,
+        fields_v1: Fields,
+    }
+    #[derive(Default, Deserialize)]
+    struct Fields {
+        #[serde(rename = "f:spec")]
+        spec: Option<SpecFields>,
+    }
+    #[derive(Deserialize)]
+    struct SpecFields {
+        #[serde(rename = "f:replicas")]
+        replicas: Option<IgnoredAny>,
     }
     let managers: Vec<Manager> = super::or_default(deserializer)?;
-    Ok(managers
-        .iter()
-        .any(|manager| manager.subresource == "scale"))
+    let direct = managers
+        .into_iter()
+        .filter(|manager| manager.subresource.is_empty());
+    Ok(direct
+        .filter_map(|manager| manager.fields_v1.spec)
+        .all(|spec| spec.replicas.is_none()))
 }
 
 impl Meta {

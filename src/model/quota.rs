@@ -111,8 +111,8 @@ impl Quota {
         })
     }
 
-    pub fn depends_on_priority(&self) -> bool {
-        self.scopes.iter().any(|scope| scope.key == "PriorityClass")
+    pub fn has_scope(&self, name: &str) -> bool {
+        self.scopes.iter().any(|scope| scope.key == name)
     }
 
     /// What one such pod takes of one line.

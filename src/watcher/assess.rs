@@ -18,7 +18,10 @@ const TICK: Duration = Duration::from_millis(100);
 const REVISIT: Duration = Duration::from_secs(1);
 
 pub async fn run(watcher: Arc<Watcher>) {
-    let mut due = watcher.cache.group_uids();
+    let (mut due, mut indexed) = (
+        watcher.cache.group_uids(),
+        watcher.cluster().indexed.subscribe(),
+    );
     let (mut revisits, mut nodes, mut next_revisit) =
         (HashSet::new(), NodeNews::default(), Instant::now());
     loop {
@@ -28,6 +31,9 @@ pub async fn run(watcher: Arc<Watcher>) {
         let is_revisit = started >= next_revisit;
         if is_revisit {
             due.extend(revisits.drain());
+        }
+        if is_revisit || indexed.has_changed().unwrap_or(false) {
+            indexed.mark_unchanged();
             nodes = watcher.cache.node_news(&policy);
             watcher.assessments.lock().post_nodes(&nodes.absent);
         }

@@ -13,6 +13,9 @@ use crate::model::workload::{Kind, Status, Workload};
 
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
 
+/// One workload may have just gone, or be guarded by a policy of its namespace.
+const MOST_TRIED: usize = 5;
+
 #[derive(Deserialize)]
 struct Answer {
     status: Status,
@@ -34,29 +37,48 @@ impl WebhookProbe {
         if own.is_some_and(|webhook| webhook.status.available_replicas == 0) {
             return false;
         }
-        let Some(workload) = at_stake.iter().find(|workload| workload.kind != Kind::Job) else {
+        let subjects = at_stake
+            .iter()
+            .filter(|workload| workload.kind != Kind::Job);
+        let subjects: Vec<&Workload> = subjects.copied().take(MOST_TRIED).collect();
+        if subjects.is_empty() {
             return true;
-        };
+        }
         if let Some((_, was_up)) = self.last.filter(|(at, _)| at.elapsed() < TRUSTED_FOR) {
             return was_up;
         }
-        let api = client::workloads(&watcher.client, workload.kind, &workload.meta.namespace);
-        let answer = Object::new(api, &workload.meta.name)
-            .try_status::<Answer>(conditions::probe(workload))
-            .await;
-        let was_up = self.last.map(|(_, was_up)| was_up);
-        let is_up = match answer {
-            Ok(answer) => !answer.status.conditions.are_marked(),
-            // The workload has just gone, which says nothing of the webhook.
-            Err(error) if error.is_routine() || error.is_not_found() => {
-                return was_up.unwrap_or(false);
-            }
-            Err(_) => false,
-        };
-        if !is_up && was_up != Some(false) {
-            tracing::warn!("the webhook is not being called, so no deploy is ended");
+        let (outcome, was_up) = (
+            ask(watcher, &subjects).await,
+            self.last.map(|(_, was_up)| was_up),
+        );
+        if let Err(why) = &outcome
+            && was_up != Some(false)
+        {
+            tracing::warn!(
+                why,
+                "no deploy is ended, since a signal might not be taken off again"
+            );
         }
-        self.last = Some((Instant::now(), is_up));
-        is_up
+        self.last = Some((Instant::now(), outcome.is_ok()));
+        outcome.is_ok()
     }
+}
+
+async fn ask(watcher: &Watcher, subjects: &[&Workload]) -> Result<(), String> {
+    let mut why = String::new();
+    for workload in subjects {
+        let api = client::workloads(&watcher.client, workload.kind, &workload.meta.namespace);
+        let object = Object::new(api, &workload.meta.name);
+        match object
+            .try_status::<Answer>(conditions::probe(workload))
+            .await
+        {
+            Ok(answer) if answer.status.conditions.are_marked() => {
+                return Err("the webhook is not being called".into());
+            }
+            Ok(_) => return Ok(()),
+            Err(error) => why = error.describe(),
+        }
+    }
+    Err(why)
 }

@@ -11,6 +11,9 @@ pub struct Failure {
     pub objects: Vec<Value>,
     pub cause: &'static str,
     pub words: &'static [&'static str],
+    /// What its fix must say.
+    pub fix: &'static str,
+    /// Only a person can cure it, so even a first install is ended.
     pub conclusive: bool,
     /// Its namespace enforces the `restricted` Pod Security level.
     pub restricted: bool,
@@ -25,6 +28,27 @@ pub fn running(mut object: Value, script: &str) -> Value {
 /// Uses memory until it is killed.
 pub const HOG: &str = "exec tail /dev/zero";
 
+fn fix_of(failure: &str) -> &'static str {
+    match failure {
+        "no-such-tag" => "push the image",
+        "invalid-name" => "correct the image name",
+        "runs-as-root" => "runAsUser",
+        "unnamed-port" => "declare a port named \"web\"",
+        "device-template" => "correct resourceClaims",
+        "no-registry" => "that it is up",
+        "no-credentials" => "imagePullSecrets",
+        "liveness" => "correct the liveness probe",
+        "wrong-port" => "probe port 7070",
+        "missing-keys" | "config-map" => "create it",
+        "claim" => "storageClassName",
+        "command" | "command-of-a-volume" => "correct the command",
+        "oom" => "raise limits.memory",
+        "binary-last-words" => "kubectl logs",
+        refused if refused.starts_with("refused-") => "pod-security.kubernetes.io/enforce",
+        other => panic!("{other} has no fix"),
+    }
+}
+
 pub fn blocking() -> Vec<Failure> {
     let app = || deployment("app");
     let image = |image: String| app().container(&format!("image: '{image}'"));
@@ -33,6 +57,7 @@ pub fn blocking() -> Vec<Failure> {
         objects: vec![workload],
         cause,
         words,
+        fix: fix_of(name),
         conclusive: false,
         restricted: false,
     };
@@ -42,6 +67,7 @@ pub fn blocking() -> Vec<Failure> {
     };
     let refused = |name, kind| Failure {
         restricted: true,
+        conclusive: true,
         ..failure(
             name,
             workload(kind, "app"),
@@ -74,6 +100,24 @@ pub fn blocking() -> Vec<Failure> {
             "ImagePull",
             &["not a valid image name"],
         )),
+        conclusive(failure(
+            "runs-as-root",
+            app().container("securityContext: {runAsNonRoot: true}"),
+            "StartFailed",
+            &["runAsNonRoot"],
+        )),
+        conclusive(failure(
+            "unnamed-port",
+            app().container("readinessProbe: {httpGet: {port: web}}"),
+            "NeverReady",
+            &["undeclared port \"web\""],
+        )),
+        failure(
+            "device-template",
+            app().pod("resourceClaims: [{name: gpu, resourceClaimTemplateName: one-gpu}]"),
+            "ConfigMissing",
+            &["ResourceClaimTemplate", "one-gpu"],
+        ),
         failure(
             "no-registry",
             image("localhost:5999/app:1".into()),
@@ -116,7 +160,12 @@ pub fn blocking() -> Vec<Failure> {
         ),
         Failure {
             objects: vec![claim, mounting("persistentVolumeClaim: {claimName: data}")],
-            ..failure("claim", Value::Null, "VolumeUnavailable", &["unbound"])
+            ..failure(
+                "claim",
+                Value::Null,
+                "VolumeUnavailable",
+                &["unbound", "no default class"],
+            )
         },
         conclusive(failure(
             "command",

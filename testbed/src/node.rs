@@ -92,6 +92,11 @@ impl RealNode {
             "clusterDNS": ["10.78.0.10"],
             "serializeImagePulls": false,
             "maxPods": 250,
+            // One node stands for a cluster here, and what it reports must not queue.
+            "kubeAPIQPS": 500,
+            "kubeAPIBurst": 1000,
+            "eventRecordQPS": 500,
+            "eventBurst": 1000,
         });
         let kubelet = scratch.spawn(tool("kubernetes", "kubelet").args([
             &format!(

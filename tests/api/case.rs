@@ -178,6 +178,47 @@ impl Case {
         self.restart();
     }
 
+    pub fn label_namespace(&self, labels: &str) {
+        let patch = json!({}).with(&format!("metadata: {{labels: {{{labels}}}}}"));
+        self.api
+            .patch(&format!("/api/v1/namespaces/{}", self.namespace), &patch)
+            .ok();
+    }
+
+    /// Writes of a pod what its kubelet would, once it runs.
+    pub fn start_pod(&self, pod: &Value) {
+        let ready = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+        let name = pod["metadata"]["name"].as_str().unwrap();
+        self.api
+            .patch(&self.path("", &format!("pods/{name}/status")), &ready)
+            .ok();
+    }
+
+    /// Waits for a workload's pods to be bound, starts them, and waits for it to count them.
+    pub fn start_pods(&self, name: &str, count: usize) {
+        let list = || {
+            self.api
+                .list(&self.path("", &format!("pods?labelSelector=app={name}")))
+        };
+        let are_bound = |pods: &Vec<Value>| {
+            pods.len() == count && pods.iter().all(|pod| pod["spec"]["nodeName"].is_string())
+        };
+        for pod in eventually("the pods are bound", list, are_bound) {
+            self.start_pod(&pod);
+        }
+        eventually(
+            "they are counted",
+            || self.deployment(name),
+            |live| live["status"]["availableReplicas"] == count,
+        );
+    }
+
+    pub fn deployment(&self, name: &str) -> Value {
+        self.api
+            .get(&self.path("apps/v1", &format!("deployments/{name}")))
+            .ok()
+    }
+
     pub fn define(&mut self, api_version: &str, kind: &str, namespaced: bool) {
         self.api.define(api_version, kind, namespaced);
     }

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, condition, node, workload};
-use testbed::{Chart, ControlPlane, eventually, path_of, times, within};
+use testbed::{Chart, ControlPlane, Mutator, Reply, eventually, path_of, times, within};
 
-use self::generate::Trial;
+use self::generate::{Trial, World};
 use crate::case::BINARY;
 
 const BATCH: usize = 50;
@@ -33,35 +33,19 @@ fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
     for class in generate::classes().iter() {
         plane.api.create(class).ok();
     }
+    plane.api.define("karpenter.sh/v1", "NodePool", false);
+    let _mutators = [
+        Mutator::start(&plane.api, "filling", generate::fill_in),
+        Mutator::start(&plane.api, "lowering", generate::lower),
+    ];
     let (mut tally, mut wrong) = (BTreeMap::new(), Vec::new());
-    for first in (0..times(300, 5000)).step_by(BATCH) {
-        let trials: Vec<Trial> = (first..first + BATCH)
-            .map(|seed| Trial::new(seed as u64))
+    for batch in 0..times(9, 99) {
+        let world = [World::Fixed, World::Growing, World::Mutated][batch % 3];
+        let seeds = batch * BATCH..(batch + 1) * BATCH;
+        let trials: Vec<Trial> = seeds
+            .map(|seed| Trial::new(seed as u64, world, batch / 3))
             .collect();
-        set_the_stage(&plane, &trials);
-
-        let webhook = chart.webhook(&plane);
-        // A bare Pod meets the API server's own checks on the way, and their refusal is an answer too.
-        let ask = |trial: &Trial| {
-            eventually(
-                "the webhook is called",
-                || plane.api.dry_run(&trial.workload),
-                |reply| reply.code != 500,
-            )
-        };
-        let replies: Vec<_> = trials.iter().map(ask).collect();
-        drop(webhook);
-
-        let created: Vec<bool> = trials
-            .iter()
-            .map(|trial| plane.api.unjudged().create(&trial.workload).is_ok())
-            .collect();
-        for ((trial, reply), created) in trials.iter().zip(replies).zip(created) {
-            let fate = if created {
-                within(150, &trial.namespace, || fate(&plane, trial))
-            } else {
-                Fate::NeverRan
-            };
+        for (trial, (reply, fate)) in trials.iter().zip(play(&plane, &chart, &trials)) {
             let answer = match (reply.code, reply.warnings.is_empty()) {
                 (400, _) => "denied",
                 (403 | 422, _) if trial.workload["kind"] == "Pod" => "refused by Kubernetes",
@@ -69,20 +53,21 @@ fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
                 (200 | 201, true) => "allowed",
                 _ => panic!("{reply:?} for {}", trial.workload),
             };
-            *tally.entry((fate, answer)).or_insert(0) += 1;
-            let is_short = fate == Fate::NeverRan
-                || (fate == Fate::RanInPart && trial.workload["kind"] != "Job");
+            *tally.entry((world, fate, answer)).or_insert(0) += 1;
+            // What a webhook adds, and which node comes, cannot be foreseen.
+            let is_short = world == World::Fixed
+                && (fate == Fate::NeverRan
+                    || (fate == Fate::RanInPart && trial.workload["kind"] != "Job"));
             if (fate == Fate::RanInFull && answer == "denied") || (is_short && answer == "allowed")
             {
+                let stage = Value::from([&trial.stage[..], &trial.late].concat());
                 wrong.push(format!(
-                    "{fate:?} but {answer} ({}): {}\n{}",
+                    "{fate:?} but {answer} ({}): {}\n{stage}",
                     reply.message(),
-                    trial.workload,
-                    Value::from(trial.stage.clone())
+                    trial.workload
                 ));
             }
         }
-        strike_the_stage(&plane, &trials);
     }
     println!("{tally:#?}");
     assert!(
@@ -92,10 +77,14 @@ fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
         wrong[..wrong.len().min(5)].join("\n\n")
     );
     for common in [
-        (Fate::RanInFull, "allowed"),
-        (Fate::NeverRan, "denied"),
-        (Fate::NeverRan, "warned"),
-        (Fate::RanInPart, "warned"),
+        (World::Fixed, Fate::RanInFull, "allowed"),
+        (World::Fixed, Fate::NeverRan, "denied"),
+        (World::Fixed, Fate::NeverRan, "warned"),
+        (World::Fixed, Fate::RanInPart, "warned"),
+        (World::Growing, Fate::RanInFull, "warned"),
+        (World::Growing, Fate::NeverRan, "denied"),
+        (World::Mutated, Fate::RanInFull, "warned"),
+        (World::Mutated, Fate::NeverRan, "denied"),
     ] {
         assert!(
             tally.get(&common).is_some_and(|count| *count >= 5),
@@ -104,16 +93,63 @@ fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
     }
 }
 
-fn set_the_stage(plane: &ControlPlane, trials: &[Trial]) {
+/// Plimsoll's answer to each trial, and what then became of it.
+fn play(plane: &ControlPlane, chart: &Chart, trials: &[Trial]) -> Vec<(Reply, Fate)> {
     let api = plane.api.unjudged();
-    for trial in trials.iter() {
+    let stage: Vec<&Value> = trials.iter().flat_map(|trial| &trial.stage).collect();
+    for trial in trials {
         api.namespace(&trial.namespace);
     }
-    let stage = || trials.iter().flat_map(|trial| &trial.stage);
-    for object in stage() {
-        api.create(object).ok();
+    for object in &stage {
+        if object["kind"] == "Namespace" {
+            api.apply(object)
+        } else {
+            api.create(object)
+        }
+        .ok();
     }
-    for object in stage() {
+    settle(plane, &stage, &format!("sentinel-{}", trials[0].namespace));
+
+    let webhook = chart.webhook(plane);
+    // A bare Pod meets the API server's own checks on the way, and their refusal is an answer too.
+    let ask = |trial: &Trial| {
+        eventually(
+            "the webhook is called",
+            || plane.api.dry_run(&trial.workload),
+            |reply| reply.code != 500,
+        )
+    };
+    let replies: Vec<Reply> = trials.iter().map(ask).collect();
+    drop(webhook);
+
+    for node in trials.iter().flat_map(|trial| &trial.late) {
+        api.create(node).ok();
+    }
+    settle(
+        plane,
+        &stage,
+        &format!("late-sentinel-{}", trials[0].namespace),
+    );
+    let created: Vec<bool> = trials
+        .iter()
+        .map(|trial| api.create(&trial.workload).is_ok())
+        .collect();
+    let fates = trials.iter().zip(created).map(|(trial, is_created)| {
+        if is_created {
+            within(150, &trial.namespace, || fate(plane, trial))
+        } else {
+            Fate::NeverRan
+        }
+    });
+    let outcomes = replies.into_iter().zip(fates).collect();
+    strike_the_stage(plane, trials);
+    outcomes
+}
+
+/// Waits for the controllers and the scheduler to have seen the stage. `name` is new each time.
+fn settle(plane: &ControlPlane, stage: &[&Value], name: &str) {
+    let api = plane.api.unjudged();
+    for object in stage {
         let is_settled = |found: &Value| match object["kind"].as_str().unwrap() {
             "ResourceQuota" => found["status"]["used"].is_object(),
             "DaemonSet" => {
@@ -132,15 +168,14 @@ fn set_the_stage(plane: &ControlPlane, trials: &[Trial]) {
         }
     }
     // The scheduler works in order, so once this pod has this node, it knows all that came before.
-    let name = format!("sentinel-{}", trials[0].namespace);
-    api.create(&node(&name, "1m", "1Mi")).ok();
-    let pod = workload("Pod", &name)
+    api.create(&node(name, "1m", "1Mi")).ok();
+    let pod = workload("Pod", name)
         .within("default")
         .pod(&format!("nodeSelector: {{kubernetes.io/hostname: {name}}}"));
     api.create(&pod).ok();
     let is_settled = |pod: &Value| {
         !condition(pod, "PodScheduled").is_null()
-            && (pod["metadata"]["name"] != name.as_str() || pod["spec"]["nodeName"].is_string())
+            && (pod["metadata"]["name"] != name || pod["spec"]["nodeName"].is_string())
     };
     eventually(
         "the scheduler has caught up",
@@ -156,7 +191,13 @@ fn set_the_stage(plane: &ControlPlane, trials: &[Trial]) {
 fn strike_the_stage(plane: &ControlPlane, trials: &[Trial]) {
     for trial in trials {
         plane.api.delete(&path_of(&trial.workload));
-        for kind in ["pods", "events", "resourcequotas", "limitranges"].iter() {
+        for kind in [
+            "pods",
+            "events",
+            "resourcequotas",
+            "limitranges",
+            "configmaps",
+        ] {
             plane
                 .api
                 .delete(&format!("/api/v1/namespaces/{}/{kind}", trial.namespace));
@@ -165,6 +206,7 @@ fn strike_the_stage(plane: &ControlPlane, trials: &[Trial]) {
     for path in [
         "/apis/apps/v1/namespaces/default/daemonsets",
         "/api/v1/nodes",
+        "/apis/karpenter.sh/v1/nodepools",
         "/api/v1/namespaces/default/pods",
         "/api/v1/namespaces/plimsoll/configmaps/plimsoll-shapes",
     ] {

@@ -10,7 +10,7 @@ use crate::case::Case;
 fn each_example_gets_the_answer_that_is_shown() {
     let page = std::fs::read_to_string(testbed::repository("docs/checks.md")).unwrap();
     let sections: Vec<&str> = page.split("\n### ").skip(1).collect();
-    assert_eq!(sections.len(), 10);
+    assert_eq!(sections.len(), 11);
     for section in sections {
         let blocks = |language: &str| {
             section
@@ -38,6 +38,7 @@ fn each_example_gets_the_answer_that_is_shown() {
                 fields.retain(|key, _| key != "kind" && key != "name");
                 for (key, value) in std::mem::take(fields) {
                     match key.as_str() {
+                        "annotations" => whole["metadata"][key] = value,
                         "replicas" => whole["spec"][key] = value,
                         "resources" | "image" => {
                             merge(&mut pod_spec(&mut whole)["containers"][0][key], value)

@@ -1,8 +1,10 @@
 //! Promises that need a real API server, controllers and scheduler, but no kubelet.
 
+mod autoscalers;
 mod broken_cluster;
 mod case;
 mod certificates;
+mod changed_pods;
 mod cli;
 mod custom_kinds;
 mod differential;
@@ -15,6 +17,8 @@ mod outage;
 mod policy;
 mod protection;
 mod quota;
+mod signals;
 mod size;
 mod updates;
 mod watcher;
+mod whole_applies;

@@ -1,4 +1,4 @@
-//! Each cause is found on the workload, stays steady, and stalls only if it is conclusive.
+//! Each cause is found on the workload, stays steady, has its fix, and ends a first install only if it needs a change.
 
 use serde_json::json;
 use testbed::failures::{self, running};
@@ -21,7 +21,15 @@ fn each_blocking_failure_has_its_cause() {
             failure.cause == "ConfigMissing" || !diagnosis.to_string().contains("secret"),
             "{diagnosis}"
         );
-        if failure.conclusive {
+        assert!(
+            diagnosis["status"]["fix"]
+                .as_str()
+                .unwrap()
+                .contains(failure.fix),
+            "{diagnosis}"
+        );
+        let is_ended = failure.conclusive && workload["kind"] != "Job";
+        if is_ended {
             eventually(
                 "it is stalled",
                 || condition(&stage.api.get(&path_of(&workload)).body, "Stalled"),
@@ -48,7 +56,7 @@ fn each_blocking_failure_has_its_cause() {
             )
         });
         assert_eq!(stage.events().iter().filter(is_its).count(), events);
-        assert_eq!(stage.was_stalled(), failure.conclusive);
+        assert_eq!(stage.was_stalled(), is_ended);
     });
 }
 

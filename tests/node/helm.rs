@@ -9,6 +9,11 @@ use testbed::{REGISTRY, eventually, holds_for, times};
 
 use crate::stage::{CLUSTER, Stage};
 
+/// The registry's second answer then counts, and not only one after a minute.
+fn impatient(workload: Value) -> Value {
+    workload.with("metadata: {annotations: {plimsoll.dev/patience: 5s}}")
+}
+
 fn fails_and_is_fixed(stage: &Stage, broken: impl Fn(Value) -> Value, words: &[&str]) {
     let mut slowest = 0.0_f64;
     for round in 0..times(2, 20) {
@@ -36,7 +41,7 @@ fn a_missing_command_fails_the_upgrade_with_its_cause_and_the_fix_passes() {
 
 #[test]
 fn a_missing_tag_fails_the_upgrade_with_its_cause_and_the_fix_passes() {
-    let broken = |app: Value| app.container(&format!("image: '{REGISTRY}/app:absent'"));
+    let broken = |app: Value| impatient(app.container(&format!("image: '{REGISTRY}/app:absent'")));
     fails_and_is_fixed(
         &Stage::shared("helm-tag"),
         broken,
@@ -77,7 +82,9 @@ fn the_same_upgrade_passes_once_the_image_is_pushed_and_the_stall_has_ended() {
     let stage = Stage::shared("late-push");
     let image = format!("{REGISTRY}/late:1");
     let app = [deployment("app").container(&format!("image: '{image}'"))];
-    stage.helm_upgrade(&app).shows(1, &["does not exist"]);
+    stage
+        .helm_upgrade(&[impatient(app[0].clone())])
+        .shows(1, &["does not exist"]);
     eventually(
         "the stall ends",
         || condition(&stage.get("apps/v1", "deployments/app"), "Stalled"),
@@ -91,7 +98,7 @@ fn the_same_upgrade_passes_once_the_image_is_pushed_and_the_stall_has_ended() {
 #[test]
 fn a_hook_job_is_left_alone_unless_fail_jobs_is_set() {
     let stage = Stage::alone("hook-job");
-    let hook = workload("Job", "migrate")
+    let hook = impatient(workload("Job", "migrate"))
         .container(&format!("image: '{REGISTRY}/migrate:absent'"))
         .with("metadata: {annotations: {helm.sh/hook: pre-install}}");
     std::thread::scope(|scope| {

@@ -66,7 +66,7 @@ fn an_autoscaler_that_scales_into_the_quota_leaves_it_degraded() {
     let target = "spec: {minReplicas: 6, maxReplicas: 6, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: app}}";
     stage.apply(object("autoscaling/v2", "HorizontalPodAutoscaler", "app").with(target));
     stage.await_diagnosis("Degraded", "QuotaExceeded", &["team", "limited: pods=2"]);
-    assert!(!stage.was_stalled());
+    holds_for(20, || assert!(!stage.was_stalled()));
 }
 
 #[test]

@@ -2,7 +2,9 @@
 //! under the chart's service accounts; the install tier runs it inside.
 
 mod causes;
+mod doomed;
 mod drains;
+mod good;
 mod helm;
 mod impacts;
 mod release;

@@ -9,6 +9,8 @@ use testbed::{Api, Chart, RealNode, Run, Server, eventually};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_plimsoll");
 
+pub const SHORT_PATIENCE: &str = "10s";
+
 pub struct Cluster {
     pub node: RealNode,
     pub chart: Chart,
@@ -23,6 +25,7 @@ pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
         within("release", json!({"releaseStuckAfter": "3s"})),
         within("overdue", json!({"maxDuration": "5s"})),
         within("drain", json!({"blockDrain": true})),
+        json!({"namespaceSelector": {"matchLabels": {"patience": "short"}}, "diagnose": {"patience": {"update": SHORT_PATIENCE}}}),
     ];
     let policy = json!({"diagnose": {"stallFor": "20s"}, "nodes": {"retire": {"enabled": true}}, "overrides": overrides});
     let chart = Chart::install(
@@ -37,6 +40,8 @@ pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
     node.plane
         .aim(Command::new(BINARY), "status --wait")
         .succeed();
+    // The first request for this is costly, and Argo CD gives up on it on a busy machine.
+    node.plane.kubectl("get --raw /openapi/v2").succeed();
     Cluster {
         node,
         chart,
@@ -56,6 +61,15 @@ pub struct Stage {
 impl Stage {
     pub fn shared(namespace: &'static str) -> Self {
         Self::enter(namespace, 1)
+    }
+
+    /// Its updates have `SHORT_PATIENCE`, so that half a minute stands for several.
+    pub fn impatient(namespace: &'static str) -> Self {
+        let stage = Self::shared(namespace);
+        stage
+            .kubectl(&format!("label namespace {namespace} patience=short"))
+            .succeed();
+        stage
     }
 
     pub fn alone(namespace: &'static str) -> Self {
@@ -139,6 +153,38 @@ impl Stage {
             |all| matches!(&all[..], [only] if says(&only["status"])),
         )
         .remove(0)
+    }
+
+    /// Waits for a workload's Diagnosis to have this outlook, and these words anywhere in its status.
+    #[track_caller]
+    pub fn await_outlook(&self, name: &str, outlook: &str, words: &[&str]) -> Value {
+        let status = || {
+            let mut all = self.diagnoses().into_iter();
+            all.find(|found| found["spec"]["workload"]["name"] == name)
+                .unwrap_or_default()["status"]
+                .take()
+        };
+        let says = |status: &Value| {
+            let text = status.to_string().replace("\\\"", "\"");
+            status["outlook"] == outlook && words.iter().all(|word| text.contains(word))
+        };
+        eventually(&format!("{outlook}, {words:?}"), status, says)
+    }
+
+    /// Deploys a revision that works, and waits until it does.
+    pub fn deploy(&self, workload: Value) {
+        let (kind, name) = (
+            workload["kind"].as_str().unwrap(),
+            workload["metadata"]["name"].as_str().unwrap(),
+        );
+        self.apply(workload.clone());
+        self.kubectl(&format!("rollout status {kind}/{name} --timeout 3m"))
+            .succeed();
+    }
+
+    #[track_caller]
+    pub fn await_stall(&self) {
+        eventually("the deploy is ended", || self.was_stalled(), |was| *was);
     }
 
     pub fn kubectl(&self, arguments: &str) -> Command {

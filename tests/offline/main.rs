@@ -2,4 +2,5 @@
 
 mod chart;
 mod check;
+mod clusters;
 mod layout;

@@ -158,7 +158,7 @@ impl ClusterSource {
         let mut object = manifest.json(&self.namespace);
         // This is what the release makes of its quota, so that it is the release's is no ground for doubt.
         if manifest.kind == "ResourceQuota"
-            && let Some(metadata) = object["metadata"].as_object_mut()
+            && let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut)
         {
             metadata.retain(|key, _| !matches!(key.as_str(), "labels" | "annotations"));
         }

@@ -75,7 +75,12 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
     };
     let refused = Refused {
         unhealthy,
-        reason: one_line(reason.trim_end_matches(['.', ',']), 400),
+        reason: one_line(
+            reason
+                .trim_end_matches(". not found")
+                .trim_end_matches(['.', ',']),
+            400,
+        ),
         waited: unhealthy.seconds_since(refusal.last_transition_time.unwrap_or(pod.created.time())),
         room: unhealthy.room().unwrap_or_else(unknown),
         ruling: rulings.find(|ruling| about_nodes.contains(&ruling.found.check)),

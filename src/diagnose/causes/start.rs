@@ -187,7 +187,8 @@ pub fn of_pod(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
         .max_by_key(|event| event.last)?;
     let error = one_line(&event.message, 500);
     // Kubernetes itself makes this one, moments after the namespace.
-    if error.contains("\"kube-root-ca.crt\"") && unhealthy.seconds_since(event.first) < SETTLING * 3
+    if error.contains("\"kube-root-ca.crt\"")
+        && unhealthy.seconds_since(event.first) < SETTLING * 15
     {
         return None;
     }

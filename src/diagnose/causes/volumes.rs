@@ -110,7 +110,7 @@ pub fn unschedulable(unhealthy: &UnhealthyPod<'_>, reason: &str, waited: i64) ->
             fix,
         )
     };
-    if reason.contains("not found") {
+    if reason.contains("\" not found") {
         return Some(fault(
             "create that claim in the pod's namespace, or correct claimName",
         ));

@@ -3,6 +3,7 @@
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::watched;
 use crate::fit::case::Case;
+use crate::fit::changes;
 use crate::fit::check::Check;
 use crate::fit::finding::Finding;
 use crate::fit::trace::{TracedAmount, did_you_mean};
@@ -215,8 +216,11 @@ impl Subject<'_> {
             "{} has {has}; for a {scope}, LimitRange \"{}\" {rule}",
             traced.who, self.range
         );
-        let finding = Finding::new(message, traced.at, fix);
-        finding
+        // A webhook may supply a missing value, and may add to a pod's total.
+        let may_be_added =
+            !side.of(self.resources).has(resource) || (self.container.is_none() && bound != "max");
+        Finding::new(message, traced.at, fix)
+            .doubted(changes::may_supply(self.case).filter(|_| may_be_added))
             .about(format!("{} {bound} {} {resource}", self.range, traced.who))
             .measuring("gap", gap)
     }

@@ -71,7 +71,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
             fix: if finding.fix.starts_with("did you mean") {
                 finding.fix.clone()
             } else {
-                "ask for less, or list them in capacity.nodeShapes".into()
+                "ask for less, or list larger nodes in capacity.nodeShapes".into()
             },
             needs_fixed_growth: finding.proved,
             ..finding.unproved()

@@ -41,7 +41,10 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
 /// An apply is not atomic, and a dry run of one changes no quota at all.
 pub fn doubt(case: &Case<'_>, quota: &Quota) -> Option<&'static str> {
     let is_same = quota.release.is(&Release::of(&case.workload.meta));
-    is_same.then_some("its release may raise the quota")
+    let by_class = || changes::may_supply(case).filter(|_| quota.has_scope("BestEffort"));
+    is_same
+        .then_some("its release may raise the quota")
+        .or_else(by_class)
 }
 
 fn split(key: &str) -> (Side, &str) {
@@ -74,7 +77,7 @@ fn unspecified(case: &Case<'_>, quota: &Quota) -> Vec<Finding> {
                     "set {field}.{resource}, or give the namespace a LimitRange with a default"
                 ),
             );
-            let doubt = changes::is_mutated(case).then_some("a webhook may set it");
+            let doubt = changes::may_supply(case);
             found.push(finding.about(format!("{name} {key} {who}")).doubted(doubt));
         }
     }

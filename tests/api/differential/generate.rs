@@ -1,13 +1,55 @@
 //! Random clusters and workloads, drawn from few values so that exact fits and near misses are common.
 
 use serde_json::{Value, json};
-use testbed::objects::{Edit, node, object, pod_spec, workload};
+use testbed::objects::{Edit, merged, node, object, pod_spec, workload};
 
 pub struct Trial {
     pub namespace: String,
     /// Nodes, quotas, LimitRanges and DaemonSets.
     pub stage: Vec<Value>,
+    /// Nodes that an autoscaler adds once Plimsoll has answered.
+    pub late: Vec<Value>,
     pub workload: Value,
+}
+
+/// Signs of growth hold for a whole cluster, so the trials of one batch share a world.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum World {
+    Fixed,
+    /// A node comes later: in a cloud, from cluster-autoscaler, or from a pool.
+    Growing,
+    /// A webhook fills in missing amounts, or lowers requests in a namespace that is marked for that.
+    Mutated,
+}
+
+fn containers(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let lists = spec.as_object_mut().unwrap().iter_mut();
+    let lists = lists.filter(|(key, _)| ["containers", "initContainers"].contains(&key.as_str()));
+    lists.flat_map(|(_, list)| list.as_array_mut().unwrap())
+}
+
+/// As a policy engine does. A request that is there stands for its limit.
+pub fn fill_in(spec: &mut Value) {
+    for container in containers(spec) {
+        for (resource, usual) in [("cpu", "10m"), ("memory", "16Mi")] {
+            let resources = &mut container["resources"];
+            if resources["requests"][resource].is_null() {
+                resources["requests"][resource] = usual.into();
+            }
+            if resources["limits"][resource].is_null() {
+                resources["limits"][resource] = resources["requests"][resource].clone();
+            }
+        }
+    }
+}
+
+/// As OpenShift's ClusterResourceOverride does.
+pub fn lower(spec: &mut Value) {
+    for container in
+        containers(spec).filter(|container| container["resources"]["requests"]["cpu"].is_string())
+    {
+        container["resources"]["requests"]["cpu"] = "10m".into();
+    }
 }
 
 pub fn classes() -> Vec<Value> {
@@ -248,7 +290,55 @@ impl Dice {
 }
 
 impl Trial {
-    pub fn new(seed: u64) -> Self {
+    /// `turn` chooses among the ways in which a cluster grows.
+    pub fn new(seed: u64, world: World, turn: usize) -> Self {
+        let mut trial = Self::fixed(seed);
+        match world {
+            World::Fixed => {}
+            World::Growing => trial.grow(seed, turn),
+            World::Mutated => {
+                let mark =
+                    "clusterresourceoverrides.admission.autoscaling.openshift.io/enabled: 'true'";
+                let labels = if seed.is_multiple_of(3) {
+                    format!("mutator: lowering, {mark}")
+                } else {
+                    "mutator: filling".into()
+                };
+                let namespace = object("v1", "Namespace", &trial.namespace);
+                trial.stage.insert(
+                    0,
+                    namespace.with(&format!("metadata: {{labels: {{{labels}}}}}")),
+                );
+            }
+        }
+        trial
+    }
+
+    fn grow(&mut self, seed: u64, turn: usize) {
+        let name = format!("{}-late", self.namespace);
+        let late = Dice(fastrand::Rng::with_seed(!seed)).node(&name, &self.namespace);
+        let size = "{cpu: '16', memory: 32Gi}";
+        let late = late.with(&format!(
+            "status: {{capacity: {size}, allocatable: {size}}}"
+        ));
+        match turn % 3 {
+            0 => self.stage[0]["spec"]["providerID"] = format!("aws:///zone/{name}").into(),
+            1 => self.stage.push(
+                object("v1", "ConfigMap", "cluster-autoscaler-status").within(&self.namespace),
+            ),
+            _ => {
+                let template = json!({"metadata": {"labels": late["metadata"]["labels"]}, "spec": {"taints": late["spec"]["taints"]}});
+                let pool = object("karpenter.sh/v1", "NodePool", &name).with(&format!(
+                    "spec: {{limits: {size}, template: {{spec: {{}}}}}}"
+                ));
+                self.stage
+                    .push(merged(pool, json!({"spec": {"template": template}})));
+            }
+        }
+        self.late.push(late);
+    }
+
+    fn fixed(seed: u64) -> Self {
         let (mut dice, namespace) = (
             Dice(fastrand::Rng::with_seed(seed)),
             format!("trial-{seed}"),
@@ -282,6 +372,8 @@ impl Trial {
         Self {
             workload,
             stage,
+            late: Vec::new(),
+
             namespace,
         }
     }

@@ -1,0 +1,218 @@
+//! The two conditions that end a deploy: when they are set, and that they leave nothing behind.
+
+use serde_json::{Value, json};
+use testbed::objects::{Edit, condition, deployment};
+use testbed::{Run, eventually, holds_for, times};
+
+use crate::case::Case;
+use crate::case::Expect::{Allow, Warn};
+
+fn doomed(name: &str) -> Value {
+    deployment(name).requests("cpu: 64")
+}
+
+fn selecting_no_node(name: &str) -> Value {
+    deployment(name).pod("nodeSelector: {disk: none}")
+}
+
+impl Case {
+    /// Whether each of the two is Plimsoll's.
+    fn signals(&self, name: &str) -> [bool; 2] {
+        let live = self.deployment(name);
+        ["Stalled", "Progressing"].map(|kind| {
+            condition(&live, kind)["message"]
+                .to_string()
+                .contains("Plimsoll: ")
+        })
+    }
+
+    #[track_caller]
+    fn await_signals(&self, name: &str, wanted: [bool; 2]) {
+        eventually(
+            "the signals stand so",
+            || self.signals(name),
+            |now| *now == wanted,
+        );
+    }
+}
+
+#[test]
+fn taking_the_signals_back_leaves_the_real_deadline_where_it_was() {
+    let mut case = Case::new();
+    case.put(doomed("api").with("spec: {progressDeadlineSeconds: 15}"));
+    let is_under_way = |live: &Value| {
+        live["status"]["unavailableReplicas"] == 1
+            && condition(live, "Progressing")["reason"] == "ReplicaSetUpdated"
+    };
+    let before = eventually("it is under way", || case.deployment("api"), is_under_way);
+    case.policy("diagnose: {stallFor: 3s}");
+    case.watch();
+    case.await_signals("api", [true, true]);
+    let ended = case.deployment("api");
+    let progress = condition(&ended, "Progressing");
+    assert_eq!(
+        (&progress["status"], &progress["reason"]),
+        (&json!("False"), &json!("ProgressDeadlineExceeded"))
+    );
+    assert_eq!(progress["message"], condition(&ended, "Stalled")["message"]);
+    assert_eq!(
+        progress["lastUpdateTime"],
+        condition(&before, "Progressing")["lastUpdateTime"]
+    );
+
+    case.await_signals("api", [false, false]);
+    let time = |condition: &Value| {
+        condition["lastUpdateTime"]
+            .as_str()
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+            .as_second()
+    };
+    let is_real = |now: &Value| {
+        assert!(
+            now["status"] == "False" || *now == condition(&before, "Progressing"),
+            "{now}"
+        );
+        now["status"] == "False"
+    };
+    let real = eventually(
+        "the real deadline passes",
+        || condition(&case.deployment("api"), "Progressing"),
+        is_real,
+    );
+    assert!(
+        time(&real) - time(&progress) >= 15
+            && real["message"].to_string().contains("has timed out"),
+        "{real}"
+    );
+
+    // A real deadline is never touched.
+    case.api.set_policy("diagnose: {stallFor: 1h}").ok();
+    case.await_signals("api", [true, false]);
+    case.api.set_policy("diagnose: {stall: false}").ok();
+    case.await_signals("api", [false, false]);
+    let conditions = case.deployment("api")["status"]["conditions"].take();
+    assert_eq!(conditions.as_array().unwrap().len(), 2, "{conditions}");
+    assert_eq!(condition(&case.deployment("api"), "Progressing"), real);
+}
+
+#[test]
+fn an_undo_carries_neither_signal_into_the_new_generation() {
+    let mut case = Case::new();
+    case.watch();
+    case.put(deployment("api"));
+    case.start_pods("api", 1);
+    for round in 0..times(3, 20) {
+        case.put(doomed("api").container(&format!("env: [{{name: ROUND, value: '{round}'}}]")));
+        case.kubectl("rollout status deploy/api --timeout 2m", &Value::Null)
+            .shows(1, &["exceeded its progress deadline"]);
+        // With the watcher frozen, only the webhook can take them off.
+        case.watcher.as_ref().unwrap().process.signal("STOP");
+        case.kubectl("rollout undo deploy/api", &Value::Null)
+            .shows(0, &[]);
+        let status = case.kubectl("rollout status deploy/api --timeout 2m", &Value::Null);
+        let conditions = case.deployment("api")["status"]["conditions"].take();
+        case.watcher.as_ref().unwrap().process.signal("CONT");
+        status.shows(0, &[]);
+        assert!(!conditions.to_string().contains("Plimsoll"), "{conditions}");
+    }
+}
+
+#[test]
+fn while_the_webhook_is_down_nothing_is_ended_and_what_stands_is_taken_back() {
+    let mut case = Case::new();
+    case.watch();
+    case.put(doomed("first"));
+    case.await_signals("first", [true, true]);
+    case.webhook = None;
+    case.await_signals("first", [false, false]);
+    case.put(doomed("second"));
+    case.await_diagnosis("second", "Blocked", "Unschedulable");
+    holds_for(3, || assert_eq!(case.signals("second"), [false, false]));
+    case.restart();
+    case.await_signals("second", [true, true]);
+}
+
+#[test]
+fn the_policy_chooses_the_signals_and_warn_mode_has_none() {
+    let mut case = Case::new();
+    case.watch();
+    case.put(doomed("api"));
+    let here = format!(
+        "namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {}}}}}",
+        case.namespace
+    );
+    for (policy, signals) in [
+        ("diagnose: {signals: [Stalled]}".to_owned(), [true, false]),
+        (
+            "diagnose: {signals: [ProgressDeadlineExceeded]}".into(),
+            [false, true],
+        ),
+        ("mode: warn".into(), [false, false]),
+        (
+            format!(
+                "{{diagnose: {{stall: false}}, overrides: [{{{here}, diagnose: {{stall: true}}}}]}}"
+            ),
+            [true, true],
+        ),
+        (
+            format!("overrides: [{{{here}, mode: warn}}]"),
+            [false, false],
+        ),
+    ] {
+        case.api.set_policy(&policy).ok();
+        case.await_signals("api", signals);
+    }
+}
+
+#[test]
+fn a_quiet_update_is_ended_at_its_patience_and_a_first_install_is_not() {
+    let mut case = Case::new();
+    case.policy("diagnose: {patience: {update: 4s}}");
+    case.watch();
+    case.watcher.as_ref().unwrap().wait_to_lead();
+    let patient = |name: &str, patience: &str| {
+        selecting_no_node(name).with(&format!(
+            "metadata: {{annotations: {{plimsoll.dev/patience: '{patience}'}}}}"
+        ))
+    };
+    for name in ["update", "never", "misspelt"] {
+        case.put(deployment(name));
+        case.start_pods(name, 1);
+    }
+    case.expect(
+        &patient("misspelt", "soon").pod("nodeSelector: null"),
+        Warn("patience", &["\"soon\"", "means never"]),
+    );
+    case.expect(&patient("never", "never").pod("nodeSelector: null"), Allow);
+    for workload in [
+        selecting_no_node("install"),
+        patient("never", "never"),
+        patient("misspelt", "soon"),
+        patient("annotated", "1s"),
+        selecting_no_node("update"),
+    ] {
+        case.put(workload);
+    }
+    for name in ["update", "annotated"] {
+        case.await_signals(name, [true, true]);
+    }
+    let status =
+        |name: &str| case.await_diagnosis(name, "Blocked", "Unschedulable")["status"].take();
+    assert!(status("update")["outlook"] == "Quiet" && status("update")["endsAt"].is_string());
+    case.kubectl("get diagnoses", &Value::Null)
+        .shows(0, &["OUTLOOK", "AWAITING", "ENDS", "Quiet"]);
+    case.plimsoll("why deploy/update")
+        .run()
+        .shows(1, &["outlook: Quiet; the deploy's time ran out at"]);
+    holds_for(2, || {
+        for name in ["install", "never", "misspelt"] {
+            assert_eq!(
+                (case.signals(name), &status(name)["endsAt"]),
+                ([false, false], &Value::Null),
+                "{name}"
+            );
+        }
+    });
+}

@@ -1,0 +1,321 @@
+//! Deploys that would hang until a timeout. Each has its outlook and its fix, and is ended when it should be.
+
+use serde_json::Value;
+use testbed::failures::{HOG, running};
+use testbed::objects::{Edit, condition, deployment, object, quota, workload};
+use testbed::{BUSYBOX, Run, eventually, holds_for};
+
+use crate::stage::Stage;
+
+fn serving(path: &str) -> Value {
+    let script = "mkdir /www; echo ok >/www/ok; exec httpd -f -p 80 -h /www";
+    running(deployment("app"), script).container(&format!(
+        "readinessProbe: {{httpGet: {{port: 80, path: {path}}}, periodSeconds: 1}}"
+    ))
+}
+
+/// The update is ended with this outlook and these words, and its undo passes at the first try.
+fn ends_the_update(stage: &Stage, good: Value, bad: Value, outlook: &str, words: &[&str]) {
+    stage.deploy(good);
+    stage.apply(bad);
+    let status = || {
+        stage
+            .kubectl("rollout status deploy/app --timeout 4m")
+            .run()
+    };
+    status().shows(1, &["exceeded its progress deadline"]);
+    stage.await_outlook("app", outlook, words);
+    stage.kubectl("rollout undo deploy/app").succeed();
+    status().shows(0, &[]);
+}
+
+fn ends_quietly(namespace: &'static str, bad: Value, words: &[&str]) {
+    ends_the_update(
+        &Stage::impatient(namespace),
+        serving("/ok"),
+        bad,
+        "Quiet",
+        words,
+    );
+}
+
+#[test]
+fn an_update_that_crashes_with_the_default_patience() {
+    let bad = running(serving("/ok"), "exit 1");
+    ends_the_update(
+        &Stage::shared("doomed-crash"),
+        serving("/ok"),
+        bad,
+        "Quiet",
+        &["CrashLoop"],
+    );
+}
+
+#[test]
+fn an_update_that_is_oom_killed() {
+    ends_quietly(
+        "doomed-oom",
+        running(serving("/ok"), &format!("sleep 2; {HOG}")).limits("memory: 16Mi"),
+        &["OOMKilled"],
+    );
+}
+
+#[test]
+fn an_update_that_lacks_a_key() {
+    let key =
+        "env: [{name: K, valueFrom: {configMapKeyRef: {name: kube-root-ca.crt, key: absent}}}]";
+    ends_quietly(
+        "doomed-key",
+        serving("/ok").container(key),
+        &["add that key"],
+    );
+}
+
+#[test]
+fn an_update_that_selects_no_node() {
+    ends_quietly(
+        "doomed-selector",
+        serving("/ok").pod("nodeSelector: {disk: none}"),
+        &["no node matches disk=none"],
+    );
+}
+
+#[test]
+fn an_update_whose_probe_gets_404() {
+    ends_quietly(
+        "doomed-404",
+        serving("/healthz"),
+        &["HTTP 404", "probe a path"],
+    );
+}
+
+#[test]
+fn an_update_whose_claim_has_no_class() {
+    let stage = Stage::impatient("doomed-claim");
+    let claim = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+    stage.apply(object("v1", "PersistentVolumeClaim", "data").with(claim));
+    let bad = serving("/ok").pod("volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]");
+    ends_the_update(
+        &stage,
+        serving("/ok"),
+        bad,
+        "Quiet",
+        &["no default class", "storageClassName"],
+    );
+}
+
+#[test]
+fn an_update_that_recreates_its_pods_is_known_for_an_update_though_none_is_left() {
+    let stage = Stage::impatient("doomed-recreate");
+    let app = || serving("/ok").with("spec: {strategy: {type: Recreate}}");
+    ends_the_update(
+        &stage,
+        app(),
+        running(app(), "exit 1"),
+        "Quiet",
+        &["CrashLoop"],
+    );
+}
+
+#[test]
+fn an_update_that_pod_security_refuses() {
+    let stage = Stage::shared("doomed-pod-security");
+    stage
+        .kubectl("label namespace doomed-pod-security pod-security.kubernetes.io/enforce=baseline")
+        .succeed();
+    let bad = deployment("app").pod("hostPID: true");
+    ends_the_update(
+        &stage,
+        deployment("app"),
+        bad,
+        "NeedsChange",
+        &["PodSecurity", "hostPID"],
+    );
+}
+
+#[test]
+fn pods_that_the_kubelet_rejects_one_after_another() {
+    // The flood of pods would slow every other test.
+    let stage = Stage::alone("doomed-sysctl");
+    stage.apply(
+        deployment("app")
+            .pod("securityContext: {sysctls: [{name: net.core.somaxconn, value: '1024'}]}"),
+    );
+    stage.await_stall();
+    let status = stage.await_outlook(
+        "app",
+        "NeedsChange",
+        &[
+            "net.core.somaxconn",
+            "allowedUnsafeSysctls",
+            "status.phase=Failed",
+        ],
+    );
+    assert_eq!(
+        (&status["affectedPods"], &status["impact"]),
+        (&1.into(), &"Blocked".into())
+    );
+    stage.deploy(deployment("app").pod("securityContext: {sysctls: []}"));
+    stage
+        .kubectl("delete pods --field-selector status.phase=Failed --wait=false")
+        .succeed();
+}
+
+#[test]
+fn an_update_that_needs_the_old_pods_host_port() {
+    let stage = Stage::shared("doomed-host-port");
+    let app = |version: u32| {
+        deployment("app").container(&format!("{{ports: [{{containerPort: 80, hostPort: 18081}}], env: [{{name: V, value: '{version}'}}]}}"))
+    };
+    ends_the_update(
+        &stage,
+        app(1),
+        app(2),
+        "NeedsChange",
+        &["host port 18081", "maxSurge: 0", "Recreate"],
+    );
+    stage
+        .deploy(app(3).with("spec: {strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}}"));
+}
+
+#[test]
+fn an_update_that_needs_the_old_pods_anti_affinity_slot() {
+    let term = "{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: app}}}";
+    let app = || {
+        deployment("app").pod(&format!("affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}"))
+    };
+    let words = ["anti-affinity", "maxSurge: 0"];
+    ends_the_update(
+        &Stage::shared("doomed-slot"),
+        app(),
+        running(app(), "sleep 99999"),
+        "NeedsChange",
+        &words,
+    );
+}
+
+#[test]
+fn an_update_that_needs_the_old_pods_quota() {
+    let stage = Stage::shared("doomed-quota");
+    stage.apply(quota("pods: 1"));
+    let bad = running(deployment("app"), "sleep 99999");
+    ends_the_update(
+        &stage,
+        deployment("app"),
+        bad,
+        "NeedsChange",
+        &["QuotaExceeded", "maxSurge: 0"],
+    );
+}
+
+#[test]
+fn a_stateful_set_that_waits_on_its_own_broken_pod() {
+    let stage = Stage::shared("doomed-stateful-set");
+    let set = || workload("StatefulSet", "db");
+    stage.apply(set().container("envFrom: [{secretRef: {name: absent}}]"));
+    stage.await_outlook("db", "Quiet", &["ConfigMissing"]);
+    stage.apply(set());
+    stage.await_stall();
+    stage.await_outlook("db", "NeedsChange", &["kubectl delete pod db-0"]);
+    stage.kubectl("delete pod db-0").succeed();
+    stage.plimsoll("wait sts/db").succeed();
+}
+
+#[test]
+fn a_job_that_a_plain_sidecar_keeps_open() {
+    let stage = Stage::shared("doomed-sidecar");
+    let beside = |name: &str, second: &str, script: &str| {
+        let containers = format!(
+            "[{{name: work, image: '{BUSYBOX}', command: ['true']}}, {{name: {second}, image: '{BUSYBOX}', command: [sh, -c, '{script}']}}]"
+        );
+        stage.apply(workload("Job", name).pod(&format!("containers: {containers}")))
+    };
+    beside("migrate", "cloudsql-proxy", "sleep 99999");
+    beside("twin", "upload", "sleep 45");
+    stage
+        .plimsoll("wait job/migrate")
+        .run()
+        .shows(1, &["cloudsql-proxy", "native sidecar"]);
+    stage.await_outlook("migrate", "NeedsChange", &["SidecarLingers"]);
+    stage.plimsoll("wait job/twin --grace 0s").succeed();
+}
+
+#[test]
+fn a_hook_whose_account_helm_would_make_after_it() {
+    let stage = Stage::shared("doomed-hook-account");
+    stage.apply(running(workload("Job", "migrate"), "true").pod("serviceAccountName: shop"));
+    stage.await_outlook(
+        "migrate",
+        "Quiet",
+        &["ServiceAccount \"shop\"", "Helm hook"],
+    );
+    stage
+        .plimsoll("wait job/migrate --grace 3s")
+        .run()
+        .shows(1, &["ServiceAccount \"shop\""]);
+    stage.apply(object("v1", "ServiceAccount", "shop"));
+    stage.plimsoll("wait job/migrate --grace 0s").succeed();
+}
+
+#[test]
+fn an_init_container_that_never_ends_is_awaited_until_a_deadline_or_its_authors_patience() {
+    let stage = Stage::impatient("doomed-init");
+    let init = format!(
+        "initContainers: [{{name: await-db, image: '{BUSYBOX}', command: [sh, -c, 'echo waiting for db; sleep 99999']}}]"
+    );
+    stage.deploy(deployment("app"));
+    stage.apply(deployment("app").pod(&init));
+    stage.await_outlook("app", "Awaiting", &["init container \"await-db\""]);
+    stage
+        .plimsoll("wait deploy/app --grace 0s --timeout 15s")
+        .run()
+        .shows(3, &["| waiting for db"]);
+    assert!(!stage.was_stalled());
+
+    stage.apply(
+        deployment("app")
+            .pod(&init)
+            .with("spec: {progressDeadlineSeconds: 40}"),
+    );
+    stage
+        .plimsoll("wait deploy/app --grace 0s")
+        .run()
+        .shows(1, &["await-db", "| waiting for db"]);
+    stage.apply(
+        deployment("app")
+            .pod(&init)
+            .with("metadata: {annotations: {plimsoll.dev/patience: 5s}}"),
+    );
+    let stall = || condition(&stage.get("apps/v1", "deployments/app"), "Stalled");
+    eventually("it is ended", stall, |stall| {
+        stall["message"].to_string().contains("await-db")
+    });
+}
+
+#[test]
+fn a_crash_twelve_seconds_after_each_start_fails_a_wait_that_settles_for_longer() {
+    let stage = Stage::shared("doomed-late-crash");
+    stage.apply(running(deployment("app"), "sleep 12; exit 1"));
+    stage
+        .plimsoll("wait deploy/app --settle 60s --grace 10s")
+        .run()
+        .shows(1, &["failed: CrashLoop"]);
+    stage.await_outlook("app", "Quiet", &["CrashLoop"]);
+}
+
+#[test]
+fn a_paused_deployment_with_a_new_template_fails_a_wait_and_gets_no_signal() {
+    let stage = Stage::impatient("doomed-paused");
+    stage.deploy(deployment("app"));
+    stage.kubectl("rollout pause deploy/app").succeed();
+    stage.plimsoll("wait deploy/app").succeed();
+    stage.apply(running(deployment("app"), "sleep 99999"));
+    stage
+        .plimsoll("wait deploy/app")
+        .run()
+        .shows(1, &["failed: Paused", "kubectl rollout resume"]);
+    stage.await_outlook("app", "NeedsChange", &["Paused"]);
+    holds_for(20, || assert!(!stage.was_stalled()));
+    stage.kubectl("rollout resume deploy/app").succeed();
+    eventually("no Diagnosis is left", || stage.diagnoses(), Vec::is_empty);
+}
