@@ -1,5 +1,7 @@
 //! `ImagePull`.
 
+use jiff::Timestamp;
+
 use super::unhealthy_pod::UnhealthyPod;
 use super::{config, start};
 use crate::cache::kinds::secret_makers::Progress;
@@ -214,25 +216,40 @@ pub fn find(
     )
 }
 
+/// The last step of the pod's start, after which its first pull began.
+fn pulling_since(UnhealthyPod { pod, status, .. }: &UnhealthyPod<'_>) -> Timestamp {
+    let conditions = status
+        .conditions
+        .0
+        .iter()
+        .filter_map(|condition| condition.last_transition_time);
+    let inits = status
+        .init_container_statuses
+        .iter()
+        .filter_map(|init| init.last_end()?.finished_at);
+    conditions
+        .chain(inits)
+        .fold(pod.created.time(), Timestamp::max)
+}
+
 fn absent(unhealthy: &UnhealthyPod<'_>, image: &str, failures: &[&Event], fault: Fault) -> Fault {
     let answers = || {
         failures
             .iter()
             .filter(|event| classify(&event.message, image) == Answer::Absent)
     };
-    let span = answers()
-        .map(|event| event.first)
-        .min()
-        .zip(answers().map(|event| event.last).max());
-    let Some((first, last)) = span else {
-        return fault;
-    };
     let needed = unhealthy
         .group
         .own_patience()
         .and_then(Patience::limit)
         .unwrap_or(REPLICATION);
-    if last <= needed.after(first) {
+    let first = answers()
+        .map(|event| event.first)
+        .min()
+        .unwrap_or_else(|| pulling_since(unhealthy));
+    // Events can be late or lost. The kubelet's pauses double, so by this time it has surely asked again.
+    let surely_asked = unhealthy.seconds_since(first) > 2 * needed.as_secs() + 30;
+    if !surely_asked && answers().all(|event| event.last <= needed.after(first)) {
         fault.tried(Tries::Undecided)
     } else if (unhealthy.context.is_running)(image) {
         // containerd words a mirror's 404 during an outage of the source just like a missing tag.
