@@ -3,6 +3,7 @@
 //! Everything here is pure. Unknown fields are ignored, so newer API servers keep working.
 
 pub mod cause;
+pub mod container;
 pub mod demand;
 pub mod diagnosis;
 pub mod document;

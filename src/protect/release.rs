@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 
+use crate::model::container::ContainerStatus;
 use crate::model::duration::Duration;
 use crate::model::names;
-use crate::model::pod::{ContainerStatus, Detail, Pod};
+use crate::model::pod::{Detail, Pod, PodStatus};
 use crate::policy::Protection;
 
 /// Some sidecars have work left when the last container ends, such as handing over its results.
@@ -105,20 +106,15 @@ fn lingering(pod: &Pod, detail: &Detail, protection: &Protection) -> Option<Idle
     })
 }
 
-fn stuck(
-    pod: &Pod,
-    Detail { status, .. }: &Detail,
-    started: Timestamp,
-    protection: &Protection,
-    now: Timestamp,
-) -> Option<Idleness> {
+/// The init container whose turn it is, or else the containers that are no sidecars.
+fn at_work<'a>(pod: &Pod, status: &'a PodStatus) -> Vec<&'a ContainerStatus> {
     let is_initializing = status.container_statuses.iter().all(|c| {
         c.state
             .waiting
             .as_ref()
             .is_some_and(|w| w.reason == "PodInitializing")
     });
-    let current: Vec<&ContainerStatus> = match status
+    match status
         .init_container_statuses
         .iter()
         .rev()
@@ -139,7 +135,17 @@ fn stuck(
             .iter()
             .filter(|c| !is_sidecar(pod, c) || status.container_statuses.len() == 1)
             .collect(),
-    };
+    }
+}
+
+fn stuck(
+    pod: &Pod,
+    Detail { status, .. }: &Detail,
+    started: Timestamp,
+    protection: &Protection,
+    now: Timestamp,
+) -> Option<Idleness> {
+    let current = at_work(pod, status);
     // One container that crashes beside another that works is no reason to lose the work.
     if current.iter().any(|container| container.is_steady(now))
         && !current.iter().any(|container| never_ran(container))

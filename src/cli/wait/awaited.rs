@@ -11,9 +11,9 @@ use crate::cli::targets::Target;
 use crate::diagnose::clock::Clock;
 use crate::diagnose::{Assessment, PodGroup, Prospect, Trouble};
 use crate::model::cause::{Cause, Impact};
+use crate::model::container::WRONG_ARCHITECTURE;
 use crate::model::duration::Duration;
 use crate::model::patience::Patience;
-use crate::model::pod::WRONG_ARCHITECTURE;
 use crate::model::workload::Kind;
 use crate::policy::{Diagnose, Patiences};
 

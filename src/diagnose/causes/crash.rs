@@ -6,7 +6,7 @@ use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::{Fault, Nature};
 use crate::diagnose::trouble::{LogSource, Tries};
 use crate::model::cause::Cause;
-use crate::model::pod::{ContainerStatus, Terminated, WRONG_ARCHITECTURE};
+use crate::model::container::{ContainerStatus, Terminated, WRONG_ARCHITECTURE};
 use crate::model::pod_spec::{Container, Probe};
 
 fn is_excused(unhealthy: &UnhealthyPod<'_>, container: &Container, end: &Terminated) -> bool {

@@ -8,10 +8,10 @@ use crate::cache::kinds::secret_makers::Progress;
 use crate::diagnose::fault::Fault;
 use crate::diagnose::trouble::{Prospect, Tries};
 use crate::model::cause::Cause;
+use crate::model::container::ContainerStatus;
 use crate::model::duration::Duration;
 use crate::model::event::Event;
 use crate::model::patience::Patience;
-use crate::model::pod::ContainerStatus;
 use crate::model::pod_spec::Container;
 use crate::model::text::one_line;
 

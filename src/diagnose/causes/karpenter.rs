@@ -67,10 +67,18 @@ pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &Room) -> Option<Fault> {
     let said = &unhealthy.latest("FailedScheduling")?.message;
     let store = unhealthy.context.store::<NodePools>();
     let pools = store.all();
-    let reasons: Vec<&str> = said
+    let mut reasons: Vec<&str> = said
         .trim_start_matches("Failed to schedule pod, ")
         .split("; ")
         .collect();
+    // The pools that came nearest to taking it go first.
+    reasons.sort_by_key(|reason| {
+        let is_beside_the_point = reason.contains("limits") && is_lasting(reason, &pools, room);
+        (
+            is_beside_the_point,
+            LASTING.iter().any(|words| reason.starts_with(words)),
+        )
+    });
     let passing = reasons
         .iter()
         .find(|reason| !is_lasting(reason, &pools, room));
@@ -94,7 +102,7 @@ pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &Room) -> Option<Fault> {
         .iter()
         .map(|reason| reason.split(", requirements=").next().unwrap_or(reason))
         .collect();
-    shown.sort_by_key(|reason| LASTING.iter().any(|words| reason.starts_with(words)));
+
     shown.dedup();
     let fix = match passing {
         Some(reason) if reason.contains("offering") => {

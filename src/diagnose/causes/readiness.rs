@@ -6,9 +6,9 @@ use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::Fault;
 use crate::diagnose::trouble::{LogSource, Prospect};
 use crate::model::cause::Cause;
+use crate::model::container::ContainerStatus;
 use crate::model::duration::Duration;
 use crate::model::event::Event;
-use crate::model::pod::ContainerStatus;
 use crate::model::pod_spec::{Container, IntOrString, Probe};
 
 /// However eager its probe, a container gets this many seconds.

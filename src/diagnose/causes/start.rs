@@ -5,7 +5,8 @@ use super::{config, volumes};
 use crate::diagnose::fault::Fault;
 use crate::diagnose::trouble::{Prospect, Tries};
 use crate::model::cause::Cause;
-use crate::model::pod::{ContainerStatus, WRONG_ARCHITECTURE};
+use crate::model::container::{ContainerStatus, WRONG_ARCHITECTURE};
+use crate::model::event::Event;
 use crate::model::pod_spec::Container;
 use crate::model::text::one_line;
 
@@ -158,12 +159,7 @@ fn may_come_from_volume(command: &str, container: &Container) -> bool {
 }
 
 pub fn of_pod(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
-    let UnhealthyPod {
-        pod,
-        status,
-        context,
-        ..
-    } = unhealthy;
+    let UnhealthyPod { pod, status, .. } = unhealthy;
     let has_sandbox = status
         .conditions
         .if_true("PodReadyToStartContainers")
@@ -200,41 +196,39 @@ pub fn of_pod(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
         .events(&event.reason)
         .map(|event| event.first)
         .min()?;
-    if event.count < 3 && unhealthy.seconds_since(first) < SETTLING {
-        return None;
-    }
+    let has_lasted = event.count >= 3 || unhealthy.seconds_since(first) >= SETTLING;
+    has_lasted.then(|| of_mount_or_sandbox(unhealthy, event, &error))
+}
+
+fn of_mount_or_sandbox(unhealthy: &UnhealthyPod<'_>, event: &Event, error: &str) -> Fault {
+    let node = &*unhealthy.pod.node;
     let is_about_the_node =
         error.contains("network") || error.contains("list of registered CSI drivers");
-    Some(
-        if is_about_the_node
-            && context
-                .nodes
-                .young
-                .iter()
-                .any(|node| node.name() == &*pod.node)
-        {
-            let message = format!("its node is not yet set up: {error}");
-            Fault::being_resolved(
-                Cause::StartFailed,
-                message,
-                format!("node {} being set up", pod.node),
-            )
-        } else if event.reason == "FailedCreatePodSandBox" {
-            let fix = if error.contains("network") {
-                "see the network plugin on that node, and that it has addresses left"
-            } else if error.contains("no runtime for") {
-                "select nodes that have the runtime of its RuntimeClass"
-            } else {
-                "check the pod's memory limit and sysctls"
-            };
-            Fault::new(
-                Cause::StartFailed,
-                format!("the pod's sandbox cannot be made: {error}"),
-                fix,
-            )
-            .tried(Tries::Last(event.last))
-        } else {
-            volumes::unmounted(unhealthy, event)
-        },
-    )
+    if is_about_the_node
+        && unhealthy
+            .context
+            .nodes
+            .young
+            .iter()
+            .any(|young| young.name() == node)
+    {
+        let message = format!("its node is not yet set up: {error}");
+        return Fault::being_resolved(
+            Cause::StartFailed,
+            message,
+            format!("node {node} being set up"),
+        );
+    }
+    if event.reason != "FailedCreatePodSandBox" {
+        return volumes::unmounted(unhealthy, event);
+    }
+    let fix = if error.contains("network") {
+        "see the network plugin on that node, and that it has addresses left"
+    } else if error.contains("no runtime for") {
+        "select nodes that have the runtime of its RuntimeClass"
+    } else {
+        "check the pod's memory limit and sysctls"
+    };
+    let message = format!("the pod's sandbox cannot be made: {error}");
+    Fault::new(Cause::StartFailed, message, fix).tried(Tries::Last(event.last))
 }

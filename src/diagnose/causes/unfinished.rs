@@ -4,7 +4,7 @@ use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::{Fault, Nature};
 use crate::diagnose::trouble::Prospect;
 use crate::model::cause::Cause;
-use crate::model::pod::ContainerStatus;
+use crate::model::container::ContainerStatus;
 use crate::model::pod_spec::Container;
 use crate::model::workload::Kind;
 use crate::protect::release::{SIDECAR_GRACE, lingering_sidecar};

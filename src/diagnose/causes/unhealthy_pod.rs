@@ -9,8 +9,9 @@ use crate::diagnose::revision::Revision;
 use crate::diagnose::trouble::{LogSource, Prospect};
 use crate::fit::room::{self, Room};
 use crate::model::Str;
+use crate::model::container::ContainerStatus;
 use crate::model::event::Event;
-use crate::model::pod::{ContainerStatus, Pod, PodStatus};
+use crate::model::pod::{Pod, PodStatus};
 use crate::model::pod_spec::{Container, PodSpec};
 
 pub struct UnhealthyPod<'a> {

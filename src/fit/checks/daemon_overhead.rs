@@ -29,16 +29,12 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
         return;
     };
     let is_daemon = case.workload.kind == Kind::DaemonSet;
-    let meta = &case.workload.meta;
-    let is_itself = |daemon: &Daemon| {
-        is_daemon && daemon.namespace == meta.namespace && daemon.name == meta.name
-    };
     // A DaemonSet's present pods are in the tax already, and its new ones replace them.
     let own = nodes
         .capacity
         .daemons
         .iter()
-        .find(|daemon| is_itself(daemon));
+        .find(|daemon| is_itself(case, daemon));
     let credit = |resource: &str| own.map_or(Quantity::ZERO, |daemon| daemon.requests.of(resource));
     let extra = nodes
         .demand
@@ -74,23 +70,34 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
             short_in_pool(nodes, pool).map(|(resource, left)| (resource, left, pool.label.clone()))
         })
     };
-    let (resource, left, place) = match on_node.or_else(|| in_pool().filter(|_| !is_daemon)) {
-        Some(short) => short,
-        None if cramped.is_clear() => return,
-        None => {
-            let message = "no one node has all that the pod requests beside its DaemonSets".into();
-            return found.push(Finding::new(
-                message,
-                case.path("containers"),
-                "request less, or add a larger node",
-            ));
-        }
-    };
+    match on_node.or_else(|| in_pool().filter(|_| !is_daemon)) {
+        Some((resource, left, place)) => found.push(short_of(case, nodes, resource, left, &place)),
+        None if cramped.is_clear() => {}
+        None => found.push(Finding::new(
+            "no one node has all that the pod requests beside its DaemonSets".into(),
+            case.path("containers"),
+            "request less, or add a larger node",
+        )),
+    }
+}
+
+fn is_itself(Case { workload, .. }: &Case<'_>, daemon: &Daemon) -> bool {
+    workload.kind == Kind::DaemonSet
+        && (&daemon.namespace, &daemon.name) == (&workload.meta.namespace, &workload.meta.name)
+}
+
+fn short_of(
+    case: &Case<'_>,
+    nodes: &Candidates<'_>,
+    resource: &str,
+    left: Quantity,
+    place: &str,
+) -> Finding {
     let others = nodes
         .capacity
         .daemons
         .iter()
-        .filter(|daemon| !is_itself(daemon) && runs_beside(nodes, daemon));
+        .filter(|daemon| !is_itself(case, daemon) && runs_beside(nodes, daemon));
     let hungriest = others.max_by_key(|daemon| daemon.requests.of(resource));
     let such_as = hungriest
         .map(|daemon| format!(", such as {}/{}", daemon.namespace, daemon.name))
@@ -101,13 +108,11 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
         case.request_sentence(resource, &traced)
     );
     let finding = Finding::new(message, traced.at, format!("request at most {left} in all"));
-    found.push(
-        Finding {
-            proved: nodes.unknown_growth.is_none(),
-            ..finding
-        }
-        .measuring(resource, case.pod.footprint.requests.of(resource)),
-    );
+    Finding {
+        proved: nodes.unknown_growth.is_none(),
+        ..finding
+    }
+    .measuring(resource, case.pod.footprint.requests.of(resource))
 }
 
 fn runs_beside(nodes: &Candidates<'_>, daemon: &Daemon) -> bool {
