@@ -1,7 +1,8 @@
-//! One control plane, which each test has to itself for a while and finds as new.
+//! A few control planes, of which each test has one to itself for a while and finds it as new.
 
 use std::process::Command;
-use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Condvar, LazyLock, Mutex};
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, node};
@@ -14,7 +15,33 @@ struct Shared {
     chart: Chart,
 }
 
-static SHARED: LazyLock<Shared> = LazyLock::new(|| {
+/// Tests mostly wait, so several run side by side.
+const PLANES: usize = 3;
+static SHARED: [LazyLock<Shared>; PLANES] = [const { LazyLock::new(start) }; PLANES];
+static FREE: LazyLock<Mutex<Vec<usize>>> = LazyLock::new(|| Mutex::new((0..PLANES).collect()));
+static FREED: Condvar = Condvar::new();
+static CASES: AtomicUsize = AtomicUsize::new(0);
+
+/// The use of one of `SHARED`.
+struct Turn(usize);
+
+impl Turn {
+    fn take() -> Self {
+        let free = FREED.wait_while(FREE.lock().unwrap(), |free| free.is_empty());
+        Self(free.unwrap().pop().unwrap())
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        FREE.lock()
+            .unwrap_or_else(|failed| failed.into_inner())
+            .push(self.0);
+        FREED.notify_one();
+    }
+}
+
+fn start() -> Shared {
     let plane = ControlPlane::start();
     let kinds = json!([
         {"group": "argoproj.io", "resource": "rollouts", "templatePath": "spec.template", "replicasPath": "spec.replicas"},
@@ -26,8 +53,7 @@ static SHARED: LazyLock<Shared> = LazyLock::new(|| {
         chart: Chart::install(&plane, BINARY, &values),
         plane,
     }
-});
-static TURN: Mutex<usize> = Mutex::new(0);
+}
 
 pub struct Case {
     pub plane: &'static ControlPlane,
@@ -38,7 +64,7 @@ pub struct Case {
     pub watcher: Option<Server>,
     /// Objects outside the namespace, to delete afterwards.
     made: Vec<String>,
-    _turn: MutexGuard<'static, usize>,
+    _turn: Turn,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -91,10 +117,9 @@ impl Case {
     }
 
     pub fn with_nodes(nodes: impl IntoIterator<Item = Value>) -> Self {
-        let mut turn = TURN.lock().unwrap_or_else(|failed| failed.into_inner());
-        *turn += 1;
-        let Shared { plane, chart } = &*SHARED;
-        let namespace = format!("case-{turn}");
+        let turn = Turn::take();
+        let Shared { plane, chart } = &*SHARED[turn.0];
+        let namespace = format!("case-{}", CASES.fetch_add(1, Ordering::Relaxed));
         plane.api.namespace(&namespace);
         let mut case = Self {
             plane,
