@@ -244,12 +244,11 @@ fn karpenters_refusal_is_given_in_its_words_and_ends_a_deploy_only_if_it_lasts()
         );
     }
     for (name, row) in each() {
-        let status = case.await_diagnosis(name, "Blocked", "Unschedulable")["status"].take();
-        let message = status["message"].as_str().unwrap();
-        assert!(
-            status["outlook"] == row["outlook"] && message.contains(row["shown"].as_str().unwrap()),
-            "{status}"
-        );
+        let status = || case.await_diagnosis(name, "Blocked", "Unschedulable")["status"].take();
+        eventually("it is in Karpenter's words", status, |status| {
+            let message = status["message"].as_str().unwrap();
+            status["outlook"] == row["outlook"] && message.contains(row["shown"].as_str().unwrap())
+        });
     }
     for (name, row) in each() {
         eventually(
