@@ -87,6 +87,8 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
 }
 
 fn lead(watcher: &Arc<Watcher>) -> Tasks {
+    // Before any reconciler starts, or a Diagnosis could be written again without its stalls.
+    watcher.assessments.lock().stalls = stalls::recall(watcher);
     let mut tasks = Tasks::default();
     tasks.spawn("assessing", assess::run(watcher.clone()));
     tasks.spawn("recording", records::run(watcher.clone()));

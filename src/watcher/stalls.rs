@@ -115,7 +115,8 @@ pub fn plan(
 
 pub async fn run(watcher: Arc<Watcher>) {
     let writer = Writer::new(&watcher, "stalls", WRITES_PER_SECOND as u32);
-    let (mut stalls, mut probe) = (recall(&watcher), WebhookProbe::default());
+    let mut stalls = watcher.assessments.lock().stalls.clone();
+    let mut probe = WebhookProbe::default();
     let (mut marked, mut next_sweep) = (HashMap::new(), Instant::now());
     let keyed = |workload: Arc<Workload>| (workload.meta.uid.clone(), workload);
     loop {
@@ -208,7 +209,7 @@ async fn carry_out(
 }
 
 /// The stalls of earlier leaders, from the conditions that stand and from the Diagnoses.
-fn recall(watcher: &Watcher) -> HashMap<Str, Stall> {
+pub fn recall(watcher: &Watcher) -> HashMap<Str, Stall> {
     let standing = watcher.cache.stalled().into_iter().filter_map(|workload| {
         let conditions = &workload.status.conditions;
         let at = conditions
