@@ -11,8 +11,9 @@ imagePullSecrets: []
 # Any keys of docs/policy.md. The ConfigMap's policy.yaml, which admins edit, wins over these.
 policy: {}
 
-# Custom resources to judge like a Deployment.
-# - {group: argoproj.io, resource: rollouts, templatePath: spec.template, replicasPath: spec.replicas}
+# Custom resources to judge besides those of docs/kinds.md, which an entry can also replace or switch off.
+# - {group: example.com, resource: apps, templatePath: spec.template, replicasPath: spec.replicas}
+# - {group: ray.io, resource: rayjobs, enabled: false}
 customKinds: []
 
 logLevel: info

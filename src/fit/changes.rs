@@ -8,7 +8,7 @@ use crate::model::demand::Side;
 use crate::model::meta::Reference;
 use crate::model::pod::{Phase, PodObject};
 use crate::model::pod_spec::{Container, PodSpec};
-use crate::model::workload::{Template, Workload};
+use crate::model::workload::{Kind, Template, Workload};
 
 pub const NEEDS: [WatchedKind; 3] = [
     watched::<MutatingWebhooks>(),
@@ -32,11 +32,14 @@ pub fn may_supply(case: &Case<'_>) -> Option<&'static str> {
 fn is_mutated(case: &Case<'_>) -> bool {
     let stores = case.inputs.stores;
     let namespace = namespace_labels(stores, &case.workload.meta.namespace);
+    // An operator gives the pods labels that their template lacks.
+    let is_relabelled = case.workload.kind == Kind::Custom;
     let reaches = |reach: &Reach| {
         reach.namespace_selector.matches(&namespace)
-            && reach
-                .object_selector
-                .matches(&case.set.template.metadata.labels)
+            && (is_relabelled
+                || reach
+                    .object_selector
+                    .matches(&case.set.template.metadata.labels))
     };
     let (webhooks, policies) = (
         stores.get::<MutatingWebhooks>(),
@@ -69,7 +72,10 @@ pub fn may_have_witness(workload: &Workload) -> bool {
     let status = &workload.status;
     let is_rolled_out =
         status.observed_generation >= workload.meta.generation && status.updated_replicas > 0;
-    workload.kind.is_long_running() && (status.observed_generation == 0 || is_rolled_out)
+    // A gang's pods do not say which of its templates they came from.
+    workload.kind.is_long_running()
+        && workload.gang.is_none()
+        && (status.observed_generation == 0 || is_rolled_out)
 }
 
 /// The newest of a workload's own pods.

@@ -115,7 +115,11 @@ fn under(
     found
 }
 
-fn quotas(inputs: &CheckInputs<'_>, namespace: &str, pod: &EffectivePod<'_>) -> Vec<Arc<Quota>> {
+pub fn quotas(
+    inputs: &CheckInputs<'_>,
+    namespace: &str,
+    pod: &EffectivePod<'_>,
+) -> Vec<Arc<Quota>> {
     let mut quotas = inputs.stores.get::<Quotas>().in_namespace(namespace);
     // The pod's class may be a default that cannot be seen.
     if pod.footprint.priority_class.is_empty() {
@@ -132,7 +136,7 @@ fn quotas(inputs: &CheckInputs<'_>, namespace: &str, pod: &EffectivePod<'_>) -> 
     quotas
 }
 
-fn defaults_conflict(ranges: &[Arc<LimitRange>]) -> bool {
+pub fn defaults_conflict(ranges: &[Arc<LimitRange>]) -> bool {
     let limits = || ranges.iter().filter_map(|range| range.for_containers());
     limits().any(|a| {
         limits().any(|b| {

@@ -6,6 +6,7 @@ use super::case::{CheckInputs, Previous, namespace_labels};
 use super::check::Found;
 use super::checks::{self, limit_range, node_size, patience, units};
 use super::findings::{self, Subject};
+use super::gang::Members;
 use super::verdict::{Remark, Ruling, Severity, Verdict};
 use super::{changes, defaults};
 use crate::cache::kinds::limit_ranges::LimitRanges;
@@ -52,6 +53,7 @@ pub fn judge(
         .pod_sets
         .iter()
         .flat_map(|set| judge.pod_set(set))
+        .chain(judge.gang())
         .collect();
     if rulings.is_empty() || workload.meta.is_deleting() {
         return Verdict::default();
@@ -134,7 +136,48 @@ impl Judge<'_> {
         });
         found
             .into_iter()
+            .filter_map(|found| self.naming(set, found))
             .map(|found| self.rule(found, before.as_ref(), dormancy))
+            .collect()
+    }
+
+    /// Says which set a finding is about. One that is about the whole workload is kept for the first set alone.
+    fn naming(&self, set: &PodSet, mut found: Found) -> Option<Found> {
+        if found.check == &patience::CHECK {
+            return (set.name == self.workload.pod_sets[0].name).then_some(found);
+        }
+        if !set.name.is_empty() {
+            found.finding.message = format!("in \"{}\", {}", set.name, found.finding.message);
+        }
+        Some(found)
+    }
+
+    /// All the sets together, against the quotas.
+    fn gang(&self) -> Vec<Ruling> {
+        if self.workload.gang.is_none() {
+            return Vec::new();
+        }
+        let members = Members::of(self.workload, self.inputs);
+        let old = self.previous.and_then(|previous| {
+            let old = Members::of(previous.workload, self.inputs);
+            // Turning it on is judged in full, as if it were new.
+            (old.dormancy.is_none() || members.dormancy.is_some()).then_some(old)
+        });
+        if old.as_ref().is_some_and(|old| members.are_within(old)) {
+            return Vec::new();
+        }
+        let is_applied = self.previous.is_some_and(|previous| !previous.is_scaled);
+        let before = old.as_ref().map(|old| Before {
+            pod: Footprint::default(),
+            found: old.findings(Some(old), is_applied, self.inputs),
+            had_fewer_pods: false,
+        });
+        let found = members
+            .findings(old.as_ref(), is_applied, self.inputs)
+            .into_iter();
+        found
+            .filter(|found| self.action(found) != Action::Ignore)
+            .map(|found| self.rule(found, before.as_ref(), members.dormancy))
             .collect()
     }
 

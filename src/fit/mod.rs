@@ -14,6 +14,7 @@ mod constraints;
 pub mod defaults;
 mod finding;
 mod findings;
+mod gang;
 pub mod growth;
 mod judge;
 mod nodes_by_size;

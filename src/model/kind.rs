@@ -1,8 +1,5 @@
-//! The kinds of workload: the eight built-in ones, and those that the chart names.
+//! The kinds of workload: the eight built-in ones, and custom ones.
 
-use serde::Deserialize;
-
-use super::Str;
 use super::meta::group_of;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -107,43 +104,5 @@ impl Kind {
     /// Whether all its replicas are meant to run at once, and for good.
     pub fn is_long_running(self) -> bool {
         !matches!(self, Self::Pod | Self::Job | Self::CronJob)
-    }
-}
-
-/// Where a custom resource keeps its pod template and its replica count.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CustomKind {
-    pub group: Str,
-    pub resource: Str,
-    pub template_path: Str,
-    #[serde(default)]
-    pub replicas_path: Str,
-}
-
-impl CustomKind {
-    pub fn template_pointer(&self) -> String {
-        pointer(&self.template_path)
-    }
-
-    /// Whether this is the resource of a kind, going by how plurals are usually formed.
-    pub fn holds(&self, group: &str, kind: &str) -> bool {
-        let kind = kind.to_lowercase();
-        let plurals = [
-            format!("{kind}s"),
-            format!("{kind}es"),
-            format!("{}ies", kind.trim_end_matches('y')),
-            kind,
-        ];
-        self.group == group && plurals.iter().any(|plural| self.resource == plural)
-    }
-}
-
-/// `spec.template` or `.spec.template` as a JSON pointer. A pointer stays as it is.
-pub(super) fn pointer(path: &str) -> String {
-    if path.starts_with('/') {
-        path.to_owned()
-    } else {
-        format!("/{}", path.trim_start_matches('.').replace('.', "/"))
     }
 }

@@ -4,17 +4,21 @@
 
 pub mod cause;
 pub mod container;
+pub mod custom;
+mod custom_workload;
 pub mod demand;
 pub mod diagnosis;
 pub mod document;
 pub mod duration;
 pub mod event;
+pub mod gang;
 mod kind;
 pub mod map;
 pub mod meta;
 pub mod names;
 pub mod namespace_rules;
 pub mod node;
+pub mod operator;
 pub mod patience;
 pub mod pod;
 pub mod pod_spec;

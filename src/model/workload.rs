@@ -6,8 +6,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::Str;
-use super::kind::pointer;
-pub use super::kind::{CustomKind, Kind};
+pub use super::custom::CustomKind;
+use super::gang::{Gang, Role};
+pub use super::kind::Kind;
 use super::map::Labels;
 use super::meta::{Conditions, Meta, Reference};
 use super::pod_spec::{IntOrString, PodSpec};
@@ -20,6 +21,8 @@ pub struct Workload {
     pub meta: Meta,
     /// Never empty. A built-in kind has one.
     pub pod_sets: Vec<PodSet>,
+    /// Of a custom kind whose sets count together.
+    pub gang: Option<Gang>,
     pub completions: Option<i64>,
     pub suspended: bool,
     pub paused: bool,
@@ -42,6 +45,16 @@ pub struct PodSet {
     /// How many pods are wanted at once. A DaemonSet's depends on the nodes, and is 1 here.
     pub count: i64,
     pub template: Arc<Template>,
+    pub role: Role,
+}
+
+impl PodSet {
+    /// How many of its pods have to run at once.
+    pub fn needed(&self) -> i64 {
+        self.role
+            .least
+            .map_or(self.count, |least| self.count.min(least.into()))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -167,40 +180,17 @@ impl Workload {
         )
     }
 
-    /// `None` if the object has no template, like a Rollout that borrows a Deployment's.
-    pub fn custom(kind: &CustomKind, object: &Value) -> serde_json::Result<Option<Self>> {
-        let Some(template) = object.pointer(&kind.template_pointer()) else {
-            return Ok(None);
+    /// One of a custom kind. There must be a set.
+    pub fn of_pod_sets(kind_name: &str, metadata: Meta, pod_sets: Vec<PodSet>) -> Self {
+        let object = Object {
+            metadata,
+            ..Object::default()
         };
-        let replicas = object
-            .pointer(&pointer(&kind.replicas_path))
-            .filter(|_| !kind.replicas_path.is_empty());
-        let spec = Spec {
-            replicas: replicas.and_then(|n| {
-                n.as_str()
-                    .map_or_else(|| i32::deserialize(n).ok(), |n| n.parse().ok())
-            }),
-            template: Arc::new(Template::deserialize(template)?),
-            ..Spec::default()
-        };
-        let status = Status {
-            replicas: object["status"]["replicas"].as_i64().unwrap_or(0),
-            ..Status::default()
-        };
-        let metadata = Meta::deserialize(&object["metadata"])?;
-        let dotted = |path: &str| pointer(path)[1..].replace('/', ".");
-        let mut workload = Self::assemble(
-            Kind::Custom,
-            Object {
-                metadata,
-                spec,
-                status,
-            },
-        );
-        workload.kind_name = object["kind"].as_str().unwrap_or(&kind.resource).into();
-        workload.pod_sets[0].spec_path = format!("{}.spec", dotted(&kind.template_path)).into();
-        workload.pod_sets[0].count_path = dotted(&kind.replicas_path).into();
-        Ok(Some(workload))
+        Self {
+            kind_name: kind_name.into(),
+            pod_sets,
+            ..Self::assemble(Kind::Custom, object)
+        }
     }
 
     fn assemble(
@@ -241,7 +231,9 @@ impl Workload {
                 count_path: Str::const_new(count_path),
                 count: at_once.max(0).into(),
                 template: spec.template,
+                role: Role::default(),
             }],
+            gang: None,
             completions: spec.completions.map(i64::from),
             suspended,
             paused: spec.paused,
@@ -261,6 +253,11 @@ impl Workload {
     /// How many pods are wanted at once, of all sets.
     pub fn replicas(&self) -> i64 {
         self.pod_sets.iter().map(|set| set.count).sum()
+    }
+
+    /// Whether its pods are meant to run for good.
+    pub fn is_long_running(&self) -> bool {
+        self.kind.is_long_running() && self.gang.is_none_or(|gang| !gang.runs_to_completion)
     }
 
     /// As the `scale` subresource leaves it.

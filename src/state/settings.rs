@@ -10,8 +10,8 @@ use crate::cache::kinds::settings::{ConfigMap, CustomKindsMap, PolicyMap, Shapes
 use crate::fit::checks;
 use crate::fit::remembered::{self, RememberedShapes};
 use crate::fit::signs::{self, RememberedSigns};
+use crate::model::custom::{self, CustomKind};
 use crate::model::meta::Reference;
-use crate::model::workload::CustomKind;
 use crate::policy::Policy;
 use crate::policy::load::{self, PolicyError};
 
@@ -28,6 +28,7 @@ pub struct Settings {
     /// The last good policy of the ConfigMap that exists now.
     pub policy: ArcSwapOption<Policy>,
     pub rejection: watch::Sender<Option<Rejection>>,
+    /// Those that need no configuration too.
     pub custom_kinds: ArcSwap<Vec<CustomKind>>,
     pub stored_shapes: ArcSwap<RememberedShapes>,
     pub stored_signs: ArcSwap<RememberedSigns>,
@@ -40,11 +41,14 @@ impl Settings {
         stores
             .get::<PolicyMap>()
             .listen(move |_, map| for_policy.set_policy(map.map(Arc::as_ref)));
+        settings.custom_kinds.store(Arc::new(custom::in_force(&[])));
         let for_kinds = settings.clone();
         stores.get::<CustomKindsMap>().listen(move |_, map| {
+            let configured: Arc<Vec<_>> =
+                read(map, "kinds.json", |json| serde_json::from_str(json));
             for_kinds
                 .custom_kinds
-                .store(read(map, "kinds.json", |json| serde_json::from_str(json)));
+                .store(Arc::new(custom::in_force(&configured)));
         });
         let for_shapes = settings.clone();
         stores.get::<ShapesMap>().listen(move |_, map| {

@@ -12,8 +12,8 @@ use super::{policy_edit, probe};
 use crate::client::{self, Failure, Object};
 use crate::fit::{self, CheckInputs, Previous, Verdict};
 use crate::model::document::drop_nulls;
-use crate::model::names;
 use crate::model::workload::{CustomKind, Kind, Workload};
+use crate::model::{names, operator};
 use crate::policy::Policy;
 
 /// The service accounts in `kube-system` under which kube-controller-manager writes workloads and pods.
@@ -64,7 +64,7 @@ fn is_exempt(request: &Request<'_>, policy: &Policy) -> bool {
 
 enum JudgedKind {
     BuiltIn(Kind),
-    Custom(CustomKind),
+    Custom(Box<CustomKind>),
 }
 
 impl JudgedKind {
@@ -76,20 +76,25 @@ impl JudgedKind {
             let kinds = webhook.cache.settings.custom_kinds.load();
             kinds
                 .iter()
-                .find(|kind| kind.group == group && kind.resource == resource)
-                .cloned()
-                .map(Self::Custom)
+                .find(|kind| kind.serves(group, resource))
+                .map(|kind| Self::Custom(Box::new(kind.clone())))
         })
     }
 
     fn parse(&self, json: &str) -> Result<Option<Workload>, Unclear> {
         Ok(match self {
             Self::BuiltIn(kind) => Some(Workload::from_json(*kind, json)?),
-            Self::Custom(kind) => {
-                let mut object: Value = serde_json::from_str(json)?;
-                drop_nulls(&mut object);
-                Workload::custom(kind, &object)?
-            }
+            Self::Custom(kind) => kind.read(&without_nulls(json)?)?,
+        })
+    }
+
+    /// As the `scale` subresource leaves it.
+    fn parse_scaled(&self, json: &str, replicas: i64) -> Result<Option<Workload>, Unclear> {
+        Ok(match self {
+            Self::BuiltIn(_) => self
+                .parse(json)?
+                .map(|workload| workload.scaled_to(replicas)),
+            Self::Custom(kind) => kind.read_scaled(&mut without_nulls(json)?, replicas)?,
         })
     }
 
@@ -114,14 +119,34 @@ impl JudgedKind {
                     .get()
                     .into(),
             ),
-            Self::Custom(kind) => Some(
-                serde_json::from_str::<Value>(json)
-                    .ok()?
-                    .pointer(&kind.template_pointer())?
-                    .to_string(),
-            ),
+            Self::Custom(kind) => {
+                serde_json::to_string(&kind.templates(&serde_json::from_str(json).ok()?)).ok()
+            }
         }
     }
+}
+
+fn without_nulls(json: &str) -> serde_json::Result<Value> {
+    let mut object = serde_json::from_str(json)?;
+    drop_nulls(&mut object);
+    Ok(object)
+}
+
+/// What an operator makes was judged in the object that it is made from, and the watcher reports what becomes of it.
+fn is_an_operators(
+    webhook: &Webhook,
+    request: &Request<'_>,
+    kind: &JudgedKind,
+    new: &Workload,
+    old: Option<&Workload>,
+) -> bool {
+    let is_its_update = match (kind, old) {
+        (JudgedKind::Custom(kind), Some(old)) => {
+            operator::updates(kind, &request.user_info.username, old, new)
+        }
+        _ => false,
+    };
+    is_its_update || operator::made(new, &webhook.cache.settings.custom_kinds.load())
 }
 
 pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> {
@@ -163,7 +188,7 @@ pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, 
     if request.dry_run && workload.meta.annotations.has(names::PROBE) {
         return Ok(probe::answer(&webhook.cache));
     }
-    if is_exempt {
+    if is_exempt || is_an_operators(webhook, request, &kind, workload, before.as_ref()) {
         return Ok(Answer::not_judged());
     }
 
@@ -214,8 +239,11 @@ async fn scaled(
         &request.name,
     );
     let read = tokio::time::timeout(confirm::DEADLINE / 2, object.get::<Box<RawValue>>()).await?;
-    let current = kind.parse(read.map_err(|error| error.describe())?.get())?;
-    Ok([new, old].map(|replicas| current.clone().map(|current| current.scaled_to(replicas))))
+    let current = read.map_err(|error| error.describe())?;
+    Ok([
+        kind.parse_scaled(current.get(), new)?,
+        kind.parse_scaled(current.get(), old)?,
+    ])
 }
 
 fn answer(webhook: &Webhook, request: &Request<'_>, verdict: &Verdict) -> Answer {

@@ -44,8 +44,11 @@ impl Drop for Turn {
 fn start() -> Shared {
     let plane = ControlPlane::start();
     let kinds = json!([
-        {"group": "argoproj.io", "resource": "rollouts", "templatePath": "spec.template", "replicasPath": "spec.replicas"},
-        {"group": "serving.knative.dev", "resource": "services", "templatePath": ".spec.template"},
+        {"group": "example.com", "resource": "apps", "templatePath": ".spec.template", "replicasPath": "spec.replicas"},
+        {"group": "example.com", "resource": "pipelines", "runsToCompletion": true, "suspendPath": "spec.hold", "podSets": [
+            {"name": "driver", "templatePath": "spec.driver"},
+            {"forEach": "spec.stages", "namePath": "id", "templatePath": "pod", "replicasPath": "width"},
+        ]},
     ]);
     // With `Fail`, a call that goes wrong cannot pass for an "allow".
     let values = json!({"webhook": {"failurePolicy": "Fail", "timeoutSeconds": 20}, "customKinds": kinds, "watcher": {"rights": {"retireNodes": true, "deleteNodes": true}}});
@@ -157,7 +160,14 @@ impl Case {
 
     pub fn place(&self, object: Value) -> Value {
         let kind = object["kind"].as_str().unwrap();
-        let is_global = ["Node", "NodePool", "NodeClaim", "Namespace"].contains(&kind)
+        let is_global = [
+            "Node",
+            "NodePool",
+            "NodeClaim",
+            "Namespace",
+            "ResourceSlice",
+        ]
+        .contains(&kind)
             || kind.ends_with("Class")
             || kind.starts_with("Cluster");
         if is_global || !object["metadata"]["namespace"].is_null() {

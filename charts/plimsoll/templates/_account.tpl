@@ -47,7 +47,7 @@ subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.root.
 - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments, machinesets, machinepools], verbs: [list, watch]}
 - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, mutatingadmissionpolicies], verbs: [list, watch]}
 - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
-{{- range .Values.customKinds }}
+{{- range include "plimsoll.kinds" . | fromJsonArray }}
 - {apiGroups: [{{ quote .group }}], resources: [{{ quote .resource }}], verbs: [get]}
 {{- end }}
 {{- end }}

@@ -45,11 +45,11 @@ webhooks:
         operations: [CREATE, UPDATE]
         resources: [deployments, deployments/scale, replicasets, replicasets/scale, statefulsets, statefulsets/scale, daemonsets]
       - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs, cronjobs]}
-      {{- range .Values.customKinds }}
+      {{- range include "plimsoll.kinds" . | fromJsonArray }}
       - apiGroups: [{{ quote .group }}]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [{{ quote .resource }}, {{ printf "%s/scale" .resource | quote }}]
+        resources: [{{ quote .resource }}{{ if .scales }}, {{ printf "%s/scale" .resource | quote }}{{ end }}]
         scope: Namespaced
       {{- end }}
     matchConditions:

@@ -6,7 +6,7 @@ pub mod node_size;
 pub mod patience;
 pub mod placement;
 pub mod quota;
-mod quota_remaining;
+pub mod quota_remaining;
 mod references;
 mod replica_fit;
 mod rollout_quota;

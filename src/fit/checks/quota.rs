@@ -24,6 +24,8 @@ pub const CHECK: Check = Check {
     find,
 };
 
+pub const MAY_BE_RAISED: &str = "its release may raise the quota";
+
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     for quota in case
         .quotas
@@ -42,9 +44,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
 pub fn doubt(case: &Case<'_>, quota: &Quota) -> Option<&'static str> {
     let is_same = quota.release.is(&Release::of(&case.workload.meta));
     let by_class = || changes::may_supply(case).filter(|_| quota.has_scope("BestEffort"));
-    is_same
-        .then_some("its release may raise the quota")
-        .or_else(by_class)
+    is_same.then_some(MAY_BE_RAISED).or_else(by_class)
 }
 
 fn split(key: &str) -> (Side, &str) {
@@ -94,7 +94,8 @@ fn over(
     }: Charge<'_>,
 ) -> Option<Finding> {
     let total = per_pod * case.replicas;
-    if per_pod.max(total) <= hard {
+    // The sets of a gang are summed in `fit::gang`.
+    if per_pod <= hard && (total <= hard || case.workload.gang.is_some()) {
         return None;
     }
     let allows = format!("ResourceQuota \"{}\" allows {hard} in all", quota.name);

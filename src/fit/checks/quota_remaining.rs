@@ -4,11 +4,11 @@ use super::quota;
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
-use crate::fit::case::Case;
+use crate::fit::case::{Case, CheckInputs};
 use crate::fit::check::Check;
 use crate::fit::finding::{Finding, TOTAL};
 use crate::model::quantity::Quantity;
-use crate::model::quota::Charge;
+use crate::model::quota::{Charge, Quota};
 use crate::model::text::count;
 use crate::model::workload::Kind;
 use crate::policy::Action;
@@ -20,15 +20,17 @@ pub const CHECK: Check = Check {
     find,
 };
 
+pub const MAY_BE_FREED: &str = "the same apply may free quota";
+
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
-    // For a bare Pod, Kubernetes gives the answer at once.
-    if case.workload.kind != Kind::Pod && case.replicas > 0 {
+    // For a bare Pod, Kubernetes gives the answer at once. The sets of a gang are summed in `fit::gang`.
+    if case.workload.kind != Kind::Pod && case.workload.gang.is_none() && case.replicas > 0 {
         let charges = case
             .quotas
             .iter()
             .flat_map(|quota| quota.charges(&case.pod.footprint));
         found.extend(charges.filter_map(|charge| {
-            let by_update = case.is_update.then_some("the same apply may free quota");
+            let by_update = case.is_update.then_some(MAY_BE_FREED);
             Some(crowded_out(case, charge)?.doubted(quota::doubt(case, charge.quota).or(by_update)))
         }));
     }
@@ -54,58 +56,77 @@ fn crowded_out(case: &Case<'_>, charge: Charge<'_>) -> Option<Finding> {
     if needed > hard {
         return None;
     }
-    let held = case
-        .inputs
-        .usage
-        .as_ref()
-        .and_then(|usage| usage.held(quota, key))
-        .filter(|held| needed + held.total > hard);
-    let used = held.map_or_else(|| used_by_others(case, charge), |held| held.total);
-    if needed + used <= hard {
-        return None;
-    }
-    let left = (hard - used).max(Quantity::ZERO);
-    let short = format!(
-        "it needs {key} {needed}, and ResourceQuota \"{}\" has {left} of {hard} left",
-        quota.name
-    );
-    let finding = match held {
-        Some(held) => {
-            let (amount, holder) = &held.largest;
-            let others = match held.holders - 1 {
-                0 => String::new(),
-                more => format!(", and {} the rest", count(more, "other workload")),
-            };
-            let fix = format!(
-                "ask for at most {left} in all, shrink {holder}, or raise the quota to {}",
-                needed + used
-            );
-            let finding = Finding::new(
-                format!("{short}: {holder} holds {amount}{others}"),
-                case.replicas_path(),
-                fix,
-            );
-            Finding {
-                proved: is_lasting && case.workload.kind != Kind::DaemonSet,
-                ..finding
-            }
-        }
-        None => {
-            let fix = format!("wait, or raise the quota to {}", needed + used);
-            let finding = Finding::new(
-                format!("{short}, so it must wait for other pods to end"),
-                case.replicas_path(),
-                fix,
-            );
-            Finding {
-                wants_usage: is_lasting && case.inputs.usage.is_none(),
-                ..finding.unproved()
-            }
-        }
+    let shortage = Shortage {
+        quota,
+        key,
+        hard,
+        needed,
+        used_by_others: used_by_others(case, charge),
+        is_lasting,
     };
+    let mut finding = shortage.finding(case.replicas_path(), case.inputs)?;
+    finding.proved &= case.workload.kind != Kind::DaemonSet;
     Some(
         finding
             .about(format!("{} {key}", quota.name))
             .measuring(TOTAL, needed),
     )
+}
+
+/// What a workload needs of one line of a quota, beside what others use.
+pub struct Shortage<'a> {
+    pub quota: &'a Quota,
+    pub key: &'a str,
+    pub hard: Quantity,
+    pub needed: Quantity,
+    pub used_by_others: Quantity,
+    pub is_lasting: bool,
+}
+
+impl Shortage<'_> {
+    pub fn finding(&self, at: String, inputs: &CheckInputs<'_>) -> Option<Finding> {
+        let Self {
+            quota,
+            key,
+            hard,
+            needed,
+            is_lasting,
+            ..
+        } = *self;
+        let held = inputs
+            .usage
+            .as_ref()
+            .and_then(|usage| usage.held(quota, key))
+            .filter(|held| needed + held.total > hard);
+        let used = held.map_or(self.used_by_others, |held| held.total);
+        if needed + used <= hard {
+            return None;
+        }
+        let left = (hard - used).max(Quantity::ZERO);
+        let short = format!(
+            "it needs {key} {needed}, and ResourceQuota \"{}\" has {left} of {hard} left",
+            quota.name
+        );
+        let Some(held) = held else {
+            let message = format!("{short}, so it must wait for other pods to end");
+            let fix = format!("wait, or raise the quota to {}", needed + used);
+            return Some(Finding {
+                wants_usage: is_lasting && inputs.usage.is_none(),
+                ..Finding::new(message, at, fix).unproved()
+            });
+        };
+        let (amount, holder) = &held.largest;
+        let others = match held.holders - 1 {
+            0 => String::new(),
+            more => format!(", and {} the rest", count(more, "other workload")),
+        };
+        let fix = format!(
+            "ask for at most {left} in all, shrink {holder}, or raise the quota to {}",
+            needed + used
+        );
+        Some(Finding {
+            proved: is_lasting,
+            ..Finding::new(format!("{short}: {holder} holds {amount}{others}"), at, fix)
+        })
+    }
 }

@@ -30,7 +30,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     else {
         return;
     };
-    if nodes.expects_growth() || !nodes.has_a_place() {
+    if nodes.expects_growth() || !nodes.has_a_place() || case.set.needed() < case.set.count {
         return;
     }
     let (labels, namespace) = (
