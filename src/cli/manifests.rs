@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -21,9 +22,23 @@ pub struct InputError {
     pub cause: String,
 }
 
+impl InputError {
+    pub fn no_object(path: &Path) -> Self {
+        Self {
+            file: name_of(path),
+            line: None,
+            cause: "the input holds no Kubernetes object".into(),
+        }
+    }
+}
+
 pub struct Manifest {
     pub file: Arc<str>,
-    api_version: Str,
+    /// Its place in the input, which tells it from others of the same name.
+    pub position: usize,
+    /// It is a program's output, whose lines are not those of `file`.
+    is_rendered: bool,
+    pub api_version: Str,
     pub kind: Str,
     pub tree: Located,
 }
@@ -73,6 +88,35 @@ impl Input {
         input
     }
 
+    /// Adds what kubectl's own Kustomize makes of each folder.
+    pub fn and_kustomized(mut self, folders: &[PathBuf]) -> Self {
+        for folder in folders {
+            let names = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+            let file = names
+                .iter()
+                .map(|name| folder.join(name))
+                .find(|file| file.is_file());
+            let file = file.as_ref().unwrap_or(folder);
+            match kustomize(folder) {
+                Ok(bytes) => self.add_rendered(file, &bytes),
+                Err(cause) => self.fail(file, None, cause),
+            }
+        }
+        self
+    }
+
+    /// Adds the objects in a program's output, under the name of what it was made from.
+    pub fn add_rendered(&mut self, source: &Path, bytes: &[u8]) {
+        let (manifests, errors) = (self.manifests.len(), self.errors.len());
+        self.add_text(source, bytes);
+        for manifest in &mut self.manifests[manifests..] {
+            manifest.is_rendered = true;
+        }
+        for error in &mut self.errors[errors..] {
+            error.line = None;
+        }
+    }
+
     fn fail(&mut self, path: &Path, line: Option<usize>, cause: String) {
         self.errors.push(InputError {
             file: name_of(path),
@@ -82,15 +126,21 @@ impl Input {
     }
 
     fn read_file(&mut self, path: &Path) {
-        match read_bytes(path).map(|bytes| document::parse(&bytes, RepeatedKeys::LastWins)) {
-            Ok(Ok(documents)) => {
+        match read_bytes(path) {
+            Ok(bytes) => self.add_text(path, &bytes),
+            Err(error) => self.fail(path, None, error.to_string()),
+        }
+    }
+
+    fn add_text(&mut self, path: &Path, bytes: &[u8]) {
+        match document::parse(bytes, RepeatedKeys::LastWins) {
+            Ok(documents) => {
                 let file = name_of(path);
                 for document in documents {
                     self.add(&file, document, ("", ""));
                 }
             }
-            Ok(Err(DocumentError { line, cause })) => self.fail(path, Some(line), cause),
-            Err(error) => self.fail(path, None, error.to_string()),
+            Err(DocumentError { line, cause }) => self.fail(path, Some(line), cause),
         }
     }
 
@@ -124,6 +174,8 @@ impl Input {
         } else if !kind.is_empty() {
             self.manifests.push(Manifest {
                 file: file.clone(),
+                position: self.manifests.len(),
+                is_rendered: false,
                 api_version,
                 kind,
                 tree,
@@ -132,23 +184,60 @@ impl Input {
     }
 }
 
-/// A slip that would otherwise make a workload pass as some other kind, unchecked.
+fn kustomize(folder: &Path) -> Result<Vec<u8>, String> {
+    let output = Command::new("kubectl")
+        .args(["kustomize", "--"])
+        .arg(folder)
+        .output();
+    let output =
+        output.map_err(|error| format!("-k needs kubectl, which cannot be run: {error}"))?;
+    if output.status.success() {
+        Ok(output.stdout)
+    } else {
+        Err(format!(
+            "kubectl kustomize failed: {}",
+            String::from_utf8_lossy(&output.stderr)
+        ))
+    }
+}
+
+/// A slip that would otherwise make a workload, or what limits it, pass as some other kind, unchecked.
 fn misnamed(api_version: &str, kind: &str) -> Option<String> {
+    // A custom resource's group has a dot, and these two are not to be had for one.
     let group = group_of(api_version);
-    if !matches!(group, "" | "apps" | "batch" | "extensions")
-        || (!api_version.is_empty() && Kind::named(group, kind).is_some())
-    {
+    if group.contains('.') && !matches!(group, "apps.k8s.io" | "batch.k8s.io") {
         return None;
     }
     if kind.is_empty() {
         return (!api_version.is_empty()).then(|| "this object has no kind".into());
     }
-    let (edits, name) = closest(kind, Kind::built_in().map(Kind::name))?;
-    let meant = Kind::typed(name).filter(|_| edits <= 1 || !kind.is_ascii())?;
-    Some(format!(
-        "there is no kind \"{kind}\" in \"{api_version}\"; did you mean {name} in {}?",
-        meant.api_version()
-    ))
+    let workloads = Kind::built_in().map(|kind| (kind.name(), kind.api_version()));
+    let known: Vec<_> = workloads
+        .chain([("ResourceQuota", "v1"), ("LimitRange", "v1")])
+        .collect();
+    let (edits, name) = closest(kind, known.iter().map(|(name, _)| *name))?;
+    let (_, version) = known.iter().find(|(known, _)| *known == name)?;
+    let is_slip = (kind, api_version) != (name, version) && (edits <= 1 || !kind.is_ascii());
+    is_slip.then(|| {
+        format!(
+            "there is no kind \"{kind}\" in \"{api_version}\"; did you mean {name} in {version}?"
+        )
+    })
+}
+
+/// The API server takes the deprecated `serviceAccount` for `serviceAccountName`.
+fn fill_account(kind: Kind, object: &mut Value) {
+    let pointer = match kind {
+        Kind::Pod => "/spec",
+        Kind::CronJob => "/spec/jobTemplate/spec/template/spec",
+        _ => "/spec/template/spec",
+    };
+    if let Some(spec) = object.pointer_mut(pointer).and_then(Value::as_object_mut)
+        && spec.get("serviceAccountName").is_none_or(|name| name == "")
+        && let Some(account) = spec.get("serviceAccount").cloned()
+    {
+        spec.insert("serviceAccountName".into(), account);
+    }
 }
 
 fn name_of(path: &Path) -> Arc<str> {
@@ -204,6 +293,27 @@ impl Manifest {
         Kind::named(group_of(&self.api_version), &self.kind)
     }
 
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.tree
+            .get("metadata")?
+            .get("annotations")?
+            .get(key)?
+            .text()
+    }
+
+    pub fn holds_containers(&self) -> bool {
+        self.tree.has_list_of_maps("containers")
+    }
+
+    /// The line of a path in `file`.
+    pub fn line_of(&self, path: &str) -> usize {
+        if self.is_rendered {
+            1
+        } else {
+            self.tree.line_of(path)
+        }
+    }
+
     /// As the API server would have it: without nulls, and in a namespace.
     pub fn json(&self, namespace: &str) -> Value {
         let mut object = self.tree.to_json();
@@ -212,6 +322,9 @@ impl Manifest {
         object["kind"] = self.kind.as_str().into();
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.insert("namespace".into(), self.namespace(namespace).into());
+        }
+        if let Some(kind) = self.built_in() {
+            fill_account(kind, &mut object);
         }
         object
     }
@@ -230,7 +343,7 @@ impl Manifest {
         };
         InputError {
             file: self.file.clone(),
-            line: Some(self.tree.line_of(path)),
+            line: Some(self.line_of(path)),
             cause,
         }
     }

@@ -8,6 +8,8 @@ mod left_out;
 mod logs;
 mod manifests;
 mod output;
+mod policy;
+mod policy_file;
 mod status;
 mod targets;
 mod wait;
@@ -44,6 +46,7 @@ enum Command {
     #[command(after_help = "Examples:
   plimsoll check -f deploy/
   helm template my-app ./chart | plimsoll check -n prod -f -
+  plimsoll check -k overlays/prod -o sarif > plimsoll.sarif
   plimsoll check -f app.yaml --cluster snapshot.yaml -o github
   plimsoll check -A")]
     Check(check::Args),
@@ -58,6 +61,11 @@ enum Command {
   plimsoll why deploy/api
   plimsoll why -A")]
     Why(why::Args),
+    /// Print the policy in force, with -n for one namespace, and where each value comes from
+    #[command(after_help = "Examples:
+  plimsoll policy
+  plimsoll policy -n shop")]
+    Policy(policy::Args),
     /// Prove that the installed webhook is called, or say which link is broken
     #[command(after_help = "Examples:
   plimsoll status
@@ -118,6 +126,7 @@ async fn run(
         Command::Check(args) => check::run(args, &connection).await,
         Command::Wait(args) => wait::run(args, &connection).await,
         Command::Why(args) => why::run(args, &connection).await,
+        Command::Policy(args) => policy::run(args, &connection).await,
         Command::Status(args) => status::run(args, &connection).await,
         Command::Cleanup(args) => cleanup::run(args, &connection).await,
         Command::Webhook(args) => webhook::run(args, &connection).await.map(|()| Exit::Fine),

@@ -40,13 +40,37 @@ pub fn note(message: &str) {
     anstream::eprintln!("{} {}", paint(DOUBTFUL, "note:"), safe(message));
 }
 
+/// Columns as kubectl prints them.
+pub fn table<'a, Row: IntoIterator<Item = String>>(
+    heads: impl IntoIterator<Item = &'a str>,
+    rows: impl IntoIterator<Item = Row>,
+) -> String {
+    let mut table = comfy_table::Table::new();
+    table
+        .load_style(comfy_table::presets::NOTHING)
+        .set_header(heads);
+    for row in rows {
+        table.add_row(row.into_iter().map(|cell| safe(&cell)));
+    }
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 3));
+    }
+    table.trim_fmt()
+}
+
 /// Prints one line of JSON, with every string in it made safe.
 pub fn json(mut value: serde_json::Value) {
     fn clean(value: &mut serde_json::Value) {
         match value {
             serde_json::Value::String(text) => *text = safe(text),
             serde_json::Value::Array(items) => items.iter_mut().for_each(clean),
-            serde_json::Value::Object(entries) => entries.values_mut().for_each(clean),
+            serde_json::Value::Object(entries) => {
+                *entries = std::mem::take(entries)
+                    .into_iter()
+                    .map(|(key, value)| (safe(&key), value))
+                    .collect();
+                entries.values_mut().for_each(clean);
+            }
             _ => {}
         }
     }

@@ -8,10 +8,14 @@ use http::header::{HeaderValue, USER_AGENT};
 use kube::Client;
 use kube::client::ClientBuilder;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use tower::buffer::BufferLayer;
+use tower::retry::RetryLayer;
 use tower::timeout::TimeoutLayer;
 
-/// For an answer to begin.
-const DEADLINE: Duration = Duration::from_secs(15);
+use super::overrides::Overrides;
+use super::retry::WhenThrottled;
+
+const NO_CLUSTER: &str = "no cluster is configured; set KUBECONFIG, or pass --kubeconfig";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -25,28 +29,55 @@ pub struct Connection {
     /// The kubeconfig file to use [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    /// The kubeconfig user to use
+    #[arg(long, global = true)]
+    user: Option<String>,
+    /// How long the API server has to begin an answer; 0 for no limit
+    #[arg(long, global = true, value_name = "DURATION", default_value = "15s", value_parser = request_timeout)]
+    request_timeout: Duration,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+/// To kubectl, a bare number is seconds.
+fn request_timeout(text: &str) -> Result<Duration, String> {
+    let timeout = match text.parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => text.parse::<crate::model::duration::Duration>()?.std(),
+    };
+    Ok(if timeout.is_zero() {
+        Duration::MAX
+    } else {
+        timeout
+    })
 }
 
 impl Connection {
     /// `None` if no cluster is asked for and none is set up.
-    pub async fn find(&self) -> anyhow::Result<Option<Client>> {
+    async fn config(&self) -> anyhow::Result<Option<Config>> {
         let options = KubeConfigOptions {
             context: self.context.clone(),
-            ..KubeConfigOptions::default()
+            user: self.user.clone(),
+            cluster: None,
         };
-        let mut config = match (&self.kubeconfig, &self.context) {
+        let mut config = match (
+            &self.kubeconfig,
+            self.context.as_ref().or(self.user.as_ref()),
+        ) {
             (Some(file), _) => {
                 Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
             }
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-            (None, None) => match Config::infer().await {
-                Ok(config) => config,
-                Err(error) if is_set_up() => {
+            (None, None) => match (Config::infer().await, &self.overrides.server) {
+                (Ok(config), _) => config,
+                (Err(error), _) if is_set_up() => {
                     return Err(error).context("cannot use the kubeconfig");
                 }
-                Err(_) => return Ok(None),
+                (Err(_), Some(server)) => Config::new(server.clone()),
+                (Err(_), None) => return Ok(None),
             },
         };
+        self.overrides.apply(&mut config)?;
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         // For an answer that has begun to go on. It is longer than any watch.
@@ -55,21 +86,32 @@ impl Connection {
             USER_AGENT,
             HeaderValue::from_static(concat!("plimsoll/", env!("CARGO_PKG_VERSION"))),
         ));
-        let builder = ClientBuilder::try_from(config)?;
-        Ok(Some(
-            builder.with_layer(&TimeoutLayer::new(DEADLINE)).build(),
-        ))
+        Ok(Some(config))
     }
 
+    /// A client that tries each call once, for callers that have their own loops.
     pub async fn open(&self) -> anyhow::Result<Client> {
-        self.find()
-            .await?
-            .context("no cluster is configured; set KUBECONFIG, or pass --kubeconfig")
+        let builder = ClientBuilder::try_from(self.config().await?.context(NO_CLUSTER)?)?;
+        Ok(builder
+            .with_layer(&TimeoutLayer::new(self.request_timeout))
+            .build())
     }
 
-    /// Like `open`, and makes sure that the cluster answers.
+    /// A command's client, which waits its turn at a busy API server; `None` if there is no cluster.
+    pub async fn find(&self) -> anyhow::Result<Option<Client>> {
+        let Some(config) = self.config().await? else {
+            return Ok(None);
+        };
+        let builder = ClientBuilder::try_from(config)?
+            .with_layer(&TimeoutLayer::new(self.request_timeout))
+            .with_layer(&BufferLayer::new(1024))
+            .with_layer(&RetryLayer::new(WhenThrottled::new()?));
+        Ok(Some(builder.build()))
+    }
+
+    /// Like `find`, and makes sure that the cluster answers.
     pub async fn reach(&self) -> anyhow::Result<Client> {
-        let client = self.open().await?;
+        let client = self.find().await?.context(NO_CLUSTER)?;
         client.list_core_api_versions().await?;
         Ok(client)
     }

@@ -35,6 +35,7 @@ impl Failure for kube::Error {
             Self::Api(status) => one_line(&status.message, 2000),
             Self::SerdeError(error) => format!("cannot read the API server's answer: {error}"),
             Self::BuildRequest(error) => error.to_string(),
+            Self::Discovery(error) => error.to_string(),
             _ => {
                 let root = anyhow::Chain::new(self).last().unwrap_or(self);
                 format!("cannot reach the API server: {root}")

@@ -8,7 +8,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use super::error::Failure;
+
 const PAGE: u32 = 250;
+/// A listing expires (410) if etcd is compacted between its pages, and has to begin again.
+const LISTING_TRIES: usize = 3;
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -72,9 +76,14 @@ pub async fn list<T: DeserializeOwned, U>(
         params,
         metadata_only: false,
     };
-    listing
-        .for_each(|json| parsed.push(serde_json::from_str(json).map(&mut cut)))
-        .await?;
+    for tries_left in (0..LISTING_TRIES).rev() {
+        let listed = listing.for_each(|json| parsed.push(serde_json::from_str(json).map(&mut cut)));
+        match listed.await {
+            Ok(_) => break,
+            Err(error) if error.code() == Some(410) && tries_left > 0 => parsed.clear(),
+            Err(error) => return Err(error),
+        }
+    }
     parsed
         .into_iter()
         .collect::<Result<_, _>>()

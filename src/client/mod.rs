@@ -1,13 +1,16 @@
-//! Calls to the API server, made with kube. Each has a deadline and is tried once.
+//! Calls to the API server, made with kube. Each has a deadline. A server's is tried once.
 
 pub mod connection;
 mod error;
 pub mod events;
 mod list;
 mod object;
+mod overrides;
 pub mod owners;
+pub mod reply;
+mod retry;
 pub mod rights;
 
 pub use self::error::Failure;
 pub use self::list::{Listing, list};
-pub use self::object::{Object, api, api_of, resource, workloads};
+pub use self::object::{Object, api, api_of, discover, resource, workloads};

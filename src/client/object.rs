@@ -4,17 +4,39 @@ use kube::api::{
     Api, ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, Patch, PatchParams,
     Preconditions,
 };
-use kube::core::Request;
+use kube::core::{GroupVersion, Request};
+use kube::discovery::pinned_kind;
+use kube::error::DiscoveryError;
 use kube::{Client, Error, Resource, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::model::meta::{Head, Meta};
+use crate::model::meta::{Head, Meta, group_of};
 use crate::model::workload::Kind;
 
 pub fn resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+}
+
+/// The resource of a kind, which for any but a built-in workload the API server is asked for.
+pub async fn discover(client: &Client, api_version: &str, kind: &str) -> Result<ApiResource> {
+    if let Some(known) = Kind::named(group_of(api_version), kind) {
+        return Ok(resource(known.api_version(), kind, known.resource()));
+    }
+    let unknown = || Error::Discovery(DiscoveryError::InvalidGroupVersion(api_version.into()));
+    let version = group_version(api_version).ok_or_else(unknown)?;
+    Ok(pinned_kind(client, &version.with_kind(kind)).await?.0)
+}
+
+/// An object can give any text as a version, and kube puts that into a path as it is.
+pub(super) fn group_version(text: &str) -> Option<GroupVersion> {
+    let is_plain = text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-./".contains(c));
+    text.parse()
+        .ok()
+        .filter(|_| is_plain && !text.contains(".."))
 }
 
 /// An empty namespace means all of them, or a resource that has none.

@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use kube::core::GroupVersion;
 use kube::discovery::{Scope, pinned_kind};
 use kube::{Client, Error};
 use parking_lot::Mutex;
 
 use super::error::Failure;
-use super::object::{Object, api, workloads};
+use super::object::{Object, api, group_version, workloads};
 use crate::model::Str;
 use crate::model::meta::Reference;
 use crate::model::workload::Kind;
@@ -159,14 +158,4 @@ impl Owners {
             Err(error) => Err(error),
         }
     }
-}
-
-/// An owner reference can give any text as its version, and kube puts that into a path as it is.
-fn group_version(text: &str) -> Option<GroupVersion> {
-    let is_plain = text
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "-./".contains(c));
-    text.parse()
-        .ok()
-        .filter(|_| is_plain && !text.contains(".."))
 }

@@ -19,6 +19,8 @@ mod protection;
 mod quota;
 mod signals;
 mod size;
+mod spellings;
+mod tenant_commands;
 mod updates;
 mod watcher;
 mod whole_applies;

@@ -6,7 +6,7 @@ use testbed::{Run, Scratch, repository};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_plimsoll");
 
-fn plimsoll(arguments: &str) -> Command {
+pub fn plimsoll(arguments: &str) -> Command {
     let mut command = Command::new(BINARY);
     command
         .env_clear()
@@ -252,4 +252,79 @@ fn it_behaves_as_a_kubectl_plugin_should() {
             .contains('\u{1b}')
     };
     assert!(coloured("OTHER") && !coloured("NO_COLOR"));
+}
+
+#[test]
+fn nothing_passes_in_silence_that_was_not_looked_at() {
+    for empty in ["", "# nothing\n---\n", "replicaCount: 3"] {
+        plimsoll("check -f -")
+            .feed(empty)
+            .shows(2, &["holds no Kubernetes object"]);
+    }
+    let unknown = example()
+        .replace("apps/v1", "example.com/v1")
+        .replace("Deployment", "Widget");
+    plimsoll("check -f -").feed(unknown).shows(
+        0,
+        &[
+            "Widget of example.com/v1 holds containers",
+            "0 workloads checked",
+        ],
+    );
+}
+
+#[test]
+fn a_policy_flag_wins_over_the_input_and_a_missing_bar_is_named() {
+    let scratch = Scratch::default();
+    let map = |policy: &str| {
+        format!(
+            "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: plimsoll-policy, namespace: plimsoll}}\ndata:\n  policy.yaml:{policy}\n    mode: warn\n"
+        )
+    };
+    let input = format!("{}---\n{}", map(" |"), example());
+    let enforcing = scratch.write("enforce.yaml", "mode: enforce");
+    plimsoll("check -f -")
+        .feed(&input)
+        .shows(0, &["would be denied"]);
+    plimsoll(&format!("check -f - --policy {enforcing}"))
+        .feed(&input)
+        .shows(1, &["1 denial"]);
+    let barless = scratch.write("barless.yaml", map(""));
+    for arguments in [
+        "check -f examples/job.yaml --policy",
+        "check -f",
+        "policy --policy",
+    ] {
+        plimsoll(&format!("{arguments} {barless}"))
+            .run()
+            .shows(2, &["5: ", "the | is missing after \"policy.yaml:\""]);
+    }
+}
+
+#[test]
+fn a_kustomization_is_judged_as_it_is_rendered() {
+    let scratch = Scratch::default();
+    scratch.write("app/api.yaml", deployment("api").to_string());
+    scratch.write(
+        "app/size.yaml",
+        deployment("api").requests("cpu: 10M").to_string(),
+    );
+    scratch.write(
+        "app/kustomization.yaml",
+        "{namePrefix: prod-, resources: [api.yaml], patches: [{path: size.yaml}]}",
+    );
+    let kubectl = testbed::tool("kubernetes", "kubectl");
+    let tools = std::path::Path::new(kubectl.get_program())
+        .parent()
+        .unwrap();
+    let check = |folder: &str| {
+        plimsoll(&format!("check -k {}", scratch.path(folder)))
+            .env("PATH", tools)
+            .run()
+    };
+    check("app").shows(
+        1,
+        &["app/kustomization.yaml:1: denied [node-size] Deployment \"prod-api\""],
+    );
+    check("absent").shows(2, &["kubectl kustomize failed"]);
 }

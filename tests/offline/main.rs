@@ -3,4 +3,5 @@
 mod chart;
 mod check;
 mod clusters;
+mod formats;
 mod layout;

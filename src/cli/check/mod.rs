@@ -2,35 +2,49 @@
 //!
 //! ```text
 //! the cluster (live, a file or none) + the input's quotas and classes -> stores -> fit, in order -> report
+//! what the user may not read -> the installed webhook, by dry runs -> report
 //! ```
 
+mod formats;
 mod release;
 mod report;
+mod second_opinion;
 mod source;
 mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Context;
-
-use self::report::{Format, Report};
+use self::formats::Format;
+use self::report::Report;
 use self::source::ClusterSource;
 use super::exit::Exit;
-use super::manifests::{self, Input, Manifest};
+use super::manifests::{Input, InputError, Manifest};
+use super::{left_out, policy_file};
+use crate::cache::kinds::limit_ranges::LimitRanges;
+use crate::cache::kinds::nodes::Nodes;
+use crate::cache::kinds::quotas::Quotas;
+use crate::cache::watched;
 use crate::client::connection::Connection;
-use crate::fit::{self, CheckInputs, checks};
-use crate::model::document::{self, RepeatedKeys};
+use crate::fit::{self, CheckInputs};
 use crate::model::workload::Workload;
 use crate::model::{Str, names};
-use crate::policy::{Policy, load};
+use crate::policy::Policy;
+
+type ByNamespace<'a> = BTreeMap<Str, Vec<(&'a Manifest, Workload)>>;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A file, a folder, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// A folder to render with `kubectl kustomize`; may be repeated
+    #[arg(short, long, value_name = "DIR")]
+    kustomize: Vec<PathBuf>,
+    /// Accepted for kubectl's sake: folders are always searched recursively
+    #[arg(short = 'R', long, hide = true)]
+    recursive: bool,
     /// With no -f, audit what runs in every namespace (with -n, in one)
     #[arg(short = 'A', long)]
     all_namespaces: bool,
@@ -48,22 +62,23 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
-    let is_audit = args.files.is_empty();
+    let is_audit = args.files.is_empty() && args.kustomize.is_empty();
     anyhow::ensure!(
         !is_audit || args.all_namespaces || connection.namespace.is_some(),
         "give -f FILE to check manifests, or -A to audit what runs"
     );
-    let own_policy = args.policy.as_deref().map(read_policy).transpose()?;
-    let Input { manifests, errors } = Input::read(&args.files);
+    let own_policy = args.policy.as_deref().map(policy_file::read).transpose()?;
+    let own_policy = own_policy.map(|written| Arc::new(written.policy));
+    let Input { manifests, errors } = Input::read(&args.files).and_kustomized(&args.kustomize);
     let mut report = Report {
         errors,
         ..Report::default()
     };
-
-    if !is_audit && manifests.is_empty() && report.errors.is_empty() {
+    if manifests.is_empty() && report.errors.is_empty() {
+        let first = args.files.iter().chain(&args.kustomize).next();
         report
-            .notes
-            .push("the input holds no Kubernetes object".into());
+            .errors
+            .extend(first.map(|path| InputError::no_object(path)));
     }
 
     let cluster =
@@ -79,42 +94,116 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
         .collect();
     namespaces.extend(is_audit.then_some(audited));
     cluster.fill(&Vec::from_iter(namespaces), &mut report).await;
-    let settings = &cluster.cache.settings;
-    if let (None, Some(bad)) = (&own_policy, &*settings.rejection.borrow()) {
-        report.notes.push(format!(
-            "the cluster's policy is not valid, so this only warns: {}",
-            bad.error
-        ));
+    let policy = settle(&cluster, &manifests, own_policy, &mut report);
+
+    if is_audit {
+        audit(&cluster, audited, &policy, &mut report).await;
     }
-    for manifest in &manifests {
+    let workloads = by_namespace(&manifests, &cluster, &policy, &mut report);
+    for (namespace, workloads) in &workloads {
+        release::judge(&cluster, namespace, workloads.clone(), &policy, &mut report).await;
+    }
+    make_up_for_rights(
+        &cluster,
+        &manifests,
+        &workloads,
+        args.policy.is_none(),
+        &mut report,
+    )
+    .await;
+    report.sort();
+    formats::print(&report, args.output, args.strict)?;
+    Ok(report.exit(args.strict))
+}
+
+/// Takes the input's quotas, classes and policy as applied, and gives the policy to judge by.
+fn settle(
+    cluster: &ClusterSource,
+    manifests: &[Manifest],
+    own_policy: Option<Arc<Policy>>,
+    report: &mut Report,
+) -> Arc<Policy> {
+    let settings = &cluster.cache.settings;
+    for manifest in manifests {
         report.errors.extend(cluster.anticipate(manifest).err());
     }
     if own_policy.is_some() {
         settings.policy.store(own_policy.clone());
+    } else if let Some(bad) = &*settings.rejection.borrow() {
+        report.notes.push(format!(
+            "the policy ConfigMap is not valid, and is not in force: {}",
+            bad.error
+        ));
     }
     cluster.cache.index();
+    own_policy.unwrap_or_else(|| cluster.cache.policy_for_commands())
+}
 
-    let policy = own_policy.unwrap_or_else(|| cluster.cache.policy_for_commands());
-    if is_audit {
-        let inputs = CheckInputs {
-            is_audit,
-            ..cluster.cache.inputs()
-        };
-        for workload in cluster.running(audited, &mut report).await {
-            if is_judged(&workload, &cluster, &policy) {
-                report.add(
-                    &workload,
-                    None,
-                    fit::judge(&workload, None, &inputs, &policy),
-                );
-            }
+async fn audit(cluster: &ClusterSource, namespace: &str, policy: &Policy, report: &mut Report) {
+    let inputs = CheckInputs {
+        is_audit: true,
+        ..cluster.cache.inputs()
+    };
+    for workload in cluster.running(namespace, report).await {
+        if is_judged(&workload, cluster, policy) {
+            report.add(
+                &workload,
+                None,
+                fit::judge(&workload, None, &inputs, policy),
+            );
         }
     }
-    for (namespace, workloads) in by_namespace(&manifests, &cluster, &policy, &mut report) {
-        release::judge(&cluster, &namespace, workloads, &policy, &mut report).await;
+    report.cluster_failed |= report.misses_workloads && report.checked.is_empty();
+}
+
+/// Asks the webhook if a right is missing, and fails the report if nothing at all is known of the cluster.
+async fn make_up_for_rights(
+    cluster: &ClusterSource,
+    manifests: &[Manifest],
+    workloads: &ByNamespace<'_>,
+    goes_by_its_policy: bool,
+    report: &mut Report,
+) {
+    let stores = &cluster.cache.stores;
+    let refused = stores
+        .healths()
+        .filter(|(kind, health)| health.is_forbidden() && left_out::of_checks(*kind).is_some());
+    let refused: Vec<String> = refused.map(|(kind, _)| kind.resource.to_string()).collect();
+    let Some(client) = cluster.client().filter(|_| !refused.is_empty()) else {
+        return;
+    };
+    let input_kinds = manifests
+        .iter()
+        .map(|manifest| manifest.kind.as_str())
+        .collect();
+    let mut answered = 0;
+    for (namespace, workloads) in workloads.iter().filter(|_| goes_by_its_policy) {
+        answered +=
+            second_opinion::consult(client, namespace, workloads, &input_kinds, report).await;
     }
-    report.print(args.output);
-    Ok(report.exit(args.strict))
+    let essentials = [
+        watched::<Nodes>(),
+        watched::<Quotas>(),
+        watched::<LimitRanges>(),
+    ];
+    if answered > 0 && answered == workloads.values().map(Vec::len).sum::<usize>() {
+        let losses = left_out::notes(stores, left_out::of_checks);
+        report.notes.retain(|note| !losses.contains(note));
+        report.notes.push(format!(
+            "the installed webhook was asked, since there is no right to list {}",
+            refused.join(", ")
+        ));
+    } else if answered == 0
+        && !report.checked.is_empty()
+        && essentials
+            .iter()
+            .all(|kind| stores.health_of(*kind).has_failed())
+    {
+        report
+            .notes
+            .push("nothing of the cluster could be looked at".into());
+        report.cluster_failed = true;
+    }
 }
 
 fn is_judged(workload: &Workload, cluster: &ClusterSource, policy: &Policy) -> bool {
@@ -145,8 +234,8 @@ fn by_namespace<'a>(
     cluster: &ClusterSource,
     policy: &Policy,
     report: &mut Report,
-) -> BTreeMap<Str, Vec<(&'a Manifest, Workload)>> {
-    let mut all: BTreeMap<Str, Vec<_>> = BTreeMap::new();
+) -> ByNamespace<'a> {
+    let mut all = ByNamespace::new();
     for manifest in manifests {
         match manifest.workload(
             &cluster.namespace,
@@ -160,23 +249,13 @@ fn by_namespace<'a>(
                 "workloads in the namespace {} are not judged",
                 workload.meta.namespace
             )),
+            Ok(None) if manifest.holds_containers() => report.note_once(format!(
+                "{} of {} holds containers, but Plimsoll does not know where its pods are, so it is not checked; see the chart value customKinds",
+                manifest.kind, manifest.api_version
+            )),
             Ok(None) => {}
             Err(error) => report.errors.push(error),
         }
     }
     all
-}
-
-fn read_policy(path: &Path) -> anyhow::Result<Arc<Policy>> {
-    let name = path.to_string_lossy();
-    let bytes = manifests::read_bytes(path).with_context(|| format!("cannot read {name}"))?;
-    let documents = document::parse(&bytes, RepeatedKeys::LastWins).unwrap_or_default();
-    let policy = match documents.first().map(|first| first.to_json()) {
-        Some(mut map) if map["kind"] == "ConfigMap" => {
-            let data = serde_json::from_value(map["data"].take()).unwrap_or_default();
-            load::from_config_map(&data, &checks::names()).context(name.to_string())?
-        }
-        _ => load::from_layers([(&*name, &bytes[..])], &checks::names())?,
-    };
-    Ok(Arc::new(policy))
 }

@@ -1,32 +1,66 @@
-//! What `check` found, as text, JSON or GitHub annotations.
+//! What `check` found, and the exit code that follows.
 
 use std::sync::Arc;
 
-use anstream::println;
-use serde_json::json;
-
 use crate::cli::exit::Exit;
 use crate::cli::manifests::{InputError, Manifest};
-use crate::cli::output::{self, BAD, DOUBTFUL, paint, safe};
 use crate::fit::{Ruling, Severity, Verdict};
 use crate::model::Str;
-use crate::model::text::count;
 use crate::model::workload::Workload;
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-    Github,
+/// A finding, whether it was made here or by the installed webhook.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remark {
+    pub check: Str,
+    pub severity: Severity,
+    pub message: String,
+    pub at: String,
+    pub fix: String,
+    /// What became of a denial, if this was one.
+    pub excuse: Option<String>,
+}
+
+impl From<Ruling> for Remark {
+    fn from(ruling: Ruling) -> Self {
+        Self {
+            excuse: ruling.remark(),
+            check: ruling.found.check.name.into(),
+            severity: ruling.severity,
+            message: ruling.found.finding.message,
+            at: ruling.found.finding.at,
+            fix: ruling.found.finding.fix,
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subject {
+    /// The file, and the manifest's position in the input.
+    pub source: Option<(Arc<str>, usize)>,
+    pub namespace: Str,
+    pub kind: Str,
+    pub name: Str,
+}
+
+impl Subject {
+    pub fn of(workload: &Workload, manifest: Option<&Manifest>) -> Self {
+        Self {
+            source: manifest.map(|manifest| (manifest.file.clone(), manifest.position)),
+            namespace: workload.meta.namespace.clone(),
+            kind: workload.kind_name.clone(),
+            name: workload.meta.display_name().into(),
+        }
+    }
+
+    pub fn file(&self) -> Option<&str> {
+        self.source.as_ref().map(|(file, _)| &**file)
+    }
 }
 
 pub struct Row {
-    place: Option<(Arc<str>, usize)>,
-    namespace: Str,
-    kind: Str,
-    name: Str,
-    ruling: Ruling,
+    pub subject: Subject,
+    pub line: Option<usize>,
+    pub remark: Remark,
 }
 
 #[derive(Default)]
@@ -34,51 +68,67 @@ pub struct Report {
     pub rows: Vec<Row>,
     pub errors: Vec<InputError>,
     pub notes: Vec<String>,
-    pub checked: usize,
+    pub checked: Vec<Subject>,
     /// A cluster was meant to be read, and could not be.
     pub cluster_failed: bool,
+    /// The workloads of some kind could not be listed.
+    pub misses_workloads: bool,
 }
 
 impl Row {
-    fn is_denial(&self) -> bool {
-        self.ruling.severity == Severity::Deny
+    pub fn is_denial(&self) -> bool {
+        self.remark.severity == Severity::Deny
     }
 
-    fn sentence(&self) -> String {
-        let remark = self
-            .ruling
-            .remark()
-            .map(|remark| format!(" ({remark})"))
-            .unwrap_or_default();
+    pub fn sentence(&self) -> String {
+        let Self {
+            subject, remark, ..
+        } = self;
+        let excuse = remark.excuse.as_ref().map(|excuse| format!(" ({excuse})"));
         format!(
-            "{} \"{}\"{remark}: {}",
-            self.kind, self.name, self.ruling.found.finding.message
+            "{} \"{}\"{}: {}",
+            subject.kind,
+            subject.name,
+            excuse.unwrap_or_default(),
+            remark.message
         )
+    }
+
+    /// The sentence and the fix as one line.
+    pub fn advice(&self) -> String {
+        format!("{}. Fix: {}", self.sentence(), self.remark.fix)
     }
 }
 
 impl Report {
     pub fn add(&mut self, workload: &Workload, manifest: Option<&Manifest>, verdict: Verdict) {
-        self.checked += 1;
-        self.rows
-            .extend(verdict.rulings.into_iter().map(|ruling| Row {
-                place: manifest.map(|manifest| {
-                    (
-                        manifest.file.clone(),
-                        manifest.tree.line_of(&ruling.found.finding.at),
-                    )
-                }),
-                namespace: workload.meta.namespace.clone(),
-                kind: workload.kind_name.clone(),
-                name: workload.meta.display_name().into(),
-                ruling,
-            }));
+        let subject = Subject::of(workload, manifest);
+        for ruling in verdict.rulings {
+            self.remark(&subject, manifest, ruling.into());
+        }
+        self.checked.push(subject);
+    }
+
+    pub fn remark(&mut self, subject: &Subject, manifest: Option<&Manifest>, remark: Remark) {
+        self.rows.push(Row {
+            subject: subject.clone(),
+            line: manifest.map(|manifest| manifest.line_of(&remark.at)),
+            remark,
+        });
     }
 
     pub fn note_once(&mut self, note: String) {
         if !self.notes.contains(&note) {
             self.notes.push(note);
         }
+    }
+
+    /// In the order of the files, or else of the namespaces.
+    pub fn sort(&mut self) {
+        self.checked.sort();
+        self.rows.sort_by(|a, b| {
+            (a.subject.file(), a.line, &a.subject).cmp(&(b.subject.file(), b.line, &b.subject))
+        });
     }
 
     pub fn exit(&self, strict: bool) -> Exit {
@@ -91,124 +141,5 @@ impl Report {
         } else {
             Exit::Fine
         }
-    }
-
-    pub fn print(&mut self, format: Format) {
-        self.rows.sort_by(|a, b| {
-            (&a.place, &a.namespace, &a.kind, &a.name).cmp(&(
-                &b.place,
-                &b.namespace,
-                &b.kind,
-                &b.name,
-            ))
-        });
-        match format {
-            Format::Json => return self.print_json(),
-            Format::Text => self.print_text(),
-            Format::Github => self.print_annotations(),
-        }
-        for note in self.notes.iter() {
-            output::note(note);
-        }
-        let denials = self.rows.iter().filter(|row| row.is_denial()).count();
-        let errors = if self.errors.is_empty() {
-            String::new()
-        } else {
-            format!(", {}", count(self.errors.len(), "input error"))
-        };
-        println!(
-            "{} checked: {}, {}{errors}",
-            count(self.checked, "workload"),
-            count(denials, "denial"),
-            count(self.rows.len() - denials, "warning")
-        );
-    }
-
-    fn print_text(&self) {
-        for row in &self.rows {
-            let place = row.place.as_ref().map_or_else(
-                || row.namespace.to_string(),
-                |(file, line)| format!("{file}:{line}"),
-            );
-            let level = if row.is_denial() {
-                paint(BAD, "denied")
-            } else {
-                paint(DOUBTFUL, "warning")
-            };
-            let finding = &row.ruling.found.finding;
-            let [place, sentence, at, fix] =
-                [&place, &row.sentence(), &finding.at, &finding.fix].map(|text| safe(text));
-            println!(
-                "{place}: {level} [{}] {sentence}\n    at:  {at}\n    fix: {fix}",
-                row.ruling.found.check.name
-            );
-        }
-        for error in self.errors.iter() {
-            output::error(&error.to_string());
-        }
-    }
-
-    fn print_annotations(&self) {
-        let data = |text: &str| safe(text).replace('%', "%25");
-        let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
-        let place = |file: &str, line: Option<usize>| {
-            format!("file={},line={},", property(file), line.unwrap_or(1))
-        };
-        for row in &self.rows {
-            let (level, finding) = (
-                if row.is_denial() { "error" } else { "warning" },
-                &row.ruling.found.finding,
-            );
-            let place = row
-                .place
-                .as_ref()
-                .map(|(file, line)| place(file, Some(*line)))
-                .unwrap_or_default();
-            println!(
-                "::{level} {place}title=plimsoll {}::{}%0AFix: {}",
-                row.ruling.found.check.name,
-                data(&row.sentence()),
-                data(&finding.fix)
-            );
-        }
-        for error in &self.errors {
-            println!(
-                "::error {}title=plimsoll::{}",
-                place(&error.file, error.line),
-                data(&error.cause)
-            );
-        }
-    }
-
-    fn print_json(&self) {
-        let finding = |Row {
-                           place,
-                           namespace,
-                           kind,
-                           name,
-                           ruling,
-                       }: &Row| {
-            json!({
-                "file": place.as_ref().map(|place| &place.0),
-                "line": place.as_ref().map(|place| place.1),
-                "namespace": namespace,
-                "kind": kind,
-                "name": name,
-                "check": ruling.found.check.name,
-                "verdict": ruling.severity.name(),
-                "message": ruling.found.finding.message,
-                "path": ruling.found.finding.at,
-                "fix": ruling.found.finding.fix,
-                "remark": ruling.remark(),
-            })
-        };
-        let errors: Vec<_> = self
-            .errors
-            .iter()
-            .map(|error| json!({"file": error.file, "line": error.line, "message": error.cause}))
-            .collect();
-        output::json(
-            json!({"checked": self.checked, "findings": self.rows.iter().map(finding).collect::<Vec<_>>(), "errors": errors, "notes": self.notes}),
-        );
     }
 }

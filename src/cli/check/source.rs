@@ -12,7 +12,7 @@ use super::report::Report;
 use super::update::Existing;
 use crate::cache::{api_server, source};
 use crate::cli::manifests::{Input, InputError, Manifest};
-use crate::cli::{installation, left_out};
+use crate::cli::{installation, left_out, policy_file};
 use crate::client::connection::Connection;
 use crate::client::{self, Failure};
 use crate::fit::quota_usage::NamespaceWorkloads;
@@ -128,6 +128,13 @@ impl ClusterSource {
         Ok(cluster)
     }
 
+    pub fn client(&self) -> Option<&Client> {
+        match &self.origin {
+            Origin::Live(client) => Some(client),
+            Origin::File(_) => None,
+        }
+    }
+
     /// Reads what bears on these namespaces.
     pub async fn fill(&self, namespaces: &[&str], report: &mut Report) {
         let Origin::Live(client) = &self.origin else {
@@ -151,6 +158,12 @@ impl ClusterSource {
 
     /// Makes the stores as they will be once this object of the input is applied.
     pub fn anticipate(&self, manifest: &Manifest) -> Result<(), InputError> {
+        if manifest.kind == "ConfigMap"
+            && manifest.name() == names::POLICY_CONFIG_MAP
+            && let Some((key, _)) = policy_file::key_without_bar(&manifest.tree)
+        {
+            return Err(manifest.error(&format!("data.{key}"), &policy_file::missing_bar(key)));
+        }
         let mut kinds = self.cache.stores.healths();
         if !kinds.any(|(kind, _)| kind.resource.kind == manifest.kind) {
             return Ok(());
@@ -189,9 +202,10 @@ impl ClusterSource {
                     client::list(api, ListParams::default(), |object: Value| parse(&object)).await;
                 let listed = listed.unwrap_or_else(|error| {
                     report.cluster_failed |= !error.is_forbidden();
+                    report.misses_workloads = true;
                     let (plural, why) = (kind.resource(), error.describe());
                     report.note_once(format!(
-                        "the {plural} that exist are left out, so an update is judged as new: {why}"
+                        "the {plural} that exist are left out, and count as absent: {why}"
                     ));
                     Vec::new()
                 });

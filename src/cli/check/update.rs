@@ -2,12 +2,16 @@
 
 use serde_json::Value;
 
+use crate::model::document::drop_nulls;
+
 use crate::model::quantity::Quantity;
 use crate::model::workload::{Kind, Workload};
 
 pub struct Existing {
     pub workload: Workload,
     template: Value,
+    /// The template as `kubectl apply` last sent it, which tells what an apply removes.
+    applied: Option<Value>,
 }
 
 pub struct Update {
@@ -25,7 +29,12 @@ fn template_of(kind: Kind, object: &Value) -> &Value {
 
 impl Existing {
     pub fn new(kind: Kind, object: &Value) -> serde_json::Result<Self> {
+        let applied =
+            object["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"]
+                .as_str();
+        let applied = applied.and_then(|json| serde_json::from_str::<Value>(json).ok());
         Ok(Self {
+            applied: applied.map(|object| template_of(kind, &object).clone()),
             workload: Workload::parse(kind, object)?,
             template: template_of(kind, object).clone(),
         })
@@ -33,13 +42,15 @@ impl Existing {
 }
 
 /// Gives `new` what an apply would keep of the object. A manifest leaves out the defaults
-/// that the API server has filled in, so "equal" here is "says nothing that the object does not".
+/// that the API server has filled in, so "equal" here is "says nothing that the object does not, and
+/// removes nothing that was set".
 pub fn align(
     new: &mut Workload,
     manifest: &Value,
     Existing {
         workload: mut old,
         template,
+        applied,
     }: Existing,
 ) -> Update {
     if new.kind.is_long_running() && manifest["spec"]["replicas"].is_null() {
@@ -63,13 +74,62 @@ pub fn align(
                 &now.resources,
             )
             && was.scheduling_gates.len() == now.scheduling_gates.len());
-    let is_unchanged = keeps_its_demands && is_within(template_of(new.kind, manifest), &template);
+    let wanted = template_of(new.kind, manifest);
+    let is_unchanged = keeps_its_demands
+        && is_within(wanted, &template)
+        && (new.kind == Kind::Pod || is_within(&written(applied.unwrap_or(template)), wanted));
     if is_unchanged {
         old.pod_sets[0].template = new.pod_sets[0].template.clone();
     }
     Update {
         old,
         changes_template: !is_unchanged,
+    }
+}
+
+/// What is left of a template without what the API server or kubectl put there.
+fn written(mut template: Value) -> Value {
+    fn strip(value: &mut Value) {
+        match value {
+            Value::Object(entries) => {
+                entries.retain(|key, value| !is_filled_in(key, value));
+                entries.values_mut().for_each(strip);
+            }
+            Value::Array(items) => items.iter_mut().for_each(strip),
+            _ => {}
+        }
+    }
+    drop_nulls(&mut template);
+    strip(&mut template);
+    template
+}
+
+fn is_filled_in(key: &str, value: &Value) -> bool {
+    match key {
+        "imagePullPolicy"
+        | "serviceAccount"
+        | "hostPort"
+        | "divisor"
+        | "job-name"
+        | "controller-uid"
+        | "kubectl.kubernetes.io/restartedAt" => true,
+        "terminationMessagePath" => value == "/dev/termination-log",
+        "terminationMessagePolicy" => value == "File",
+        "dnsPolicy" => value == "ClusterFirst",
+        "restartPolicy" => value == "Always",
+        "schedulerName" => value == "default-scheduler",
+        "terminationGracePeriodSeconds" => value == 30,
+        "protocol" => value == "TCP",
+        "scheme" => value == "HTTP",
+        "path" => value == "/",
+        "timeoutSeconds" | "successThreshold" => value == 1,
+        "periodSeconds" => value == 10,
+        "failureThreshold" => value == 3,
+        "defaultMode" => value == 0o644,
+        "expirationSeconds" => value == 3600,
+        "apiVersion" => value == "v1",
+        "volumeMode" => value == "Filesystem",
+        _ => key.starts_with("batch.kubernetes.io/"),
     }
 }
 

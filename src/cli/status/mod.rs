@@ -1,7 +1,7 @@
 //! `plimsoll status`: each link from the registration to an answer, ending with a real dry run.
 
 mod link;
-mod probe;
+pub mod probe;
 
 use std::time::Instant;
 

@@ -1,6 +1,5 @@
 //! A dry run that the webhook must deny, and answers with what it knows of itself.
 
-use http::header::WARNING;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Client;
 use kube::api::{Patch, PatchParams};
@@ -8,6 +7,7 @@ use kube::core::Request;
 use serde_json::{Value, json};
 
 use super::link::{Link, State};
+use crate::client::reply::{self, Reply};
 use crate::client::{self, Failure, Object};
 use crate::model::names;
 use crate::model::selector::Selector;
@@ -17,7 +17,7 @@ const PROBE_NAME: &str = "plimsoll-status-probe";
 
 pub async fn links(client: &Client, namespace: &str, webhooks: &[Value]) -> Vec<Link> {
     let dry_run = |state, detail| Link::new("dry run", Ok((state, detail)));
-    let (warnings, refusal) = match send(client, namespace).await {
+    let Reply { warnings, refusal } = match send(client, namespace).await {
         Ok(answer) => answer,
         Err(error) => return vec![dry_run(State::Broken, error.describe())],
     };
@@ -57,8 +57,7 @@ pub async fn links(client: &Client, namespace: &str, webhooks: &[Value]) -> Vec<
     [first].into_iter().chain(told).collect()
 }
 
-/// Gives the warnings, which kube's `Api` drops, and the message of a refusal.
-async fn send(client: &Client, namespace: &str) -> kube::Result<(Vec<String>, Option<String>)> {
+pub async fn send(client: &Client, namespace: &str) -> kube::Result<Reply> {
     let labels = json!({"app.kubernetes.io/name": PROBE_NAME});
     let container =
         json!({"name": "probe", "image": "probe", "resources": {"requests": {"cpu": "10M"}}});
@@ -75,25 +74,7 @@ async fn send(client: &Client, namespace: &str) -> kube::Result<(Vec<String>, Op
         &PatchParams::apply("plimsoll").force().dry_run(),
         &Patch::Apply(deployment),
     );
-    let (head, body) = client
-        .send(request.map_err(kube::Error::BuildRequest)?.map(Into::into))
-        .await?
-        .into_parts();
-    let unquote = |header: &http::HeaderValue| {
-        serde_json::from_slice(header.as_bytes().strip_prefix(b"299 - ")?).ok()
-    };
-    let answer: Value = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
-    let refusal = answer["message"]
-        .as_str()
-        .map_or_else(|| head.status.to_string(), String::from);
-    Ok((
-        head.headers
-            .get_all(WARNING)
-            .iter()
-            .filter_map(unquote)
-            .collect(),
-        (!head.status.is_success()).then_some(refusal),
-    ))
+    reply::send(client, request).await
 }
 
 async fn why_unheard(client: &Client, namespace: &str, webhooks: &[Value]) -> &'static str {

@@ -55,8 +55,27 @@ impl Located {
         }
     }
 
+    pub fn items(&self) -> Option<&[Self]> {
+        match &self.content {
+            Content::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
     pub fn is_map(&self) -> bool {
         matches!(self.content, Content::Map(_))
+    }
+
+    /// Whether any map within has a list of maps under this key.
+    pub fn has_list_of_maps(&self, key: &str) -> bool {
+        match &self.content {
+            Content::Scalar(_) => false,
+            Content::List(items) => items.iter().any(|item| item.has_list_of_maps(key)),
+            Content::Map(entries) => entries.iter().any(|(name, value)| match &value.content {
+                Content::List(items) if name == key => items.iter().any(Self::is_map),
+                _ => value.has_list_of_maps(key),
+            }),
+        }
     }
 
     /// The list under `items`, or else the document itself.

@@ -1,7 +1,10 @@
 //! YAML and JSON as people save them, read the way kubectl reads them, with the line of every key.
 
 mod located;
+mod scalar;
 mod tree;
+
+use std::borrow::Cow;
 
 use serde_json::Value;
 
@@ -35,10 +38,21 @@ pub fn parse(bytes: &[u8], repeated: RepeatedKeys) -> Result<Vec<Located>, Docum
     }
     let text = decode(bytes)?;
     let mut documents = Vec::new();
-    let mut lines_before = 0;
-    for part in json_values(&text).unwrap_or_else(|| vec![&text]) {
-        tree::read(part, lines_before, repeated, &mut documents)
-            .map_err(|error| blame_template(&text, error))?;
+    let (mut lines_before, mut copied) = (0, 0);
+    let json = json_values(&text);
+    let is_json = json.is_some();
+    let parts = json.unwrap_or_else(|| match repeated {
+        RepeatedKeys::LastWins => yaml_documents(&text),
+        RepeatedKeys::Refused => vec![&text],
+    });
+    for part in parts {
+        let yaml = if is_json {
+            json_as_yaml(part)
+        } else {
+            part.into()
+        };
+        let read = tree::read(&yaml, lines_before, repeated, &mut copied);
+        documents.extend(read.map_err(|error| blame_template(&text, error))?);
         lines_before += part.bytes().filter(|byte| *byte == b'\n').count();
     }
     Ok(documents)
@@ -74,6 +88,39 @@ fn json_values(text: &str) -> Option<Vec<&str>> {
         start = stream.byte_offset();
     }
     Some(parts)
+}
+
+/// JSON's strings may hold a few characters that YAML's may not.
+fn json_as_yaml(json: &str) -> Cow<'_, str> {
+    let is_banned = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
+    if !json.contains(is_banned) {
+        return json.into();
+    }
+    let escaped = |c: char| {
+        if is_banned(c) {
+            format!("\\u{:04x}", u32::from(c))
+        } else {
+            c.into()
+        }
+    };
+    json.chars().map(escaped).collect()
+}
+
+/// kubectl cuts a file at its `---` lines before it parses anything, and so takes `---#` for one too.
+fn yaml_documents(text: &str) -> Vec<&str> {
+    let (mut parts, mut start, mut at) = (Vec::new(), 0, 0);
+    for line in text.split_inclusive('\n') {
+        let rest = line.strip_prefix("---").map(str::trim);
+        if rest
+            .is_some_and(|rest| rest.is_empty() || (rest.starts_with('#') && !rest.contains('\r')))
+        {
+            parts.push(&text[start..at]);
+            start = at + line.trim_end_matches('\n').len();
+        }
+        at += line.len();
+    }
+    parts.push(&text[start..]);
+    parts
 }
 
 pub const UNRENDERED: &str =

@@ -1,52 +1,61 @@
-//! Parser events to a tree: anchors, merge keys, YAML 1.1 scalars, and the limits on all of them.
+//! Parser events to a tree: anchors, merge keys, and the limits on them.
 //!
 //! A YAML library's own tree has no lines, and every finding is reported with one.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, StrInput};
 
 use super::located::{Content, DocumentError, Located};
+use super::scalar;
 use crate::model::Str;
 
 const MAX_DEPTH: usize = 100;
 /// What anchors and aliases may add to one input, in values; 32 bytes of text count as one.
 const MAX_COPIED: usize = 1_000_000;
 
+/// Each costs one more pass over its document.
+const MAX_GLUED_COMMENTS: usize = 20;
+
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     lines_before: usize,
     repeated: RepeatedKeys,
     anchors: HashMap<usize, Located>,
-    copied: usize,
+    copied: &'a mut usize,
+    /// Where a `#` with no space before it stopped the parser.
+    glued_comment: Option<usize>,
 }
 
+/// kubectl takes `"a"#b` for a comment and the parser does not, so a space is put before each.
 pub fn read(
     text: &str,
     lines_before: usize,
     repeated: RepeatedKeys,
-    into: &mut Vec<Located>,
-) -> Result<(), DocumentError> {
-    let parser = Parser::new_from_str(text);
-    let mut reader = Reader {
-        parser,
-        lines_before,
-        repeated,
-        anchors: HashMap::new(),
-        copied: 0,
-    };
+    copied: &mut usize,
+) -> Result<Vec<Located>, DocumentError> {
+    let (mut text, mut spaces_left) = (Cow::Borrowed(text), MAX_GLUED_COMMENTS);
     loop {
-        match reader.next()? {
-            (Event::StreamEnd, _) => return Ok(()),
-            (event, line) if event.is_node() => {
-                let document = reader.value(event, line, 0)?;
-                if !matches!(document.content, Content::Scalar(Value::Null)) {
-                    into.push(document);
-                }
-            }
-            _ => {}
-        }
+        let mut options = Options::default();
+        options.emit_comments = false;
+        let mut reader = Reader {
+            parser: Parser::new_from_str_with_options(&text, options),
+            lines_before,
+            repeated,
+            anchors: HashMap::new(),
+            copied,
+            glued_comment: None,
+        };
+        let documents = reader.documents();
+        let glued = reader
+            .glued_comment
+            .filter(|at| spaces_left > 0 && text.is_char_boundary(*at));
+        drop(reader);
+        let Some(at) = glued else { return documents };
+        text.to_mut().insert(at, ' ');
+        spaces_left -= 1;
     }
 }
 
@@ -64,11 +73,30 @@ fn extent(value: &Located) -> (usize, usize) {
 }
 
 impl<'a> Reader<'a> {
+    fn documents(&mut self) -> Result<Vec<Located>, DocumentError> {
+        let mut documents = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::StreamEnd, _) => return Ok(documents),
+                (event, line) if event.is_node() => {
+                    let document = self.value(event, line, 0)?;
+                    if !matches!(document.content, Content::Scalar(Value::Null)) {
+                        documents.push(document);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
     fn next(&mut self) -> Result<(Event<'a>, usize), DocumentError> {
         loop {
             match self.parser.next() {
                 None => return Ok((Event::StreamEnd, self.lines_before)),
                 Some(Err(error)) => {
+                    if matches!(error.kind(), ErrorKind::CommentNotSeparated) {
+                        self.glued_comment = error.marker().byte_offset();
+                    }
                     let line = self.lines_before + error.marker().line();
                     return Err(DocumentError::new(
                         line,
@@ -95,8 +123,8 @@ impl<'a> Reader<'a> {
         line: usize,
         depth: usize,
     ) -> Result<(), DocumentError> {
-        self.copied += size;
-        if self.copied > MAX_COPIED {
+        *self.copied += size;
+        if *self.copied > MAX_COPIED {
             return Err(DocumentError::new(
                 line,
                 format!("aliases expand to more than {MAX_COPIED} values"),
@@ -120,10 +148,12 @@ impl<'a> Reader<'a> {
         self.charge((0, 0), line, depth)?;
         let anchor = event.anchor_id();
         let content = match event {
-            Event::Scalar(text, ScalarStyle::Plain, _, tag)
-                if tag.as_ref().is_none_or(|tag| tag.suffix() != "str") =>
-            {
-                Content::Scalar(plain(&text))
+            Event::Scalar(text, _, _, Some(tag)) => Content::Scalar(scalar::tagged(
+                &text,
+                tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref(),
+            )),
+            Event::Scalar(text, ScalarStyle::Plain, ..) if !self.keeps_as_text(&text) => {
+                Content::Scalar(scalar::plain(&text))
             }
             Event::Scalar(text, ..) => Content::Scalar(text.into_owned().into()),
             Event::SequenceStart(..) => {
@@ -157,84 +187,83 @@ impl<'a> Reader<'a> {
         Ok(value)
     }
 
+    /// Policies that are in force have `y` and `n` as text.
+    fn keeps_as_text(&self, text: &str) -> bool {
+        self.repeated == RepeatedKeys::Refused && matches!(text, "y" | "Y" | "n" | "N")
+    }
+
+    /// `None` is the merge key. To kubectl, the key `on` is "true" and `0x10` is "16".
+    fn key(
+        &mut self,
+        event: Event<'a>,
+        line: usize,
+        depth: usize,
+    ) -> Result<Option<Str>, DocumentError> {
+        let written = event.scalar().map(|(text, style)| (Str::from(text), style));
+        match (self.value(event, line, depth)?.content, written) {
+            (_, Some((text, ScalarStyle::Plain))) if text == "<<" => Ok(None),
+            (_, Some((text, _))) if self.repeated == RepeatedKeys::Refused => Ok(Some(text)),
+            (Content::Scalar(Value::String(text)), _) => Ok(Some(text.into())),
+            (Content::Scalar(other), _) if !other.is_null() => Ok(Some(other.to_string().into())),
+            _ => Err(DocumentError::new(line, "a key must be text")),
+        }
+    }
+
     fn entries(&mut self, depth: usize) -> Result<Vec<(Str, Located)>, DocumentError> {
-        let (mut own, mut merged) = (Vec::new(), Vec::new());
+        // Of each key, the last one here is kept.
+        let (mut entries, mut own_keys) = (Vec::new(), HashSet::new());
+        let is_strict = self.repeated == RepeatedKeys::Refused;
         while let Some((event, line)) = Some(self.next()?).filter(|(event, _)| event.is_node()) {
-            let written = event.scalar().map(|(text, _)| Str::from(text));
-            let key = self.value(event, line, depth)?;
-            let key = written
-                .or(key.text().map(Str::from))
-                .ok_or_else(|| DocumentError::new(line, "a key must be text"))?;
+            let key = self.key(event, line, depth)?;
             let (event, value_line) = self.next()?;
             let value = Located {
                 line,
                 ..self.value(event, value_line, depth)?
             };
-            if key != "<<" {
-                own.push((key, value));
-                continue;
-            }
-            for source in if value.is_map() {
-                vec![value]
-            } else {
-                value.into_items()
-            } {
-                match source.content {
-                    Content::Map(entries) => merged.extend(entries),
-                    _ => return Err(DocumentError::new(line, "<< can merge only maps")),
+            match key {
+                Some(key) if is_strict && !own_keys.insert(key.clone()) => {
+                    return Err(DocumentError::new(
+                        line,
+                        format!("the key \"{key}\" is given twice"),
+                    ));
                 }
+                Some(key) => entries.push((key, value)),
+                // YAML lets a map's own keys win. kubectl lets a merge replace those before it.
+                None => entries.extend(
+                    merged(value)?
+                        .into_iter()
+                        .filter(|(key, _)| !own_keys.contains(key)),
+                ),
             }
         }
-        let mut seen = HashSet::new();
-        if self.repeated == RepeatedKeys::Refused
-            && let Some((key, value)) = own.iter().find(|(key, _)| !seen.insert(key))
-        {
-            return Err(DocumentError::new(
-                value.line,
-                format!("the key \"{key}\" is given twice"),
-            ));
+        entries.reverse();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries.dedup_by(|a, b| a.0 == b.0);
+        entries.shrink_to_fit();
+        Ok(entries)
+    }
+}
+
+/// The entries that `<<` brings, the weakest first.
+fn merged(value: Located) -> Result<Vec<(Str, Located)>, DocumentError> {
+    let (line, mut entries) = (value.line, Vec::new());
+    let sources = match value.content {
+        Content::List(sources) => sources,
+        _ => vec![value],
+    };
+    for source in sources.into_iter().rev() {
+        match source.content {
+            Content::Map(more) => entries.extend(more),
+            _ => return Err(DocumentError::new(line, "<< can merge only maps")),
         }
-        // The first of each key is kept: own keys from last to first, then merged ones in order.
-        own.reverse();
-        own.append(&mut merged);
-        own.sort_by(|a, b| a.0.cmp(&b.0));
-        own.dedup_by(|a, b| a.0 == b.0);
-        own.shrink_to_fit();
-        Ok(own)
     }
-}
-
-/// An unquoted scalar, by the YAML 1.1 rules that Kubernetes' tools follow.
-fn plain(text: &str) -> Value {
-    match text {
-        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => true.into(),
-        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => false.into(),
-        _ => number(text).unwrap_or_else(|| text.into()),
-    }
-}
-
-fn number(text: &str) -> Option<Value> {
-    text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.'))
-        .then_some(())?;
-    let text = text.replace('_', "");
-    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
-    let whole = prefixed
-        .iter()
-        .find_map(|(prefix, radix)| i64::from_str_radix(text.strip_prefix(prefix)?, *radix).ok());
-    whole.map(Value::from).or_else(|| {
-        let float = text.parse::<f64>().ok().filter(|n| n.is_finite())?;
-        Some(if float.fract() == 0.0 && float.abs() < 1e15 {
-            (float as i64).into()
-        } else {
-            float.into()
-        })
-    })
+    Ok(entries)
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum RepeatedKeys {
-    /// As kubectl and Helm do.
+    /// For manifests, which are read as kubectl reads them, with its departures from YAML.
     LastWins,
+    /// For the policy.
     Refused,
 }

@@ -1,0 +1,158 @@
+//! The forms in which `check` prints its report. Text from outside goes through `safe` in each.
+
+mod gitlab;
+mod junit;
+mod sarif;
+
+use anstream::println;
+use serde_json::{Value, json};
+
+use super::report::{Report, Row};
+use crate::cli::output::{self, BAD, DOUBTFUL, paint, safe};
+use crate::model::text::count;
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    /// Annotations for GitHub Actions
+    Github,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    /// JUnit XML, with a test for each workload
+    Junit,
+    /// A GitLab Code Quality report
+    Gitlab,
+}
+
+pub fn print(report: &Report, format: Format, strict: bool) -> std::io::Result<()> {
+    match format {
+        Format::Json => {
+            output::json(to_json(report));
+            return Ok(());
+        }
+        Format::Text => print_findings(report),
+        Format::Github => print_annotations(report),
+        Format::Sarif => output::json(sarif::log(report)),
+        Format::Gitlab => output::json(gitlab::issues(report)),
+        Format::Junit => println!("{}", junit::document(report, strict)?),
+    }
+    for error in report
+        .errors
+        .iter()
+        .filter(|_| !matches!(format, Format::Github))
+    {
+        output::error(&error.to_string());
+    }
+    for note in &report.notes {
+        output::note(note);
+    }
+    if matches!(format, Format::Text | Format::Github) {
+        println!("{}", summary(report));
+    } else {
+        anstream::eprintln!("{}", summary(report));
+    }
+    Ok(())
+}
+
+fn summary(report: &Report) -> String {
+    let denials = report.rows.iter().filter(|row| row.is_denial()).count();
+    let errors = match report.errors.len() {
+        0 => String::new(),
+        errors => format!(", {}", count(errors, "input error")),
+    };
+    format!(
+        "{} checked: {}, {}{errors}",
+        count(report.checked.len(), "workload"),
+        count(denials, "denial"),
+        count(report.rows.len() - denials, "warning")
+    )
+}
+
+fn print_findings(report: &Report) {
+    for row @ Row {
+        subject, remark, ..
+    } in &report.rows
+    {
+        let place = subject.file().zip(row.line);
+        let place = place.map_or_else(
+            || subject.namespace.to_string(),
+            |(file, line)| format!("{file}:{line}"),
+        );
+        let level = if row.is_denial() {
+            paint(BAD, "denied")
+        } else {
+            paint(DOUBTFUL, "warning")
+        };
+        let [place, check, sentence, at, fix] = [
+            &place,
+            remark.check.as_str(),
+            &row.sentence(),
+            &remark.at,
+            &remark.fix,
+        ]
+        .map(safe);
+        println!("{place}: {level} [{check}] {sentence}\n    at:  {at}\n    fix: {fix}");
+    }
+}
+
+fn print_annotations(report: &Report) {
+    let data = |text: &str| safe(text).replace('%', "%25");
+    let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
+    let place = |file: &str, line: Option<usize>| {
+        format!("file={},line={},", property(file), line.unwrap_or(1))
+    };
+    for row in &report.rows {
+        let level = if row.is_denial() { "error" } else { "warning" };
+        let place = row.subject.file().map(|file| place(file, row.line));
+        println!(
+            "::{level} {}title=plimsoll {}::{}%0AFix: {}",
+            place.unwrap_or_default(),
+            property(&row.remark.check),
+            data(&row.sentence()),
+            data(&row.remark.fix)
+        );
+    }
+    for error in &report.errors {
+        println!(
+            "::error {}title=plimsoll::{}",
+            place(&error.file, error.line),
+            data(&error.cause)
+        );
+    }
+}
+
+fn to_json(report: &Report) -> Value {
+    let findings = report.rows.iter().map(
+        |Row {
+             subject,
+             line,
+             remark,
+         }| {
+            json!({
+                "file": subject.file(),
+                "line": line,
+                "namespace": subject.namespace,
+                "kind": subject.kind,
+                "name": subject.name,
+                "check": remark.check,
+                "verdict": remark.severity.name(),
+                "message": remark.message,
+                "path": remark.at,
+                "fix": remark.fix,
+                "remark": remark.excuse,
+            })
+        },
+    );
+    let errors = report
+        .errors
+        .iter()
+        .map(|error| json!({"file": error.file, "line": error.line, "message": error.cause}));
+    json!({
+        "checked": report.checked.len(),
+        "findings": Value::from_iter(findings),
+        "errors": Value::from_iter(errors),
+        "notes": report.notes,
+    })
+}

@@ -1,0 +1,125 @@
+//! Each value of a policy, with the text that it comes from.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::cli::policy_file::Written;
+use crate::fit::checks;
+use crate::model::document::Located;
+use crate::model::map::Labels;
+
+#[derive(Serialize)]
+pub struct Setting {
+    pub key: String,
+    value: Value,
+    /// `default`, `policy.yaml:3` or `policy.yaml:7 (overrides[0])`.
+    pub source: String,
+}
+
+impl Setting {
+    pub fn shown(&self) -> String {
+        self.value
+            .as_str()
+            .map_or_else(|| self.value.to_string(), String::from)
+    }
+}
+
+/// A map of policy keys that someone wrote.
+struct Layer<'a> {
+    text: &'a str,
+    /// Which entry of `overrides` it is, if it is one.
+    entry: Option<usize>,
+    keys: &'a Located,
+}
+
+/// With a namespace's labels, the overrides are applied; without, they are shown as they are.
+pub fn of(written: &Written, namespace: Option<&Labels>) -> serde_json::Result<Vec<Setting>> {
+    let policy = &written.policy;
+    let mut whole = serde_json::to_value(policy)?;
+    let mut layers: Vec<Layer<'_>> = written
+        .layers
+        .iter()
+        .map(|(text, keys)| Layer {
+            text,
+            entry: None,
+            keys,
+        })
+        .collect();
+    for check in checks::ALL {
+        let action = match namespace {
+            Some(labels) => policy.action_in(labels, check.name),
+            None => policy.checks.get(check.name).copied(),
+        };
+        whole["checks"][check.name] = json!(action.unwrap_or(check.default));
+    }
+    let overrides = written
+        .layers
+        .iter()
+        .rev()
+        .find_map(|(text, keys)| Some((text, keys.get("overrides")?.items()?)));
+    if let Some(labels) = namespace {
+        whole["mode"] = json!(policy.mode_in(labels));
+        whole["protect"] = json!(policy.protection_in(labels, false));
+        whole["diagnose"] = json!(policy.diagnose_in(labels));
+        whole["overrides"] = json!({});
+    }
+    if let Some((text, entries)) = overrides {
+        for (index, (parsed, keys)) in policy.overrides.iter().zip(entries).enumerate() {
+            match namespace {
+                Some(labels) if parsed.namespace_selector.0.matches(labels) => {
+                    layers.push(Layer {
+                        text,
+                        entry: Some(index),
+                        keys,
+                    });
+                }
+                Some(_) => {}
+                None => whole["overrides"][index] = keys.to_json(),
+            }
+        }
+    }
+    let mut settings = Vec::new();
+    flatten(&whole, &mut Vec::new(), &layers, &mut settings);
+    Ok(settings)
+}
+
+fn flatten<'a>(
+    value: &'a Value,
+    path: &mut Vec<&'a str>,
+    layers: &[Layer<'_>],
+    into: &mut Vec<Setting>,
+) {
+    let Value::Object(entries) = value else {
+        let source = layers
+            .iter()
+            .rev()
+            .find_map(|layer| layer.source_of(path, value));
+        return into.push(Setting {
+            key: path.join("."),
+            value: value.clone(),
+            source: source.unwrap_or_else(|| "default".into()),
+        });
+    };
+    for (key, value) in entries {
+        path.push(key);
+        flatten(value, path, layers, into);
+        path.pop();
+    }
+}
+
+impl Layer<'_> {
+    fn source_of(&self, path: &[&str], value: &Value) -> Option<String> {
+        let written = path.iter().try_fold(self.keys, |keys, key| keys.get(key))?;
+        // A key that is left empty changes nothing, unless it removes a value.
+        if written.to_json().is_null() && !value.is_null() {
+            return None;
+        }
+        let entry = self.entry.map(|index| format!(" (overrides[{index}])"));
+        Some(format!(
+            "{}:{}{}",
+            self.text,
+            written.line,
+            entry.unwrap_or_default()
+        ))
+    }
+}

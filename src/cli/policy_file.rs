@@ -1,0 +1,78 @@
+//! A policy as it was written: in a file, or in the ConfigMap.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, bail};
+
+use super::manifests;
+use crate::fit::checks;
+use crate::model::document::{self, Located, RepeatedKeys};
+use crate::policy::{Policy, load};
+
+#[derive(Default)]
+pub struct Written {
+    pub policy: Policy,
+    /// Named texts, from the weakest to the strongest.
+    pub layers: Vec<(String, Located)>,
+}
+
+impl Written {
+    pub fn of_config_map(data: &BTreeMap<String, String>) -> Result<Self, load::PolicyError> {
+        let texts = load::KEYS
+            .iter()
+            .filter_map(|key| Some((*key, data.get(*key)?.as_bytes())));
+        Ok(Self::new(
+            load::from_config_map(data, &checks::names())?,
+            texts,
+        ))
+    }
+
+    fn new<'a>(policy: Policy, texts: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Self {
+        let layers = texts.into_iter().filter_map(|(name, text)| {
+            Some((
+                name.into(),
+                document::parse(text, RepeatedKeys::Refused).ok()?.pop()?,
+            ))
+        });
+        Self {
+            policy,
+            layers: layers.collect(),
+        }
+    }
+}
+
+pub fn read(path: &Path) -> anyhow::Result<Written> {
+    let name = path.to_string_lossy();
+    let bytes = manifests::read_bytes(path).with_context(|| format!("cannot read {name}"))?;
+    let documents = document::parse(&bytes, RepeatedKeys::LastWins).unwrap_or_default();
+    let is_config_map =
+        |first: &&Located| first.get("kind").and_then(Located::text) == Some("ConfigMap");
+    let Some(map) = documents.first().filter(is_config_map) else {
+        let texts = [(&*name, &bytes[..])];
+        return Ok(Written::new(
+            load::from_layers(texts, &checks::names())?,
+            texts,
+        ));
+    };
+    if let Some((key, line)) = key_without_bar(map) {
+        bail!("{name}, line {line}: {}", missing_bar(key));
+    }
+    let mut data = map.get("data").map(Located::to_json).unwrap_or_default();
+    document::drop_nulls(&mut data);
+    let data: Option<_> =
+        serde_json::from_value(data).with_context(|| format!("{name}: the ConfigMap's data"))?;
+    Written::of_config_map(&data.unwrap_or_default()).context(name.to_string())
+}
+
+/// A key of the policy ConfigMap that holds a map in place of text, and its line.
+pub fn key_without_bar(config_map: &Located) -> Option<(&'static str, usize)> {
+    load::KEYS.into_iter().find_map(|key| {
+        let value = config_map.get("data")?.get(key)?;
+        value.is_map().then_some((key, value.line))
+    })
+}
+
+pub fn missing_bar(key: &str) -> String {
+    format!("a ConfigMap holds text, and this is a map; the | is missing after \"{key}:\"")
+}

@@ -1,0 +1,192 @@
+//! The command line with a tenant's rights, and with kubectl's connection flags.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+use testbed::objects::{Edit, deployment, object, quota, workload};
+use testbed::{Run, eventually};
+
+use crate::case::{BINARY, Case};
+
+/// Makes a service account that has only this role in the namespace, and gives the flag to act as it.
+pub fn tenant(case: &Case, role: &str) -> String {
+    let namespace = &case.namespace;
+    case.api
+        .apply(&object("v1", "ServiceAccount", role).within(namespace))
+        .ok();
+    let binding = format!(
+        "create rolebinding {role} --clusterrole={role} --serviceaccount={namespace}:{role}"
+    );
+    case.kubectl(&binding, &Value::Null).shows(0, &[]);
+    let flag = format!("--kubeconfig {}", case.plane.kubeconfig_of(namespace, role));
+    let may_list = || case.kubectl(&format!("auth can-i list deployments {flag}"), &Value::Null);
+    eventually("the binding works", may_list, |outcome| outcome.code == 0);
+    flag
+}
+
+#[test]
+fn with_edit_rights_check_gives_the_answers_that_an_admin_gets() {
+    let mut case = Case::new();
+    let hook =
+        workload("Job", "migrate").with("metadata: {annotations: {helm.sh/hook: pre-upgrade}}");
+    case.given([
+        deployment("moved").pod("nodeSelector: {disk: tape}"),
+        hook.clone(),
+    ]);
+    let editor = tenant(&case, "edit");
+    let input = json!([
+        deployment("fine").requests("cpu: 1"),
+        deployment("huge").requests("cpu: 500"),
+        deployment("lost").pod("nodeSelector: {disk: ssd}"),
+        deployment("moved"),
+        hook.requests("cpu: 9"),
+    ]);
+    let check = |flags: &str| {
+        case.plimsoll(&format!("check -f - -o json {flags}"))
+            .feed(format!("{input:#}"))
+    };
+    let gists = |report: &Value| -> Vec<Value> {
+        let findings = report["findings"].as_array().unwrap().iter();
+        findings
+            .map(|it| json!([it["name"], it["check"], it["verdict"], it["message"]]))
+            .collect()
+    };
+    let of_tenant = check(&editor)
+        .shows(1, &["the installed webhook was asked"])
+        .json();
+    let of_admin = check("").shows(1, &[]).json();
+    assert_eq!(gists(&of_tenant), gists(&of_admin));
+    assert_eq!(
+        (gists(&of_admin).len(), &of_tenant["findings"][0]),
+        (3, &of_admin["findings"][0])
+    );
+
+    case.policy("mode: warn");
+    let huge = deployment("huge").requests("cpu: 10M").to_string();
+    case.plimsoll(&format!("check -f - {editor}"))
+        .feed(huge)
+        .shows(0, &["(would be denied)"]);
+}
+
+#[test]
+fn a_quota_in_the_input_counts_though_the_webhook_has_not_seen_it() {
+    let mut case = Case::new();
+    case.given([quota("cpu: 2")]);
+    let editor = tenant(&case, "edit");
+    let api = deployment("api").requests("cpu: 1").replicas(4);
+    let check = |input: Value| {
+        case.plimsoll(&format!("check -f - {editor}"))
+            .feed(input.to_string())
+    };
+    check(api.clone()).shows(1, &["denied [quota]"]);
+    check(json!([api, quota("cpu: 8")])).shows(0, &["0 denials, 0 warnings"]);
+}
+
+#[test]
+fn what_could_not_be_looked_at_is_said_and_if_that_is_all_it_is_an_error() {
+    let case = Case::new();
+    let viewer = tenant(&case, "view");
+    let huge = deployment("huge").requests("cpu: 500").to_string();
+    let check = |flags: &str| case.plimsoll(&format!("check -f - {flags}")).feed(&huge);
+    check(&viewer).shows(
+        0,
+        &[
+            "no right to list nodes",
+            "the webhook could not be asked",
+            "cannot patch",
+        ],
+    );
+    check("--as stranger").shows(2, &["nothing of the cluster could be looked at"]);
+    case.plimsoll("check --as stranger")
+        .run()
+        .shows(2, &["0 workloads checked"]);
+}
+
+#[test]
+fn kubectls_flags_stand_in_for_a_kubeconfig() {
+    let case = Case::new();
+    let config: Value =
+        serde_json::from_slice(&std::fs::read(&case.plane.kubeconfig).unwrap()).unwrap();
+    let (token, url) = (
+        config["users"][0]["user"]["token"].as_str().unwrap(),
+        &case.api.url,
+    );
+    let authority = format!(
+        "--certificate-authority {}",
+        case.plane.scratch.path("server.crt")
+    );
+    let why = |flags: &str| {
+        let arguments = format!("why -n {} --server {url} {flags}", case.namespace);
+        Command::new(BINARY)
+            .env_clear()
+            .env("HOME", "/nonexistent")
+            .args(arguments.split(' '))
+            .run()
+    };
+    why(&format!("--token {token} {authority} --request-timeout 20")).shows(0, &["No workload"]);
+    why(&format!(
+        "--token {token} --insecure-skip-tls-verify --request-timeout 0"
+    ))
+    .shows(0, &["No workload"]);
+    why(&format!(
+        "--token {token} {authority} --tls-server-name other"
+    ))
+    .shows(2, &["certificate"]);
+    why(&format!("--token wrong {authority}")).shows(2, &["Unauthorized"]);
+    case.plimsoll("policy --as someone")
+        .run()
+        .shows(2, &["cannot read the policy", "\"someone\""]);
+    case.plimsoll("policy --as someone --as-group system:masters")
+        .run()
+        .shows(0, &["enforce"]);
+}
+
+#[test]
+fn policy_tells_where_each_value_comes_from() {
+    let mut case = Case::new();
+    case.label_namespace("tier: dev");
+    case.policy(
+        "checks: {quota: warn}\noverrides:\n- namespaceSelector: {matchLabels: {tier: dev}}\n  mode: warn\n  diagnose: {patience: {update: 5m}}\n\
+         - {namespaceSelector: {matchLabels: {tier: prod}}, checks: {quota: strict}}",
+    );
+    let values = |mut command: Command| {
+        let all = command.run().shows(0, &[]).json()["values"].take();
+        [
+            "mode",
+            "checks.quota",
+            "diagnose.patience.update",
+            "diagnose.patience.install",
+        ]
+        .map(|key| {
+            let found = all
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|value| value["key"] == key)
+                .unwrap();
+            format!(
+                "{} from {}",
+                found["value"].as_str().unwrap(),
+                found["source"].as_str().unwrap()
+            )
+        })
+    };
+    assert_eq!(
+        values(case.plimsoll("policy -o json")),
+        [
+            "warn from policy.yaml:4 (overrides[0])",
+            "warn from policy.yaml:1",
+            "5m from policy.yaml:5 (overrides[0])",
+            "never from default"
+        ]
+    );
+    assert_eq!(
+        values(case.plane.aim(Command::new(BINARY), "policy -o json")),
+        [
+            "enforce from default",
+            "warn from policy.yaml:1",
+            "1m30s from default",
+            "never from default"
+        ]
+    );
+}
