@@ -9,9 +9,11 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 
 use super::constraints::{Constraints, NODE_NAME};
+use super::inventory::{self, Inventory};
 use super::nodes_by_size::NodesBySize;
 use crate::model::Str;
 use crate::model::demand::{Defaults, EffectivePod};
+use crate::model::device::Slice;
 use crate::model::map::{Map, Resources};
 use crate::model::node::Shape;
 use crate::model::pool::Pool;
@@ -32,6 +34,8 @@ pub struct CapacityParts {
     pub is_gke_autopilot: bool,
     /// Extended resources that a DRA driver serves, which no node lists.
     pub dynamic_resources: Vec<Str>,
+    /// `None` if not all could be read.
+    pub slices: Option<Vec<Arc<Slice>>>,
 }
 
 /// Nodes of unknown size may appear.
@@ -130,6 +134,7 @@ pub struct Capacity {
     pub(super) daemons: Vec<Daemon>,
     unknown_growth: Option<UnknownGrowth>,
     pub(super) dynamic_resources: Vec<Str>,
+    pub(super) devices: Option<Inventory>,
     pub(super) taints: Vec<(Taint, FixedBitSet)>,
     pub(super) allocatable: Map<NodesBySize>,
     /// Allocatable, less what the DaemonSets take.
@@ -199,6 +204,9 @@ impl Capacity {
             .collect();
         let spare = Map::new();
         let mut capacity = Self {
+            devices: parts
+                .slices
+                .map(|slices| inventory::of(&slices, &shapes[..existing_count], shapes.len())),
             shapes,
             existing,
             pools: parts.pools,

@@ -9,6 +9,7 @@ use super::signs::{self, CLUSTER_AUTOSCALER, KARPENTER, RememberedSigns};
 use crate::cache::kinds::autoscaler_status::AutoscalerStatus;
 use crate::cache::kinds::daemon_sets::DaemonTemplates;
 use crate::cache::kinds::device_classes::DeviceClasses;
+use crate::cache::kinds::devices::ResourceSlices;
 use crate::cache::kinds::machine_groups::{MachineDeployments, MachinePools, MachineSets};
 use crate::cache::kinds::node_pools::{NodeOverlays, NodePools};
 use crate::cache::kinds::nodes::Nodes;
@@ -74,6 +75,7 @@ pub fn capacity(
         .iter()
         .map(|set| Daemon::new(set, &defaults::of(stores, &set.meta.namespace, set.pod())));
     let devices = stores.get::<DeviceClasses>().all();
+    let slices = stores.get::<ResourceSlices>();
     let is_named = |prefix: &str| shapes().any(|shape| shape.name.starts_with(prefix));
     let serves_autopilot = stores.server.read().serves_gke_autopilot;
     Capacity::new(CapacityParts {
@@ -86,7 +88,11 @@ pub fn capacity(
             .collect(),
         daemons: daemons.collect(),
         unknown_growth,
-        dynamic_resources: devices.iter().map(|name| Str::clone(name)).collect(),
+        dynamic_resources: devices
+            .iter()
+            .filter_map(|class| class.extended_resource.clone())
+            .collect(),
+        slices: slices.is_complete().then(|| slices.all()),
         is_gke_autopilot: !is_named("gke-") && (is_named("gk3-") || serves_autopilot),
         nodes: present,
         remembered,

@@ -16,6 +16,7 @@ mod finding;
 mod findings;
 mod gang;
 pub mod growth;
+mod inventory;
 mod judge;
 mod nodes_by_size;
 pub mod quota_usage;

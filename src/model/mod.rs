@@ -7,6 +7,7 @@ pub mod container;
 pub mod custom;
 mod custom_workload;
 pub mod demand;
+pub mod device;
 pub mod diagnosis;
 pub mod document;
 pub mod duration;

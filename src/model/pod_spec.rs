@@ -187,7 +187,13 @@ pub struct Probe {
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct ProbeTarget {
+    /// Zero where it is left to an operator, as Knative allows.
+    #[serde(default = "no_port")]
     pub port: IntOrString,
+}
+
+fn no_port() -> IntOrString {
+    IntOrString::Int(0)
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -40,7 +40,15 @@ impl Default for Protection {
             ("descheduler.alpha.kubernetes.io/prefer-no-eviction", "true"),
         ];
         Self {
-            presets: vec![Preset::Job, Preset::Tekton, Preset::ArgoWorkflows],
+            presets: vec![
+                Preset::Job,
+                Preset::Tekton,
+                Preset::ArgoWorkflows,
+                Preset::RayJob,
+                Preset::Jobset,
+                Preset::Kubeflow,
+                Preset::Volcano,
+            ],
             rules: Vec::new(),
             annotations: annotations
                 .map(|(key, value)| (Key(key.into()), Some(value.into())))
@@ -59,6 +67,10 @@ pub enum Preset {
     Job,
     Tekton,
     ArgoWorkflows,
+    RayJob,
+    Jobset,
+    Kubeflow,
+    Volcano,
     Spark,
     Airflow,
     GitlabRunner,

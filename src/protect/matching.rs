@@ -22,6 +22,17 @@ fn matches(preset: Preset, pod: &PodMarks<'_>) -> bool {
         Preset::ArgoWorkflows => {
             owned_by("argoproj.io", "Workflow") || label("workflows.argoproj.io/workflow").is_some()
         }
+        Preset::RayJob => {
+            pod.serves_a_ray_job || label("ray.io/originated-from-crd") == Some("RayJob")
+        }
+        Preset::Jobset => label("jobset.sigs.k8s.io/jobset-name").is_some(),
+        Preset::Kubeflow => {
+            // An MPIJob's launcher is the pod of a Job.
+            pod.owner
+                .is_some_and(|owner| owner.group() == "kubeflow.org" && owner.kind.ends_with("Job"))
+                || label("training.kubeflow.org/job-name").is_some()
+        }
+        Preset::Volcano => owned_by("batch.volcano.sh", "Job") && pod.runs_to_completion,
         Preset::Spark => matches!(label("spark-role"), Some("driver" | "executor")),
         Preset::Airflow => {
             label("kubernetes_executor") == Some("True")
@@ -43,6 +54,9 @@ pub struct PodMarks<'a> {
     pub labels: &'a Labels,
     pub annotations: &'a Labels,
     pub owner: Option<&'a Reference>,
+    pub runs_to_completion: bool,
+    /// A RayJob is at work on its RayCluster, which the pod itself does not show.
+    pub serves_a_ray_job: bool,
 }
 
 impl<'a> From<&'a Pod> for PodMarks<'a> {
@@ -51,6 +65,8 @@ impl<'a> From<&'a Pod> for PodMarks<'a> {
             labels: &pod.labels,
             annotations: &pod.annotations,
             owner: pod.owner.as_deref(),
+            runs_to_completion: pod.runs_to_completion,
+            serves_a_ray_job: false,
         }
     }
 }

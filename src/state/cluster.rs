@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::settings::Settings;
 use crate::cache::kinds::autoscaler_status::AutoscalerStatus;
 use crate::cache::kinds::daemon_sets::DaemonTemplates;
+use crate::cache::kinds::devices::ResourceSlices;
 use crate::cache::kinds::namespaces::Namespaces;
 use crate::cache::kinds::nodes::Nodes;
 use crate::cache::kinds::settings::{CustomKindsMap, PolicyMap};
@@ -163,6 +164,7 @@ impl ClusterCache {
             kinds
                 .into_iter()
                 .chain(growth::NEEDS)
+                .chain([watched::<ResourceSlices>()])
                 .chain(defaults::NEEDS),
             &self.outdated,
         );

@@ -11,13 +11,14 @@ use kube::api::Patch;
 use super::state::Watcher;
 use super::writer::Writer;
 use crate::cache::kinds::pods::Pods;
+use crate::cache::kinds::ray_jobs::RayJobs;
 use crate::client::events::Notice;
 use crate::client::{self, Object};
 use crate::model::pod::Pod;
 use crate::model::workload::Kind;
 use crate::model::{Str, names};
 use crate::policy::{Policy, Protection};
-use crate::protect::{self, release};
+use crate::protect::{self, PodMarks, release};
 use crate::state::ClusterCache;
 
 #[derive(Debug, PartialEq)]
@@ -66,9 +67,29 @@ pub fn wanted<'a>(
 ) -> Option<std::borrow::Cow<'a, Protection>> {
     let namespace = cluster.namespace_labels(&pod.namespace);
     let protection = policy.protection_in(&namespace, cluster.is_gke_autopilot());
+    let marks = PodMarks {
+        serves_a_ray_job: serves_a_ray_job(cluster, pod),
+        ..pod.into()
+    };
     let is_wanted = !names::is_off_limits(&pod.namespace, &cluster.own_namespace)
-        && protect::is_wanted(&pod.into(), &namespace, &protection);
+        && protect::is_wanted(&marks, &namespace, &protection);
     is_wanted.then_some(protection)
+}
+
+/// While the RayJobs cannot be read, a pod stays as it is.
+fn serves_a_ray_job(cluster: &ClusterCache, pod: &Pod) -> bool {
+    let Some(owner) = pod
+        .owner
+        .as_ref()
+        .filter(|owner| owner.is("ray.io", "RayCluster"))
+    else {
+        return false;
+    };
+    let jobs = cluster.stores.get::<RayJobs>();
+    let is_busy = jobs
+        .select(&pod.namespace, |_, cluster| **cluster == owner.name)
+        .contains(&true);
+    is_busy || (pod.is_protected() && !jobs.health().is_known())
 }
 
 pub async fn run(watcher: Arc<Watcher>) {

@@ -14,6 +14,7 @@ use super::metrics::Metrics;
 use crate::cache::kinds::budgets::Budgets;
 use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cache::kinds::pods::Pods;
+use crate::cache::kinds::ray_jobs::RayJobs;
 use crate::cache::{Key, watched};
 use crate::service::admin::{self, Server};
 use crate::state::{ClusterCache, WorkloadCache};
@@ -32,7 +33,11 @@ impl Watcher {
     pub fn new(client: Client, own_namespace: &str, metrics: Metrics) -> Self {
         let cache = WorkloadCache::new(
             own_namespace,
-            &[watched::<Diagnoses>(), watched::<Budgets>()],
+            &[
+                watched::<Diagnoses>(),
+                watched::<Budgets>(),
+                watched::<RayJobs>(),
+            ],
         );
         let changed_pods: Arc<Mutex<Option<HashSet<Key>>>> = Arc::default();
         let inbox = changed_pods.clone();

@@ -14,7 +14,7 @@ use super::state::Webhook;
 use crate::diagnose::conditions;
 use crate::model::map::Labels;
 use crate::model::meta::{Meta, Reference};
-use crate::model::names;
+use crate::model::{Str, names};
 
 use crate::protect::{self, PodMarks};
 
@@ -34,6 +34,19 @@ struct PodMeta {
     owner_references: Vec<Reference>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NewPod {
+    metadata: PodMeta,
+    spec: NewPodSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NewPodSpec {
+    restart_policy: Str,
+}
+
 pub fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> {
     let is_new_pod = request.operation == "CREATE"
         && request.kind.kind == "Pod"
@@ -41,7 +54,10 @@ pub fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> 
     if !is_new_pod || names::is_off_limits(&request.namespace, &webhook.cache.own_namespace) {
         return Ok(Answer::not_judged());
     }
-    let pod = serde_json::from_str::<Object<PodMeta, IgnoredAny>>(request.objects()?.0)?.metadata;
+    let NewPod {
+        metadata: pod,
+        spec,
+    } = serde_json::from_str(request.objects()?.0)?;
     let none = Labels::new();
     let (labels, annotations) = (
         pod.labels.as_ref().unwrap_or(&none),
@@ -61,6 +77,8 @@ pub fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> 
             labels,
             annotations,
             owner: owners.owner(),
+            runs_to_completion: matches!(spec.restart_policy.as_str(), "Never" | "OnFailure"),
+            serves_a_ray_job: false,
         },
         &namespace,
         &protection,

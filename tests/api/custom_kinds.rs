@@ -1,5 +1,6 @@
 //! Custom resources: the known kinds, and those that the chart value `customKinds` names.
 
+mod presets;
 mod samples;
 
 use serde_json::{Value, json};

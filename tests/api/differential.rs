@@ -2,6 +2,7 @@
 //!
 //! Cases run many at a time. Each has its own namespace, and its own nodes, which its pods select.
 
+mod devices;
 mod generate;
 
 use std::collections::BTreeMap;

@@ -10,7 +10,7 @@ use crate::case::Case;
 fn each_example_gets_the_answer_that_is_shown() {
     let page = std::fs::read_to_string(testbed::repository("docs/checks.md")).unwrap();
     let sections: Vec<&str> = page.split("\n### ").skip(1).collect();
-    assert_eq!(sections.len(), 11);
+    assert_eq!(sections.len(), 12);
     for section in sections {
         let blocks = |language: &str| {
             section

@@ -15,6 +15,7 @@
 - {apiGroups: [external-secrets.io], resources: [externalsecrets], verbs: [list, watch]}
 - {apiGroups: [bitnami.com], resources: [sealedsecrets], verbs: [list, watch]}
 - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list, watch]}
+- {apiGroups: [ray.io], resources: [rayjobs], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], resourceNames: [plimsoll-protected], verbs: [create, patch, delete]}
 - {apiGroups: [plimsoll.dev], resources: [diagnoses], verbs: [list, watch, create, update, delete]}

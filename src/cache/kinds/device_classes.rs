@@ -1,9 +1,7 @@
-//! The extended resource that a DeviceClass stands in for.
-
-use serde_json::Value;
+//! DeviceClasses: the driver of each, and the extended resource that it stands in for.
 
 use crate::cache::kind::{Resource, Scope, Watched};
-use crate::model::Str;
+use crate::model::device::DeviceClass;
 
 pub struct DeviceClasses;
 
@@ -15,12 +13,10 @@ impl Watched for DeviceClasses {
         Scope::Cluster,
     )
     .discovered();
-    type Object = Value;
-    type Row = Str;
+    type Object = DeviceClass;
+    type Row = DeviceClass;
 
-    fn trim(class: Value) -> Option<Str> {
-        class["spec"]["extendedResourceName"]
-            .as_str()
-            .map(Str::from)
+    fn trim(class: DeviceClass) -> Option<DeviceClass> {
+        Some(class)
     }
 }

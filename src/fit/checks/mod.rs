@@ -1,6 +1,7 @@
 //! One file for each check.
 
 pub mod daemon_overhead;
+mod devices;
 pub mod limit_range;
 pub mod node_size;
 pub mod patience;
@@ -17,6 +18,7 @@ use super::check::{Check, Found};
 
 pub const ALL: &[&Check] = &[
     &node_size::CHECK,
+    &devices::CHECK,
     &quota::CHECK,
     &quota_remaining::CHECK,
     &limit_range::CHECK,

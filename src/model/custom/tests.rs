@@ -133,6 +133,11 @@ fn other_kinds_are_counted_as_their_controllers_count_them() {
         ),
         ("deploymentconfigs", "template: POD", "0/0"),
         (
+            "services",
+            "template: {spec: {containers: [{readinessProbe: {httpGet: {path: /}}}]}}",
+            "1/1",
+        ),
+        (
             "rollouts",
             "{replicas: 99999999999999, template: POD}",
             "2147483647/2147483647",
