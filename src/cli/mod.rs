@@ -7,6 +7,7 @@ mod installation;
 mod left_out;
 mod logs;
 mod manifests;
+mod other_kind;
 mod output;
 mod policy;
 mod policy_file;
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches};
 
 use self::exit::Exit;
-use crate::client::Failure;
+
 use crate::client::connection::Connection;
 use crate::{watcher, webhook};
 
@@ -53,12 +54,13 @@ enum Command {
     /// Wait for rollouts and Jobs, and fail as soon as one cannot succeed
     #[command(after_help = "Examples:
   plimsoll wait deploy/api job/migrate
-  kubectl apply -f deploy/ && plimsoll wait -f deploy/
+  plimsoll wait -f deploy/ -- kubectl apply -f deploy/
+  plimsoll wait --release shop -- helm upgrade --install shop ./chart --atomic
   plimsoll wait -l app.kubernetes.io/instance=shop --timeout 10m -o json")]
     Wait(wait::Args),
-    /// Explain what is wrong with a workload, or list the troubled ones
+    /// Explain what is wrong with workloads, or list the troubled ones
     #[command(after_help = "Examples:
-  plimsoll why deploy/api
+  plimsoll why deploy/api job/migrate
   plimsoll why -A")]
     Why(why::Args),
     /// Print the policy in force, with -n for one namespace, and where each value comes from
@@ -109,11 +111,11 @@ pub fn main() -> ExitCode {
 
         exit
     });
-    ExitCode::from(exit.unwrap_or_else(|error| {
-        let of_api = error.downcast_ref::<kube::Error>().map(Failure::describe);
-        output::error(&of_api.unwrap_or_else(|| format!("{error:#}")));
+    let exit = exit.unwrap_or_else(|error| {
+        output::error(&output::describe(&error));
         Exit::BadInput
-    }) as u8)
+    });
+    ExitCode::from(exit.code())
 }
 
 async fn run(

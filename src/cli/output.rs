@@ -2,6 +2,7 @@
 
 use clap::builder::styling::{AnsiColor, Style};
 
+use crate::client::Failure;
 use crate::model::text::one_line;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -30,6 +31,11 @@ pub fn safe(text: &str) -> String {
 /// `anstream` drops the colour when the output is no terminal, or `NO_COLOR` is set.
 pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
     format!("{style}{text}{style:#}")
+}
+
+pub fn describe(error: &anyhow::Error) -> String {
+    let of_api = error.downcast_ref::<kube::Error>().map(Failure::describe);
+    of_api.unwrap_or_else(|| format!("{error:#}"))
 }
 
 pub fn error(message: &str) {

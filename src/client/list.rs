@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::error::Failure;
+use crate::model::meta::{Head, Meta};
 
 const PAGE: u32 = 250;
 /// A listing expires (410) if etcd is compacted between its pages, and has to begin again.
@@ -68,14 +69,36 @@ impl Listing {
 pub async fn list<T: DeserializeOwned, U>(
     api: Api<DynamicObject>,
     params: ListParams,
+    cut: impl FnMut(T) -> U,
+) -> Result<Vec<U>> {
+    collect(
+        Listing {
+            api,
+            params,
+            metadata_only: false,
+        },
+        cut,
+    )
+    .await
+}
+
+pub async fn list_metadata(api: Api<DynamicObject>, params: ListParams) -> Result<Vec<Meta>> {
+    collect(
+        Listing {
+            api,
+            params,
+            metadata_only: true,
+        },
+        |Head { metadata }| metadata,
+    )
+    .await
+}
+
+async fn collect<T: DeserializeOwned, U>(
+    listing: Listing,
     mut cut: impl FnMut(T) -> U,
 ) -> Result<Vec<U>> {
     let mut parsed = Vec::new();
-    let listing = Listing {
-        api,
-        params,
-        metadata_only: false,
-    };
     for tries_left in (0..LISTING_TRIES).rev() {
         let listed = listing.for_each(|json| parsed.push(serde_json::from_str(json).map(&mut cut)));
         match listed.await {

@@ -12,5 +12,5 @@ mod retry;
 pub mod rights;
 
 pub use self::error::Failure;
-pub use self::list::{Listing, list};
-pub use self::object::{Object, api, api_of, discover, resource, workloads};
+pub use self::list::{Listing, list, list_metadata};
+pub use self::object::{Object, api, api_of, discover, group_version, resource, workloads};

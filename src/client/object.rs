@@ -30,7 +30,7 @@ pub async fn discover(client: &Client, api_version: &str, kind: &str) -> Result<
 }
 
 /// An object can give any text as a version, and kube puts that into a path as it is.
-pub(super) fn group_version(text: &str) -> Option<GroupVersion> {
+pub fn group_version(text: &str) -> Option<GroupVersion> {
     let is_plain = text
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || "-./".contains(c));

@@ -43,7 +43,8 @@ pub async fn missing(
     Ok(missing)
 }
 
-async fn is_allowed(
+/// Whether a verb is allowed on a resource of the core group, in every namespace.
+pub async fn is_allowed(
     client: &Client,
     user: Option<&str>,
     verb: &str,

@@ -9,7 +9,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::route::Route;
-use crate::fit::Verdict;
+use crate::fit::{Severity, Verdict, checks};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
@@ -37,6 +37,16 @@ impl Metrics {
             policy_errors: Counter::default(),
             certificate_expiry: Gauge::default(),
         };
+        // A series that first appears at 1 shows no increase, so a lone denial would be on no graph.
+        for check in checks::names() {
+            for severity in [Severity::Deny, Severity::WouldDeny, Severity::Warn] {
+                drop(
+                    metrics
+                        .findings
+                        .get_or_create(&[("check", check), ("verdict", severity.name())]),
+                );
+            }
+        }
         registry.register(
             "reviews",
             "Admission reviews, by route and verdict",

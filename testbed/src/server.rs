@@ -9,7 +9,7 @@ use crate::{ControlPlane, HOME, Process, eventually, free_port, within};
 
 pub struct Server {
     pub process: Process,
-    admin: String,
+    pub admin: String,
 }
 
 impl Server {

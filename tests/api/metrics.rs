@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, workload};
-use testbed::{eventually, repository};
+use testbed::{Server, eventually, free_port, repository, tool};
 
 use crate::case::Case;
 
@@ -90,4 +91,73 @@ fn the_alerts_the_dashboard_and_the_docs_name_only_metrics_that_are_served() {
         let text = read(&format!("charts/plimsoll/files/{file}"));
         assert!(names_in(&text).is_subset(&documented), "{file}");
     }
+}
+
+#[test]
+fn a_real_prometheus_loads_the_alerts_and_answers_each_query_of_the_dashboard() {
+    let mut case = Case::new();
+    case.watch();
+    case.put(deployment("doomed").requests("cpu: 64"));
+    let targets: Vec<&str> = case
+        .webhook
+        .iter()
+        .chain(&case.watcher)
+        .map(|server| server.admin.as_str())
+        .collect();
+    let config = json!({
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [repository("charts/plimsoll/files/alerts.yaml")],
+        "scrape_configs": [{"job_name": "plimsoll", "static_configs": [{"targets": targets}]}],
+    });
+    let (scratch, address) = (&case.plane.scratch, format!("127.0.0.1:{}", free_port()));
+    let _prometheus = scratch.spawn(tool("prometheus", "prometheus").args([
+        format!(
+            "--config.file={}",
+            scratch.write("prometheus.yaml", config.to_string())
+        ),
+        format!("--web.listen-address={address}"),
+    ]));
+    let ask = |path: &str| -> Value {
+        let answer = Server::fetch(&address, &format!("/api/v1/{path}"));
+        answer.map_or_else(Value::from, |json| serde_json::from_str(&json).unwrap())
+    };
+
+    let dashboard =
+        std::fs::read_to_string(repository("charts/plimsoll/files/dashboard.json")).unwrap();
+    let dashboard: Value =
+        serde_json::from_str(&dashboard.replace("$__rate_interval", "1m")).unwrap();
+    let panels = dashboard["panels"].as_array().unwrap().iter();
+    for target in panels.flat_map(|panel| panel["targets"].as_array().unwrap()) {
+        let query = target["expr"].as_str().unwrap();
+        let encoded: String = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
+        let answer = || {
+            case.api
+                .dry_run(&case.place(deployment("api").requests("cpu: 64")));
+            ask(&format!("query?query={encoded}"))
+        };
+        eventually(query, answer, |answer| {
+            let series = answer["data"]["result"].as_array();
+            series.is_some_and(|all| all.iter().any(|one| one["value"][1] != "NaN"))
+        });
+    }
+
+    let raised = || -> Vec<Value> {
+        let rules = ask("rules")["data"]["groups"][0]["rules"].take();
+        let unwell = rules
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|rule| rule["health"] != "ok" || rule["state"] != "inactive");
+        unwell
+            .map(|rule| json!([rule["name"], rule["state"]]))
+            .collect()
+    };
+    let blocked = json!(["PlimsollWorkloadBlocked", "pending"]);
+    eventually("only the doomed workload is raised", raised, |all| {
+        *all == [blocked.clone()]
+    });
+    case.webhook = None;
+    eventually("the webhook is missed", raised, |all| {
+        all.contains(&json!(["PlimsollWebhookDown", "pending"]))
+    });
 }

@@ -8,8 +8,12 @@ use testbed::{Run, eventually};
 
 use crate::case::{BINARY, Case};
 
-/// Makes a service account that has only this role in the namespace, and gives the flag to act as it.
+/// The flag to act with only this role in the namespace.
 pub fn tenant(case: &Case, role: &str) -> String {
+    format!("--kubeconfig {}", kubeconfig_with(case, role))
+}
+
+pub fn kubeconfig_with(case: &Case, role: &str) -> String {
     let namespace = &case.namespace;
     case.api
         .apply(&object("v1", "ServiceAccount", role).within(namespace))
@@ -18,12 +22,16 @@ pub fn tenant(case: &Case, role: &str) -> String {
         "create rolebinding {role} --clusterrole={role} --serviceaccount={namespace}:{role}"
     );
     case.kubectl(&binding, &Value::Null).shows(0, &[]);
-    let flag = format!("--kubeconfig {}", case.plane.kubeconfig_of(namespace, role));
-    let may_list = || case.kubectl(&format!("auth can-i list deployments {flag}"), &Value::Null);
+    let kubeconfig = case.plane.kubeconfig_of(namespace, role);
+    let may_list = || {
+        case.kubectl(
+            &format!("auth can-i list deployments --kubeconfig {kubeconfig}"),
+            &Value::Null,
+        )
+    };
     eventually("the binding works", may_list, |outcome| outcome.code == 0);
-    flag
+    kubeconfig
 }
-
 #[test]
 fn with_edit_rights_check_gives_the_answers_that_an_admin_gets() {
     let mut case = Case::new();

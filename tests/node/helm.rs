@@ -1,11 +1,11 @@
-//! What an unmodified `helm upgrade --install --wait` does.
+//! What `helm upgrade --install --wait` does, by itself and under `plimsoll wait`.
 
 use std::time::Instant;
 
 use serde_json::Value;
 use testbed::failures::running;
 use testbed::objects::{Edit, condition, deployment, workload};
-use testbed::{REGISTRY, eventually, holds_for, times};
+use testbed::{REGISTRY, Run, eventually, holds_for, times, tool};
 
 use crate::stage::{CLUSTER, Stage};
 
@@ -133,4 +133,28 @@ fn a_hook_job_is_left_alone_unless_fail_jobs_is_set() {
     holds_for(12, || {
         drop(stage.await_diagnosis("Blocked", "ImagePull", &["does not exist"]))
     });
+}
+
+#[test]
+fn under_wait_helm_3_ends_on_a_crashing_install_whose_log_is_shown_before_it_is_removed() {
+    let stage = Stage::shared("helm-three");
+    let chart = stage.chart(&[running(deployment("app"), "echo no database; exit 3")]);
+    let upgrade = [
+        "upgrade",
+        "--install",
+        "app",
+        &chart,
+        "--atomic",
+        "-n",
+        stage.namespace,
+    ];
+    let mut wait = stage.plimsoll("wait --release app --grace 0s");
+    wait.arg("--")
+        .arg(tool("helm3", "helm").get_program())
+        .args(upgrade);
+    wait.run().shows(
+        1,
+        &["failed: CrashLoop", "| no database", "has been uninstalled"],
+    );
+    assert_eq!(stage.get("", "secrets")["items"], serde_json::json!([]));
 }

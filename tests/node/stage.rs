@@ -201,8 +201,8 @@ impl Stage {
         )
     }
 
-    /// What a pipeline runs, on a chart of just these objects.
-    pub fn helm_upgrade(&self, objects: &[Value]) -> testbed::Outcome {
+    /// Writes a chart of just these objects, and gives its folder.
+    pub fn chart(&self, objects: &[Value]) -> String {
         let (plane, name) = (&CLUSTER.node.plane, self.namespace);
         plane.scratch.write(
             &format!("{name}/Chart.yaml"),
@@ -215,12 +215,18 @@ impl Stage {
                 .map(|object| format!("---\n{object:#}\n"))
                 .collect::<String>(),
         );
+        plane.scratch.path(name)
+    }
+
+    /// What a pipeline runs, on such a chart.
+    pub fn helm_upgrade(&self, objects: &[Value]) -> testbed::Outcome {
+        let (plane, name) = (&CLUSTER.node.plane, self.namespace);
         // A shorter timeout only keeps a failure of the test from taking a quarter of an hour.
         let minutes = testbed::times(3, 15);
         plane
             .helm(&format!(
                 "upgrade --install app {} -n {name} --wait --timeout {minutes}m",
-                plane.scratch.path(name)
+                self.chart(objects)
             ))
             .run()
     }

@@ -32,7 +32,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Reviews take over a second."}
       - alert: PlimsollNoLeader
-        expr: max(plimsoll_leader) == 0
+        expr: max(plimsoll_leader) == 0 or (absent(plimsoll_leader) and count(last_over_time(plimsoll_leader[1d])))
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "No watcher is leading, so failures are not reported."}

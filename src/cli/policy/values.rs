@@ -63,18 +63,14 @@ pub fn of(written: &Written, namespace: Option<&Labels>) -> serde_json::Result<V
         whole["diagnose"] = json!(policy.diagnose_in(labels));
         whole["overrides"] = json!({});
     }
-    if let Some((text, entries)) = overrides {
+    if let (Some((text, entries)), Some(labels)) = (overrides, namespace) {
         for (index, (parsed, keys)) in policy.overrides.iter().zip(entries).enumerate() {
-            match namespace {
-                Some(labels) if parsed.namespace_selector.0.matches(labels) => {
-                    layers.push(Layer {
-                        text,
-                        entry: Some(index),
-                        keys,
-                    });
-                }
-                Some(_) => {}
-                None => whole["overrides"][index] = keys.to_json(),
+            if parsed.namespace_selector.0.matches(labels) {
+                layers.push(Layer {
+                    text,
+                    entry: Some(index),
+                    keys,
+                });
             }
         }
     }
@@ -90,15 +86,15 @@ fn flatten<'a>(
     into: &mut Vec<Setting>,
 ) {
     let Value::Object(entries) = value else {
-        let source = layers
+        let written = layers
             .iter()
             .rev()
-            .find_map(|layer| layer.source_of(path, value));
-        return into.push(Setting {
+            .find_map(|layer| layer.setting(path, value));
+        return into.push(written.unwrap_or_else(|| Setting {
             key: path.join("."),
             value: value.clone(),
-            source: source.unwrap_or_else(|| "default".into()),
-        });
+            source: "default".into(),
+        }));
     };
     for (key, value) in entries {
         path.push(key);
@@ -108,18 +104,27 @@ fn flatten<'a>(
 }
 
 impl Layer<'_> {
-    fn source_of(&self, path: &[&str], value: &Value) -> Option<String> {
+    /// A list is shown as it was written, since its entries are not all kept that way.
+    fn setting(&self, path: &[&str], value: &Value) -> Option<Setting> {
         let written = path.iter().try_fold(self.keys, |keys, key| keys.get(key))?;
         // A key that is left empty changes nothing, unless it removes a value.
         if written.to_json().is_null() && !value.is_null() {
             return None;
         }
         let entry = self.entry.map(|index| format!(" (overrides[{index}])"));
-        Some(format!(
-            "{}:{}{}",
-            self.text,
-            written.line,
-            entry.unwrap_or_default()
-        ))
+        Some(Setting {
+            key: path.join("."),
+            value: if value.is_array() {
+                written.to_json()
+            } else {
+                value.clone()
+            },
+            source: format!(
+                "{}:{}{}",
+                self.text,
+                written.line,
+                entry.unwrap_or_default()
+            ),
+        })
     }
 }

@@ -5,11 +5,13 @@ use jiff::Timestamp;
 use kube::Client;
 use serde_json::json;
 
+use super::select::Role;
+use super::sight::{Sight, Statement, Weight};
 use crate::cli::logs::{self, Evidence};
 use crate::cli::output::{self, BAD, DOUBTFUL, Format, GOOD, paint, safe};
 use crate::cli::targets::Target;
 use crate::diagnose::clock::Clock;
-use crate::diagnose::{Assessment, PodGroup, Prospect, Trouble};
+use crate::diagnose::{Assessment, Prospect, Trouble};
 use crate::model::cause::{Cause, Impact};
 use crate::model::container::WRONG_ARCHITECTURE;
 use crate::model::duration::Duration;
@@ -19,7 +21,7 @@ use crate::policy::{Diagnose, Patiences};
 
 const LOG_INTERVAL: Duration = Duration::seconds(5);
 
-#[derive(clap::Args)]
+#[derive(Clone, Copy, clap::Args)]
 pub struct Limits {
     /// How long a failure may last that nothing visible is curing
     #[arg(long, value_name = "DURATION", default_value = "2m")]
@@ -41,8 +43,13 @@ pub enum State {
 
 pub struct Awaited {
     pub target: Target,
+    pub role: Role,
+    /// It exists, and is being judged.
+    pub is_seen: bool,
     pub assessment: Assessment,
     pub state: State,
+    /// What an object of another kind says of itself, and since when it has said as much.
+    statement: Option<(Statement, Timestamp)>,
     done_since: Option<Timestamp>,
     clock: Option<Clock>,
     /// What the failing container's log showed, and when.
@@ -52,9 +59,12 @@ pub struct Awaited {
 }
 
 impl Awaited {
-    pub fn new(target: Target) -> Self {
+    pub fn new(target: Target, role: Role) -> Self {
         Self {
             target,
+            role,
+            is_seen: false,
+            statement: None,
             assessment: Assessment::default(),
             state: State::Progressing,
             done_since: None,
@@ -66,7 +76,17 @@ impl Awaited {
 
     /// What was not seen counts neither for it nor against it.
     pub fn lose_sight(&mut self) {
-        (self.done_since, self.clock) = (None, None);
+        (self.done_since, self.clock, self.statement) = (None, None, None);
+        if self.state == State::Failed {
+            self.state = State::Progressing;
+        }
+    }
+
+    /// For a workload that is absent, or that the deploy has not come to yet.
+    pub fn set_aside(&mut self) {
+        if self.is_seen {
+            *self = Self::new(self.target.clone(), self.role);
+        }
     }
 
     /// Reads the log again if it could change the outlook. The watcher may not, but the user mostly may.
@@ -122,15 +142,29 @@ impl Awaited {
         matches!(self.state, State::Failed | State::Deleted)
     }
 
+    /// Whether it is worth ending a deploy for. A paused Deployment holds up no deploy tool for good.
+    pub fn is_doomed(&self) -> bool {
+        let trouble = self.assessment.trouble.as_ref();
+        self.state == State::Failed
+            && trouble.is_none_or(|trouble| trouble.prospect != Prospect::Meant)
+    }
+
     /// `seen` is `None` if the workload is gone.
     pub fn advance(
         &mut self,
-        seen: Option<(PodGroup, Assessment)>,
+        seen: Option<Sight>,
         limits: &Limits,
         policy: &Diagnose,
         now: Timestamp,
     ) {
-        let Some((group, assessment)) = seen else {
+        self.is_seen = true;
+        let Some(Sight {
+            assessment,
+            has_ended,
+            statement,
+            ..
+        }) = seen
+        else {
             // A finished Job may be cleaned up while others are still awaited.
             if self.state != State::Done {
                 self.state = State::Deleted;
@@ -148,6 +182,11 @@ impl Awaited {
         }
         self.assessment = assessment;
         self.heed_log();
+        let earlier = self.statement.take();
+        self.statement = statement.map(|new| {
+            let same = earlier.filter(|(old, _)| old.weight == new.weight);
+            (new, same.map_or(now, |(_, since)| since))
+        });
         let trouble = self
             .assessment
             .trouble
@@ -155,7 +194,17 @@ impl Awaited {
             .filter(|_| !self.assessment.done);
         self.clock = Clock::next(self.clock, trouble, now);
         self.done_since = self.assessment.done.then(|| self.done_since.unwrap_or(now));
+        self.state = match self.done_since {
+            Some(since) if has_ended || limits.settle.has_passed(since, now) => State::Done,
+            Some(_) => State::Settling,
+            None if self.is_due(limits, policy, now) || self.has_given_up(limits, now) => {
+                State::Failed
+            }
+            None => State::Progressing,
+        };
+    }
 
+    fn is_due(&self, limits: &Limits, policy: &Diagnose, now: Timestamp) -> bool {
         let grace = Patience::For(limits.grace);
         let terms = Diagnose {
             patience: Patiences {
@@ -164,24 +213,57 @@ impl Awaited {
             },
             ..policy.clone()
         };
-        let has_failed = trouble.zip(self.clock).is_some_and(|(trouble, clock)| {
-            // A Job that is only slowed, as by a quota, is still getting there.
-            let is_slowed = trouble.impact != Impact::Blocked && group.kind() == Kind::Job;
-            trouble.is_final
-                || trouble.prospect == Prospect::Meant
-                || (!is_slowed && clock.is_due(trouble, &terms, now))
-        });
-        let has_ended = group.kind() == Kind::Job || group.pods.iter().all(|pod| pod.is_finished());
-        self.state = match self.done_since {
-            Some(since) if has_ended || limits.settle.has_passed(since, now) => State::Done,
-            Some(_) => State::Settling,
-            None if has_failed => State::Failed,
-            None => State::Progressing,
-        };
+        self.assessment
+            .trouble
+            .as_ref()
+            .zip(self.clock)
+            .is_some_and(|(trouble, clock)| {
+                // A Job that is only slowed, as by a quota, is still getting there.
+                let is_slowed = trouble.impact != Impact::Blocked && self.target.kind == Kind::Job;
+                trouble.is_final
+                    || trouble.prospect == Prospect::Meant
+                    || (!is_slowed && clock.is_due(trouble, &terms, now))
+            })
+    }
+
+    /// By its own word. An error that is being retried counts only where its pods tell nothing better.
+    fn has_given_up(&self, limits: &Limits, now: Timestamp) -> bool {
+        self.statement
+            .as_ref()
+            .is_some_and(|(statement, since)| match statement.weight {
+                Weight::Remark => false,
+                Weight::Failing => {
+                    self.assessment.trouble.is_none() && limits.grace.has_passed(*since, now)
+                }
+                Weight::Failed(delay) => delay.has_passed(*since, now),
+            })
+    }
+
+    fn words(&self) -> Option<&str> {
+        self.statement
+            .as_ref()
+            .map(|(statement, _)| statement.words.as_str())
+    }
+
+    fn progress(&self) -> String {
+        match self.words() {
+            Some(words) => safe(words),
+            None if self.target.other.is_some() => "ready".into(),
+            None => self.assessment.progress(),
+        }
     }
 
     pub fn line(&self) -> String {
         let what = match (self.state, &self.assessment.trouble) {
+            (State::Done | State::Settling, _) if self.statement.is_some() => self.progress(),
+            (State::Failed, _)
+                if self
+                    .statement
+                    .as_ref()
+                    .is_some_and(|(statement, _)| statement.weight != Weight::Remark) =>
+            {
+                paint(BAD, format!("failed: {}", self.progress()))
+            }
             (State::Done, _) => paint(
                 GOOD,
                 if self.target.kind == Kind::Job {
@@ -190,19 +272,15 @@ impl Awaited {
                     "ready"
                 },
             ),
-            (State::Settling, _) => format!("{}, settling", self.assessment.progress()),
+            (State::Settling, _) => format!("{}, settling", self.progress()),
             (State::Deleted, _) => paint(BAD, "deleted while it was awaited"),
             (State::Failed, Some(trouble)) => paint(BAD, format!("failed: {}", trouble.cause)),
             (State::TimedOut, _) => {
-                format!(
-                    "{} with {}",
-                    paint(BAD, "timed out"),
-                    self.assessment.progress()
-                )
+                format!("{} with {}", paint(BAD, "timed out"), self.progress())
             }
             (_, Some(trouble)) => format!(
                 "{}, {}: {}{}",
-                self.assessment.progress(),
+                self.progress(),
                 paint(DOUBTFUL, format!("{} ({})", trouble.impact, trouble.cause)),
                 safe(&trouble.message),
                 trouble
@@ -210,7 +288,7 @@ impl Awaited {
                     .map(|what| safe(&format!("; awaiting {what}")))
                     .unwrap_or_default()
             ),
-            (_, None) => self.assessment.progress(),
+            (_, None) => self.progress(),
         };
         format!("{}: {what}", safe(&self.target.to_string()))
     }
@@ -231,7 +309,7 @@ impl Awaited {
         output::json(json!({
             "time": format!("{:.3}", Timestamp::now()),
             "namespace": self.target.namespace,
-            "kind": self.target.kind.name(),
+            "kind": self.target.kind_name(),
             "name": self.target.name,
             "state": self.state,
             "working": self.assessment.working,
@@ -242,6 +320,7 @@ impl Awaited {
             "awaiting": trouble.and_then(Trouble::awaiting),
             "message": trouble.map(|trouble| &trouble.message),
             "fix": trouble.map(|trouble| &trouble.fix),
+            "reported": self.words(),
             "hint": evidence.and_then(|evidence| evidence.hint.as_ref()),
             "log": evidence.map(|evidence| &evidence.lines),
         }));

@@ -1,180 +1,115 @@
 //! `plimsoll wait`.
+//!
+//! ```text
+//! select, release -> targets -> board (scopes, sight -> awaited) -> lines, and an exit code
+//! ```
+//! While a deploy is under way (`deploy`), only what it has changed is judged. After it, everything is.
 
 mod awaited;
+mod board;
+mod command;
+mod deploy;
+mod other_sight;
+mod release;
+mod scopes;
 mod select;
+mod sight;
+mod ticker;
 
-use std::collections::BTreeMap;
-use std::io::{IsTerminal, Write};
+use std::ffi::OsString;
 
-use anyhow::ensure;
 use jiff::Timestamp;
-use kube::Client;
 
-use self::awaited::{Awaited, Limits, State};
-use self::select::Selection;
+use self::awaited::{Limits, State};
+use self::board::{Board, TICK};
+use self::command::Signals;
+use self::deploy::{Deploy, Ending};
+use self::select::{Finder, Selection};
+use self::ticker::Ticker;
 use super::exit::Exit;
-use super::logs::{self, Evidence};
 use super::output::{self, Format};
-use super::targets;
 use crate::client::connection::Connection;
-use crate::model::Str;
 use crate::model::duration::Duration;
-use crate::state::WorkloadCache;
-use crate::tasks::Tasks;
+
+const USUAL_TIMEOUT: Duration = Duration::seconds(900);
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
-    /// Give up after this long
-    #[arg(long, value_name = "DURATION", default_value = "15m")]
-    timeout: Duration,
+    /// Give up after this long [default: 15m, counted from the end of COMMAND]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Duration>,
     #[command(flatten)]
     limits: Limits,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
+    /// The deploy tool to run, and to interrupt if the deploy is doomed
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
 }
-
-/// The workloads of each watched namespace, or under `""` those of all.
-type Scopes = BTreeMap<Str, (WorkloadCache, Vec<Awaited>)>;
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     let (started, client) = (Timestamp::now(), connection.reach().await?);
-    let (mut scopes, mut tasks) = (Scopes::new(), Tasks::default());
-    for target in args
-        .selection
-        .targets(&client, &connection.namespace(&client))
-        .await?
+    let has_command = !args.command.is_empty();
+    let timeout = args.timeout.or((!has_command).then_some(USUAL_TIMEOUT));
+    let deadline = timeout.map(|timeout| timeout.after(started));
+    let namespace = connection.namespace(&client);
+    let mut finder = Finder::new(&client, &namespace, &args.selection, has_command).await?;
+    let mut board = Board::new(&client, args.limits, args.output);
+    board.cover(finder.namespaces()).await?;
+    let mut signals = has_command.then(Signals::listen).transpose()?;
+
+    let deploy = Deploy::new(&mut finder, &mut board, deadline);
+    let ending = match &mut signals {
+        Some(signals) => deploy.run(&args.command, signals).await?,
+        None => deploy.observe().await?,
+    };
+    if let Ending::Exit(exit) = ending {
+        return Ok(exit);
+    }
+
+    let targets = finder.targets().await?;
+    board.take_final(targets, has_command).await?;
+    for note in finder.notes(board.is_empty())? {
+        output::note(&note);
+    }
+    if let Some(failure) = finder
+        .release
+        .as_ref()
+        .and_then(|release| release.failure())
     {
-        let scope = if args.selection.all_namespaces {
-            Str::default()
-        } else {
-            target.namespace.clone()
-        };
-        let (cache, awaited) = match scopes.entry(scope.clone()) {
-            std::collections::btree_map::Entry::Occupied(known) => known.into_mut(),
-            vacant => vacant.or_insert((
-                targets::watch(&client, &scope, &mut tasks).await?,
-                Vec::new(),
-            )),
-        };
-        ensure!(target.group(cache).is_some(), target.absence(cache));
-        awaited.push(Awaited::new(target));
+        board.look(None).await;
+        board.show_troubles().await;
+        output::error(&failure);
+        return Ok(Exit::Failed);
     }
-    let exit = follow(&client, &mut scopes, &args, started, &mut tasks).await?;
-    for awaited in scopes.values_mut().flat_map(|(_, awaited)| awaited) {
-        if exit == Exit::TimedOut && awaited.state != State::Done {
-            awaited.state = State::TimedOut;
-        } else if !awaited.has_failed() {
-            continue;
-        }
-        let evidence = match &awaited.assessment.trouble {
-            Some(trouble) => logs::gather(&client, &awaited.target.namespace, trouble).await,
-            None => Evidence::default(),
-        };
-        awaited.show(args.output, Some(&evidence));
-    }
+    let deadline = deadline.unwrap_or(USUAL_TIMEOUT.after(Timestamp::now()));
+    let ticker = Ticker::new(args.output, started);
+    let exit = follow(&mut board, deadline, signals.as_mut(), ticker).await?;
+    board.conclude(exit).await;
     Ok(exit)
 }
 
 /// Shows each change until the wait is over.
 async fn follow(
-    client: &Client,
-    scopes: &mut Scopes,
-    args: &Args,
-    started: Timestamp,
-    tasks: &mut Tasks,
+    board: &mut Board,
+    deadline: Timestamp,
+    mut signals: Option<&mut Signals>,
+    ticker: Ticker,
 ) -> anyhow::Result<Exit> {
-    let (mut was_connected, mut ticker) = (true, Ticker::new(args.output));
+    board.ticker = Some(ticker);
     loop {
-        let is_connected = scopes.values().all(|(cache, _)| is_connected(cache));
-        if std::mem::replace(&mut was_connected, is_connected) != is_connected {
-            ticker.clear();
-            output::note(if is_connected {
-                "connected again"
-            } else {
-                "the connection to the cluster is lost; still waiting"
-            });
-        }
-        let now = Timestamp::now();
-        for (cache, all) in scopes.values_mut() {
-            cache.take_changed();
-            let policy = cache.cluster.policy_for_commands();
-            let nodes = cache.node_news(&policy);
-            for awaited in all {
-                if is_connected {
-                    awaited.read_log(client, now).await;
-                    let seen = awaited.target.group(cache).map(|group| {
-                        let assessment = cache.assess(&group, &nodes, &policy);
-                        (group, assessment)
-                    });
-                    let labels = cache.cluster.namespace_labels(&awaited.target.namespace);
-                    awaited.advance(seen, &args.limits, &policy.diagnose_in(&labels), now);
-                } else {
-                    awaited.lose_sight();
-                }
-                let line = awaited.line();
-                if line != awaited.shown && !awaited.has_failed() {
-                    ticker.clear();
-                    awaited.show(args.output, None);
-                    awaited.shown = line;
-                }
-            }
-        }
-        let all = || scopes.values().flat_map(|(_, awaited)| awaited);
-        let (done, total) = (
-            all().filter(|awaited| awaited.state == State::Done).count(),
-            all().count(),
-        );
-        if all().any(Awaited::has_failed) {
+        board.look(None).await;
+        if board.all().any(|awaited| awaited.has_failed()) {
             return Ok(Exit::Failed);
-        } else if done == total {
+        } else if board.all().all(|awaited| awaited.state == State::Done) {
             return Ok(Exit::Fine);
-        } else if args.timeout.has_passed(started, now) {
+        } else if Timestamp::now() >= deadline {
             return Ok(Exit::TimedOut);
+        } else if signals.as_mut().is_some_and(|signals| signals.take()) {
+            return Ok(Exit::Interrupted);
         }
-        ticker.show(&format!(
-            "{done} of {total} done, {}s",
-            Duration::between(started, now).as_secs()
-        ));
-        tasks.sleep(std::time::Duration::from_millis(100)).await?;
-    }
-}
-
-/// Whether the cache is following the workloads right now, as far as the user's rights allow.
-fn is_connected(cache: &WorkloadCache) -> bool {
-    WorkloadCache::NEEDS
-        .into_iter()
-        .filter(|kind| !kind.resource.optional)
-        .all(|kind| {
-            let health = cache.stores().health_of(kind);
-            health.is_forbidden()
-                || (health.problem.is_none() && health.is_current(std::time::Instant::now()))
-        })
-}
-
-/// On a terminal, a last line that is rewritten in place.
-struct Ticker(bool);
-
-impl Ticker {
-    fn new(format: Format) -> Self {
-        Self(format == Format::Text && std::io::stdout().is_terminal())
-    }
-
-    fn show(&mut self, text: &str) {
-        if self.0 {
-            let mut out = std::io::stdout();
-            let _ = write!(out, "\r{text:<40}\r").and_then(|()| out.flush());
-        }
-    }
-
-    fn clear(&mut self) {
-        self.show("");
-    }
-}
-
-impl Drop for Ticker {
-    fn drop(&mut self) {
-        self.clear();
+        board.sleep(TICK).await?;
     }
 }

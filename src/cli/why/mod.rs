@@ -10,10 +10,11 @@ use kube::Client;
 use kube::api::ListParams;
 use serde_json::json;
 
-use self::subject::{Name, Subject};
+use self::subject::{Name, Reported, Subject};
 use super::exit::Exit;
 use super::logs;
-use super::output::{self, Format, safe};
+use super::other_kind::{self, OtherKind};
+use super::output::{self, Format};
 use super::targets::{self, Target};
 use crate::cache::Watched;
 use crate::cache::kinds::diagnoses::Diagnoses;
@@ -22,8 +23,9 @@ use crate::client::owners::{OwnerState, Owners};
 use crate::client::{self, Failure};
 use crate::diagnose::PodGroup;
 use crate::model::cause::Impact;
+use crate::model::custom::reports::Progress;
 use crate::model::diagnosis::Diagnosis;
-use crate::model::meta::Reference;
+use crate::model::meta::{Reference, group_of};
 use crate::model::text::one_line;
 use crate::model::workload::Kind;
 use crate::state::WorkloadCache;
@@ -31,8 +33,8 @@ use crate::tasks::Tasks;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A workload, such as deploy/api; without one, the troubled workloads are listed
-    #[arg(value_name = "KIND/NAME", num_args = 0..=2)]
+    /// Workloads, such as deploy/api; without any, the troubled ones are listed
+    #[arg(value_name = "KIND/NAME")]
     workload: Vec<String>,
     /// List the troubled workloads of every namespace
     #[arg(short = 'A', long, conflicts_with = "workload")]
@@ -58,11 +60,7 @@ fn name_of(namespace: &str, object: &Reference) -> Name {
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     let named = targets::split(&args.workload)?;
-    ensure!(
-        named.len() <= 1,
-        "give one workload, or none to list the troubled ones"
-    );
-    let (asked, client) = (named.first().copied(), connection.reach().await?);
+    let client = connection.reach().await?;
     let namespace = if args.all_namespaces {
         String::new()
     } else {
@@ -70,53 +68,44 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     };
     let mut tasks = Tasks::default();
     let cache = targets::watch(&client, &namespace, &mut tasks).await?;
-    let mut inquiry = Inquiry {
-        owners: Owners::new(client.clone()),
+    let owners = Owners::new(client.clone());
+    let inquiry = Inquiry {
+        owners: &owners,
         namespace: &namespace,
-        asked,
+        asked: None,
         subjects: BTreeMap::new(),
         recorded_under: None,
     };
-    inquiry.look_at_pods(&cache).await?;
-    inquiry.read_diagnoses(&client).await?;
-    if let Some(asked) = asked.filter(|_| inquiry.subjects.is_empty()) {
-        inquiry.look_for_workload(asked, &cache).await?;
+    let mut subjects = BTreeMap::new();
+    if named.is_empty() {
+        subjects = inquiry.of_the_troubled(&client, &cache).await?;
+    }
+    for asked in &named {
+        subjects.extend(inquiry.of_one(*asked, &client, &cache).await?);
     }
 
-    let mut subjects = inquiry.subjects;
-    if asked.is_none() {
-        subjects.retain(|_, subject| {
-            subject
-                .gist()
-                .is_some_and(|gist| gist.impact != Impact::Recovered)
-        });
-    }
-    for (name, subject) in subjects.iter_mut().filter(|_| asked.is_some()) {
-        if let Some(trouble) = &subject.seen.trouble {
-            subject.evidence = logs::gather(&client, &name.0, trouble).await;
-        }
-        if args.output == Format::Text {
-            subject.explain(name);
-        }
-    }
     if args.output == Format::Json {
         let workloads: Vec<_> = subjects
             .iter()
             .map(|(name, subject)| subject.to_json(name))
             .collect();
         output::json(json!({"workloads": workloads}));
-    } else if asked.is_none() {
+    } else if named.is_empty() {
         list(&subjects, args.all_namespaces);
+    } else {
+        for (name, subject) in &subjects {
+            subject.explain(name);
+        }
     }
-    let is_down = subjects
-        .values()
-        .filter_map(Subject::gist)
-        .any(|gist| gist.is_down());
-    Ok(if is_down { Exit::Failed } else { Exit::Fine })
+    Ok(if subjects.values().any(Subject::is_down) {
+        Exit::Failed
+    } else {
+        Exit::Fine
+    })
 }
 
 struct Inquiry<'a> {
-    owners: Owners,
+    owners: &'a Owners,
     namespace: &'a str,
     /// A kind and a name, as typed.
     asked: Option<(&'a str, &'a str)>,
@@ -126,13 +115,97 @@ struct Inquiry<'a> {
 }
 
 impl Inquiry<'_> {
+    async fn ask<'a>(
+        &'a self,
+        asked: Option<(&'a str, &'a str)>,
+        client: &Client,
+        cache: &WorkloadCache,
+    ) -> kube::Result<Inquiry<'a>> {
+        let mut inquiry = Inquiry {
+            asked,
+            subjects: BTreeMap::new(),
+            recorded_under: None,
+            ..*self
+        };
+        inquiry.look_at_pods(cache).await?;
+        inquiry.read_diagnoses(client).await?;
+        Ok(inquiry)
+    }
+
+    async fn of_the_troubled(
+        &self,
+        client: &Client,
+        cache: &WorkloadCache,
+    ) -> kube::Result<BTreeMap<Name, Subject>> {
+        let mut subjects = self.ask(None, client, cache).await?.subjects;
+        subjects.retain(|_, subject| {
+            subject
+                .gist()
+                .is_some_and(|gist| gist.impact != Impact::Recovered)
+        });
+        Ok(subjects)
+    }
+
+    async fn of_one(
+        &self,
+        (word, name): (&str, &str),
+        client: &Client,
+        cache: &WorkloadCache,
+    ) -> anyhow::Result<BTreeMap<Name, Subject>> {
+        let other = match Kind::typed(word) {
+            Some(_) => None,
+            None => OtherKind::typed(client, word).await.ok(),
+        };
+        let word = other.as_ref().map_or(word.into(), |kind| {
+            format!("{}.{}", kind.name, group_of(&kind.api_version))
+        });
+        let mut inquiry = self.ask(Some((&word, name)), client, cache).await?;
+        if let Some(kind) = &other {
+            inquiry.read_status(kind, name, client).await?;
+        } else if inquiry.subjects.is_empty() {
+            inquiry.look_for_workload((&word, name), cache).await?;
+        }
+        for (name, subject) in &mut inquiry.subjects {
+            if let Some(trouble) = &subject.seen.trouble {
+                subject.evidence = logs::gather(client, &name.0, trouble).await;
+            }
+        }
+        Ok(inquiry.subjects)
+    }
+
+    /// Adds what an object of another kind says of itself. If it may not be read, its pods have to do.
+    async fn read_status(
+        &mut self,
+        kind: &OtherKind,
+        name: &str,
+        client: &Client,
+    ) -> anyhow::Result<()> {
+        let object = match kind.object(client, self.namespace, name).get().await {
+            Err(_) if !self.subjects.is_empty() => return Ok(()),
+            read => read?,
+        };
+        let key = (self.namespace.into(), kind.name.clone(), name.into());
+        let progress = kind.progress(&object);
+        ensure!(
+            progress.is_some() || !self.subjects.is_empty(),
+            "{} \"{name}\" has no pods, and no Ready, Complete or Failed condition",
+            kind.name
+        );
+        self.subjects.entry(key).or_default().reported = match progress {
+            Some(Progress::Failed(words) | Progress::Failing(words)) => {
+                Some(Reported::Failure(words))
+            }
+            Some(Progress::Pending) => Some(Reported::Unready(
+                other_kind::unreadiness(&object).unwrap_or("not ready yet".into()),
+            )),
+            Some(Progress::Ready) | None => None,
+        };
+        Ok(())
+    }
+
     fn target(&self) -> Option<Target> {
         let (word, name) = self.asked?;
-        Some(Target {
-            namespace: self.namespace.into(),
-            kind: Kind::typed(word)?,
-            name: name.into(),
-        })
+        Some(Target::built_in(self.namespace, Kind::typed(word)?, name))
     }
 
     async fn look_at_pods(&mut self, cache: &WorkloadCache) -> kube::Result<()> {
@@ -150,8 +223,7 @@ impl Inquiry<'_> {
         let policy = cache.cluster.policy_for_commands();
         let nodes = cache.node_news(&policy);
         for group in groups {
-            let assessment = cache.assess(&group, &nodes, &policy);
-            if assessment.trouble.is_none() && self.asked.is_none() {
+            if self.asked.is_none() && cache.assess(&group, &nodes, &policy).trouble.is_none() {
                 continue;
             }
             let top = self
@@ -170,6 +242,7 @@ impl Inquiry<'_> {
             let Some(shown) = shown.map(|shown| name_of(&group.namespace, shown)) else {
                 continue;
             };
+            let assessment = targets::assess(cache, &group, &top, &nodes, &policy);
             let subject = self.subjects.entry(shown.clone()).or_default();
             subject.seen.include(assessment.trouble.as_ref(), None);
             let is_complete = assessment.done && group.kind() == Kind::Job;
@@ -235,34 +308,30 @@ fn list(subjects: &BTreeMap<Name, Subject>, with_namespace: bool) {
     if subjects.is_empty() {
         return println!("No workload is in trouble.");
     }
-    let mut table = comfy_table::Table::new();
     let skipped = usize::from(!with_namespace);
-    table.load_style(comfy_table::presets::NOTHING).set_header(
-        &[
-            "NAMESPACE",
-            "WORKLOAD",
-            "IMPACT",
-            "CAUSE",
-            "OUTLOOK",
-            "MESSAGE",
-        ][skipped..],
-    );
-    for ((namespace, kind, name), subject) in subjects {
-        let Some(gist) = subject.gist() else { continue };
-        let cells = [
-            namespace.to_string(),
-            format!("{}/{name}", kind.to_lowercase()),
-            gist.impact.to_string(),
-            gist.cause.to_string(),
-            gist.outlook
-                .map(|outlook| outlook.to_string())
-                .unwrap_or_default(),
-            one_line(gist.message, 160),
-        ];
-        table.add_row(cells[skipped..].iter().map(|cell| safe(cell)));
-    }
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 3));
-    }
-    println!("{}", table.trim_fmt());
+    let heads = [
+        "NAMESPACE",
+        "WORKLOAD",
+        "IMPACT",
+        "CAUSE",
+        "OUTLOOK",
+        "MESSAGE",
+    ];
+    let rows = subjects
+        .iter()
+        .filter_map(|((namespace, kind, name), subject)| {
+            let gist = subject.gist()?;
+            let cells = [
+                namespace.to_string(),
+                format!("{}/{name}", kind.to_lowercase()),
+                gist.impact.to_string(),
+                gist.cause.to_string(),
+                gist.outlook
+                    .map(|outlook| outlook.to_string())
+                    .unwrap_or_default(),
+                one_line(gist.message, 160),
+            ];
+            Some(cells.into_iter().skip(skipped))
+        });
+    println!("{}", output::table(heads.into_iter().skip(skipped), rows));
 }

@@ -22,6 +22,20 @@ pub struct Subject {
     /// What the watcher has recorded, if it is installed.
     pub recorded: Option<Status>,
     pub evidence: Evidence,
+    pub reported: Option<Reported>,
+}
+
+/// What an object of another kind says of itself, in its controller's words.
+pub enum Reported {
+    Failure(String),
+    Unready(String),
+}
+
+impl Reported {
+    fn words(&self) -> &str {
+        let (Self::Failure(words) | Self::Unready(words)) = self;
+        words
+    }
 }
 
 pub struct Gist<'a> {
@@ -72,6 +86,11 @@ impl Subject {
                 .as_ref()
                 .is_none_or(|old| !trouble.is_vague && !is_over(trouble, old))
         })
+    }
+
+    pub fn is_down(&self) -> bool {
+        matches!(self.reported, Some(Reported::Failure(_)))
+            || self.gist().is_some_and(|gist| gist.is_down())
     }
 
     pub fn gist(&self) -> Option<Gist<'_>> {
@@ -160,6 +179,12 @@ impl Subject {
                     }
                 }
             }
+            if let Some(reported) = &self.reported {
+                println!("  it reports: {}", safe(reported.words()));
+            }
+        } else if let Some(reported) = &self.reported {
+            let style = if self.is_down() { BAD } else { DOUBTFUL };
+            println!("{who}: {}", paint(style, safe(reported.words())));
         } else {
             println!("{who}: {}{progress}", paint(GOOD, "nothing is wrong"));
         }
@@ -192,6 +217,7 @@ impl Subject {
             "awaiting": gist.as_ref().map(|gist| gist.awaiting),
             "endsAt": gist.as_ref().map(|gist| gist.ends_at),
             "since": self.recorded.as_ref().map(|recorded| recorded.since),
+            "reported": self.reported.as_ref().map(Reported::words),
             "hint": self.evidence.hint,
             "log": self.evidence.lines,
             "history": self.recorded.as_ref().map_or(&[][..], |recorded| &recorded.history),

@@ -1,0 +1,359 @@
+//! All the workloads that are waited for, and one look at each.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use jiff::Timestamp;
+use kube::Client;
+use serde_json::Value;
+
+use super::awaited::{Awaited, Limits, State};
+use super::other_sight::Look;
+use super::scopes::Scopes;
+use super::select::{Role, Targets};
+use super::sight::{Sight, View};
+use super::ticker::Ticker;
+use crate::cli::exit::Exit;
+use crate::cli::logs::{self, Evidence};
+use crate::cli::output::{self, Format};
+use crate::cli::targets::Target;
+use crate::client::owners::Owners;
+use crate::client::{self, Failure, Object};
+use crate::model::Str;
+
+/// The time between looks.
+pub const TICK: Duration = Duration::from_millis(100);
+/// How often an object of another kind, which is in no cache, is read.
+const BETWEEN_READS: Duration = Duration::from_secs(1);
+/// The longest that a cache may trail what a command has just written.
+const CATCHING_UP: Duration = Duration::from_secs(10);
+/// The least time that Helm is given to get from one thing to the next.
+const BETWEEN_STEPS: Duration = Duration::from_secs(15);
+
+/// Tells what a deploy that is under way has changed, beyond what has a new edition.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Changes {
+    /// When Helm began the revision, if it is known to be at work on one.
+    pub since: Option<Timestamp>,
+    pub has_every_hook: bool,
+}
+
+pub struct Board {
+    client: Client,
+    limits: Limits,
+    pub format: Format,
+    pub ticker: Option<Ticker>,
+    scopes: Scopes,
+    owners: Owners,
+    awaited: BTreeMap<Target, Awaited>,
+    /// The last sight of each object of another kind, and when; `None` if it is absent.
+    others: HashMap<String, (Option<Sight>, Instant)>,
+    started: Timestamp,
+    was_connected: bool,
+    /// When the deploy last showed that it has more to apply, and what was known of it then.
+    last_step: (Instant, Option<Changes>),
+}
+
+impl Board {
+    pub fn new(client: &Client, limits: Limits, format: Format) -> Self {
+        Self {
+            client: client.clone(),
+            limits,
+            format,
+            ticker: None,
+            scopes: Scopes::default(),
+            owners: Owners::new(client.clone()),
+            awaited: BTreeMap::new(),
+            others: HashMap::new(),
+            started: Timestamp::now(),
+            was_connected: true,
+            last_step: (Instant::now(), None),
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Awaited> {
+        self.awaited.values()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.awaited.is_empty()
+    }
+
+    pub async fn cover(&mut self, namespaces: BTreeSet<&str>) -> anyhow::Result<()> {
+        self.scopes.cover(&self.client, namespaces).await
+    }
+
+    pub async fn sleep(&mut self, pause: Duration) -> anyhow::Result<()> {
+        self.scopes.tasks.sleep(pause).await
+    }
+
+    fn object(&self, target: &Target) -> Object {
+        match &target.other {
+            Some(kind) => kind.object(&self.client, &target.namespace, &target.name),
+            None => Object::new(
+                client::workloads(&self.client, target.kind, &target.namespace),
+                &target.name,
+            ),
+        }
+    }
+
+    /// Takes the targets of a deploy that is under way, which need not exist yet.
+    pub async fn take(&mut self, targets: Targets) -> anyhow::Result<()> {
+        self.cover(
+            targets
+                .keys()
+                .map(|target| target.namespace.as_str())
+                .collect(),
+        )
+        .await?;
+        self.awaited
+            .retain(|target, awaited| targets.contains_key(target) || awaited.role == Role::Hook);
+        for (target, role) in targets {
+            if target.other.is_some()
+                && !self.awaited.contains_key(&target)
+                && let Ok(meta) = self.object(&target).metadata().await
+            {
+                self.scopes
+                    .earlier
+                    .insert(format!("{}/{}", meta.uid, meta.generation));
+            }
+            self.awaited
+                .entry(target.clone())
+                .or_insert_with(|| Awaited::new(target, role));
+        }
+        Ok(())
+    }
+
+    /// Takes the targets as they are once all is applied. The hooks are over by then.
+    pub async fn take_final(
+        &mut self,
+        mut targets: Targets,
+        follows_command: bool,
+    ) -> anyhow::Result<()> {
+        targets.retain(|_, role| *role != Role::Hook);
+        self.cover(
+            targets
+                .keys()
+                .map(|target| target.namespace.as_str())
+                .collect(),
+        )
+        .await?;
+        let (mut earlier, deadline) = (
+            std::mem::take(&mut self.awaited),
+            Instant::now() + CATCHING_UP,
+        );
+        let is_up_to_date = !follows_command && earlier.is_empty();
+        self.others.clear();
+        for (target, role) in targets {
+            let cache = self
+                .scopes
+                .of(&target.namespace)
+                .context("its namespace is not watched")?;
+            let awaited = earlier
+                .remove(&target)
+                .unwrap_or_else(|| Awaited::new(target.clone(), role));
+            let exists = match target.group(cache) {
+                Some(_) if is_up_to_date => Ok(true),
+                _ => self.catch_up(&target, deadline).await,
+            };
+            match exists {
+                Ok(true) => drop(self.awaited.insert(target, awaited)),
+                Ok(false) if role < Role::Listed || awaited.state == State::Done => {}
+                Ok(false) if follows_command => output::note(&target.absence(cache)),
+                Ok(false) => bail!(target.absence(cache)),
+                Err(error)
+                    if error.is_forbidden() && target.other.is_some() && role != Role::Named =>
+                {
+                    output::note(&format!("{target} is not waited for: {}", error.describe()));
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until the cache has what the API server has now. Tells whether the target exists.
+    async fn catch_up(&self, target: &Target, deadline: Instant) -> kube::Result<bool> {
+        let Some(object) = self.object(target).get_opt::<Value>().await? else {
+            return Ok(false);
+        };
+        let meta = &object["metadata"];
+        let is_seen = || {
+            let group = self
+                .scopes
+                .of(&target.namespace)
+                .and_then(|cache| target.group(cache));
+            group.is_some_and(|group| {
+                meta["uid"] == group.reference.uid.as_str()
+                    && group.workload.is_none_or(|workload| {
+                        Some(workload.meta.generation) >= meta["generation"].as_i64()
+                    })
+            })
+        };
+        while target.other.is_none() && !is_seen() && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Ok(true)
+    }
+
+    /// Looks at every target, and shows what is new. With `changes`, only what a deploy has changed is judged.
+    pub async fn look(&mut self, changes: Option<Changes>) {
+        let (is_connected, mut awaited) = (
+            self.scopes.are_connected(),
+            std::mem::take(&mut self.awaited),
+        );
+        let (mut others, mut ticker) = (std::mem::take(&mut self.others), self.ticker.take());
+        let mut interject = |say: &dyn Fn()| {
+            ticker.iter_mut().for_each(Ticker::clear);
+            say();
+        };
+        if std::mem::replace(&mut self.was_connected, is_connected) != is_connected {
+            let note = if is_connected {
+                "connected again"
+            } else {
+                "the connection to the cluster is lost; still waiting"
+            };
+            interject(&|| output::note(note));
+        }
+        let is_hook_running = awaited
+            .values()
+            .any(|each| each.role == Role::Hook && each.is_seen && each.state != State::Done);
+        if changes != self.last_step.1 || is_hook_running || !is_connected {
+            self.last_step = (Instant::now(), changes);
+        }
+        let views: HashMap<&Str, View<'_>> = self
+            .scopes
+            .caches
+            .iter()
+            .map(|(scope, cache)| (scope, View::of(cache)))
+            .collect();
+        for each in awaited.values_mut() {
+            match views
+                .get(&each.target.namespace)
+                .or(views.get(&Str::default()))
+            {
+                Some(view) if is_connected => self.advance(each, view, changes, &mut others).await,
+                _ => each.lose_sight(),
+            }
+            let line = each.line();
+            if each.is_seen && line != each.shown && !each.has_failed() {
+                interject(&|| each.show(self.format, None));
+                each.shown = line;
+            }
+        }
+        if let Some(ticker) = &mut ticker {
+            let pending = awaited.values().filter(|each| each.state != State::Done);
+            ticker.show(
+                awaited.len(),
+                &Vec::from_iter(pending.map(|each| each.target.to_string())),
+            );
+        }
+        (self.awaited, self.others, self.ticker) = (awaited, others, ticker);
+    }
+
+    async fn advance(
+        &self,
+        each: &mut Awaited,
+        view: &View<'_>,
+        changes: Option<Changes>,
+        others: &mut HashMap<String, (Option<Sight>, Instant)>,
+    ) {
+        let Ok(sight) = self.see(each, view, others).await else {
+            return each.lose_sight();
+        };
+        let is_judged = |changes| {
+            sight
+                .as_ref()
+                .is_some_and(|sight| self.is_part_of(changes, each.role, sight))
+        };
+        if !changes.is_none_or(is_judged) {
+            return each.set_aside();
+        }
+        let (now, labels) = (
+            Timestamp::now(),
+            view.cache.cluster.namespace_labels(&each.target.namespace),
+        );
+        each.read_log(&self.client, now).await;
+        each.advance(sight, &self.limits, &view.policy.diagnose_in(&labels), now);
+    }
+
+    /// What is broken already may be just what the deploy is about to mend. So it counts only once Helm has
+    /// had nothing else to do for a while, and can only be waiting for it.
+    fn is_part_of(&self, changes: Changes, role: Role, sight: &Sight) -> bool {
+        let is_changed = !self.scopes.earlier.contains(&sight.edition)
+            || changes.since.is_some_and(|since| sight.made > since);
+        if role == Role::Hook {
+            return is_changed || changes.has_every_hook || changes.since == Some(sight.made);
+        }
+        is_changed
+            || (changes.since.is_some()
+                && self.last_step.0.elapsed() > self.limits.grace.std().max(BETWEEN_STEPS))
+    }
+
+    async fn see(
+        &self,
+        each: &Awaited,
+        view: &View<'_>,
+        others: &mut HashMap<String, (Option<Sight>, Instant)>,
+    ) -> kube::Result<Option<Sight>> {
+        let Some(kind) = &each.target.other else {
+            return Ok(each
+                .target
+                .group(view.cache)
+                .map(|group| view.sight(&group)));
+        };
+        let object = self.object(&each.target);
+        if let Some((sight, _)) = others
+            .get(&object.path())
+            .filter(|(_, at)| at.elapsed() < BETWEEN_READS)
+        {
+            return Ok(sight.clone());
+        }
+        let look = Look {
+            view,
+            owners: &self.owners,
+            started: self.started,
+            may_be_silent: each.role != Role::Named,
+        };
+        let sight = match object.get_opt().await? {
+            Some(found) => Some(look.at(kind, &found).await),
+            None => None,
+        };
+        others.insert(object.path(), (sight.clone(), Instant::now()));
+        Ok(sight)
+    }
+
+    /// Shows why the wait ends as it does.
+    pub async fn conclude(&mut self, exit: Exit) {
+        self.ticker = None;
+        for each in self.awaited.values_mut().filter(|each| each.is_seen) {
+            if exit == Exit::TimedOut && each.state != State::Done {
+                each.state = State::TimedOut;
+            } else if !each.has_failed() {
+                continue;
+            }
+            explain(&self.client, each, self.format).await;
+        }
+    }
+
+    /// Shows what is wrong, for a deploy that its own tool has given up on.
+    pub async fn show_troubles(&self) {
+        for each in self
+            .all()
+            .filter(|each| each.is_seen && each.state != State::Done)
+        {
+            if each.has_failed() || each.assessment.trouble.is_some() {
+                explain(&self.client, each, self.format).await;
+            }
+        }
+    }
+}
+
+async fn explain(client: &Client, awaited: &Awaited, format: Format) {
+    let evidence = match &awaited.assessment.trouble {
+        Some(trouble) => logs::gather(client, &awaited.target.namespace, trouble).await,
+        None => Evidence::default(),
+    };
+    awaited.show(format, Some(&evidence));
+}

@@ -1,0 +1,163 @@
+//! The time while a deploy tool is at work: ours to run and interrupt, or a Helm that someone else runs.
+
+use std::ffi::OsString;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::board::{Board, Changes, TICK};
+use super::command::{Command, Signals};
+use super::release::Rollbacks;
+use super::select::Finder;
+use crate::cli::exit::Exit;
+use crate::cli::output;
+
+const BETWEEN_SEARCHES: Duration = Duration::from_secs(1);
+/// How long what a script started may outlive it. It is Helm's own limit for a rollback, and some more.
+const SURVIVAL: Duration = Duration::from_secs(360);
+
+pub enum Ending {
+    /// The tool is done, and its workloads are still to be waited for.
+    Applied,
+    Exit(Exit),
+}
+
+pub struct Deploy<'a> {
+    finder: &'a mut Finder,
+    board: &'a mut Board,
+    deadline: Option<Timestamp>,
+    next_search: Instant,
+}
+
+impl<'a> Deploy<'a> {
+    pub fn new(finder: &'a mut Finder, board: &'a mut Board, deadline: Option<Timestamp>) -> Self {
+        Self {
+            finder,
+            board,
+            deadline,
+            next_search: Instant::now(),
+        }
+    }
+
+    /// Follows a release for as long as Helm is working on it.
+    pub async fn observe(mut self) -> anyhow::Result<Ending> {
+        while self
+            .finder
+            .release
+            .as_ref()
+            .is_some_and(|release| release.is_under_way())
+        {
+            if let Some(exit) = self.step().await {
+                self.board.conclude(exit).await;
+                return Ok(Ending::Exit(exit));
+            }
+            self.board.sleep(TICK).await?;
+        }
+        Ok(Ending::Applied)
+    }
+
+    /// Once the command has started, nothing here returns before it has ended.
+    pub async fn run(
+        mut self,
+        words: &[OsString],
+        signals: &mut Signals,
+    ) -> anyhow::Result<Ending> {
+        self.board.take(self.finder.targets().await?).await?;
+        let release = self
+            .finder
+            .release
+            .as_ref()
+            .map(|release| release.name.as_str());
+        let mut rollbacks =
+            Rollbacks::from_now(&self.finder.client, &self.finder.namespace, release).await;
+        let mut command = Command::start(words, self.board.format)?;
+        let mut presses = 0;
+        let reason = loop {
+            if let Some(code) = command.code()? {
+                return Ok(self.ended_by_itself(code, presses > 0).await);
+            }
+            presses += usize::from(signals.take());
+            let reason = if presses > 0 {
+                Some(Exit::Interrupted)
+            } else {
+                self.step().await
+            };
+            if let Some(reason) = reason
+                && (presses > 1 || !rollbacks.is_any_under_way().await)
+            {
+                break reason;
+            }
+            tokio::time::sleep(TICK).await;
+        };
+        // The log is read first, since a rollback deletes its pod.
+        if reason != Exit::Interrupted {
+            self.board.conclude(reason).await;
+            output::note(&format!("interrupting {}", command.program));
+        }
+        let code = end(&mut command, signals).await?;
+        if let Some(release) = &mut self.finder.release
+            && let Some(warning) = release.left_pending().await
+        {
+            output::error(&warning);
+        }
+        let is_its_own = reason == Exit::Interrupted && code != 0;
+        Ok(Ending::Exit(if is_its_own {
+            Exit::Like(code)
+        } else {
+            reason
+        }))
+    }
+
+    async fn ended_by_itself(&mut self, code: u8, was_signalled: bool) -> Ending {
+        if code != 0 {
+            self.step().await;
+            self.board.show_troubles().await;
+            Ending::Exit(Exit::Like(code))
+        } else if was_signalled {
+            Ending::Exit(Exit::Interrupted)
+        } else {
+            Ending::Applied
+        }
+    }
+
+    /// Looks once, and tells whether the deploy should end. A search that fails is tried again.
+    async fn step(&mut self) -> Option<Exit> {
+        if Instant::now() >= self.next_search {
+            if let Ok(targets) = self.finder.targets().await {
+                let _ = self.board.take(targets).await;
+            }
+            self.next_search = Instant::now() + BETWEEN_SEARCHES;
+        }
+        let release = self.finder.release.as_ref();
+        let changes = Changes {
+            since: release.and_then(|release| release.pending_since()),
+            has_every_hook: release.is_some_and(|release| release.counts_every_hook()),
+        };
+        self.board.look(Some(changes)).await;
+        if self.board.all().any(|awaited| awaited.is_doomed()) {
+            Some(Exit::Failed)
+        } else {
+            self.deadline
+                .filter(|deadline| Timestamp::now() >= *deadline)
+                .map(|_| Exit::TimedOut)
+        }
+    }
+}
+
+/// Interrupts the command once, and waits for as long as it takes to tidy up. It is never killed.
+async fn end(command: &mut Command, signals: &mut Signals) -> std::io::Result<u8> {
+    command.interrupt();
+    let mut ended_at = None;
+    loop {
+        if let Some(code) = command.code()?
+            && (!command.has_survivors()
+                || ended_at.get_or_insert_with(Instant::now).elapsed() > SURVIVAL)
+        {
+            return Ok(code);
+        }
+        if signals.take() {
+            command.interrupt();
+        }
+        tokio::time::sleep(TICK).await;
+    }
+}

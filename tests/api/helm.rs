@@ -1,0 +1,246 @@
+//! `plimsoll wait --release NAME -- helm ...`, with no watcher to end anything.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+use testbed::objects::{Edit, deployment, workload};
+use testbed::{Process, Run, eventually, holds_for, times, tool};
+
+use crate::case::{BINARY, Case};
+use crate::tenant_commands::kubeconfig_with;
+
+struct Pipeline {
+    case: Case,
+    helm: String,
+    kubeconfig: String,
+}
+
+/// It has a selector too, since Helm 3 takes nothing away that only a failed revision added.
+fn app() -> Value {
+    deployment("app").pod("nodeSelector: {kubernetes.io/os: linux}")
+}
+
+fn doomed(workload: Value) -> Value {
+    workload.pod("nodeSelector: {kubernetes.io/os: plan9}")
+}
+
+/// With no label that names the release.
+fn hook(name: &str) -> Value {
+    workload("Job", name).with("metadata: {annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}}")
+}
+
+impl Pipeline {
+    /// It has only the `edit` role.
+    fn new(tools: &str) -> Self {
+        let case = Case::new();
+        Self {
+            helm: tool(tools, "helm").get_program().to_str().unwrap().into(),
+            kubeconfig: kubeconfig_with(&case, "edit"),
+            case,
+        }
+    }
+
+    fn command(&self, program: &str, arguments: &str) -> Command {
+        let mut command = self.case.plane.aim(Command::new(program), arguments);
+        command.env("KUBECONFIG", &self.kubeconfig);
+        command
+    }
+
+    fn start(&self, words: &[&str]) -> Process {
+        let mut wait = self.command(BINARY, "wait --release app --grace 1s --settle 0s --");
+        self.case.plane.scratch.spawn(wait.args(words))
+    }
+
+    fn upgrade_line(&self, objects: &[Value], flags: &str) -> String {
+        let (scratch, chart) = (&self.case.plane.scratch, &self.case.namespace);
+        scratch.write(
+            &format!("{chart}/Chart.yaml"),
+            "{apiVersion: v2, name: app, version: 1.0.0}",
+        );
+        let documents: String = objects
+            .iter()
+            .map(|object| format!("---\n{object:#}\n"))
+            .collect();
+        scratch.write(&format!("{chart}/templates/all.yaml"), documents);
+        format!(
+            "{} upgrade --install app {} --wait --timeout 10m {flags}",
+            self.helm,
+            scratch.path(chart)
+        )
+    }
+
+    fn upgrade(&self, objects: &[Value], flags: &str) -> Process {
+        self.start(&Vec::from_iter(
+            self.upgrade_line(objects, flags).split_whitespace(),
+        ))
+    }
+
+    fn hook_pod(&self, name: &str) -> Value {
+        let pods = || {
+            self.case.api.list(
+                &self
+                    .case
+                    .path("", &format!("pods?labelSelector=app={name}")),
+            )
+        };
+        eventually("the hook's pod is bound", pods, |pods| {
+            pods.iter().any(|pod| pod["spec"]["nodeName"].is_string())
+        })
+        .remove(0)
+    }
+
+    fn finish_hook(&self, name: &str) {
+        let path = format!(
+            "pods/{}/status",
+            self.hook_pod(name)["metadata"]["name"].as_str().unwrap()
+        );
+        self.case
+            .api
+            .patch(
+                &self.case.path("", &path),
+                &json!({"status": {"phase": "Succeeded"}}),
+            )
+            .ok();
+    }
+
+    /// `status` is that of the release's last revision, the moment that the wait is over.
+    #[track_caller]
+    fn ends(&self, mut wait: Process, code: i32, status: &str, words: &[&str]) {
+        let (exit, log) = eventually(
+            "the wait ends",
+            || (wait.exit(), wait.log()),
+            |(exit, _)| exit.is_some(),
+        );
+        let records = self
+            .case
+            .api
+            .list(&self.case.path("", "secrets?labelSelector=owner=helm"));
+        let last = &records.last().unwrap()["metadata"]["labels"]["status"];
+        assert_eq!((exit, last.as_str()), (Some(code), Some(status)), "{log}");
+        assert!(
+            words.iter().all(|word| log.contains(word)),
+            "{words:?} in {log}"
+        );
+    }
+}
+
+fn ends_what_is_doomed_and_nothing_else(pipeline: &Pipeline, atomic: &str) {
+    let app = app();
+    let good = pipeline.upgrade(&[app.clone(), hook("first")], "");
+    pipeline.finish_hook("first");
+    pipeline.case.start_pods("app", 1);
+    pipeline.ends(
+        good,
+        0,
+        "deployed",
+        &["STATUS: deployed", "deployment/app: ready"],
+    );
+
+    let broken = [doomed(app.clone())];
+    let cause = [
+        "deployment/app: failed: Unschedulable",
+        "cause:",
+        "interrupting",
+    ];
+    pipeline.ends(pipeline.upgrade(&broken, ""), 1, "failed", &cause);
+
+    // The workload is still doomed while the hook of the upgrade that mends it runs.
+    let mut fix = pipeline.upgrade(&[app.clone(), hook("slow")], "");
+    pipeline.case.start_pod(&pipeline.hook_pod("slow"));
+    holds_for(times(2, 20) as u64, || {
+        assert!(
+            fix.exit().is_none() && !fix.log().contains("deployment/app"),
+            "{}",
+            fix.log()
+        )
+    });
+    pipeline.finish_hook("slow");
+    pipeline.ends(fix, 0, "deployed", &["deployment/app: ready"]);
+
+    // The script dies of the interrupt at once, and its Helm is still to roll back.
+    let script = format!("{}; echo went on", pipeline.upgrade_line(&broken, atomic));
+    pipeline.ends(
+        pipeline.start(&["sh", "-c", &script]),
+        1,
+        "deployed",
+        &[cause[0], "has been rolled back"],
+    );
+
+    let hooked = pipeline.upgrade(&[app.clone(), doomed(hook("stuck"))], "");
+    pipeline.ends(hooked, 1, "failed", &["job/stuck: failed: Unschedulable"]);
+
+    let cancelled = pipeline.upgrade(&[app, hook("endless")], "");
+    pipeline.case.start_pod(&pipeline.hook_pod("endless"));
+    cancelled.signal("INT");
+    pipeline.ends(cancelled, 1, "failed", &["has been cancelled"]);
+    pipeline.finish_hook("endless");
+}
+
+#[test]
+fn helm_3_is_interrupted_only_when_doomed_and_never_in_a_rollback() {
+    let pipeline = Pipeline::new("helm3");
+    ends_what_is_doomed_and_nothing_else(&pipeline, "--atomic");
+    pipeline
+        .command(BINARY, "wait --release app")
+        .run()
+        .shows(1, &["the release app is failed"]);
+
+    let mut rollback = pipeline.start(&[
+        &pipeline.helm,
+        "rollback",
+        "app",
+        "2",
+        "--wait",
+        "--timeout",
+        "3m",
+    ]);
+    eventually(
+        "it holds back",
+        || (rollback.exit(), rollback.log()),
+        |(_, log)| log.contains("Helm is rolling back"),
+    );
+    pipeline
+        .case
+        .api
+        .patch(&pipeline.case.path("apps/v1", "deployments/app"), &app())
+        .ok();
+    pipeline.ends(rollback, 0, "deployed", &["Rollback was a success"]);
+
+    let viewer = kubeconfig_with(&pipeline.case, "view");
+    let as_viewer = pipeline
+        .case
+        .plimsoll(&format!(
+            "wait --release app --settle 0s --kubeconfig {viewer}"
+        ))
+        .run();
+    as_viewer.shows(
+        0,
+        &["no right to read Helm's record", "deployment/app: ready"],
+    );
+
+    // An upgrade that changes nothing, of a workload that was doomed before.
+    let broken = doomed(app());
+    pipeline
+        .case
+        .api
+        .patch(&pipeline.case.path("apps/v1", "deployments/app"), &broken)
+        .ok();
+    let is_seen =
+        |live: &Value| live["status"]["observedGeneration"] == live["metadata"]["generation"];
+    eventually(
+        "its controller has seen it",
+        || pipeline.case.deployment("app"),
+        is_seen,
+    );
+    pipeline.ends(
+        pipeline.upgrade(&[broken], ""),
+        1,
+        "failed",
+        &["deployment/app: failed"],
+    );
+}
+
+#[test]
+fn helm_4_is_interrupted_only_when_doomed() {
+    ends_what_is_doomed_and_nothing_else(&Pipeline::new("kubernetes"), "--rollback-on-failure");
+}
