@@ -15,13 +15,13 @@ struct Pipeline {
     kubeconfig: String,
 }
 
-/// It has a selector too, since Helm 3 takes nothing away that only a failed revision added.
+/// It names its account too, since Helm 3 takes nothing away that only a failed revision added.
 fn app() -> Value {
-    deployment("app").pod("nodeSelector: {kubernetes.io/os: linux}")
+    deployment("app").pod("serviceAccountName: default")
 }
 
 fn doomed(workload: Value) -> Value {
-    workload.pod("nodeSelector: {kubernetes.io/os: plan9}")
+    workload.pod("serviceAccountName: absent")
 }
 
 /// With no label that names the release.
@@ -137,11 +137,7 @@ fn ends_what_is_doomed_and_nothing_else(pipeline: &Pipeline, atomic: &str) {
     );
 
     let broken = [doomed(app.clone())];
-    let cause = [
-        "deployment/app: failed: Unschedulable",
-        "cause:",
-        "interrupting",
-    ];
+    let cause = ["deployment/app: failed: ", "cause:", "interrupting"];
     pipeline.ends(pipeline.upgrade(&broken, ""), 1, "failed", &cause);
 
     // The workload is still doomed while the hook of the upgrade that mends it runs.
@@ -167,7 +163,7 @@ fn ends_what_is_doomed_and_nothing_else(pipeline: &Pipeline, atomic: &str) {
     );
 
     let hooked = pipeline.upgrade(&[app.clone(), doomed(hook("stuck"))], "");
-    pipeline.ends(hooked, 1, "failed", &["job/stuck: failed: Unschedulable"]);
+    pipeline.ends(hooked, 1, "failed", &["job/stuck: failed: ", "\"absent\""]);
 
     let cancelled = pipeline.upgrade(&[app, hook("endless")], "");
     pipeline.case.start_pod(&pipeline.hook_pod("endless"));
@@ -241,6 +237,34 @@ fn helm_3_is_interrupted_only_when_doomed_and_never_in_a_rollback() {
 }
 
 #[test]
-fn helm_4_is_interrupted_only_when_doomed() {
-    ends_what_is_doomed_and_nothing_else(&Pipeline::new("kubernetes"), "--rollback-on-failure");
+fn helm_4_is_interrupted_only_when_doomed_and_can_be_followed_from_beside() {
+    let pipeline = Pipeline::new("kubernetes");
+    ends_what_is_doomed_and_nothing_else(&pipeline, "--rollback-on-failure");
+
+    let labelled =
+        doomed(hook("labelled")).with("metadata: {labels: {app.kubernetes.io/instance: app}}");
+    let line = pipeline.upgrade_line(&[app(), labelled], "");
+    let (helm, arguments) = line.split_once(' ').unwrap();
+    let _helm = pipeline
+        .case
+        .plane
+        .scratch
+        .spawn(&mut pipeline.command(helm, arguments));
+    let job = || {
+        pipeline
+            .case
+            .api
+            .get(&pipeline.case.path("batch/v1", "jobs/labelled"))
+            .code
+    };
+    eventually("the hook is made", job, |code| *code == 200);
+    for kubeconfig in [
+        &pipeline.kubeconfig,
+        &kubeconfig_with(&pipeline.case, "view"),
+    ] {
+        let mut wait = pipeline.case.plimsoll(&format!(
+            "wait --release app --grace 0s --kubeconfig {kubeconfig}"
+        ));
+        wait.run().shows(1, &["job/labelled: failed: "]);
+    }
 }
