@@ -57,8 +57,15 @@ webhook:
 watcher:
   enabled: true
   replicas: 1
-  # Granted when true here, or when the policy value above needs them.
   rights:
+    # With one of these three false, its feature is off whatever the policy says.
+    # Set conditions on Deployments, StatefulSets and DaemonSets, for diagnose.stall.
+    endDeploys: true
+    # Set conditions on Jobs, for diagnose.failJobs.
+    failJobs: true
+    # Keep the PodDisruptionBudget plimsoll-protected, for protect.blockDrain.
+    budgets: true
+    # These two are also granted when the policy value above needs them.
     # Cordon nodes and evict pods, for nodes.retire.
     retireNodes: false
     # Delete Node objects, for nodes.deleteNeverJoined.
@@ -84,10 +91,19 @@ hooks:
   status: true
   # Where its dry run goes. Empty: default, or kube-public if Plimsoll does not judge default.
   probeNamespace: ""
-  # Runs `plimsoll cleanup` after uninstall.
+  # Runs `plimsoll cleanup` after uninstall, and after an upgrade for the marks that the watcher can no longer take off.
   cleanup: true
   podLabels: {}
   podAnnotations: {}
+
+networkPolicy:
+  enabled: false
+  # Peers that may call the webhook, such as [{ipBlock: {cidr: 10.0.0.0/28}}]. They must cover the API server. Empty: any.
+  callers: []
+  # Peers that may read /metrics. Empty: none.
+  scrapers: []
+  # The only ports that the pods may call.
+  apiServerPorts: [443, 6443]
 
 # On OpenShift, set runAsUser and runAsGroup to null.
 podSecurityContext:

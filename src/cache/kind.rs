@@ -9,7 +9,7 @@ pub trait Watched: 'static {
     /// The fields that are parsed.
     type Object: DeserializeOwned;
     /// What is kept.
-    type Row: Clone + PartialEq + Send + Sync;
+    type Row: Clone + fmt::Debug + PartialEq + Send + Sync;
 
     /// `None` leaves the object out.
     fn trim(object: Self::Object) -> Option<Self::Row>;
@@ -41,6 +41,8 @@ pub struct Resource {
     pub plural: &'static str,
     pub scope: Scope,
     pub name: Option<&'static str>,
+    /// A field selector, which only spares the reading of objects that `trim` leaves out.
+    pub fields: Option<&'static str>,
     pub metadata_only: bool,
     /// A server becomes ready without it.
     pub optional: bool,
@@ -61,6 +63,7 @@ impl Resource {
             plural,
             scope,
             name: None,
+            fields: None,
             metadata_only: false,
             optional: false,
             discovered: false,
@@ -74,6 +77,16 @@ impl Resource {
     pub const fn named(mut self, name: &'static str) -> Self {
         self.name = Some(name);
         self
+    }
+
+    pub const fn having(mut self, fields: &'static str) -> Self {
+        self.fields = Some(fields);
+        self
+    }
+
+    /// Whether tenants make its objects, so that what is kept of them needs a bound.
+    pub fn is_tenants(&self) -> bool {
+        matches!(self.scope, Scope::WorkloadNamespace | Scope::AllNamespaces)
     }
 
     pub const fn metadata_only(mut self) -> Self {

@@ -5,16 +5,23 @@
 //! ```
 
 pub mod api_server;
+mod gaps;
 mod health;
+mod interner;
 mod kind;
 pub mod kinds;
 mod recovery;
+mod share;
 pub mod source;
 mod store;
 mod stores;
+#[cfg(test)]
+mod tests;
 mod watch;
 
+pub use self::gaps::Gap;
 pub use self::health::{Freshness, Health};
 pub use self::kind::{Scope, Watched};
+pub use self::share::Shares;
 pub use self::store::{Key, Store};
 pub use self::stores::{Stores, WatchedKind, watched};

@@ -8,9 +8,12 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 use tokio::sync::Notify;
 
+use super::gaps::{Gap, Gaps};
 use super::health::Health;
 use super::kind::Watched;
+use super::share::{self, Shares};
 use crate::model::Str;
+use crate::model::limits::{self, TooLarge};
 
 /// Namespace and name.
 pub type Key = (Str, Str);
@@ -23,13 +26,32 @@ pub struct Store<K: Watched> {
     health: Mutex<Health>,
     listeners: RwLock<Vec<Listener<K>>>,
     indexer: Mutex<Option<Arc<Notify>>>,
+    shares: Arc<Shares>,
 }
 
-/// Both maps are by `joined` key, and hold the number of the listing during which each was last seen.
 struct Contents<K: Watched> {
-    rows: BTreeMap<Str, (u32, Row<K>)>,
-    unreadable: BTreeMap<Str, u32>,
+    /// By `joined` key.
+    rows: BTreeMap<Str, Kept<K>>,
+    gaps: Gaps,
     listing: u32,
+}
+
+struct Kept<K: Watched> {
+    /// The number of the listing during which it was last seen.
+    seen: u32,
+    weight: u32,
+    row: Row<K>,
+}
+
+/// Why an object has no row.
+#[derive(Debug, thiserror::Error)]
+pub enum NotKept {
+    #[error("it cannot be read: {0}")]
+    Unreadable(serde_json::Error),
+    #[error(transparent)]
+    TooLarge(TooLarge),
+    #[error("it is too large to keep, or its namespace has used up its share of memory")]
+    NoRoom,
 }
 
 /// One string takes less room than two, and sorts as the pair does.
@@ -40,10 +62,10 @@ fn joined(namespace: &str, name: &str) -> Str {
 }
 
 impl<K: Watched> Store<K> {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(shares: Arc<Shares>) -> Self {
         let contents = Contents {
             rows: BTreeMap::new(),
-            unreadable: BTreeMap::new(),
+            gaps: Gaps::default(),
             listing: 0,
         };
         Self {
@@ -51,6 +73,7 @@ impl<K: Watched> Store<K> {
             health: Mutex::default(),
             listeners: RwLock::default(),
             indexer: Mutex::default(),
+            shares,
         }
     }
 
@@ -60,7 +83,12 @@ impl<K: Watched> Store<K> {
 
     /// Whether every object has been read, so that a row's absence means something.
     pub fn is_complete(&self) -> bool {
-        self.health.lock().is_known() && self.contents.read().unreadable.is_empty()
+        self.health.lock().is_known() && self.contents.read().gaps.is_empty()
+    }
+
+    /// The same, for one namespace; `""` for a kind that has none.
+    pub fn is_complete_in(&self, namespace: &str) -> bool {
+        self.health.lock().is_known() && self.gap_in(namespace).is_none()
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Row<K>> {
@@ -68,7 +96,7 @@ impl<K: Watched> Store<K> {
             .read()
             .rows
             .get(&joined(namespace, name))
-            .map(|(_, row)| row.clone())
+            .map(|kept| kept.row.clone())
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Row<K>> {
@@ -76,11 +104,20 @@ impl<K: Watched> Store<K> {
     }
 
     pub fn select<U>(&self, namespace: &str, pick: impl Fn(&str, &Row<K>) -> U) -> Vec<U> {
+        let mut picked = Vec::new();
+        self.for_each_in(namespace, |name, row| picked.push(pick(name, row)));
+        picked
+    }
+
+    /// `visit` is given each name and row, while the store is locked.
+    pub fn for_each_in(&self, namespace: &str, mut visit: impl FnMut(&str, &Row<K>)) {
         let (contents, prefix) = (self.contents.read(), joined(namespace, ""));
         let onwards = contents.rows.range::<Str, _>(&prefix..);
-        onwards
-            .map_while(|(key, (_, row))| Some(pick(key.strip_prefix(prefix.as_str())?, row)))
-            .collect()
+        for (name, kept) in
+            onwards.map_while(|(key, kept)| Some((key.strip_prefix(prefix.as_str())?, kept)))
+        {
+            visit(name, &kept.row);
+        }
     }
 
     pub fn all(&self) -> Vec<Row<K>> {
@@ -92,7 +129,7 @@ impl<K: Watched> Store<K> {
         contents
             .rows
             .values()
-            .map(|(_, row)| row)
+            .map(|kept| &kept.row)
             .filter(|row| keep(row))
             .cloned()
             .collect()
@@ -112,40 +149,68 @@ impl<K: Watched> Store<K> {
         }
     }
 
-    fn set(&self, key: Str, row: Option<K::Row>, is_unreadable: bool) {
-        // Parsing leaves spare room in every list, and a copy has none.
-        let new = row.as_ref().map(|row| Arc::new(row.clone()));
-        let mut contents = self.contents.write();
-        let listing = contents.listing;
-        let was_unreadable = contents.unreadable.remove(&key).is_some();
-        if is_unreadable {
-            contents.unreadable.insert(key.clone(), listing);
+    /// `Ok(None)` is for an object that is gone, or left out. Tells whether there was room for a row.
+    fn set(&self, (namespace, name): &Key, row: Result<Option<K::Row>, Gap>) -> bool {
+        let weighed = row.and_then(|row| row.as_ref().map(Self::weighed).transpose());
+        let (key, mut contents) = (joined(namespace, name), self.contents.write());
+        let (seen, old) = (contents.listing, contents.rows.remove(&key));
+        let weights = (
+            old.as_ref().map_or(0, |old| old.weight),
+            weighed.iter().flatten().map(|(weight, _)| weight).sum(),
+        );
+        let has_room = self.shares.exchange(namespace, weights.0, weights.1);
+        let weighed = if has_room { weighed } else { Err(Gap::Dropped) };
+        let gap = weighed.as_ref().err().copied();
+        let mut is_news = contents.gaps.set(namespace, name, gap, seen);
+
+        let (old, mut new) = (
+            old.map(|old| old.row),
+            weighed.ok().flatten().map(|(_, row)| row),
+        );
+        let is_same = old == new;
+        if is_same {
+            // Listeners know a row by its address.
+            new.clone_from(&old);
         }
-        let old = match (contents.rows.get_mut(&key), &new) {
-            (Some((seen, old)), Some(new)) if old == new => return *seen = listing,
-            (_, Some(new)) => contents.rows.insert(key, (listing, new.clone())),
-            (_, None) => contents.rows.remove(&key),
-        };
+        if let Some(row) = new.clone() {
+            contents.rows.insert(
+                key,
+                Kept {
+                    seen,
+                    weight: weights.1,
+                    row,
+                },
+            );
+        }
         drop(contents);
-        let old = old.map(|(_, row)| row);
-        let is_news = match (&old, &new) {
-            (Some(old), Some(new)) => K::is_news(old, new),
-            (None, None) if was_unreadable == is_unreadable => return,
-            _ => true,
-        };
-        for listener in self.listeners.read().iter() {
-            listener(old.as_ref(), new.as_ref());
+
+        if !is_same {
+            for listener in self.listeners.read().iter() {
+                listener(old.as_ref(), new.as_ref());
+            }
+            is_news |= old.zip(new).is_none_or(|(old, new)| K::is_news(&old, &new));
         }
         if is_news {
             self.wake_indexer();
         }
+        gap != Some(Gap::Dropped)
+    }
+
+    fn weighed(row: &K::Row) -> Result<(u32, Row<K>), Gap> {
+        let weight = if K::RESOURCE.is_tenants() {
+            share::weigh(row)
+        } else {
+            Some(0)
+        };
+        // Parsing leaves spare room in every list, and a copy has none.
+        Ok((weight.ok_or(Gap::Dropped)?, Arc::new(row.clone())))
     }
 }
 
 /// The writing side of a store, whatever its kind.
 pub(super) trait StoreWriter: Any + Send + Sync {
-    /// An object that cannot be read loses its row, and leaves the store incomplete.
-    fn put(&self, key: &Key, json: &str) -> serde_json::Result<()>;
+    /// An object that is not kept loses its row, and leaves a gap.
+    fn put(&self, key: &Key, json: &str) -> Result<(), NotKept>;
     /// Like `put`, with the path of a mistake. Nothing changes if there is one.
     fn put_value(
         &self,
@@ -159,30 +224,40 @@ pub(super) trait StoreWriter: Any + Send + Sync {
     fn health(&self) -> Health;
     fn set_health(&self, health: Health);
     fn unreadable(&self) -> usize;
+    fn is_complete(&self) -> bool;
+    fn gap_in(&self, namespace: &str) -> Option<Gap>;
     fn set_indexer(&self, indexer: Arc<Notify>);
 }
 
 impl<K: Watched> StoreWriter for Store<K> {
-    fn put(&self, (namespace, name): &Key, json: &str) -> serde_json::Result<()> {
-        let key = joined(namespace, name);
-        let parsed =
-            serde_json::from_str(json).inspect_err(|_| self.set(key.clone(), None, true))?;
-        self.set(key, K::trim(parsed), false);
-        Ok(())
+    fn put(&self, key: &Key, json: &str) -> Result<(), NotKept> {
+        if let Err(excess) = limits::check_values(json) {
+            self.set(key, Err(Gap::Dropped));
+            return Err(NotKept::TooLarge(excess));
+        }
+        match serde_json::from_str(json) {
+            Ok(parsed) => self
+                .set(key, Ok(K::trim(parsed)))
+                .then_some(())
+                .ok_or(NotKept::NoRoom),
+            Err(error) => {
+                self.set(key, Err(Gap::Unreadable));
+                Err(NotKept::Unreadable(error))
+            }
+        }
     }
 
     fn put_value(
         &self,
-        (namespace, name): &Key,
+        key: &Key,
         object: &Value,
     ) -> Result<(), serde_path_to_error::Error<serde_json::Error>> {
-        let row = K::trim(serde_path_to_error::deserialize(object)?);
-        self.set(joined(namespace, name), row, false);
+        self.set(key, Ok(K::trim(serde_path_to_error::deserialize(object)?)));
         Ok(())
     }
 
-    fn remove(&self, (namespace, name): &Key) {
-        self.set(joined(namespace, name), None, false);
+    fn remove(&self, key: &Key) {
+        self.set(key, Ok(None));
     }
 
     fn begin_listing(&self) {
@@ -190,19 +265,23 @@ impl<K: Watched> StoreWriter for Store<K> {
     }
 
     fn end_listing(&self) {
-        let gone: Vec<Str> = {
-            let contents = self.contents.read();
-            let seen = contents
-                .rows
-                .iter()
-                .map(|(key, (seen, _))| (key, seen))
-                .chain(&contents.unreadable);
-            seen.filter(|(_, seen)| **seen != contents.listing)
-                .map(|(key, _)| key.clone())
-                .collect()
-        };
+        let mut contents = self.contents.write();
+        let listing = contents.listing;
+        let unseen = contents
+            .rows
+            .iter()
+            .filter(|(_, kept)| kept.seen != listing);
+        let gone: Vec<Key> = unseen
+            .filter_map(|(key, _)| key.split_once('\0'))
+            .map(|(namespace, name)| (namespace.into(), name.into()))
+            .collect();
+        let has_closed_gaps = contents.gaps.keep_only(listing);
+        drop(contents);
         for key in gone {
-            self.set(key, None, false);
+            self.remove(&key);
+        }
+        if has_closed_gaps {
+            self.wake_indexer();
         }
     }
 
@@ -218,7 +297,18 @@ impl<K: Watched> StoreWriter for Store<K> {
     }
 
     fn unreadable(&self) -> usize {
-        self.contents.read().unreadable.len()
+        self.contents
+            .read()
+            .gaps
+            .count(|gap| gap == Gap::Unreadable)
+    }
+
+    fn is_complete(&self) -> bool {
+        Store::is_complete(self)
+    }
+
+    fn gap_in(&self, namespace: &str) -> Option<Gap> {
+        self.contents.read().gaps.within(namespace)
     }
 
     fn set_indexer(&self, indexer: Arc<Notify>) {

@@ -9,8 +9,10 @@ use tokio::sync::Notify;
 
 use super::api_server::ApiServer;
 
+use super::gaps::Gap;
 use super::health::Health;
 use super::kind::{Resource, Watched};
+use super::share::Shares;
 use super::store::{Store, StoreWriter};
 
 /// A `Watched` kind as a value, for lists of what is needed.
@@ -18,14 +20,14 @@ use super::store::{Store, StoreWriter};
 pub struct WatchedKind {
     id: TypeId,
     pub resource: &'static Resource,
-    new_store: fn() -> Arc<dyn StoreWriter>,
+    new_store: fn(Arc<Shares>) -> Arc<dyn StoreWriter>,
 }
 
 pub const fn watched<K: Watched>() -> WatchedKind {
     WatchedKind {
         id: TypeId::of::<K>(),
         resource: &K::RESOURCE,
-        new_store: || Arc::new(Store::<K>::new()),
+        new_store: |shares| Arc::new(Store::<K>::new(shares)),
     }
 }
 
@@ -43,10 +45,14 @@ pub struct Stores {
 
 impl Stores {
     pub fn new(kinds: impl IntoIterator<Item = WatchedKind>) -> Self {
-        let mut stores = Self::default();
+        Self::sharing(Shares::default(), kinds)
+    }
+
+    pub fn sharing(shares: Shares, kinds: impl IntoIterator<Item = WatchedKind>) -> Self {
+        let (mut stores, shares) = (Self::default(), Arc::new(shares));
         for kind in kinds {
             if stores.find(kind).is_none() {
-                stores.all.push((kind, (kind.new_store)()));
+                stores.all.push((kind, (kind.new_store)(shares.clone())));
             }
         }
         stores
@@ -83,9 +89,18 @@ impl Stores {
         self.all.iter().map(|(kind, store)| (*kind, store.health()))
     }
 
-    /// How many objects of a kind have no row because they cannot be read.
-    pub fn unreadable(&self, kind: WatchedKind) -> usize {
-        self.find(kind).map_or(0, StoreWriter::unreadable)
+    pub fn is_complete(&self, kind: WatchedKind) -> bool {
+        self.find(kind).is_some_and(StoreWriter::is_complete)
+    }
+
+    pub fn gap_in(&self, kind: WatchedKind, namespace: &str) -> Option<Gap> {
+        self.find(kind)?.gap_in(namespace)
+    }
+
+    /// Whether an object of the namespace, of any kind, has been dropped for its size.
+    pub fn has_dropped(&self, namespace: &str) -> bool {
+        let mut stores = self.all.iter();
+        stores.any(|(_, store)| store.gap_in(namespace) == Some(Gap::Dropped))
     }
 
     /// The kinds that are stale, unavailable, or have an object that cannot be read.

@@ -83,7 +83,8 @@ impl Watch {
         let field_selector = self
             .name
             .as_ref()
-            .map(|name| format!("metadata.name={name}"));
+            .map(|name| format!("metadata.name={name}"))
+            .or(self.resource.fields.map(String::from));
         let listing = Listing {
             api: client::api(&self.client, &resource, &self.namespace),
             params: ListParams {
@@ -183,7 +184,7 @@ impl Watch {
         let key = (metadata.namespace, metadata.name);
         if let Err(error) = self.store.put(&key, json) {
             let (namespace, name) = (key.0.as_str(), key.1.as_str());
-            tracing::warn!(resource = %self.resource, namespace, name, %error, "passing over an object that cannot be read");
+            tracing::warn!(resource = %self.resource, namespace, name, %error, "passing over an object");
         }
         Ok((key, metadata.resource_version.into()))
     }

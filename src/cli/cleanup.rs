@@ -28,11 +28,27 @@ pub struct Args {
     /// Also delete the certificate, the remembered shapes and the Lease from Plimsoll's namespace (-n)
     #[arg(long)]
     purge: bool,
+    /// Take off only these
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "MARKS")]
+    only: Vec<Marks>,
     /// Do nothing while Plimsoll is installed
     #[arg(long)]
     if_uninstalled: bool,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Marks {
+    /// The disruption budgets that block drains
+    Budgets,
+    /// The cordons of nodes that are retiring
+    Nodes,
+    /// The labels and annotations that protect pods
+    Pods,
+    /// The conditions that end deploys
+    Stalls,
 }
 
 enum Undo {
@@ -47,6 +63,13 @@ type Finder = fn(&Meta, &str) -> Option<Undo>;
 fn pod(meta: &Meta, _: &str) -> Option<Undo> {
     let edit = protect::remove(&meta.labels, &meta.annotations);
     (edit != protect::Edit::default()).then(|| Undo::Patch(edit.patch_of(&meta.resource_version)))
+}
+
+fn budget_label(meta: &Meta, _: &str) -> Option<Undo> {
+    let patch = json!({"metadata": {"labels": {names::BLOCK_DRAIN: null}}});
+    meta.labels
+        .has(names::BLOCK_DRAIN)
+        .then_some(Undo::Patch(patch))
 }
 
 fn node(_: &Meta, json: &str) -> Option<Undo> {
@@ -75,35 +98,8 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
         Err(_) => {}
     }
 
-    let of = |kind: Kind| client::resource(kind.api_version(), kind.name(), kind.resource());
-    let sweeps: [(&str, ApiResource, Finder); 6] = [
-        (
-            "budgets",
-            ApiResource::erase::<PodDisruptionBudget>(&()),
-            |_, _| Some(Undo::Delete),
-        ),
-        ("stalls", of(Kind::Deployment), stall),
-        ("stalls", of(Kind::StatefulSet), stall),
-        ("stalls", of(Kind::DaemonSet), stall),
-        ("nodes", ApiResource::erase::<v1::Node>(&()), node),
-        ("pods", of(Kind::Pod), pod),
-    ];
-    let (mut done, mut errors) = (BTreeMap::new(), Vec::new());
-    for (name, resource, find) in sweeps {
-        let field_selector =
-            (name == "budgets").then(|| format!("metadata.name={}", names::DRAIN_BUDGET));
-        let params = ListParams {
-            field_selector,
-            ..ListParams::default()
-        };
-        let listing = Listing {
-            api: client::api(&client, &resource, ""),
-            params,
-            metadata_only: name == "pods",
-        };
-        *done.entry(name).or_insert(0) +=
-            sweep(&client, &resource, &listing, find, &mut errors).await;
-    }
+    let mut errors = Vec::new();
+    let done = sweep_all(&client, &args.only, &mut errors).await;
     if args.purge {
         errors.extend(purge(&client, connection.namespace.clone()).await);
     }
@@ -114,7 +110,10 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
         Format::Text => {
             println!(
                 "Pods released: {}. Stalls removed: {}. Budgets deleted: {}. Retirements undone: {}.",
-                done["pods"], done["stalls"], done["budgets"], done["nodes"]
+                done[&Marks::Pods],
+                done[&Marks::Stalls],
+                done[&Marks::Budgets],
+                done[&Marks::Nodes]
             );
             for error in &errors {
                 output::error(error);
@@ -126,6 +125,54 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     } else {
         Exit::Failed
     })
+}
+
+/// Tells how many objects it took each kind of mark off. An empty `only` means all.
+async fn sweep_all(
+    client: &Client,
+    only: &[Marks],
+    errors: &mut Vec<String>,
+) -> BTreeMap<Marks, usize> {
+    let is_wanted = |marks: Marks| only.is_empty() || only.contains(&marks);
+    let of = |kind: Kind| client::resource(kind.api_version(), kind.name(), kind.resource());
+    let budgets = ApiResource::erase::<PodDisruptionBudget>(&());
+    let sweeps: [(Marks, ApiResource, Finder); 6] = [
+        (Marks::Budgets, budgets, |_, _| Some(Undo::Delete)),
+        (Marks::Stalls, of(Kind::Deployment), stall),
+        (Marks::Stalls, of(Kind::StatefulSet), stall),
+        (Marks::Stalls, of(Kind::DaemonSet), stall),
+        (Marks::Nodes, ApiResource::erase::<v1::Node>(&()), node),
+        (
+            Marks::Pods,
+            of(Kind::Pod),
+            if is_wanted(Marks::Pods) {
+                pod
+            } else {
+                budget_label
+            },
+        ),
+    ];
+    let mut done = BTreeMap::new();
+    for (marks, resource, find) in sweeps {
+        let count = done.entry(marks).or_insert(0);
+        let params = match marks {
+            Marks::Pods if !is_wanted(marks) && is_wanted(Marks::Budgets) => {
+                ListParams::default().labels(names::BLOCK_DRAIN)
+            }
+            _ if !is_wanted(marks) => continue,
+            Marks::Budgets => {
+                ListParams::default().fields(&format!("metadata.name={}", names::DRAIN_BUDGET))
+            }
+            _ => ListParams::default(),
+        };
+        let listing = Listing {
+            api: client::api(client, &resource, ""),
+            params,
+            metadata_only: marks == Marks::Pods,
+        };
+        *count += sweep(client, &resource, &listing, find, errors).await;
+    }
+    done
 }
 
 async fn purge(client: &Client, namespace: Option<String>) -> Vec<String> {

@@ -14,6 +14,8 @@ use crate::model::meta::{Head, Meta};
 const PAGE: u32 = 250;
 /// A listing expires (410) if etcd is compacted between its pages, and has to begin again.
 const LISTING_TRIES: usize = 3;
+/// A page that is longer is asked for again with fewer objects.
+const MOST_PAGE_BYTES: u64 = 4 << 20;
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -31,37 +33,50 @@ pub struct Listing {
 impl Listing {
     /// Hands over each object's JSON, and gives the version to watch from.
     pub async fn for_each(&self, mut each: impl FnMut(&str)) -> Result<String> {
-        let (client, requests) = (
-            self.api.clone().into_client(),
-            Request::new(self.api.resource_url()),
-        );
-        let mut params =
-            self.params
-                .clone()
-                .limit(if self.metadata_only { PAGE * 4 } else { PAGE });
+        let usual = if self.metadata_only { PAGE * 4 } else { PAGE };
+        let (mut params, mut limit) = (self.params.clone(), usual);
         loop {
-            let request = if self.metadata_only {
-                requests.list_metadata(&params)
-            } else {
-                requests.list(&params)
+            let Some(json) = self.page(&params, limit).await? else {
+                limit = limit.div_ceil(8);
+                continue;
             };
-            let body = client
-                .request_stream(request.map_err(Error::BuildRequest)?)
-                .await?;
-            let mut json = String::new();
-            std::pin::pin!(body)
-                .read_to_string(&mut json)
-                .await
-                .map_err(Error::ReadEvents)?;
-            let page: Page<'_> = serde_json::from_str(&json).map_err(Error::SerdeError)?;
+            if json.len() as u64 <= MOST_PAGE_BYTES / 4 {
+                limit = usual.min(limit * 2);
+            }
+            let page: Page<'_> = serde_json::from_slice(&json).map_err(Error::SerdeError)?;
             for item in page.items.into_iter().flatten() {
                 each(item.get());
+                tokio::task::coop::consume_budget().await;
             }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(page.metadata.resource_version.unwrap_or_default());
             }
         }
+    }
+
+    /// `None` if it is too long, and could be shorter.
+    async fn page(&self, params: &ListParams, limit: u32) -> Result<Option<Vec<u8>>> {
+        let (requests, params) = (
+            Request::new(self.api.resource_url()),
+            params.clone().limit(limit),
+        );
+        let request = if self.metadata_only {
+            requests.list_metadata(&params)
+        } else {
+            requests.list(&params)
+        };
+        let client = self.api.clone().into_client();
+        let body = client
+            .request_stream(request.map_err(Error::BuildRequest)?)
+            .await?;
+        let most = if limit > 1 { MOST_PAGE_BYTES } else { u64::MAX };
+        let mut json = Vec::new();
+        std::pin::pin!(body.take(most))
+            .read_to_end(&mut json)
+            .await
+            .map_err(Error::ReadEvents)?;
+        Ok(Some(json).filter(|json| (json.len() as u64) < most))
     }
 }
 

@@ -1,57 +1,161 @@
-//! The rights that the chart grants only on request, and whether a policy needs them.
+//! The features of the watcher whose rights a chart value grants or withdraws.
 
 use kube::Client;
 use kube::api::{DynamicObject, PostParams};
 use serde_json::json;
 
 use super::object::{api, resource};
+use crate::model::names;
 use crate::policy::Policy;
 
-/// A policy key, the chart value that grants what it needs, and that verb and resource.
-type Right = (&'static str, &'static str, &'static str, &'static str);
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Feature {
+    EndDeploys,
+    FailJobs,
+    Budgets,
+    RetireNodes,
+    DeleteNodes,
+}
 
-const TO_RETIRE: [Right; 2] = [
-    ("nodes.retire.enabled", "retireNodes", "patch", "nodes"),
-    (
-        "nodes.retire.enabled",
-        "retireNodes",
-        "create",
-        "pods/eviction",
-    ),
-];
-const TO_DELETE: Right = ("nodes.deleteNeverJoined", "deleteNodes", "delete", "nodes");
+/// A verb, an API group and a resource.
+type Right = (&'static str, &'static str, &'static str);
 
-/// What the policy asks for and the watcher may not do, as sentences.
-///
-/// `user` is the watcher's name; `None` asks about the caller.
-pub async fn missing(
-    client: &Client,
-    policy: &Policy,
-    user: Option<&str>,
-) -> kube::Result<Vec<String>> {
-    let needed = TO_RETIRE
-        .into_iter()
-        .filter(|_| policy.nodes.retire.enabled);
-    let mut missing = Vec::new();
-    for (key, value, verb, what) in
-        needed.chain(policy.nodes.delete_never_joined.then_some(TO_DELETE))
-    {
-        if !is_allowed(client, user, verb, what).await? {
-            missing.push(format!("{key} needs the right to {verb} {what}; set the chart value watcher.rights.{value}=true"));
+struct Description {
+    activity: &'static str,
+    policy_key: &'static str,
+    chart_value: &'static str,
+    rights: &'static [Right],
+}
+
+impl Feature {
+    const ALL: [Self; 5] = [
+        Self::EndDeploys,
+        Self::FailJobs,
+        Self::Budgets,
+        Self::RetireNodes,
+        Self::DeleteNodes,
+    ];
+
+    fn describe(self) -> Description {
+        let (activity, policy_key, chart_value, rights): (_, _, _, &[Right]) = match self {
+            Self::EndDeploys => (
+                "ending deploys",
+                "diagnose.stall",
+                "endDeploys",
+                &[("patch", "apps", "deployments/status")],
+            ),
+            Self::FailJobs => (
+                "failing Jobs",
+                "diagnose.failJobs",
+                "failJobs",
+                &[("patch", "batch", "jobs/status")],
+            ),
+            Self::Budgets => (
+                "blocking drains",
+                "protect.blockDrain",
+                "budgets",
+                &[("patch", "policy", "poddisruptionbudgets")],
+            ),
+            Self::RetireNodes => (
+                "retiring nodes",
+                "nodes.retire.enabled",
+                "retireNodes",
+                &[("patch", "", "nodes"), ("create", "", "pods/eviction")],
+            ),
+            Self::DeleteNodes => (
+                "deleting nodes",
+                "nodes.deleteNeverJoined",
+                "deleteNodes",
+                &[("delete", "", "nodes")],
+            ),
+        };
+        Description {
+            activity,
+            policy_key,
+            chart_value,
+            rights,
         }
     }
-    Ok(missing)
+
+    /// Those that someone has switched on. Ending deploys is on unasked, so its absence is no mistake.
+    pub fn asked_for(policy: &Policy) -> Vec<Self> {
+        let switches = [
+            (Self::FailJobs, policy.fails_jobs_anywhere()),
+            (Self::Budgets, policy.blocks_drains_anywhere()),
+            (Self::RetireNodes, policy.nodes.retire.enabled),
+            (Self::DeleteNodes, policy.nodes.delete_never_joined),
+        ];
+        switches
+            .into_iter()
+            .filter_map(|(feature, is_on)| is_on.then_some(feature))
+            .collect()
+    }
+}
+
+/// The rights that the watcher lacks.
+#[derive(Default)]
+pub struct Withheld(Vec<(Feature, Right)>);
+
+impl Withheld {
+    /// `user` is the watcher's name; `None` asks about the caller.
+    pub async fn read(client: &Client, user: Option<&str>) -> kube::Result<Self> {
+        let mut withheld = Vec::new();
+        for feature in Feature::ALL {
+            for right in feature.describe().rights {
+                if !is_allowed(client, user, *right).await? {
+                    withheld.push((feature, *right));
+                }
+            }
+        }
+        Ok(Self(withheld))
+    }
+
+    pub fn includes(&self, feature: Feature) -> bool {
+        self.0.iter().any(|(own, _)| *own == feature)
+    }
+
+    /// What the policy asks for and cannot have, as sentences.
+    pub fn missing(&self, policy: &Policy) -> Vec<String> {
+        let asked_for = Feature::asked_for(policy);
+        let missing = self
+            .0
+            .iter()
+            .filter(|(feature, _)| asked_for.contains(feature));
+        let sentence = |(feature, (verb, _, what)): &(Feature, Right)| {
+            let Description {
+                policy_key,
+                chart_value,
+                ..
+            } = feature.describe();
+            format!(
+                "{policy_key} needs the right to {verb} {what}; set the chart value watcher.rights.{chart_value}=true"
+            )
+        };
+        missing.map(sentence).collect()
+    }
+
+    /// What is off, each with the chart value that switches it on.
+    pub fn features(&self) -> Vec<String> {
+        let off = Feature::ALL
+            .into_iter()
+            .filter(|feature| self.includes(*feature));
+        off.map(Feature::describe)
+            .map(|off| format!("{} (watcher.rights.{})", off.activity, off.chart_value))
+            .collect()
+    }
 }
 
 /// Whether a verb is allowed on a resource of the core group, in every namespace.
 pub async fn is_allowed(
     client: &Client,
     user: Option<&str>,
-    verb: &str,
-    what: &str,
+    (verb, group, what): Right,
 ) -> kube::Result<bool> {
     let (plural, subresource) = what.split_once('/').unwrap_or((what, ""));
-    let mut spec = json!({"resourceAttributes": {"verb": verb, "resource": plural, "subresource": subresource}});
+    let mut spec = json!({"resourceAttributes": {"verb": verb, "resource": plural, "subresource": subresource, "group": group}});
+    if plural == "poddisruptionbudgets" {
+        spec["resourceAttributes"]["name"] = names::DRAIN_BUDGET.into();
+    }
     let mut kind = "SelfSubjectAccessReview";
     if let Some(user) = user {
         spec["user"] = user.into();

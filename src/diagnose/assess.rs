@@ -119,6 +119,8 @@ impl Survey {
         };
         let is_undecided =
             |fault: &Fault| fault.cause == worst.cause && fault.tries == Tries::Undecided;
+        // What was dropped may be the very thing that is about to cure it.
+        let is_seen_whole = !context.inputs.stores.has_dropped(&group.namespace);
         let message = format!("{}{}", worst.message, revision.consequence(impact));
         let workload = group.workload.as_deref();
         Some(Trouble {
@@ -132,7 +134,7 @@ impl Survey {
             last_change,
             own_patience: group.own_patience(),
             is_update: revision.earlier_start(context).is_some(),
-            holds_up_a_deploy: holds_up_a_deploy(impact, group, revision, context),
+            holds_up_a_deploy: is_seen_whole && holds_up_a_deploy(impact, group, revision, context),
             is_final: revision.failure.is_some() || revision.pod_has_failed,
             is_vague: faults.is_empty(),
             last_failure: worst.at(),

@@ -9,7 +9,7 @@ use super::nodes::NodeNews;
 use super::siblings::Sibling;
 use crate::cache::kinds::node_claims::NodeClaims;
 use crate::cache::kinds::secret_makers::{Certificates, ExternalSecrets, SealedSecrets};
-use crate::cache::kinds::storage::{StorageClasses, UnboundClaims};
+
 use crate::cache::{Store, Watched, WatchedKind, watched};
 use crate::fit::{self, CheckInputs, Verdict};
 use crate::model::Str;
@@ -23,10 +23,8 @@ use crate::model::workload::{Kind, Workload};
 use crate::policy::Policy;
 
 /// The kinds that are read from the stores, besides those that judging reads.
-pub const NEEDS: [WatchedKind; 6] = [
+pub const NEEDS: [WatchedKind; 4] = [
     watched::<NodeClaims>(),
-    watched::<UnboundClaims>(),
-    watched::<StorageClasses>(),
     watched::<ExternalSecrets>(),
     watched::<SealedSecrets>(),
     watched::<Certificates>(),

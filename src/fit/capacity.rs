@@ -9,17 +9,17 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 
 use super::constraints::{Constraints, NODE_NAME};
+use super::daemons::Daemon;
 use super::inventory::{self, Inventory};
 use super::nodes_by_size::NodesBySize;
 use crate::model::Str;
-use crate::model::demand::{Defaults, EffectivePod};
 use crate::model::device::Slice;
-use crate::model::map::{Map, Resources};
+use crate::model::map::Map;
 use crate::model::node::Shape;
 use crate::model::pool::Pool;
 use crate::model::quantity::Quantity;
 use crate::model::selector::{Operator, Requirement, Taint};
-use crate::model::workload::Workload;
+
 use crate::policy::Growth;
 
 #[derive(Default)]
@@ -66,29 +66,6 @@ impl Ground {
     }
 }
 
-/// A DaemonSet, as a tax on the nodes that it runs on.
-pub struct Daemon {
-    pub(super) namespace: Str,
-    pub(super) name: Str,
-    pub(super) constraints: Constraints,
-    pub(super) requests: Resources,
-}
-
-impl Daemon {
-    pub fn new(daemon_set: &Workload, defaults: &Defaults) -> Self {
-        let pod = EffectivePod::new(daemon_set.pod(), defaults);
-        let constraints = Constraints::of(&pod, daemon_set.kind);
-        let mut requests = pod.footprint.requests;
-        requests.set("pods", Quantity::whole(1));
-        Self {
-            namespace: daemon_set.meta.namespace.clone(),
-            name: daemon_set.meta.name.clone(),
-            constraints,
-            requests,
-        }
-    }
-}
-
 /// The nodes that have one label value. Most hostnames have one, and most zones a great many.
 enum Holders {
     One(usize),
@@ -123,6 +100,8 @@ impl Holders {
 struct LabelIndex {
     any: FixedBitSet,
     values: HashMap<Str, Holders>,
+    /// The only values that `Gt` and `Lt` can accept.
+    numbers: Vec<Str>,
 }
 
 pub struct Capacity {
@@ -150,8 +129,12 @@ fn index_labels(shapes: &[Arc<Shape>], existing_count: usize) -> HashMap<Str, La
             let index = labels.entry(key.into()).or_insert_with(|| LabelIndex {
                 any: FixedBitSet::with_capacity(shapes.len()),
                 values: HashMap::new(),
+                numbers: Vec::new(),
             });
             index.any.insert(node);
+            if value.parse::<i64>().is_ok() && !index.values.contains_key(value) {
+                index.numbers.push(value.clone());
+            }
             index
                 .values
                 .entry(value.clone())
@@ -228,6 +211,11 @@ impl Capacity {
             let mut nodes = self.selected(&daemon.constraints);
             nodes.intersect_with(&self.tolerated(&daemon.constraints));
             nodes.intersect_with(&self.having(&self.allocatable, daemon.requests.positive()));
+            nodes.difference_with(&self.meeting(&Requirement {
+                key: NODE_NAME.into(),
+                operator: Operator::In,
+                values: daemon.unplaced.clone(),
+            }));
             nodes
         };
         let hosts: Vec<FixedBitSet> = self.daemons.iter().map(hosts).collect();
@@ -272,10 +260,12 @@ impl Capacity {
                 Operator::Exists | Operator::DoesNotExist => nodes.union_with(&index.any),
                 Operator::Unknown => {}
                 _ => {
-                    for (value, holders) in &index.values {
-                        if wanted.accepts(Some(value)) {
-                            holders.add_to(&mut nodes);
-                        }
+                    for value in index
+                        .numbers
+                        .iter()
+                        .filter(|value| wanted.accepts(Some(value)))
+                    {
+                        index.values[value].add_to(&mut nodes);
                     }
                 }
             }
@@ -334,6 +324,10 @@ impl Capacity {
             }
         }
         nodes
+    }
+
+    pub(super) fn has_label(&self, key: &str) -> bool {
+        self.labels.contains_key(key)
     }
 
     pub(super) fn label_keys(&self) -> impl Iterator<Item = &str> {

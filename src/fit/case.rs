@@ -1,5 +1,7 @@
 //! What a workload is judged against, and what each check is given.
 
+use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,6 +10,7 @@ use super::capacity::Capacity;
 use super::quota_usage::QuotaUsage;
 use crate::cache::kinds::namespaces::Namespaces;
 use crate::cache::{Store, Stores, Watched, WatchedKind, watched};
+use crate::model::Str;
 use crate::model::demand::{EffectivePod, Footprint};
 use crate::model::map::Labels;
 use crate::model::pod::PodObject;
@@ -81,6 +84,8 @@ pub struct Case<'a> {
     pub replicas: i64,
     /// The pods that the set has now, and how many.
     pub running: Option<(&'a Footprint, i64)>,
+    /// The workload and the set as they were before an update.
+    pub previous: Option<(&'a Workload, &'a PodSet)>,
     /// An apply changes a workload that exists.
     pub is_update: bool,
     pub rolls_out: &'a dyn Fn() -> bool,
@@ -90,9 +95,29 @@ pub struct Case<'a> {
     pub policy: &'a Policy,
     /// Those of the check that is running.
     pub needs: &'static [WatchedKind],
+    /// Kept for `changes::may_supply`.
+    pub is_mutated: OnceCell<bool>,
 }
 
 impl Case<'_> {
+    /// The claims that all its pods name, each with the path of its volume.
+    pub fn named_claims(&self) -> impl Iterator<Item = (&Str, String)> {
+        let templates = self
+            .workload
+            .claims
+            .iter()
+            .flat_map(|claims| &claims.templates);
+        // A claim template replaces the volume of its name.
+        let replaced: HashSet<&Str> = templates.map(|template| &template.name).collect();
+        let volumes = self.pod.spec.volumes.iter().enumerate();
+        volumes.filter_map(move |(index, volume)| {
+            let claim = volume
+                .persistent_volume_claim
+                .as_ref()
+                .filter(|_| !replaced.contains(&volume.name))?;
+            Some((&claim.name, self.path(&format!("volumes[{index}]"))))
+        })
+    }
     pub fn store<K: Watched>(&self) -> &Store<K> {
         debug_assert!(
             self.needs.contains(&watched::<K>()),

@@ -1,13 +1,19 @@
 //! Pods that differ from their template: the marks that foretell it, and what a real pod shows.
 
+use std::collections::{HashMap, HashSet};
+
 use super::case::{Case, namespace_labels};
 use crate::cache::kinds::pod_mutators::{MutatingPolicies, MutatingWebhooks, Reach};
 use crate::cache::kinds::vertical_autoscalers::VerticalAutoscalers;
 use crate::cache::{Stores, WatchedKind, watched};
+use crate::model::Str;
 use crate::model::demand::Side;
+use crate::model::limits;
+use crate::model::map::Resources;
 use crate::model::meta::Reference;
 use crate::model::pod::{Phase, PodObject};
 use crate::model::pod_spec::{Container, PodSpec};
+use crate::model::quantity::Quantity;
 use crate::model::workload::{Kind, Template, Workload};
 
 pub const NEEDS: [WatchedKind; 3] = [
@@ -26,7 +32,9 @@ pub fn is_filled_in(container: &Container) -> bool {
 
 /// The doubt about a value that the template lacks, if anything but Plimsoll may change its pods.
 pub fn may_supply(case: &Case<'_>) -> Option<&'static str> {
-    is_mutated(case).then_some("a webhook may set it")
+    case.is_mutated
+        .get_or_init(|| is_mutated(case))
+        .then_some("a webhook may set it")
 }
 
 fn is_mutated(case: &Case<'_>) -> bool {
@@ -63,6 +71,12 @@ pub fn resizer(stores: &Stores, workload: &Workload) -> Option<&'static str> {
     {
         return Some("a VPA may change its requests");
     }
+    if stores
+        .gap_in(watched::<VerticalAutoscalers>(), namespace)
+        .is_some()
+    {
+        return Some("a VPA that cannot be read may change its requests");
+    }
     let is_overridden = namespace_labels(stores, namespace).is_true(OPENSHIFT_OVERRIDE);
     is_overridden.then_some("OpenShift may lower its requests")
 }
@@ -88,6 +102,7 @@ pub fn witness<'a>(workload: &Workload, pods: &'a [PodObject]) -> Option<&'a Pod
         pod.metadata.owner().is_some_and(is_it)
             && !pod.metadata.is_deleting()
             && pod.status.phase != Phase::Failed
+            && limits::check_pods([&pod.spec].into_iter()).is_ok()
     });
     own.max_by_key(|pod| pod.metadata.creation_timestamp)
 }
@@ -97,27 +112,33 @@ pub fn learn(template: &Template, made_from: &PodSpec, witness: &PodObject) -> T
     let (mut learned, real) = (template.clone(), &witness.spec);
     // What a LimitRange supplied then, the one that is there now supplies.
     let annotations = &witness.metadata.annotations;
-    let defaulted = annotations
+    let note = annotations
         .text("kubernetes.io/limit-ranger")
         .unwrap_or_default();
+    let defaulted = &note.split([' ', ',']).collect();
     let spec = &mut learned.spec;
+    let written: HashMap<&Str, &Container> = made_from
+        .all_containers()
+        .map(|old| (&old.name, old))
+        .collect();
     for (own, real) in [
         (&mut spec.init_containers, &real.init_containers),
         (&mut spec.containers, &real.containers),
     ] {
+        let places: HashMap<Str, usize> = own.iter().map(|own| own.name.clone()).zip(0..).collect();
         for real in real {
-            let written = made_from.all_containers().find(|old| old.name == real.name);
-            match (written, own.iter_mut().find(|own| own.name == real.name)) {
-                (Some(written), Some(own)) => learn_amounts(own, written, real, defaulted),
+            match (written.get(&real.name), places.get(&real.name)) {
+                (Some(written), Some(at)) => learn_amounts(&mut own[*at], written, real, defaulted),
                 (None, None) => own.push(real.clone()),
                 _ => {}
             }
         }
     }
+    let tolerated: HashSet<_> = made_from.tolerations.iter().collect();
     let added = real
         .tolerations
         .iter()
-        .filter(|each| !made_from.tolerations.contains(each));
+        .filter(|each| !tolerated.contains(each));
     spec.tolerations.extend(added.cloned());
     if made_from.priority_class_name.is_empty() && spec.priority_class_name.is_empty() {
         spec.priority_class_name
@@ -129,25 +150,29 @@ pub fn learn(template: &Template, made_from: &PodSpec, witness: &PodObject) -> T
     learned
 }
 
-fn learn_amounts(own: &mut Container, written: &Container, real: &Container, defaulted: &str) {
-    let mut expected = written.resources.clone();
-    expected.requests.fill_from(&written.resources.limits);
+fn learn_amounts(
+    own: &mut Container,
+    written: &Container,
+    real: &Container,
+    defaulted: &HashSet<&str>,
+) {
+    let expected = written.resources.in_a_pod();
     let sides = [
         (Side::Requests, &mut own.resources.requests),
         (Side::Limits, &mut own.resources.limits),
     ];
     for (side, amounts) in sides {
-        for (resource, got) in side.of(&real.resources).iter() {
+        let is_changed = |(resource, got): &(&str, &Quantity)| {
             let asked = side.of(&expected).get(resource);
-            if asked != Some(got) && (asked.is_some() || !defaulted.contains(resource)) {
-                // A smaller amount than the pods get now is taken at its word.
-                let is_lowered = amounts
-                    .get(resource)
-                    .is_some_and(|new| new < got && Some(new) != asked);
-                if !is_lowered {
-                    amounts.set(resource, *got);
-                }
-            }
-        }
+            // A smaller amount than the pods get now is taken at its word.
+            let is_lowered = amounts
+                .get(resource)
+                .is_some_and(|new| new < got && Some(new) != asked);
+            asked != Some(got) && (asked.is_some() || !defaulted.contains(resource)) && !is_lowered
+        };
+        let changed = side.of(&real.resources).iter().filter(is_changed);
+        let mut learned: Resources = changed.map(|(resource, got)| (resource, *got)).collect();
+        learned.fill_from(amounts);
+        *amounts = learned;
     }
 }

@@ -1,7 +1,7 @@
 //! Which nodes a pod accepts, and which taints it tolerates.
 
 use crate::model::demand::EffectivePod;
-use crate::model::pod_spec::PodSpec;
+use crate::model::pod_spec::{NodeTerm, PodSpec};
 use crate::model::pool::Pool;
 use crate::model::selector::{Operator, Requirement, Taint, Toleration};
 use crate::model::workload::Kind;
@@ -17,6 +17,20 @@ pub struct Constraints {
     pub alternatives: Option<Vec<Vec<Requirement>>>,
     tolerations: Vec<Toleration>,
     bypasses_scheduler: bool,
+}
+
+fn alternatives(terms: &[NodeTerm]) -> Vec<Vec<Requirement>> {
+    let by_name = |field: &Requirement| Requirement {
+        key: NODE_NAME.into(),
+        ..field.clone()
+    };
+    let all_of = |term: &NodeTerm| {
+        let by_label = term.match_expressions.iter().cloned();
+        by_label
+            .chain(term.match_fields.iter().map(by_name))
+            .collect()
+    };
+    terms.iter().map(all_of).collect()
 }
 
 impl Constraints {
@@ -48,27 +62,53 @@ impl Constraints {
     pub fn of_template(spec: &PodSpec) -> Self {
         let selector = spec.node_selector.iter();
         let named = Some((NODE_NAME, &spec.node_name)).filter(|(_, name)| !name.is_empty());
-        let by_name = |field: &Requirement| Requirement {
-            key: NODE_NAME.into(),
-            ..field.clone()
-        };
+
         Self {
             required: selector
                 .chain(named)
                 .map(|(key, value)| Requirement::equals(key, value))
                 .collect(),
-            alternatives: spec.node_terms().map(|terms| {
-                let parts = terms.iter().map(|t| {
-                    t.match_expressions
-                        .iter()
-                        .cloned()
-                        .chain(t.match_fields.iter().map(by_name))
-                });
-                parts.map(Iterator::collect).collect()
-            }),
+            alternatives: spec.node_terms().map(alternatives),
             tolerations: spec.tolerations.clone(),
             bypasses_scheduler: named.is_some(),
         }
+    }
+
+    /// The nodes that can reach a volume.
+    pub fn of_volume(terms: &[NodeTerm]) -> Self {
+        Self {
+            alternatives: Some(alternatives(terms)),
+            ..Self::default()
+        }
+    }
+
+    /// Whether no node at all could meet both these and a volume's.
+    pub fn contradicts(&self, volume: &Self) -> bool {
+        let clash = |own: &[Requirement], theirs: &[Requirement]| {
+            let mut lists = theirs
+                .iter()
+                .filter(|listed| listed.operator == Operator::In);
+            lists.any(|listed| {
+                let rules = || {
+                    self.required
+                        .iter()
+                        .chain(own)
+                        .filter(|rule| rule.key == listed.key)
+                };
+                listed
+                    .values
+                    .iter()
+                    .all(|value| rules().any(|rule| !rule.accepts(Some(value))))
+            })
+        };
+        volume
+            .alternatives
+            .iter()
+            .flatten()
+            .all(|theirs| match &self.alternatives {
+                Some(any) => any.iter().all(|own| clash(own, theirs)),
+                None => clash(&[], theirs),
+            })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Requirement> {

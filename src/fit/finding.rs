@@ -31,6 +31,9 @@ pub struct Finding {
     pub(super) measure: Resources,
 }
 
+/// More findings of one check tell nothing new, and a large pod could have thousands.
+pub(super) const MOST_FINDINGS: usize = 40;
+
 /// The measure of a finding about all replicas together.
 pub(super) const TOTAL: &str = "total";
 

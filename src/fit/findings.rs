@@ -1,12 +1,14 @@
 //! Running every check on one pod set, under each order in which its defaults may be applied.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::candidates::Candidates;
 use super::case::{Case, CheckInputs};
 use super::check::Found;
 use super::checks::{self, placement};
-use super::defaults;
+use super::{bounds, defaults};
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::priority_classes::PriorityClasses;
 use crate::cache::kinds::quotas::Quotas;
@@ -25,6 +27,7 @@ pub struct Subject<'a> {
     pub set: &'a PodSet,
     /// The same set before an update, and how many pods it has.
     pub running: Option<(&'a PodSet, i64)>,
+    pub previous: Option<&'a Workload>,
     pub is_update: bool,
     pub rolls_out: &'a dyn Fn() -> bool,
 }
@@ -41,8 +44,13 @@ pub fn of(subject: &Subject<'_>, inputs: &CheckInputs<'_>, policy: &Policy) -> V
         return found;
     }
     let is_fatal = |found: &Found| found.finding.proved && found.check.default == Action::Deny;
-    let mut always_fatal = ranges.len() <= MAX_ORDERED_RANGES;
-    for mut order in orders(&ranges[..ranges.len().min(MAX_ORDERED_RANGES)]) {
+    let ordered = if bounds::is_small(subject.workload, inputs.stores) {
+        ranges.len().min(MAX_ORDERED_RANGES)
+    } else {
+        0
+    };
+    let mut always_fatal = ordered == ranges.len();
+    for mut order in orders(&ranges[..ordered]) {
         order.extend_from_slice(&ranges[order.len()..]);
         let reordered = Defaults {
             limit_ranges: order,
@@ -75,9 +83,11 @@ fn under(
         workload,
         set,
         running,
+        previous,
         is_update,
         rolls_out,
     } = *subject;
+    let previous = previous.zip(running.map(|(old, _)| old));
     let pod = EffectivePod::new(&set.template.spec, defaults);
     let capacity = inputs.capacity.as_deref();
     let nodes = capacity.map(|capacity| Candidates::new(capacity, &pod, workload.kind, policy));
@@ -98,6 +108,7 @@ fn under(
         pod: &pod,
         replicas: daemons.unwrap_or(set.count),
         running: running.as_ref().map(|(pod, count)| (pod, *count)),
+        previous,
         is_update,
         rolls_out,
         nodes: nodes.as_ref(),
@@ -105,6 +116,7 @@ fn under(
         inputs,
         policy,
         needs: &[],
+        is_mutated: OnceCell::new(),
     });
     if daemons == Some(0) {
         // A DaemonSet with no node to run on makes no pod, so nothing of it fails.
@@ -137,19 +149,17 @@ pub fn quotas(
 }
 
 pub fn defaults_conflict(ranges: &[Arc<LimitRange>]) -> bool {
-    let limits = || ranges.iter().filter_map(|range| range.for_containers());
-    limits().any(|a| {
-        limits().any(|b| {
-            let sides = [
-                (&a.default, &b.default),
-                (&a.default_request, &b.default_request),
-            ];
-            sides.iter().any(|(a, b)| {
-                a.iter()
-                    .any(|(name, amount)| b.get(name).is_some_and(|other| other != amount))
-            })
-        })
-    })
+    let mut firsts = HashMap::new();
+    let limits = ranges.iter().filter_map(|range| range.for_containers());
+    let mut defaults = limits.flat_map(|limit| {
+        let sides = [&limit.default, &limit.default_request]
+            .into_iter()
+            .enumerate();
+        sides.flat_map(|(side, amounts)| amounts.iter().map(move |entry| (side, entry)))
+    });
+    ranges.len() > 1
+        && defaults
+            .any(|(side, (name, amount))| *firsts.entry((side, name)).or_insert(amount) != amount)
 }
 
 fn orders<T: Clone>(items: &[T]) -> Vec<Vec<T>> {

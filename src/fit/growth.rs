@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::capacity::{Capacity, CapacityParts, Daemon, Ground, UnknownGrowth};
-use super::defaults;
+use super::capacity::{Capacity, CapacityParts, Ground, UnknownGrowth};
+use super::daemons;
 use super::signs::{self, CLUSTER_AUTOSCALER, KARPENTER, RememberedSigns};
 use crate::cache::kinds::autoscaler_status::AutoscalerStatus;
-use crate::cache::kinds::daemon_sets::DaemonTemplates;
+
 use crate::cache::kinds::device_classes::DeviceClasses;
 use crate::cache::kinds::devices::ResourceSlices;
 use crate::cache::kinds::machine_groups::{MachineDeployments, MachinePools, MachineSets};
@@ -70,10 +70,7 @@ pub fn capacity(
     let provider_labels = provider_labels(&node_pools, shapes());
     let launching = node_pools.iter().filter(|pool| may_launch(pool, &present));
     let pools = launching.map(|node_pool| completed(node_pool, stores, &provider_labels));
-    let daemons = stores.get::<DaemonTemplates>().all();
-    let daemons = daemons
-        .iter()
-        .map(|set| Daemon::new(set, &defaults::of(stores, &set.meta.namespace, set.pod())));
+
     let devices = stores.get::<DeviceClasses>().all();
     let slices = stores.get::<ResourceSlices>();
     let is_named = |prefix: &str| shapes().any(|shape| shape.name.starts_with(prefix));
@@ -86,7 +83,7 @@ pub fn capacity(
             .iter()
             .flat_map(|pool| pool.startup_taints.clone())
             .collect(),
-        daemons: daemons.collect(),
+        daemons: daemons::all(stores),
         unknown_growth,
         dynamic_resources: devices
             .iter()
@@ -101,8 +98,7 @@ pub fn capacity(
 
 fn unread(stores: &Stores) -> Option<UnknownGrowth> {
     let mut kinds = NEEDS.into_iter().chain([watched::<Nodes>()]);
-    let kind =
-        kinds.find(|kind| !stores.health_of(*kind).is_known() || stores.unreadable(*kind) > 0)?;
+    let kind = kinds.find(|kind| !stores.is_complete(*kind))?;
     Some(Ground::Unread.since(format!("{} could not be read", kind.resource)))
 }
 

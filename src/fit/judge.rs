@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::case::{CheckInputs, Previous, namespace_labels};
 use super::check::Found;
-use super::checks::{self, limit_range, node_size, patience, units};
+use super::checks::{self, limit_range, node_size, patience, pod_spec, rollout, storage, units};
 use super::findings::{self, Subject};
 use super::gang::Members;
 use super::verdict::{Remark, Ruling, Severity, Verdict};
-use super::{changes, defaults};
+use super::{bounds, changes, defaults};
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::namespaces::Namespaces;
-use crate::cache::{Freshness, Scope, WatchedKind, watched};
+use crate::cache::{Freshness, Gap, Scope, WatchedKind, watched};
 use crate::model::demand::Footprint;
 use crate::model::map::Labels;
 use crate::model::names;
@@ -49,12 +49,16 @@ pub fn judge(
         labels,
         skipped,
     };
-    let rulings: Vec<Ruling> = workload
-        .pod_sets
-        .iter()
-        .flat_map(|set| judge.pod_set(set))
-        .chain(judge.gang())
-        .collect();
+    let old = previous.map(|previous| previous.workload);
+    let rulings: Vec<Ruling> = match bounds::excess(workload, old, inputs.stores) {
+        Some(found) => vec![judge.rule(found, None, None)],
+        None => workload
+            .pod_sets
+            .iter()
+            .flat_map(|set| judge.pod_set(set))
+            .chain(judge.gang())
+            .collect(),
+    };
     if rulings.is_empty() || workload.meta.is_deleting() {
         return Verdict::default();
     }
@@ -100,11 +104,12 @@ impl Judge<'_> {
             workload: self.workload,
             set,
             running,
+            previous: self.previous.map(|previous| previous.workload),
             is_update: self.previous.is_some_and(|previous| !previous.is_scaled),
             rolls_out: &rolls_out,
         };
         let (mut found, dormancy) = self.find(&subject);
-        found.retain(|found| self.action(found) != Action::Ignore);
+        found.retain(|found| self.action(found) != Action::Ignore && !self.lacks_ground(found));
 
         // Turning a workload on is judged in full, as if it were new.
         let old = old.filter(|(previous, old)| {
@@ -214,6 +219,15 @@ impl Judge<'_> {
         (found, self.workload.dormancy(&new))
     }
 
+    /// Whether it rests on a kind of which an object in the namespace was too much to keep.
+    fn lacks_ground(&self, found: &Found) -> bool {
+        let (stores, namespace) = (self.inputs.stores, &self.workload.meta.namespace);
+        let mut own = found
+            .rests_on()
+            .filter(|kind| kind.resource.scope == Scope::WorkloadNamespace);
+        own.any(|kind| stores.gap_in(kind, namespace) == Some(Gap::Dropped))
+    }
+
     fn action(&self, found: &Found) -> Action {
         self.policy
             .action_in(&self.labels, found.check.name)
@@ -280,7 +294,8 @@ impl Judge<'_> {
             return None;
         }
         let by_range = || {
-            let rests_on_range = finding.uses_defaults || *check == &limit_range::CHECK;
+            let rests_on_range =
+                finding.uses_defaults || [&limit_range::CHECK, &storage::CHECK].contains(check);
             let mut ranges = stores
                 .get::<LimitRanges>()
                 .in_namespace(&meta.namespace)
@@ -291,7 +306,9 @@ impl Judge<'_> {
             .then_some("its release may change the LimitRange")
         };
         let counts_pods = finding.key.ends_with("pods");
-        let by_resizer = || changes::resizer(stores, self.workload).filter(|_| !counts_pods);
+        let is_about_amounts =
+            !counts_pods && ![&storage::CHECK, &rollout::CHECK, &pod_spec::CHECK].contains(check);
+        let by_resizer = || changes::resizer(stores, self.workload).filter(|_| is_about_amounts);
         finding.doubt.or_else(by_range).or_else(by_resizer)
     }
 
@@ -307,7 +324,8 @@ impl Judge<'_> {
         if health.freshness(now) == Freshness::Stale {
             return Some("Plimsoll's view is out of date");
         }
-        let is_doubtful = || is_unconfirmed || health.has_failed() || stores.unreadable(kind) > 0;
+        let has_gap = || stores.gap_in(kind, &self.workload.meta.namespace).is_some();
+        let is_doubtful = || is_unconfirmed || health.has_failed() || has_gap();
         (kind.resource.scope == Scope::WorkloadNamespace && is_doubtful())
             .then_some("it could not be confirmed")
     }

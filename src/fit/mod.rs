@@ -4,6 +4,7 @@
 //! pod set -> the pod it would make -> checks/* -> findings -> policy, dormancy, history -> verdict
 //! ```
 
+mod bounds;
 mod candidates;
 pub mod capacity;
 mod case;
@@ -11,6 +12,7 @@ pub mod changes;
 mod check;
 pub mod checks;
 mod constraints;
+mod daemons;
 pub mod defaults;
 mod finding;
 mod findings;
@@ -22,6 +24,8 @@ mod nodes_by_size;
 pub mod quota_usage;
 pub mod remembered;
 pub mod room;
+#[cfg(test)]
+mod scaling_tests;
 pub mod signs;
 #[cfg(test)]
 mod tests;

@@ -7,9 +7,10 @@ use super::defaults;
 use crate::cache::Stores;
 use crate::cache::kinds::quotas::Quotas;
 use crate::model::Str;
-use crate::model::demand::{Defaults, EffectivePod, Footprint};
+use crate::model::demand::Footprint;
+use crate::model::held_pod::{HeldPod, Holder};
 use crate::model::meta::Meta;
-use crate::model::pod::{Phase, PodObject};
+
 use crate::model::quantity::Quantity;
 use crate::model::quota::Quota;
 use crate::model::release::Release;
@@ -19,9 +20,9 @@ use crate::model::workload::{Kind, Workload};
 #[derive(Default)]
 pub struct NamespaceWorkloads {
     /// Long-running ones.
-    pub workloads: Vec<Workload>,
+    pub workloads: Vec<Arc<Workload>>,
     /// `None` when pods are not known, as in a file without them: templates then stand for them.
-    pub pods: Option<Vec<PodObject>>,
+    pub pods: Option<Vec<Arc<HeldPod>>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -47,12 +48,6 @@ fn deployment_of(meta: &Meta) -> Option<Str> {
     owner.map(|owner| owner.uid.clone())
 }
 
-fn is_lasting(pod: &PodObject) -> bool {
-    !pod.metadata.is_deleting()
-        && !matches!(pod.status.phase, Phase::Succeeded | Phase::Failed)
-        && !pod.spec.runs_to_completion()
-}
-
 impl QuotaUsage {
     /// Those for which `is_related` holds are left out.
     pub fn new(
@@ -65,29 +60,24 @@ impl QuotaUsage {
         let by_uid: HashMap<&str, &Workload> = present
             .workloads
             .iter()
-            .map(|w| (w.meta.uid.as_str(), w))
+            .map(|w| (w.meta.uid.as_str(), &**w))
             .collect();
         let mut usage = Self::default();
-        let mut pods_of: HashMap<Str, Vec<Footprint>> = HashMap::new();
-        for PodObject { metadata, spec, .. } in
-            present.pods.iter().flatten().filter(|pod| is_lasting(pod))
-        {
-            let footprint = EffectivePod::new(spec, &Defaults::default()).footprint;
-            if let Some(owner) = metadata.owner() {
-                let above = by_uid
-                    .get(owner.uid.as_str())
-                    .and_then(|owner| deployment_of(&owner.meta));
-                pods_of
-                    .entry(above.unwrap_or_else(|| owner.uid.clone()))
-                    .or_default()
-                    .push(footprint);
-            } else {
-                let pod = Workload::of_pod(metadata.clone(), spec.clone());
-                if !is_related(&pod) {
+        let mut pods_of: HashMap<Str, Vec<&Footprint>> = HashMap::new();
+        for HeldPod { footprint, holder } in present.pods.iter().flatten().map(Arc::as_ref) {
+            match holder {
+                Some(Holder::Owner(owner)) => {
+                    let set = by_uid.get(owner.uid.as_str());
+                    let above = set.and_then(|set| deployment_of(&set.meta));
+                    let holder = above.unwrap_or_else(|| owner.uid.clone());
+                    pods_of.entry(holder).or_default().push(footprint);
+                }
+                Some(Holder::Itself(pod)) if !is_related(pod) => {
                     usage.add(quotas, &pod.label(), &|quota, key| {
-                        quota.usage(&footprint, key)
+                        quota.usage(footprint, key)
                     });
                 }
+                _ => {}
             }
         }
         for workload in &present.workloads {

@@ -13,19 +13,19 @@ use crate::cache::{Stores, Watched, source};
 use crate::model::workload::{Kind, PodSet, Workload};
 use crate::policy::Policy;
 
-fn parse(object: &Value) -> Workload {
+pub fn parse(object: &Value) -> Workload {
     Workload::parse(Kind::Deployment, object).unwrap()
 }
 
-struct Cluster(Stores, Option<Arc<Capacity>>);
+pub struct Cluster(Stores, Option<Arc<Capacity>>);
 
 impl Cluster {
-    fn inputs(&self) -> CheckInputs<'_> {
+    pub fn inputs(&self) -> CheckInputs<'_> {
         CheckInputs::new(&self.0, self.1.clone(), Instant::now())
     }
 }
 
-fn cluster(objects: &[Value]) -> Cluster {
+pub fn cluster(objects: &[Value]) -> Cluster {
     let stores = Stores::new(needs());
     for object in objects {
         source::apply(&stores, "plimsoll", object).unwrap();
@@ -266,7 +266,7 @@ fn the_revisions_that_an_operator_swaps_do_not_crowd_each_other_out() {
     };
     let cluster = cluster(&[quota("cpu: 4").with("status: {used: {cpu: 3}}")]);
     let present = NamespaceWorkloads {
-        workloads: vec![parse(&revision("old"))],
+        workloads: vec![parse(&revision("old")).into()],
         pods: None,
     };
     for (new, expected) in [

@@ -1,11 +1,13 @@
 //! The pod that the API server would make of a template, and what it asks of a node and a quota.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Str;
 use super::map::Resources;
 use super::namespace_rules::{LimitRange, RuntimeClass};
 use super::pod_spec::{Container, PodSpec, Requirements};
+use super::quantity::Quantity;
 
 /// What the cluster adds to a pod on its way in.
 #[derive(Clone, Default)]
@@ -40,7 +42,7 @@ pub struct EffectiveContainer<'a> {
 }
 
 /// What the scheduler and a quota see of a pod. Overhead is included.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Footprint {
     pub requests: Resources,
     pub limits: Resources,
@@ -95,25 +97,36 @@ pub fn aggregate(
     containers: &[EffectiveContainer<'_>],
     side: fn(&Requirements) -> &Resources,
 ) -> Resources {
-    let (mut running, mut starting) = (Resources::new(), Resources::new());
+    // What runs on so far, and the most that a step has needed.
+    let mut amounts: BTreeMap<&str, (Quantity, Quantity)> = BTreeMap::new();
     for container in containers {
-        if container.is_init && !container.written.is_sidecar() {
-            let mut step = running.clone();
-            step.add(side(&container.resources));
-            starting.raise_to(&step);
-        } else {
-            running.add(side(&container.resources));
+        let runs_on = !container.is_init || container.written.is_sidecar();
+        for (name, amount) in side(&container.resources).iter() {
+            let (running, starting) = amounts.entry(name).or_default();
+            if runs_on {
+                *running = *running + *amount;
+            } else {
+                *starting = (*starting).max(*running + *amount);
+            }
         }
     }
-    running.raise_to(&starting);
-    running
+    let peak = |(name, (running, starting)): (_, (Quantity, Quantity))| {
+        (
+            name,
+            if starting > running {
+                starting
+            } else {
+                running
+            },
+        )
+    };
+    amounts.into_iter().map(peak).collect()
 }
 
 fn is_pod_level(resource: &str) -> bool {
     matches!(resource, "cpu" | "memory") || resource.starts_with("hugepages-")
 }
 
-/// A missing request copies the limit.
 fn containers_of(spec: &PodSpec) -> Vec<EffectiveContainer<'_>> {
     let init = spec
         .init_containers
@@ -126,15 +139,11 @@ fn containers_of(spec: &PodSpec) -> Vec<EffectiveContainer<'_>> {
         .enumerate()
         .map(|entry| (false, entry));
     init.chain(app)
-        .map(|(is_init, (index, written))| {
-            let mut resources = written.resources.clone();
-            resources.requests.fill_from(&written.resources.limits);
-            EffectiveContainer {
-                written,
-                is_init,
-                index,
-                resources,
-            }
+        .map(|(is_init, (index, written))| EffectiveContainer {
+            written,
+            is_init,
+            index,
+            resources: written.resources.in_a_pod(),
         })
         .collect()
 }
@@ -174,13 +183,9 @@ impl<'a> EffectivePod<'a> {
 
         let pod_level = early.unwrap_or_else(|| pod_level_of(spec, &containers));
         let whole = |side: fn(&Requirements) -> &Resources| {
-            let mut total = aggregate(&containers, side);
-            for (name, amount) in side(&pod_level)
-                .iter()
-                .filter(|(name, _)| is_pod_level(name))
-            {
-                total.set(name, *amount);
-            }
+            let mut total = side(&pod_level).clone();
+            total.retain(|name, _| is_pod_level(name));
+            total.fill_from(&aggregate(&containers, side));
             total
         };
         let total = Requirements {

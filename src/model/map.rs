@@ -18,12 +18,20 @@ pub type Resources = Map<Quantity>;
 /// A copy of the whole object that nothing here reads, so it is never kept.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+#[cfg(test)]
+thread_local! {
+    /// A measure of work that no clock disturbs.
+    pub static LOOKUPS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
+
 impl<V> Map<V> {
     pub const fn new() -> Self {
         Self(Vec::new())
     }
 
     fn find(&self, key: &str) -> Result<usize, usize> {
+        #[cfg(test)]
+        LOOKUPS.set(LOOKUPS.get() + 1);
         self.0.binary_search_by(|(k, _)| k.as_str().cmp(key))
     }
 
@@ -44,6 +52,10 @@ impl<V> Map<V> {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &V)> + Clone {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -83,27 +95,34 @@ impl Resources {
             .filter(|(_, amount)| amount.is_positive())
     }
 
-    pub fn add(&mut self, other: &Self) {
-        for (name, amount) in other.iter() {
-            self.set(name, self.of(name) + *amount);
+    /// `combine` is given the amount here, if there is one, and the other's.
+    fn merge(&mut self, other: &Self, combine: fn(Option<Quantity>, Quantity) -> Quantity) {
+        let mut missing = Vec::new();
+        for (name, amount) in &other.0 {
+            match self.find(name) {
+                Ok(at) => self.0[at].1 = combine(Some(self.0[at].1), *amount),
+                Err(_) => missing.push((name.clone(), combine(None, *amount))),
+            }
+        }
+        if !missing.is_empty() {
+            self.0.append(&mut missing);
+            self.0.sort_by(|a, b| a.0.cmp(&b.0));
         }
     }
 
+    pub fn add(&mut self, other: &Self) {
+        self.merge(other, |own, more| own.unwrap_or_default() + more);
+    }
+
     pub fn raise_to(&mut self, other: &Self) {
-        for (name, amount) in other.iter() {
-            self.set(name, self.of(name).max(*amount));
-        }
+        self.merge(other, |own, least| own.unwrap_or_default().max(least));
     }
 
     /// Copies the entries that are missing here, and tells whether there were any.
     pub fn fill_from(&mut self, other: &Self) -> bool {
-        let before = self.0.len();
-        for (name, amount) in other.iter() {
-            if !self.has(name) {
-                self.set(name, *amount);
-            }
-        }
-        self.0.len() > before
+        let before = self.len();
+        self.merge(other, Option::unwrap_or);
+        self.len() > before
     }
 }
 

@@ -13,7 +13,10 @@ pub mod document;
 pub mod duration;
 pub mod event;
 pub mod gang;
+pub mod held_pod;
+pub mod image;
 mod kind;
+pub mod limits;
 pub mod map;
 pub mod meta;
 pub mod names;
@@ -28,6 +31,7 @@ pub mod quantity;
 pub mod quota;
 pub mod release;
 pub mod selector;
+pub mod storage;
 pub mod text;
 pub mod workload;
 

@@ -1,5 +1,6 @@
 //! A live Pod. A watcher holds every pod of a cluster, so a healthy one keeps almost nothing.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -108,14 +109,11 @@ impl From<PodObject> for Pod {
         let took = ready_at
             .zip(status.start_time)
             .map_or(0, |(end, start)| end.as_second() - start.as_second());
-        let runs = |name: &Str| {
-            status
-                .containers()
-                .any(|c| c.name == name && c.state.running.is_some())
-        };
+        let at_work = status.containers().filter(|c| c.state.running.is_some());
+        let at_work: BTreeSet<&Str> = at_work.map(|container| &container.name).collect();
         let running = spec
             .all_containers()
-            .filter(|container| runs(&container.name));
+            .filter(|container| at_work.contains(&container.name));
         let uneventful = ready
             && status.conditions.if_true("DisruptionTarget").is_none()
             && status

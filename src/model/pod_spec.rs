@@ -6,6 +6,7 @@ use serde::de::IgnoredAny;
 use super::Str;
 use super::map::{Labels, Resources};
 use super::selector::{Requirement, Selector, Toleration};
+use super::storage::ClaimTemplate;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -30,6 +31,24 @@ pub struct PodSpec {
     pub volumes: Vec<Volume>,
     pub image_pull_secrets: Vec<LocalReference>,
     pub resource_claims: Vec<DeviceClaim>,
+    pub topology_spread_constraints: Vec<Spread>,
+    pub security_context: Identity,
+    pub os: Option<Box<LocalReference>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spread {
+    pub topology_key: Str,
+    pub when_unsatisfiable: Str,
+}
+
+/// Of a security context, who the process runs as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Identity {
+    pub run_as_non_root: Option<bool>,
+    pub run_as_user: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -42,9 +61,22 @@ pub struct LocalReference {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
-    name: Str,
-    persistent_volume_claim: Option<LocalReference>,
-    ephemeral: Option<IgnoredAny>,
+    pub name: Str,
+    pub persistent_volume_claim: Option<LocalReference>,
+    pub ephemeral: Option<Box<Ephemeral>>,
+    pub empty_dir: Option<EmptyDir>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Ephemeral {
+    pub volume_claim_template: Option<ClaimTemplate>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct EmptyDir {
+    pub medium: Str,
 }
 
 impl Volume {
@@ -56,6 +88,7 @@ impl Volume {
             .map(|claim| claim.name.clone());
         named.or(self
             .ephemeral
+            .as_ref()
             .map(|_| format!("{pod}-{}", self.name).into()))
     }
 }
@@ -95,6 +128,12 @@ impl PodSpec {
             .map_or(&[], |affinity| &affinity.pod_anti_affinity.required)
     }
 
+    pub fn required_affinity(&self) -> &[PodTerm] {
+        self.affinity
+            .as_ref()
+            .map_or(&[], |affinity| &affinity.pod_affinity.required)
+    }
+
     pub fn has_cross_namespace_affinity(&self) -> bool {
         let both = self
             .affinity
@@ -109,21 +148,29 @@ impl PodSpec {
         .any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some())
     }
 
-    pub fn host_port(&self) -> Option<i32> {
-        let lasting = self
+    /// The ports of the node that it holds while it runs.
+    pub fn host_ports(&self) -> impl Iterator<Item = (i32, &Port)> {
+        let sidecars = self.init_containers.iter().filter(|c| c.is_sidecar());
+        let ports = self
             .containers
             .iter()
-            .chain(self.init_containers.iter().filter(|c| c.is_sidecar()));
-        lasting
-            .flat_map(|container| &container.ports)
-            .map(|port| {
+            .chain(sidecars)
+            .flat_map(|container| &container.ports);
+        let numbered = ports.map(|port| {
+            (
                 if self.host_network {
                     port.container_port
                 } else {
                     port.host_port
-                }
-            })
-            .find(|port| *port > 0)
+                },
+                port,
+            )
+        });
+        numbered.filter(|(number, _)| *number > 0)
+    }
+
+    pub fn host_port(&self) -> Option<i32> {
+        self.host_ports().next().map(|(number, _)| number)
     }
 }
 
@@ -139,6 +186,20 @@ pub struct Container {
     pub startup_probe: Option<Box<Probe>>,
     pub liveness_probe: Option<Box<Probe>>,
     pub readiness_probe: Option<Box<Probe>>,
+    pub lifecycle: Option<Box<Lifecycle>>,
+    pub security_context: Identity,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Lifecycle {
+    pub post_start: Option<Hook>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Hook {
+    pub http_get: Option<ProbeTarget>,
 }
 
 impl Container {
@@ -156,6 +217,12 @@ pub struct Requirements {
 }
 
 impl Requirements {
+    /// In a Pod, though not in a template, a missing request copies the limit.
+    pub fn in_a_pod(&self) -> Self {
+        let mut resources = self.clone();
+        resources.requests.fill_from(&self.limits);
+        resources
+    }
     pub fn is_empty(&self) -> bool {
         self.requests.is_empty() && self.limits.is_empty()
     }
@@ -167,11 +234,25 @@ pub struct Port {
     pub name: Str,
     pub container_port: i32,
     pub host_port: i32,
+    pub protocol: Protocol,
+    #[serde(rename = "hostIP")]
+    pub host_ip: Option<Box<str>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Protocol {
+    Udp,
+    Sctp,
+    #[default]
+    #[serde(other)]
+    Tcp,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Mount {
+    pub name: Str,
     pub mount_path: Str,
 }
 
@@ -219,12 +300,12 @@ struct NodeAffinity {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct NodeTerms {
+pub struct NodeTerms {
     #[serde(deserialize_with = "super::or_default")]
-    node_selector_terms: Vec<NodeTerm>,
+    pub node_selector_terms: Vec<NodeTerm>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeTerm {
     pub match_expressions: Vec<Requirement>,
@@ -253,6 +334,7 @@ pub struct PodTerm {
     pub label_selector: Option<Selector>,
     pub namespaces: Vec<Str>,
     pub namespace_selector: Option<Selector>,
+    pub match_label_keys: Vec<Str>,
     pub mismatch_label_keys: Vec<Str>,
     pub topology_key: Str,
 }

@@ -111,6 +111,10 @@ impl Quota {
         })
     }
 
+    pub fn is_scoped(&self) -> bool {
+        !self.scopes.is_empty()
+    }
+
     pub fn has_scope(&self, name: &str) -> bool {
         self.scopes.iter().any(|scope| scope.key == name)
     }

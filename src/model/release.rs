@@ -27,6 +27,11 @@ impl Release {
         Self(marks.map(|(key, name)| (key, name.into())).collect())
     }
 
+    /// Whether a label or an annotation is one that `of` reads.
+    pub fn is_mark(key: &str) -> bool {
+        LABELS.contains(&key) || ANNOTATIONS.contains(&key)
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         self.0.iter().any(|mark| other.0.contains(mark))
     }

@@ -9,7 +9,7 @@ use super::map::Labels;
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub enum Operator {
     In,
     NotIn,
@@ -24,7 +24,7 @@ pub enum Operator {
     Unknown,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct Requirement {
     pub key: Str,
     pub operator: Operator,
@@ -33,6 +33,13 @@ pub struct Requirement {
 }
 
 impl Requirement {
+    pub fn exists(key: &str) -> Self {
+        Self {
+            key: key.into(),
+            operator: Operator::Exists,
+            values: Vec::new(),
+        }
+    }
     pub fn equals(key: &str, value: &str) -> Self {
         Self {
             key: key.into(),
@@ -135,7 +142,7 @@ impl fmt::Display for Taint {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Toleration {
     pub key: Str,

@@ -38,8 +38,13 @@ pub fn closest<'a>(
 
 /// The option that `word` is probably a slip for.
 pub fn likely_meant<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let (edits, option) = closest(word, options)?;
-    (option != word && edits <= (word.len() / 4).clamp(1, 3)).then_some(option)
+    // Comparing two words takes the product of their lengths.
+    const LONGEST: usize = 80;
+    let most_edits = (word.len() / 4).clamp(1, 3);
+    let is_near =
+        |option: &&str| word.len() <= LONGEST && option.len().abs_diff(word.len()) <= most_edits;
+    let (edits, option) = closest(word, options.into_iter().filter(is_near))?;
+    (option != word && edits <= most_edits).then_some(option)
 }
 
 /// `1 pod`, `2 pods`.

@@ -12,6 +12,7 @@ pub use super::kind::Kind;
 use super::map::Labels;
 use super::meta::{Conditions, Meta, Reference};
 use super::pod_spec::{IntOrString, PodSpec};
+use super::storage::{ClaimTemplate, SetClaims};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
@@ -30,6 +31,8 @@ pub struct Workload {
     pub managed_by: Str,
     pub strategy: Strategy,
     pub progress_deadline_seconds: Option<i32>,
+    /// A StatefulSet's, if it makes any.
+    pub claims: Option<Box<SetClaims>>,
     pub status: Status,
 }
 
@@ -139,6 +142,14 @@ struct Spec {
     strategy: Strategy,
     template: Arc<Template>,
     job_template: Option<Box<Object<Spec>>>,
+    volume_claim_templates: Vec<ClaimTemplate>,
+    ordinals: Ordinals,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ordinals {
+    start: i32,
 }
 
 impl Workload {
@@ -241,6 +252,12 @@ impl Workload {
             managed_by: spec.managed_by,
             strategy: spec.strategy,
             progress_deadline_seconds: spec.progress_deadline_seconds,
+            claims: (!spec.volume_claim_templates.is_empty()).then(|| {
+                Box::new(SetClaims {
+                    templates: spec.volume_claim_templates,
+                    first_ordinal: spec.ordinals.start.into(),
+                })
+            }),
             status,
         }
     }

@@ -92,7 +92,7 @@ pub struct DiagnoseOverride {
     #[serde(deserialize_with = "strict::named_keys")]
     stall_after: BTreeMap<Cause, Duration>,
     stall_for: Option<Duration>,
-    fail_jobs: Option<bool>,
+    pub(super) fail_jobs: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

@@ -184,6 +184,8 @@ pub struct Retire {
     /// Nodes older than this are retired, besides those annotated `plimsoll.dev/retire`.
     pub max_age: Option<Duration>,
     pub max_concurrent: u32,
+    /// A node that is still not drained after this long gives up its turn.
+    pub give_way_after: Duration,
 }
 
 impl Default for Retire {
@@ -192,6 +194,7 @@ impl Default for Retire {
             enabled: false,
             max_age: None,
             max_concurrent: 1,
+            give_way_after: Duration::seconds(86_400),
         }
     }
 }
@@ -269,6 +272,16 @@ impl Policy {
             change.apply(diagnose.to_mut());
         }
         diagnose
+    }
+
+    pub fn fails_jobs_anywhere(&self) -> bool {
+        let mut changes = self.overrides.iter().flat_map(|entry| &entry.diagnose);
+        self.diagnose.fail_jobs || changes.any(|change| change.fail_jobs == Some(true))
+    }
+
+    pub fn blocks_drains_anywhere(&self) -> bool {
+        let mut changes = self.overrides.iter().flat_map(|entry| &entry.protect);
+        self.protect.block_drain || changes.any(|change| change.block_drain == Some(true))
     }
 
     pub fn exempts_namespace(&self, namespace: &str) -> bool {

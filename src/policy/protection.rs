@@ -104,7 +104,7 @@ pub struct ProtectionOverride {
     /// `null` lifts the cluster-wide limit.
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     max_duration: Option<Option<Duration>>,
-    block_drain: Option<bool>,
+    pub(super) block_drain: Option<bool>,
 }
 
 fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<Duration>>, D::Error> {

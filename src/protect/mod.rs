@@ -1,5 +1,6 @@
 //! Which pods are protected from disruption, what is added to them, and when it is taken off.
 
+pub mod claims;
 mod marks;
 mod matching;
 pub mod release;

@@ -12,15 +12,26 @@ use crate::model::{Str, names};
 use crate::policy::Retire;
 
 /// The scheduler may still bind a pod that it had placed before it saw the cordon.
-const BINDING: Duration = Duration::seconds(5);
+pub const BINDING: Duration = Duration::seconds(5);
+
+const FIRST_TRY: Duration = Duration::seconds(10);
 
 /// What a leader knows beyond the marks on the nodes, by their uids.
 #[derive(Default)]
 pub struct Progress {
     cordoned_since: HashMap<Str, Timestamp>,
-    pub drained: HashSet<Str>,
+    pub drained: HashMap<Str, Drained>,
+    /// When each aged node last gave up its turn.
+    gave_way: HashMap<Str, Timestamp>,
     /// The node last begun on, as it was before. No other is until the watch shows a change in it.
     pub begun: Option<Arc<Node>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Drained {
+    Empty,
+    /// Only pods that were put on it in spite of its cordon are left. Evicted, they come back.
+    Pinned,
 }
 
 #[derive(Debug, PartialEq)]
@@ -34,6 +45,7 @@ pub enum Step {
 /// | node | step |
 /// |---|---|
 /// | retiring, and no longer due or with no successor | cancel |
+/// | retiring for its age, stuck, and another is waiting | cancel, and rest for `giveWayAfter` |
 /// | retiring, and not cordoned | cordon again |
 /// | cordoned for a moment, and not yet empty | drain |
 /// | the next that is due | cordon |
@@ -43,41 +55,74 @@ pub fn plan<'a>(
     progress: &mut Progress,
     now: Timestamp,
 ) -> Vec<(&'a Arc<Node>, Step)> {
-    let Progress {
-        cordoned_since,
-        drained,
-        begun,
-    } = progress;
-    let retiring: Vec<&Arc<Node>> = nodes
+    progress.forget_past(nodes, rule, now);
+    let has_queue = nodes
         .iter()
-        .filter(|node| node.retiring_since().is_some())
-        .collect();
-    cordoned_since.retain(|uid, _| retiring.iter().any(|node| node.uid == uid && node.cordoned));
-    drained.retain(|uid| cordoned_since.contains_key(uid));
+        .any(|node| progress.is_waiting(node, rule, now));
     let mut steps = Vec::new();
-    for node in retiring {
+    for node in nodes.iter().filter(|node| node.retiring_since().is_some()) {
+        let is_giving_way = has_queue && !is_asked(node) && progress.is_stuck(node, rule, now);
         if !is_due(node, rule, now) {
             steps.push((node, Step::Cancel("it is no longer asked for")));
         } else if !has_successor(node, nodes) {
             steps.push((node, Step::Cancel("no other node could take its pods")));
+        } else if is_giving_way {
+            progress.gave_way.insert(node.uid.clone(), now);
+            steps.push((
+                node,
+                Step::Cancel("its pods will not leave, and another node is waiting"),
+            ));
         } else if !node.cordoned {
             steps.push((node, Step::Cordon));
-        } else if BINDING.has_passed(*cordoned_since.entry(node.uid.clone()).or_insert(now), now)
-            && !drained.contains(&node.uid)
-        {
-            steps.push((node, Step::Drain));
+        } else {
+            let cordoned = *progress
+                .cordoned_since
+                .entry(node.uid.clone())
+                .or_insert(now);
+            if BINDING.has_passed(cordoned, now) && !progress.drained.contains_key(&node.uid) {
+                steps.push((node, Step::Drain));
+            }
         }
     }
-    *begun = begun
-        .take()
-        .filter(|before| nodes.iter().any(|node| Arc::ptr_eq(node, before)));
-    if begun.is_none() {
-        steps.extend(
-            next(nodes, |node| drained.contains(&node.uid), rule, now)
-                .map(|node| (node, Step::Cordon)),
-        );
+    if progress.begun.is_none() {
+        steps.extend(next(nodes, progress, rule, now).map(|node| (node, Step::Cordon)));
     }
     steps
+}
+
+impl Progress {
+    fn forget_past(&mut self, nodes: &[Arc<Node>], rule: &Retire, now: Timestamp) {
+        let retiring = nodes
+            .iter()
+            .filter(|node| node.cordoned && node.retiring_since().is_some());
+        let retiring: HashSet<&Str> = retiring.map(|node| &node.uid).collect();
+        self.cordoned_since.retain(|uid, _| retiring.contains(uid));
+        self.drained.retain(|uid, _| retiring.contains(uid));
+        self.gave_way
+            .retain(|_, at| !rule.give_way_after.has_passed(*at, now));
+        self.begun
+            .take_if(|before| !nodes.iter().any(|node| Arc::ptr_eq(node, before)));
+    }
+
+    fn is_waiting(&self, node: &Node, rule: &Retire, now: Timestamp) -> bool {
+        let is_resting = self.gave_way.contains_key(&node.uid) && !is_asked(node);
+        node.retiring_since().is_none() && is_due(node, rule, now) && !is_resting
+    }
+
+    fn is_stuck(&self, node: &Node, rule: &Retire, now: Timestamp) -> bool {
+        let is_overdue = |since| rule.give_way_after.has_passed(since, now);
+        match self.drained.get(&node.uid) {
+            Some(drained) => *drained == Drained::Pinned,
+            // A new leader first finds out whether it is drained.
+            None => {
+                let is_tried = self
+                    .cordoned_since
+                    .get(&node.uid)
+                    .is_some_and(|at| FIRST_TRY.has_passed(*at, now));
+                is_tried && node.retiring_since().is_some_and(is_overdue)
+            }
+        }
+    }
 }
 
 fn is_asked(node: &Node) -> bool {
@@ -112,11 +157,18 @@ fn has_successor(node: &Node, nodes: &[Arc<Node>]) -> bool {
 /// nothing shrinks would be cordoned node by node.
 fn next<'a>(
     nodes: &'a [Arc<Node>],
-    is_drained: impl Fn(&Node) -> bool,
+    progress: &Progress,
     rule: &Retire,
     now: Timestamp,
 ) -> Option<&'a Arc<Node>> {
-    let retiring = || nodes.iter().filter(|node| node.retiring_since().is_some());
+    let is_drained = |node: &Node| progress.drained.contains_key(&node.uid);
+    // One that an admin asked for stays cordoned when it is stuck, but no longer counts.
+    let is_set_aside = |node: &Node| is_asked(node) && progress.is_stuck(node, rule, now);
+    let retiring = || {
+        nodes
+            .iter()
+            .filter(|node| node.retiring_since().is_some() && !is_set_aside(node))
+    };
     let (all, busy) = (
         retiring().count(),
         retiring().filter(|node| !is_drained(node)).count(),
@@ -125,7 +177,7 @@ fn next<'a>(
         |node: &Node| (if is_asked(node) { busy } else { all }) < rule.max_concurrent as usize;
     let mut waiting: Vec<&Arc<Node>> = nodes
         .iter()
-        .filter(|node| node.retiring_since().is_none() && is_due(node, rule, now) && has_turn(node))
+        .filter(|node| progress.is_waiting(node, rule, now) && has_turn(node))
         .collect();
     waiting.sort_by_key(|node| (!is_asked(node), node.created));
     waiting.into_iter().find(|node| has_successor(node, nodes))
@@ -150,6 +202,7 @@ mod tests {
             enabled: true,
             max_age: None,
             max_concurrent: 2,
+            ..Retire::default()
         };
         let asked = |name: &str| node(name, json!({}), json!({names::RETIRE: "true"}));
         let steps = |nodes: &[Arc<Node>], rule: &Retire, progress: &mut Progress, second: i64| {
@@ -184,10 +237,47 @@ mod tests {
             [3, 7, 8].map(|second| steps(&nodes, &rule, progress, second)),
             ["", "", "a Drain"]
         );
-        progress.drained.insert("a".into());
+        progress.drained.insert("a".into(), Drained::Empty);
         assert_eq!(steps(&nodes, &rule, progress, 9), "");
         assert!(steps(&nodes[..1], &rule, progress, 9).contains("no other node"));
         assert!(steps(&nodes, &Retire::default(), progress, 9).contains("no longer asked for"));
+    }
+
+    #[test]
+    fn a_node_that_will_not_drain_holds_up_the_others_for_a_day_at_most() {
+        let at = |second: i64| Timestamp::from_second(second).unwrap();
+        let rule = Retire {
+            enabled: true,
+            max_age: Some(Duration::seconds(1)),
+            ..Retire::default()
+        };
+        let steps = |asked: &str, seconds: [i64; 2], drained: Option<Drained>| {
+            let marks = json!({names::RETIRING: at(0), names::RETIRE: asked});
+            let mut nodes = vec![node("held", json!({}), marks)];
+            Arc::make_mut(&mut nodes[0]).cordoned = true;
+            nodes.extend(
+                ["b", "c"].map(|name| node(name, json!({}), json!({names::RETIRE: asked}))),
+            );
+            let mut progress = Progress::default();
+            progress
+                .drained
+                .extend(drained.map(|how| ("held".into(), how)));
+            plan(&nodes, &rule, &mut progress, at(seconds[0]));
+            let steps = plan(&nodes, &rule, &mut progress, at(seconds[1]));
+            let each = steps
+                .iter()
+                .map(|(node, step)| format!("{} {step:?}", node.name()));
+            each.collect::<Vec<_>>().join(", ")
+        };
+        for asked in ["true", ""] {
+            assert_eq!(steps(asked, [10, 86_399], None), "held Drain");
+            assert_eq!(steps(asked, [90_000, 90_005], None), "held Drain");
+        }
+        assert_eq!(steps("true", [10, 86_400], None), "held Drain, b Cordon");
+        assert_eq!(steps("true", [10, 20], Some(Drained::Pinned)), "b Cordon");
+        assert!(steps("", [10, 86_400], None).starts_with("held Cancel(\"its pods will not"));
+        assert!(steps("", [10, 20], Some(Drained::Pinned)).starts_with("held Cancel"));
+        assert_eq!(steps("", [10, 900_000], Some(Drained::Empty)), "");
     }
 
     fn node(name: &str, labels: Value, annotations: Value) -> Arc<Node> {
@@ -205,10 +295,12 @@ mod tests {
         let rule = Retire {
             enabled: true,
             max_age: Some(Duration::seconds(1)),
-            max_concurrent: 1,
+            ..Retire::default()
         };
+        let mut progress = Progress::default();
+        progress.drained.insert("drained".into(), Drained::Empty);
         let pick = |nodes: &[Arc<Node>]| {
-            next(nodes, |_| true, &rule, Timestamp::MAX).map(|node| node.name().to_owned())
+            next(nodes, &progress, &rule, Timestamp::MAX).map(|node| node.name().to_owned())
         };
         let plain = |name: &str| node(name, json!({}), json!({}));
         let drained = node(

@@ -69,11 +69,12 @@ impl CacheMetrics {
             .map(|(_, health)| health.age(now))
             .max();
         self.age.set(oldest.unwrap_or_default().as_secs() as i64);
-        let failing: Vec<WatchedKind> = cache.stores.failing(now).collect();
-        for (kind, _) in cache.stores.healths() {
+        // Two kinds may be read from one resource, so those that fail are set last.
+        let sound = cache.stores.healths().map(|(kind, _)| (kind, 0));
+        for (kind, value) in sound.chain(cache.stores.failing(now).map(|kind| (kind, 1))) {
             self.failing
                 .get_or_create(&[("resource", kind.resource.to_string())])
-                .set(failing.contains(&kind).into());
+                .set(value);
         }
         self.policy_invalid
             .set(cache.settings.rejection.borrow().is_some().into());

@@ -13,13 +13,13 @@ use tokio::time::{sleep, timeout};
 
 use super::settings::Settings;
 use crate::cache::kinds::autoscaler_status::AutoscalerStatus;
-use crate::cache::kinds::daemon_sets::DaemonTemplates;
+use crate::cache::kinds::daemon_sets::{DaemonTemplates, UnplacedDaemons};
 use crate::cache::kinds::devices::ResourceSlices;
 use crate::cache::kinds::namespaces::Namespaces;
 use crate::cache::kinds::nodes::Nodes;
 use crate::cache::kinds::settings::{CustomKindsMap, PolicyMap};
 use crate::cache::source::Live;
-use crate::cache::{Health, Stores, WatchedKind, watched};
+use crate::cache::{Health, Shares, Stores, WatchedKind, watched};
 use crate::fit::capacity::Capacity;
 use crate::fit::remembered::RememberedShapes;
 use crate::fit::signs::{CLUSTER_AUTOSCALER, RememberedSigns};
@@ -50,7 +50,16 @@ pub struct ClusterCache {
 impl ClusterCache {
     /// It holds what judging needs, and `more`.
     pub fn new(own_namespace: &str, more: impl IntoIterator<Item = WatchedKind>) -> Arc<Self> {
-        let stores = Stores::new(
+        Self::sharing(Shares::default(), own_namespace, more)
+    }
+
+    pub fn sharing(
+        shares: Shares,
+        own_namespace: &str,
+        more: impl IntoIterator<Item = WatchedKind>,
+    ) -> Arc<Self> {
+        let stores = Stores::sharing(
+            shares,
             fit::needs()
                 .chain([watched::<CustomKindsMap>()])
                 .chain(more),
@@ -159,7 +168,11 @@ impl ClusterCache {
 
     async fn keep_indexed(self: Arc<Self>, client: Client) {
         let mut next_description = Instant::now();
-        let kinds = [watched::<Nodes>(), watched::<DaemonTemplates>()];
+        let kinds = [
+            watched::<Nodes>(),
+            watched::<DaemonTemplates>(),
+            watched::<UnplacedDaemons>(),
+        ];
         self.stores.wake_on(
             kinds
                 .into_iter()

@@ -1,10 +1,14 @@
 //! What is listed only to confirm a denial, since no store of the webhook holds it.
 
+use std::sync::Arc;
+
 use kube::Client;
 use kube::api::ListParams;
 
-use crate::client;
+use crate::client::{self, Listing};
+use crate::fit::changes;
 use crate::fit::quota_usage::NamespaceWorkloads;
+use crate::model::limits;
 use crate::model::pod::PodObject;
 use crate::model::workload::{Kind, Workload};
 
@@ -24,7 +28,7 @@ pub async fn read_workloads(client: &Client, namespace: &str) -> kube::Result<Na
         .map(|kind| {
             let api = client::workloads(client, kind, namespace);
             client::list(api, ListParams::default(), move |object| {
-                Workload::of_controller(kind, object)
+                Arc::new(Workload::of_controller(kind, object))
             })
         });
     let (pods, workloads) = tokio::try_join!(pods, futures::future::try_join_all(workloads))?;
@@ -34,12 +38,26 @@ pub async fn read_workloads(client: &Client, namespace: &str) -> kube::Result<Na
     })
 }
 
-/// The pods that have the labels of a workload's template.
+/// Of the pods that have the labels of a workload's template, the one that is its witness.
 pub async fn read_pods(client: &Client, workload: &Workload) -> kube::Result<Vec<PodObject>> {
     let labels = workload.pod_sets[0].template.metadata.labels.iter();
     let selector: Vec<String> = labels
         .map(|(key, value)| format!("{key}={value}"))
         .collect();
     let api = client::workloads(client, Kind::Pod, &workload.meta.namespace);
-    client::list(api, unfinished().labels(&selector.join(",")), |pod| pod).await
+    let listing = Listing {
+        api,
+        params: unfinished().labels(&selector.join(",")),
+        metadata_only: false,
+    };
+    let mut newest = Vec::new();
+    let compare = |json: &str| {
+        let pod = limits::check_values(json)
+            .ok()
+            .and_then(|()| serde_json::from_str(json).ok());
+        newest.extend(pod);
+        newest = Vec::from_iter(changes::witness(workload, &newest).cloned());
+    };
+    listing.for_each(compare).await?;
+    Ok(newest)
 }

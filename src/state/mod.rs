@@ -3,7 +3,9 @@
 mod cluster;
 pub mod listings;
 mod ownership;
+pub mod rereads;
 mod settings;
+mod shared_reads;
 mod workloads;
 
 pub use self::cluster::ClusterCache;

@@ -16,7 +16,7 @@ use crate::cache::kinds::events::Events;
 use crate::cache::kinds::node_claims::NodeClaims;
 use crate::cache::kinds::nodes::Nodes;
 use crate::cache::kinds::pods::Pods;
-use crate::cache::{Store, Stores, Watched, WatchedKind, watched};
+use crate::cache::{Shares, Store, Stores, Watched, WatchedKind, watched};
 use crate::diagnose::history::History;
 use crate::diagnose::nodes::{AbsentNode, NodeNews, SETTING_UP};
 use crate::diagnose::siblings::Sibling;
@@ -30,6 +30,9 @@ use crate::policy::Policy;
 
 /// A namespace's workloads are gone through at most this often, however many of them are failing.
 const SIBLINGS_KEPT: Duration = Duration::from_secs(1);
+
+/// Room for about 100,000 healthy pods, and half of the watcher's limit.
+const NAMESPACE_SHARE: usize = 256 << 20;
 
 type Siblings = Arc<[Sibling]>;
 
@@ -56,7 +59,8 @@ impl WorkloadCache {
 
     /// It holds what diagnosis needs, and `more`.
     pub fn new(own_namespace: &str, more: &[WatchedKind]) -> Self {
-        let cluster = ClusterCache::new(
+        let cluster = ClusterCache::sharing(
+            Shares::of(NAMESPACE_SHARE),
             own_namespace,
             [&Self::NEEDS[..], &diagnose::NEEDS, more].concat(),
         );

@@ -62,13 +62,7 @@ fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bo
     let (mut assessments, now) = (watcher.assessments.lock(), Timestamp::now());
     let clock = Clock::next(assessments.clock(uid), assessment.trouble.as_ref(), now);
     if let Some((trouble, clock)) = assessment.trouble.as_mut().zip(clock) {
-        let terms = ending::terms(
-            watcher.cluster(),
-            policy,
-            &group.namespace,
-            group.kind(),
-            trouble,
-        );
+        let terms = ending::terms(watcher, policy, &group.namespace, group.kind(), trouble);
         trouble.ends_at = terms.and_then(|terms| clock.ends_at(trouble, &terms));
     }
     assessments.post(uid, group, assessment, clock, now)

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::Patch;
 use serde_json::json;
@@ -15,11 +16,13 @@ use super::state::Watcher;
 use super::writer::Writer;
 use crate::cache::kinds::budgets::Budgets;
 use crate::cache::kinds::pods::Pods;
+use crate::client::rights::Feature;
 use crate::client::{self, Object};
 use crate::model::namespace_rules::Budget;
 use crate::model::pod::Pod;
 use crate::model::workload::Kind;
 use crate::model::{Str, names};
+use crate::protect::claims;
 
 /// `maxUnavailable: 0` needs an owner that can be scaled, which a Job is not.
 const MORE_THAN_THERE_ARE: i32 = 1_000_000;
@@ -34,7 +37,11 @@ pub enum Write<'a> {
 }
 
 /// For one namespace. `pods` are the active ones that are protected or have the label.
-pub fn plan<'a>(is_on: bool, pods: &'a [Arc<Pod>], budgets: &'a [Arc<Budget>]) -> Vec<Write<'a>> {
+pub fn plan<'a>(
+    is_honoured: &dyn Fn(&Pod) -> bool,
+    pods: &'a [Arc<Pod>],
+    budgets: &'a [Arc<Budget>],
+) -> Vec<Write<'a>> {
     let (own, others): (Vec<_>, Vec<_>) = budgets
         .iter()
         .partition(|budget| budget.metadata.name == names::DRAIN_BUDGET);
@@ -44,7 +51,9 @@ pub fn plan<'a>(is_on: bool, pods: &'a [Arc<Pod>], budgets: &'a [Arc<Budget>]) -
             .filter_map(|budget| budget.spec.selector.as_ref())
     };
     let should_hold = |pod: &Pod| {
-        is_on && pod.is_protected() && !selectors().any(|selector| selector.matches(&pod.labels))
+        pod.is_protected()
+            && is_honoured(pod)
+            && !selectors().any(|selector| selector.matches(&pod.labels))
     };
     let mislabelled = pods
         .iter()
@@ -67,10 +76,8 @@ pub async fn run(watcher: Arc<Watcher>) {
     loop {
         watcher.rest(Duration::from_millis(250), cost).await;
         let started = Instant::now();
-        let Some(policy) = cluster
-            .fresh_policy()
-            .filter(|_| budgets.health().is_current(started))
-        else {
+        let is_able = budgets.health().is_current(started) && watcher.has(Feature::Budgets);
+        let Some(policy) = cluster.fresh_policy().filter(|_| is_able) else {
             continue;
         };
         let mut namespaces: BTreeMap<Str, Vec<Arc<Pod>>> = BTreeMap::new();
@@ -90,14 +97,17 @@ pub async fn run(watcher: Arc<Watcher>) {
         }
         cost = started.elapsed();
         for (namespace, pods) in namespaces {
-            let is_on = policy
-                .protection_in(
-                    &cluster.namespace_labels(&namespace),
-                    cluster.is_gke_autopilot(),
-                )
-                .block_drain
-                && !names::is_off_limits(&namespace, &cluster.own_namespace);
-            for write in plan(is_on, &pods, &budgets.in_namespace(&namespace)) {
+            let labels = cluster.namespace_labels(&namespace);
+            let protection = policy.protection_in(&labels, cluster.is_gke_autopilot());
+            // A pod that was too large to keep could hold the label for ever.
+            let is_on = protection.block_drain
+                && !names::is_off_limits(&namespace, &cluster.own_namespace)
+                && watcher.cache.store::<Pods>().is_complete_in(&namespace);
+            let now = Timestamp::now();
+            let is_honoured = |pod: &Pod| is_on && !claims::has_lapsed(pod, &protection, None, now);
+            let present = budgets.in_namespace(&namespace);
+            let writes = plan(&is_honoured, &pods, &present);
+            for write in writes {
                 carry_out(&writer, &namespace, write).await;
             }
         }

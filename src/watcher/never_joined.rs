@@ -49,7 +49,7 @@ async fn delete(writer: &Writer, absent: &AbsentNode) -> Option<()> {
         live["metadata"]["resourceVersion"].as_str(),
     );
     if is_still_silent
-        && pods.iter().all(|pod| pod.metadata.is_deleting())
+        && pods.iter().all(|each| each.pod.deleting)
         && writer.write(&path, deletion).await.is_done()
     {
         let message = &format!("Deleted: {}", absent.message);

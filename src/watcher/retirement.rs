@@ -22,7 +22,8 @@ use crate::model::node::Node;
 use crate::model::pod::{Pod, PodObject};
 use crate::model::workload::Kind;
 use crate::policy::Policy;
-use crate::protect::retirement::{self, Progress, Step};
+use crate::protect::claims;
+use crate::protect::retirement::{self, BINDING, Drained, Progress, Step};
 
 pub fn node_object(client: &Client, name: &str) -> Object {
     Object::of::<v1::Node>(client, "", name)
@@ -58,15 +59,15 @@ pub async fn run(watcher: Arc<Watcher>) {
                     }
                 }
                 Step::Drain => {
-                    if drain(&writer, node, &policy).await {
-                        progress.drained.insert(node.uid.clone());
-                        report(
-                            &writer,
-                            node,
-                            ("drain", "Retired"),
-                            "Drained; it can be removed",
-                        )
-                        .await;
+                    if let Some(drained) = drain(&writer, node, &policy).await {
+                        progress.drained.insert(node.uid.clone(), drained);
+                        let message = match drained {
+                            Drained::Empty => "Drained; it can be removed",
+                            Drained::Pinned => {
+                                "Drained, but for pods that were put on it in spite of its cordon"
+                            }
+                        };
+                        report(&writer, node, ("drain", "Retired"), message).await;
                     }
                 }
                 Step::Cancel(why) => {
@@ -124,61 +125,80 @@ async fn report(writer: &Writer, node: &Node, (action, reason): (&str, &str), me
     writer.report(action, notice).await;
 }
 
-/// The pods that have to leave a node before it can go, read afresh.
-pub async fn occupants(client: &Client, node: &str) -> kube::Result<Vec<PodObject>> {
+/// A pod that has to leave a node before it can go.
+pub struct Occupant {
+    pub pod: Pod,
+    asks_to_stay: bool,
+}
+
+/// Read afresh.
+pub async fn occupants(client: &Client, node: &str) -> kube::Result<Vec<Occupant>> {
     let there = ListParams::default().fields(&format!(
         "spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
     ));
-    let mut pods = client::list(
-        client::workloads(client, Kind::Pod, ""),
-        there,
-        |pod: PodObject| pod,
-    )
-    .await?;
-    pods.retain(|PodObject { metadata, .. }| {
-        let is_daemon = metadata
+    let occupant = |object: PodObject| {
+        let Meta { annotations, .. } = &object.metadata;
+        let is_daemon = object
+            .metadata
             .owner()
             .is_some_and(|owner| owner.is("apps", "DaemonSet"));
-        !is_daemon && !metadata.annotations.has("kubernetes.io/config.mirror")
-    });
-    Ok(pods)
+        let stays = is_daemon || annotations.has("kubernetes.io/config.mirror");
+        let asks_to_stay = claims::asks_to_stay(annotations);
+        (!stays).then(|| Occupant {
+            asks_to_stay,
+            pod: Pod {
+                detail: None,
+                ..object.into()
+            },
+        })
+    };
+    let pods = client::list(client::workloads(client, Kind::Pod, ""), there, occupant).await?;
+    Ok(pods.into_iter().flatten().collect())
 }
 
-/// Tells whether the node is empty.
-async fn drain(writer: &Writer, node: &Node, policy: &Policy) -> bool {
-    let watcher = &writer.watcher;
-    let is_held = |pod: &Pod| {
-        let is_wanted = || protection::wanted(watcher.cluster(), policy, pod).is_some();
-        pod.is_protected() || (is_wanted() && !pod.annotations.has(names::RELEASED))
+/// `None` while it has yet to be drained.
+async fn drain(writer: &Writer, node: &Node, policy: &Policy) -> Option<Drained> {
+    let (watcher, asked) = (&writer.watcher, node.retiring_since()?);
+    let cluster = watcher.cluster();
+    let holds = |pod: &Pod, asks_to_stay: bool| {
+        let is_wanted = || protection::wanted(cluster, policy, pod).is_some();
+        let labels = cluster.namespace_labels(&pod.namespace);
+        let terms = policy.protection_in(&labels, cluster.is_gke_autopilot());
+        (asks_to_stay
+            || pod.is_protected()
+            || (is_wanted() && !pod.annotations.has(names::RELEASED)))
+            && !claims::has_lapsed(pod, &terms, Some(asked), Timestamp::now())
     };
-    let asks_to_stay = |Meta { annotations, .. }: &Meta| {
-        annotations.is_true("karpenter.sh/do-not-disrupt")
-            || annotations.text("cluster-autoscaler.kubernetes.io/safe-to-evict") == Some("false")
-    };
-    let held = watcher
+    let known = watcher
         .cache
         .store::<Pods>()
-        .filter(|pod| *pod.node == *node.name() && pod.is_active() && is_held(pod));
-    if !held.is_empty() {
-        return false;
+        .filter(|pod| *pod.node == *node.name());
+    if known.iter().any(|pod| pod.is_active() && holds(pod, false)) {
+        return None;
     }
-    let Some(pods) = writer
+    let all = writer
         .read(node.name(), occupants(&watcher.client, node.name()))
-        .await
-    else {
-        return false;
-    };
-    let staying = || pods.iter().filter(|pod| !pod.metadata.is_deleting());
-    if staying().any(|pod| asks_to_stay(&pod.metadata) || is_held(&pod.clone().into())) {
-        return false;
+        .await?;
+    let staying = || all.iter().filter(|each| !each.pod.deleting);
+    if staying().any(|each| holds(&each.pod, each.asks_to_stay)) {
+        return None;
     }
-    for pod in staying() {
-        evict(writer, &pod.metadata).await;
+    for Occupant { pod, .. } in staying() {
+        evict(writer, pod).await;
     }
-    staying().next().is_none() && (pods.is_empty() || !node.ready)
+    // On a node that is down, a pod that is terminating never ends.
+    let mut left = all
+        .iter()
+        .filter(|each| node.ready || !each.pod.deleting)
+        .peekable();
+    if left.peek().is_none() {
+        return Some(Drained::Empty);
+    }
+    let came_late = |each: &Occupant| BINDING.has_passed(asked, each.pod.created.time());
+    (left.all(came_late) && staying().next().is_some()).then_some(Drained::Pinned)
 }
 
-async fn evict(writer: &Writer, pod: &Meta) {
+async fn evict(writer: &Writer, pod: &Pod) {
     let api = kube::Api::<v1::Pod>::namespaced(writer.watcher.client.clone(), &pod.namespace);
     let this_one = Preconditions {
         uid: Some(pod.uid.to_string()),

@@ -1,4 +1,4 @@
-//! Says so when the policy asks for something that the chart has not given the right to do.
+//! Finds out which rights the chart has withheld, and says so when the policy asks for one of them.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,15 +7,14 @@ use super::state::Watcher;
 use super::writer::Writer;
 use crate::cache::kinds::settings::PolicyMap;
 use crate::client::events::Notice;
-use crate::client::rights;
+use crate::client::rights::{Feature, Withheld};
 use crate::model::meta::Reference;
 use crate::model::names;
-use crate::policy::Nodes;
 
 const ASK_AGAIN: Duration = Duration::from_secs(60);
 
 /// Whether to ask, given what was last asked about, and when.
-pub fn plan(last: Option<&(Nodes, Instant)>, wanted: &Nodes, now: Instant) -> bool {
+pub fn plan(last: Option<&(Vec<Feature>, Instant)>, wanted: &[Feature], now: Instant) -> bool {
     last.is_none_or(|(asked, at)| asked != wanted || now.duration_since(*at) >= ASK_AGAIN)
 }
 
@@ -23,24 +22,25 @@ pub async fn run(watcher: Arc<Watcher>) {
     let writer = Writer::new(&watcher, "rights", 5);
     let (mut last, mut reported) = (None, Vec::new());
     loop {
-        watcher
-            .rest(Duration::from_millis(500), Duration::ZERO)
-            .await;
         let policy = watcher.cluster().policy();
-        if plan(last.as_ref(), &policy.nodes, Instant::now())
-            && let Some(missing) = writer
-                .read(
-                    "the watcher's rights",
-                    rights::missing(&watcher.client, &policy, None),
-                )
-                .await
+        let (wanted, question) = (
+            Feature::asked_for(&policy),
+            Withheld::read(&watcher.client, None),
+        );
+        if plan(last.as_ref(), &wanted, Instant::now())
+            && let Some(withheld) = writer.read("the watcher's rights", question).await
         {
+            let missing = withheld.missing(&policy);
+            watcher.withheld.store(Arc::new(withheld));
             watcher.metrics.missing_rights.set(missing.len() as i64);
             if !missing.is_empty() && missing != reported {
                 report(&writer, &missing.join(". ")).await;
             }
-            (last, reported) = (Some((policy.nodes.clone(), Instant::now())), missing);
+            (last, reported) = (Some((wanted, Instant::now())), missing);
         }
+        watcher
+            .rest(Duration::from_millis(500), Duration::ZERO)
+            .await;
     }
 }
 

@@ -168,7 +168,7 @@ fn if_due<'a>(
 ) -> Option<Due<'a>> {
     let (trouble, reference) = (entry.trouble.as_ref()?, &entry.reference);
     let kind = Kind::named(reference.group(), &reference.kind)?;
-    let terms = ending::terms(watcher.cluster(), policy, &entry.namespace, kind, trouble)?;
+    let terms = ending::terms(watcher, policy, &entry.namespace, kind, trouble)?;
     let workload = watcher
         .cache
         .controller(kind, &entry.namespace, &reference.name)?;

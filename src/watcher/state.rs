@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwap;
 use kube::Client;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -16,6 +17,7 @@ use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cache::kinds::pods::Pods;
 use crate::cache::kinds::ray_jobs::RayJobs;
 use crate::cache::{Key, watched};
+use crate::client::rights::{Feature, Withheld};
 use crate::service::admin::{self, Server};
 use crate::state::{ClusterCache, WorkloadCache};
 
@@ -27,6 +29,7 @@ pub struct Watcher {
     pub changed_pods: Arc<Mutex<Option<HashSet<Key>>>>,
     pub leading: watch::Sender<bool>,
     pub metrics: Metrics,
+    pub withheld: ArcSwap<Withheld>,
 }
 
 impl Watcher {
@@ -53,7 +56,13 @@ impl Watcher {
             changed_pods,
             leading: watch::Sender::new(false),
             metrics,
+            withheld: ArcSwap::default(),
         }
+    }
+
+    /// Whether it has the rights for a feature, as far as it knows.
+    pub fn has(&self, feature: Feature) -> bool {
+        !self.withheld.load().includes(feature)
     }
 
     pub fn cluster(&self) -> &Arc<ClusterCache> {

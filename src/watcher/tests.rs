@@ -14,6 +14,7 @@ use super::protection::Change;
 use super::records::plan::{self as records, Progress};
 use super::{budgets, leadership, never_joined, protection, rights, stalls};
 use crate::client::owners::Top;
+use crate::client::rights::Feature;
 use crate::diagnose::Trouble;
 use crate::diagnose::record::Step;
 use crate::model::cause::{Cause, Impact};
@@ -69,14 +70,14 @@ fn a_budget_holds_only_protected_pods_that_no_other_covers() {
         [budget("plimsoll-protected"), budget("theirs")],
     );
     assert_eq!(
-        budgets::plan(true, &bare, &[]),
+        budgets::plan(&|_| true, &bare, &[]),
         [Write::Label(&bare[0], true), Write::Create]
     );
-    assert_eq!(budgets::plan(true, &held, &own), []);
-    assert_eq!(budgets::plan(false, &bare, &[]), []);
+    assert_eq!(budgets::plan(&|_| true, &held, &own), []);
+    assert_eq!(budgets::plan(&|_| false, &bare, &[]), []);
     let undoing = [Write::Label(&held[0], false), Write::Delete("u")];
-    assert_eq!(budgets::plan(true, &held, &both), undoing);
-    assert_eq!(budgets::plan(false, &held, &own), undoing);
+    assert_eq!(budgets::plan(&|_| true, &held, &both), undoing);
+    assert_eq!(budgets::plan(&|_| false, &held, &own), undoing);
 }
 
 #[test]
@@ -137,18 +138,12 @@ fn only_a_node_that_never_reported_is_deleted_and_only_on_request() {
 
 #[test]
 fn rights_are_asked_about_each_minute_and_when_the_policy_changes() {
-    let (last, changed) = (
-        (Nodes::default(), Instant::now()),
-        Nodes {
-            delete_never_joined: true,
-            ..Nodes::default()
-        },
-    );
-    let asks = |wanted: &Nodes, seconds| {
+    let last = (vec![Feature::EndDeploys], Instant::now());
+    let asks = |wanted: &[Feature], seconds| {
         rights::plan(Some(&last), wanted, last.1 + Duration::from_secs(seconds))
     };
     assert_eq!(
-        [asks(&last.0, 59), asks(&last.0, 60), asks(&changed, 0)],
+        [asks(&last.0, 59), asks(&last.0, 60), asks(&[], 0)],
         [false, true, true]
     );
 }

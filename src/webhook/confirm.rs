@@ -4,13 +4,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::state::Webhook;
-use crate::cache::{Scope, Stores};
-use crate::client::Failure;
+use crate::cache::{Scope, WatchedKind};
 use crate::fit::quota_usage::{self, QuotaUsage};
 use crate::fit::{CheckInputs, Ruling, Severity, Verdict, changes};
 use crate::model::workload::Workload;
-use crate::state::listings::{read_pods, read_workloads};
 
 /// Half of the registration's default timeout, so that the warning still arrives.
 pub const DEADLINE: Duration = Duration::from_millis(1500);
@@ -34,15 +34,29 @@ pub async fn verdict(webhook: &Webhook, mut hearing: Hearing<'_>) -> Verdict {
         .iter()
         .filter(|ruling| ruling.severity != Severity::Warn || wants_usage(ruling));
     let kinds = at_stake.flat_map(|ruling| ruling.found.rests_on());
-    let fresh = Stores::new(kinds.filter(|kind| kind.resource.scope == Scope::WorkloadNamespace));
+    let mut fresh = Vec::new();
+    for kind in kinds.filter(|kind| kind.resource.scope == Scope::WorkloadNamespace) {
+        if !fresh.contains(&kind) {
+            fresh.push(kind);
+        }
+    }
     let is_out_of_touch = fresh
-        .healths()
-        .any(|(kind, _)| !inputs.stores.health_of(kind).is_current(inputs.now));
+        .iter()
+        .any(|kind| !inputs.stores.health_of(*kind).is_current(inputs.now));
     hearing.before = hearing
         .before
         .filter(|old| first.wants_witness() && changes::may_have_witness(old));
-    if (fresh.healths().next().is_none() && hearing.before.is_none()) || is_out_of_touch {
+    if fresh.is_empty() && hearing.before.is_none() {
         return first;
+    }
+    let unconfirmed = || {
+        (hearing.judge)(&CheckInputs {
+            is_unconfirmed: true,
+            ..hearing.inputs.clone()
+        })
+    };
+    if is_out_of_touch {
+        return unconfirmed();
     }
     // Boxed, so that the many reviews that never come here carry none of its state.
     let afresh = tokio::time::timeout(DEADLINE, Box::pin(afresh(webhook, &hearing, fresh))).await;
@@ -51,17 +65,14 @@ pub async fn verdict(webhook: &Webhook, mut hearing: Hearing<'_>) -> Verdict {
         .unwrap_or_else(|error| {
             let namespace = hearing.workload.meta.namespace.as_str();
             tracing::warn!(namespace, error, "cannot confirm a denial; warning instead");
-            (hearing.judge)(&CheckInputs {
-                is_unconfirmed: true,
-                ..hearing.inputs
-            })
+            unconfirmed()
         })
 }
 
 async fn afresh(
     webhook: &Webhook,
     hearing: &Hearing<'_>,
-    fresh: Stores,
+    kinds: Vec<WatchedKind>,
 ) -> Result<Verdict, String> {
     let Hearing {
         workload,
@@ -69,18 +80,15 @@ async fn afresh(
         judge,
         ..
     } = *hearing;
-    let (client, namespace) = (&webhook.client, workload.meta.namespace.as_str());
-    webhook.cache.live(client).list(&fresh, &[namespace]).await;
-    if let Some(problem) = fresh.healths().find_map(|(_, health)| health.problem) {
-        return Err(problem.message);
-    }
-    let mut pods = Vec::new();
-    if let Some(before) = before {
-        let _turn = webhook.listings.acquire().await;
-        pods = read_pods(client, before)
-            .await
-            .map_err(|error| error.describe())?;
-    }
+    let (rereads, namespace) = (&webhook.rereads, workload.meta.namespace.as_str());
+    let arrival = Instant::from_std(hearing.inputs.now);
+    let witnesses = async {
+        match before {
+            Some(before) => rereads.witness(before, arrival).await,
+            None => Ok(Arc::default()),
+        }
+    };
+    let (fresh, pods) = tokio::try_join!(rereads.stores(namespace, kinds, arrival), witnesses)?;
     let stores = fresh.over(&webhook.cache.stores);
     let mut inputs = CheckInputs {
         stores: &stores,
@@ -91,10 +99,7 @@ async fn afresh(
     if !verdict.rulings.iter().any(wants_usage) {
         return Ok(verdict);
     }
-    let _turn = webhook.listings.acquire().await;
-    let present = read_workloads(client, namespace)
-        .await
-        .map_err(|error| error.describe())?;
+    let present = rereads.workloads(namespace, arrival).await?;
     let is_related = |other: &Workload| quota_usage::is_related(workload, other);
     inputs.usage = Some(Arc::new(QuotaUsage::new(
         &stores,

@@ -36,6 +36,7 @@ use crate::model::names;
 use crate::service::memory::{self, Stored};
 use crate::service::{self, ServiceArgs, admin};
 use crate::state::ClusterCache;
+use crate::state::rereads::Rereads;
 use crate::tasks::Tasks;
 
 #[derive(clap::Args)]
@@ -77,18 +78,20 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let mut registry = Registry::with_prefix("plimsoll");
     let stage = watch::Sender::new(Stage::Serving);
     let webhook = Arc::new(Webhook {
+        rereads: Arc::new(Rereads::new(client.clone())),
         client,
         cache: ClusterCache::new(&own_namespace, []),
         certificates: certificates.clone(),
         own_address,
         metrics: Metrics::new(&mut registry),
         uploads: EvictingLimiter::new(routes::UPLOAD_BUDGET),
-        listings: Semaphore::new(2),
+        large_reviews: Arc::new(Semaphore::new(routes::LARGE_AT_ONCE)),
         stage: stage.subscribe(),
     });
 
     let mut tasks = Tasks::default();
     webhook.cache.watch(&webhook.client, "", &mut tasks);
+    tasks.spawn("sweeping reads", webhook.rereads.clone().keep_swept());
     tasks.spawn(
         "storing shapes",
         memory::store(

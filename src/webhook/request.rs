@@ -5,10 +5,7 @@ use std::fmt::Display;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::model::Str;
-
-/// Each value can take a hundred times its length once parsed, so their number is limited too.
-const MAX_VALUES: usize = 100_000;
+use crate::model::{Str, limits};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -95,13 +92,9 @@ impl<'a> Request<'a> {
     /// The object and the old object, as text.
     pub fn objects(&self) -> Result<(&'a str, Option<&'a str>), Unclear> {
         let [new, old] = [self.object, self.old_object].map(|raw| raw.map(RawValue::get));
-        let is_crowded = |json: &str| {
-            json.len() > 2 * MAX_VALUES
-                && json.bytes().filter(|byte| *byte == b',').count() > MAX_VALUES
-        };
-        if new.into_iter().chain(old).any(is_crowded) {
-            return Err(format!("it has more than {MAX_VALUES} values").into());
-        }
+        new.into_iter()
+            .chain(old)
+            .try_for_each(limits::check_values)?;
         Ok((new.ok_or("the review has no object")?, old))
     }
 }

@@ -21,8 +21,11 @@ use crate::model::text::one_line;
 
 /// Room for the two 3 MiB objects of an update.
 const MAX_BODY: usize = 8 << 20;
-/// The most memory that bodies still arriving may take together.
+/// The most memory that bodies still arriving, or waiting their turn, may take together.
 pub const UPLOAD_BUDGET: usize = 32 << 20;
+/// A longer body can take milliseconds to judge, so it is given a thread apart from other reviews.
+const LARGE_BODY: usize = 128 << 10;
+pub const LARGE_AT_ONCE: usize = 2;
 const UPLOAD_TIME: Duration = Duration::from_secs(10);
 
 pub fn router(webhook: Arc<Webhook>) -> Router {
@@ -35,7 +38,7 @@ pub fn router(webhook: Arc<Webhook>) -> Router {
     })
 }
 
-async fn handle(webhook: &Webhook, route: Route, body: Body) -> Response {
+async fn handle(webhook: &Arc<Webhook>, route: Route, body: Body) -> Response {
     let answered = answer(webhook, route, body).await;
     let closes = answered.is_err() || *webhook.stage.borrow() != Stage::Serving;
     let mut response = match answered {
@@ -62,10 +65,31 @@ async fn handle(webhook: &Webhook, route: Route, body: Body) -> Response {
 
 type Refusal = (StatusCode, String);
 
-async fn answer(webhook: &Webhook, route: Route, body: Body) -> Result<Vec<u8>, Refusal> {
+async fn answer(webhook: &Arc<Webhook>, route: Route, body: Body) -> Result<Vec<u8>, Refusal> {
     let bytes = receive(webhook, body).await?;
+    if bytes.len() <= LARGE_BODY {
+        return review(webhook, route, &bytes).await;
+    }
+    let mut room = webhook.uploads.acquire(bytes.len());
+    let turn = tokio::select! {
+        biased;
+        turn = webhook.large_reviews.clone().acquire_owned() => turn,
+        () = room.evicted() => return Err(crowded_out()),
+    };
+    drop(room);
+    let (webhook, runtime) = (webhook.clone(), tokio::runtime::Handle::current());
+    let reviewed = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        runtime.block_on(review(&webhook, route, &bytes))
+    });
+    reviewed
+        .await
+        .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+}
+
+async fn review(webhook: &Webhook, route: Route, bytes: &[u8]) -> Result<Vec<u8>, Refusal> {
     let started = Instant::now();
-    let request = Request::parse(&bytes).map_err(|cause| {
+    let request = Request::parse(bytes).map_err(|cause| {
         (
             StatusCode::BAD_REQUEST,
             format!("not an AdmissionReview: {cause}"),
@@ -80,6 +104,13 @@ async fn answer(webhook: &Webhook, route: Route, body: Body) -> Result<Vec<u8>, 
     webhook.metrics.count(route, answer.verdict);
     webhook.metrics.time(route, started.elapsed());
     Ok(answer.to_json(&request))
+}
+
+fn crowded_out() -> Refusal {
+    (
+        StatusCode::SERVICE_UNAVAILABLE,
+        "too many large bodies are arriving at once".into(),
+    )
 }
 
 fn too_large() -> Refusal {
@@ -143,6 +174,6 @@ async fn receive_rest(
         received = tokio::time::timeout(UPLOAD_TIME, rest) => {
             received.unwrap_or_else(|_| Err((StatusCode::REQUEST_TIMEOUT, format!("the body took longer than {UPLOAD_TIME:?}"))))
         }
-        () = permit.evicted() => Err((StatusCode::SERVICE_UNAVAILABLE, "too many large bodies are arriving at once".into())),
+        () = permit.evicted() => Err(crowded_out()),
     }
 }

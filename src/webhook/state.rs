@@ -13,6 +13,7 @@ use super::metrics::Metrics;
 use super::server::Stage;
 use crate::service::admin::{self, Server};
 use crate::state::ClusterCache;
+use crate::state::rereads::Rereads;
 
 pub struct Webhook {
     pub client: Client,
@@ -22,8 +23,9 @@ pub struct Webhook {
     pub metrics: Metrics,
     /// Request bodies that are still arriving, by size.
     pub uploads: EvictingLimiter,
-    /// Lists of a namespace's pods that may be in memory at once.
-    pub listings: Semaphore,
+    /// Large reviews that may be at work at once.
+    pub large_reviews: Arc<Semaphore>,
+    pub rereads: Arc<Rereads>,
     pub stage: watch::Receiver<Stage>,
 }
 

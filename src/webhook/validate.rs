@@ -13,7 +13,7 @@ use crate::client::{self, Failure, Object};
 use crate::fit::{self, CheckInputs, Previous, Verdict};
 use crate::model::document::drop_nulls;
 use crate::model::workload::{CustomKind, Kind, Workload};
-use crate::model::{names, operator};
+use crate::model::{limits, names, operator};
 use crate::policy::Policy;
 
 /// The service accounts in `kube-system` under which kube-controller-manager writes workloads and pods.
@@ -240,6 +240,7 @@ async fn scaled(
     );
     let read = tokio::time::timeout(confirm::DEADLINE / 2, object.get::<Box<RawValue>>()).await?;
     let current = read.map_err(|error| error.describe())?;
+    limits::check_values(current.get())?;
     Ok([
         kind.parse_scaled(current.get(), new)?,
         kind.parse_scaled(current.get(), old)?,

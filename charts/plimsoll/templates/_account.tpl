@@ -39,6 +39,8 @@ subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.root.
 {{- define "plimsoll.rules.views" }}
 - {apiGroups: [""], resources: [nodes, namespaces, resourcequotas, limitranges, serviceaccounts], verbs: [list, watch]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
@@ -55,6 +57,11 @@ subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.root.
 {{- define "plimsoll.rules.settings" }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [plimsoll-policy, plimsoll-kinds, plimsoll-shapes], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [plimsoll-shapes], verbs: [create, patch]}
+{{- end }}
+
+{{/* Takes (list $ name). "true" unless that right is withdrawn; with --reuse-values, the value may be absent. */}}
+{{- define "plimsoll.keepsRight" -}}
+{{ if dig (last .) true (first .).Values.watcher.rights }}true{{ end }}
 {{- end }}
 
 {{/* "true" if the watcher may cordon and evict. */}}

@@ -41,7 +41,7 @@ spec:
 {{- define "plimsoll.cleanup.cluster" }}
 - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [plimsoll], verbs: [get]}
 - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
-- {apiGroups: [""], resources: [nodes], verbs: [list{{ if include "plimsoll.retiresNodes" . }}, patch{{ end }}]}
+- {apiGroups: [""], resources: [nodes], verbs: [list{{ if or (include "plimsoll.retiresNodes" .) (not .Values.watcher.enabled) }}, patch{{ end }}]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list]}
 - {apiGroups: [apps], resources: [deployments/status, statefulsets/status, daemonsets/status], verbs: [patch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], resourceNames: [plimsoll-protected], verbs: [list, delete]}
@@ -68,4 +68,16 @@ spec:
 {{- /* `helm template | kubectl apply` runs hooks at once, hence --if-uninstalled. */}}
 {{- $args := list "cleanup" "--purge" "--if-uninstalled" "--namespace" $home }}
 {{- include "plimsoll.hook" (dict "root" . "name" "cleanup" "when" "post-delete" "args" $args "cluster" (include "plimsoll.cleanup.cluster" .) "namespaced" (dict $home (include "plimsoll.cleanup.home" .))) }}
+{{- end }}
+{{- /* What a watcher has set, and one that is off or has lost the right could never take off. */}}
+{{- $stranded := ternary (list) (list "nodes") .Values.watcher.enabled }}
+{{- range $marks, $right := dict "stalls" "endDeploys" "budgets" "budgets" }}
+{{- if not (and $.Values.watcher.enabled (include "plimsoll.keepsRight" (list $ $right))) }}
+{{- $stranded = append $stranded $marks }}
+{{- end }}
+{{- end }}
+{{- if and $stranded $hooks.cleanup (not .Values.webhook.url) }}
+---
+{{- $args := list "cleanup" "--only" (join "," $stranded) }}
+{{- include "plimsoll.hook" (dict "root" . "name" "tidy" "when" "post-upgrade,post-rollback" "args" $args "cluster" (include "plimsoll.cleanup.cluster" .) "namespaced" (dict)) }}
 {{- end }}

@@ -5,22 +5,26 @@
 - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
-- {apiGroups: [apps], resources: [deployments/status, statefulsets/status, daemonsets/status], verbs: [patch]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
-- {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
 - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
 - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
-- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
 - {apiGroups: [external-secrets.io], resources: [externalsecrets], verbs: [list, watch]}
 - {apiGroups: [bitnami.com], resources: [sealedsecrets], verbs: [list, watch]}
 - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list, watch]}
 - {apiGroups: [ray.io], resources: [rayjobs], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-- {apiGroups: [policy], resources: [poddisruptionbudgets], resourceNames: [plimsoll-protected], verbs: [create, patch, delete]}
 - {apiGroups: [plimsoll.dev], resources: [diagnoses], verbs: [list, watch, create, update, delete]}
 {{- range .Values.watcher.ownerRules }}
 - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [get]}
+{{- end }}
+{{- if include "plimsoll.keepsRight" (list . "endDeploys") }}
+- {apiGroups: [apps], resources: [deployments/status, statefulsets/status, daemonsets/status], verbs: [patch]}
+{{- end }}
+{{- if include "plimsoll.keepsRight" (list . "failJobs") }}
+- {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
+{{- end }}
+{{- if include "plimsoll.keepsRight" (list . "budgets") }}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], resourceNames: [plimsoll-protected], verbs: [create, patch, delete]}
 {{- end }}
 {{- if include "plimsoll.retiresNodes" . }}
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}

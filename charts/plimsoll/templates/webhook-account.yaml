@@ -1,7 +1,6 @@
 {{- define "plimsoll.webhook.cluster" }}
 {{- include "plimsoll.rules.views" . }}
 # To confirm a denial, and to find the template behind a scale request.
-- {apiGroups: [""], resources: [pods], verbs: [list]}
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list]}
 - apiGroups: [admissionregistration.k8s.io]

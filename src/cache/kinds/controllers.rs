@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use crate::cache::kind::{Resource, Scope, Watched};
 use crate::model::map::Labels;
 use crate::model::pod_spec::Container;
+use crate::model::release::Release;
 use crate::model::workload::{ControllerObject, Kind, Template, Workload};
 
 macro_rules! controller {
@@ -59,24 +60,25 @@ fn trim(mut workload: Workload) -> Option<Workload> {
             Arc::new(for_judging(&set.template))
         };
     }
-    workload.meta.labels = Labels::new();
-    workload
-        .meta
-        .annotations
-        .retain(|key, _| KEPT_ANNOTATIONS.iter().any(|kept| key.starts_with(kept)));
+    let is_mark = |key: &str| !is_revision && Release::is_mark(key);
+    let is_kept =
+        |key: &str| is_mark(key) || KEPT_ANNOTATIONS.iter().any(|kept| key.starts_with(kept));
+    workload.meta.labels.retain(|key, _| is_mark(key));
+    workload.meta.annotations.retain(|key, _| is_kept(key));
     let conditions = &mut workload.status.conditions.0;
     conditions.retain(|condition| condition.r#type != "Available");
     Some(workload)
 }
 
-/// Without what no check reads. A diagnosis takes images, probes and mounts from the failing pod itself.
-fn for_judging(template: &Template) -> Template {
+/// Without what has no bearing on its size and place. A diagnosis takes the rest from the failing pod.
+pub(super) fn for_judging(template: &Template) -> Template {
     let Template {
         mut metadata,
         mut spec,
     } = template.clone();
     metadata.annotations = Labels::new();
     (spec.volumes, spec.image_pull_secrets) = Default::default();
+    spec.topology_spread_constraints = Vec::new();
     let has_host_port = spec.host_port().is_some();
     for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
         let Container {

@@ -8,6 +8,7 @@ pub mod device_classes;
 pub mod devices;
 pub mod diagnoses;
 pub mod events;
+pub mod held_pods;
 pub mod limit_ranges;
 pub mod machine_groups;
 pub mod namespaces;

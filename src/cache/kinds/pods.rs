@@ -1,11 +1,10 @@
 //! Pods. The labels, images, owner and node that many have in common are kept once.
 
-use std::collections::HashSet;
-use std::hash::Hash;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 
+use crate::cache::interner::Interner;
 use crate::cache::kind::{Resource, Scope, Watched};
 use crate::model::Str;
 use crate::model::map::Labels;
@@ -33,32 +32,5 @@ impl Watched for Pods {
             OWNERS.lock().share(owner);
         }
         Some(pod)
-    }
-}
-
-struct Interner<T: ?Sized> {
-    values: HashSet<Arc<T>>,
-    /// At this size, the values that nothing else holds are dropped.
-    sweep_at: usize,
-}
-
-impl<T: Hash + Eq + ?Sized> Interner<T> {
-    fn new() -> Mutex<Self> {
-        Mutex::new(Self {
-            values: HashSet::new(),
-            sweep_at: 0,
-        })
-    }
-
-    fn share(&mut self, value: &mut Arc<T>) {
-        if let Some(known) = self.values.get(value) {
-            *value = known.clone();
-            return;
-        }
-        if self.values.len() >= self.sweep_at {
-            self.values.retain(|value| Arc::strong_count(value) > 1);
-            self.sweep_at = self.values.len() * 3 / 2 + 256;
-        }
-        self.values.insert(value.clone());
     }
 }

@@ -7,7 +7,7 @@ use crate::model::Str;
 use crate::model::meta::{Conditions, Head, Meta};
 use crate::model::pod_spec::LocalReference;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SecretMaker {
     /// `ExternalSecret "db"`.
     pub label: String,
@@ -15,7 +15,7 @@ pub struct SecretMaker {
     pub progress: Progress,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Progress {
     AtWork,
     Done,

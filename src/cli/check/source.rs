@@ -302,7 +302,7 @@ impl ClusterSource {
         for kind in Kind::built_in().filter(|kind| kind.is_long_running()) {
             workloads.extend(
                 self.each(namespace, kind, report, |object| {
-                    Workload::parse(kind, object).ok()
+                    Workload::parse(kind, object).ok().map(Arc::new)
                 })
                 .await,
             );

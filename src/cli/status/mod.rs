@@ -136,15 +136,18 @@ async fn inspect(
 
 async fn watchers_rights(client: &Client, own_namespace: &str, policy: &Policy) -> Finding {
     let user = format!("system:serviceaccount:{own_namespace}:{}", names::WATCHER);
-    let missing = rights::missing(client, policy, Some(&user)).await?;
-    Ok(if missing.is_empty() {
-        (
-            State::Ok,
-            "the watcher has all that the policy needs".into(),
-        )
+    let withheld = rights::Withheld::read(client, Some(&user)).await?;
+    let (mut sentences, off) = (withheld.missing(policy), withheld.features());
+    let state = if sentences.is_empty() {
+        sentences.push("the watcher has all that the policy asks for".into());
+        State::Ok
     } else {
-        (State::Warning, missing.join(". "))
-    })
+        State::Warning
+    };
+    if !off.is_empty() {
+        sentences.push(format!("Off for want of a right: {}", off.join(", ")));
+    }
+    Ok((state, sentences.join(". ")))
 }
 
 async fn registration(client: &Client, webhooks: &mut Vec<Value>) -> Finding {

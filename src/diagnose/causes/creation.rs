@@ -108,7 +108,7 @@ impl Refused<'_> {
         let quota = quotas.get(&self.workload.meta.namespace, part("exceeded quota"));
         let (hard, used) = match &quota {
             Some(quota) => (quota.hard.clone(), quota.used.clone()),
-            None if quotas.is_complete() => Default::default(),
+            None if quotas.is_complete_in(&self.workload.meta.namespace) => Default::default(),
             None => (amounts("limited"), amounts("used")),
         };
         let exceeds = |used: &Resources| {
@@ -171,7 +171,7 @@ impl Refused<'_> {
             Some(_) => fault.with(Prospect::Awaiting(format!(
                 "{NEXT_TRY}, now that {what} exists"
             ))),
-            None if store.is_complete() => fault.tried(Tries::Continual),
+            None if store.is_complete_in(namespace) => fault.tried(Tries::Continual),
             None => fault,
         }
     }

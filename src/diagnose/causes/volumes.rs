@@ -1,12 +1,11 @@
 //! `VolumeUnavailable`: claims that are not bound, and volumes that cannot be attached or mounted.
 
-use std::sync::Arc;
-
 use super::rollout;
 use super::unhealthy_pod::UnhealthyPod;
-use crate::cache::kinds::storage::{StorageClasses, UnboundClaim, UnboundClaims};
+use crate::cache::kinds::storage::{Binding, Claims, StorageClasses};
 use crate::diagnose::fault::Fault;
 use crate::diagnose::trouble::{Prospect, Tries};
+use crate::model::Str;
 use crate::model::cause::Cause;
 use crate::model::event::Event;
 use crate::model::text::one_line;
@@ -14,16 +13,31 @@ use crate::model::text::one_line;
 /// A healthy provisioner often binds a claim within this many seconds.
 const BINDING: i64 = 10;
 
-fn unbound_claims(unhealthy: &UnhealthyPod<'_>) -> Vec<Arc<UnboundClaim>> {
-    let (pod, store) = (unhealthy.pod, unhealthy.context.store::<UnboundClaims>());
+struct UnboundClaim {
+    name: Str,
+    uid: Str,
+    class: Option<Str>,
+}
+
+fn unbound_claims(unhealthy: &UnhealthyPod<'_>) -> Vec<UnboundClaim> {
+    let (pod, store) = (unhealthy.pod, unhealthy.context.store::<Claims>());
     let names = unhealthy
         .spec
         .volumes
         .iter()
         .filter_map(|volume| volume.claim(&pod.name));
-    names
-        .filter_map(|name| store.get(&pod.namespace, &name))
-        .collect()
+    let if_unbound = |name: Str| {
+        let claim = store.get(&pod.namespace, &name)?;
+        let Binding::Unbound(uid) = &claim.binding else {
+            return None;
+        };
+        Some(UnboundClaim {
+            name,
+            uid: Str::new(uid),
+            class: claim.class.clone(),
+        })
+    };
+    names.filter_map(if_unbound).collect()
 }
 
 fn is_only_slow(error: &str) -> bool {

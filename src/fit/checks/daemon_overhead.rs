@@ -1,12 +1,12 @@
 //! `daemon-overhead`: the pod fits a bare node, but not beside the DaemonSets that run on it.
 
-use crate::cache::kinds::daemon_sets::DaemonTemplates;
+use crate::cache::kinds::daemon_sets::{DaemonTemplates, UnplacedDaemons};
 use crate::cache::kinds::nodes::Nodes;
 use crate::cache::watched;
 use crate::fit::candidates::Candidates;
-use crate::fit::capacity::Daemon;
 use crate::fit::case::Case;
 use crate::fit::check::Check;
+use crate::fit::daemons::Daemon;
 use crate::fit::finding::Finding;
 use crate::model::demand::Side;
 use crate::model::pool::Pool;
@@ -17,7 +17,11 @@ use crate::policy::Action;
 pub const CHECK: Check = Check {
     name: "daemon-overhead",
     default: Action::Warn,
-    needs: &[watched::<Nodes>(), watched::<DaemonTemplates>()],
+    needs: &[
+        watched::<Nodes>(),
+        watched::<DaemonTemplates>(),
+        watched::<UnplacedDaemons>(),
+    ],
     find,
 };
 
@@ -93,11 +97,10 @@ fn short_of(
     left: Quantity,
     place: &str,
 ) -> Finding {
-    let others = nodes
-        .capacity
-        .daemons
-        .iter()
-        .filter(|daemon| !is_itself(case, daemon) && runs_beside(nodes, daemon));
+    // Those of other namespaces are not this tenant's to know.
+    let all = nodes.capacity.daemons.iter();
+    let own = all.filter(|daemon| daemon.namespace == case.workload.meta.namespace);
+    let others = own.filter(|daemon| !is_itself(case, daemon) && runs_beside(nodes, daemon));
     let hungriest = others.max_by_key(|daemon| daemon.requests.of(resource));
     let such_as = hungriest
         .map(|daemon| format!(", such as {}/{}", daemon.namespace, daemon.name))
@@ -125,7 +128,10 @@ fn runs_beside(nodes: &Candidates<'_>, daemon: &Daemon) -> bool {
 
 fn runs_in(daemon: &Daemon, pool: &Pool) -> bool {
     let wants = &daemon.constraints;
-    wants.selects_pool(pool) && wants.tolerates_pool(pool) && !wants.is_narrower_than(pool)
+    daemon.unplaced.is_empty()
+        && wants.selects_pool(pool)
+        && wants.tolerates_pool(pool)
+        && !wants.is_narrower_than(pool)
 }
 
 /// The resource of which the pool's largest node has too little left, and how much it has.

@@ -5,7 +5,7 @@ use crate::cache::watched;
 use crate::fit::case::Case;
 use crate::fit::changes;
 use crate::fit::check::Check;
-use crate::fit::finding::Finding;
+use crate::fit::finding::{Finding, MOST_FINDINGS};
 use crate::fit::trace::{TracedAmount, did_you_mean};
 use crate::model::demand::{EffectiveContainer, Side, aggregate};
 use crate::model::namespace_rules::Limit;
@@ -23,7 +23,9 @@ pub const CHECK: Check = Check {
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     if case.pod.defaulted {
         for container in &case.pod.containers {
-            invalid_by_default(case, container, found);
+            if found.len() < MOST_FINDINGS {
+                invalid_by_default(case, container, found);
+            }
         }
         over_pod_level(case, found);
     }
@@ -31,6 +33,9 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
         for limit in &range.limits {
             let mut test = |container: Option<&EffectiveContainer<'_>>,
                             resources: &Requirements| {
+                if found.len() >= MOST_FINDINGS {
+                    return;
+                }
                 Subject {
                     case,
                     container,
@@ -82,18 +87,20 @@ fn invalid_by_default(
 
 /// Containers may not ask for more than the pod does, and defaults can make them.
 fn over_pod_level(case: &Case<'_>, found: &mut Vec<Finding>) {
+    if case.pod.pod_level.is_empty() {
+        return;
+    }
+    let requests = aggregate(&case.pod.containers, |r| &r.requests);
     for side in [Side::Requests, Side::Limits] {
-        for (resource, whole) in side.of(&case.pod.pod_level).iter() {
+        for (resource, whole) in side.of(&case.pod.pod_level).iter().take(MOST_FINDINGS) {
             let parts = match side {
-                Side::Requests => aggregate(&case.pod.containers, |r| &r.requests).of(resource),
-                Side::Limits => case
-                    .pod
-                    .containers
-                    .iter()
-                    .filter(|c| !c.is_init)
-                    .map(|c| c.resources.limits.of(resource))
-                    .max()
-                    .unwrap_or_default(),
+                Side::Requests => requests.of(resource),
+                Side::Limits => {
+                    let apps = case.pod.containers.iter().filter(|c| !c.is_init);
+                    apps.map(|c| c.resources.limits.of(resource))
+                        .max()
+                        .unwrap_or_default()
+                }
             };
             if let Some(range) = case
                 .pod

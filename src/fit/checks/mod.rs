@@ -1,4 +1,4 @@
-//! One file for each check.
+//! One file for each check. `topology` is the second half of `placement`.
 
 pub mod daemon_overhead;
 mod devices;
@@ -6,15 +6,20 @@ pub mod limit_range;
 pub mod node_size;
 pub mod patience;
 pub mod placement;
+pub mod pod_spec;
 pub mod quota;
 pub mod quota_remaining;
 mod references;
 mod replica_fit;
+pub mod rollout;
 mod rollout_quota;
+pub mod storage;
+mod topology;
 pub mod units;
 
 use super::case::Case;
 use super::check::{Check, Found};
+use super::finding::MOST_FINDINGS;
 
 pub const ALL: &[&Check] = &[
     &node_size::CHECK,
@@ -22,10 +27,13 @@ pub const ALL: &[&Check] = &[
     &quota::CHECK,
     &quota_remaining::CHECK,
     &limit_range::CHECK,
+    &storage::CHECK,
     &units::CHECK,
+    &pod_spec::CHECK,
     &placement::CHECK,
     &daemon_overhead::CHECK,
     &replica_fit::CHECK,
+    &rollout::CHECK,
     &rollout_quota::CHECK,
     &references::CHECK,
     &patience::CHECK,
@@ -40,6 +48,7 @@ pub(super) fn run(mut case: Case<'_>) -> Vec<Found> {
     for &check in ALL {
         case.needs = check.needs;
         (check.find)(&case, &mut findings);
+        findings.truncate(MOST_FINDINGS);
         found.extend(findings.drain(..).map(|finding| Found { check, finding }));
     }
     found

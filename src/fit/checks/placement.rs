@@ -1,6 +1,8 @@
-//! `placement`: no node matches the pod, admits it, or offers a resource that it asks for.
+//! `placement`: no node matches the pod, admits it, reaches its volumes, or offers a resource that it asks for.
 
+use super::topology;
 use crate::cache::kinds::nodes::Nodes;
+use crate::cache::kinds::storage::{Claims, VolumeAffinities};
 use crate::cache::watched;
 use crate::fit::candidates::Candidates;
 use crate::fit::case::Case;
@@ -16,12 +18,18 @@ use crate::policy::Action;
 pub const CHECK: Check = Check {
     name: "placement",
     default: Action::Warn,
-    needs: &[watched::<Nodes>()],
+    needs: &[
+        watched::<Nodes>(),
+        watched::<Claims>(),
+        watched::<VolumeAffinities>(),
+    ],
     find,
 };
 
 /// How many names are searched for a suggestion.
 const MOST_COMPARED: usize = 200;
+/// Each is traced through all the containers.
+const MOST_UNOFFERED: usize = 10;
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     let Some(nodes) = case.nodes else { return };
@@ -38,6 +46,8 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     } else {
         found.extend(if nodes.matched {
             tainted(case, nodes)
+                .or_else(|| topology::unknown_key(case, nodes))
+                .or_else(|| topology::unreachable_volume(case, nodes))
         } else {
             Some(unmatched(case, nodes))
         });
@@ -45,6 +55,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
             nodes
                 .unoffered
                 .iter()
+                .take(MOST_UNOFFERED)
                 .map(|resource| unoffered(case, nodes, resource)),
         );
     }

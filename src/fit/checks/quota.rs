@@ -8,7 +8,7 @@ use crate::cache::watched;
 use crate::fit::case::Case;
 use crate::fit::changes;
 use crate::fit::check::Check;
-use crate::fit::finding::{Finding, TOTAL};
+use crate::fit::finding::{Finding, MOST_FINDINGS, TOTAL};
 use crate::fit::trace::{TracedAmount, did_you_mean};
 use crate::model::demand::Side;
 use crate::model::quota::{Charge, Quota};
@@ -36,7 +36,11 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
         let all = unspecified(case, quota)
             .into_iter()
             .chain(charges.filter_map(|charge| over(case, charge)));
+        let all = all.take(MOST_FINDINGS);
         found.extend(all.map(|finding| finding.doubted(doubt(case, quota))));
+        if found.len() >= MOST_FINDINGS {
+            return;
+        }
     }
 }
 
@@ -65,7 +69,7 @@ fn unspecified(case: &Case<'_>, quota: &Quota) -> Vec<Finding> {
             !side.of(&container.resources).has(resource)
                 && !changes::is_filled_in(container.written)
         });
-        for container in lacking {
+        for container in lacking.take(MOST_FINDINGS) {
             let (who, name, field) = (container.label(), &quota.name, side.field());
             let finding = Finding::new(
                 format!(

@@ -6,7 +6,7 @@ use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
 use crate::fit::case::{Case, CheckInputs};
 use crate::fit::check::Check;
-use crate::fit::finding::{Finding, TOTAL};
+use crate::fit::finding::{Finding, MOST_FINDINGS, TOTAL};
 use crate::model::quantity::Quantity;
 use crate::model::quota::{Charge, Quota};
 use crate::model::text::count;
@@ -29,10 +29,11 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
             .quotas
             .iter()
             .flat_map(|quota| quota.charges(&case.pod.footprint));
-        found.extend(charges.filter_map(|charge| {
+        let all = charges.filter_map(|charge| {
             let by_update = case.is_update.then_some(MAY_BE_FREED);
             Some(crowded_out(case, charge)?.doubted(quota::doubt(case, charge.quota).or(by_update)))
-        }));
+        });
+        found.extend(all.take(MOST_FINDINGS));
     }
 }
 

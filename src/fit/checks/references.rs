@@ -61,7 +61,7 @@ fn missing<K: Watched>(
     field: &str,
 ) -> Option<Finding> {
     let (store, kind) = (case.store::<K>(), K::RESOURCE.kind);
-    if name.is_empty() || store.get(namespace, name).is_some() || !store.is_complete() {
+    if name.is_empty() || store.get(namespace, name).is_some() || !store.is_complete_in(namespace) {
         return None;
     }
     let others = store.select(namespace, |name, _| Str::from(name));

@@ -1,8 +1,8 @@
 //! `replica-fit`: each pod fits a node, but all the replicas together do not fit the cluster.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use crate::cache::kinds::daemon_sets::DaemonTemplates;
+use crate::cache::kinds::daemon_sets::{DaemonTemplates, UnplacedDaemons};
 use crate::cache::kinds::nodes::Nodes;
 use crate::cache::watched;
 use crate::fit::candidates::Candidates;
@@ -18,9 +18,16 @@ use crate::policy::Action;
 pub const CHECK: Check = Check {
     name: "replica-fit",
     default: Action::Warn,
-    needs: &[watched::<Nodes>(), watched::<DaemonTemplates>()],
+    needs: &[
+        watched::<Nodes>(),
+        watched::<DaemonTemplates>(),
+        watched::<UnplacedDaemons>(),
+    ],
     find,
 };
+
+/// The nodes are gone through once for each topology key.
+const MOST_KEYS: usize = 8;
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     let kind = case.workload.kind;
@@ -37,23 +44,18 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
         &case.set.template.metadata.labels,
         &case.workload.meta.namespace,
     );
-    let by_affinity = case
-        .pod
-        .spec
-        .required_anti_affinity()
-        .iter()
-        .filter(|term| term.selects(labels, namespace))
-        .map(|term| {
-            let reason = format!(
-                "its anti-affinity allows one pod for each {}",
-                term.topology_key
-            );
-            (
-                room(case, nodes, i64::MAX, Some(&term.topology_key)),
-                reason,
-                case.path("affinity.podAntiAffinity"),
-            )
-        });
+    let terms = case.pod.spec.required_anti_affinity().iter();
+    let own = terms.filter(|term| term.selects(labels, namespace));
+    let keys: BTreeSet<&str> = own.map(|term| term.topology_key.as_str()).collect();
+    let keys = keys.into_iter().filter(|key| nodes.capacity.has_label(key));
+    let by_affinity = keys.take(MOST_KEYS).map(|key| {
+        let reason = format!("its anti-affinity allows one pod for each {key}");
+        (
+            room(case, nodes, i64::MAX, Some(key)),
+            reason,
+            case.path("affinity.podAntiAffinity"),
+        )
+    });
     let by_port = case.pod.spec.host_port().map(|port| {
         (
             room(case, nodes, 1, None),

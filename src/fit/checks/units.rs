@@ -2,7 +2,7 @@
 
 use crate::fit::case::Case;
 use crate::fit::check::Check;
-use crate::fit::finding::Finding;
+use crate::fit::finding::{Finding, MOST_FINDINGS};
 use crate::fit::trace::explained;
 use crate::model::demand::Side;
 use crate::model::quantity::Quantity;
@@ -39,7 +39,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
         )?;
         Some((side, case.trace_in(container, side, "memory")))
     });
-    for (side, traced) in of_pod.into_iter().chain(of_containers) {
+    for (side, traced) in of_pod.into_iter().chain(of_containers).take(MOST_FINDINGS) {
         let meant = match traced.amount.parts() {
             (number, "k") if number < 10 => format!("{number}000Mi"),
             (number, "") if number < 16 => format!("{number}Gi"),

@@ -74,7 +74,8 @@ impl GroupObject {
             size_unknown: !sizes.has("cpu") || !sizes.has("memory"),
             // Devices may be stated only in the machine template.
             any_hardware: true,
-            ..Pool::of_shape(format!("{kind} \"{}\"", meta.name), sizes, &labels, taints)
+            // Its name is not for the tenants of other namespaces to read.
+            ..Pool::of_shape(format!("a {kind}"), sizes, &labels, taints)
         };
         let labelled = meta.labels.get(CLUSTER_NAME).cloned();
         Some(MachineGroup {

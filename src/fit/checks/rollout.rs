@@ -1,0 +1,294 @@
+//! `rollout`: a new pod needs what only one pod can have, and the pod that has it is not removed first.
+
+use std::collections::{HashMap, HashSet};
+
+use fixedbitset::FixedBitSet;
+
+use crate::cache::kinds::nodes::Nodes;
+use crate::cache::kinds::storage::Claims;
+use crate::cache::watched;
+use crate::fit::candidates::Candidates;
+use crate::fit::case::Case;
+use crate::fit::check::Check;
+use crate::fit::defaults;
+use crate::fit::finding::{Finding, TOTAL};
+use crate::model::Str;
+use crate::model::demand::EffectivePod;
+use crate::model::map::Labels;
+use crate::model::pod_spec::{PodTerm, Port};
+use crate::model::quantity::Quantity;
+use crate::model::selector::HOSTNAME;
+use crate::model::storage::Access;
+use crate::model::workload::{Kind, Template, Workload};
+use crate::policy::Action;
+
+pub const CHECK: Check = Check {
+    name: "rollout",
+    default: Action::Deny,
+    needs: &[watched::<Nodes>(), watched::<Claims>()],
+    find,
+};
+
+/// The nodes are gone through once for each topology key.
+const MOST_KEYS: usize = 8;
+
+fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
+    if !case.workload.kind.is_long_running() {
+        return;
+    }
+    if let Some(finding) = shared_by_replicas(case) {
+        return found.push(finding);
+    }
+    let Some((old, set)) = case
+        .previous
+        .filter(|(old, _)| adds_before_removing(case, old))
+    else {
+        return;
+    };
+    let defaults = defaults::of(case.inputs.stores, &old.meta.namespace, &set.template.spec);
+    let pod = EffectivePod::new(&set.template.spec, &defaults);
+    let nodes = case.nodes.map(|new| {
+        (
+            Candidates::new(new.capacity, &pod, old.kind, case.policy),
+            new,
+        )
+    });
+    // A pod that has no node holds nothing, and one that can get none is for other checks.
+    if nodes
+        .as_ref()
+        .is_some_and(|(old, new)| !old.has_a_place() || !new.has_a_place())
+    {
+        return;
+    }
+    let update = Update {
+        case,
+        old,
+        template: &set.template,
+        pod: &pod,
+        nodes,
+    };
+    let blocked = update
+        .by_own_claim()
+        .or_else(|| update.by_every_node())
+        .or_else(|| update.by_attachment());
+    found.extend(blocked.filter(|_| (case.rolls_out)()));
+}
+
+fn claims_with<'a>(case: &'a Case<'_>, access: Access) -> impl Iterator<Item = (&'a Str, String)> {
+    let (store, namespace) = (case.store::<Claims>(), &case.workload.meta.namespace);
+    case.named_claims().filter(move |(name, _)| {
+        store
+            .get(namespace, name)
+            .is_some_and(|claim| claim.access == access)
+    })
+}
+
+fn shared_by_replicas(case: &Case<'_>) -> Option<Finding> {
+    let (claim, at) = claims_with(case, Access::OnePod)
+        .next()
+        .filter(|_| case.replicas > 1)?;
+    let finding = Finding::new(
+        format!(
+            "only 1 of {} pods can run: claim \"{claim}\" is ReadWriteOncePod",
+            case.replicas
+        ),
+        at,
+        "run one replica, or give each its own claim with a StatefulSet's volumeClaimTemplates",
+    );
+    let finding = Finding {
+        proved: case.workload.kind != Kind::DaemonSet,
+        ..finding
+    };
+    Some(
+        finding
+            .about(claim.clone())
+            .measuring(TOTAL, Quantity::whole(case.replicas)),
+    )
+}
+
+/// While a rollout is under way, an update may be its undoing, which needs no new pod.
+fn adds_before_removing(case: &Case<'_>, old: &Workload) -> bool {
+    let (new, status) = (case.workload, &old.status);
+    let is_settled = status.replicas > 0
+        && status.updated_replicas == status.replicas
+        && status.observed_generation >= old.meta.generation;
+    let surges = match new.kind {
+        Kind::Deployment => {
+            new.strategy.r#type != "Recreate" && new.max_unavailable() == 0 && !new.paused
+        }
+        Kind::DaemonSet => new.strategy.r#type != "OnDelete" && new.surges(),
+        _ => false,
+    };
+    is_settled && surges && case.replicas > 0
+}
+
+struct Update<'a> {
+    case: &'a Case<'a>,
+    old: &'a Workload,
+    template: &'a Template,
+    pod: &'a EffectivePod<'a>,
+    /// For the old pod and for the new.
+    nodes: Option<(Candidates<'a>, &'a Candidates<'a>)>,
+}
+
+fn existing(nodes: &Candidates<'_>) -> FixedBitSet {
+    nodes.admitting(nodes.usable())
+}
+
+impl Update<'_> {
+    fn finding(&self, needs: String) -> Finding {
+        let (at, fix) = match self.old.kind {
+            Kind::DaemonSet => (
+                "spec.updateStrategy",
+                "set rollingUpdate: {maxSurge: 0, maxUnavailable: 1}",
+            ),
+            _ => (
+                "spec.strategy",
+                "set strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}, or {type: Recreate}",
+            ),
+        };
+        Finding::new(
+            format!("the update adds a pod before it removes one, and {needs}"),
+            at,
+            fix,
+        )
+        .about("update")
+    }
+
+    fn held_claim(&self, access: Access) -> Option<&Str> {
+        let volumes = self.template.spec.volumes.iter();
+        let held: HashSet<&Str> = volumes
+            .filter_map(|volume| Some(&volume.persistent_volume_claim.as_ref()?.name))
+            .collect();
+        claims_with(self.case, access)
+            .map(|(name, _)| name)
+            .find(|name| held.contains(name))
+    }
+
+    fn by_own_claim(&self) -> Option<Finding> {
+        let claim = self.held_claim(Access::OnePod)?;
+        // A pod of a higher priority would preempt the old one.
+        let is_equal = self.pod.footprint.priority_class == self.case.pod.footprint.priority_class;
+        let finding = self.finding(format!(
+            "the old pod holds the ReadWriteOncePod claim \"{claim}\""
+        ));
+        is_equal.then_some(Finding {
+            proved: self.old.status.available_replicas > 0,
+            ..finding
+        })
+    }
+
+    /// Old pods have a port or an anti-affinity slot on every node that a new one could get.
+    fn by_every_node(&self) -> Option<Finding> {
+        let (old, new) = self.nodes.as_ref()?;
+        let is_daemon = self.old.kind == Kind::DaemonSet;
+        if new.expects_growth() && !is_daemon {
+            return None;
+        }
+        let (held, wanted) = (existing(old), existing(new));
+        let pods = self.old.status.replicas.min(self.case.replicas) as usize;
+        let has_no_free_node = if is_daemon {
+            !wanted.is_disjoint(&held)
+        } else {
+            wanted.is_subset(&held) && held.count_ones(..) <= pods
+        };
+        let has_no_free_domain = |key: &&str| {
+            let domain = |node: usize| new.capacity.shapes[node].labels.get(key);
+            let taken: HashSet<_> = held.ones().map(domain).collect();
+            !taken.contains(&None)
+                && taken.len() <= pods
+                && wanted.ones().all(|node| taken.contains(&domain(node)))
+        };
+        let needs = match self.shared_port().filter(|_| has_no_free_node) {
+            Some(port) => format!("old pods hold host port {port} on every node that it could get"),
+            None => {
+                let key = self.keys_apart().take(MOST_KEYS).find(has_no_free_domain)?;
+                format!(
+                    "its anti-affinity allows one pod for each {key}, which old pods have taken"
+                )
+            }
+        };
+        let finding = Finding {
+            proved: new.unknown_growth.is_none(),
+            ..self.finding(needs)
+        };
+        Some(finding.doubted(Some("a node may be added")))
+    }
+
+    /// Some drivers let two nodes have such a volume, so this is never proved.
+    fn by_attachment(&self) -> Option<Finding> {
+        let (claim, (old, new)) = (self.held_claim(Access::OneNode)?, self.nodes.as_ref()?);
+        let mut common = existing(old);
+        common.intersect_with(&existing(new));
+        let old_demand: HashMap<&str, Quantity> = old.demand.iter().copied().collect();
+        let both = new.demand.iter().map(|(name, amount)| {
+            (
+                *name,
+                *amount + old_demand.get(name).copied().unwrap_or_default(),
+            )
+        });
+        let why = if let Some(port) = self.shared_port() {
+            format!("host port {port}")
+        } else if self.keys_apart().any(|key| key == HOSTNAME) {
+            "anti-affinity".into()
+        } else if common.is_clear() {
+            "it selects other nodes".into()
+        } else if common.is_disjoint(&new.capacity.having(&new.capacity.allocatable, both)) {
+            "no node has room for both".into()
+        } else {
+            return None;
+        };
+        let needs = format!(
+            "it cannot share the old pod's node ({why}), which has the ReadWriteOnce claim \"{claim}\""
+        );
+        Some(self.finding(needs).unproved())
+    }
+
+    fn shared_port(&self) -> Option<i32> {
+        let address = |port: &Port| {
+            port.host_ip
+                .clone()
+                .filter(|ip| !matches!(&**ip, "" | "0.0.0.0"))
+        };
+        let held: HashMap<_, _> = self
+            .template
+            .spec
+            .host_ports()
+            .map(|(number, port)| ((number, port.protocol), address(port)))
+            .collect();
+        let clashes = |(number, port): &(i32, &Port)| {
+            held.get(&(*number, port.protocol)).is_some_and(|old| {
+                old.is_none() || address(port).is_none() || *old == address(port)
+            })
+        };
+        self.case
+            .pod
+            .spec
+            .host_ports()
+            .find(clashes)
+            .map(|(number, _)| number)
+    }
+
+    /// The topology keys over which the old pods keep apart from each other, and from the new.
+    fn keys_apart(&self) -> impl Iterator<Item = &str> {
+        let (old, new) = (self.template, &*self.case.set.template);
+        let namespace = &self.old.meta.namespace;
+        let repels = move |term: &PodTerm, labels: &Labels| {
+            // `matchLabelKeys` narrows a term to the pods of one revision.
+            term.match_label_keys.is_empty() && term.selects(labels, namespace)
+        };
+        let from_new = new
+            .spec
+            .required_anti_affinity()
+            .iter()
+            .filter(|term| repels(term, &old.metadata.labels));
+        let from_new: HashSet<&Str> = from_new.map(|term| &term.topology_key).collect();
+        let terms = old.spec.required_anti_affinity().iter();
+        terms
+            .filter(move |term| term.selects(&old.metadata.labels, namespace))
+            .filter(move |term| {
+                repels(term, &new.metadata.labels) || from_new.contains(&term.topology_key)
+            })
+            .map(|term| term.topology_key.as_str())
+    }
+}

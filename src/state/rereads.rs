@@ -1,0 +1,185 @@
+//! What the webhook reads before a denial. The API server's load from this does not grow with the
+//! requests, and a namespace's reads wait only for its own.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Client;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::listings::read_pods;
+use super::shared_reads::SharedReads;
+use crate::cache::kinds::controllers::{
+    DaemonSets, Deployments, ReplicaSets, ReplicationControllers, StatefulSets,
+};
+use crate::cache::kinds::held_pods::HeldPods;
+use crate::cache::source::Live;
+use crate::cache::{Stores, Watched, WatchedKind, watched};
+use crate::client::Failure;
+use crate::fit::quota_usage::NamespaceWorkloads;
+use crate::model::Str;
+use crate::model::held_pod::Holder;
+use crate::model::pod::PodObject;
+use crate::model::workload::Workload;
+use crate::tasks::Tasks;
+
+const MOST_WATCHED: usize = 8;
+const WATCHED_FOR: Duration = Duration::from_secs(300);
+
+/// One pod or none.
+type Witness = Result<Arc<[PodObject]>, String>;
+
+/// The pods of a namespace whose quota has been short of late.
+struct PodWatch {
+    stores: Stores,
+    last_used: Instant,
+    _running: Tasks,
+}
+
+pub struct Rereads {
+    client: Client,
+    /// By namespace and resource.
+    kinds: SharedReads<(Str, &'static str), Stores>,
+    /// By namespace and the workload's uid.
+    witnesses: SharedReads<(Str, Str), Witness>,
+    pods: Mutex<HashMap<Str, PodWatch>>,
+}
+
+impl Rereads {
+    pub fn new(client: Client) -> Self {
+        Self {
+            client,
+            kinds: SharedReads::default(),
+            witnesses: SharedReads::default(),
+            pods: Mutex::default(),
+        }
+    }
+
+    fn live(&self) -> Live<'_> {
+        Live {
+            client: &self.client,
+            own_namespace: "",
+        }
+    }
+
+    /// A namespace's objects of these kinds, as they were at some time after `arrival`.
+    pub async fn stores(
+        &self,
+        namespace: &str,
+        kinds: impl IntoIterator<Item = WatchedKind>,
+        arrival: Instant,
+    ) -> Result<Stores, String> {
+        let read = |kind: WatchedKind| {
+            self.kinds.since(
+                (namespace.into(), kind.resource.plural),
+                arrival,
+                async move {
+                    let stores = Stores::new([kind]);
+                    self.live().list(&stores, &[namespace]).await;
+                    stores
+                },
+            )
+        };
+        let each = futures::future::join_all(kinds.into_iter().map(read)).await;
+        let all = each.iter().fold(Stores::default(), Stores::over);
+        let problem = all.healths().find_map(|(_, health)| health.problem);
+        problem.map_or(Ok(all), |problem| Err(problem.message))
+    }
+
+    pub async fn witness(&self, workload: &Workload, arrival: Instant) -> Witness {
+        let key = (workload.meta.namespace.clone(), workload.meta.uid.clone());
+        let read = async {
+            let pods = read_pods(&self.client, workload).await;
+            pods.map(Arc::from).map_err(|error| error.describe())
+        };
+        self.witnesses.since(key, arrival, read).await
+    }
+
+    /// The pods come from a watch. Their controllers are read afresh, since one may just have been
+    /// told to shrink.
+    pub async fn workloads(
+        &self,
+        namespace: &str,
+        arrival: Instant,
+    ) -> Result<NamespaceWorkloads, String> {
+        let pods = self.filled_watch(namespace).await?.get::<HeldPods>().all();
+        let owners = pods.iter().filter_map(|pod| match &pod.holder {
+            Some(Holder::Owner(owner)) => Some(owner.kind.as_str()),
+            _ => None,
+        });
+        let owners: BTreeSet<&str> = owners.collect();
+        let (a, b, c, d, e) = tokio::try_join!(
+            self.holders::<Deployments>(owners.contains("ReplicaSet"), namespace, arrival),
+            self.holders::<ReplicaSets>(owners.contains("ReplicaSet"), namespace, arrival),
+            self.holders::<StatefulSets>(owners.contains("StatefulSet"), namespace, arrival),
+            self.holders::<DaemonSets>(owners.contains("DaemonSet"), namespace, arrival),
+            self.holders::<ReplicationControllers>(
+                owners.contains("ReplicationController"),
+                namespace,
+                arrival
+            ),
+        )?;
+        Ok(NamespaceWorkloads {
+            workloads: [a, b, c, d, e].concat(),
+            pods: Some(pods),
+        })
+    }
+
+    async fn holders<K: Watched<Row = Workload>>(
+        &self,
+        has_pods: bool,
+        namespace: &str,
+        arrival: Instant,
+    ) -> Result<Vec<Arc<Workload>>, String> {
+        if !has_pods {
+            return Ok(Vec::new());
+        }
+        let stores = self.stores(namespace, [watched::<K>()], arrival).await?;
+        Ok(stores.get::<K>().all())
+    }
+
+    async fn filled_watch(&self, namespace: &str) -> Result<Stores, String> {
+        let stores = self.watch(namespace);
+        loop {
+            let health = stores.get::<HeldPods>().health();
+            match health.problem {
+                Some(problem) => return Err(problem.message),
+                None if health.is_current(std::time::Instant::now()) => return Ok(stores),
+                None => sleep(Duration::from_millis(5)).await,
+            }
+        }
+    }
+
+    fn watch(&self, namespace: &str) -> Stores {
+        let mut watches = self.pods.lock();
+        if watches.len() >= MOST_WATCHED && !watches.contains_key(namespace) {
+            let oldest = watches.values().map(|watch| watch.last_used).min();
+            watches.retain(|_, watch| Some(watch.last_used) != oldest);
+        }
+        let watch = watches.entry(namespace.into()).or_insert_with(|| {
+            let (stores, mut running) = (Stores::new([watched::<HeldPods>()]), Tasks::default());
+            self.live().watch(&stores, namespace, &mut running);
+            PodWatch {
+                stores,
+                last_used: Instant::now(),
+                _running: running,
+            }
+        });
+        watch.last_used = Instant::now();
+        watch.stores.clone()
+    }
+
+    /// Frees what is no longer asked for.
+    pub async fn keep_swept(self: Arc<Self>) {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            self.kinds.sweep();
+            self.witnesses.sweep();
+            self.pods
+                .lock()
+                .retain(|_, watch| watch.last_used.elapsed() < WATCHED_FOR);
+        }
+    }
+}
