@@ -1,8 +1,10 @@
 //! Objects of the size and shape that real clusters have.
 
 use serde_json::{Value, json};
-use testbed::objects::{Edit, node, pod_spec, workload};
-use testbed::{Chart, ControlPlane};
+use testbed::objects::{Edit, node, object, pod_spec, quota, workload};
+use testbed::{Api, Chart, ControlPlane, path_of};
+
+pub const NAMESPACES: usize = 5000;
 
 pub struct Cluster {
     pub chart: Chart,
@@ -11,6 +13,22 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// 5,000 nodes, 5,000 namespaces with quotas, and 20,000 claims with their volumes.
+    pub fn large() -> Self {
+        let cluster = Self::with_nodes(5000);
+        let api = &cluster.plane.api;
+        let limits = quota("requests.cpu: 100, requests.memory: 200Gi, pods: 500");
+        in_parallel(0..NAMESPACES, |n| {
+            api.namespace(&format!("team-{n}"));
+            api.create(&limits.clone().within(&format!("team-{n}")))
+                .ok();
+        });
+        in_parallel(0..20_000, |n| {
+            add_storage(api, n, &format!("team-{}", n % NAMESPACES))
+        });
+        cluster
+    }
+
     /// With no controllers, which would only take CPU from what is measured.
     pub fn with_nodes(count: usize) -> Self {
         let plane = ControlPlane::start_at("127.0.0.1");
@@ -27,6 +45,33 @@ impl Cluster {
             plane,
         }
     }
+}
+
+/// A bound claim and its zonal volume, named as a CSI driver and a StatefulSet name them.
+fn add_storage(api: &Api, n: usize, namespace: &str) {
+    let (volume, claim) = (
+        format!("pvc-{n:08x}-7f3a-4c1e-9d2b-5e6f70819a2b"),
+        format!("data-orders-postgres-{n}"),
+    );
+    let zone = json!({"key": "topology.disk.csi.example.com/zone", "operator": "In", "values": [format!("region-1{}", ["a", "b", "c"][n % 3])]});
+    let common = "accessModes: [ReadWriteOnce], storageClassName: standard";
+    let mut disk = object("v1", "PersistentVolume", &volume).with(&format!(
+        "spec: {{{common}, capacity: {{storage: 10Gi}}, csi: {{driver: disk.csi.example.com, volumeHandle: vol-{n}}}}}"
+    ));
+    disk["spec"]["nodeAffinity"] =
+        json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [zone]}]}});
+    api.create(&disk).ok();
+    let claim = object("v1", "PersistentVolumeClaim", &claim)
+        .within(namespace)
+        .with(&format!(
+            "spec: {{{common}, volumeName: {volume}, resources: {{requests: {{storage: 10Gi}}}}}}"
+        ));
+    api.create(&claim).ok();
+    api.patch(
+        &(path_of(&claim) + "/status"),
+        &json!({"status": {"phase": "Bound"}}),
+    )
+    .ok();
 }
 
 pub fn in_parallel(range: std::ops::Range<usize>, work: impl Fn(usize) + Sync) {

@@ -10,6 +10,7 @@ mod peer;
 mod reaction;
 mod reviews;
 mod table;
+mod tenants;
 
 use std::cell::LazyCell;
 
@@ -26,10 +27,10 @@ fn main() {
         return floor::serve(port, certificate, key);
     }
     let usual = [
-        "reviews", "create", "memory", "reaction", "storm", "check", "churn",
+        "reviews", "create", "tenants", "memory", "reaction", "storm", "check", "churn",
     ]
     .map(String::from);
-    let large = LazyCell::new(|| fixtures::Cluster::with_nodes(5000));
+    let large = LazyCell::new(fixtures::Cluster::large);
     let mut table = table::Table::default();
     for part in if arguments.is_empty() {
         &usual[..]
@@ -40,6 +41,7 @@ fn main() {
         match part.as_str() {
             "reviews" => reviews::direct(&mut table, &large),
             "create" => reviews::through_the_api_server(&mut table),
+            "tenants" => tenants::measure(&mut table),
             "memory" => memory::measure(&mut table, &large),
             "reaction" => reaction::one_at_a_time(&mut table),
             "storm" => reaction::storm(&mut table),

@@ -3,27 +3,19 @@
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use testbed::objects::{Edit, owned, quota};
+use testbed::objects::owned;
 use testbed::{Api, path_of};
 
-use crate::fixtures::{Cluster, in_parallel, node_name, review, service};
+use crate::fixtures::{Cluster, NAMESPACES, in_parallel, node_name, review, service};
 use crate::load::Endpoint;
 use crate::table::{Samples, Table, Target};
 
-const NAMESPACES: usize = 5000;
 const PODS_EACH: usize = 10;
 const STARTS: usize = 5;
 
 pub fn measure(table: &mut Table, cluster: &Cluster) {
     let api = &cluster.plane.api;
-    in_parallel(0..NAMESPACES, |n| {
-        api.namespace(&format!("team-{n}"));
-        api.create(
-            &quota("requests.cpu: 100, requests.memory: 200Gi, pods: 500")
-                .within(&format!("team-{n}")),
-        )
-        .ok();
-    });
+
     let (mut ready, mut peak) = (Samples::default(), Samples::default());
     for _ in 0..STARTS {
         let started = Instant::now();
@@ -37,7 +29,7 @@ pub fn measure(table: &mut Table, cluster: &Cluster) {
         peak.0.push(webhook.process.memory("VmHWM"));
     }
     table.add(
-        "webhook at 5,000 nodes and 5,000 namespaces with quotas: ready",
+        "webhook at 5,000 nodes, 5,000 namespaces and 20,000 claims: ready",
         &ready,
         " s",
         Target::AtMost(5.0),

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use base64::Engine;
 use serde_json::{Value, json};
+use testbed::Run;
 use testbed::objects::{Edit, owned};
 
 use crate::fixtures::{Cluster, node_name, review, service};
@@ -256,9 +257,40 @@ pub fn through_the_api_server(table: &mut Table) {
             );
         }
     }
+    kubectl_apply(table, &cluster);
     let answered = |words: &[&str]| ours.metric(&[&["plimsoll_reviews_total"], words].concat());
     assert!(
         answered(&["/validate", "allowed"]) >= (ROUNDS * 300) as f64
             && answered(&["patched"]) >= (ROUNDS * 150) as f64
+    );
+}
+
+/// The whole command, as a person waits for it.
+fn kubectl_apply(table: &mut Table, cluster: &Cluster) {
+    let mut times = ["floor", "default"].map(|namespace| (namespace, Samples::default()));
+    for n in 0..100 {
+        let object = service("Deployment", &format!("shop-{n}"), 3000).to_string();
+        for (namespace, samples) in &mut times {
+            let started = Instant::now();
+            cluster
+                .plane
+                .kubectl(&format!("apply -n {namespace} -f -"))
+                .feed(&object)
+                .shows(0, &["created"]);
+            samples.0.push(started.elapsed().as_secs_f64() * 1e3);
+        }
+    }
+    let [floor, ours] = times.map(|(_, samples)| samples);
+    table.add(
+        "kubectl apply of a Deployment with the floor registered",
+        &floor,
+        " ms",
+        Target::None,
+    );
+    table.add(
+        "the same with Plimsoll, to that",
+        &ours.over(&floor),
+        "x",
+        Target::AtMost(1.05),
     );
 }

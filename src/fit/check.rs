@@ -25,6 +25,15 @@ impl PartialEq for Check {
 }
 
 impl Check {
+    /// One whose findings are not made from a pod set and the stores.
+    pub const fn found_elsewhere(name: &'static str, default: Action) -> Self {
+        Self {
+            name,
+            default,
+            needs: &[],
+            find: |_, _| {},
+        }
+    }
     /// Its `needs`. Needing nodes is needing all that may add some.
     pub fn kinds(&self) -> impl Iterator<Item = WatchedKind> {
         let needs_nodes = self.needs.contains(&watched::<Nodes>());

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::case::{CheckInputs, Previous, namespace_labels};
-use super::check::Found;
-use super::checks::{self, limit_range, node_size, patience, pod_spec, rollout, storage, units};
+use super::check::{Check, Found};
+use super::checks::{
+    self, admission, limit_range, node_size, patience, pod_spec, rollout, storage, units,
+};
 use super::findings::{self, Subject};
 use super::gang::Members;
 use super::verdict::{Remark, Ruling, Severity, Verdict};
@@ -18,6 +20,13 @@ use crate::model::names;
 use crate::model::release::Release;
 use crate::model::workload::{Kind, PodSet, Workload};
 use crate::policy::{Action, Mode, Policy};
+
+const NOT_ABOUT_REQUESTS: [&Check; 4] = [
+    &admission::CHECK,
+    &pod_spec::CHECK,
+    &rollout::CHECK,
+    &storage::CHECK,
+];
 
 /// Every kind that judging reads.
 pub fn needs() -> impl Iterator<Item = WatchedKind> {
@@ -34,21 +43,7 @@ pub fn judge(
     inputs: &CheckInputs<'_>,
     policy: &Policy,
 ) -> Verdict {
-    let skipped = workload
-        .meta
-        .annotations
-        .text(names::SKIP)
-        .filter(|_| policy.allow_skip)
-        .unwrap_or_default();
-    let labels = namespace_labels(inputs.stores, &workload.meta.namespace);
-    let judge = Judge {
-        workload,
-        previous,
-        inputs,
-        policy,
-        labels,
-        skipped,
-    };
+    let judge = Judge::new(workload, previous, inputs, policy);
     let old = previous.map(|previous| previous.workload);
     let rulings: Vec<Ruling> = match bounds::excess(workload, old, inputs.stores) {
         Some(found) => vec![judge.rule(found, None, None)],
@@ -59,13 +54,26 @@ pub fn judge(
             .chain(judge.gang())
             .collect(),
     };
-    if rulings.is_empty() || workload.meta.is_deleting() {
-        return Verdict::default();
-    }
-    Verdict::new(
-        workload.label(),
-        rulings,
-        policy.allow_skip.then_some(skipped),
+    judge.verdict(rulings)
+}
+
+/// The verdict on what was found of one pod set by other means than `checks::run`.
+pub fn rule_on(
+    workload: &Workload,
+    set: &PodSet,
+    found: Vec<Found>,
+    inputs: &CheckInputs<'_>,
+    policy: &Policy,
+) -> Verdict {
+    let judge = Judge::new(workload, None, inputs, policy);
+    let heeded = found
+        .into_iter()
+        .filter(|found| judge.action(found) != Action::Ignore);
+    let named = heeded.filter_map(|found| judge.naming(set, found));
+    judge.verdict(
+        named
+            .map(|found| judge.rule(found, None, workload.dormancy(set)))
+            .collect(),
     )
 }
 
@@ -85,7 +93,31 @@ struct Before {
     had_fewer_pods: bool,
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
+    fn new(
+        workload: &'a Workload,
+        previous: Option<Previous<'a>>,
+        inputs: &'a CheckInputs<'a>,
+        policy: &'a Policy,
+    ) -> Self {
+        let skipped = workload.meta.annotations.text(names::SKIP);
+        Self {
+            workload,
+            previous,
+            inputs,
+            policy,
+            labels: namespace_labels(inputs.stores, &workload.meta.namespace),
+            skipped: skipped.filter(|_| policy.allow_skip).unwrap_or_default(),
+        }
+    }
+
+    fn verdict(&self, rulings: Vec<Ruling>) -> Verdict {
+        if rulings.is_empty() || self.workload.meta.is_deleting() {
+            return Verdict::default();
+        }
+        let skipped = self.policy.allow_skip.then_some(self.skipped);
+        Verdict::new(self.workload.label(), rulings, skipped)
+    }
     fn pod_set(&self, set: &PodSet) -> Vec<Ruling> {
         let old = self.previous.and_then(|previous| {
             let mut sets = previous.workload.pod_sets.iter();
@@ -306,8 +338,7 @@ impl Judge<'_> {
             .then_some("its release may change the LimitRange")
         };
         let counts_pods = finding.key.ends_with("pods");
-        let is_about_amounts =
-            !counts_pods && ![&storage::CHECK, &rollout::CHECK, &pod_spec::CHECK].contains(check);
+        let is_about_amounts = !counts_pods && !NOT_ABOUT_REQUESTS.contains(check);
         let by_resizer = || changes::resizer(stores, self.workload).filter(|_| is_about_amounts);
         finding.doubt.or_else(by_range).or_else(by_resizer)
     }

@@ -8,6 +8,7 @@ mod bounds;
 mod candidates;
 pub mod capacity;
 mod case;
+pub mod catalog;
 pub mod changes;
 mod check;
 pub mod checks;
@@ -33,5 +34,6 @@ mod trace;
 mod verdict;
 
 pub use self::case::{CheckInputs, Previous, namespace_labels};
-pub use self::judge::{judge, needs};
+pub use self::check::Found;
+pub use self::judge::{judge, needs, rule_on};
 pub use self::verdict::{Ruling, Severity, Verdict};

@@ -14,6 +14,7 @@ pub mod duration;
 pub mod event;
 pub mod gang;
 pub mod held_pod;
+pub mod hook;
 pub mod image;
 mod kind;
 pub mod limits;
@@ -33,6 +34,7 @@ pub mod release;
 pub mod selector;
 pub mod storage;
 pub mod text;
+pub mod uses;
 pub mod workload;
 
 use serde::{Deserialize, Deserializer};

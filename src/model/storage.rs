@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use super::Str;
+use super::map::Resources;
 use super::meta::Meta;
-use super::pod_spec::Requirements;
 use super::quantity::Quantity;
 
 /// The forerunner of `storageClassName`, which still outranks it.
@@ -23,9 +23,15 @@ pub struct ClaimObject {
 #[serde(default, rename_all = "camelCase")]
 pub struct ClaimSpec {
     access_modes: Vec<Str>,
-    resources: Requirements,
+    resources: ClaimResources,
     storage_class_name: Option<Str>,
     pub volume_name: Str,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimResources {
+    requests: Resources,
 }
 
 #[derive(Default, Deserialize)]

@@ -60,6 +60,17 @@ impl PodSet {
     }
 }
 
+impl PodSet {
+    /// Its pod spec within the whole object, with the fields that `Template` leaves out.
+    pub fn spec_in<'a>(&self, object: &'a Value) -> &'a Value {
+        let pointer = format!(
+            "/{}",
+            self.spec_path.replace(['.', '['], "/").replace(']', "")
+        );
+        object.pointer(&pointer).unwrap_or(&Value::Null)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Template {

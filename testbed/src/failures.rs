@@ -209,7 +209,11 @@ impl Failure {
             .ok();
         }
         self.objects.iter().fold(Value::Null, |_, object| {
-            api.apply(&object.clone().within(self.name)).ok()
+            // What is tested is the failure itself, which `pod-spec` would often forestall.
+            let skipping = object
+                .clone()
+                .with("metadata: {annotations: {plimsoll.dev/skip: pod-spec}}");
+            api.apply(&skipping.within(self.name)).ok()
         })
     }
 }

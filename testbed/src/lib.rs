@@ -10,6 +10,7 @@ pub mod failures;
 mod mutator;
 mod node;
 pub mod objects;
+pub mod outsized;
 mod process;
 mod server;
 pub mod tls;

@@ -165,6 +165,7 @@ impl Case {
             "NodePool",
             "NodeClaim",
             "Namespace",
+            "PersistentVolume",
             "ResourceSlice",
         ]
         .contains(&kind)
@@ -246,6 +247,25 @@ impl Case {
             || self.deployment(name),
             |live| live["status"]["availableReplicas"] == count,
         );
+    }
+
+    /// Waits until each pod of each DaemonSet has its node, and is counted.
+    pub fn await_daemons(&mut self) {
+        let is_counted = |set: &Value| {
+            set["status"]["observedGeneration"] == set["metadata"]["generation"]
+                && set["status"]["updatedNumberScheduled"]
+                    == set["status"]["desiredNumberScheduled"]
+        };
+        let sets = || self.api.list(&self.path("apps/v1", "daemonsets"));
+        eventually("their pods are made", sets, |all| {
+            all.iter().all(is_counted)
+        });
+        let unplaced = || {
+            self.api
+                .list(&self.path("", "pods?fieldSelector=spec.nodeName="))
+        };
+        eventually("they are placed", unplaced, Vec::is_empty);
+        self.restart();
     }
 
     pub fn deployment(&self, name: &str) -> Value {

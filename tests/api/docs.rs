@@ -10,7 +10,7 @@ use crate::case::Case;
 fn each_example_gets_the_answer_that_is_shown() {
     let page = std::fs::read_to_string(testbed::repository("docs/checks.md")).unwrap();
     let sections: Vec<&str> = page.split("\n### ").skip(1).collect();
-    assert_eq!(sections.len(), 12);
+    assert_eq!(sections.len(), 15);
     for section in sections {
         let blocks = |language: &str| {
             section
@@ -52,6 +52,10 @@ fn each_example_gets_the_answer_that_is_shown() {
         let subject = given.pop().unwrap();
         let pods = |object: &serde_json::Value| object["spec"]["replicas"].as_u64().unwrap_or(0);
         case.given(given.clone());
+        let has = |kind: &str| given.iter().any(|object| object["kind"] == kind);
+        if has("DaemonSet") {
+            case.await_daemons();
+        }
         if let used @ 1.. = given.iter().map(pods).sum::<u64>() {
             case.await_used("cpu", &used.to_string());
         }

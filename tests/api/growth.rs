@@ -111,7 +111,7 @@ fn a_cluster_api_group_counts_from_when_its_crd_is_installed() {
     case.expect(&tolerant("96"), Allow);
     case.expect(
         &tolerant("97"),
-        Deny("node-size", &["MachineDeployment \"big\", has 96"]),
+        Deny("node-size", &["from a MachineDeployment, has 96"]),
     );
 }
 
@@ -221,7 +221,8 @@ fn what_is_likely_but_unproved_warns() {
     );
 
     let agent = workload("DaemonSet", "agent").limits("cpu: 500m");
-    case.given([agent.clone()]);
+    case.put(agent.clone());
+    case.await_daemons();
     case.expect(
         &asks("7900m"),
         Warn("daemon-overhead", &["7500m", "/agent"]),

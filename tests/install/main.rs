@@ -5,4 +5,5 @@ mod certificates;
 mod faults;
 mod lifecycle;
 mod site;
+mod tenants;
 mod upgrade;

@@ -87,3 +87,40 @@ fn wrong_values_are_refused_and_any_namespace_will_do() {
     render("kubernetes", "default", &json!({})).shows(0, &["kube-public"]);
     render("kubernetes", "kube-system", &json!({})).shows(0, &[]);
 }
+
+#[test]
+fn each_right_can_be_withdrawn_and_what_it_set_is_then_taken_off() {
+    let rendered = |watcher: Value| {
+        let text = render("kubernetes", "plimsoll", &json!({"watcher": watcher}))
+            .shows(0, &[])
+            .stdout;
+        let objects: Vec<Value> = serde_saphyr::from_multiple(&text).unwrap();
+        let find = |kind: &str, name: &str| {
+            let found = objects
+                .iter()
+                .find(|it| it["kind"] == kind && it["metadata"]["name"] == name);
+            found.cloned().unwrap_or_default()
+        };
+        let rules = find("ClusterRole", "plimsoll-watcher").to_string();
+        let tidied =
+            find("Job", "plimsoll-tidy")["spec"]["template"]["spec"]["containers"][0]["args"][2]
+                .clone();
+        (
+            ["deployments/status", "jobs/status", "plimsoll-protected"]
+                .map(|right| rules.contains(right)),
+            tidied,
+        )
+    };
+    let without = |right: &str| rendered(json!({"rights": {right: false}}));
+    assert_eq!(rendered(json!({})), ([true; 3], Value::Null));
+    assert_eq!(
+        without("endDeploys"),
+        ([false, true, true], json!("stalls"))
+    );
+    assert_eq!(without("failJobs"), ([true, false, true], Value::Null));
+    assert_eq!(without("budgets"), ([true, true, false], json!("budgets")));
+    assert_eq!(
+        rendered(json!({"enabled": false})),
+        ([false; 3], json!("nodes,budgets,stalls"))
+    );
+}

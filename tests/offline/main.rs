@@ -5,3 +5,4 @@ mod check;
 mod clusters;
 mod formats;
 mod layout;
+mod references;

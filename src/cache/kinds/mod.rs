@@ -9,6 +9,7 @@ pub mod devices;
 pub mod diagnoses;
 pub mod events;
 pub mod held_pods;
+pub mod horizontal_autoscalers;
 pub mod limit_ranges;
 pub mod machine_groups;
 pub mod namespaces;

@@ -3,9 +3,16 @@
 use serde::Deserialize;
 
 use crate::cache::kind::{Resource, Scope, Watched};
+use crate::cache::stores::{WatchedKind, watched};
 use crate::model::Str;
 use crate::model::meta::{Conditions, Head, Meta};
 use crate::model::pod_spec::LocalReference;
+
+pub const ALL: [WatchedKind; 3] = [
+    watched::<ExternalSecrets>(),
+    watched::<SealedSecrets>(),
+    watched::<Certificates>(),
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SecretMaker {

@@ -5,11 +5,15 @@
 //! what the user may not read -> the installed webhook, by dry runs -> report
 //! ```
 
+mod admission;
+mod autoscaled;
 mod formats;
+mod references;
 mod release;
 mod report;
 mod second_opinion;
 mod source;
+mod stocktaking;
 mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::formats::Format;
+use self::release::Release;
 use self::report::Report;
 use self::source::ClusterSource;
 use super::exit::Exit;
@@ -111,6 +116,17 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
         &mut report,
     )
     .await;
+    for (namespace, workloads) in &workloads {
+        let release = Release {
+            cluster: &cluster,
+            namespace,
+            manifests: &manifests,
+            workloads,
+            policy: &policy,
+        };
+        references::check(&release, &mut report).await;
+        admission::check(&release, &mut report).await;
+    }
     report.sort();
     formats::print(&report, args.output, args.strict)?;
     Ok(report.exit(args.strict))

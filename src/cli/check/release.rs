@@ -3,17 +3,70 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::report::Report;
+use super::autoscaled::Minimums;
+use super::report::{Report, Subject};
 use super::source::ClusterSource;
 use super::update::{self, Update};
 use crate::cache::kinds::quotas::Quotas;
 use crate::cli::manifests::Manifest;
 use crate::fit::quota_usage::QuotaUsage;
-use crate::fit::{self, CheckInputs, Previous, Verdict, changes, defaults};
+use crate::fit::{self, CheckInputs, Found, Previous, Verdict, changes, defaults};
 use crate::model::Str;
-use crate::model::release::Release;
-use crate::model::workload::{Kind, Workload};
-use crate::policy::Policy;
+use crate::model::release::Release as Marks;
+use crate::model::workload::{Kind, PodSet, Workload};
+use crate::policy::{Action, Policy};
+
+/// The input as it bears on one namespace.
+pub struct Release<'a> {
+    pub cluster: &'a ClusterSource,
+    pub namespace: &'a str,
+    /// Of all namespaces.
+    pub manifests: &'a [Manifest],
+    pub workloads: &'a [(&'a Manifest, Workload)],
+    pub policy: &'a Policy,
+}
+
+impl Release<'_> {
+    /// Those of `manifests` that are in the namespace, or in none.
+    pub fn own<'a>(&self, manifests: &'a [Manifest]) -> impl Iterator<Item = &'a Manifest> {
+        manifests.iter().filter(|manifest| {
+            let is_global = matches!(
+                manifest.kind.as_str(),
+                "StorageClass" | "PersistentVolume" | "ClusterRole" | "Namespace"
+            );
+            is_global || manifest.namespace(&self.cluster.namespace) == self.namespace
+        })
+    }
+
+    pub fn ignores(&self, check: &str) -> bool {
+        let labels = self.cluster.cache.namespace_labels(self.namespace);
+        self.policy.action_in(&labels, check) == Some(Action::Ignore)
+    }
+
+    /// Adds to what has been said of a workload.
+    pub fn report(
+        &self,
+        (manifest, workload): &(&Manifest, Workload),
+        set: &PodSet,
+        found: Vec<Found>,
+        report: &mut Report,
+    ) {
+        let verdict = fit::rule_on(
+            workload,
+            set,
+            found,
+            &self.cluster.cache.inputs(),
+            self.policy,
+        );
+        for ruling in verdict.rulings {
+            report.remark(
+                &Subject::of(workload, Some(manifest)),
+                Some(manifest),
+                ruling.into(),
+            );
+        }
+    }
+}
 
 struct Planned<'a> {
     manifest: &'a Manifest,
@@ -33,10 +86,12 @@ pub async fn judge(
         .map(|(_, workload)| workload.kind)
         .collect();
     let mut existing = cluster.existing(namespace, &kinds, report).await;
+    let minimums = Minimums::of(&cluster.cache.stores, namespace);
     let mut planned = Vec::new();
     for (manifest, mut workload) in workloads {
         let old = existing.remove(&(workload.kind, workload.meta.name.clone()));
         let update = old.map(|old| update::align(&mut workload, &manifest.json(namespace), old));
+        minimums.raise(&mut workload, report);
         planned.push(Planned {
             manifest,
             workload,
@@ -73,7 +128,7 @@ pub async fn judge(
             Arc::default()
         };
         let verdict = verdict(cluster, planned, held, policy, report).await;
-        let is_lasting = workload.kind.is_long_running() && workload.kind != Kind::DaemonSet;
+        let is_lasting = workload.is_long_running() && workload.kind != Kind::DaemonSet;
         if is_first && is_lasting && !quotas.is_empty() && verdict.fatal().next().is_none() {
             for set in workload
                 .pod_sets
@@ -140,14 +195,14 @@ async fn held_by_others(
     let names: HashSet<(Kind, &Str)> = workloads()
         .map(|workload| (workload.kind, &workload.meta.name))
         .collect();
-    let mut releases = Release::default();
+    let mut releases = Marks::default();
     for workload in workloads() {
-        releases.include(Release::of(&workload.meta));
+        releases.include(Marks::of(&workload.meta));
     }
     let has_custom = workloads().any(|workload| workload.kind == Kind::Custom);
     let is_related = |other: &Workload| {
         names.contains(&(other.kind, &other.meta.name))
-            || Release::of(&other.meta).is(&releases)
+            || Marks::of(&other.meta).is(&releases)
             || (has_custom && other.meta.owner().is_some())
     };
     QuotaUsage::new(

@@ -8,8 +8,10 @@ use kube::api::{Patch, PatchParams, PostParams};
 use kube::core::Request;
 use serde_json::Value;
 
+use super::autoscaled;
 use super::report::{Remark, Report, Subject};
 use crate::cache::kinds::nodes::Nodes;
+use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
 use crate::cli::manifests::Manifest;
 use crate::cli::status::probe;
@@ -84,7 +86,11 @@ fn knows_more(check: &str, input_kinds: &BTreeSet<&str>, workloads: usize) -> bo
                 .needs
                 .iter()
                 .any(|kind| input_kinds.contains(kind.resource.kind));
-            let is_summed = check.name == "quota-remaining" && workloads > 1;
+            let is_autoscaled = autoscaled::NEEDS
+                .iter()
+                .any(|kind| input_kinds.contains(kind.resource.kind));
+            let is_summed = (check.name == "quota-remaining" && workloads > 1)
+                || (is_autoscaled && check.needs.contains(&watched::<Quotas>()));
             is_summed || (is_anticipated && !check.needs.contains(&watched::<Nodes>()))
         })
 }

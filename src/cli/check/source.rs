@@ -8,8 +8,10 @@ use kube::Client;
 use kube::api::ListParams;
 use serde_json::Value;
 
+use super::autoscaled;
 use super::report::Report;
 use super::update::Existing;
+use crate::cache::kinds::secret_makers;
 use crate::cache::{api_server, source};
 use crate::cli::manifests::{Input, InputError, Manifest};
 use crate::cli::{installation, left_out, policy_file};
@@ -36,14 +38,20 @@ pub struct ClusterSource {
     pub cache: Arc<ClusterCache>,
     /// For manifests that name none.
     pub namespace: String,
+    /// The objects of `--cluster`.
+    pub snapshot: Vec<Manifest>,
 }
 
 impl ClusterSource {
     fn new(origin: Origin, own_namespace: &str, namespace: String) -> Self {
         Self {
             origin,
-            cache: ClusterCache::new(own_namespace, []),
+            cache: ClusterCache::new(
+                own_namespace,
+                [&autoscaled::NEEDS[..], &secret_makers::ALL].concat(),
+            ),
             namespace,
+            snapshot: Vec::new(),
         }
     }
 
@@ -125,7 +133,10 @@ impl ClusterSource {
                 .notes
                 .push(format!("the cluster file has no nodes: {loss}"));
         }
-        Ok(cluster)
+        Ok(Self {
+            snapshot: manifests,
+            ..cluster
+        })
     }
 
     pub fn client(&self) -> Option<&Client> {
@@ -153,6 +164,12 @@ impl ClusterSource {
         report
             .notes
             .extend(left_out::notes(stores, left_out::of_checks));
+        let loss = |kind| {
+            autoscaled::NEEDS
+                .contains(&kind)
+                .then(|| "workloads are not judged at their autoscalers' minimum".into())
+        };
+        report.notes.extend(left_out::notes(stores, loss));
         report.cluster_failed |= self.cache.unsettled().is_some();
     }
 

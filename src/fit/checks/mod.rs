@@ -1,5 +1,6 @@
 //! One file for each check. `topology` is the second half of `placement`.
 
+pub mod admission;
 pub mod daemon_overhead;
 mod devices;
 pub mod limit_range;
@@ -9,7 +10,7 @@ pub mod placement;
 pub mod pod_spec;
 pub mod quota;
 pub mod quota_remaining;
-mod references;
+pub mod references;
 mod replica_fit;
 pub mod rollout;
 mod rollout_quota;
@@ -36,6 +37,7 @@ pub const ALL: &[&Check] = &[
     &rollout::CHECK,
     &rollout_quota::CHECK,
     &references::CHECK,
+    &admission::CHECK,
     &patience::CHECK,
 ];
 

@@ -98,7 +98,7 @@ fn undeclared_ports(case: &Case<'_>, container: &EffectiveContainer<'_>) -> Vec<
         probe.as_ref()?.target.as_ref()
     }
     let written = container.written;
-    let must_be_ready = case.workload.kind.is_long_running();
+    let must_be_ready = case.workload.is_long_running();
     let hook = written
         .lifecycle
         .as_ref()

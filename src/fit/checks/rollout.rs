@@ -33,7 +33,7 @@ pub const CHECK: Check = Check {
 const MOST_KEYS: usize = 8;
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
-    if !case.workload.kind.is_long_running() {
+    if !case.workload.is_long_running() {
         return;
     }
     if let Some(finding) = shared_by_replicas(case) {
@@ -96,7 +96,7 @@ fn shared_by_replicas(case: &Case<'_>) -> Option<Finding> {
         "run one replica, or give each its own claim with a StatefulSet's volumeClaimTemplates",
     );
     let finding = Finding {
-        proved: case.workload.kind != Kind::DaemonSet,
+        proved: !matches!(case.workload.kind, Kind::DaemonSet | Kind::Custom),
         ..finding
     };
     Some(

@@ -165,7 +165,7 @@ impl Demand {
 
     fn add_ephemeral(&mut self, case: &Case<'_>) {
         // A Job's pods may take turns.
-        let pods = if case.workload.kind.is_long_running() {
+        let pods = if case.workload.is_long_running() {
             case.replicas.max(1)
         } else {
             1
@@ -212,7 +212,7 @@ impl Demand {
                 format!("ask for smaller or fewer claims, or raise the quota to {total}"),
             );
             Finding {
-                proved: case.workload.kind != Kind::DaemonSet,
+                proved: !matches!(case.workload.kind, Kind::DaemonSet | Kind::Custom),
                 ..finding
             }
         } else {

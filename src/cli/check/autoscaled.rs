@@ -1,0 +1,50 @@
+//! An autoscaler raises its target to its minimum at once, and the webhook never judges that.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::report::Report;
+use crate::cache::kinds::horizontal_autoscalers::{HorizontalAutoscalers, Minimum, ScaledObjects};
+use crate::cache::{Stores, WatchedKind, watched};
+use crate::model::Str;
+use crate::model::workload::Workload;
+
+pub const NEEDS: [WatchedKind; 2] = [
+    watched::<HorizontalAutoscalers>(),
+    watched::<ScaledObjects>(),
+];
+
+/// Of one namespace, by the target's kind and name.
+pub struct Minimums(HashMap<(Str, Str), Arc<Minimum>>);
+
+impl Minimums {
+    pub fn of(stores: &Stores, namespace: &str) -> Self {
+        let mut all = stores
+            .get::<HorizontalAutoscalers>()
+            .in_namespace(namespace);
+        all.extend(stores.get::<ScaledObjects>().in_namespace(namespace));
+        let keyed =
+            |each: Arc<Minimum>| ((each.target.kind.clone(), each.target.name.clone()), each);
+        Self(all.into_iter().map(keyed).collect())
+    }
+
+    pub fn raise(&self, workload: &mut Workload, report: &mut Report) {
+        let minimum = self
+            .0
+            .get(&(workload.kind_name.clone(), workload.meta.name.clone()));
+        // An HPA leaves alone a workload that has been scaled to zero.
+        let is_raised = |minimum: &&Arc<Minimum>| {
+            workload.pod_sets.len() == 1 && (1..minimum.replicas).contains(&workload.replicas())
+        };
+        if let Some(Minimum {
+            label, replicas, ..
+        }) = minimum.filter(is_raised).map(Arc::as_ref)
+        {
+            workload.pod_sets[0].count = *replicas;
+            report.notes.push(format!(
+                "{} is judged at {replicas} replicas, the minimum of {label}",
+                workload.label()
+            ));
+        }
+    }
+}

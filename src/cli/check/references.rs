@@ -1,0 +1,92 @@
+//! The Secrets, ConfigMaps, keys, claims and StorageClasses that the input's workloads use.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::release::Release;
+use super::report::Report;
+use super::stocktaking;
+
+use crate::cache::kinds::storage::{Binding, Claims};
+
+use crate::cli::manifests::Manifest;
+use crate::fit::checks::references;
+use crate::model::hook::Hook;
+use crate::model::uses::{self, Use, Used};
+use crate::model::workload::{PodSet, Workload};
+
+pub async fn check(release: &Release<'_>, report: &mut Report) {
+    if release.ignores(references::CHECK.name) {
+        return;
+    }
+    let claims = release
+        .own(release.manifests)
+        .filter(|each| each.kind == "PersistentVolumeClaim");
+    let claims = claims.map(|claim| (claim.name(), claim)).collect();
+    let mut sets = Vec::new();
+    for each @ (manifest, workload) in release.workloads {
+        let object = manifest.json(release.namespace);
+        for set in &workload.pod_sets {
+            sets.push((each, set, uses_of(release, &object, workload, set, &claims)));
+        }
+    }
+    let all: Vec<&Use> = sets.iter().flat_map(|(.., uses)| uses).collect();
+    if all.is_empty() {
+        return;
+    }
+    let catalog = stocktaking::take(release, &all, report).await;
+    for (each @ (_, workload), set, uses) in &sets {
+        let hook = Hook::of(&workload.meta.annotations);
+        release.report(each, set, catalog.lacks(uses, hook.as_ref()), report);
+    }
+}
+
+fn uses_of(
+    release: &Release<'_>,
+    object: &Value,
+    workload: &Workload,
+    set: &PodSet,
+    claims: &HashMap<&str, &Manifest>,
+) -> Vec<Use> {
+    let templates = uses::items(&object["spec"], "volumeClaimTemplates", "spec");
+    let replaced: HashSet<&str> = templates
+        .iter()
+        .filter_map(|(each, _)| each["metadata"]["name"].as_str())
+        .collect();
+    let mut uses = uses::of_pod(set.spec_in(object), &set.spec_path, &replaced);
+    if Hook::of(&workload.meta.annotations).is_none() {
+        uses.retain(|used| used.kind != Used::ServiceAccount);
+    }
+
+    // A claim that is bound no longer needs its class.
+    let stored = release.cluster.cache.stores.get::<Claims>();
+    let is_bound = |name: &str| {
+        stored
+            .get(release.namespace, name)
+            .is_some_and(|claim| matches!(claim.binding, Binding::Bound(_)))
+    };
+    let mut first_claims = workload
+        .claims
+        .iter()
+        .flat_map(|claims| claims.names(&workload.meta.name, 1));
+    if !first_claims.any(|name| is_bound(&name)) {
+        uses.extend(
+            templates
+                .iter()
+                .filter_map(|(template, at)| uses::of_claim(template, at)),
+        );
+    }
+    let mounted = uses
+        .iter()
+        .filter(|used| used.kind == Used::PersistentVolumeClaim);
+    let classes = mounted.filter_map(|used| {
+        let claim = claims.get(used.name.as_str())?.json(release.namespace);
+        Some(Use {
+            at: used.at.clone(),
+            ..uses::of_claim(&claim, "")?
+        })
+    });
+    let classes: Vec<Use> = classes.collect();
+    [uses, classes].concat()
+}

@@ -1,0 +1,73 @@
+//! `admission`: Pod Security or another admission controller refuses the pod. Only `plimsoll check` finds
+//! this, by a dry run of the pod that the template would make.
+
+use crate::fit::check::{Check, Found};
+use crate::fit::finding::Finding;
+use crate::model::text::one_line;
+use crate::model::workload::PodSet;
+use crate::policy::Action;
+
+pub const CHECK: Check = Check::found_elsewhere("admission", Action::Deny);
+
+pub enum Refusal {
+    Found(Box<Found>),
+    /// Another check reports it, or the input lifts it.
+    Covered,
+    /// It says nothing of the pod, as when a right is missing.
+    Inconclusive,
+}
+
+/// What the input says of the namespace's Pod Security.
+#[derive(Clone, Copy)]
+pub enum InputLevel<'a> {
+    NoNamespace,
+    /// The Namespace is in it without the label, which an apply may or may not then remove.
+    Unlabelled,
+    Enforces(&'a str),
+}
+
+pub fn read(refusal: &str, set: &PodSet, level: InputLevel<'_>) -> Refusal {
+    let has = |words: &str| refusal.contains(words);
+    let found = |reason: &str, fix: &str, proved: bool| {
+        let message = format!("its pods are refused: {}", one_line(reason, 900));
+        let finding = Finding {
+            proved,
+            ..Finding::new(message, set.spec_path.as_str(), fix)
+        };
+        Refusal::Found(Box::new(Found {
+            check: &CHECK,
+            finding,
+        }))
+    };
+    let reason = refusal
+        .split_once("is forbidden: ")
+        .map_or(refusal, |(_, reason)| reason);
+    let of_other_checks = [
+        " quota: ",
+        "must be less than or equal to",
+        " usage per ",
+        "limit to request ratio",
+        "error looking up service account",
+        "no PriorityClass",
+        "RuntimeClass",
+    ];
+    if has("violates PodSecurity") {
+        let fix =
+            "set what it names in the securityContext, or ask for a namespace with a lower level";
+        match level {
+            InputLevel::Enforces(level) if !has(&format!("PodSecurity \"{level}:")) => {
+                Refusal::Covered
+            }
+            _ => found(reason, fix, !matches!(level, InputLevel::Unlabelled)),
+        }
+    } else if has(".plimsoll.dev\" denied") {
+        Refusal::Covered
+    } else if has("denied request") || has("denied the request") {
+        // A policy may judge the controller that makes the real pods otherwise than this user.
+        found(reason, "change the template as that policy asks", false)
+    } else if of_other_checks.iter().any(|words| has(words)) {
+        Refusal::Covered
+    } else {
+        Refusal::Inconclusive
+    }
+}
