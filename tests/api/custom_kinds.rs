@@ -5,7 +5,7 @@ mod samples;
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, object, owned, quota, workload};
-use testbed::{eventually, path_of};
+use testbed::{Run, eventually, path_of};
 
 use self::samples::{ALL, QUEUED, Sample, template};
 use crate::case::Expect::{Allow, Deny, Warn};
@@ -304,4 +304,20 @@ fn the_chart_adds_kinds_with_one_pod_set_or_several() {
         pipeline(4).with("spec: {hold: true}"),
         Warn("quota", &["suspended"]),
     );
+}
+
+#[test]
+fn check_knows_what_exists_of_a_custom_kind_and_notes_what_it_cannot_read() {
+    let mut case = Case::new();
+    let jobs = Sample::of(&mut case, "JobSet");
+    case.put(jobs.with(1, 9));
+    case.expect(&jobs.with(1, 9), Allow);
+    case.expect(&jobs.with(1, 10), Deny("node-size", &[]));
+    case.plimsoll("check")
+        .run()
+        .shows(1, &["JobSet \"train\"", "[node-size]"]);
+    let odd = jobs.with(1, 9).with("spec: {replicatedJobs: 7}");
+    case.plimsoll("check -f -")
+        .feed(odd.to_string())
+        .shows(0, &["JobSet \"train\" is not checked"]);
 }

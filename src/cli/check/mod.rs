@@ -7,6 +7,7 @@
 
 mod admission;
 mod autoscaled;
+mod custom;
 mod formats;
 mod references;
 mod release;
@@ -160,7 +161,9 @@ async fn audit(cluster: &ClusterSource, namespace: &str, policy: &Policy, report
         is_audit: true,
         ..cluster.cache.inputs()
     };
-    for workload in cluster.running(namespace, report).await {
+    let mut running = cluster.running(namespace, report).await;
+    running.extend(custom::running(cluster, namespace, report).await);
+    for workload in running {
         if is_judged(&workload, cluster, policy) {
             report.add(
                 &workload,
@@ -265,6 +268,9 @@ fn by_namespace<'a>(
                 "workloads in the namespace {} are not judged",
                 workload.meta.namespace
             )),
+            Ok(None) if let Some(why) = custom::oddity(cluster, manifest) => {
+                report.notes.push(format!("{} \"{}\" is not checked: {why}", manifest.kind, manifest.name()));
+            }
             Ok(None) if manifest.holds_containers() => report.note_once(format!(
                 "{} of {} holds containers, but Plimsoll does not know where its pods are, so it is not checked; see the chart value customKinds",
                 manifest.kind, manifest.api_version

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::autoscaled::Minimums;
+use super::custom;
 use super::report::{Report, Subject};
 use super::source::ClusterSource;
 use super::update::{self, Update};
@@ -90,7 +91,12 @@ pub async fn judge(
     let mut planned = Vec::new();
     for (manifest, mut workload) in workloads {
         let old = existing.remove(&(workload.kind, workload.meta.name.clone()));
-        let update = old.map(|old| update::align(&mut workload, &manifest.json(namespace), old));
+        let update = match workload.kind {
+            Kind::Custom if !manifest.name().is_empty() => {
+                custom::update(cluster, manifest, &mut workload, report).await
+            }
+            _ => old.map(|old| update::align(&mut workload, &manifest.json(namespace), old)),
+        };
         minimums.raise(&mut workload, report);
         planned.push(Planned {
             manifest,
@@ -121,7 +127,7 @@ pub async fn judge(
             manifest, workload, ..
         } = planned;
         // A folder may hold the same workload twice, for two environments.
-        let is_first = counted.insert((workload.kind, &workload.meta.name));
+        let is_first = counted.insert((workload.kind, workload.label()));
         let held = if is_first {
             usage.clone()
         } else {

@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use crate::model::document::drop_nulls;
 
+use crate::model::custom::path;
 use crate::model::quantity::Quantity;
-use crate::model::workload::{Kind, Workload};
+use crate::model::workload::{CustomKind, Kind, Workload};
 
 pub struct Existing {
     pub workload: Workload,
@@ -85,6 +86,29 @@ pub fn align(
         old,
         changes_template: !is_unchanged,
     }
+}
+
+/// The same for a custom kind, whose templates the API server stores as they are sent.
+pub fn align_custom(
+    kind: &CustomKind,
+    new: &mut Workload,
+    manifest: &Value,
+    stored: &Value,
+) -> Option<Update> {
+    let old = kind.read(stored).ok()??;
+    if let ([set], [was]) = (&mut new.pod_sets[..], &old.pod_sets[..])
+        && !kind.scale_path.is_empty()
+        && path::find(manifest, &kind.scale_path).is_none()
+    {
+        set.count = was.count;
+    }
+    let [wanted, present] =
+        [manifest, stored].map(|object| kind.templates(object).into_iter().cloned().collect());
+    let changes_template = !is_within(&wanted, &present) || !is_within(&written(present), &wanted);
+    Some(Update {
+        old,
+        changes_template,
+    })
 }
 
 /// What is left of a template without what the API server or kubectl put there.
