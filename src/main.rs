@@ -11,6 +11,7 @@ mod fit;
 mod model;
 mod policy;
 mod protect;
+mod report;
 mod service;
 mod state;
 mod tasks;

@@ -21,7 +21,7 @@ mod watch;
 
 pub use self::gaps::Gap;
 pub use self::health::{Freshness, Health};
-pub use self::kind::{Scope, Watched};
+pub use self::kind::{Resource, Scope, Watched};
 pub use self::share::Shares;
 pub use self::store::{Key, Store};
 pub use self::stores::{Stores, WatchedKind, watched};

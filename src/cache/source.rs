@@ -12,6 +12,7 @@ use super::kind::{Resource, Scope};
 use super::store::StoreWriter;
 use super::stores::Stores;
 use super::watch::Watch;
+use crate::client::Failure;
 use crate::model::meta::group_of;
 use crate::tasks::Tasks;
 
@@ -90,7 +91,15 @@ impl Live<'_> {
 
 async fn fill(store: Arc<dyn StoreWriter>, parts: Vec<Watch>) {
     let list = |part: Watch| async move {
-        if let Err(error) = part.list().await {
+        let mut listed = part.list().await;
+        // It expires if etcd is compacted between its pages.
+        if listed
+            .as_ref()
+            .is_err_and(|error| error.code() == Some(410))
+        {
+            listed = part.list().await;
+        }
+        if let Err(error) = listed {
             part.note_failure(&error);
         }
     };

@@ -11,6 +11,7 @@ mod other_kind;
 mod output;
 mod policy;
 mod policy_file;
+mod report;
 mod status;
 mod targets;
 mod wait;
@@ -63,6 +64,11 @@ enum Command {
   plimsoll why deploy/api job/migrate
   plimsoll why -A")]
     Why(why::Args),
+    /// Show what was denied, would have been denied, was warned about or was ended
+    #[command(after_help = "Examples:
+  plimsoll report -A
+  plimsoll report -n shop --since 24h -o json")]
+    Report(report::Args),
     /// Print the policy in force, with -n for one namespace, and where each value comes from
     #[command(after_help = "Examples:
   plimsoll policy
@@ -128,6 +134,7 @@ async fn run(
         Command::Check(args) => check::run(args, &connection).await,
         Command::Wait(args) => wait::run(args, &connection).await,
         Command::Why(args) => why::run(args, &connection).await,
+        Command::Report(args) => report::run(args, &connection).await,
         Command::Policy(args) => policy::run(args, &connection).await,
         Command::Status(args) => status::run(args, &connection).await,
         Command::Cleanup(args) => cleanup::run(args, &connection).await,

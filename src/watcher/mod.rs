@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! cache -> assess -> records (Diagnosis, Event), stalls (Stalled, failed Jobs)
-//! cache -> protection, budgets, retirement, never_joined, rights
+//! cache -> protection, budgets, retirement, never_joined, rights, outcomes (Report)
 //! ```
 //! Each reconciler is a pure `plan` and a task that carries it out, with its own allowance of writes,
 //! so that none can hold up another. Every replica keeps its caches warm; only the leader reconciles.
@@ -14,6 +14,7 @@ mod ending;
 mod leadership;
 mod metrics;
 mod never_joined;
+mod outcomes;
 mod protection;
 mod records;
 mod retirement;
@@ -60,6 +61,10 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         "the admin server",
         admin::serve(watcher.clone(), registry, listener),
     );
+    tasks.spawn(
+        "reporting",
+        watcher.recorder.clone().run(watcher.client.clone()),
+    );
     let (resign, resignation) = tokio::sync::oneshot::channel();
     let mut campaign = tokio::spawn(leadership::campaign(watcher.clone(), resignation));
     let mut leading = watcher.leading.subscribe();
@@ -82,7 +87,8 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     reconcilers.stop().await;
     // Giving up the Lease spares a successor the wait for it to expire.
     let _ = resign.send(());
-    let _ = tokio::time::timeout(Duration::from_secs(3), campaign).await;
+    let last = futures::future::join(campaign, watcher.recorder.flush(&watcher.client));
+    let _ = tokio::time::timeout(Duration::from_secs(3), last).await;
     Ok(())
 }
 
@@ -93,6 +99,7 @@ fn lead(watcher: &Arc<Watcher>) -> Tasks {
     tasks.spawn("assessing", assess::run(watcher.clone()));
     tasks.spawn("recording", records::run(watcher.clone()));
     tasks.spawn("stalling", stalls::run(watcher.clone()));
+    tasks.spawn("noting outcomes", outcomes::run(watcher.clone()));
     tasks.spawn("protecting", protection::run(watcher.clone()));
     tasks.spawn("keeping budgets", budgets::run(watcher.clone()));
     tasks.spawn("retiring nodes", retirement::run(watcher.clone()));

@@ -155,7 +155,7 @@ pub async fn run(watcher: Arc<Watcher>) {
         });
         writes.truncate(WRITES_PER_SECOND);
         futures::stream::iter(writes)
-            .for_each_concurrent(4, |write| carry_out(&writer, write))
+            .for_each_concurrent(4, |write| carry_out(&writer, write, &due))
             .await;
     }
 }
@@ -195,6 +195,7 @@ async fn carry_out(
         workload,
         patch,
     }: Write,
+    due: &[Due<'_>],
 ) {
     let object = object(&writer.watcher, &workload);
     let path = object.path() + "/status";
@@ -205,6 +206,12 @@ async fn carry_out(
     {
         tracing::info!(action, path, "changed a workload's conditions");
         writer.watcher.metrics.count_action(action);
+        if let Some(due) = due
+            .iter()
+            .find(|due| due.workload.meta.uid == workload.meta.uid)
+        {
+            writer.watcher.recorder.note_ending(&workload, due.trouble);
+        }
     }
 }
 

@@ -18,6 +18,7 @@ use crate::cache::kinds::pods::Pods;
 use crate::cache::kinds::ray_jobs::RayJobs;
 use crate::cache::{Key, watched};
 use crate::client::rights::{Feature, Withheld};
+use crate::report::Recorder;
 use crate::service::admin::{self, Server};
 use crate::state::{ClusterCache, WorkloadCache};
 
@@ -30,6 +31,7 @@ pub struct Watcher {
     pub leading: watch::Sender<bool>,
     pub metrics: Metrics,
     pub withheld: ArcSwap<Withheld>,
+    pub recorder: Recorder,
 }
 
 impl Watcher {
@@ -57,6 +59,7 @@ impl Watcher {
             leading: watch::Sender::new(false),
             metrics,
             withheld: ArcSwap::default(),
+            recorder: Recorder::default(),
         }
     }
 

@@ -33,11 +33,15 @@ use self::state::Webhook;
 use crate::client::connection::Connection;
 use crate::model::duration::Duration;
 use crate::model::names;
+use crate::report::Recorder;
 use crate::service::memory::{self, Stored};
 use crate::service::{self, ServiceArgs, admin};
 use crate::state::ClusterCache;
 use crate::state::rereads::Rereads;
 use crate::tasks::Tasks;
+
+/// How long a replica that is leaving takes to store what it has not yet.
+const LAST_WRITES: std::time::Duration = std::time::Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -84,6 +88,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         certificates: certificates.clone(),
         own_address,
         metrics: Metrics::new(&mut registry),
+        recorder: Recorder::default(),
         uploads: EvictingLimiter::new(routes::UPLOAD_BUDGET),
         large_reviews: Arc::new(Semaphore::new(routes::LARGE_AT_ONCE)),
         stage: stage.subscribe(),
@@ -105,6 +110,10 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         upkeep::report_bad_policies(webhook.clone()),
     );
     tasks.spawn(
+        "reporting",
+        webhook.recorder.clone().run(webhook.client.clone()),
+    );
+    tasks.spawn(
         "the admin server",
         admin::serve(webhook.clone(), registry, admin_listener),
     );
@@ -112,7 +121,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let mut server = tokio::spawn(server::serve(
         listener,
         tls,
-        routes::router(webhook),
+        routes::router(webhook.clone()),
         stage.subscribe(),
     ));
     tokio::select! {
@@ -127,6 +136,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     tokio::time::sleep(args.drain.std()).await;
     stage.send_replace(Stage::Closing);
     server.await?;
+    let _ = tokio::time::timeout(LAST_WRITES, webhook.recorder.flush(&webhook.client)).await;
     certificates.leave().await;
     Ok(())
 }

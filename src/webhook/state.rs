@@ -11,6 +11,7 @@ use tokio::sync::{Semaphore, watch};
 use super::limiter::EvictingLimiter;
 use super::metrics::Metrics;
 use super::server::Stage;
+use crate::report::Recorder;
 use crate::service::admin::{self, Server};
 use crate::state::ClusterCache;
 use crate::state::rereads::Rereads;
@@ -21,6 +22,7 @@ pub struct Webhook {
     pub certificates: Certificates,
     pub own_address: SocketAddr,
     pub metrics: Metrics,
+    pub recorder: Recorder,
     /// Request bodies that are still arriving, by size.
     pub uploads: EvictingLimiter,
     /// Large reviews that may be at work at once.

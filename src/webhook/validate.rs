@@ -214,6 +214,11 @@ pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, 
         judge: &judge,
     };
     let verdict = confirm::verdict(webhook, hearing).await;
+    if !request.dry_run {
+        webhook
+            .recorder
+            .note_verdict(workload, &verdict, request.sub_resource == "scale");
+    }
     Ok(answer(webhook, request, &verdict))
 }
 

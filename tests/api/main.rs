@@ -21,6 +21,7 @@ mod policy;
 mod protection;
 mod quota;
 mod releases;
+mod report;
 mod signals;
 mod size;
 mod spellings;

@@ -14,7 +14,7 @@ metadata:
 {{- define "plimsoll.call" -}}
 {{- $root := first . -}}
 admissionReviewVersions: [v1]
-sideEffects: None
+sideEffects: NoneOnDryRun
 timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds }}
 clientConfig:
   {{- with $root.Values.webhook.url }}

@@ -1,0 +1,223 @@
+//! `plimsoll report`.
+
+use std::collections::BTreeMap;
+
+use anstream::println;
+use jiff::Timestamp;
+use kube::api::ListParams;
+use serde_json::{Value, json};
+
+use super::exit::Exit;
+use super::output::{self, Format};
+use crate::client::connection::Connection;
+use crate::client::{self, Failure};
+use crate::model::Str;
+use crate::model::duration::Duration;
+use crate::model::text::{count, one_line};
+use crate::report::record::{
+    DID_NOT_RUN, Entry, KEPT_FOR, MOST_ENTRIES, RAN, RAN_IN_PART, WOULD_DENY,
+};
+use crate::report::stored::{self, Report};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How far back to look; at most 30d is kept
+    #[arg(long, value_name = "DURATION", default_value = "7d")]
+    since: Duration,
+    /// Report on every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+}
+
+/// The entries of one verdict and check.
+#[derive(Default)]
+struct Total {
+    workloads: usize,
+    times: u64,
+    /// For would-be denials, how many workloads had each outcome.
+    outcomes: BTreeMap<Str, usize>,
+}
+
+type Totals<'a> = BTreeMap<(&'a str, &'a str), Total>;
+
+pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
+    let client = connection.reach().await?;
+    let namespace = if args.all_namespaces {
+        String::new()
+    } else {
+        connection.namespace(&client)
+    };
+    let api = client::api(&client, &stored::RESOURCE.api_resource(), &namespace);
+    let reports = match client::list(api, ListParams::default(), |report: Report| report).await {
+        Err(error) if error.is_not_found() => anyhow::bail!(
+            "the cluster has no Reports: Plimsoll is not installed, or its chart is older"
+        ),
+        listed => listed?,
+    };
+    let (span, mut entries, mut notes) = (args.since.min(KEPT_FOR), Vec::new(), Vec::new());
+    if args.since > KEPT_FOR {
+        notes.push(format!("only the last {KEPT_FOR} are kept"));
+    }
+    for Report {
+        metadata,
+        mut status,
+    } in reports
+    {
+        status.keep_last(span, Timestamp::now());
+        notes.extend(status.crowded_until.map(|at| {
+            format!("the namespace {} had more than {MOST_ENTRIES} entries, so some from until {at} are missing", metadata.namespace)
+        }));
+        entries.extend(
+            status
+                .entries
+                .into_iter()
+                .map(|entry| (metadata.namespace.clone(), entry)),
+        );
+    }
+    let order = |(namespace, it): &(Str, Entry)| {
+        [&it.verdict, &it.check, namespace, &it.kind, &it.name].map(Str::clone)
+    };
+    entries.sort_by_cached_key(order);
+
+    if args.output == Format::Json {
+        output::json(to_json(&entries, &notes));
+        return Ok(Exit::Fine);
+    }
+    if entries.is_empty() {
+        let place = if namespace.is_empty() {
+            "any namespace".into()
+        } else {
+            format!("the namespace {}", output::safe(&namespace))
+        };
+        println!("Nothing was denied, warned about or ended in {place} in the last {span}.");
+    } else {
+        print(&entries);
+    }
+    for note in &notes {
+        output::note(note);
+    }
+    Ok(Exit::Fine)
+}
+
+fn outcome(entry: &Entry) -> Option<&str> {
+    (entry.verdict == WOULD_DENY).then(|| {
+        if entry.outcome.is_empty() {
+            "unknown"
+        } else {
+            &entry.outcome
+        }
+    })
+}
+
+fn totals(entries: &[(Str, Entry)]) -> Totals<'_> {
+    let mut totals = Totals::new();
+    for (_, entry) in entries {
+        let total = totals.entry((&entry.verdict, &entry.check)).or_default();
+        total.workloads += 1;
+        total.times += u64::from(entry.count);
+        if let Some(outcome) = outcome(entry) {
+            *total.outcomes.entry(outcome.into()).or_default() += 1;
+        }
+    }
+    totals
+}
+
+fn print(entries: &[(Str, Entry)]) {
+    let rows = totals(entries)
+        .into_iter()
+        .map(|((verdict, check), total)| {
+            let outcomes: Vec<String> = total
+                .outcomes
+                .iter()
+                .map(|(outcome, count)| format!("{count} {outcome}"))
+                .collect();
+            [
+                verdict.into(),
+                check.into(),
+                total.workloads.to_string(),
+                total.times.to_string(),
+                outcomes.join(", "),
+            ]
+        });
+    println!(
+        "{}\n",
+        output::table(["VERDICT", "CHECK", "WORKLOADS", "TIMES", "OUTCOMES"], rows)
+    );
+    let rows = entries.iter().map(|(namespace, entry)| {
+        let cause = if entry.cause.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", entry.cause)
+        };
+        [
+            entry.verdict.to_string(),
+            entry.check.to_string(),
+            namespace.to_string(),
+            format!("{}/{}", entry.kind.to_lowercase(), entry.name),
+            entry.count.to_string(),
+            entry.last.to_string(),
+            format!("{}{cause}", outcome(entry).unwrap_or_default()),
+            one_line(&entry.message, 120),
+        ]
+    });
+    let heads = [
+        "VERDICT",
+        "CHECK",
+        "NAMESPACE",
+        "WORKLOAD",
+        "TIMES",
+        "LAST",
+        "OUTCOME",
+        "MESSAGE",
+    ];
+    println!("{}", output::table(heads, rows));
+    if let Some(advice) = advice(entries) {
+        println!("\n{advice}");
+    }
+}
+
+/// What the would-be denials say about switching to `enforce`.
+fn advice(entries: &[(Str, Entry)]) -> Option<String> {
+    let outcomes: Vec<&str> = entries
+        .iter()
+        .filter_map(|(_, entry)| outcome(entry))
+        .collect();
+    let [ran, in_part, not] = [RAN, RAN_IN_PART, DID_NOT_RUN]
+        .map(|name| outcomes.iter().filter(|outcome| **outcome == name).count());
+    let caution = if ran > 0 {
+        " Enforcing would have blocked what ran: see to those first."
+    } else {
+        ""
+    };
+    (!outcomes.is_empty()).then(|| {
+        format!(
+            "Of {}, {ran} then ran, {in_part} ran in part and {not} did not run; of {} it is not known.{caution}",
+            count(outcomes.len(), "would-be denial"),
+            outcomes.len() - ran - in_part - not
+        )
+    })
+}
+
+fn to_json(entries: &[(Str, Entry)], notes: &[String]) -> Value {
+    let checks = totals(entries).into_iter().map(|((verdict, check), total)| {
+        json!({"verdict": verdict, "check": check, "workloads": total.workloads, "count": total.times, "outcomes": total.outcomes})
+    });
+    let each = entries.iter().map(|(namespace, entry)| {
+        json!({
+            "verdict": entry.verdict,
+            "check": entry.check,
+            "namespace": namespace,
+            "kind": entry.kind,
+            "name": entry.name,
+            "count": entry.count,
+            "first": entry.first,
+            "last": entry.last,
+            "message": entry.message,
+            "outcome": outcome(entry),
+            "cause": Some(&entry.cause).filter(|cause| !cause.is_empty()),
+        })
+    });
+    json!({"checks": Value::from_iter(checks), "entries": Value::from_iter(each), "notes": notes})
+}

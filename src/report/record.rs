@@ -1,0 +1,224 @@
+//! What a `Report` holds, and how it stays within its bounds. Names are text, so that a later release's are kept.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::Str;
+use crate::model::duration::Duration;
+use crate::model::text::one_line;
+use crate::model::workload::Workload;
+
+pub const MOST_ENTRIES: usize = 200;
+pub const KEPT_FOR: Duration = Duration::seconds(30 * 86_400);
+const MESSAGE_BYTES: usize = 256;
+
+pub const WOULD_DENY: &str = "would-deny";
+pub const ENDED: &str = "ended";
+const WARNED: &str = "warned";
+
+pub const RAN: &str = "ran";
+pub const RAN_IN_PART: &str = "ran-in-part";
+pub const DID_NOT_RUN: &str = "did-not-run";
+/// The better outcome stands, since one run shows that a denial would have been wrong.
+const OUTCOMES: [&str; 3] = [DID_NOT_RUN, RAN_IN_PART, RAN];
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Record {
+    pub entries: Vec<Entry>,
+    /// When the newest entry that had to make room was last added to.
+    #[serde(rename = "crowdedUntil", skip_serializing_if = "Option::is_none")]
+    pub crowded_until: Option<Timestamp>,
+}
+
+/// All the times that one workload got one verdict from one check.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Entry {
+    pub verdict: Str,
+    /// For an ended deploy, the cause.
+    pub check: Str,
+    pub kind: Str,
+    pub name: Str,
+    pub count: u32,
+    pub first: Timestamp,
+    pub last: Timestamp,
+    /// These three are of the last time.
+    pub message: String,
+    pub uid: Str,
+    pub generation: i64,
+    /// For a would-be denial, what the watcher saw become of the workload.
+    #[serde(skip_serializing_if = "Str::is_empty")]
+    pub outcome: Str,
+    /// What kept it from running.
+    #[serde(skip_serializing_if = "Str::is_empty")]
+    pub cause: Str,
+}
+
+impl Entry {
+    pub fn new(
+        verdict: &str,
+        check: &str,
+        workload: &Workload,
+        message: &str,
+        now: Timestamp,
+    ) -> Self {
+        let (meta, now) = (&workload.meta, Timestamp::constant(now.as_second(), 0));
+        // Objects with made-up names would each take an entry.
+        let name = match meta.generate_name.as_str() {
+            "" => meta.name.to_string(),
+            stem => format!("{stem}*"),
+        };
+        Self {
+            verdict: verdict.into(),
+            check: check.into(),
+            kind: one_line(&workload.kind_name, 63).into(),
+            name: one_line(&name, 253).into(),
+            count: 1,
+            first: now,
+            last: now,
+            message: one_line(message, MESSAGE_BYTES),
+            uid: one_line(&meta.uid, 36).into(),
+            generation: meta.generation,
+            ..Self::default()
+        }
+    }
+
+    fn key(&self) -> [&str; 4] {
+        [&self.verdict, &self.check, &self.kind, &self.name]
+    }
+
+    /// Whether it is still worth seeing what becomes of the workload.
+    pub fn is_open(&self) -> bool {
+        self.verdict == WOULD_DENY && self.outcome != RAN
+    }
+
+    /// Takes an outcome if it is better than the one that it has, and tells whether it did.
+    pub fn conclude(&mut self, outcome: &str, cause: &str) -> bool {
+        let rank = |name: &str| OUTCOMES.iter().position(|known| *known == name);
+        let is_better = rank(outcome) > rank(&self.outcome);
+        if is_better {
+            (self.outcome, self.cause) = (outcome.into(), cause.into());
+        }
+        is_better
+    }
+
+    fn absorb(&mut self, other: Self) {
+        // A deploy is ended once, however often its conditions are written.
+        let is_repeat =
+            self.verdict == ENDED && (&self.uid, self.generation) == (&other.uid, other.generation);
+        self.count = self.count.saturating_add(if is_repeat {
+            other.count.saturating_sub(1)
+        } else {
+            other.count
+        });
+        self.first = self.first.min(other.first);
+        if other.last >= self.last {
+            (self.last, self.message, self.uid, self.generation) =
+                (other.last, other.message, other.uid, other.generation);
+        }
+    }
+}
+
+impl Record {
+    /// When it is full, the oldest warning makes room, or else the oldest entry.
+    pub fn add(&mut self, entry: Entry) {
+        match self
+            .entries
+            .iter_mut()
+            .find(|known| known.key() == entry.key())
+        {
+            Some(known) => known.absorb(entry),
+            None => self.entries.push(entry),
+        }
+        while self.entries.len() > MOST_ENTRIES {
+            let worth = |index: &usize| {
+                (
+                    self.entries[*index].verdict != WARNED,
+                    self.entries[*index].last,
+                )
+            };
+            let least = (0..self.entries.len()).min_by_key(worth).unwrap_or(0);
+            self.crowded_until = self
+                .crowded_until
+                .max(Some(self.entries.remove(least).last));
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.crowded_until = self.crowded_until.max(other.crowded_until);
+        for entry in other.entries {
+            self.add(entry);
+        }
+    }
+
+    /// Leaves only what has happened within `span`.
+    pub fn keep_last(&mut self, span: Duration, now: Timestamp) {
+        self.entries
+            .retain(|entry| !span.has_passed(entry.last, now));
+        self.crowded_until = self.crowded_until.filter(|at| !span.has_passed(*at, now));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(verdict: &str, name: impl ToString, second: i64) -> Entry {
+        let at = Timestamp::constant(second, 0);
+        Entry {
+            verdict: verdict.into(),
+            name: name.to_string().into(),
+            count: 1,
+            first: at,
+            last: at,
+            generation: second,
+            ..Entry::default()
+        }
+    }
+
+    #[test]
+    fn a_flood_of_warnings_pushes_out_no_denial_and_the_loss_is_noted() {
+        let mut record = Record::default();
+        record.add(entry(WOULD_DENY, "kept", 0));
+        for second in 1..1000 {
+            record.add(entry(WARNED, second, second));
+        }
+        assert_eq!(
+            (record.entries.len(), record.entries[0].name.as_str()),
+            (MOST_ENTRIES, "kept")
+        );
+        assert_eq!(record.crowded_until, Some(Timestamp::constant(800, 0)));
+        record.keep_last(Duration::seconds(10), Timestamp::constant(1000, 0));
+        assert_eq!((record.entries.len(), record.crowded_until), (9, None));
+    }
+
+    #[test]
+    fn repeats_are_counted_in_any_order_and_a_run_is_never_forgotten() {
+        let mut record = Record::default();
+        for (verdict, second) in [
+            (WOULD_DENY, 5),
+            (WOULD_DENY, 9),
+            (WOULD_DENY, 2),
+            (ENDED, 3),
+            (ENDED, 3),
+            (ENDED, 4),
+        ] {
+            record.add(entry(verdict, "api", second));
+        }
+        let [denied, ended] = &mut record.entries[..] else {
+            panic!("{record:?}")
+        };
+        assert_eq!(
+            (
+                denied.count,
+                denied.first.as_second(),
+                denied.generation,
+                ended.count
+            ),
+            (3, 2, 9, 2)
+        );
+        let taken = [DID_NOT_RUN, RAN, DID_NOT_RUN].map(|outcome| denied.conclude(outcome, ""));
+        assert_eq!((taken, denied.is_open()), ([true, true, false], false));
+    }
+}

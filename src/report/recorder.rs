@@ -1,0 +1,121 @@
+//! Takes entries at once, and stores them later, so that nothing waits for the API server on their account.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::Client;
+use parking_lot::Mutex;
+
+use super::record::{ENDED, Entry, Record};
+use super::stored;
+use crate::client::Failure;
+use crate::diagnose::Trouble;
+use crate::fit::Verdict;
+use crate::model::Str;
+use crate::model::workload::Workload;
+
+const BETWEEN_WRITES: Duration = Duration::from_secs(3);
+/// With this many entries waiting, a namespace may add only up to its share.
+const MOST_WAITING: usize = 10_000;
+const SHARE: usize = 5;
+
+#[derive(Default)]
+struct Waiting {
+    records: HashMap<Str, Record>,
+    entries: usize,
+}
+
+#[derive(Clone, Default)]
+pub struct Recorder {
+    waiting: Arc<Mutex<Waiting>>,
+    /// Held while storing, so that the last flush of a process waits for one that is under way.
+    turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Recorder {
+    fn note(&self, namespace: &str, entry: Entry) {
+        let Waiting { records, entries } = &mut *self.waiting.lock();
+        let record = records.entry(namespace.into()).or_default();
+        let before = record.entries.len();
+        if *entries >= MOST_WAITING && before >= SHARE {
+            record.crowded_until = record.crowded_until.max(Some(entry.last));
+            return;
+        }
+        record.add(entry);
+        *entries += record.entries.len() - before;
+    }
+
+    /// One entry for each check that found anything. A scale's `workload` is as it was before it.
+    pub fn note_verdict(&self, workload: &Workload, verdict: &Verdict, is_scale: bool) {
+        let mut checks = Vec::new();
+        for ruling in &verdict.rulings {
+            let (check, message) = (ruling.found.check.name, &ruling.found.finding.message);
+            if !checks.contains(&check) {
+                checks.push(check);
+                let mut entry = Entry::new(
+                    ruling.severity.name(),
+                    check,
+                    workload,
+                    message,
+                    Timestamp::now(),
+                );
+                entry.generation += i64::from(is_scale);
+                self.note(&workload.meta.namespace, entry);
+            }
+        }
+    }
+
+    pub fn note_ending(&self, workload: &Workload, trouble: &Trouble) {
+        let entry = Entry::new(
+            ENDED,
+            &trouble.cause.to_string(),
+            workload,
+            &trouble.message,
+            Timestamp::now(),
+        );
+        self.note(&workload.meta.namespace, entry);
+    }
+
+    pub async fn run(self, client: Client) {
+        loop {
+            tokio::time::sleep(BETWEEN_WRITES).await;
+            self.flush(&client).await;
+        }
+    }
+
+    pub async fn flush(&self, client: &Client) {
+        let _turn = self.turn.lock().await;
+        let records = std::mem::take(&mut *self.waiting.lock()).records;
+        let store = |(namespace, record)| self.store(client, namespace, record);
+        futures::stream::iter(records)
+            .for_each_concurrent(4, store)
+            .await;
+    }
+
+    async fn store(&self, client: &Client, namespace: Str, record: Record) {
+        let attempt = || stored::edit(client, &namespace, |stored| stored.absorb(record.clone()));
+        let result = match attempt().await {
+            Err(error) if error.code() == Some(409) => attempt().await,
+            other => other,
+        };
+        let Err(error) = result else { return };
+        // Any other refusal would come again: the namespace is going, or the chart is older than this program.
+        if error
+            .code()
+            .is_none_or(|code| matches!(code, 409 | 429 | 500..))
+        {
+            for entry in record.entries {
+                self.note(&namespace, entry);
+            }
+        } else {
+            tracing::warn!(
+                namespace = namespace.as_str(),
+                error = error.describe(),
+                "cannot add to the Report"
+            );
+        }
+    }
+}

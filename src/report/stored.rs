@@ -1,0 +1,66 @@
+//! The `Report` object.
+
+use jiff::Timestamp;
+use kube::Client;
+use kube::api::{DynamicObject, PostParams};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::record::{KEPT_FOR, Record};
+use crate::cache::{Resource, Scope};
+use crate::client::{self, Object};
+use crate::model::meta::Meta;
+
+/// The one in each namespace.
+const NAME: &str = "plimsoll";
+pub const RESOURCE: Resource = Resource::new(
+    "plimsoll.dev/v1alpha1",
+    "Report",
+    "reports",
+    Scope::AllNamespaces,
+)
+.named(NAME)
+.discovered();
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub metadata: Meta,
+    pub status: Record,
+}
+
+/// Reads a namespace's record, changes it and writes it back. That fails with 409 if another replica was faster.
+pub async fn edit(
+    client: &Client,
+    namespace: &str,
+    change: impl FnOnce(&mut Record),
+) -> kube::Result<()> {
+    let resource = RESOURCE.api_resource();
+    let object = Object::new(client::api(client, &resource, namespace), NAME);
+    let stored: Option<Report> = object.get_opt().await?;
+    let mut record = stored
+        .as_ref()
+        .map(|stored| stored.status.clone())
+        .unwrap_or_default();
+    change(&mut record);
+    record.keep_last(KEPT_FOR, Timestamp::now());
+    let mut new = DynamicObject::new(NAME, &resource).data(json!({"status": record}));
+    let params = PostParams {
+        field_manager: Some("plimsoll".into()),
+        ..PostParams::default()
+    };
+    match stored {
+        None if record.entries.is_empty() => Ok(()),
+        None => object.api.create(&params, &new).await.map(drop),
+        Some(stored) if record.entries.is_empty() => {
+            object
+                .delete(None, Some(&stored.metadata.resource_version))
+                .await
+        }
+        Some(stored) if stored.status == record => Ok(()),
+        Some(stored) => {
+            new.metadata.resource_version = Some(stored.metadata.resource_version.into());
+            object.api.replace(NAME, &params, &new).await.map(drop)
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The record of a trial, and `plimsoll report`.
+
+use serde_json::{Value, json};
+use testbed::objects::{Edit, deployment, node};
+use testbed::{Run, eventually};
+
+use crate::case::Case;
+use crate::tenant_commands::tenant;
+
+/// Waits until the namespace's entries are just these.
+#[track_caller]
+fn await_entries(case: &Case, expected: &[&str]) {
+    let entries = || -> Vec<String> {
+        let report = case.plimsoll("report -o json").run().shows(0, &[]).json();
+        let gist = |entry: &Value| {
+            let parts =
+                ["verdict", "check", "name", "count", "outcome", "cause"].map(|key| &entry[key]);
+            let parts = parts
+                .iter()
+                .filter(|part| !part.is_null())
+                .map(|part| part.to_string().replace('"', ""));
+            parts.collect::<Vec<_>>().join(" ")
+        };
+        report["entries"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(gist)
+            .collect()
+    };
+    eventually("the report is whole", entries, |seen| seen == expected);
+}
+
+#[test]
+fn a_trial_shows_what_would_have_been_denied_and_whether_it_then_ran() {
+    let mut case = Case::new();
+    case.policy("mode: warn");
+    case.watch();
+    case.api
+        .dry_run(&case.place(deployment("only-tried").requests("cpu: 64")))
+        .ok();
+    for (name, cpu) in [("too-large", 64), ("lucky", 12), ("fine", 1)] {
+        case.api
+            .apply(&case.place(deployment(name).requests(&format!("cpu: {cpu}"))))
+            .ok();
+    }
+    case.put(node("larger", 16, "32Gi"));
+    case.start_pods("lucky", 1);
+    let trial = [
+        "would-deny node-size lucky 1 ran",
+        "would-deny node-size too-large 1 did-not-run Unschedulable",
+    ];
+    await_entries(&case, &trial);
+    case.plimsoll("report").run().shows(
+        0,
+        &["Of 2 would-be denials, 1 then ran", "deployment/lucky"],
+    );
+
+    case.api
+        .delete(&case.path("apps/v1", "deployments/lucky"))
+        .ok();
+    case.policy("");
+    for _ in 0..2 {
+        assert_eq!(
+            case.api
+                .apply(&case.place(deployment("refused").requests("cpu: 64")))
+                .code,
+            400
+        );
+    }
+    case.api
+        .apply(
+            &case.place(
+                deployment("lost")
+                    .replicas(0)
+                    .pod("nodeSelector: {disk: tape}"),
+            ),
+        )
+        .ok();
+    let enforced = [
+        "denied node-size refused 2",
+        "ended Unschedulable too-large 1",
+        "warned placement lost 1",
+    ];
+    await_entries(&case, &[&enforced[..], &trial].concat());
+
+    let editor = tenant(&case, "edit");
+    let own = || case.plimsoll(&format!("report {editor}")).run();
+    eventually("the roles are aggregated", own, |outcome| outcome.code == 0)
+        .shows(0, &["deployment/refused"]);
+    case.plimsoll(&format!("report -A {editor}"))
+        .run()
+        .shows(2, &["forbidden"]);
+    case.kubectl(
+        &format!("delete reports.plimsoll.dev plimsoll {editor}"),
+        &Value::Null,
+    )
+    .shows(1, &["forbidden"]);
+}
+
+#[test]
+fn a_leaving_replica_stores_what_it_has_and_old_entries_go() {
+    let mut case = Case::new();
+    let old = json!({"verdict": "denied", "name": "old", "count": 1, "first": "2020-01-01T00:00:00Z", "last": "2020-01-01T00:00:00Z"});
+    let report = json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "Report", "metadata": {"name": "plimsoll"}, "status": {"entries": [old]}});
+    case.put(report);
+    case.plimsoll("report --since 90d")
+        .run()
+        .shows(0, &["Nothing was denied", "only the last 30d"]);
+    case.watch();
+    let stored = || {
+        case.api
+            .get(&case.path("plimsoll.dev/v1alpha1", "reports/plimsoll"))
+            .code
+    };
+    eventually("the watcher deletes it", stored, |code| *code == 404);
+
+    case.webhook = None;
+    let mut replica = case
+        .chart
+        .replica(case.plane, case.chart.port, "--drain 0s")
+        .ready();
+    let refused = case.place(deployment("refused").requests("cpu: 64"));
+    eventually(
+        "it is called",
+        || case.api.apply(&refused).code,
+        |code| *code == 400,
+    );
+    replica.process.signal("TERM");
+    eventually("it leaves", || replica.process.exit(), Option::is_some);
+    await_entries(&case, &["denied node-size refused 1"]);
+}
