@@ -11,6 +11,13 @@ use crate::fixtures::service;
 use crate::table::{Samples, Table, Target};
 
 pub fn measure(table: &mut Table) {
+    let size = std::fs::metadata(crate::BINARY).unwrap().len() as f64 / 1e6;
+    table.add(
+        "the program, which is all that the image holds",
+        &size.into(),
+        " MB",
+        Target::AtMost(30.0),
+    );
     let scratch = Scratch::default();
     let yaml = |object: &Value| format!("---\n{}", serde_saphyr::to_string(object).unwrap());
     let nodes = (0..50).map(|n| node(&format!("n{n}"), 16, "64Gi"));

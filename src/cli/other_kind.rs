@@ -99,7 +99,7 @@ impl OtherKind {
     /// `None` if the kind is not in the table, and the object has none of the usual conditions.
     pub fn progress(&self, object: &Value) -> Option<Progress> {
         match known(&self.api_version, &self.name) {
-            Some(kind) => kind.reports.progress(object),
+            Some(kind) => kind.progress(object),
             None => by_conditions(object),
         }
     }

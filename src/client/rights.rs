@@ -93,7 +93,7 @@ impl Feature {
 }
 
 /// The rights that the watcher lacks.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Withheld(Vec<(Feature, Right)>);
 
 impl Withheld {
@@ -134,6 +134,14 @@ impl Withheld {
         missing.map(sentence).collect()
     }
 
+    /// Such as `patch jobs/status`.
+    pub fn rights(&self) -> Vec<String> {
+        self.0
+            .iter()
+            .map(|(_, (verb, _, what))| format!("{verb} {what}"))
+            .collect()
+    }
+
     /// What is off, each with the chart value that switches it on.
     pub fn features(&self) -> Vec<String> {
         let off = Feature::ALL
@@ -145,7 +153,7 @@ impl Withheld {
     }
 }
 
-/// Whether a verb is allowed on a resource of the core group, in every namespace.
+/// In every namespace.
 pub async fn is_allowed(
     client: &Client,
     user: Option<&str>,

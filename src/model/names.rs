@@ -19,7 +19,9 @@ pub const SKIP: &str = "plimsoll.dev/skip";
 pub const PATIENCE: &str = "plimsoll.dev/patience";
 /// On the dry run that `plimsoll status` sends.
 pub const PROBE: &str = "plimsoll.dev/probe";
-/// What the webhook answers to that dry run.
+/// The name of the pod with which `plimsoll check` tries other admission controllers.
+pub const TRIAL_POD: &str = "plimsoll-check";
+/// What the webhook answers to the dry run of `plimsoll status`.
 pub const PROBE_ANSWER: &str = "Plimsoll answered the status probe";
 
 /// Starts each warning in which the webhook tells `plimsoll status` of one link, as `NAME STATE: DETAIL`.

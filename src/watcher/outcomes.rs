@@ -24,7 +24,7 @@ const OPERATORS_TIME: duration::Duration = duration::Duration::seconds(30);
 
 struct Reports;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 struct Pending {
     namespace: Str,
     open: Vec<Entry>,

@@ -31,7 +31,15 @@ pub async fn run(watcher: Arc<Watcher>) {
             && let Some(withheld) = writer.read("the watcher's rights", question).await
         {
             let missing = withheld.missing(&policy);
-            watcher.withheld.store(Arc::new(withheld));
+            if **watcher.withheld.load() != withheld {
+                let (off, rights) = (withheld.features().join(", "), withheld.rights().join(", "));
+                tracing::info!(
+                    off,
+                    rights,
+                    "these features are off, for want of these rights"
+                );
+                watcher.withheld.store(Arc::new(withheld));
+            }
             watcher.metrics.missing_rights.set(missing.len() as i64);
             if !missing.is_empty() && missing != reported {
                 report(&writer, &missing.join(". ")).await;

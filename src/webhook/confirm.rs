@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::time::Instant;
 
 use super::state::Webhook;
@@ -12,13 +13,11 @@ use crate::fit::quota_usage::{self, QuotaUsage};
 use crate::fit::{CheckInputs, Ruling, Severity, Verdict, changes};
 use crate::model::workload::Workload;
 
-/// Half of the registration's default timeout, so that the warning still arrives.
-pub const DEADLINE: Duration = Duration::from_millis(1500);
-
 pub struct Hearing<'a> {
     pub workload: &'a Workload,
     pub before: Option<&'a Workload>,
     pub inputs: CheckInputs<'a>,
+    pub deadline: Duration,
     pub judge: &'a (dyn Fn(&CheckInputs<'_>) -> Verdict + Sync),
 }
 
@@ -59,9 +58,11 @@ pub async fn verdict(webhook: &Webhook, mut hearing: Hearing<'_>) -> Verdict {
         return unconfirmed();
     }
     // Boxed, so that the many reviews that never come here carry none of its state.
-    let afresh = tokio::time::timeout(DEADLINE, Box::pin(afresh(webhook, &hearing, fresh))).await;
+    let needs_usage = first.rulings.iter().any(wants_usage);
+    let afresh = Box::pin(afresh(webhook, &hearing, fresh, needs_usage));
+    let afresh = tokio::time::timeout(hearing.deadline, afresh).await;
     afresh
-        .unwrap_or_else(|_| Err(format!("no answer in {DEADLINE:?}")))
+        .unwrap_or_else(|_| Err(format!("no answer in {:?}", hearing.deadline)))
         .unwrap_or_else(|error| {
             let namespace = hearing.workload.meta.namespace.as_str();
             tracing::warn!(namespace, error, "cannot confirm a denial; warning instead");
@@ -73,6 +74,7 @@ async fn afresh(
     webhook: &Webhook,
     hearing: &Hearing<'_>,
     kinds: Vec<WatchedKind>,
+    needs_usage: bool,
 ) -> Result<Verdict, String> {
     let Hearing {
         workload,
@@ -88,7 +90,14 @@ async fn afresh(
             None => Ok(Arc::default()),
         }
     };
-    let (fresh, pods) = tokio::try_join!(rereads.stores(namespace, kinds, arrival), witnesses)?;
+    // Read beside the rest when it is foreseen.
+    let holders = OptionFuture::from(needs_usage.then(|| rereads.workloads(namespace, arrival)));
+    let (fresh, pods, holders) = tokio::join!(
+        rereads.stores(namespace, kinds, arrival),
+        witnesses,
+        holders
+    );
+    let (fresh, pods) = (fresh?, pods?);
     let stores = fresh.over(&webhook.cache.stores);
     let mut inputs = CheckInputs {
         stores: &stores,
@@ -99,7 +108,10 @@ async fn afresh(
     if !verdict.rulings.iter().any(wants_usage) {
         return Ok(verdict);
     }
-    let present = rereads.workloads(namespace, arrival).await?;
+    let present = match holders {
+        Some(read) => read?,
+        None => rereads.workloads(namespace, arrival).await?,
+    };
     let is_related = |other: &Workload| quota_usage::is_related(workload, other);
     inputs.usage = Some(Arc::new(QuotaUsage::new(
         &stores,

@@ -1,6 +1,7 @@
 //! Reading an AdmissionReview. Its objects stay text until their kind is known.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -22,6 +23,9 @@ pub struct Request<'a> {
     /// The review's, which the answer repeats.
     #[serde(skip)]
     pub api_version: Str,
+    /// How long reading from the API server may take.
+    #[serde(skip)]
+    pub deadline: Duration,
     pub uid: Str,
     pub kind: GroupKind,
     pub resource: GroupResource,
@@ -70,7 +74,7 @@ impl<E: Display> From<E> for Unclear {
 }
 
 impl<'a> Request<'a> {
-    pub fn parse(body: &'a [u8]) -> Result<Self, String> {
+    pub fn parse(body: &'a [u8], deadline: Duration) -> Result<Self, String> {
         let text = std::str::from_utf8(body).map_err(|error| error.to_string())?;
         let Review {
             api_version,
@@ -85,6 +89,7 @@ impl<'a> Request<'a> {
         }
         Ok(Self {
             api_version,
+            deadline,
             ..request
         })
     }

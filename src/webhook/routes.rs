@@ -8,7 +8,7 @@ use axum::body::{Body, Bytes, HttpBody};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use futures::FutureExt;
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderValue, StatusCode, Uri, header};
 use http_body_util::BodyExt;
 
 use super::answer::Answer;
@@ -33,13 +33,27 @@ pub fn router(webhook: Arc<Webhook>) -> Router {
         let webhook = webhook.clone();
         router.route(
             route.path(),
-            post(async move |body: Body| handle(&webhook, route, body).await),
+            post(async move |uri: Uri, body: Body| {
+                handle(&webhook, route, deadline(&uri), body).await
+            }),
         )
     })
 }
 
-async fn handle(webhook: &Arc<Webhook>, route: Route, body: Body) -> Response {
-    let answered = answer(webhook, route, body).await;
+/// Half of the time that the API server says it will wait, so that a warning still arrives; at most 5 s.
+fn deadline(uri: &Uri) -> Duration {
+    let seconds = uri.query().and_then(|query| {
+        query
+            .strip_prefix("timeout=")?
+            .strip_suffix('s')?
+            .parse()
+            .ok()
+    });
+    Duration::from_secs(seconds.unwrap_or(3).min(10)) / 2
+}
+
+async fn handle(webhook: &Arc<Webhook>, route: Route, deadline: Duration, body: Body) -> Response {
+    let answered = answer(webhook, route, deadline, body).await;
     let closes = answered.is_err() || *webhook.stage.borrow() != Stage::Serving;
     let mut response = match answered {
         Ok(json) => (
@@ -65,10 +79,15 @@ async fn handle(webhook: &Arc<Webhook>, route: Route, body: Body) -> Response {
 
 type Refusal = (StatusCode, String);
 
-async fn answer(webhook: &Arc<Webhook>, route: Route, body: Body) -> Result<Vec<u8>, Refusal> {
+async fn answer(
+    webhook: &Arc<Webhook>,
+    route: Route,
+    deadline: Duration,
+    body: Body,
+) -> Result<Vec<u8>, Refusal> {
     let bytes = receive(webhook, body).await?;
     if bytes.len() <= LARGE_BODY {
-        return review(webhook, route, &bytes).await;
+        return review(webhook, route, deadline, &bytes).await;
     }
     let mut room = webhook.uploads.acquire(bytes.len());
     let turn = tokio::select! {
@@ -80,16 +99,21 @@ async fn answer(webhook: &Arc<Webhook>, route: Route, body: Body) -> Result<Vec<
     let (webhook, runtime) = (webhook.clone(), tokio::runtime::Handle::current());
     let reviewed = tokio::task::spawn_blocking(move || {
         let _turn = turn;
-        runtime.block_on(review(&webhook, route, &bytes))
+        runtime.block_on(review(&webhook, route, deadline, &bytes))
     });
     reviewed
         .await
         .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
 }
 
-async fn review(webhook: &Webhook, route: Route, bytes: &[u8]) -> Result<Vec<u8>, Refusal> {
+async fn review(
+    webhook: &Webhook,
+    route: Route,
+    deadline: Duration,
+    bytes: &[u8],
+) -> Result<Vec<u8>, Refusal> {
     let started = Instant::now();
-    let request = Request::parse(bytes).map_err(|cause| {
+    let request = Request::parse(bytes, deadline).map_err(|cause| {
         (
             StatusCode::BAD_REQUEST,
             format!("not an AdmissionReview: {cause}"),

@@ -48,6 +48,7 @@ fn is_kubernetes_itself(User { username, groups }: &User) -> bool {
 fn is_left_alone(webhook: &Webhook, request: &Request<'_>) -> bool {
     names::is_off_limits(&request.namespace, &webhook.cache.own_namespace)
         || is_kubernetes_itself(&request.user_info)
+        || (request.dry_run && request.kind.kind == "Pod" && request.name == names::TRIAL_POD)
         || !matches!(request.sub_resource.as_str(), "" | "scale" | "resize")
 }
 
@@ -212,6 +213,7 @@ pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, 
             ..webhook.cache.inputs()
         },
         judge: &judge,
+        deadline: request.deadline,
     };
     let verdict = confirm::verdict(webhook, hearing).await;
     if !request.dry_run {
@@ -243,7 +245,7 @@ async fn scaled(
         client::api(&webhook.client, &resource, &request.namespace),
         &request.name,
     );
-    let read = tokio::time::timeout(confirm::DEADLINE / 2, object.get::<Box<RawValue>>()).await?;
+    let read = tokio::time::timeout(request.deadline / 2, object.get::<Box<RawValue>>()).await?;
     let current = read.map_err(|error| error.describe())?;
     limits::check_values(current.get())?;
     Ok([

@@ -192,15 +192,7 @@ fn the_image_holds_one_file_and_the_accounts_have_the_least_rights() {
             .buildah(&["from", "--pull-never", "localhost/plimsoll:test"])
             .trim(),
     ]);
-    let files: Vec<_> = std::fs::read_dir(root.trim())
-        .unwrap()
-        .map(|entry| entry.unwrap().metadata().unwrap().len())
-        .collect();
-    // Its libraries are not optimised here; a release build is about a third smaller.
-    assert!(
-        matches!(files[..], [size] if size <= 36_000_000),
-        "{files:?}"
-    );
+    assert_eq!(std::fs::read_dir(root.trim()).unwrap().count(), 1);
 
     let may = |account: &str, what: &str| {
         site.kubectl(&format!(

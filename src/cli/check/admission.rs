@@ -11,10 +11,11 @@ use super::report::Report;
 use crate::cli::manifests::Manifest;
 use crate::client::{self, Failure, reply};
 use crate::fit::checks::admission::{self, InputLevel, Refusal};
+use crate::model::names::TRIAL_POD as NAME;
 use crate::model::workload::{Kind, Workload};
 
 const AT_ONCE: usize = 8;
-const NAME: &str = "plimsoll-check";
+
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 
 pub async fn check(release: &Release<'_>, report: &mut Report) {

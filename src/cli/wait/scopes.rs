@@ -33,7 +33,7 @@ impl Scopes {
     ) -> anyhow::Result<()> {
         namespaces.retain(|namespace| self.of(namespace).is_none());
         let may_watch_all = async || {
-            rights::is_allowed(client, None, "watch", "pods")
+            rights::is_allowed(client, None, ("watch", "", "pods"))
                 .await
                 .unwrap_or(false)
         };

@@ -17,7 +17,6 @@ pub struct CustomKind {
     pub resource: Str,
     /// Empty where only the resource is known.
     pub kind: Str,
-    pub short_names: Vec<Str>,
     /// Those whose shape this describes; empty for all.
     pub versions: Vec<Str>,
     pub enabled: Option<bool>,
@@ -98,7 +97,6 @@ impl CustomKind {
     fn replacing(self, known: &Self) -> Self {
         Self {
             kind: known.kind.clone(),
-            short_names: known.short_names.clone(),
             borrows_if: known.borrows_if.clone(),
             operator: known.operator.clone(),
             reports: known.reports.clone(),
@@ -128,24 +126,7 @@ impl CustomKind {
         plurals.iter().any(|plural| self.resource == plural)
     }
 
-    /// As typed for kubectl: `rayjob`, `ksvc`, `jobs.batch.volcano.sh`. A bare `job` or `service` is Kubernetes' own.
-    #[cfg_attr(not(test), expect(dead_code, reason = "for `wait` and `why`"))]
-    pub fn is_typed(&self, word: &str) -> bool {
-        let word = word.to_lowercase();
-        let (name, group) = word.split_once('.').unwrap_or((&word, ""));
-        let is_named = self.resource == name
-            || self.short_names.iter().any(|short| short == name)
-            || (!name.is_empty() && self.kind.eq_ignore_ascii_case(name));
-        let is_in_group = match group.strip_suffix(self.group.as_str()) {
-            Some("") => true,
-            Some(version) => self.versions.iter().any(|v| format!("{v}.") == version),
-            None => group.is_empty() && !["job", "jobs", "service", "services"].contains(&name),
-        };
-        is_named && is_in_group
-    }
-
     /// What an object's status says; `None` if it is not known how this kind reports.
-    #[cfg_attr(not(test), expect(dead_code, reason = "for `wait` and `why`"))]
     pub fn progress(&self, object: &Value) -> Option<Progress> {
         self.reports.progress(object)
     }

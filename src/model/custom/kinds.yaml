@@ -3,7 +3,6 @@
 - group: argoproj.io
   resource: rollouts
   kind: Rollout
-  shortNames: [ro]
   versions: [v1alpha1]
   podSets: &replicated [{templatePath: spec.template, replicasPath: spec.replicas}]
   borrowsIf: spec.workloadRef
@@ -19,7 +18,6 @@
 - group: serving.knative.dev
   resource: services
   kind: Service
-  shortNames: [ksvc, kservice]
   versions: [v1]
   podSets: [{templatePath: spec.template}]
   operator: {accounts: ["knative-serving:controller"], label: serving.knative.dev/revision}
@@ -51,7 +49,6 @@
 - group: leaderworkerset.x-k8s.io
   resource: leaderworkersets
   kind: LeaderWorkerSet
-  shortNames: [lws]
   versions: [v1]
   podSets:
     - {name: leader, templatePath: spec.leaderWorkerTemplate.leaderTemplate, optional: true, replicasPath: spec.replicas}
@@ -167,7 +164,6 @@
 - group: batch.volcano.sh
   resource: jobs
   kind: Job
-  shortNames: [vcjob, vj]
   versions: [v1alpha1]
   podSets:
     - {forEach: spec.tasks, namePath: name, templatePath: template, replicasPath: replicas, default: 0, neededPath: minAvailable, aloneIf: dependsOn.name}
@@ -184,7 +180,6 @@
 - group: keda.sh
   resource: scaledjobs
   kind: ScaledJob
-  shortNames: [sj]
   versions: [v1alpha1]
   podSets:
     - templatePath: spec.jobTargetRef.template
@@ -202,7 +197,6 @@
 - group: apps.kruise.io
   resource: clonesets
   kind: CloneSet
-  shortNames: [clone]
   versions: [v1alpha1, v1beta1]
   podSets: *replicated
   scalePath: spec.replicas
@@ -218,7 +212,6 @@
 - group: apps.openshift.io
   resource: deploymentconfigs
   kind: DeploymentConfig
-  shortNames: [dc]
   versions: [v1]
   podSets: [{templatePath: spec.template, replicasPath: spec.replicas, default: 0}]
   scalePath: spec.replicas

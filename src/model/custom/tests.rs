@@ -305,25 +305,6 @@ fn each_kind_reports_in_its_own_way() {
     }
 }
 
-#[test]
-fn a_kind_is_found_as_kubectl_names_it() {
-    let all = in_force(&[]);
-    for (word, expected) in [
-        ("RayJob", Some("rayjobs")),
-        ("ksvc", Some("services")),
-        ("vcjob", Some("jobs")),
-        ("jobs.batch.volcano.sh", Some("jobs")),
-        ("rollouts.v1alpha1.argoproj.io", Some("rollouts")),
-        ("job", None),
-        ("service", None),
-        ("rollouts.kruise.io", None),
-        ("", None),
-    ] {
-        let found = all.iter().find(|kind| kind.is_typed(word));
-        assert_eq!(found.map(|kind| kind.resource.as_str()), expected, "{word}");
-    }
-}
-
 fn configured() -> Value {
     yaml(
         "[{group: ray.io, resource: rayjobs, enabled: false}, {group: keda.sh, resource: scaledjobs, templatePath: spec.pod}, {group: a.example.com, resource: apps, podSets: [{templatePath: spec.pod}]}]",
