@@ -129,9 +129,9 @@ pub async fn watch(
         tasks.sleep(Duration::from_millis(10)).await?;
     }
     let loss = |kind: crate::cache::WatchedKind| {
-        let is_read = kind == watched::<Nodes>()
-            || matches!(kind.resource.kind, "Pod" | "Event" | "ReplicaSet");
         let is_workload = WorkloadCache::NEEDS.contains(&kind);
+        let is_read = kind == watched::<Nodes>()
+            || (is_workload && matches!(kind.resource.kind, "Pod" | "Event" | "ReplicaSet"));
         let loss = if is_read {
             "some causes cannot be found"
         } else {

@@ -1,7 +1,8 @@
 //! Which nodes a pod accepts, and which taints it tolerates.
 
+use crate::model::affinity::NodeTerm;
 use crate::model::demand::EffectivePod;
-use crate::model::pod_spec::{NodeTerm, PodSpec};
+use crate::model::pod_spec::PodSpec;
 use crate::model::pool::Pool;
 use crate::model::selector::{Operator, Requirement, Taint, Toleration};
 use crate::model::workload::Kind;

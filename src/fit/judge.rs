@@ -1,32 +1,20 @@
-//! From findings to a verdict. A check says only what it found; this file alone decides what is denied.
+//! Judging a workload: each of its pod sets and their sum, against what they were before an update.
 
 use std::sync::Arc;
 
-use super::case::{CheckInputs, Previous, namespace_labels};
-use super::check::{Check, Found};
-use super::checks::{
-    self, admission, limit_range, node_size, patience, pod_spec, rollout, storage, units,
-};
+use super::case::{CheckInputs, Previous};
+use super::check::Found;
+use super::checks::{self, patience};
 use super::findings::{self, Subject};
 use super::gang::Members;
-use super::verdict::{Remark, Ruling, Severity, Verdict};
+use super::ruling::{Before, Judge};
+use super::verdict::{Ruling, Verdict};
 use super::{bounds, changes, defaults};
-use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::namespaces::Namespaces;
-use crate::cache::{Freshness, Gap, Scope, WatchedKind, watched};
+use crate::cache::{Gap, Scope, WatchedKind, watched};
 use crate::model::demand::Footprint;
-use crate::model::map::Labels;
-use crate::model::names;
-use crate::model::release::Release;
 use crate::model::workload::{Kind, PodSet, Workload};
-use crate::policy::{Action, Mode, Policy};
-
-const NOT_ABOUT_REQUESTS: [&Check; 4] = [
-    &admission::CHECK,
-    &pod_spec::CHECK,
-    &rollout::CHECK,
-    &storage::CHECK,
-];
+use crate::policy::{Action, Policy};
 
 /// Every kind that judging reads.
 pub fn needs() -> impl Iterator<Item = WatchedKind> {
@@ -77,47 +65,7 @@ pub fn rule_on(
     )
 }
 
-struct Judge<'a> {
-    workload: &'a Workload,
-    previous: Option<Previous<'a>>,
-    inputs: &'a CheckInputs<'a>,
-    policy: &'a Policy,
-    labels: Arc<Labels>,
-    skipped: &'a str,
-}
-
-/// A pod set as it was before an update.
-struct Before {
-    pod: Footprint,
-    found: Vec<Found>,
-    had_fewer_pods: bool,
-}
-
-impl<'a> Judge<'a> {
-    fn new(
-        workload: &'a Workload,
-        previous: Option<Previous<'a>>,
-        inputs: &'a CheckInputs<'a>,
-        policy: &'a Policy,
-    ) -> Self {
-        let skipped = workload.meta.annotations.text(names::SKIP);
-        Self {
-            workload,
-            previous,
-            inputs,
-            policy,
-            labels: namespace_labels(inputs.stores, &workload.meta.namespace),
-            skipped: skipped.filter(|_| policy.allow_skip).unwrap_or_default(),
-        }
-    }
-
-    fn verdict(&self, rulings: Vec<Ruling>) -> Verdict {
-        if rulings.is_empty() || self.workload.meta.is_deleting() {
-            return Verdict::default();
-        }
-        let skipped = self.policy.allow_skip.then_some(self.skipped);
-        Verdict::new(self.workload.label(), rulings, skipped)
-    }
+impl Judge<'_> {
     fn pod_set(&self, set: &PodSet) -> Vec<Ruling> {
         let old = self.previous.and_then(|previous| {
             let mut sets = previous.workload.pod_sets.iter();
@@ -258,125 +206,5 @@ impl<'a> Judge<'a> {
             .rests_on()
             .filter(|kind| kind.resource.scope == Scope::WorkloadNamespace);
         own.any(|kind| stores.gap_in(kind, namespace) == Some(Gap::Dropped))
-    }
-
-    fn action(&self, found: &Found) -> Action {
-        self.policy
-            .action_in(&self.labels, found.check.name)
-            .unwrap_or(found.check.default)
-    }
-
-    fn rule(
-        &self,
-        found: Found,
-        before: Option<&Before>,
-        dormancy: Option<&'static str>,
-    ) -> Ruling {
-        let action = self.action(&found);
-        let (severity, remark) = if action == Action::Warn {
-            (Severity::Warn, None)
-        } else if !found.finding.proved {
-            (
-                Severity::Warn,
-                found.finding.needs_fixed_growth.then_some(Remark::Growth),
-            )
-        } else if let Some(excuse) = self.excuse(&found, before, dormancy) {
-            (Severity::Warn, Some(Remark::Excused(excuse)))
-        } else if let Some(doubt) = self
-            .possible_cure(&found)
-            .filter(|_| action != Action::Strict)
-        {
-            (Severity::Warn, Some(Remark::Doubted(doubt)))
-        } else if self.policy.mode_in(&self.labels) == Mode::Warn {
-            (Severity::WouldDeny, None)
-        } else {
-            (Severity::Deny, None)
-        };
-        Ruling {
-            found,
-            severity,
-            remark,
-        }
-    }
-
-    fn excuse(
-        &self,
-        found: &Found,
-        before: Option<&Before>,
-        dormancy: Option<&'static str>,
-    ) -> Option<&'static str> {
-        let is_skipped = self
-            .skipped
-            .split(',')
-            .any(|name| name.trim() == found.check.name);
-        let by_choice = dormancy.or(is_skipped.then_some("skipped"));
-        before
-            .filter(|before| before.was_no_better(found))
-            .map(|_| "it was no better before")
-            .or(by_choice.filter(|_| !found.finding.ceiling))
-            .or_else(|| found.rests_on().find_map(|kind| self.doubt(kind)))
-    }
-
-    /// What may come between the template and its pods, and undo a finding.
-    fn possible_cure(&self, Found { check, finding }: &Found) -> Option<&'static str> {
-        let (stores, Workload { meta, kind, .. }) = (self.inputs.stores, self.workload);
-        // A Pod has been through every mutating webhook by the time that it has a uid.
-        let is_final = *kind == Kind::Pod && !meta.uid.is_empty();
-        if finding.is_outlandish || *check == &units::CHECK || is_final {
-            return None;
-        }
-        let by_range = || {
-            let rests_on_range =
-                finding.uses_defaults || [&limit_range::CHECK, &storage::CHECK].contains(check);
-            let mut ranges = stores
-                .get::<LimitRanges>()
-                .in_namespace(&meta.namespace)
-                .into_iter();
-            (self.inputs.is_dry_run
-                && rests_on_range
-                && ranges.any(|range| range.release.is(&Release::of(meta))))
-            .then_some("its release may change the LimitRange")
-        };
-        let counts_pods = finding.key.ends_with("pods");
-        let is_about_amounts = !counts_pods && !NOT_ABOUT_REQUESTS.contains(check);
-        let by_resizer = || changes::resizer(stores, self.workload).filter(|_| is_about_amounts);
-        finding.doubt.or_else(by_range).or_else(by_resizer)
-    }
-
-    /// Why a kind's rows are no ground for a denial, if they are not.
-    fn doubt(&self, kind: WatchedKind) -> Option<&'static str> {
-        let CheckInputs {
-            stores,
-            is_unconfirmed,
-            now,
-            ..
-        } = *self.inputs;
-        let health = stores.health_of(kind);
-        if health.freshness(now) == Freshness::Stale {
-            return Some("Plimsoll's view is out of date");
-        }
-        let has_gap = || stores.gap_in(kind, &self.workload.meta.namespace).is_some();
-        let is_doubtful = || is_unconfirmed || health.has_failed() || has_gap();
-        (kind.resource.scope == Scope::WorkloadNamespace && is_doubtful())
-            .then_some("it could not be confirmed")
-    }
-}
-
-impl Before {
-    fn was_no_better(&self, Found { check, finding }: &Found) -> bool {
-        let covers = |old: &Found| {
-            let was = if *check == &node_size::CHECK {
-                &self.pod.requests
-            } else {
-                &old.finding.measure
-            };
-            old.finding.proved
-                && (old.check, &old.finding.key) == (*check, &finding.key)
-                && finding
-                    .measure
-                    .iter()
-                    .all(|(what, now)| *now <= was.of(what))
-        };
-        (!self.had_fewer_pods || finding.is_about_all_pods()) && self.found.iter().any(covers)
     }
 }

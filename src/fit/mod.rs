@@ -25,6 +25,7 @@ mod nodes_by_size;
 pub mod quota_usage;
 pub mod remembered;
 pub mod room;
+mod ruling;
 #[cfg(test)]
 mod scaling_tests;
 pub mod signs;

@@ -78,12 +78,19 @@ impl Serialize for Duration {
 
 impl<'de> Deserialize<'de> for Duration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = serde_json::Value::deserialize(deserializer)?;
-        value
-            .as_str()
-            .map_or_else(|| value.to_string().parse(), str::parse)
-            .map_err(de::Error::custom)
+        parse_scalar(deserializer)
     }
+}
+
+/// A number is read as its text, so that `30` gets the error that says how to write it.
+pub(super) fn parse_scalar<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    let value = serde_json::Value::deserialize(deserializer)?;
+    value
+        .as_str()
+        .map_or_else(|| value.to_string().parse(), str::parse)
+        .map_err(de::Error::custom)
 }
 
 #[cfg(test)]

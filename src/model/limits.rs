@@ -1,6 +1,7 @@
 //! How large an object may be and still be judged. The limits count structure, never text.
 
-use super::pod_spec::{PodSpec, PodTerm};
+use super::affinity::PodTerm;
+use super::pod_spec::PodSpec;
 use super::selector::Requirement;
 
 /// Each value can take a hundred times its length once parsed.

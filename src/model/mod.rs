@@ -2,6 +2,7 @@
 //!
 //! Everything here is pure. Unknown fields are ignored, so newer API servers keep working.
 
+pub mod affinity;
 pub mod cause;
 pub mod container;
 pub mod custom;

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::duration::Duration;
+use super::duration::{self, Duration};
 use super::map::Labels;
 use super::names;
 
@@ -61,10 +61,6 @@ impl Serialize for Patience {
 
 impl<'de> Deserialize<'de> for Patience {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = serde_json::Value::deserialize(deserializer)?;
-        let parsed = value
-            .as_str()
-            .map_or_else(|| value.to_string().parse(), str::parse);
-        parsed.map_err(de::Error::custom)
+        duration::parse_scalar(deserializer)
     }
 }

@@ -321,3 +321,22 @@ fn check_knows_what_exists_of_a_custom_kind_and_notes_what_it_cannot_read() {
         .feed(odd.to_string())
         .shows(0, &["JobSet \"train\" is not checked"]);
 }
+
+#[test]
+fn wait_goes_by_what_the_controller_of_a_known_kind_reports() {
+    let mut case = Case::new();
+    let jobs = Sample::of(&mut case, "JobSet");
+    for (condition, code) in [("Suspended", 3), ("Failed", 1), ("Completed", 0)] {
+        let status = format!("status: {{conditions: [{{type: {condition}, status: 'True'}}]}}");
+        let name = condition.to_lowercase();
+        case.put(
+            jobs.with(1, 1)
+                .with(&status)
+                .with(&format!("metadata: {{name: {name}}}")),
+        );
+        let limit = if code == 3 { "1s" } else { "2m" };
+        case.plimsoll(&format!("wait jobset/{name} --settle 0s --timeout {limit}"))
+            .run()
+            .shows(code, &[&name]);
+    }
+}

@@ -169,7 +169,9 @@ fn an_autoscaled_workload_is_judged_at_its_minimum() {
     case.finds(json!([api, autoscaler("api", 5)]), &denied);
     let scaled = object("keda.sh/v1alpha1", "ScaledObject", "api")
         .with("spec: {minReplicaCount: 5, scaleTargetRef: {name: api}}");
-    case.finds(json!([api, scaled]), &denied);
+    let stopped = api.clone().replicas(0);
+    case.finds(json!([stopped, scaled]), &denied);
+    case.finds(json!([stopped, autoscaler("api", 5)]), &[]);
     let (findings, notes) = case.check(&tenant(&case, "edit"), json!([api, autoscaler("api", 5)]));
     assert!(
         findings[0].contains(denied[0]) && notes.contains("the minimum of HorizontalPodAutoscaler"),

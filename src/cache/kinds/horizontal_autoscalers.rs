@@ -26,6 +26,8 @@ pub struct Minimum {
     pub label: String,
     pub target: Reference,
     pub replicas: i64,
+    /// An HPA leaves alone a workload that has been scaled to zero, and KEDA does not.
+    pub starts_from_zero: bool,
 }
 
 fn trim(AutoscalerObject { metadata, mut spec }: AutoscalerObject, kind: &str) -> Option<Minimum> {
@@ -42,6 +44,7 @@ fn trim(AutoscalerObject { metadata, mut spec }: AutoscalerObject, kind: &str) -
     }
     (!is_copy && !is_paused).then(|| Minimum {
         label: format!("{kind} \"{}\"", metadata.name),
+        starts_from_zero: kind == "ScaledObject",
         target: spec.scale_target_ref,
         replicas: spec.min_replicas.min(i32::MAX.into()),
     })

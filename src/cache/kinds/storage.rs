@@ -9,8 +9,8 @@ use serde::Deserialize;
 use crate::cache::interner::Interner;
 use crate::cache::kind::{Resource, Scope, Watched};
 use crate::model::Str;
+use crate::model::affinity::{NodeTerm, NodeTerms};
 use crate::model::meta::Meta;
-use crate::model::pod_spec::{NodeTerm, NodeTerms};
 use crate::model::storage::{Access, ClaimObject};
 
 /// A cluster has a great many, so it is kept small.

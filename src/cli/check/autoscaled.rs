@@ -32,9 +32,9 @@ impl Minimums {
         let minimum = self
             .0
             .get(&(workload.kind_name.clone(), workload.meta.name.clone()));
-        // An HPA leaves alone a workload that has been scaled to zero.
         let is_raised = |minimum: &&Arc<Minimum>| {
-            workload.pod_sets.len() == 1 && (1..minimum.replicas).contains(&workload.replicas())
+            let is_active = workload.replicas() > 0 || minimum.starts_from_zero;
+            workload.pod_sets.len() == 1 && is_active && workload.replicas() < minimum.replicas
         };
         if let Some(Minimum {
             label, replicas, ..

@@ -25,7 +25,7 @@ use crate::state::ClusterCache;
 use crate::state::listings::{read_pods, read_workloads};
 
 const ALONE: &str =
-    "only the ceiling, units and the input's own quotas and LimitRanges are checked";
+    "only the ceiling, units, pod-spec and the input's own quotas and LimitRanges are checked";
 
 enum Origin {
     Live(Client),
