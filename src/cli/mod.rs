@@ -3,10 +3,11 @@
 mod check;
 mod cleanup;
 mod exit;
+mod input;
 mod installation;
 mod left_out;
 mod logs;
-mod manifests;
+mod manifest;
 mod other_kind;
 mod output;
 mod policy;

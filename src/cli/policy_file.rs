@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 
-use super::manifests;
+use super::input;
 use crate::fit::checks;
 use crate::model::document::{self, Located, RepeatedKeys};
 use crate::policy::{Policy, load};
@@ -44,7 +44,7 @@ impl Written {
 
 pub fn read(path: &Path) -> anyhow::Result<Written> {
     let name = path.to_string_lossy();
-    let bytes = manifests::read_bytes(path).with_context(|| format!("cannot read {name}"))?;
+    let bytes = input::read_bytes(path).with_context(|| format!("cannot read {name}"))?;
     let documents = document::parse(&bytes, RepeatedKeys::LastWins).unwrap_or_default();
     let is_config_map =
         |first: &&Located| first.get("kind").and_then(Located::text) == Some("ConfigMap");

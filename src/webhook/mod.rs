@@ -34,11 +34,9 @@ use crate::client::connection::Connection;
 use crate::model::duration::Duration;
 use crate::model::names;
 use crate::report::Recorder;
-use crate::service::memory::{self, Stored};
 use crate::service::{self, ServiceArgs, admin};
 use crate::state::ClusterCache;
 use crate::state::rereads::Rereads;
-use crate::tasks::Tasks;
 
 /// How long a replica that is leaving takes to store what it has not yet.
 const LAST_WRITES: std::time::Duration = std::time::Duration::from_secs(3);
@@ -94,25 +92,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         stage: stage.subscribe(),
     });
 
-    let mut tasks = Tasks::default();
-    webhook.cache.watch(&webhook.client, "", &mut tasks);
-    tasks.spawn("sweeping reads", webhook.rereads.clone().keep_swept());
-    tasks.spawn(
-        "storing shapes",
-        memory::store(
-            webhook.client.clone(),
-            webhook.cache.clone(),
-            Stored::ShapesAndSigns,
-        ),
-    );
-    tasks.spawn(
-        "reporting bad policies",
-        upkeep::report_bad_policies(webhook.clone()),
-    );
-    tasks.spawn(
-        "reporting",
-        webhook.recorder.clone().run(webhook.client.clone()),
-    );
+    let mut tasks = upkeep::start(&webhook);
     tasks.spawn(
         "the admin server",
         admin::serve(webhook.clone(), registry, admin_listener),

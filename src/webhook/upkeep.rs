@@ -1,11 +1,31 @@
-//! An Event for each version of the policy that cannot be used.
+//! What a replica does in the background, apart from reviews.
 
 use std::sync::Arc;
 
 use super::state::Webhook;
 use crate::client::events::{self, Notice};
+use crate::service::memory::{self, Stored};
+use crate::tasks::Tasks;
 
-pub async fn report_bad_policies(webhook: Arc<Webhook>) {
+pub fn start(webhook: &Arc<Webhook>) -> Tasks {
+    let (client, cache) = (&webhook.client, &webhook.cache);
+    let mut tasks = Tasks::default();
+    cache.watch(client, "", &mut tasks);
+    tasks.spawn("sweeping reads", webhook.rereads.clone().keep_swept());
+    tasks.spawn(
+        "storing shapes",
+        memory::store(client.clone(), cache.clone(), Stored::ShapesAndSigns),
+    );
+    tasks.spawn(
+        "reporting bad policies",
+        report_bad_policies(webhook.clone()),
+    );
+    tasks.spawn("reporting", webhook.recorder.clone().run(client.clone()));
+    tasks
+}
+
+/// An Event for each version of the policy that cannot be used.
+async fn report_bad_policies(webhook: Arc<Webhook>) {
     let mut rejections = webhook.cache.settings.rejection.subscribe();
     rejections.mark_changed();
     while rejections.changed().await.is_ok() {

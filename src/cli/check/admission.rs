@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::release::Release;
 use super::report::Report;
-use crate::cli::manifests::Manifest;
+use crate::cli::manifest::Manifest;
 use crate::client::{self, Failure, reply};
 use crate::fit::checks::admission::{self, InputLevel, Refusal};
 use crate::model::names::TRIAL_POD as NAME;

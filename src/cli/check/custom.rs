@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::report::Report;
 use super::source::ClusterSource;
 use super::update::{self, Update};
-use crate::cli::manifests::Manifest;
+use crate::cli::manifest::Manifest;
 use crate::client::{self, Failure, Object};
 use crate::model::custom::reports::Progress;
 use crate::model::document::drop_nulls;

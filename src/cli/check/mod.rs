@@ -26,7 +26,8 @@ use self::release::Release;
 use self::report::Report;
 use self::source::ClusterSource;
 use super::exit::Exit;
-use super::manifests::{Input, InputError, Manifest};
+use super::input::{self, Input};
+use super::manifest::Manifest;
 use super::{left_out, policy_file};
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::nodes::Nodes;
@@ -84,7 +85,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
         let first = args.files.iter().chain(&args.kustomize).next();
         report
             .errors
-            .extend(first.map(|path| InputError::no_object(path)));
+            .extend(first.map(|path| input::holds_no_object(path)));
     }
 
     let cluster =

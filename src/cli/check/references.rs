@@ -10,7 +10,7 @@ use super::stocktaking;
 
 use crate::cache::kinds::storage::{Binding, Claims};
 
-use crate::cli::manifests::Manifest;
+use crate::cli::manifest::Manifest;
 use crate::fit::checks::references;
 use crate::model::hook::Hook;
 use crate::model::uses::{self, Use, Used};

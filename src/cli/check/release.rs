@@ -9,7 +9,7 @@ use super::report::{Report, Subject};
 use super::source::ClusterSource;
 use super::update::{self, Update};
 use crate::cache::kinds::quotas::Quotas;
-use crate::cli::manifests::Manifest;
+use crate::cli::manifest::Manifest;
 use crate::fit::quota_usage::QuotaUsage;
 use crate::fit::{self, CheckInputs, Found, Previous, Verdict, changes, defaults};
 use crate::model::Str;
@@ -75,13 +75,13 @@ struct Planned<'a> {
     update: Option<Update>,
 }
 
-pub async fn judge(
+/// Each workload with what it replaces, in the order in which they take their shares.
+async fn plan<'a>(
     cluster: &ClusterSource,
     namespace: &str,
-    workloads: Vec<(&Manifest, Workload)>,
-    policy: &Policy,
+    workloads: Vec<(&'a Manifest, Workload)>,
     report: &mut Report,
-) {
+) -> Vec<Planned<'a>> {
     let kinds: BTreeSet<Kind> = workloads
         .iter()
         .map(|(_, workload)| workload.kind)
@@ -114,7 +114,17 @@ pub async fn judge(
             })
         },
     );
+    planned
+}
 
+pub async fn judge(
+    cluster: &ClusterSource,
+    namespace: &str,
+    workloads: Vec<(&Manifest, Workload)>,
+    policy: &Policy,
+    report: &mut Report,
+) {
+    let planned = plan(cluster, namespace, workloads, report).await;
     let stores = &cluster.cache.stores;
     let quotas = stores.get::<Quotas>().in_namespace(namespace);
     let mut usage = Arc::default();

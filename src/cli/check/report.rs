@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::cli::exit::Exit;
-use crate::cli::manifests::{InputError, Manifest};
+use crate::cli::manifest::{InputError, Manifest};
 use crate::fit::{Ruling, Severity, Verdict};
 use crate::model::Str;
 use crate::model::workload::Workload;

@@ -13,7 +13,7 @@ use super::report::{Remark, Report, Subject};
 use crate::cache::kinds::nodes::Nodes;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
-use crate::cli::manifests::Manifest;
+use crate::cli::manifest::Manifest;
 use crate::cli::status::probe;
 use crate::client::reply::{self, Reply};
 use crate::client::{self, Failure, Object};

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::release::Release;
 use super::report::Report;
 use crate::cache::kinds::secret_makers::{self, Certificates, ExternalSecrets, SealedSecrets};
-use crate::cli::manifests::Manifest;
+use crate::cli::manifest::Manifest;
 use crate::client::{self, Failure, Listing, Object};
 use crate::fit::catalog::{Brought, Catalog, Present};
 use crate::model::hook::Hook;

@@ -15,7 +15,8 @@ use kube::api::{Api, DynamicObject, ListParams};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cli::manifests::{Input, Manifest};
+use crate::cli::input::Input;
+use crate::cli::manifest::Manifest;
 use crate::cli::output;
 use crate::cli::targets::Target;
 use crate::client::{self, Failure, Object};

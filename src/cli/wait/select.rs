@@ -8,7 +8,8 @@ use kube::Client;
 use kube::api::ListParams;
 
 use super::release::{self, Release};
-use crate::cli::manifests::{Input, Manifest};
+use crate::cli::input::Input;
+use crate::cli::manifest::Manifest;
 use crate::cli::other_kind::{self, OtherKind};
 use crate::cli::output;
 use crate::cli::targets::{self, Target};

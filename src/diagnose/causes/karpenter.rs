@@ -91,12 +91,11 @@ pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &Room) -> Option<Fault> {
                 .get("Ready")
                 .is_some_and(|ready| ready.status != "True")
     });
-    let is_by_type = |reason: &&str| reason.starts_with("no instance type");
     let is_hopeless = passing.is_none()
         && !room.has_node
         && !awaits_a_pool
         && said.len() + 4 < MAX_MESSAGE
-        && (store.is_complete() || !reasons.iter().any(is_by_type));
+        && (store.is_complete() || !reasons.iter().any(|reason| is_by_type(reason)));
 
     let mut shown: Vec<&str> = reasons
         .iter()
@@ -104,21 +103,7 @@ pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &Room) -> Option<Fault> {
         .collect();
 
     shown.dedup();
-    let fix = match passing {
-        Some(reason) if reason.contains("offering") => {
-            "allow more instance types, zones or capacity types, or correct the pod's selector"
-        }
-        Some(reason) if reason.contains("limits") || is_by_type(reason) => {
-            "raise the NodePool's limits, or free some of what it has"
-        }
-        _ if shown[0].contains("enough resources") => {
-            "request less, or let a NodePool launch larger instance types"
-        }
-        _ if shown[0].contains("tolerate") => {
-            "tolerate a NodePool's taints, or add a NodePool without them"
-        }
-        _ => "select what a NodePool offers, or add a NodePool that suits it",
-    };
+    let fix = fix(passing.copied(), shown[0]);
     let message = format!(
         "Karpenter will launch no node for it: {}",
         one_line(&shown.join("; "), 600)
@@ -133,6 +118,29 @@ pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &Room) -> Option<Fault> {
         waits_its_turn: !is_hopeless,
         ..fault
     })
+}
+
+fn is_by_type(reason: &str) -> bool {
+    reason.starts_with("no instance type")
+}
+
+/// `passing` is a reason that may not last, and `nearest` that of the pool that came nearest to taking the pod.
+fn fix(passing: Option<&str>, nearest: &str) -> &'static str {
+    match passing {
+        Some(reason) if reason.contains("offering") => {
+            "allow more instance types, zones or capacity types, or correct the pod's selector"
+        }
+        Some(reason) if reason.contains("limits") || is_by_type(reason) => {
+            "raise the NodePool's limits, or free some of what it has"
+        }
+        _ if nearest.contains("enough resources") => {
+            "request less, or let a NodePool launch larger instance types"
+        }
+        _ if nearest.contains("tolerate") => {
+            "tolerate a NodePool's taints, or add a NodePool without them"
+        }
+        _ => "select what a NodePool offers, or add a NodePool that suits it",
+    }
 }
 
 /// Karpenter deletes a NodeClaim that gets no machine or no node, and makes another, so that none grows old.

@@ -139,6 +139,13 @@ fn unmatched(case: &Case<'_>, nodes: &Candidates<'_>) -> Finding {
             "drop one of them, or label a node",
         );
     };
+    let fix = nearest(wanted, nodes).unwrap_or_else(|| "correct it, or label a node".into());
+    Finding::new(format!("no node matches {wanted}"), case.path(&field), fix)
+        .about(wanted.key.clone())
+}
+
+/// The value, or else the label, that nodes or pools have and that may have been meant.
+fn nearest(wanted: &Requirement, nodes: &Candidates<'_>) -> Option<String> {
     let from_pools = || {
         nodes
             .pools
@@ -164,12 +171,9 @@ fn unmatched(case: &Case<'_>, nodes: &Candidates<'_>) -> Finding {
         .first()
         .and_then(|value| likely_meant(value, values))
         .map(|value| format!("did you mean {}={value}?", wanted.key));
-    let fix = value.or_else(|| {
+    value.or_else(|| {
         likely_meant(&wanted.key, keys).map(|key| format!("did you mean the label {key}?"))
-    });
-    let fix = fix.unwrap_or_else(|| "correct it, or label a node".into());
-    Finding::new(format!("no node matches {wanted}"), case.path(&field), fix)
-        .about(wanted.key.clone())
+    })
 }
 
 fn tainted(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {

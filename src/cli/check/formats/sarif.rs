@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::cli::check::report::{Report, Row, Subject};
-use crate::cli::manifests::InputError;
+use crate::cli::manifest::InputError;
 
 const INPUT_RULE: &str = "input";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
