@@ -35,7 +35,7 @@ pub fn ephemeral(object: Value, size: &str) -> Value {
     ))
 }
 
-/// A volume in the zone `a`, and a claim that names it.
+/// A volume in the zone `a`, and a claim. Each names the other, or another test's pending claim could take the volume.
 pub fn volume_and_claim(namespace: &str, name: &str, mode: &str) -> [Value; 2] {
     let volume = format!("{namespace}-{name}");
     let affinity = format!(
@@ -43,7 +43,8 @@ pub fn volume_and_claim(namespace: &str, name: &str, mode: &str) -> [Value; 2] {
     );
     [
         object("v1", "PersistentVolume", &volume).with(&format!(
-            "spec: {{accessModes: [{mode}], capacity: {{storage: 1Gi}}, local: {{path: /data}}, nodeAffinity: {{required: {affinity}}}}}"
+            "spec: {{accessModes: [{mode}], capacity: {{storage: 1Gi}}, local: {{path: /data}}, nodeAffinity: {{required: {affinity}}}, \
+             claimRef: {{namespace: {namespace}, name: {name}}}}}"
         )),
         object("v1", "PersistentVolumeClaim", name).within(namespace).with(&format!(
             "spec: {{accessModes: [{mode}], resources: {{requests: {{storage: 1Gi}}}}, storageClassName: '', volumeName: {volume}}}"
