@@ -1,6 +1,7 @@
 //! What the webhook and the watcher share as servers: flags, logs, signals, probes and metrics.
 
 pub mod admin;
+mod log;
 pub mod memory;
 #[cfg(test)]
 mod tests;
@@ -9,15 +10,9 @@ use std::net::SocketAddr;
 
 use kube::Client;
 use tracing::Level;
-use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::util::SubscriberInitExt;
+use tracing_appender::non_blocking::WorkerGuard;
 
 use crate::client::connection::Connection;
-
-/// A reader of the log that falls this many lines behind loses some, and never delays a review.
-const MOST_PENDING_LINES: usize = 4096;
 
 #[derive(clap::Args)]
 pub struct ServiceArgs {
@@ -68,23 +63,7 @@ impl ServiceArgs {
         &self,
         connection: &Connection,
     ) -> anyhow::Result<(Client, String, WorkerGuard)> {
-        // kube logs each failed request, which the callers here report better.
-        let targets = Targets::new()
-            .with_target("plimsoll", self.log_level)
-            .with_target("kube_lease_manager", Level::WARN);
-        let output = std::io::BufWriter::new(std::io::stdout());
-        let (writer, guard) = NonBlockingBuilder::default()
-            .buffered_lines_limit(MOST_PENDING_LINES)
-            .finish(output);
-        let lines = tracing_subscriber::fmt::layer()
-            .json()
-            .flatten_event(true)
-            .with_target(false)
-            .with_writer(writer);
-        tracing_subscriber::registry()
-            .with(lines)
-            .with(targets)
-            .init();
+        let guard = log::start(self.log_level);
         let client = connection.open().await?;
         let namespace = connection.namespace(&client);
         tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace, "starting");
