@@ -1,9 +1,9 @@
 //! Deploys that would hang until a timeout. Each has its outlook and its fix, and is ended when it should be.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use testbed::failures::{HOG, running};
 use testbed::objects::{Edit, condition, deployment, object, quota, workload};
-use testbed::{BUSYBOX, Run, eventually, holds_for};
+use testbed::{BUSYBOX, NODE, Run, eventually, holds_for};
 
 use crate::stage::Stage;
 
@@ -206,6 +206,25 @@ fn an_update_that_needs_the_old_pods_quota() {
         "NeedsChange",
         &["QuotaExceeded", "maxSurge: 0"],
     );
+}
+
+#[test]
+fn an_update_on_a_full_node_is_not_promised_that_its_strategy_will_do() {
+    let stage = Stage::impatient("doomed-full");
+    let seat = json!({"example.com/seat": "1"});
+    let status = json!({"status": {"capacity": seat, "allocatable": seat}});
+    let path = format!("/api/v1/nodes/{NODE}/status");
+    stage.api.patch(&path, &status).ok();
+    let seated = |name: &str| deployment(name).limits("example.com/seat: 1");
+    eventually(
+        "the seat is known",
+        || stage.api.dry_run(&seated("other").within("doomed-full")),
+        |reply| reply.is_ok() && reply.warnings.is_empty(),
+    );
+    stage.apply(seated("other"));
+    stage.await_ready("other", 1);
+    let words = ["none has room", "request less", "if its old pods hold"];
+    ends_the_update(&stage, deployment("app"), seated("app"), "Quiet", &words);
 }
 
 #[test]

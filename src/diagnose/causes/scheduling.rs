@@ -204,8 +204,9 @@ impl Refused<'_> {
         let has = |words: &str| reason.contains(words);
         let is_full = has("Insufficient") || has("Too many pods");
         let fix = if is_full && unhealthy.revision.keeps_old_pods {
+            // What old pods request is not kept, so their going may or may not make room.
             &format!(
-                "{}; or add a node",
+                "request less, or add a node; or, if its old pods hold that room, {}",
                 rollout::strategy_fix(unhealthy.group.kind())
             )
         } else if is_full {
