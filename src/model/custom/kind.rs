@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::layout::{Count, SetLayout};
 use super::reports::{Progress, Reports, Sign};
 use crate::model::Str;
+use crate::model::document::{self, RepeatedKeys};
 
 /// An entry of the table, or of the chart value `customKinds`. An empty path names no field.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -69,7 +70,9 @@ pub struct Operator {
 /// The kinds that need no configuration.
 fn table() -> &'static [CustomKind] {
     static TABLE: LazyLock<Vec<CustomKind>> = LazyLock::new(|| {
-        serde_saphyr::from_str(include_str!("kinds.yaml")).expect("the table of kinds is valid")
+        let documents = document::parse(include_bytes!("kinds.yaml"), RepeatedKeys::Refused)
+            .expect("the table of kinds is YAML");
+        serde_json::from_value(documents[0].to_json()).expect("the table of kinds is valid")
     });
     &TABLE
 }

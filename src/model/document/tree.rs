@@ -5,8 +5,8 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
+use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, StrInput};
 use serde_json::Value;
-use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, StrInput};
 
 use super::located::{Content, DocumentError, Located};
 use super::scalar;
