@@ -1,10 +1,10 @@
 //! Peak memory and time to ready, in a large cluster.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use testbed::objects::owned;
-use testbed::{Api, path_of};
+use testbed::{Api, Process, eventually, path_of};
 
 use crate::fixtures::{Cluster, NAMESPACES, in_parallel, node_name, review, service};
 use crate::load::Endpoint;
@@ -21,6 +21,7 @@ pub fn measure(table: &mut Table, cluster: &Cluster) {
         let started = Instant::now();
         let webhook = Endpoint::plimsoll(cluster);
         ready.0.push(started.elapsed().as_secs_f64());
+        wait_until_idle(&webhook.process);
         webhook.load(
             &review(&service("Deployment", "shop", 50_000), "team-7"),
             true,
@@ -69,9 +70,22 @@ pub fn measure(table: &mut Table, cluster: &Cluster) {
     );
 }
 
+/// A server may be ready before it has listed its optional kinds, and those count toward its memory.
+fn wait_until_idle(process: &Process) {
+    let cpu_in_a_second = || {
+        let before = process.cpu();
+        std::thread::sleep(Duration::from_secs(1));
+        process.cpu() - before
+    };
+    eventually("it has listed everything", cpu_in_a_second, |cpu| {
+        *cpu < 0.05
+    });
+}
+
 fn peak_of_a_watcher(cluster: &Cluster) -> f64 {
     let watcher = cluster.chart.watcher(&cluster.plane);
     watcher.wait_to_lead();
+    wait_until_idle(&watcher.process);
     testbed::holds_for(5, || {
         assert_eq!(
             watcher.metric(&["plimsoll_writes_total"]),
