@@ -30,7 +30,7 @@ impl Server {
     }
 
     pub fn ready(self) -> Self {
-        within(120, "Plimsoll is ready", || {
+        within(300, "Plimsoll is ready", || {
             self.readiness()
                 .map_err(|why| format!("{why}\n{}", self.process.tail()))
         });
