@@ -79,7 +79,8 @@ impl Connection {
         };
         self.overrides.apply(&mut config)?;
         config.default_retry = false;
-        config.connect_timeout = Some(Duration::from_secs(5));
+        // `--request-timeout` covers connecting too.
+        config.connect_timeout = None;
         // For an answer that has begun to go on. It is longer than any watch.
         config.read_timeout = Some(Duration::from_secs(90));
         config.headers.push((
@@ -91,8 +92,10 @@ impl Connection {
 
     /// A client that tries each call once, for callers that have their own loops.
     pub async fn open(&self) -> anyhow::Result<Client> {
-        let builder = ClientBuilder::try_from(self.config().await?.context(NO_CLUSTER)?)?;
-        Ok(builder
+        let mut config = self.config().await?.context(NO_CLUSTER)?;
+        // A loop does better to try again soon.
+        config.connect_timeout = Some(Duration::from_secs(5));
+        Ok(ClientBuilder::try_from(config)?
             .with_layer(&TimeoutLayer::new(self.request_timeout))
             .build())
     }

@@ -40,9 +40,10 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
             let kind = failure.stage(api)["kind"].as_str().unwrap().to_owned();
             let grace = if failure.conclusive { "10m" } else { "5s" };
             // On a busy node, a container with no readiness probe can look ready for a good while before it fails.
+            // Dozens of these start at once, and the API server is slow to answer the last of them.
             let outcome = site
                 .plimsoll(&format!(
-                    "wait -n {} {kind}/app --grace {grace} --settle 3m --timeout 3m",
+                    "wait -n {} {kind}/app --grace {grace} --settle 3m --timeout 4m --request-timeout 2m",
                     failure.name
                 ))
                 .run();
