@@ -83,7 +83,10 @@ fn wait_until_idle(process: &Process) {
 }
 
 fn peak_of_a_watcher(cluster: &Cluster) -> f64 {
-    let watcher = cluster.chart.watcher(&cluster.plane);
+    let watcher = cluster
+        .chart
+        .start_watcher(&cluster.plane)
+        .ready_within(600);
     watcher.wait_to_lead();
     wait_until_idle(&watcher.process);
     testbed::holds_for(5, || {

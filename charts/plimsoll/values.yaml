@@ -37,6 +37,8 @@ webhook:
   timeoutSeconds: 3
   # Namespaces for which Plimsoll is never called, besides kube-system and its own.
   excludeNamespaces: []
+  # Of the API server's priority level for the reads that confirm a denial; its own levels have 245 in all. With 0, none is made.
+  concurrencyShares: 5
   hostNetwork: false
   # 0 means 10250 and 8080, or with hostNetwork, where those are taken, 10260 and 10261.
   port: 0

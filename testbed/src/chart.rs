@@ -42,7 +42,11 @@ impl Chart {
     }
 
     pub fn watcher(&self, plane: &ControlPlane) -> Server {
-        Server::start(plane, &self.binary, "watcher", "").ready()
+        self.start_watcher(plane).ready()
+    }
+
+    pub fn start_watcher(&self, plane: &ControlPlane) -> Server {
+        Server::start(plane, &self.binary, "watcher", "")
     }
 }
 

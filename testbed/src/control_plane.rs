@@ -169,17 +169,27 @@ impl ControlPlane {
         self.scratch.write(file, config.to_string())
     }
 
-    /// A kubeconfig with the rights of a service account, and no more.
-    pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> String {
+    fn token_of(&self, namespace: &str, account: &str) -> String {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
         let issued = self
             .api
             .post(&path, &json!({"spec": {"expirationSeconds": 7 * 86_400}}))
             .ok();
-        self.write_kubeconfig(
-            &format!("{account}-{:x}", fastrand::u32(..)),
-            issued["status"]["token"].as_str().unwrap(),
-            namespace,
+        issued["status"]["token"].as_str().unwrap().into()
+    }
+
+    /// A kubeconfig with the rights of a service account, and no more.
+    pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> String {
+        let file = format!("{account}-{:x}", fastrand::u32(..));
+        self.write_kubeconfig(&file, &self.token_of(namespace, account), namespace)
+    }
+
+    /// A client with the rights of a service account, and no more.
+    pub fn api_of(&self, namespace: &str, account: &str) -> Api {
+        Api::new(
+            &self.api.url,
+            &self.certificate,
+            &self.token_of(namespace, account),
         )
     }
 

@@ -30,7 +30,11 @@ impl Server {
     }
 
     pub fn ready(self) -> Self {
-        within(300, "Plimsoll is ready", || {
+        self.ready_within(120)
+    }
+
+    pub fn ready_within(self, seconds: u64) -> Self {
+        within(seconds, "Plimsoll is ready", || {
             self.readiness()
                 .map_err(|why| format!("{why}\n{}", self.process.tail()))
         });

@@ -161,6 +161,8 @@ impl Case {
     pub fn place(&self, object: Value) -> Value {
         let kind = object["kind"].as_str().unwrap();
         let is_global = [
+            "FlowSchema",
+            "PriorityLevelConfiguration",
             "Node",
             "NodePool",
             "NodeClaim",

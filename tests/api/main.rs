@@ -10,6 +10,7 @@ mod custom_kinds;
 mod differential;
 mod differential_updates;
 mod docs;
+mod flow_control;
 mod foreseen;
 mod growth;
 mod helm;

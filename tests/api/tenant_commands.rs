@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, object, quota, workload};
-use testbed::{Run, Server, eventually, path_of};
+use testbed::{Run, eventually};
 
 use crate::case::{BINARY, Case};
 
@@ -32,6 +32,7 @@ pub fn kubeconfig_with(case: &Case, role: &str) -> String {
     eventually("the binding works", may_list, |outcome| outcome.code == 0);
     kubeconfig
 }
+
 #[test]
 fn with_edit_rights_check_gives_the_answers_that_an_admin_gets() {
     let mut case = Case::new();
@@ -196,53 +197,5 @@ fn policy_tells_where_each_value_comes_from() {
             "1m30s from default",
             "never from default"
         ]
-    );
-}
-
-#[test]
-fn a_command_that_the_api_server_throttles_tries_again() {
-    let mut case = Case::new();
-    let version = "flowcontrol.apiserver.k8s.io/v1";
-    let level = object(version, "PriorityLevelConfiguration", "throttled")
-        .with("spec: {type: Limited, limited: {nominalConcurrencyShares: 0, borrowingLimitPercent: 0, limitResponse: {type: Reject}}}");
-    let schema = object(version, "FlowSchema", "throttled").with(
-        "spec: {priorityLevelConfiguration: {name: throttled}, matchingPrecedence: 2, rules: [{subjects: [{kind: User, user: {name: throttled}}], \
-         resourceRules: [{verbs: ['*'], apiGroups: ['*'], resources: ['*'], namespaces: ['*'], clusterScope: true}]}]}",
-    );
-    case.put(object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "throttled").with(
-        "{roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: throttled}]}",
-    ));
-    case.api.apply(&level).ok();
-    case.api.apply(&schema).ok();
-    let file = case.plane.scratch.write(
-        "throttled.json",
-        deployment("large").requests("cpu: 64").to_string(),
-    );
-    let start = || {
-        case.plane
-            .scratch
-            .spawn(&mut case.plimsoll(&format!("check -f {file} --as throttled")))
-    };
-    let mut check = start();
-    let rejections = || {
-        if check.exit().is_some() {
-            check = start();
-        }
-        let metrics = case.api.get("/metrics").body;
-        Server::sum(
-            metrics.as_str().unwrap(),
-            &["flowcontrol_rejected_requests_total", "\"throttled\""],
-        )
-    };
-    eventually("it is throttled", rejections, |count| *count > 0.0);
-    case.api.delete(&path_of(&schema)).ok();
-    let (exit, log) = eventually(
-        "it ends",
-        || (check.exit(), check.log()),
-        |(exit, _)| exit.is_some(),
-    );
-    assert!(
-        exit == Some(1) && log.contains("denied [node-size]") && !log.contains("note:"),
-        "{log}"
     );
 }

@@ -87,7 +87,7 @@ fn uninstalling_leaves_nothing_that_blocks_or_protects_and_it_installs_again() {
         "{}",
         everything()
     );
-    let kinds = "secrets,configmaps,leases,serviceaccounts,roles,clusterroles,clusterrolebindings,crds,validatingwebhookconfigurations,mutatingwebhookconfigurations";
+    let kinds = "secrets,configmaps,leases,serviceaccounts,roles,clusterroles,clusterrolebindings,crds,validatingwebhookconfigurations,mutatingwebhookconfigurations,flowschemas,prioritylevelconfigurations";
     eventually(
         "nothing of it is left",
         || site.kubectl(&format!("get {kinds} -o name")).succeed(),

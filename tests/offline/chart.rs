@@ -65,6 +65,20 @@ fn rights_over_nodes_come_only_when_a_value_asks() {
 }
 
 #[test]
+fn the_priority_level_is_made_unless_it_has_no_shares() {
+    let has_level = |shares: Value| {
+        let values = json!({"webhook": {"concurrencyShares": shares}});
+        let rendered = render("kubernetes", "plimsoll", &values).shows(0, &[]);
+        rendered.stdout.contains("flowcontrol.apiserver.k8s.io")
+    };
+    // Null is absent, as it is after an upgrade with --reuse-values.
+    assert_eq!(
+        [Value::Null, json!(20), json!(0)].map(has_level),
+        [true, true, false]
+    );
+}
+
+#[test]
 fn wrong_values_are_refused_and_any_namespace_will_do() {
     render(
         "kubernetes",
