@@ -68,10 +68,15 @@ fn with_every_replica_down_workloads_deploy_and_plimsoll_comes_back() {
     let site = Site::with(&json!({}));
     site.kubectl("scale deploy/plimsoll-webhook --replicas=0")
         .succeed();
+    eventually("no replica is left", || site.pods("webhook"), Vec::is_empty);
     site.await_drained();
-    site.plimsoll("status")
-        .run()
-        .shows(1, &["BROKEN   webhook", "no ready replica"]);
+    // The Service's endpoints are written by yet another controller.
+    eventually(
+        "the Service has lost them",
+        || site.plimsoll("status").run(),
+        |status| status.text().contains("no ready replica"),
+    )
+    .shows(1, &["BROKEN   webhook"]);
     site.api
         .apply(&deployment("meanwhile").within("default"))
         .ok();
@@ -79,6 +84,8 @@ fn with_every_replica_down_workloads_deploy_and_plimsoll_comes_back() {
     site.kubectl("scale deploy/plimsoll-webhook --replicas=2")
         .succeed();
     site.plimsoll("status --wait").succeed();
+    // kubectl now owns `replicas`, which Helm would refuse to change for the next test.
+    site.uninstall();
 }
 
 #[test]

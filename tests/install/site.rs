@@ -98,6 +98,7 @@ impl Site {
         .succeed();
     }
 
+    /// Waits for the pods that are terminating now, so a change must have reached the pods first.
     pub fn await_drained(&self) {
         let leaving = || {
             self.api
