@@ -8,6 +8,7 @@
 mod assess;
 mod causes;
 pub mod clock;
+mod completion;
 pub mod conditions;
 mod fault;
 mod group;

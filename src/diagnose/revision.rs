@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::completion::{desired, held_back, is_done};
 use super::group::{Context, PodGroup};
 use crate::model::cause::Impact;
 use crate::model::meta::Condition;
@@ -54,7 +55,8 @@ impl<'a> Revision<'a> {
         let status = &workload.status;
         let mut revision = Self {
             creator: Some(workload),
-            desired: workload.replicas(),
+            desired: desired(workload),
+            done: is_done(workload),
             is_observed: workload.kind == Kind::Job
                 || status.observed_generation >= workload.meta.generation,
             ..Self::default()
@@ -64,16 +66,12 @@ impl<'a> Revision<'a> {
             Kind::StatefulSet => revision.stateful_set(workload),
             Kind::DaemonSet => revision.daemon_set(workload),
             Kind::Job => revision.job(workload),
-            _ => {
-                revision.done = status.available_replicas >= workload.replicas();
-                Box::new(|_| true)
-            }
+            _ => Box::new(|_| true),
         };
         (revision.pods, revision.old_pods) = group
             .pods
             .iter()
             .partition(|pod| revision.is_observed && is_current(pod));
-        revision.done &= revision.is_observed;
         revision.keeps_old_pods &= revision
             .old_pods
             .iter()
@@ -113,11 +111,6 @@ impl<'a> Revision<'a> {
         self.keeps_old_pods = workload.strategy.r#type != "Recreate"
             && status.available_replicas <= workload.replicas() - workload.max_unavailable();
         self.creator = set;
-        self.done = [
-            status.replicas,
-            status.updated_replicas,
-            status.available_replicas,
-        ] == [workload.replicas(); 3];
         let saved = status
             .conditions
             .ours("Progressing")
@@ -145,14 +138,8 @@ impl<'a> Revision<'a> {
     }
 
     fn stateful_set(&mut self, workload: &'a Workload) -> Box<dyn Fn(&Pod) -> bool + 'a> {
-        let status = &workload.status;
-        let held_back = match workload.strategy.r#type.as_str() {
-            "OnDelete" => i64::MAX,
-            _ => workload.strategy.rolling_update.partition,
-        };
+        let (status, held_back) = (&workload.status, held_back(workload));
         self.proof = Proof::Label("controller-revision-hash", &status.update_revision);
-        self.done = status.available_replicas >= workload.replicas()
-            && status.updated_replicas >= workload.replicas().saturating_sub(held_back);
         Box::new(move |pod| {
             let ordinal = pod
                 .name
@@ -168,12 +155,10 @@ impl<'a> Revision<'a> {
         let status = &workload.status;
         let generation = workload.revision().unwrap_or_default();
         self.keeps_old_pods = workload.surges();
-        self.desired = status.desired_number_scheduled;
         self.proof = Proof::Label("pod-template-generation", generation);
         // After a rollback, pods of an earlier generation can be up to date.
         let all_count =
             workload.strategy.r#type == "OnDelete" || status.updated_replicas >= self.desired;
-        self.done = all_count && status.available_replicas >= self.desired;
         Box::new(move |pod| {
             all_count || pod.labels.text("pod-template-generation") == Some(generation)
         })
@@ -190,7 +175,6 @@ impl<'a> Revision<'a> {
             |all| all - status.succeeded,
         );
         self.desired = workload.replicas().min(left).max(0);
-        self.done = conditions.if_true("Complete").is_some();
         self.failure = conditions
             .if_true("Failed")
             .or(conditions.if_true("FailureTarget"));

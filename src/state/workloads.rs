@@ -78,9 +78,9 @@ impl WorkloadCache {
         cache.follow::<Jobs>(Ownership::controller);
         cache.follow::<Pods>(Ownership::pod);
         cache.follow::<Events>(Ownership::event);
-        cache.forget_deleted::<Deployments>();
-        cache.forget_deleted::<StatefulSets>();
-        cache.forget_deleted::<DaemonSets>();
+        cache.keep_history::<Deployments>();
+        cache.keep_history::<StatefulSets>();
+        cache.keep_history::<DaemonSets>();
         let cluster = Arc::downgrade(&cache.cluster);
         cache.store::<Events>().listen(move |_, event| {
             let sign = event.and_then(|event| Some((signs::of_event(event)?, event.last)));
@@ -91,12 +91,15 @@ impl WorkloadCache {
         cache
     }
 
-    fn forget_deleted<K: Watched<Row = Workload>>(&self) {
+    fn keep_history<K: Watched<Row = Workload>>(&self) {
         let history = self.history.clone();
         self.store::<K>().listen(move |old, new| {
             if let Some(old) = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid))
             {
                 history.lock().forget(&old.meta.uid);
+            }
+            if let Some(new) = new {
+                history.lock().note_status(new, Timestamp::now());
             }
         });
     }
@@ -197,7 +200,7 @@ impl WorkloadCache {
                     .filter(|pod| pod.ready)
                     .map(|pod| pod.took)
                     .min();
-                history.note_complete(workload, start.unwrap_or(0), now);
+                history.note_complete(workload, start, now);
             } else if assessment
                 .trouble
                 .as_ref()

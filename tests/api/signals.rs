@@ -216,3 +216,42 @@ fn a_quiet_update_is_ended_at_its_patience_and_a_first_install_is_not() {
         }
     });
 }
+
+#[test]
+fn a_revision_counts_as_having_worked_however_soon_it_was_replaced() {
+    let mut case = Case::new();
+    case.policy("diagnose: {patience: {update: 1s}}");
+    let recreating = |workload: Value| {
+        workload
+            .with("spec: {strategy: {type: Recreate}}")
+            .pod("terminationGracePeriodSeconds: 0")
+    };
+    let names = ["worked", "never-worked"];
+    for name in names {
+        case.put(recreating(deployment(name)));
+    }
+    case.watch();
+    case.watcher.as_ref().unwrap().wait_to_lead();
+
+    // The watcher learns of all this at once, when the old pods are gone.
+    case.watcher.as_ref().unwrap().process.signal("STOP");
+    case.start_pods("worked", 1);
+    for name in names {
+        case.put(recreating(selecting_no_node(name)));
+    }
+    let is_new = |pod: &Value| pod["spec"]["nodeSelector"].is_object();
+    eventually(
+        "only the new pods are left",
+        || case.api.list(&case.path("", "pods")),
+        |pods| pods.len() == 2 && pods.iter().all(is_new),
+    );
+    case.watcher.as_ref().unwrap().process.signal("CONT");
+
+    case.await_signals("worked", [true, true]);
+    let twin = || case.await_diagnosis("never-worked", "Blocked", "Unschedulable");
+    twin();
+    holds_for(2, || {
+        assert_eq!(twin()["status"]["endsAt"], Value::Null);
+        assert_eq!(case.signals("never-worked"), [false, false]);
+    });
+}
