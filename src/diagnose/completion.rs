@@ -4,7 +4,7 @@ use crate::model::workload::{Kind, Workload};
 
 /// Whether its status says that the latest spec is rolled out, or run to completion.
 pub fn is_done(workload: &Workload) -> bool {
-    let (status, desired) = (&workload.status, desired(workload));
+    let (status, desired) = (&workload.status, workload.desired_pods());
     let updated = match workload.kind {
         Kind::Job => return status.conditions.if_true("Complete").is_some(),
         Kind::Deployment => {
@@ -27,14 +27,7 @@ pub fn is_done(workload: &Workload) -> bool {
 
 /// Whether its status says that it is rolled out, and not to zero pods.
 pub fn is_rolled_out(workload: &Workload) -> bool {
-    is_done(workload) && desired(workload) > 0
-}
-
-pub fn desired(workload: &Workload) -> i64 {
-    match workload.kind {
-        Kind::DaemonSet => workload.status.desired_number_scheduled,
-        _ => workload.replicas(),
-    }
+    is_done(workload) && workload.desired_pods() > 0
 }
 
 /// How many pods the strategy leaves as they are.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::completion::{desired, held_back, is_done};
+use super::completion::{held_back, is_done};
 use super::group::{Context, PodGroup};
 use crate::model::cause::Impact;
 use crate::model::meta::Condition;
@@ -55,7 +55,7 @@ impl<'a> Revision<'a> {
         let status = &workload.status;
         let mut revision = Self {
             creator: Some(workload),
-            desired: desired(workload),
+            desired: workload.desired_pods(),
             done: is_done(workload),
             is_observed: workload.kind == Kind::Job
                 || status.observed_generation >= workload.meta.generation,

@@ -89,11 +89,7 @@ impl QuotaUsage {
             }
             // One that has just been told to shrink holds for good only what it is shrinking to.
             let template = defaults::footprint(stores, namespace, workload.pod());
-            let wanted = if workload.kind == Kind::DaemonSet {
-                workload.status.desired_number_scheduled
-            } else {
-                workload.replicas()
-            };
+            let wanted = workload.desired_pods();
             let pods = pods_of
                 .get(&workload.meta.uid)
                 .map_or(&[][..], Vec::as_slice);

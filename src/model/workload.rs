@@ -343,6 +343,14 @@ impl Workload {
         }
     }
 
+    /// Its replicas, or for a DaemonSet, the nodes that its controller has counted.
+    pub fn desired_pods(&self) -> i64 {
+        match self.kind {
+            Kind::DaemonSet => self.status.desired_number_scheduled,
+            _ => self.replicas(),
+        }
+    }
+
     pub fn is_managed_elsewhere(&self) -> bool {
         !matches!(
             self.managed_by.as_str(),
