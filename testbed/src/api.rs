@@ -1,5 +1,6 @@
 //! A plain client for the API server.
 
+use std::io::{BufRead, BufReader};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -155,6 +156,34 @@ impl Api {
     #[track_caller]
     pub fn list(&self, path: &str) -> Vec<Value> {
         serde_json::from_value(self.get(path).ok()["items"].take()).unwrap()
+    }
+
+    /// Hands over each watch event of a resource, beginning with what exists, until the API server is gone.
+    pub fn watch(&self, path: &str, mut each: impl FnMut(Value)) {
+        let list = self.get(path).ok();
+        let kind = list["kind"].as_str().unwrap().trim_end_matches("List");
+        for mut object in list["items"].as_array().unwrap().iter().cloned() {
+            (object["apiVersion"], object["kind"]) = (list["apiVersion"].clone(), kind.into());
+            each(json!({"type": "ADDED", "object": object}));
+        }
+        let mut version = String::from(list["metadata"]["resourceVersion"].as_str().unwrap());
+        loop {
+            let query = "watch=true&allowWatchBookmarks=true&timeoutSeconds=100";
+            let url = format!("{}{path}?{query}&resourceVersion={version}", self.url);
+            let token = format!("Bearer {}", self.token);
+            let Ok(response) = self.agent.get(url).header("Authorization", token).call() else {
+                return;
+            };
+            let lines = BufReader::new(response.into_body().into_reader()).lines();
+            for line in lines.map_while(Result::ok) {
+                let event: Value = serde_json::from_str(&line).unwrap();
+                let reached = event["object"]["metadata"]["resourceVersion"].as_str();
+                version = reached.unwrap_or_else(|| panic!("{event}")).into();
+                if event["type"] != "BOOKMARK" {
+                    each(event);
+                }
+            }
+        }
     }
 
     pub fn post(&self, path: &str, body: &Value) -> Reply {

@@ -13,6 +13,7 @@ pub mod objects;
 pub mod outsized;
 mod process;
 mod server;
+pub mod timeline;
 pub mod tls;
 mod tofu;
 mod wait;
