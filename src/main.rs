@@ -11,6 +11,8 @@ mod fit;
 mod model;
 mod policy;
 mod protect;
+#[cfg(test)]
+mod replay;
 mod report;
 mod service;
 mod state;

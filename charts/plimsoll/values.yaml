@@ -60,9 +60,11 @@ watcher:
   enabled: true
   replicas: 1
   rights:
-    # With one of these three false, its feature is off whatever the policy says.
+    # With one of these four false, its feature is off whatever the policy says.
     # Set conditions on Deployments, StatefulSets and DaemonSets, for diagnose.stall.
     endDeploys: true
+    # Read the end of a failing container's log, as evidence of whose fault a crash is, and for diagnose.logLines.
+    readLogs: true
     # Set conditions on Jobs, for diagnose.failJobs.
     failJobs: true
     # Keep the PodDisruptionBudget plimsoll-protected, for protect.blockDrain.

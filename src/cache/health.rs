@@ -59,6 +59,11 @@ impl Health {
         matches!(self.freshness(now), Freshness::Fresh | Freshness::NotServed)
     }
 
+    /// Whether it is current, and its last call succeeded.
+    pub fn is_followed(&self) -> bool {
+        self.problem.is_none() && self.is_current(Instant::now())
+    }
+
     /// Whether it was asked for and could not be had.
     pub fn has_failed(&self) -> bool {
         !self.is_known() && self.problem.is_some()

@@ -153,6 +153,22 @@ pub fn declare_complete(stores: &Stores, is_complete: impl Fn(&Resource) -> bool
     }
 }
 
+/// Makes the stores as they would be once an object is deleted.
+#[cfg(test)]
+pub fn delete(stores: &Stores, object: &Value) {
+    let text = |field: &str| {
+        object["metadata"][field]
+            .as_str()
+            .unwrap_or_default()
+            .into()
+    };
+    for (kind, store) in &stores.all {
+        if object["kind"] == kind.resource.kind {
+            store.remove(&(text("namespace"), text("name")));
+        }
+    }
+}
+
 /// As if a watch of this resource had just been heard from for the last time.
 #[cfg(test)]
 pub fn start_ageing(stores: &Stores, plural: &str) {

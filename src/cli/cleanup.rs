@@ -16,7 +16,7 @@ use super::installation;
 use super::output::{self, Format};
 use crate::client::connection::Connection;
 use crate::client::{self, Failure, Listing, Object};
-use crate::diagnose::conditions;
+use crate::diagnose::ending::conditions;
 use crate::model::meta::{Head, Meta};
 use crate::model::names;
 use crate::model::node::Node;

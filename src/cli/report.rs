@@ -15,7 +15,8 @@ use crate::model::Str;
 use crate::model::duration::Duration;
 use crate::model::text::{count, one_line};
 use crate::report::record::{
-    DID_NOT_RUN, Entry, KEPT_FOR, MOST_ENTRIES, RAN, RAN_IN_PART, WOULD_DENY,
+    COMPLETED, DID_NOT_RUN, ENDED, Entry, KEPT_FOR, MOST_ENTRIES, RAN, RAN_IN_PART, WOULD_DENY,
+    WOULD_END,
 };
 use crate::report::stored::{self, Report};
 
@@ -36,7 +37,7 @@ pub struct Args {
 struct Total {
     workloads: usize,
     times: u64,
-    /// For would-be denials, how many workloads had each outcome.
+    /// For would-be denials and endings, how many workloads had each outcome.
     outcomes: BTreeMap<Str, usize>,
 }
 
@@ -102,7 +103,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
 }
 
 fn outcome(entry: &Entry) -> Option<&str> {
-    (entry.verdict == WOULD_DENY).then(|| {
+    (entry.verdict == WOULD_DENY || entry.is_ending()).then(|| {
         if entry.outcome.is_empty() {
             "unknown"
         } else {
@@ -146,7 +147,12 @@ fn print(entries: &[(Str, Entry)]) {
         output::table(["VERDICT", "CHECK", "WORKLOADS", "TIMES", "OUTCOMES"], rows)
     );
     let rows = entries.iter().map(|(namespace, entry)| {
-        let cause = if entry.cause.is_empty() {
+        let earlier = entry
+            .completed
+            .saturating_sub((entry.outcome == COMPLETED).into());
+        let cause = if earlier > 0 {
+            format!(" ({earlier} earlier completed)")
+        } else if entry.cause.is_empty() {
             String::new()
         } else {
             format!(" ({})", entry.cause)
@@ -173,15 +179,36 @@ fn print(entries: &[(Str, Entry)]) {
         "MESSAGE",
     ];
     println!("{}", output::table(heads, rows));
-    if let Some(advice) = advice(entries) {
-        println!("\n{advice}");
+    let regrets = [(ENDED, "ended deploy"), (WOULD_END, "would-be ending")];
+    let regrets = regrets.map(|(verdict, noun)| regret(entries, verdict, noun));
+    for sentence in [advice(entries)].into_iter().chain(regrets).flatten() {
+        println!("\n{sentence}");
     }
+}
+
+/// How many of the deploys with this verdict went on to complete.
+fn regret(entries: &[(Str, Entry)], verdict: &str, noun: &str) -> Option<String> {
+    let own = || {
+        entries
+            .iter()
+            .map(|(_, it)| it)
+            .filter(|it| it.verdict == verdict)
+    };
+    let all: u64 = own().map(|entry| u64::from(entry.count)).sum();
+    let completed: u64 = own().map(|entry| u64::from(entry.completed)).sum();
+    (all > 0).then(|| {
+        format!(
+            "Of {}, {completed} then completed with the same pod template.",
+            count(all, noun)
+        )
+    })
 }
 
 /// What the would-be denials say about switching to `enforce`.
 fn advice(entries: &[(Str, Entry)]) -> Option<String> {
     let outcomes: Vec<&str> = entries
         .iter()
+        .filter(|(_, entry)| entry.verdict == WOULD_DENY)
         .filter_map(|(_, entry)| outcome(entry))
         .collect();
     let [ran, in_part, not] = [RAN, RAN_IN_PART, DID_NOT_RUN]
@@ -216,6 +243,7 @@ fn to_json(entries: &[(Str, Entry)], notes: &[String]) -> Value {
             "last": entry.last,
             "message": entry.message,
             "outcome": outcome(entry),
+            "completed": entry.is_ending().then_some(entry.completed),
             "cause": Some(&entry.cause).filter(|cause| !cause.is_empty()),
         })
     });

@@ -1,26 +1,24 @@
 //! Workloads as they are named on the command line, and the live view in which they are found.
 
 use std::fmt;
-
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kube::Client;
 
 use super::other_kind::OtherKind;
 use super::{installation, left_out, output};
-use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cache::kinds::nodes::Nodes;
 use crate::cache::kinds::pods::Pods;
 use crate::cache::watched;
 use crate::diagnose::nodes::NodeNews;
-use crate::diagnose::{Assessment, PodGroup, Prospect, Trouble, record};
+use crate::diagnose::{Assessment, PodGroup, Trouble};
 use crate::model::Str;
-use crate::model::cause::{Cause, Impact, Outlook};
-use crate::model::diagnosis::Status;
+use crate::model::clock::Clock;
 use crate::model::meta::Reference;
 use crate::model::workload::Kind;
 use crate::policy::Policy;
-use crate::state::{self, WorkloadCache};
+use crate::state::{self, LogReader, WorkloadCache};
 use crate::tasks::Tasks;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,10 +110,8 @@ pub async fn watch(
     namespace: &str,
     tasks: &mut Tasks,
 ) -> anyhow::Result<WorkloadCache> {
-    let cache = WorkloadCache::new(
-        &installation::own_namespace(client, None).await,
-        &[watched::<Diagnoses>()],
-    );
+    let own_namespace = installation::own_namespace(client, None).await;
+    let cache = WorkloadCache::new(&own_namespace, &[], Clock::default());
     cache.cluster.watch(client, namespace, tasks);
     let started = Instant::now();
     while !cache.cluster.is_settled() {
@@ -145,95 +141,74 @@ pub async fn watch(
     Ok(cache)
 }
 
-/// Assesses a group. For a user who may not read nodes, the Diagnosis of its `top` object has the last word.
-pub fn assess(
-    cache: &WorkloadCache,
+/// Reads the earlier revisions and the log that a group's trouble asks for. The next assessment has them.
+async fn look_up(client: &Client, cache: &WorkloadCache, group: &PodGroup, trouble: &Trouble) {
+    if let Some(workload) = group
+        .workload
+        .as_ref()
+        .filter(|_| trouble.has_unread_revisions)
+    {
+        cache
+            .lookups
+            .read_revisions(client, workload, cache.now())
+            .await;
+    } else if let Some(source) = trouble
+        .log_source
+        .as_ref()
+        .filter(|_| trouble.has_unread_log)
+    {
+        let reader = LogReader {
+            client: Some(client),
+            namespace: &group.namespace,
+            source,
+            kept: 0,
+        };
+        cache
+            .lookups
+            .read_log(reader, group.subject(), cache.now())
+            .await;
+    }
+}
+
+/// Assesses a group for a command, with all that has to be read for that.
+pub async fn assess(
+    client: &Client,
+    view: &View<'_>,
     group: &PodGroup,
     top: &Reference,
-    nodes: &NodeNews,
-    policy: &Policy,
 ) -> Assessment {
-    let mut assessment = cache.assess(group, nodes, policy);
-    let diagnosis = cache
-        .store::<Diagnoses>()
-        .get(&group.namespace, &record::object_name(top));
-    if let Some((trouble, diagnosis)) = assessment.trouble.as_mut().zip(diagnosis)
-        && !cache.store::<Nodes>().health().is_known()
-        && diagnosis
-            .metadata
-            .owner()
-            .is_some_and(|owner| owner.uid == top.uid)
-        && let Some(status) = &diagnosis.status
-    {
-        defer_to(status, trouble);
+    let assess = || {
+        view.cache
+            .assess_under(top, group, &view.nodes, &view.policy)
+    };
+    let mut assessment = assess();
+    // Whether the log matters depends on the revisions, so that takes two rounds.
+    for _ in 0..2 {
+        let is_open = |it: &&Trouble| it.has_unread_revisions || it.has_unread_log;
+        let Some(trouble) = assessment.trouble.as_ref().filter(is_open) else {
+            break;
+        };
+        look_up(client, view.cache, group, trouble).await;
+        assessment = assess();
     }
     assessment
 }
 
-/// Takes the watcher's view of the same trouble. It sees nodes, pools, and the pods of other namespaces.
-fn defer_to(status: &Status, trouble: &mut Trouble) {
-    let is_same_cause = status.cause == trouble.cause
-        || (status.cause == Cause::NodeNeverJoined && trouble.cause == Cause::Unschedulable);
-    let is_same = is_same_cause && status.workload_generation == trouble.generation;
-    let (Some(cause), Some(impact), Some(outlook)) = (
-        status.cause.known(),
-        status
-            .impact
-            .known()
-            .filter(|impact| is_same && *impact < Impact::Intermittent),
-        status.outlook.as_ref().and_then(|outlook| outlook.known()),
-    ) else {
-        return;
-    };
-    if trouble.outlook().is_none() {
-        return;
-    }
-    (trouble.cause, trouble.impact) = (cause, impact);
-    (trouble.message, trouble.fix) = (status.message.clone(), status.fix.clone());
-    trouble.prospect = match outlook {
-        _ if outlook == trouble.prospect.outlook() => return,
-        Outlook::NeedsChange => Prospect::NeedsOtherChange,
-        Outlook::Awaiting => Prospect::Awaiting(status.awaiting.clone().unwrap_or_default()),
-        // A Diagnosis trails what is seen here to be under way.
-        Outlook::Quiet if trouble.awaiting().is_some() => return,
-        Outlook::Quiet => Prospect::Quiet,
-    };
+/// A cache, with what all the looks of one moment share.
+pub struct View<'a> {
+    pub cache: &'a WorkloadCache,
+    pub nodes: NodeNews,
+    pub policy: Arc<Policy>,
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn the_watcher_has_the_last_word_only_on_the_same_trouble() {
-        let node = || Prospect::Awaiting("a node".into());
-        for (own, outlook, generation, expected) in [
-            (
-                Prospect::Quiet,
-                "NeedsChange",
-                2,
-                Prospect::NeedsOtherChange,
-            ),
-            (Prospect::Quiet, "NeedsChange", 1, Prospect::Quiet),
-            (Prospect::NeedsChange, "Awaiting", 2, node()),
-            (Prospect::NeedsChange, "Quiet", 2, Prospect::Quiet),
-            (node(), "Quiet", 2, node()),
-        ] {
-            let status = json!({
-                "impact": "Blocked", "cause": "Unschedulable", "message": "m", "since": "2026-01-01T00:00:00Z",
-                "outlook": outlook, "awaiting": "a node", "workloadGeneration": generation,
-            });
-            let mut trouble = Trouble::new(
-                Impact::Blocked,
-                Cause::Unschedulable,
-                String::new(),
-                String::new(),
-            );
-            (trouble.prospect, trouble.generation) = (own, 2);
-            defer_to(&serde_json::from_value(status).unwrap(), &mut trouble);
-            assert_eq!(trouble.prospect, expected, "{outlook} {generation}");
+impl<'a> View<'a> {
+    pub fn of(cache: &'a WorkloadCache) -> Self {
+        cache.take_changed();
+        let policy = cache.cluster.policy_for_commands();
+        Self {
+            cache,
+            nodes: cache.node_news(&policy),
+            policy,
         }
     }
 }

@@ -4,6 +4,7 @@ pub mod connection;
 mod error;
 pub mod events;
 mod list;
+pub mod logs;
 mod object;
 mod overrides;
 pub mod owners;

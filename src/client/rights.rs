@@ -11,6 +11,7 @@ use crate::policy::Policy;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Feature {
     EndDeploys,
+    ReadLogs,
     FailJobs,
     Budgets,
     RetireNodes,
@@ -28,8 +29,9 @@ struct Description {
 }
 
 impl Feature {
-    const ALL: [Self; 5] = [
+    const ALL: [Self; 6] = [
         Self::EndDeploys,
+        Self::ReadLogs,
         Self::FailJobs,
         Self::Budgets,
         Self::RetireNodes,
@@ -43,6 +45,12 @@ impl Feature {
                 "diagnose.stall",
                 "endDeploys",
                 &[("patch", "apps", "deployments/status")],
+            ),
+            Self::ReadLogs => (
+                "reading logs",
+                "diagnose.logLines",
+                "readLogs",
+                &[("get", "", "pods/log")],
             ),
             Self::FailJobs => (
                 "failing Jobs",
@@ -80,6 +88,7 @@ impl Feature {
     /// Those that someone has switched on. Ending deploys is on unasked, so its absence is no mistake.
     pub fn asked_for(policy: &Policy) -> Vec<Self> {
         let switches = [
+            (Self::ReadLogs, policy.keeps_logs_anywhere()),
             (Self::FailJobs, policy.fails_jobs_anywhere()),
             (Self::Budgets, policy.blocks_drains_anywhere()),
             (Self::RetireNodes, policy.nodes.retire.enabled),

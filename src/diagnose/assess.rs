@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use super::blame::Blame;
+use super::current::Revision;
+use super::ending::evidence::Case;
 use super::fault::{Fault, Nature};
 use super::group::{Context, PodGroup};
 use super::impact::Tally;
-use super::revision::Revision;
-use super::trouble::{Assessment, Prospect, Tries, Trouble};
-use super::{causes, outlook};
-use crate::model::cause::{Impact, Outlook};
+use super::revision::{Baseline, Past};
+use super::trouble::{Assessment, Edition, Prospect, Tries, Trouble};
+use super::{causes, hints, outlook};
+use crate::model::cause::{Cause, Impact, Outlook};
 use crate::model::pod::Pod;
 use crate::model::text::one_line;
 use crate::model::workload::Kind;
@@ -19,39 +22,48 @@ struct Survey {
     tally: Tally,
     faults: Vec<Fault>,
     affected: i64,
+    /// The context's, with what the pods show now.
+    past: Past,
 }
 
-pub fn assess(group: &PodGroup, context: &Context<'_>) -> Assessment {
+/// Also gives the context's `past`, with what the pods show now and will not show later.
+pub fn assess(group: &PodGroup, context: &Context<'_>) -> (Assessment, Past) {
     let revision = Revision::of(group);
     let desired = revision.desired;
     if revision.is_idle || group.superseded {
-        return Assessment {
+        let idle = Assessment {
             trouble: None,
             serving: true,
             done: revision.done,
             working: desired * i64::from(revision.done),
             desired,
         };
+        return (idle, context.past.clone());
     }
-    let survey = Survey::of(group, &revision, context);
+    let mut survey = Survey::of(group, &revision, context);
     let Tally {
         working,
         broken,
         restarted,
         ..
     } = survey.tally;
-    Assessment {
+    let assessment = Assessment {
         serving: working >= desired && revision.failure.is_none() && revision.is_observed,
         done: revision.done && broken + restarted == 0,
-        trouble: survey.into_trouble(group, &revision, context),
+        trouble: survey.trouble(group, &revision, context),
         working,
         desired,
-    }
+    };
+    (assessment, survey.past)
 }
 
 impl Survey {
     fn of(group: &PodGroup, revision: &Revision<'_>, context: &Context<'_>) -> Self {
-        let mut survey = Self::default();
+        let mut survey = Self {
+            past: context.past.clone(),
+            ..Self::default()
+        };
+        survey.past.was_ready |= revision.sure_pods().any(Pod::has_been_ready);
         let flood = causes::of_rejected_pods(revision, context.now);
         let pods = revision
             .pods
@@ -89,34 +101,82 @@ impl Survey {
                 .tally
                 .discount_retries(revision, &survey.faults, context.now);
         }
+        if survey.has_never_served() {
+            survey.add_evictions(revision, context);
+        }
         survey
     }
 
-    fn into_trouble(
-        self,
+    fn has_never_served(&self) -> bool {
+        self.past.is_unproven && !self.past.was_ready
+    }
+
+    /// A pod that replaces an evicted one is not just starting: it is going the same way.
+    fn add_evictions(&mut self, revision: &Revision<'_>, context: &Context<'_>) {
+        causes::count_evictions(&mut self.past.evictions, revision, context);
+        if let Some(fault) = causes::of_evictions(&self.past.evictions) {
+            self.faults
+                .retain(|other| !matches!(other.cause, Cause::NeverReady | Cause::Disrupted));
+            self.faults.push(fault);
+            self.tally.broken = (self.tally.broken + self.tally.starting).max(1);
+            (self.tally.starting, self.affected) = (0, self.tally.broken);
+        }
+    }
+
+    /// Counts the runs that have ended alike from the first that ended as this one did.
+    fn note_run(&mut self, blame: &Blame) {
+        let Blame::Run(run) = blame else { return };
+        let first = match &self.past.streak {
+            None => 1,
+            Some((manner, first)) if *manner == run.manner => run.number.min(*first),
+            Some(_) => run.number,
+        };
+        self.past.streak = Some((run.manner.clone(), first));
+    }
+
+    fn trouble(
+        &mut self,
         group: &PodGroup,
         revision: &Revision<'_>,
         context: &Context<'_>,
     ) -> Option<Trouble> {
+        let impact = self
+            .tally
+            .impact(revision, &self.faults, self.has_never_served())?;
+        let worst = self.faults.iter().min_by_key(|fault| fault.rank()).cloned();
+        let mut worst = worst.or(revision.failure.map(causes::of_failed_job))?;
+        self.note_run(&worst.blame);
+        hints::add(&mut worst, group, revision, context);
         let Self {
             tally,
             faults,
             affected,
-        } = self;
-        let impact = tally.impact(revision, &faults)?;
-        let given_up = revision.failure.map(causes::of_failed_job);
-        let worst = faults
-            .iter()
-            .min_by_key(|fault| fault.rank())
-            .or(given_up.as_ref())?;
+            past,
+        } = &*self;
         let is_moving = tally.starting > 0
             || faults
                 .iter()
                 .any(|fault| fault.prospect.awaiting().is_some());
         let (prospect, last_change) = match impact {
             Impact::Intermittent => (Prospect::Quiet, None),
-            _ => outlook::of(worst, group, revision, is_moving, context),
+            Impact::Waiting if worst.at().is_some() => (
+                Prospect::Starting("the pods that are starting".into()),
+                None,
+            ),
+            _ => outlook::of(&worst, group, revision, is_moving, context),
         };
+        let case = Case {
+            fault: &worst,
+            group,
+            revision,
+            past,
+            context,
+        };
+        let (log, source) = (worst.log(context), worst.log_source.as_ref());
+        let is_read = log
+            .zip(source)
+            .is_some_and(|(log, it)| log.is_current(it, context.now));
+        let changes = past.baseline.comparison();
         let is_undecided =
             |fault: &Fault| fault.cause == worst.cause && fault.tries == Tries::Undecided;
         // What was dropped may be the very thing that is about to cure it.
@@ -124,7 +184,14 @@ impl Survey {
         let message = format!("{}{}", worst.message, revision.consequence(impact));
         let workload = group.workload.as_deref();
         Some(Trouble {
-            affected_pods: affected,
+            affected_pods: *affected,
+            changes: changes
+                .map(|it| it.listed(worst.cause, worst.blame.container()))
+                .unwrap_or_default(),
+            grounds: case.weigh(&prospect),
+            has_unread_log: !is_read && case.hangs_on_log(),
+            has_unread_revisions: matches!(past.baseline, Baseline::Unread),
+            log: log.map(|log| log.lines.clone()).unwrap_or_default(),
             prospect,
             tries: if faults.iter().any(is_undecided) {
                 Tries::Undecided
@@ -133,12 +200,13 @@ impl Survey {
             },
             last_change,
             own_patience: group.own_patience(),
-            is_update: revision.earlier_start(context).is_some(),
+            is_update: revision.is_update(context),
+            is_of_a_job: group.kind() == Kind::Job,
             holds_up_a_deploy: is_seen_whole && holds_up_a_deploy(impact, group, revision, context),
             is_final: revision.failure.is_some() || revision.pod_has_failed,
             is_vague: faults.is_empty(),
             last_failure: worst.at(),
-            generation: workload.map_or(0, |workload| workload.meta.generation),
+            edition: workload.map(Edition::of).unwrap_or_default(),
             log_source: worst.log_source.clone(),
             ..Trouble::new(
                 impact,

@@ -4,9 +4,14 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use super::trouble::{INTERMITTENT_FOR, LogSource, Prospect, Tries};
+use super::blame::Blame;
+use super::group::Context;
+use super::log::{Log, LogSource};
+use super::revision::named::Named;
+use super::trouble::{INTERMITTENT_FOR, Prospect, Tries};
 use crate::model::cause::{Cause, Outlook};
 
+#[derive(Clone)]
 pub struct Fault {
     pub cause: Cause,
     pub message: String,
@@ -14,6 +19,7 @@ pub struct Fault {
     pub nature: Nature,
     pub prospect: Prospect,
     pub tries: Tries,
+    pub blame: Blame,
     /// It waits for something that other pods hold, so their progress or their end may cure it.
     pub waits_its_turn: bool,
     pub log_source: Option<LogSource>,
@@ -42,6 +48,7 @@ impl Fault {
             nature: Nature::Broken,
             prospect: Prospect::Quiet,
             tries: Tries::Continual,
+            blame: Blame::Unknown,
             waits_its_turn: false,
             log_source: None,
         }
@@ -53,6 +60,14 @@ impl Fault {
 
     pub fn tried(self, tries: Tries) -> Self {
         Self { tries, ..self }
+    }
+
+    pub fn blaming(self, blame: Blame) -> Self {
+        Self { blame, ..self }
+    }
+
+    pub fn missing(self, named: Named) -> Self {
+        self.blaming(Blame::Missing(vec![named]))
     }
 
     pub fn waiting_its_turn(self) -> Self {
@@ -69,6 +84,12 @@ impl Fault {
             prospect: Prospect::Awaiting(awaited.into()),
             ..Self::new(cause, message, "")
         }
+    }
+
+    /// What its container's log told, if that has been read.
+    pub fn log<'a>(&self, context: &Context<'a>) -> Option<&'a Log> {
+        let source = self.log_source.as_ref()?;
+        context.log.filter(|log| log.bears_on(source))
     }
 
     pub fn at(&self) -> Option<Timestamp> {

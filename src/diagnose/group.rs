@@ -4,26 +4,34 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::history::Past;
+use super::log::Log;
 use super::nodes::NodeNews;
+use super::revision::Past;
 use super::siblings::Sibling;
+use crate::cache::kinds::events::Events;
 use crate::cache::kinds::node_claims::NodeClaims;
+use crate::cache::kinds::pods::Pods;
 use crate::cache::kinds::secret_makers::{Certificates, ExternalSecrets, SealedSecrets};
-
+use crate::cache::kinds::services::Services;
 use crate::cache::{Store, Watched, WatchedKind, watched};
 use crate::fit::{self, CheckInputs, Verdict};
 use crate::model::Str;
+use crate::model::cause::Cause;
 use crate::model::duration::Duration;
 use crate::model::event::Event;
-use crate::model::map::Labels;
+use crate::model::fingerprint::Fingerprint;
 use crate::model::meta::Reference;
+use crate::model::names;
 use crate::model::patience::Patience;
 use crate::model::pod::Pod;
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Policy;
 
 /// The kinds that are read from the stores, besides those that judging reads.
-pub const NEEDS: [WatchedKind; 4] = [
+pub const NEEDS: [WatchedKind; 7] = [
+    watched::<Pods>(),
+    watched::<Events>(),
+    watched::<Services>(),
     watched::<NodeClaims>(),
     watched::<ExternalSecrets>(),
     watched::<SealedSecrets>(),
@@ -51,19 +59,22 @@ impl PodGroup {
             .map_or(Kind::Pod, |workload| workload.kind)
     }
 
-    pub fn annotations(&self) -> &Labels {
-        static NONE: Labels = Labels::new();
-        let of_workload = self
-            .workload
-            .as_ref()
-            .map(|workload| &workload.meta.annotations);
-        of_workload
-            .or(self.pods.first().map(|pod| &*pod.annotations))
-            .unwrap_or(&NONE)
+    /// Its uid and its present template, under which what is read about it is kept.
+    pub fn subject(&self) -> (&Str, Option<Fingerprint>) {
+        let template = self.workload.as_ref().and_then(|it| it.fingerprint);
+        (&self.reference.uid, template)
+    }
+
+    /// One of Plimsoll's annotations, from the workload or its template, or from a lone pod.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        match &self.workload {
+            Some(workload) => workload.annotation(key),
+            None => self.pods.first()?.annotations.text(key),
+        }
     }
 
     pub fn own_patience(&self) -> Option<Patience> {
-        Patience::annotated(self.annotations())
+        self.annotation(names::PATIENCE).map(Patience::annotated)
     }
 
     /// How long a pod's start may take. A kind that has none gets a Deployment's default.
@@ -83,7 +94,13 @@ pub struct Context<'a> {
     pub siblings: &'a dyn Fn() -> Arc<[Sibling]>,
     /// Whether any pod is running this image.
     pub is_running: &'a dyn Fn(&str) -> bool,
+    /// Whether workloads that nobody deployed began to fail for this cause at about that time.
+    pub is_outbreak: &'a dyn Fn(Cause, Timestamp) -> bool,
+    /// Whether a deploy of this workload that was ended for this cause has then completed.
+    pub has_come_back: &'a dyn Fn(Cause) -> bool,
     pub past: Past,
+    /// What the log of one of its containers told when it was last read.
+    pub log: Option<&'a Log>,
     pub nodes: &'a NodeNews,
     pub inputs: &'a CheckInputs<'a>,
     pub policy: &'a Policy,

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
+use super::current::Revision;
 use super::fault::{Fault, Nature};
-use super::revision::Revision;
 use crate::model::cause::{Cause, Impact};
 use crate::model::pod::{Phase, Pod, Second};
 
@@ -56,7 +56,12 @@ impl Tally {
         }
     }
 
-    pub fn impact(&self, revision: &Revision<'_>, faults: &[Fault]) -> Option<Impact> {
+    pub fn impact(
+        &self,
+        revision: &Revision<'_>,
+        faults: &[Fault],
+        has_never_served: bool,
+    ) -> Option<Impact> {
         let fails_to_start = || {
             faults
                 .iter()
@@ -74,10 +79,14 @@ impl Tally {
         } else if self.broken > 0 {
             // The others are still starting, and will tell which of the two it is.
             None
-        } else if none_can_work && self.restarted > 0 && fails_to_start() {
+        } else if none_can_work && self.restarted > 0 && (has_never_served || fails_to_start()) {
             Some(Impact::Blocked)
+        } else if faults.is_empty() {
+            None
+        } else if has_never_served {
+            Some(Impact::Waiting)
         } else {
-            (!faults.is_empty()).then_some(Impact::Intermittent)
+            Some(Impact::Intermittent)
         }
     }
 }

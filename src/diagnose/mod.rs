@@ -1,23 +1,26 @@
-//! Why a workload that was admitted is not working, and what could still cure it.
+//! Why a workload that was admitted is not working, what could still cure it, and whether its deploy
+//! is to be ended.
 //!
 //! ```text
 //! pods, events -> causes/* -> a fault for each pod -> impact, outlook -> trouble -> record (what is stored)
-//!                                                                               -> clock -> conditions
+//! revision (the last good one), log -> ending::evidence ---------------^         -> ending::decide
 //! ```
 
 mod assess;
+mod blame;
 mod causes;
-pub mod clock;
-mod completion;
-pub mod conditions;
+mod current;
+pub mod ending;
 mod fault;
 mod group;
-pub mod history;
+mod hints;
 mod impact;
+pub mod log;
 pub mod nodes;
 pub mod outlook;
 pub mod record;
-mod revision;
+pub mod recorded;
+pub mod revision;
 pub mod siblings;
 #[cfg(test)]
 mod tests;
@@ -25,4 +28,4 @@ mod trouble;
 
 pub use self::assess::assess;
 pub use self::group::{Context, NEEDS, PodGroup};
-pub use self::trouble::{Assessment, Prospect, Trouble};
+pub use self::trouble::{Assessment, Prospect, Trouble, advice};

@@ -21,6 +21,10 @@ pub struct NodeNews {
     pub absent: Vec<AbsentNode>,
     /// Those that may still be `SETTING_UP`.
     pub young: Vec<Arc<Node>>,
+    /// Those that are cordoned, not ready or under pressure.
+    pub ailing: Vec<Arc<Node>>,
+    /// An autoscaler is adding a node, for whichever pod.
+    pub is_scaling_up: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,13 +2,25 @@
 
 use jiff::Timestamp;
 
+use super::blame::{Answer, Blame};
+use super::current::Revision;
 use super::fault::Fault;
 use super::group::{Context, PodGroup};
-use super::revision::Revision;
+use super::revision::changes::Aspect;
+use super::revision::named::IMAGE;
 use super::siblings::Sibling;
-use super::trouble::{Assessment, Prospect};
-use crate::model::cause::{Cause, Impact};
+use super::trouble::{Assessment, Grounds, Prospect, Trouble};
+use crate::cache::kinds::pods::Pods;
+use crate::cache::kinds::services::Services;
+use crate::model::cause::{Cause, Impact, Outlook};
+use crate::model::duration::Duration;
+use crate::model::pod::Pod;
 use crate::model::workload::Kind;
+
+/// A controller acts on a pod that has become available within this many seconds.
+const REACTING: i64 = 10;
+/// A pod that has not become ready in this time is no longer just starting.
+const STARTING: Duration = Duration::seconds(600);
 
 /// The fault's prospect, and the last change that could have cured it. `is_moving`: other pods of the
 /// revision are on their way up.
@@ -42,16 +54,37 @@ pub(super) fn of(
     if fault.waits_its_turn && (is_moving || is_leaving || is_job_taking_turns) {
         return awaiting("its other pods, which are starting or ending".into());
     }
+    if fault.waits_its_turn && is_within_min_ready(group, revision, context.now) {
+        return awaiting("its new pods, which are within minReadySeconds".into());
+    }
+    if fault.cause.is_of_a_run() {
+        let mut old_pods = revision.old_pods.iter();
+        if let Some(old) = old_pods.find(|pod| pod.is_about_to_go(context.now)) {
+            return awaiting(format!("the end of its old pod {}", old.name));
+        }
+        if let Some(service) = starting_service(group, context) {
+            return awaiting(format!("{service}, whose pods are starting"));
+        }
+    }
 
     let (all, began) = (
         (context.siblings)(),
-        revision.began().unwrap_or(context.now),
+        revision
+            .began()
+            .or(context.past.since)
+            .unwrap_or(context.now),
     );
     let siblings = || {
         all.iter()
             .filter(|sibling| sibling.reference.uid != group.reference.uid)
     };
-    let of_deploy = || siblings().filter(|sibling| sibling.is_of_deploy(began));
+    let may_cure =
+        |sibling: &&Sibling| sibling.runs_to_completion || !is_beyond_a_server(fault, context);
+    let of_deploy = || {
+        siblings()
+            .filter(|sibling| sibling.is_of_deploy(began))
+            .filter(may_cure)
+    };
     if let Some(sibling) = of_deploy().find(|sibling| sibling.is_at_work) {
         let doing = if sibling.runs_to_completion {
             "running"
@@ -66,6 +99,74 @@ pub(super) fn of(
     let own_progress = revision.pods.iter().filter_map(|pod| pod.well_since());
     let changes = of_deploy().filter_map(|sibling| sibling.done_at);
     (fault.prospect.clone(), changes.chain(own_progress).max())
+}
+
+/// Another server's start brings no key, tag or probe path, though a Job's work might.
+fn is_beyond_a_server(fault: &Fault, context: &Context<'_>) -> bool {
+    match &fault.blame {
+        Blame::Missing(names) => names.iter().all(|it| it.key.is_some() || it.kind == IMAGE),
+        Blame::Refused(_) => true,
+        Blame::Unready(probe) => {
+            let comparison = context.past.baseline.comparison();
+            let change =
+                comparison.and_then(|it| it.change(&[Aspect::ProbePath], &probe.container));
+            probe.answer == Answer::NotFound && change.is_some()
+        }
+        _ => false,
+    }
+}
+
+/// Whether a new pod is ready, and its controller has yet to let an old one go for it.
+fn is_within_min_ready(group: &PodGroup, revision: &Revision<'_>, now: Timestamp) -> bool {
+    let seconds = group.workload.as_ref().map_or(0, |it| it.min_ready_seconds);
+    let limit = Duration::seconds(i64::from(seconds) + REACTING);
+    let mut ready_since = revision.pods.iter().filter_map(|pod| pod.ready_since());
+    seconds > 0 && ready_since.any(|since| !limit.has_passed(since, now))
+}
+
+/// A Service that the template's environment names, and that has a pod on its way up.
+fn starting_service(group: &PodGroup, context: &Context<'_>) -> Option<String> {
+    let is_starting = |pod: &Pod| {
+        let mut containers = pod.detail.iter().flat_map(|it| it.status.containers());
+        pod.is_active()
+            && !pod.ready
+            && !STARTING.has_passed(pod.created.time(), context.now)
+            && containers.all(|container| container.restart_count < 2)
+            && group.pods.iter().all(|own| own.uid != pod.uid)
+    };
+    context.past.hosts.iter().find_map(|host| {
+        let is_near = host.namespace.is_empty();
+        let namespace = if is_near {
+            &group.namespace
+        } else {
+            &host.namespace
+        };
+        let selector = context.store::<Services>().get(namespace, &host.service)?;
+        let selects = |pod: &Pod| {
+            selector
+                .iter()
+                .all(|(key, value)| pod.labels.get(key) == Some(value))
+        };
+        let pods = context.store::<Pods>().in_namespace(namespace);
+        pods.iter().find(|pod| selects(pod) && is_starting(pod))?;
+        let place = if is_near {
+            String::new()
+        } else {
+            format!(" of the namespace {namespace}")
+        };
+        Some(format!("Service \"{}\"{place}", host.service))
+    })
+}
+
+/// A failed child is its operator's to retry or give up on. One that `may_be_outdated` may be of a
+/// spec that the operator is about to replace.
+pub fn under_an_operator(trouble: &mut Trouble, may_be_outdated: bool) {
+    if trouble.is_final || trouble.prospect == Prospect::Meant {
+        (trouble.is_final, trouble.prospect) = (false, Prospect::Awaiting("its operator".into()));
+    } else if may_be_outdated && trouble.prospect.outlook() == Outlook::NeedsChange {
+        trouble.prospect = Prospect::Quiet;
+        trouble.grounds = Grounds::Doubt("its operator may be about to replace the pod".into());
+    }
 }
 
 /// A group as its neighbours see it. `assessment` is made without a look at them.
@@ -96,6 +197,9 @@ pub fn as_sibling(group: &PodGroup, assessment: &Assessment, now: Timestamp) -> 
         is_at_work: !assessment.done && !revision.is_idle && !is_failing,
         runs_to_completion: group.pods.iter().any(|pod| pod.runs_to_completion),
         has_leaving_pods: group.pods.iter().any(|pod| pod.is_about_to_go(now)),
+        has_surge_pods: group.kind() != Kind::Job
+            && !revision.old_pods.is_empty()
+            && group.pods.iter().filter(|pod| pod.is_active()).count() as i64 > revision.desired,
         done_at: completion.or(ready).filter(|_| assessment.done),
     }
 }

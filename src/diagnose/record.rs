@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::trouble::{INTERMITTENT_FOR, Trouble};
 use crate::model::cause::{Cause, Impact, Named, Outlook};
-use crate::model::diagnosis::{Incident, Stall, Status};
+use crate::model::diagnosis::{Deploy, Incident, Stall, Status};
 use crate::model::duration::Duration;
 use crate::model::meta::Reference;
 use crate::model::text::{one_line, stable_hash};
@@ -33,6 +33,8 @@ pub enum Step {
     Keep,
     /// The impact or the cause is new, which also calls for an Event.
     Change(Status),
+    /// The same incident has come to have evidence, which calls for an Event too.
+    Evidence(Status),
     Refresh(Status),
     Delete,
 }
@@ -119,8 +121,18 @@ fn out_of_trouble(old: &Status, starting_since: Option<Timestamp>, now: Timestam
             fix: String::new(),
             outlook: (impact == Impact::Waiting).then_some(Named::Known(Outlook::Awaiting)),
             awaiting: (impact == Impact::Waiting).then(|| "the pods that are starting".into()),
+            changes: Vec::new(),
+            evidence: None,
+            not_ended_because: None,
+            log: Vec::new(),
             ends_at: None,
             affected_pods: 0,
+            // What was known of the deploy would go out of date, since a recovered workload is not written.
+            deploy: old
+                .deploy
+                .clone()
+                .filter(|_| impact == Impact::Waiting)
+                .map(without_times),
             ..with_impact(old, impact, now)
         })
     };
@@ -213,13 +225,22 @@ fn given_up(status: Status) -> Status {
         outlook: Some(Named::Known(Outlook::NeedsChange)),
         awaiting: None,
         ends_at: None,
+        not_ended_because: None,
         ..status
+    }
+}
+
+fn without_times(deploy: Deploy) -> Deploy {
+    Deploy {
+        held_since: None,
+        quiet_since: None,
+        ..deploy
     }
 }
 
 /// The same incident, of which details may have changed.
 fn refresh(old: &Status, new: Status, is_final: bool, now: Timestamp) -> Step {
-    // A new leader's clock starts anew, but a deploy that has been ended was ended when it was.
+    // A deploy that has been ended was ended when it was.
     let has_ended = new
         .stalls
         .iter()
@@ -233,8 +254,18 @@ fn refresh(old: &Status, new: Status, is_final: bool, now: Timestamp) -> Step {
         ..new
     };
     let is_fresh = !FRESH.has_passed(old.since, now);
+    let known = |status: &Status| status.deploy.clone().map(without_times);
+    let is_quiet = new.outlook == Some(Named::Known(Outlook::Quiet));
+    if is_quiet && new.evidence.is_some() && old.evidence.is_none() {
+        return Step::Evidence(new);
+    }
     let is_urgent = new.stalls.iter().any(|stall| !old.stalls.contains(stall))
         || (new.outlook != old.outlook || new.ends_at.is_some() != old.ends_at.is_some())
+        || (&new.changes, known(&new)) != (&old.changes, known(old))
+        || (new.log.is_empty() != old.log.is_empty())
+        || ((&new.fix, &new.not_ended_because) != (&old.fix, &old.not_ended_because)
+            && new.not_ended_because.is_some()
+            && FRESH.has_passed(old.updated, now))
         || ((&new.message, &new.awaiting) != (&old.message, &old.awaiting)
             && (is_final || is_fresh))
         || (new.ends_at != old.ends_at && FRESH.has_passed(old.updated, now))
@@ -270,14 +301,20 @@ fn status(trouble: &Trouble, history: Vec<Incident>, seen: &Observation, now: Ti
         fix: trouble.fix.clone(),
         outlook: trouble.outlook().map(Named::Known),
         awaiting: trouble.awaiting().map(|what| one_line(what, 400)),
+        changes: trouble.changes.clone(),
+        evidence: trouble.decision.evidence.clone(),
+        not_ended_because: trouble.decision.not_ended_because.clone(),
+        log: trouble.log.clone(),
+        deploy: trouble.deploy.clone(),
         ends_at: trouble
+            .decision
             .ends_at
             .map(|at| Timestamp::constant(at.as_second(), 0)),
         affected_pods: trouble.affected_pods,
         since: now,
         updated: now,
         last_failure: trouble.last_failure,
-        workload_generation: trouble.generation,
+        workload_generation: trouble.edition.generation,
         history,
         stalls: seen.stalls.clone(),
         unknown_fields: Default::default(),

@@ -14,6 +14,8 @@ pub struct Sibling {
     /// Its pods end by themselves, and so give back what they hold.
     pub runs_to_completion: bool,
     pub has_leaving_pods: bool,
+    /// Its rollout has made more pods than it will keep.
+    pub has_surge_pods: bool,
     /// When it came up or completed.
     pub done_at: Option<Timestamp>,
 }
@@ -26,6 +28,6 @@ impl Sibling {
     }
 
     pub fn gives_room(&self) -> bool {
-        self.has_leaving_pods || (self.is_at_work && self.runs_to_completion)
+        self.has_leaving_pods || self.has_surge_pods || (self.is_at_work && self.runs_to_completion)
     }
 }

@@ -10,7 +10,7 @@ use super::trouble::Tries;
 use super::*;
 use crate::cache::Stores;
 use crate::fit::{self, CheckInputs};
-use crate::model::cause::{Cause, Impact};
+use crate::model::cause::{Cause, Impact, Outlook};
 use crate::model::diagnosis::Status;
 use crate::policy::Policy;
 
@@ -29,13 +29,16 @@ fn assess_at(second: i64, group: &PodGroup, events: &[Arc<Event>]) -> Assessment
         events: &|_| events.to_vec(),
         siblings: &Arc::default,
         is_running: &|image| image == "mirrored:1",
+        is_outbreak: &|_, _| false,
+        has_come_back: &|_| false,
         past: Default::default(),
+        log: None,
         nodes: &NodeNews::default(),
         inputs: &CheckInputs::new(&stores, None, std::time::Instant::now()),
         policy: &Policy::default(),
         now: at(second),
     };
-    assess(group, &context)
+    assess(group, &context).0
 }
 
 fn pod(spec: Value, container: Value) -> Arc<Pod> {
@@ -279,7 +282,9 @@ fn seen(impact: Impact, cause: Cause, affected_pods: i64) -> Observation {
 fn follow(stored: &mut Option<Status>, observation: &Observation, second: i64) -> bool {
     match record::next(stored.as_ref(), observation, at(second)) {
         Step::Keep => return false,
-        Step::Change(status) | Step::Refresh(status) => *stored = Some(status),
+        Step::Change(status) | Step::Evidence(status) | Step::Refresh(status) => {
+            *stored = Some(status)
+        }
         Step::Delete => *stored = None,
     }
     true
@@ -416,4 +421,82 @@ fn what_a_later_release_wrote_is_kept_and_outlives_a_new_incident_as_history() {
             (&json!(impact), &json!(cause), &earlier)
         );
     }
+}
+
+#[test]
+fn a_container_that_is_restarted_with_all_the_others_has_not_crashed() {
+    let cause = |reason: &str| {
+        let ended = json!({"restartCount": 3, "state": {"terminated": {"reason": reason, "exitCode": 137}}});
+        let group = group(None, pod(workload("Pod", "p"), ended));
+        assess_at(0, &group, &[]).trouble.map(|it| it.cause)
+    };
+    assert_eq!(
+        ["RestartingAllContainers", "Error"].map(cause),
+        [None, Some(Cause::CrashLoop)]
+    );
+}
+
+#[test]
+fn an_image_volumes_pull_error_is_not_put_on_the_containers_own_image() {
+    let spec = workload("Pod", "p").pod("volumes: [{name: v, image: {reference: 'model:9'}}]");
+    let error = "failed to pull and unpack image \"model:9\": model:9: not found";
+    let group = group(None, pod(spec, waiting("ErrImagePull", error)));
+    let message = assess_at(0, &group, &[]).trouble.unwrap().message;
+    assert!(
+        message.contains("cannot pull \"model:9\": the registry says that it does not exist"),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_volume_that_is_being_detached_or_fails_to_attach_is_awaited_and_one_that_fails_to_mount_is_not()
+ {
+    for (reason, message, expected) in [
+        (
+            "FailedAttachVolume",
+            "Multi-Attach error for volume \"v\"",
+            Outlook::Awaiting,
+        ),
+        (
+            "FailedAttachVolume",
+            "Waiting for detach for volume \"v\"",
+            Outlook::Awaiting,
+        ),
+        (
+            "FailedAttachVolume",
+            "AttachVolume.Attach failed: throttled",
+            Outlook::Awaiting,
+        ),
+        ("FailedMount", "hostPath type check failed", Outlook::Quiet),
+    ] {
+        let event = Event {
+            about: "".into(),
+            container: "".into(),
+            reason: reason.into(),
+            message: message.into(),
+            count: 4,
+            first: at(0),
+            last: at(30),
+        };
+        let spec =
+            workload("Pod", "p").with(&format!("metadata: {{creationTimestamp: '{}'}}", at(0)));
+        let group = group(None, pod(spec, waiting("ContainerCreating", "")));
+        let trouble = assess_at(30, &group, &[Arc::new(event)]).trouble.unwrap();
+        assert_eq!(trouble.outlook(), Some(expected), "{message}");
+    }
+}
+
+#[test]
+fn an_events_fix_is_kept_whole_however_long_its_message_is() {
+    let text = advice(
+        &"m".repeat(900),
+        &["c".repeat(300)],
+        Some("e"),
+        "the fix",
+        980,
+    );
+    assert!(
+        text.len() <= 980 && text.ends_with("Evidence: e. Fix: the fix"),
+        "{text}"
+    );
 }

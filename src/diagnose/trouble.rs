@@ -2,11 +2,14 @@
 
 use jiff::Timestamp;
 
-use crate::model::Str;
+use super::log::LogSource;
 use crate::model::cause::{Cause, Impact, Outlook};
+use crate::model::diagnosis::Deploy;
 use crate::model::duration::Duration;
+use crate::model::fingerprint::Fingerprint;
 use crate::model::patience::Patience;
-use crate::model::text::count;
+use crate::model::text::{count, one_line};
+use crate::model::workload::Workload;
 
 /// How long a failure that has passed still makes a workload `Intermittent`.
 pub const INTERMITTENT_FOR: Duration = Duration::seconds(600);
@@ -46,15 +49,89 @@ pub struct Trouble {
     pub is_update: bool,
     /// A deploy may be waiting for the workload in vain.
     pub holds_up_a_deploy: bool,
-    /// When the watcher will end that deploy, if it will.
-    pub ends_at: Option<Timestamp>,
+    pub is_of_a_job: bool,
+    /// How its template differs from the last good one, the likeliest culprit first.
+    pub changes: Vec<String>,
+    pub grounds: Grounds,
+    /// What `ending::decide` has made of it.
+    pub decision: Decision,
     /// A Job or a bare pod that will not be tried again.
     pub is_final: bool,
     /// The pods that showed the cause are gone, so an earlier diagnosis knows more.
     pub is_vague: bool,
     pub last_failure: Option<Timestamp>,
-    pub generation: i64,
+    pub edition: Edition,
     pub log_source: Option<LogSource>,
+    /// Its log could change the grounds, and the last run's has not been read.
+    pub has_unread_log: bool,
+    /// Its earlier revisions are needed, and have not been read.
+    pub has_unread_revisions: bool,
+    /// The lines of its log that may be stored.
+    pub log: Vec<String>,
+    /// What its Diagnosis keeps for the next leader.
+    pub deploy: Option<Deploy>,
+}
+
+/// The version of a workload that a trouble was seen in.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Edition {
+    pub generation: i64,
+    pub template: Option<Fingerprint>,
+    pub replicas: i64,
+    /// Only an autoscaler or `kubectl scale` sets its replicas.
+    pub is_scaled: bool,
+}
+
+impl Edition {
+    pub fn of(workload: &Workload) -> Self {
+        Self {
+            generation: workload.meta.generation,
+            template: workload.fingerprint,
+            replicas: workload.replicas(),
+            is_scaled: workload.meta.is_scaled,
+        }
+    }
+
+    /// Whether it is the same deploy as `earlier`. Scaling makes a new generation, and no new deploy.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        self.generation == earlier.generation
+            || (self.is_scaled
+                && self.template == earlier.template
+                && self.replicas != earlier.replicas)
+    }
+}
+
+/// Whether the deploy itself can be shown to be wrong.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Grounds {
+    /// `is_of_absence`: something is missing, which may yet come.
+    Evidence {
+        sentence: String,
+        is_of_absence: bool,
+    },
+    /// It cannot, for this reason.
+    Doubt(String),
+}
+
+impl Grounds {
+    pub fn evidence(&self) -> Option<&str> {
+        match self {
+            Self::Evidence { sentence, .. } => Some(sentence),
+            Self::Doubt(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Decision {
+    /// The earliest that the deploy is ended; `None` if, as things stand, it never is.
+    pub ends_at: Option<Timestamp>,
+    /// That time has come, and an attempt that could have shown a cure has failed too.
+    pub is_due: bool,
+    pub evidence: Option<String>,
+    pub not_ended_because: Option<String>,
+    /// The log could decide it, and is to be read.
+    pub needs_log: bool,
 }
 
 /// An `Outlook`, with what it takes to act on it.
@@ -67,6 +144,9 @@ pub enum Prospect {
     Meant,
     /// Something else is at work. Patience starts anew when that stops.
     Awaiting(String),
+    /// A part of the cluster is failing, such as a registry. It is awaited too, but a time that
+    /// someone has set runs on meanwhile.
+    Outage(String),
     /// The pod's own start is under way, and uses up its patience meanwhile.
     Starting(String),
     Quiet,
@@ -76,14 +156,14 @@ impl Prospect {
     pub fn outlook(&self) -> Outlook {
         match self {
             Self::NeedsChange | Self::NeedsOtherChange | Self::Meant => Outlook::NeedsChange,
-            Self::Awaiting(_) | Self::Starting(_) => Outlook::Awaiting,
+            Self::Awaiting(_) | Self::Outage(_) | Self::Starting(_) => Outlook::Awaiting,
             Self::Quiet => Outlook::Quiet,
         }
     }
 
     pub fn awaiting(&self) -> Option<&str> {
         match self {
-            Self::Awaiting(what) | Self::Starting(what) => Some(what),
+            Self::Awaiting(what) | Self::Outage(what) | Self::Starting(what) => Some(what),
             _ => None,
         }
     }
@@ -94,6 +174,8 @@ impl Prospect {
 pub enum Tries {
     /// It would show a cure within seconds.
     Continual,
+    /// It tries every few seconds, and does not say when.
+    Frequent,
     /// It backs off, and the last attempt began then.
     Last(Timestamp),
     /// The same, and what would cure it cannot be seen, so only an attempt can tell.
@@ -116,12 +198,19 @@ impl Trouble {
             own_patience: None,
             is_update: false,
             holds_up_a_deploy: false,
-            ends_at: None,
+            is_of_a_job: false,
+            changes: Vec::new(),
+            grounds: Grounds::Doubt("nothing shows that the deploy is at fault".into()),
+            decision: Decision::default(),
             is_final: false,
             is_vague: false,
             last_failure: None,
-            generation: 0,
+            edition: Edition::default(),
             log_source: None,
+            has_unread_log: false,
+            has_unread_revisions: false,
+            log: Vec::new(),
+            deploy: None,
         }
     }
 
@@ -134,26 +223,36 @@ impl Trouble {
         self.outlook().and(self.prospect.awaiting())
     }
 
-    /// The cause and its fix as one text.
+    /// The cause, what changed, the evidence and the fix as one text.
     pub fn advice(&self) -> String {
-        if self.fix.is_empty() {
-            self.message.clone()
-        } else {
-            format!("{}. Fix: {}", self.message, self.fix)
-        }
+        let evidence = self.decision.evidence.as_deref();
+        advice(
+            &self.message,
+            &self.changes,
+            evidence,
+            &self.fix,
+            usize::MAX,
+        )
     }
 }
 
-/// Where to read the log.
-#[derive(Clone, Debug, PartialEq)]
-pub struct LogSource {
-    pub pod: Str,
-    pub container: Str,
-    /// The run that matters is the one before the current one.
-    pub previous: bool,
-    pub probed_port: Option<i32>,
-    /// It got SIGKILL, and nothing says from whom.
-    pub unexplained_kill: bool,
-    /// For a crash: the one architecture of all the nodes that the pod could get.
-    pub only_architecture: Option<Str>,
+/// One text of about `room` bytes at most. The message gives way first, so that the fix is never cut off.
+pub fn advice(
+    message: &str,
+    changes: &[String],
+    evidence: Option<&str>,
+    fix: &str,
+    room: usize,
+) -> String {
+    let changes = one_line(&changes[..changes.len().min(3)].join(", "), 200);
+    let parts = [
+        ("Changed", changes.as_str()),
+        ("Evidence", evidence.unwrap_or_default()),
+        ("Fix", fix),
+    ];
+    let parts = parts.iter().filter(|(_, text)| !text.is_empty());
+    let rest: String = parts
+        .map(|(label, text)| format!(". {label}: {text}"))
+        .collect();
+    one_line(message, room.saturating_sub(rest.len()).max(80)) + &rest
 }

@@ -46,7 +46,7 @@ impl<'a> Judge<'a> {
         inputs: &'a CheckInputs<'a>,
         policy: &'a Policy,
     ) -> Self {
-        let skipped = workload.meta.annotations.text(names::SKIP);
+        let skipped = workload.annotation(names::SKIP);
         Self {
             workload,
             previous,

@@ -23,6 +23,18 @@ pub enum Cause {
     Paused,
 }
 
+impl Cause {
+    /// Whether it is a failure of a container that has started. One such failure shows as any of
+    /// these causes, from run to run.
+    pub fn is_of_a_run(self) -> bool {
+        matches!(self, Self::CrashLoop | Self::OOMKilled | Self::NeverReady)
+    }
+
+    pub fn is_like(self, other: Self) -> bool {
+        self == other || (self.is_of_a_run() && other.is_of_a_run())
+    }
+}
+
 /// What could still cure a trouble.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Outlook {

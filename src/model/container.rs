@@ -25,6 +25,11 @@ impl ContainerStatus {
             .or(self.last_state.terminated.as_deref())
     }
 
+    pub fn ended_runs(&self) -> i32 {
+        let is_between_runs = self.state.running.is_none() && self.last_end().is_some();
+        self.restart_count.saturating_add(is_between_runs.into())
+    }
+
     pub fn running_since(&self) -> Option<Timestamp> {
         self.state.running.as_ref()?.started_at
     }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Str;
 use super::cause::{Cause, Impact, Named, Outlook};
+use super::fingerprint::Fingerprint;
 use super::meta::{Meta, Reference};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -36,6 +37,18 @@ pub struct Status {
     pub outlook: Option<Named<Outlook>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub awaiting: Option<String>,
+    /// How the failing template differs from the last good one, the likeliest culprit first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<String>,
+    /// What shows that the deploy itself is at fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<String>,
+    /// Why a deploy that nothing visible is curing is left to its own timeout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_ended_because: Option<String>,
+    /// The end of the failed run's log, if `diagnose.logLines` allows that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log: Vec<String>,
     /// The earliest that the deploy is ended, if it will be.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ends_at: Option<Timestamp>,
@@ -54,6 +67,8 @@ pub struct Status {
     /// Kept here so that a restart does not stall a generation twice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stalls: Vec<Stall>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deploy: Option<Deploy>,
     #[serde(flatten)]
     pub unknown_fields: BTreeMap<String, Value>,
 }
@@ -74,4 +89,36 @@ pub struct Stall {
     pub uid: Str,
     pub generation: i64,
     pub at: Timestamp,
+}
+
+/// What has been seen of the failing deploy that the cluster does not show, kept for the next leader.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Deploy {
+    /// The workload's.
+    pub uid: Str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<Fingerprint>,
+    /// The newest earlier template that was complete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_good: Option<Fingerprint>,
+    /// The seconds that its quickest pod took to become ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_good_start: Option<u16>,
+    /// No revision was working when this deploy began.
+    pub follows_failure: bool,
+    /// The latest templates that have been complete.
+    pub good: Vec<Fingerprint>,
+    /// The latest templates that are known never to have been complete.
+    pub unproven: Vec<Fingerprint>,
+    /// A pod of this template has been ready.
+    pub was_ready: bool,
+    /// How many of its pods were evicted for their own storage limit.
+    pub evictions: usize,
+    /// Since when the cause has held up the deploy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_since: Option<Timestamp>,
+    /// Since when nothing has been awaited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quiet_since: Option<Timestamp>,
 }

@@ -4,14 +4,18 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::Str;
+use super::meta::group_of;
 use super::text::one_line;
 
 /// Karpenter gives a reason for each of its pools, and a kubelet one for each credential.
 pub const MAX_MESSAGE: usize = 8000;
 
+/// The reason under which any Event about a custom resource is kept. Its message names that resource.
+pub const OPERATOR_AT_WORK: &str = "OperatorAtWork";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
-    /// The uid of the object that it is about.
+    /// The uid of the object that it is about; empty for a custom resource.
     pub about: Str,
     /// The container that it is about, if any.
     pub container: Str,
@@ -34,11 +38,16 @@ pub struct EventObject {
     last_timestamp: Option<Timestamp>,
     event_time: Option<Timestamp>,
     series: Option<Series>,
+    reporting_component: Str,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Involved {
+    api_version: Str,
+    kind: Str,
+    name: Str,
+    namespace: Str,
     uid: Str,
     field_path: String,
 }
@@ -51,8 +60,21 @@ struct Series {
 }
 
 impl EventObject {
-    pub fn into_evidence(self) -> Option<Event> {
+    fn is_by_an_operator(&self) -> bool {
+        let group = group_of(&self.involved_object.api_version);
+        let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
+        is_custom
+            && !self.involved_object.namespace.is_empty()
+            && self.reporting_component != "plimsoll"
+    }
+
+    pub fn into_evidence(mut self) -> Option<Event> {
+        if self.is_by_an_operator() {
+            let Involved { kind, name, .. } = std::mem::take(&mut self.involved_object);
+            (self.reason, self.message) = (OPERATOR_AT_WORK.into(), format!("{kind} \"{name}\""));
+        }
         let is_evidence = match self.reason.as_str() {
+            OPERATOR_AT_WORK => true,
             "FailedCreate"
             | "FailedMount"
             | "FailedAttachVolume"

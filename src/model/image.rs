@@ -78,6 +78,13 @@ fn is_digest(digest: &str) -> bool {
     })
 }
 
+/// An image's name without its tag or digest.
+pub fn repository(image: &str) -> &str {
+    let name = image.split('@').next().unwrap_or(image);
+    let tagged = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
+    tagged.map_or(name, |(name, _)| name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

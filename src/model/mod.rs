@@ -4,6 +4,7 @@
 
 pub mod affinity;
 pub mod cause;
+pub mod clock;
 pub mod container;
 pub mod custom;
 mod custom_workload;
@@ -13,6 +14,7 @@ pub mod diagnosis;
 pub mod document;
 pub mod duration;
 pub mod event;
+pub mod fingerprint;
 pub mod gang;
 pub mod held_pod;
 pub mod hook;

@@ -15,7 +15,7 @@ pub const DRAIN_BUDGET: &str = "plimsoll-protected";
 /// On the registration: the namespace that Plimsoll is installed in.
 pub const OWN_NAMESPACE: &str = "plimsoll.dev/namespace";
 pub const SKIP: &str = "plimsoll.dev/skip";
-/// On a workload: how long a failure that nothing is curing is put up with.
+/// On a workload or its pod template: how long a failure that nothing is curing is put up with.
 pub const PATIENCE: &str = "plimsoll.dev/patience";
 /// On the dry run that `plimsoll status` sends.
 pub const PROBE: &str = "plimsoll.dev/probe";

@@ -43,6 +43,8 @@ pub struct Node {
     pub annotations: Labels,
     pub cordoned: bool,
     pub ready: bool,
+    /// It has a taint or a condition that keeps pods off it for now, as under disk pressure.
+    pub is_under_pressure: bool,
     /// No kubelet has ever reported for it.
     pub silent: bool,
 }
@@ -86,6 +88,17 @@ impl From<NodeObject> for Node {
             status.allocatable
         };
         allocatable.retain(|_, amount| amount.is_positive());
+        let is_passing = |taint: &Taint| !taint.is_lasting() && taint.effect != "PreferNoSchedule";
+        let pressures = [
+            "MemoryPressure",
+            "DiskPressure",
+            "PIDPressure",
+            "NetworkUnavailable",
+        ];
+        let is_under_pressure = spec.taints.iter().any(is_passing)
+            || pressures
+                .iter()
+                .any(|name| status.conditions.if_true(name).is_some());
         spec.taints.retain(Taint::is_lasting);
         spec.taints.shrink_to_fit();
         let scheme = spec.provider_id.split(':').next().unwrap_or_default();
@@ -111,6 +124,7 @@ impl From<NodeObject> for Node {
             uid: meta.uid,
             created: meta.creation_timestamp,
             annotations: meta.annotations.trimmed(),
+            is_under_pressure,
             cordoned: spec.unschedulable,
             ready: status.conditions.if_true("Ready").is_some(),
             silent: status
@@ -128,6 +142,18 @@ impl Node {
 
     pub fn reference(&self) -> Reference {
         Reference::new("v1", "Node", self.name(), &self.uid)
+    }
+
+    /// Why it takes no pods for now, if it does not.
+    pub fn ailment(&self) -> Option<&'static str> {
+        let ailments = [
+            (self.cordoned, "cordoned"),
+            (!self.ready, "not ready"),
+            (self.is_under_pressure, "under pressure or tainted for now"),
+        ];
+        ailments
+            .into_iter()
+            .find_map(|(has, words)| has.then_some(words))
     }
 
     pub fn is_control_plane(&self) -> bool {

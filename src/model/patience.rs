@@ -6,8 +6,6 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::duration::{self, Duration};
-use super::map::Labels;
-use super::names;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Patience {
@@ -17,9 +15,8 @@ pub enum Patience {
 
 impl Patience {
     /// What a workload's author has set. What cannot be read means `never`.
-    pub fn annotated(annotations: &Labels) -> Option<Self> {
-        let text = annotations.text(names::PATIENCE)?;
-        Some(text.parse().unwrap_or(Self::Never))
+    pub fn annotated(text: &str) -> Self {
+        text.parse().unwrap_or(Self::Never)
     }
 
     pub fn limit(self) -> Option<Duration> {

@@ -80,7 +80,8 @@ impl Detail {
             .conditions
             .0
             .retain(|condition| !condition.is_routine());
-        spec.volumes.retain(|volume| volume.claim("").is_some());
+        spec.volumes
+            .retain(|volume| volume.claim("").is_some() || volume.image.is_some());
         spec.volumes.shrink_to_fit();
         // A controller makes thousands of pods that a kubelet rejects, and only the reason matters.
         let spec = if status.is_rejected() {
@@ -173,12 +174,39 @@ impl Pod {
             .is_some_and(|detail| detail.status.is_rejected())
     }
 
+    pub fn ready_since(&self) -> Option<Timestamp> {
+        let started = self.started.filter(|_| self.ready)?;
+        Some(Second(started.0.saturating_add(self.took.into())).time())
+    }
+
     /// When it became ready, if it is and has never had a container end.
     pub fn well_since(&self) -> Option<Timestamp> {
-        let started = self
-            .started
-            .filter(|_| self.ready && self.detail.is_none())?;
-        Some(Second(started.0.saturating_add(self.took.into())).time())
+        self.ready_since().filter(|_| self.detail.is_none())
+    }
+
+    /// Whether it is ready, and each container has outlasted its last failure.
+    pub fn is_serving(&self, now: Timestamp) -> bool {
+        let details = self.detail.iter();
+        let mut containers = details.flat_map(|detail| &detail.status.container_statuses);
+        self.ready && containers.all(|container| container.is_steady(now))
+    }
+
+    /// When its containers stopped being ready, if they once were and now are not.
+    pub fn unready_since(&self) -> Option<Timestamp> {
+        let condition = self
+            .detail
+            .as_ref()?
+            .status
+            .conditions
+            .get("ContainersReady")?;
+        // A pod that has never been ready got the condition as it started.
+        let changed = condition.last_transition_time?;
+        let has_changed = changed.as_second() > self.started?.time().as_second() + 1;
+        (condition.status != "True" && has_changed).then_some(changed)
+    }
+
+    pub fn has_been_ready(&self) -> bool {
+        self.ready || self.unready_since().is_some()
     }
 
     pub fn is_protected(&self) -> bool {

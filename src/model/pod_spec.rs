@@ -66,6 +66,13 @@ pub struct Volume {
     pub persistent_volume_claim: Option<LocalReference>,
     pub ephemeral: Option<Box<Ephemeral>>,
     pub empty_dir: Option<EmptyDir>,
+    pub image: Option<Box<ImageVolume>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ImageVolume {
+    pub reference: Str,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

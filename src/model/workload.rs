@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Str;
 pub use super::custom::CustomKind;
+use super::fingerprint::Fingerprint;
 use super::gang::{Gang, Role};
 pub use super::kind::Kind;
 use super::map::Labels;
@@ -31,6 +32,13 @@ pub struct Workload {
     pub managed_by: Str,
     pub strategy: Strategy,
     pub progress_deadline_seconds: Option<i32>,
+    pub min_ready_seconds: i32,
+    /// Kubernetes deletes this Job some time after it has finished.
+    pub has_time_to_live: bool,
+    /// That of the pod template of a Deployment, StatefulSet or DaemonSet that is being watched.
+    pub fingerprint: Option<Fingerprint>,
+    /// Every container has a readiness probe, so that a ready pod has shown that it works.
+    pub is_probed: bool,
     /// A StatefulSet's, if it makes any.
     pub claims: Option<Box<SetClaims>>,
     pub status: Status,
@@ -137,6 +145,20 @@ struct Object<S> {
 #[derive(Deserialize)]
 pub struct ControllerObject(Object<Spec>);
 
+/// The same, with the fingerprint of its whole pod template.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub struct RevisedObject(pub ControllerObject, pub Fingerprint);
+
+impl TryFrom<Value> for RevisedObject {
+    type Error = serde_json::Error;
+
+    fn try_from(object: Value) -> serde_json::Result<Self> {
+        let fingerprint = Fingerprint::of(&object["spec"]["template"]);
+        Ok(Self(serde_json::from_value(object)?, fingerprint))
+    }
+}
+
 /// The fields of every controller's spec together.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -147,6 +169,8 @@ struct Spec {
     suspend: bool,
     paused: bool,
     progress_deadline_seconds: Option<i32>,
+    min_ready_seconds: i32,
+    ttl_seconds_after_finished: Option<i32>,
     managed_by: Str,
     pod_management_policy: Str,
     #[serde(alias = "updateStrategy")]
@@ -243,9 +267,14 @@ impl Workload {
             .or(spec.parallelism)
             .unwrap_or(1)
             .min(spec.completions.unwrap_or(i32::MAX));
+        let mut containers = spec.template.spec.containers.iter();
         Self {
             kind,
             kind_name: Str::const_new(kind.name()),
+            is_probed: containers.all(|container| container.readiness_probe.is_some()),
+            fingerprint: None,
+            has_time_to_live: spec.ttl_seconds_after_finished.is_some(),
+            min_ready_seconds: spec.min_ready_seconds,
             meta: metadata,
             pod_sets: vec![PodSet {
                 name: Str::default(),
@@ -276,6 +305,15 @@ impl Workload {
     /// The pod of the first set, which for a built-in kind is the only one.
     pub fn pod(&self) -> &PodSpec {
         &self.pod_sets[0].template.spec
+    }
+
+    /// One of Plimsoll's annotations, from the workload or else from a pod template. An operator
+    /// often lets its users annotate only the template.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        let of_templates = self.pod_sets.iter().map(|set| &set.template.metadata);
+        let of_templates = of_templates.map(|template| &template.annotations);
+        let mut all = [&self.meta.annotations].into_iter().chain(of_templates);
+        all.find_map(|annotations| annotations.text(key))
     }
 
     /// How many pods are wanted at once, of all sets.

@@ -9,6 +9,8 @@ use crate::model::cause::Cause;
 use crate::model::duration::Duration;
 use crate::model::patience::Patience;
 
+pub const USUAL_PATIENCE: Duration = Duration::seconds(90);
+
 /// What the watcher does about a doomed deploy, besides reporting it.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -21,7 +23,7 @@ use crate::model::patience::Patience;
 pub struct Diagnose {
     /// Whether deploys are ended at all.
     pub stall: bool,
-    /// How long a failure that nothing visible is curing is put up with.
+    /// How long a failure that the deploy is shown to be at fault for is put up with.
     pub patience: Patiences,
     /// The conditions that end a deploy.
     pub signals: Vec<Signal>,
@@ -32,6 +34,30 @@ pub struct Diagnose {
     pub stall_for: Duration,
     /// Whether a Job is failed where a Deployment would be stalled.
     pub fail_jobs: bool,
+    /// How many of the last lines of a failed run's log a Diagnosis may keep.
+    pub log_lines: LogLines,
+}
+
+/// The watcher reads no more of a log than this many lines.
+pub const MOST_LOG_LINES: u8 = 50;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(try_from = "i64")]
+#[cfg_attr(test, schemars(inline, !try_from))]
+pub struct LogLines(#[cfg_attr(test, schemars(range(max = 50)))] pub u8);
+
+impl TryFrom<i64> for LogLines {
+    type Error = String;
+
+    fn try_from(lines: i64) -> Result<Self, String> {
+        let allowed = u8::try_from(lines)
+            .ok()
+            .filter(|lines| *lines <= MOST_LOG_LINES);
+        allowed
+            .map(Self)
+            .ok_or_else(|| format!("{lines} is not a number of lines from 0 to {MOST_LOG_LINES}"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -63,6 +89,7 @@ impl Default for Diagnose {
             stall_after: BTreeMap::new(),
             stall_for: Duration::seconds(120),
             fail_jobs: false,
+            log_lines: LogLines(0),
         }
     }
 }
@@ -70,7 +97,7 @@ impl Default for Diagnose {
 impl Default for Patiences {
     fn default() -> Self {
         Self {
-            update: Patience::For(Duration::seconds(90)),
+            update: Patience::For(USUAL_PATIENCE),
             install: Patience::Never,
         }
     }
@@ -93,6 +120,7 @@ pub struct DiagnoseOverride {
     stall_after: BTreeMap<Cause, Duration>,
     stall_for: Option<Duration>,
     pub(super) fail_jobs: Option<bool>,
+    pub(super) log_lines: Option<LogLines>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -116,5 +144,6 @@ impl DiagnoseOverride {
         base.stall_after.extend(&self.stall_after);
         base.stall_for = self.stall_for.unwrap_or(base.stall_for);
         base.fail_jobs = self.fail_jobs.unwrap_or(base.fail_jobs);
+        base.log_lines = self.log_lines.unwrap_or(base.log_lines);
     }
 }

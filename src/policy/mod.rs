@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use self::ending::DiagnoseOverride;
-pub use self::ending::{Diagnose, Patiences, Signal};
+pub use self::ending::{Diagnose, MOST_LOG_LINES, Signal, USUAL_PATIENCE};
 pub use self::protection::{Preset, Protection};
 use self::protection::{ProtectionOverride, SAFE_TO_EVICT};
 use self::strict::{Amounts, NodeShape, StrictSelector};
@@ -277,6 +277,12 @@ impl Policy {
     pub fn fails_jobs_anywhere(&self) -> bool {
         let mut changes = self.overrides.iter().flat_map(|entry| &entry.diagnose);
         self.diagnose.fail_jobs || changes.any(|change| change.fail_jobs == Some(true))
+    }
+
+    pub fn keeps_logs_anywhere(&self) -> bool {
+        let changes = self.overrides.iter().flat_map(|entry| &entry.diagnose);
+        let mut all = changes.filter_map(|change| change.log_lines);
+        self.diagnose.log_lines.0 > 0 || all.any(|lines| lines.0 > 0)
     }
 
     pub fn blocks_drains_anywhere(&self) -> bool {

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use crate::model::container::ContainerStatus;
 use crate::model::duration::Duration;
-use crate::model::names;
 use crate::model::pod::{Detail, Pod, PodStatus};
+use crate::model::{image, names};
 use crate::policy::Protection;
 
 /// Some sidecars have work left when the last container ends, such as handing over its results.
@@ -21,6 +21,30 @@ const SIDECARS: [&str; 9] = [
     "otc-container",
     "aws-otel-collector",
 ];
+
+/// The last parts of the names of images that serve until they are stopped.
+const SIDECAR_IMAGES: [&str; 10] = [
+    "/proxyv2",
+    "linkerd/proxy",
+    "envoyproxy/envoy",
+    "/cloud-sql-proxy",
+    "/gce-proxy",
+    "/alloydb-auth-proxy",
+    "/daprd",
+    "/consul-dataplane",
+    "/fluent-bit",
+    "/aws-otel-collector",
+];
+
+/// A plain sidecar that is all that is left running.
+pub struct Lingering<'a> {
+    pub sidecar: &'a ContainerStatus,
+    /// When the pod's work ended.
+    pub since: Timestamp,
+    /// The pod's annotation or the container's image shows that it is a sidecar. Its name does not:
+    /// an `upload-sidecar` may well end by itself.
+    pub is_proven: bool,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Idleness {
@@ -62,11 +86,17 @@ fn is_sidecar(pod: &Pod, ContainerStatus { name, .. }: &ContainerStatus) -> bool
     }
 }
 
-/// A plain sidecar that is all that is left running, and when the pod's work ended.
-pub fn lingering_sidecar<'a>(
-    pod: &Pod,
-    detail: &'a Detail,
-) -> Option<(&'a ContainerStatus, Timestamp)> {
+fn has_sidecar_image(detail: &Detail, status: &ContainerStatus) -> bool {
+    let mut containers = detail.spec.containers.iter();
+    containers
+        .find(|it| it.name == status.name)
+        .is_some_and(|container| {
+            let repository = image::repository(&container.image);
+            SIDECAR_IMAGES.iter().any(|end| repository.ends_with(end))
+        })
+}
+
+pub fn lingering_sidecar<'a>(pod: &Pod, detail: &'a Detail) -> Option<Lingering<'a>> {
     let (sidecars, workers): (Vec<_>, Vec<_>) = detail
         .status
         .container_statuses
@@ -87,22 +117,39 @@ pub fn lingering_sidecar<'a>(
         .collect::<Option<Vec<Timestamp>>>()?
         .into_iter()
         .max()?;
+    let is_proven = |sidecar: &ContainerStatus| {
+        pod.annotations.has(names::SIDECARS) || has_sidecar_image(detail, sidecar)
+    };
+    // One that may still be at work counts before one that surely is not.
     let sidecar = sidecars
         .into_iter()
-        .find(|sidecar| pod.runs_to_completion && sidecar.state.terminated.is_none())?;
-    Some((sidecar, finished))
+        .filter(|sidecar| pod.runs_to_completion && sidecar.state.terminated.is_none())
+        .min_by_key(|sidecar| is_proven(sidecar))?;
+    Some(Lingering {
+        sidecar,
+        since: finished,
+        is_proven: is_proven(sidecar),
+    })
 }
 
 fn lingering(pod: &Pod, detail: &Detail, protection: &Protection) -> Option<Idleness> {
-    let (sidecar, finished) = lingering_sidecar(pod, detail)?;
+    let Lingering {
+        sidecar,
+        since,
+        is_proven,
+    } = lingering_sidecar(pod, detail)?;
     Some(Idleness {
         reason: "WorkFinished",
         explanation: format!(
             "its work is done, and only the sidecar \"{}\" is left",
             sidecar.name
         ),
-        since: Some(finished),
-        patience: SIDECAR_GRACE.min(protection.release_stuck_after),
+        since: Some(since),
+        patience: if is_proven {
+            SIDECAR_GRACE.min(protection.release_stuck_after)
+        } else {
+            protection.release_stuck_after
+        },
     })
 }
 
@@ -258,6 +305,29 @@ mod tests {
             reason(json!([]), json!([done("main"), running("istio-proxy")])),
             Some("WorkFinished")
         );
+    }
+
+    #[test]
+    fn only_an_image_or_the_annotation_proves_a_sidecar() {
+        let is_proven = |image: &str, annotations: Value| {
+            let spec = json!({"restartPolicy": "Never", "containers": [{"name": "main"}, {"name": "sql-proxy", "image": image}]});
+            let status = json!({"containerStatuses": [done("main"), running("sql-proxy")]});
+            let object =
+                json!({"metadata": {"annotations": annotations}, "spec": spec, "status": status});
+            let pod: Pod = serde_json::from_value::<PodObject>(object).unwrap().into();
+            lingering_sidecar(&pod, pod.detail.as_ref().unwrap())
+                .unwrap()
+                .is_proven
+        };
+        assert!(!is_proven("shop/upload:1", json!({})));
+        assert!(is_proven(
+            "gcr.io/cloud-sql-connectors/cloud-sql-proxy:2",
+            json!({})
+        ));
+        assert!(is_proven(
+            "shop/upload:1",
+            json!({"plimsoll.dev/sidecars": "sql-proxy"})
+        ));
     }
 
     #[test]

@@ -8,5 +8,6 @@
 pub mod record;
 mod recorder;
 pub mod stored;
+pub mod watched;
 
 pub use self::recorder::Recorder;

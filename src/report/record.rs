@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Str;
 use crate::model::duration::Duration;
+use crate::model::fingerprint::Fingerprint;
 use crate::model::text::one_line;
 use crate::model::workload::Workload;
 
@@ -14,13 +15,25 @@ const MESSAGE_BYTES: usize = 256;
 
 pub const WOULD_DENY: &str = "would-deny";
 pub const ENDED: &str = "ended";
+pub const WOULD_END: &str = "would-end";
 const WARNED: &str = "warned";
 
 pub const RAN: &str = "ran";
 pub const RAN_IN_PART: &str = "ran-in-part";
 pub const DID_NOT_RUN: &str = "did-not-run";
+/// An ended deploy has this outcome for as long as the workload keeps its template and fails.
+pub const NOT_YET: &str = "not-yet-completed";
+pub const COMPLETED: &str = "completed";
+pub const DID_NOT_COMPLETE: &str = "did-not-complete";
 /// The better outcome stands, since one run shows that a denial would have been wrong.
-const OUTCOMES: [&str; 3] = [DID_NOT_RUN, RAN_IN_PART, RAN];
+const OUTCOMES: [&str; 6] = [
+    DID_NOT_RUN,
+    RAN_IN_PART,
+    RAN,
+    NOT_YET,
+    DID_NOT_COMPLETE,
+    COMPLETED,
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -47,12 +60,24 @@ pub struct Entry {
     pub message: String,
     pub uid: Str,
     pub generation: i64,
-    /// For a would-be denial, what the watcher saw become of the workload.
+    /// For an ending, the pod template of the last time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<Fingerprint>,
+    /// For an ending, how many of the deploys then completed, and when the last one did.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub completed: u32,
+    #[serde(rename = "lastCompleted", skip_serializing_if = "Option::is_none")]
+    pub last_completed: Option<Timestamp>,
+    /// For a would-be denial or an ending, what the watcher saw become of the workload.
     #[serde(skip_serializing_if = "Str::is_empty")]
     pub outcome: Str,
     /// What kept it from running.
     #[serde(skip_serializing_if = "Str::is_empty")]
     pub cause: Str,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl Entry {
@@ -84,29 +109,40 @@ impl Entry {
         }
     }
 
-    fn key(&self) -> [&str; 4] {
+    pub fn key(&self) -> [&str; 4] {
         [&self.verdict, &self.check, &self.kind, &self.name]
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.verdict == ENDED || self.verdict == WOULD_END
     }
 
     /// Whether it is still worth seeing what becomes of the workload.
     pub fn is_open(&self) -> bool {
-        self.verdict == WOULD_DENY && self.outcome != RAN
+        (self.verdict == WOULD_DENY && self.outcome != RAN) || self.outcome == NOT_YET
     }
 
     /// Takes an outcome if it is better than the one that it has, and tells whether it did.
-    pub fn conclude(&mut self, outcome: &str, cause: &str) -> bool {
+    pub fn conclude(&mut self, outcome: &str, cause: &str, now: Timestamp) -> bool {
         let rank = |name: &str| OUTCOMES.iter().position(|known| *known == name);
         let is_better = rank(outcome) > rank(&self.outcome);
         if is_better {
             (self.outcome, self.cause) = (outcome.into(), cause.into());
         }
+        if is_better && outcome == COMPLETED {
+            self.completed = self.completed.saturating_add(1);
+            self.last_completed = Some(Timestamp::constant(now.as_second(), 0));
+        }
         is_better
     }
 
     fn absorb(&mut self, other: Self) {
-        // A deploy is ended once, however often its conditions are written.
-        let is_repeat =
-            self.verdict == ENDED && (&self.uid, self.generation) == (&other.uid, other.generation);
+        // A deploy is ended once, however often its conditions are written or it is scaled.
+        let is_same_template =
+            self.is_open() && self.template.is_some() && self.template == other.template;
+        let is_repeat = self.is_ending()
+            && self.uid == other.uid
+            && (self.generation == other.generation || is_same_template);
         self.count = self.count.saturating_add(if is_repeat {
             other.count.saturating_sub(1)
         } else {
@@ -114,6 +150,9 @@ impl Entry {
         });
         self.first = self.first.min(other.first);
         if other.last >= self.last {
+            if self.is_ending() && !is_repeat {
+                (self.template, self.outcome) = (other.template, other.outcome);
+            }
             (self.last, self.message, self.uid, self.generation) =
                 (other.last, other.message, other.uid, other.generation);
         }
@@ -218,7 +257,8 @@ mod tests {
             ),
             (3, 2, 9, 2)
         );
-        let taken = [DID_NOT_RUN, RAN, DID_NOT_RUN].map(|outcome| denied.conclude(outcome, ""));
+        let taken = [DID_NOT_RUN, RAN, DID_NOT_RUN]
+            .map(|outcome| denied.conclude(outcome, "", Timestamp::UNIX_EPOCH));
         assert_eq!((taken, denied.is_open()), ([true, true, false], false));
     }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
 
-use super::record::{ENDED, Entry, Record};
+use super::record::{Entry, NOT_YET, Record};
 use super::stored;
 use crate::client::Failure;
 use crate::diagnose::Trouble;
@@ -68,14 +68,17 @@ impl Recorder {
         }
     }
 
-    pub fn note_ending(&self, workload: &Workload, trouble: &Trouble) {
-        let entry = Entry::new(
-            ENDED,
-            &trouble.cause.to_string(),
+    /// `verdict` is `ENDED` or `WOULD_END`.
+    pub fn note_ending(&self, verdict: &str, workload: &Workload, trouble: &Trouble) {
+        let cause = trouble.cause.to_string();
+        let mut entry = Entry::new(
+            verdict,
+            &cause,
             workload,
             &trouble.message,
             Timestamp::now(),
         );
+        (entry.template, entry.outcome) = (workload.fingerprint, NOT_YET.into());
         self.note(&workload.meta.namespace, entry);
     }
 

@@ -13,9 +13,11 @@ fn rules(account: &str) -> Vec<Value> {
         .arg(repository("charts/plimsoll"))
         .succeed();
     let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered).unwrap();
-    let own = objects
-        .iter()
-        .filter(|object| object["metadata"]["name"] == account);
+    let own = objects.iter().filter(|object| {
+        [account, "plimsoll-reports"]
+            .iter()
+            .any(|name| object["metadata"]["name"] == *name)
+    });
     own.filter_map(|role| role["rules"].as_array().cloned())
         .flatten()
         .collect()
@@ -45,5 +47,8 @@ fn assert_granted(account: &str, stores: &Stores) {
 #[test]
 fn the_chart_grants_every_kind_that_is_needed() {
     assert_granted("plimsoll-webhook", &ClusterCache::new("", []).stores);
-    assert_granted("plimsoll-watcher", WorkloadCache::new("", &[]).stores());
+    assert_granted(
+        "plimsoll-watcher",
+        WorkloadCache::new("", &[], Default::default()).stores(),
+    );
 }

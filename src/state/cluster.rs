@@ -24,8 +24,8 @@ use crate::fit::capacity::Capacity;
 use crate::fit::remembered::RememberedShapes;
 use crate::fit::signs::{CLUSTER_AUTOSCALER, RememberedSigns};
 use crate::fit::{self, CheckInputs, defaults, growth};
+use crate::model::clock::Clock;
 use crate::model::map::Labels;
-
 use crate::policy::Policy;
 use crate::tasks::Tasks;
 
@@ -36,6 +36,7 @@ const OPTIONAL_WAIT: Duration = Duration::from_secs(5);
 
 pub struct ClusterCache {
     pub own_namespace: String,
+    pub clock: Clock,
     pub stores: Stores,
     pub settings: Arc<Settings>,
     /// Told each time that the nodes have been indexed.
@@ -50,13 +51,14 @@ pub struct ClusterCache {
 impl ClusterCache {
     /// It holds what judging needs, and `more`.
     pub fn new(own_namespace: &str, more: impl IntoIterator<Item = WatchedKind>) -> Arc<Self> {
-        Self::sharing(Shares::default(), own_namespace, more)
+        Self::sharing(Shares::default(), own_namespace, more, Clock::default())
     }
 
     pub fn sharing(
         shares: Shares,
         own_namespace: &str,
         more: impl IntoIterator<Item = WatchedKind>,
+        clock: Clock,
     ) -> Arc<Self> {
         let stores = Stores::sharing(
             shares,
@@ -66,6 +68,7 @@ impl ClusterCache {
         );
         Arc::new(Self {
             own_namespace: own_namespace.into(),
+            clock,
             settings: Settings::following(&stores),
             stores,
             indexed: watch::Sender::default(),
@@ -208,7 +211,7 @@ impl ClusterCache {
         let mut remembered = self.remembered.lock();
         remembered.absorb(stored);
         if let Some(policy) = self.known_policy() {
-            remembered.forget(policy.capacity.remember, Timestamp::now());
+            remembered.forget(policy.capacity.remember, self.clock.now());
         }
         remembered
     }
@@ -221,7 +224,7 @@ impl ClusterCache {
 
     /// The autoscalers that show themselves now, or that this replica or the ConfigMap remembers.
     pub fn recall_signs(&self) -> RememberedSigns {
-        let (mut signs, now) = (self.signs.lock(), Timestamp::now());
+        let (mut signs, now) = (self.signs.lock(), self.clock.now());
         signs.absorb(&self.settings.stored_signs.load());
         if let Some(policy) = self.known_policy() {
             signs.forget(policy.capacity.remember, now);
@@ -240,7 +243,7 @@ impl ClusterCache {
         let nodes = store.all();
         let shapes: Vec<_> = nodes.iter().map(|node| node.shape.clone()).collect();
         let departed = {
-            let present = RememberedShapes::of(&shapes, Timestamp::now());
+            let present = RememberedShapes::of(&shapes, self.clock.now());
             let mut remembered = self.recall(&self.settings.stored_shapes.load());
             remembered.absorb(&present);
             remembered.beyond(&present)

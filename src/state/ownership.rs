@@ -2,24 +2,26 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
 use crate::diagnose::PodGroup;
 use crate::model::Str;
+use crate::model::clock::Clock;
+use crate::model::duration::Duration;
 use crate::model::event::Event;
 use crate::model::meta::Reference;
 use crate::model::pod::{Phase, Pod};
 use crate::model::workload::{Kind, Workload};
 
 /// A deleted pod's last state is kept this long, so that how it ended is seen.
-const AFTERLIFE: Duration = Duration::from_secs(10);
+const AFTERLIFE: Duration = Duration::seconds(10);
 /// A pod can be seen before its controller; after this many seconds the controller is missing.
 const ORPHANED: i64 = 10;
 
 #[derive(Default)]
 pub struct Ownership {
+    clock: Clock,
     controllers: HashMap<Str, Arc<Workload>>,
     /// By their controller's uid, or their own if no built-in controller owns them.
     pods: HashMap<Str, Vec<Arc<Pod>>>,
@@ -29,7 +31,10 @@ pub struct Ownership {
     events: HashMap<Str, Vec<Arc<Event>>>,
     /// For pods that are not simply healthy, the key under which `pods` has them.
     unhealthy: HashMap<Str, Str>,
-    departed: VecDeque<(Instant, Arc<Pod>)>,
+    /// Terminating pods, by `deployment_key`. The ReplicaSet of such a pod may have been scaled to zero
+    /// before this process started, and is then not kept.
+    leaving: HashMap<Str, Vec<Arc<Pod>>>,
+    departed: VecDeque<(Timestamp, Arc<Pod>)>,
     changed: HashSet<Str>,
     /// How many pods are running each image.
     images: HashMap<Str, usize>,
@@ -46,6 +51,22 @@ fn group_uid(pod: &Pod) -> &Str {
         .as_deref()
         .filter(|owner| is_controller(owner))
         .map_or(&pod.uid, |owner| &owner.uid)
+}
+
+fn deployment_key(namespace: &str, name: &str) -> Str {
+    format!("{namespace}/{name}").into()
+}
+
+/// A Deployment names each of its ReplicaSets after itself and the pod template's hash.
+fn leaves_deployment(pod: &Pod) -> Option<Str> {
+    let owner = pod
+        .owner
+        .as_deref()
+        .filter(|owner| pod.deleting && owner.is("apps", "ReplicaSet"))?;
+    let name = owner
+        .name
+        .strip_suffix(pod.labels.text("pod-template-hash")?)?;
+    Some(deployment_key(&pod.namespace, name.strip_suffix('-')?))
 }
 
 fn take<T>(map: &mut HashMap<Str, Vec<T>>, key: &str, is_it: impl Fn(&T) -> bool) {
@@ -76,7 +97,14 @@ pub fn lone(pod: Arc<Pod>) -> PodGroup {
 }
 
 impl Ownership {
-    fn touch(&mut self, uid: &Str) {
+    pub fn new(clock: Clock) -> Self {
+        Self {
+            clock,
+            ..Self::default()
+        }
+    }
+
+    pub fn touch(&mut self, uid: &Str) {
         self.changed
             .insert(self.deployment_of.get(uid).unwrap_or(uid).clone());
     }
@@ -95,7 +123,7 @@ impl Ownership {
                     ..Pod::clone(old)
                 });
                 self.add_pod(&ghost);
-                self.departed.push_back((Instant::now(), ghost));
+                self.departed.push_back((self.clock.now(), ghost));
             }
             _ => {}
         }
@@ -105,9 +133,10 @@ impl Ownership {
     }
 
     fn bury(&mut self) {
+        let now = self.clock.now();
         while let Some((_, ghost)) = self
             .departed
-            .pop_front_if(|(at, _)| at.elapsed() > AFTERLIFE)
+            .pop_front_if(|(at, _)| AFTERLIFE.has_passed(*at, now))
         {
             self.drop_pod(&ghost);
             self.unlink_if_empty(group_uid(&ghost));
@@ -123,6 +152,9 @@ impl Ownership {
             .entry(group_uid(pod).clone())
             .or_insert_with(|| Vec::with_capacity(1))
             .push(pod.clone());
+        if let Some(key) = leaves_deployment(pod) {
+            self.leaving.entry(key).or_default().push(pod.clone());
+        }
         if pod.detail.is_some() {
             self.unhealthy
                 .insert(pod.uid.clone(), group_uid(pod).clone());
@@ -132,6 +164,9 @@ impl Ownership {
     fn drop_pod(&mut self, old: &Arc<Pod>) {
         self.touch(group_uid(old));
         self.unhealthy.remove(&old.uid);
+        if let Some(key) = leaves_deployment(old) {
+            take(&mut self.leaving, &key, |pod| Arc::ptr_eq(pod, old));
+        }
         for image in old.images.iter() {
             match self.images.get_mut(image) {
                 Some(pods @ 2..) => *pods -= 1,
@@ -197,7 +232,9 @@ impl Ownership {
                 Arc::ptr_eq(event, old)
             });
         }
-        let Some(new) = new else { return };
+        let Some(new) = new.filter(|new| !new.about.is_empty()) else {
+            return;
+        };
         self.events
             .entry(new.about.clone())
             .or_default()
@@ -236,12 +273,12 @@ impl Ownership {
             .collect()
     }
 
-    pub fn group(&self, uid: &str, now: Timestamp) -> Option<PodGroup> {
+    pub fn group(&self, uid: &str) -> Option<PodGroup> {
         if self.deployment_of.contains_key(uid) {
             return None;
         }
         let Some(workload) = self.controllers.get(uid) else {
-            return self.group_without_controller(uid, now);
+            return self.group_without_controller(uid, self.clock.now());
         };
         let sets = self
             .children
@@ -257,6 +294,12 @@ impl Ownership {
             .flatten()
             .cloned()
             .collect();
+        if workload.kind == Kind::Deployment && !self.leaving.is_empty() {
+            let key = deployment_key(&workload.meta.namespace, &workload.meta.name);
+            let leaving = self.leaving.get(&key).into_iter().flatten();
+            let unlinked = leaving.filter(|pod| !self.deployment_of.contains_key(group_uid(pod)));
+            pods.extend(unlinked.cloned());
+        }
         pods.sort_by(|a, b| a.name.cmp(&b.name));
         let owner = workload.meta.owner();
         let has_failed = workload.status.conditions.if_true("Failed").is_some();

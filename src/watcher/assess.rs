@@ -4,11 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-
 use super::ending;
 use super::state::Watcher;
-use crate::diagnose::clock::Clock;
+use crate::diagnose::ending::{Terms, Timer, decide};
 use crate::diagnose::nodes::NodeNews;
 use crate::model::Str;
 use crate::policy::Policy;
@@ -54,16 +52,47 @@ pub async fn run(watcher: Arc<Watcher>) {
 
 /// Tells whether the group needs another look even if nothing happens to it.
 fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bool {
-    let Some(group) = watcher.cache.group(uid) else {
+    let cache = &watcher.cache;
+    let Some(group) = cache.group(uid) else {
         watcher.assessments.lock().remove(uid);
-        return watcher.cache.is_pending(uid);
+        cache.lookups.forget(uid);
+        return cache.is_pending(uid);
     };
-    let mut assessment = watcher.cache.assess(&group, nodes, policy);
-    let (mut assessments, now) = (watcher.assessments.lock(), Timestamp::now());
-    let clock = Clock::next(assessments.clock(uid), assessment.trouble.as_ref(), now);
-    if let Some((trouble, clock)) = assessment.trouble.as_mut().zip(clock) {
-        let terms = ending::terms(watcher, policy, &group.namespace, group.kind(), trouble);
-        trouble.ends_at = terms.and_then(|terms| clock.ends_at(trouble, &terms));
+    let (timer, is_taking_over) = {
+        let assessments = watcher.assessments.lock();
+        (assessments.timer(uid), !assessments.is_complete)
+    };
+    let (mut assessment, now) = (cache.assess(&group, nodes, policy), cache.now());
+    let recalled = || {
+        cache
+            .recall_timer(&group, &assessment)
+            .filter(|_| is_taking_over)
+    };
+    let timer = Timer::next(timer.or_else(recalled), &assessment, now);
+    if let Some(trouble) = &mut assessment.trouble {
+        if let Some(mandate) = ending::mandate(watcher, policy, &group.namespace, group.kind()) {
+            trouble.decision = decide(
+                trouble,
+                timer.as_ref(),
+                Terms::Watcher(&mandate.policy),
+                now,
+            );
+            if mandate.is_trial {
+                trouble.decision.ends_at = None;
+            }
+        }
+        // The policy may allow fewer lines now than when they were read.
+        let labels = watcher.cluster().namespace_labels(&group.namespace);
+        let allowed = policy.diagnose_in(&labels).log_lines.0.into();
+        trouble
+            .log
+            .drain(..trouble.log.len().saturating_sub(allowed));
+        if let Some(timer) = &timer {
+            timer.record(trouble);
+        }
     }
-    assessments.post(uid, group, assessment, clock, now)
+    watcher
+        .assessments
+        .lock()
+        .post(uid, group, assessment, timer, now)
 }

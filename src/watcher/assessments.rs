@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::diagnose::clock::Clock;
+use crate::diagnose::ending::Timer;
 use crate::diagnose::nodes::AbsentNode;
 use crate::diagnose::{Assessment, PodGroup, Trouble};
 use crate::model::Str;
@@ -28,7 +28,9 @@ pub struct Entry {
     pub owner: Option<Reference>,
     pub trouble: Option<Trouble>,
     pub serving: bool,
-    pub clock: Option<Clock>,
+    pub timer: Option<Timer>,
+    /// When the trouble was last decided on.
+    pub decided: Timestamp,
     /// Since when it has had this impact and cause in this generation, or has had none.
     pub since: Timestamp,
 }
@@ -40,8 +42,8 @@ impl Assessments {
             .then(|| self.entries.values().cloned().collect())
     }
 
-    pub fn clock(&self, uid: &str) -> Option<Clock> {
-        self.entries.get(uid)?.clock
+    pub fn timer(&self, uid: &str) -> Option<Timer> {
+        self.entries.get(uid)?.timer
     }
 
     pub fn remove(&mut self, uid: &str) {
@@ -54,7 +56,7 @@ impl Assessments {
         uid: &Str,
         group: PodGroup,
         assessment: Assessment,
-        clock: Option<Clock>,
+        timer: Option<Timer>,
         now: Timestamp,
     ) -> bool {
         let Assessment {
@@ -69,7 +71,7 @@ impl Assessments {
         let gist = |trouble: &Option<Trouble>| {
             trouble
                 .as_ref()
-                .map(|trouble| (trouble.impact, trouble.cause, trouble.generation))
+                .map(|trouble| (trouble.impact, trouble.cause, trouble.edition.generation))
         };
         let old = self
             .entries
@@ -90,7 +92,8 @@ impl Assessments {
                 owner,
                 trouble,
                 serving,
-                clock,
+                timer,
+                decided: now,
                 since,
             }),
         );
@@ -106,7 +109,8 @@ impl Assessments {
                 owner: None,
                 trouble: Some(node.trouble()),
                 serving: false,
-                clock: None,
+                timer: None,
+                decided: node.created,
                 since: node.created,
             };
             self.entries

@@ -10,6 +10,7 @@ use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cache::kinds::pods::Pods;
 use crate::client::Failure;
 use crate::model::diagnosis::Status;
+use crate::report::record::Entry;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -20,6 +21,7 @@ pub struct Metrics {
     diagnoses: Family<Labels, Gauge>,
     changes: Family<Labels, Counter>,
     actions: Family<Labels, Counter>,
+    regrets: Family<Labels, Counter>,
     writes: Family<Labels, Counter>,
     protected_pods: Gauge,
 }
@@ -60,6 +62,11 @@ impl Metrics {
             metrics.actions.clone(),
         );
         registry.register(
+            "ended_deploys_completed",
+            "Deploys that were ended, or would have been, and then completed with the same template",
+            metrics.regrets.clone(),
+        );
+        registry.register(
             "writes",
             "Writes to the API server, by reconciler and result",
             metrics.writes.clone(),
@@ -80,6 +87,14 @@ impl Metrics {
         self.actions
             .get_or_create(&vec![("action", action.into())])
             .inc();
+    }
+
+    pub fn count_regret(&self, entry: &Entry) {
+        let labels = vec![
+            ("verdict", entry.verdict.to_string()),
+            ("cause", entry.check.to_string()),
+        ];
+        self.regrets.get_or_create(&labels).inc();
     }
 
     pub fn count_write(&self, reconciler: &str, error: Option<&kube::Error>) {

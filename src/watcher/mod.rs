@@ -1,7 +1,8 @@
 //! `plimsoll watcher`: the only writer to workloads, pods and nodes.
 //!
 //! ```text
-//! cache -> assess -> records (Diagnosis, Event), stalls (Stalled, failed Jobs)
+//! cache -> assess <-> lookups (earlier revisions, logs)
+//!          assess -> records (Diagnosis, Event), stalls (Stalled, failed Jobs)
 //! cache -> protection, budgets, retirement, never_joined, rights, outcomes (Report)
 //! ```
 //! Each reconciler is a pure `plan` and a task that carries it out, with its own allowance of writes,
@@ -12,6 +13,7 @@ mod assessments;
 mod budgets;
 mod ending;
 mod leadership;
+mod lookups;
 mod metrics;
 mod never_joined;
 mod outcomes;
@@ -31,6 +33,7 @@ use std::time::Duration;
 
 use prometheus_client::registry::Registry;
 
+use self::lookups::Lookup;
 use self::metrics::Metrics;
 use self::state::Watcher;
 use crate::client::connection::Connection;
@@ -97,6 +100,11 @@ fn lead(watcher: &Arc<Watcher>) -> Tasks {
     watcher.assessments.lock().stalls = stalls::recall(watcher);
     let mut tasks = Tasks::default();
     tasks.spawn("assessing", assess::run(watcher.clone()));
+    tasks.spawn(
+        "reading revisions",
+        lookups::run(watcher.clone(), Lookup::Revisions),
+    );
+    tasks.spawn("reading logs", lookups::run(watcher.clone(), Lookup::Log));
     tasks.spawn("recording", records::run(watcher.clone()));
     tasks.spawn("stalling", stalls::run(watcher.clone()));
     tasks.spawn("noting outcomes", outcomes::run(watcher.clone()));

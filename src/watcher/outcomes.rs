@@ -1,118 +1,115 @@
-//! Notes in each Report whether what would have been denied then ran, and takes out what is too old.
+//! Notes in each Report whether what would have been denied then ran, and whether an ended deploy
+//! then completed. It also takes out what is too old.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-
-use jiff::Timestamp;
 
 use super::state::Watcher;
 use super::writer::Writer;
 use crate::cache::kinds::controllers::{Deployments, Jobs, ReplicaSets, StatefulSets};
 use crate::cache::kinds::pods::Pods;
-use crate::cache::{Resource, Stores, Watched, watched};
 use crate::diagnose::{Assessment, PodGroup};
 use crate::model::cause::Impact;
+use crate::model::duration;
 use crate::model::workload::Kind;
-use crate::model::{Str, duration};
-use crate::report::record::{DID_NOT_RUN, Entry, KEPT_FOR, RAN, RAN_IN_PART};
-use crate::report::stored::{self, Report};
+use crate::report::record::{
+    COMPLETED, DID_NOT_COMPLETE, DID_NOT_RUN, Entry, KEPT_FOR, RAN, RAN_IN_PART,
+};
+use crate::report::stored;
+use crate::report::watched::{Reports, Summary};
 use crate::state::WorkloadCache;
-use crate::tasks::Tasks;
 
 /// An operator has made all its pods by then, so that the first few are not taken for the whole.
 const OPERATORS_TIME: duration::Duration = duration::Duration::seconds(30);
 
-struct Reports;
-
-#[derive(Clone, Debug, PartialEq)]
-struct Pending {
-    namespace: Str,
-    open: Vec<Entry>,
-    oldest: Timestamp,
-}
-
-impl Watched for Reports {
-    const RESOURCE: Resource = stored::RESOURCE;
-    type Object = Report;
-    type Row = Pending;
-
-    fn trim(Report { metadata, status }: Report) -> Option<Pending> {
-        let oldest = status
-            .entries
-            .iter()
-            .map(|entry| entry.last)
-            .min()
-            .unwrap_or_default();
-        let open = status.entries.into_iter().filter(Entry::is_open);
-        let open = open
-            .map(|entry| Entry {
-                message: String::new(),
-                ..entry
-            })
-            .collect();
-        Some(Pending {
-            namespace: metadata.namespace,
-            open,
-            oldest,
-        })
-    }
-}
-
 pub async fn run(watcher: Arc<Watcher>) {
-    let (stores, mut tasks) = (Stores::new([watched::<Reports>()]), Tasks::default());
-    watcher
-        .cluster()
-        .live(&watcher.client)
-        .watch(&stores, "", &mut tasks);
     let (writer, mut cost) = (Writer::new(&watcher, "outcomes", 10), Duration::ZERO);
     loop {
         watcher.rest(Duration::from_secs(1), cost).await;
         let started = Instant::now();
-        let reports = stores.get::<Reports>().all();
+        // A workload that is missing from a stale cache would count as deleted.
+        if !watcher.cache.is_fresh(|_| false) {
+            continue;
+        }
+        let reports = watcher.cache.store::<Reports>().all();
         let plans: Vec<_> = reports
             .iter()
             .map(|report| plan(&watcher.cache, report))
             .collect();
         cost = started.elapsed();
         for (report, concluded) in reports.iter().zip(plans) {
-            if concluded.is_empty() && !KEPT_FOR.has_passed(report.oldest, Timestamp::now()) {
+            if concluded.is_empty() && !KEPT_FOR.has_passed(report.oldest, watcher.cache.now()) {
                 continue;
             }
+            let mut completed = Vec::new();
             let write = stored::edit(&watcher.client, &report.namespace, |record| {
                 for entry in record.entries.iter_mut().filter(|entry| entry.is_open()) {
-                    if let Some(seen) = concluded
-                        .iter()
-                        .find(|seen| (&seen.uid, seen.generation) == (&entry.uid, entry.generation))
+                    let is_it = |seen: &&Entry| {
+                        (seen.key(), &seen.uid, seen.generation)
+                            == (entry.key(), &entry.uid, entry.generation)
+                    };
+                    if let Some(seen) = concluded.iter().find(is_it)
+                        && entry.conclude(&seen.outcome, &seen.cause, watcher.cache.now())
+                        && entry.outcome == COMPLETED
                     {
-                        entry.conclude(&seen.outcome, &seen.cause);
+                        completed.push(seen);
                     }
                 }
             });
-            writer
-                .write(&format!("reports/{}", report.namespace), write)
-                .await;
+            let path = format!("reports/{}", report.namespace);
+            if writer.write(&path, write).await.is_done() {
+                for entry in completed {
+                    watcher.metrics.count_regret(entry);
+                }
+            }
         }
     }
 }
 
 /// The entries that have a better outcome now, with it.
-fn plan(cache: &WorkloadCache, report: &Pending) -> Vec<Entry> {
-    if report.open.is_empty() {
+fn plan(cache: &WorkloadCache, report: &Summary) -> Vec<Entry> {
+    let open: Vec<&Entry> = report.entries.iter().filter(|it| it.is_open()).collect();
+    if open.is_empty() {
         return Vec::new();
     }
     let policy = cache.cluster.policy();
     let nodes = cache.node_news(&policy);
-    let concluded = report.open.iter().filter_map(|entry| {
-        let groups = groups_of(cache, &report.namespace, entry);
-        let assessments: Vec<_> = groups
-            .iter()
-            .map(|group| cache.assess(group, &nodes, &policy))
-            .collect();
-        let (outcome, cause) = outcome(&assessments)?;
+    let assess = |group: &PodGroup| cache.assess(group, &nodes, &policy);
+    let concluded = open.into_iter().filter_map(|entry| {
+        let (outcome, cause) = if entry.is_ending() {
+            (
+                of_ending(cache.group(&entry.uid), entry, assess)?,
+                String::new(),
+            )
+        } else {
+            let groups = groups_of(cache, &report.namespace, entry);
+            outcome(&groups.iter().map(assess).collect::<Vec<_>>())?
+        };
         let mut entry = entry.clone();
-        entry.conclude(outcome, &cause).then_some(entry)
+        entry
+            .conclude(outcome, &cause, cache.now())
+            .then_some(entry)
     });
     concluded.collect()
+}
+
+/// A deploy that was ended has completed only if it did so with the template that it had then.
+fn of_ending(
+    group: Option<PodGroup>,
+    entry: &Entry,
+    assess: impl Fn(&PodGroup) -> Assessment,
+) -> Option<&'static str> {
+    let Some(group) = group.filter(|group| group.subject().1 == entry.template) else {
+        return Some(DID_NOT_COMPLETE);
+    };
+    let assessment = assess(&group);
+    if assessment.done && (assessment.desired > 0 || group.kind() == Kind::Job) {
+        return Some(COMPLETED);
+    }
+    assessment
+        .trouble
+        .filter(|it| it.is_final)
+        .map(|_| DID_NOT_COMPLETE)
 }
 
 /// The workload itself while it is as it was judged, or what a CronJob or an operator has made of it since.
@@ -124,9 +121,7 @@ fn groups_of(cache: &WorkloadCache, namespace: &str, entry: &Entry) -> Vec<PodGr
             .is_none_or(|workload| workload.meta.generation == entry.generation);
         return Vec::from_iter(is_as_judged.then_some(group));
     }
-    if entry.kind != Kind::CronJob.name()
-        && !OPERATORS_TIME.has_passed(entry.last, Timestamp::now())
-    {
+    if entry.kind != Kind::CronJob.name() && !OPERATORS_TIME.has_passed(entry.last, cache.now()) {
         return Vec::new();
     }
     let controllers = [

@@ -1,7 +1,7 @@
 //! Sets and clears the signals that end a deploy, and with `failJobs` fails a Job.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,11 +16,13 @@ use super::webhook_probe::WebhookProbe;
 use super::writer::Writer;
 use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::client::{self, Object};
-use crate::diagnose::{Trouble, conditions};
+use crate::diagnose::Trouble;
+use crate::diagnose::ending::conditions;
 use crate::model::diagnosis::Stall;
 use crate::model::workload::{Kind, Workload};
 use crate::model::{Str, names};
 use crate::policy::{Diagnose, Policy};
+use crate::report::record::{ENDED, WOULD_END};
 
 const WRITES_PER_SECOND: usize = 50;
 const SWEEP: Duration = Duration::from_secs(10);
@@ -36,6 +38,8 @@ pub struct Due<'a> {
     pub workload: Arc<Workload>,
     pub trouble: &'a Trouble,
     pub terms: Cow<'a, Diagnose>,
+    /// It is only recorded.
+    pub is_trial: bool,
 }
 
 impl Due<'_> {
@@ -75,6 +79,7 @@ pub fn plan(
         workload,
         trouble,
         terms,
+        ..
     } in due
     {
         let (uid, generation) = (&workload.meta.uid, workload.meta.generation);
@@ -116,27 +121,43 @@ pub fn plan(
 pub async fn run(watcher: Arc<Watcher>) {
     let writer = Writer::new(&watcher, "stalls", WRITES_PER_SECOND as u32);
     let mut stalls = watcher.assessments.lock().stalls.clone();
-    let mut probe = WebhookProbe::default();
+    let (mut probe, mut tried) = (WebhookProbe::default(), HashSet::new());
     let (mut marked, mut next_sweep) = (HashMap::new(), Instant::now());
+    let mut fresh_since = watcher.cache.now();
     let keyed = |workload: Arc<Workload>| (workload.meta.uid.clone(), workload);
     loop {
-        watcher
-            .rest(Duration::from_millis(150), Duration::ZERO)
-            .await;
-        let Some(entries) = watcher.assessments.lock().entries() else {
+        tokio::time::sleep(Duration::from_millis(150)).await;
+        if !watcher.cache.is_fresh(|_| false) {
+            marked.extend(watcher.cache.stalled().into_iter().map(keyed));
+            unstall_unseen(&writer, &mut marked).await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            (fresh_since, next_sweep) = (watcher.cache.now(), Instant::now());
+            continue;
+        }
+        let Some(mut entries) = watcher.assessments.lock().entries() else {
             continue;
         };
+        entries.retain(|entry| entry.decided >= fresh_since);
         if Instant::now() >= next_sweep {
             marked = watcher.cache.stalled().into_iter().map(keyed).collect();
             let generation = |uid: &Str| Some(watcher.cache.group(uid)?.workload?.meta.generation);
             stalls.retain(|uid, stall| generation(uid) == Some(stall.generation));
+            tried.retain(|(uid, ended)| generation(uid) == Some(*ended));
             next_sweep = Instant::now() + SWEEP;
         }
-        let (policy, now) = (watcher.cluster().fresh_policy(), Timestamp::now());
-        let mut due: Vec<Due<'_>> = entries
+        let (policy, now) = (watcher.cluster().fresh_policy(), watcher.cache.now());
+        let (trials, mut due): (Vec<Due<'_>>, Vec<Due<'_>>) = entries
             .iter()
-            .filter_map(|entry| if_due(&watcher, entry, policy.as_deref()?, now))
-            .collect();
+            .filter_map(|entry| if_due(&watcher, entry, policy.as_deref()?))
+            .partition(|due| due.is_trial);
+        for Due {
+            workload, trouble, ..
+        } in trials
+        {
+            if tried.insert((workload.meta.uid.clone(), workload.meta.generation)) {
+                watcher.recorder.note_ending(WOULD_END, &workload, trouble);
+            }
+        }
         due.retain(|due| due.workload.kind == Kind::Job || due.stalled_at(&stalls, now).is_some());
         let at_stake: Vec<&Workload> = due.iter().map(|due| &*due.workload).collect();
         if !probe.is_up(&watcher, &at_stake).await {
@@ -160,24 +181,42 @@ pub async fn run(watcher: Arc<Watcher>) {
     }
 }
 
-fn if_due<'a>(
-    watcher: &Watcher,
-    entry: &'a Entry,
-    policy: &'a Policy,
-    now: Timestamp,
-) -> Option<Due<'a>> {
-    let (trouble, reference) = (entry.trouble.as_ref()?, &entry.reference);
+/// Takes every signal off while the caches are out of date, going by what the API server has now.
+async fn unstall_unseen(writer: &Writer, marked: &mut HashMap<Str, Arc<Workload>>) {
+    for known in std::mem::take(marked).into_values() {
+        let object = object(&writer.watcher, &known);
+        let read = writer.read(&object.path(), object.get_opt()).await;
+        let workload = read.map(|found| Some(Workload::of_controller(known.kind, found?)));
+        let removal = workload.map(|it| it.and_then(|it| Some((conditions::removal(&it)?, it))));
+        if let Some(Some((patch, workload))) = &removal {
+            let write = Write {
+                action: "unstall",
+                workload: Arc::new(workload.clone()),
+                patch: patch.clone(),
+            };
+            carry_out(writer, write, &[]).await;
+        }
+        if !matches!(removal, Some(None)) {
+            marked.insert(known.meta.uid.clone(), known);
+        }
+    }
+}
+
+fn if_due<'a>(watcher: &Watcher, entry: &'a Entry, policy: &'a Policy) -> Option<Due<'a>> {
+    let trouble = entry.trouble.as_ref().filter(|it| it.decision.is_due)?;
+    let reference = &entry.reference;
     let kind = Kind::named(reference.group(), &reference.kind)?;
-    let terms = ending::terms(watcher, policy, &entry.namespace, kind, trouble)?;
+    let mandate = ending::mandate(watcher, policy, &entry.namespace, kind)?;
     let workload = watcher
         .cache
         .controller(kind, &entry.namespace, &reference.name)?;
-    let is_as_assessed =
-        (&workload.meta.uid, workload.meta.generation) == (&reference.uid, trouble.generation);
-    (is_as_assessed && entry.clock?.is_due(trouble, &terms, now)).then_some(Due {
+    let is_as_assessed = (&workload.meta.uid, workload.meta.generation)
+        == (&reference.uid, trouble.edition.generation);
+    is_as_assessed.then_some(Due {
         workload,
         trouble,
-        terms,
+        terms: mandate.policy,
+        is_trial: mandate.is_trial,
     })
 }
 
@@ -210,7 +249,10 @@ async fn carry_out(
             .iter()
             .find(|due| due.workload.meta.uid == workload.meta.uid)
         {
-            writer.watcher.recorder.note_ending(&workload, due.trouble);
+            writer
+                .watcher
+                .recorder
+                .note_ending(ENDED, &workload, due.trouble);
         }
     }
 }

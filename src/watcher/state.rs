@@ -13,11 +13,11 @@ use tokio::time::sleep;
 use super::assessments::Assessments;
 use super::metrics::Metrics;
 use crate::cache::kinds::budgets::Budgets;
-use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cache::kinds::pods::Pods;
 use crate::cache::kinds::ray_jobs::RayJobs;
 use crate::cache::{Key, watched};
 use crate::client::rights::{Feature, Withheld};
+use crate::model::clock::Clock;
 use crate::report::Recorder;
 use crate::service::admin::{self, Server};
 use crate::state::{ClusterCache, WorkloadCache};
@@ -38,11 +38,8 @@ impl Watcher {
     pub fn new(client: Client, own_namespace: &str, metrics: Metrics) -> Self {
         let cache = WorkloadCache::new(
             own_namespace,
-            &[
-                watched::<Diagnoses>(),
-                watched::<Budgets>(),
-                watched::<RayJobs>(),
-            ],
+            &[watched::<Budgets>(), watched::<RayJobs>()],
+            Clock::default(),
         );
         let changed_pods: Arc<Mutex<Option<HashSet<Key>>>> = Arc::default();
         let inbox = changed_pods.clone();
@@ -75,6 +72,7 @@ impl Watcher {
     /// A new leader starts by looking at everything.
     pub fn forget_work(&self) {
         self.cache.take_changed();
+        self.cache.lookups.forget_all();
         *self.assessments.lock() = Assessments::default();
         *self.changed_pods.lock() = None;
     }

@@ -158,6 +158,7 @@ fn a_generation_is_stalled_once_and_for_a_while() {
     let memory = &mut HashMap::new();
     let mut actions = |workload: &Arc<Workload>, trouble: Option<&Trouble>, second| {
         let due = Vec::from_iter(trouble.map(|trouble| stalls::Due {
+            is_trial: false,
             workload: workload.clone(),
             trouble,
             terms: Cow::Owned(Diagnose::default()),
@@ -183,7 +184,8 @@ fn a_diagnosis_is_written_once_and_not_again_while_the_watch_lags_or_it_was_just
         owner: None,
         trouble: Some(blocked()),
         serving: false,
-        clock: None,
+        timer: None,
+        decided: at(0),
         since: at(0),
     };
     let entries = [Arc::new(entry)];

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::state::Watcher;
 use crate::client::{self, Failure, Object};
-use crate::diagnose::conditions;
+use crate::diagnose::ending::conditions;
 use crate::model::names;
 use crate::model::workload::{Kind, Status, Workload};
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::answer::Answer;
 use super::request::{Request, Unclear};
 use super::state::Webhook;
-use crate::diagnose::conditions;
+use crate::diagnose::ending::conditions;
 use crate::model::map::Labels;
 use crate::model::meta::{Meta, Reference};
 use crate::model::{Str, names};

@@ -111,6 +111,34 @@ fn a_policy_that_may_not_be_read_denies_and_ends_nothing() {
 }
 
 #[test]
+fn while_a_kind_that_the_decision_reads_cannot_be_watched_signals_go_and_none_is_set() {
+    let (plane, chart) = own_cluster(ControlPlane::start());
+    let _servers = (chart.webhook(&plane), chart.watcher(&plane));
+    await_judging(&plane);
+    let doomed = |name: &str| deployment(name).requests("cpu: 64").within("shop");
+    let is_stalled =
+        |name: &str| !condition(&plane.api.get(&path_of(&doomed(name))).ok(), "Stalled").is_null();
+    let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/plimsoll-watcher";
+    let whole = plane.api.get(role).ok()["rules"].take();
+    plane.api.unjudged().apply(&doomed("first")).ok();
+    eventually("it is ended", || is_stalled("first"), |is| *is);
+
+    // This takes away the right to watch ReplicaSets.
+    let mut rules = whole.clone();
+    for rule in rules.as_array_mut().unwrap() {
+        if rule["resources"][0] == "deployments" {
+            rule["resources"] = json!(["deployments", "statefulsets", "daemonsets"]);
+        }
+    }
+    plane.api.patch(role, &json!({"rules": rules})).ok();
+    eventually("the signal goes", || is_stalled("first"), |is| !is);
+    plane.api.unjudged().apply(&doomed("second")).ok();
+    holds_for(12, || assert!(!is_stalled("second")));
+    plane.api.patch(role, &json!({"rules": whole})).ok();
+    eventually("it is ended", || is_stalled("second"), |is| *is);
+}
+
+#[test]
 fn an_object_that_becomes_unreadable_no_longer_counts_and_proves_nothing() {
     let mut case = Case::new();
     case.define("karpenter.sh/v1", "NodePool", false);

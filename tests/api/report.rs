@@ -44,16 +44,26 @@ fn a_trial_shows_what_would_have_been_denied_and_whether_it_then_ran() {
             .apply(&case.place(deployment(name).requests(&format!("cpu: {cpu}"))))
             .ok();
     }
+    let would_end = || case.plimsoll("report").run().text();
+    eventually("both would be ended", would_end, |text| {
+        text.contains("Of 2 would-be endings, 0 then")
+    });
     case.put(node("larger", 16, "32Gi"));
     case.start_pods("lucky", 1);
     let trial = [
         "would-deny node-size lucky 1 ran",
         "would-deny node-size too-large 1 did-not-run Unschedulable",
+        "would-end Unschedulable lucky 1 completed",
+        "would-end Unschedulable too-large 1 not-yet-completed",
     ];
     await_entries(&case, &trial);
     case.plimsoll("report").run().shows(
         0,
-        &["Of 2 would-be denials, 1 then ran", "deployment/lucky"],
+        &[
+            "Of 2 would-be denials, 1 then ran",
+            "Of 2 would-be endings, 1 then completed",
+            "deployment/lucky",
+        ],
     );
 
     case.api
@@ -79,7 +89,7 @@ fn a_trial_shows_what_would_have_been_denied_and_whether_it_then_ran() {
         .ok();
     let enforced = [
         "denied node-size refused 2",
-        "ended Unschedulable too-large 1",
+        "ended Unschedulable too-large 1 not-yet-completed",
         "warned placement lost 1",
     ];
     await_entries(&case, &[&enforced[..], &trial].concat());
@@ -96,6 +106,62 @@ fn a_trial_shows_what_would_have_been_denied_and_whether_it_then_ran() {
         &Value::Null,
     )
     .shows(1, &["forbidden"]);
+}
+
+#[test]
+fn a_deploy_that_completes_after_it_was_ended_is_counted_and_not_ended_for_that_cause_again() {
+    let mut case = Case::new();
+    case.policy("diagnose: {patience: {update: 1s}}");
+    case.watch();
+    let selecting = |name: &str, disk: &str| {
+        deployment(name).pod(&format!(
+            "{{terminationGracePeriodSeconds: 0, nodeSelector: {{disk: {disk}}}}}"
+        ))
+    };
+    let first = |name: &str| deployment(name).pod("terminationGracePeriodSeconds: 0");
+    for (name, disk) in [("late", "ssd"), ("twin", "tape")] {
+        case.put(first(name));
+        case.start_pods(name, 1);
+        case.put(selecting(name, disk));
+    }
+    let entries = |late: &str, twin: &str| {
+        [
+            format!("ended Unschedulable late {late}"),
+            format!("ended Unschedulable twin {twin}"),
+        ]
+    };
+    let await_both = |case: &Case, late, twin| {
+        await_entries(case, &entries(late, twin).each_ref().map(String::as_str))
+    };
+    await_both(&case, "1 not-yet-completed", "1 not-yet-completed");
+
+    let labelled = json!({"metadata": {"labels": {"disk": "ssd"}}});
+    case.api.patch("/api/v1/nodes/worker-1", &labelled).ok();
+    for pod in case.api.list(&case.path("", "pods?labelSelector=app=late")) {
+        case.start_pod(&pod);
+    }
+    case.put(first("twin"));
+    await_both(&case, "1 completed", "1 did-not-complete");
+    let watcher = case.watcher.as_ref().unwrap();
+    let regrets = || {
+        watcher.metric(&[
+            "plimsoll_ended_deploys_completed_total{",
+            "\"ended\"",
+            "Unschedulable",
+        ])
+    };
+    eventually("it is counted", regrets, |count| *count == 1.0);
+
+    for name in ["late", "twin"] {
+        case.put(selecting(name, "floppy"));
+    }
+    await_both(&case, "1 completed", "2 not-yet-completed");
+    let reason = || {
+        case.await_diagnosis("late", "Blocked", "Unschedulable")["status"]["notEndedBecause"].take()
+    };
+    eventually("it says why", reason, |it| {
+        it.to_string().contains("come back by itself")
+    });
 }
 
 #[test]

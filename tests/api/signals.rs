@@ -5,7 +5,7 @@ use testbed::objects::{Edit, condition, deployment};
 use testbed::{Run, eventually, holds_for, times};
 
 use crate::case::Case;
-use crate::case::Expect::{Allow, Warn};
+use crate::case::Expect::{Allow, Deny, Warn};
 
 fn doomed(name: &str) -> Value {
     deployment(name).requests("cpu: 64")
@@ -254,4 +254,63 @@ fn a_revision_counts_as_having_worked_however_soon_it_was_replaced() {
         assert_eq!(twin()["status"]["endsAt"], Value::Null);
         assert_eq!(case.signals("never-worked"), [false, false]);
     });
+}
+
+#[test]
+fn a_new_leader_ends_a_recreating_update_when_the_old_one_would_have() {
+    let mut case = Case::new();
+    case.policy("diagnose: {patience: {update: 25s}}");
+    case.watch();
+    let recreating = |workload: Value| {
+        workload
+            .with("spec: {strategy: {type: Recreate}}")
+            .pod("terminationGracePeriodSeconds: 0")
+    };
+    case.put(recreating(deployment("api")));
+    case.start_pods("api", 1);
+    case.put(recreating(selecting_no_node("api")));
+    let status =
+        |case: &Case| case.await_diagnosis("api", "Blocked", "Unschedulable")["status"].take();
+    let before = eventually(
+        "it has its time",
+        || status(&case),
+        |it| it["endsAt"].is_string(),
+    );
+    assert_eq!(before["changes"], json!(["nodeSelector disk: none added"]));
+
+    // The new leader has to wait for the Lease, so its own count would run out much later.
+    case.watcher = None;
+    case.watch();
+    case.await_signals("api", [true, true]);
+    let after = status(&case);
+    for field in ["endsAt", "changes", "evidence"] {
+        assert_eq!(after[field], before[field], "{field}");
+    }
+}
+
+#[test]
+fn skip_and_patience_count_on_the_pod_template() {
+    let mut case = Case::new();
+    case.watch();
+    let annotated = |workload: Value, annotation: &str| {
+        workload.with(&format!(
+            "spec: {{template: {{metadata: {{annotations: {{{annotation}}}}}}}}}"
+        ))
+    };
+    case.expect(
+        &annotated(doomed("api"), "plimsoll.dev/skip: node-size"),
+        Warn("node-size", &[]),
+    );
+    case.expect(
+        &annotated(doomed("api"), "plimsoll.dev/skip: quota"),
+        Deny("node-size", &[]),
+    );
+    case.put(annotated(doomed("never"), "plimsoll.dev/patience: never"));
+    case.await_diagnosis("never", "Blocked", "Unschedulable");
+    case.put(annotated(
+        selecting_no_node("soon"),
+        "plimsoll.dev/patience: 1s",
+    ));
+    case.await_signals("soon", [true, true]);
+    assert_eq!(case.signals("never"), [false, false]);
 }

@@ -14,6 +14,8 @@ fn serving(path: &str) -> Value {
     ))
 }
 
+const BAD_FLAG: &str = "echo 'unknown flag: --verbose'; exit 1";
+
 /// The update is ended with this outlook and these words, and its undo passes at the first try.
 fn ends_the_update(stage: &Stage, good: Value, bad: Value, outlook: &str, words: &[&str]) {
     stage.deploy(good);
@@ -40,15 +42,58 @@ fn ends_quietly(namespace: &'static str, bad: Value, words: &[&str]) {
 }
 
 #[test]
-fn an_update_that_crashes_with_the_default_patience() {
-    let bad = running(serving("/ok"), "exit 1");
-    ends_the_update(
-        &Stage::shared("doomed-crash"),
-        serving("/ok"),
-        bad,
-        "Quiet",
-        &["CrashLoop"],
+fn an_update_that_loses_a_variable_with_the_default_patience() {
+    let stage = Stage::shared("doomed-crash");
+    let script = ": ${DATABASE_URL:?}; mkdir /www; echo ok >/www/ok; exec httpd -f -p 80 -h /www";
+    let bad = running(serving("/ok"), script);
+    stage.deploy(
+        bad.clone()
+            .container("env: [{name: DATABASE_URL, value: hunter2}]"),
     );
+    stage.apply(bad);
+    let words = ["env DATABASE_URL removed", "exited three times"];
+    std::thread::scope(|scope| {
+        scope.spawn(|| stage.plimsoll("wait deploy/app").run().shows(1, &words));
+        stage
+            .kubectl("rollout status deploy/app --timeout 4m")
+            .run()
+            .shows(1, &["exceeded its progress deadline"]);
+        let signal = condition(&stage.get("apps/v1", "deployments/app"), "Stalled").to_string();
+        assert!(words.iter().all(|word| signal.contains(word)), "{signal}");
+    });
+    let status = stage.await_outlook("app", "Quiet", &words);
+    assert_eq!(status["changes"], json!([words[0]]));
+    stage.plimsoll("why deploy/app").run().shows(1, &words);
+    let events = Value::from(stage.events()).to_string();
+    assert!(words.iter().all(|word| events.contains(word)), "{events}");
+    // Neither the variable's value nor the log is stored.
+    let stored = format!("{status}{events}");
+    assert!(
+        !stored.contains("hunter2") && !stored.contains("parameter"),
+        "{stored}"
+    );
+
+    stage.kubectl("rollout undo deploy/app").succeed();
+    stage.kubectl("rollout status deploy/app").succeed();
+    let outcome = || stage.plimsoll("report -o json").run().json()["entries"][0]["outcome"].take();
+    eventually("the Report knows", outcome, |it| it == "did-not-complete");
+}
+
+#[test]
+fn a_stateful_set_that_crashes_has_its_log_kept_where_the_policy_allows() {
+    let stage = Stage::impatient("doomed-log-lines");
+    let set = || {
+        workload("StatefulSet", "app")
+            .container("readinessProbe: {exec: {command: ['true']}, periodSeconds: 1}")
+    };
+    stage.deploy(set());
+    stage.apply(
+        running(set(), &format!("echo one; echo two; {BAD_FLAG}"))
+            .container("readinessProbe: {exec: {command: ['false']}}"),
+    );
+    stage.await_stall();
+    let status = stage.await_outlook("app", "Quiet", &["command changed", "an error of its own"]);
+    assert_eq!(status["log"], json!(["two", "unknown flag: --verbose"]));
 }
 
 #[test]
@@ -111,9 +156,9 @@ fn an_update_that_recreates_its_pods_is_known_for_an_update_though_none_is_left(
     ends_the_update(
         &stage,
         app(),
-        running(app(), "exit 1"),
+        running(app(), BAD_FLAG),
         "Quiet",
-        &["CrashLoop"],
+        &["CrashLoop", "command changed"],
     );
 }
 
@@ -247,16 +292,18 @@ fn a_job_that_a_plain_sidecar_keeps_open() {
         let containers = format!(
             "[{{name: work, image: '{BUSYBOX}', command: ['true']}}, {{name: {second}, image: '{BUSYBOX}', command: [sh, -c, '{script}']}}]"
         );
-        stage.apply(workload("Job", name).pod(&format!("containers: {containers}")))
+        workload("Job", name).pod(&format!("containers: {containers}"))
     };
-    beside("migrate", "cloudsql-proxy", "sleep 99999");
-    beside("twin", "upload", "sleep 45");
+    let declared =
+        "spec: {template: {metadata: {annotations: {plimsoll.dev/sidecars: cloudsql-proxy}}}}";
+    stage.apply(beside("migrate", "cloudsql-proxy", "sleep 99999").with(declared));
+    stage.apply(beside("twin", "upload-sidecar", "sleep 50"));
     stage
         .plimsoll("wait job/migrate")
         .run()
         .shows(1, &["cloudsql-proxy", "native sidecar"]);
     stage.await_outlook("migrate", "NeedsChange", &["SidecarLingers"]);
-    stage.plimsoll("wait job/twin --grace 0s").succeed();
+    stage.plimsoll("wait job/twin").succeed();
 }
 
 #[test]

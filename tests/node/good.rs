@@ -9,6 +9,8 @@ use testbed::{Process, REGISTRY, Run, eventually, holds_for};
 use crate::stage::{CLUSTER, SHORT_PATIENCE, Stage};
 
 const SERVES: &str = "exec httpd -f -p 80";
+/// Would be evidence against a deploy, were nothing awaited.
+const BLAMES_ITSELF: &str = "echo 'error: DATABASE_URL is not set'; exit 1";
 
 fn server(name: &str, script: &str) -> Value {
     running(deployment(name), script)
@@ -128,7 +130,10 @@ fn crashes_until(stage: &Stage, helper: Value, awaited: &str) {
     stage.deploy(server("app", SERVES));
     stage.apply(with_flags(
         stage,
-        server("app", &format!("[ -e /flags/ready ] && {SERVES}")),
+        server(
+            "app",
+            &format!("[ -e /flags/ready ] && {SERVES}; {BLAMES_ITSELF}"),
+        ),
     ));
     stage.apply(with_flags(stage, helper));
     let wait = start_waiting(stage, &format!("deploy/app --grace {SHORT_PATIENCE}"));
@@ -164,11 +169,63 @@ fn an_update_that_crashes_until_its_new_database_is_up() {
 fn but_not_one_whose_migration_is_done_or_whose_database_crashes_too() {
     let stage = Stage::impatient("good-helpers-twin");
     stage.deploy(server("app", SERVES));
-    stage.apply(server("app", "exit 1"));
+    stage.apply(server("app", BLAMES_ITSELF));
     stage.apply(running(workload("Job", "migrate"), "sleep 5"));
     stage.apply(server("database", "exit 1"));
     stage.await_stall();
     stage.await_outlook("app", "Quiet", &["endsAt"]);
+}
+
+#[test]
+fn an_update_that_exits_until_a_connection_works() {
+    let stage = Stage::impatient("good-connection");
+    stage.deploy(server("app", SERVES));
+    let script = format!("[ -e /flags/up ] && {SERVES}; nc 127.0.0.1 5432");
+    stage.apply(with_flags(&stage, server("app", &script)));
+    let wait = start_waiting(&stage, "deploy/app");
+    stage.await_outlook(
+        "app",
+        "Quiet",
+        &["its log tells of waiting for a connection"],
+    );
+    holds_for(5, || assert!(!stage.was_stalled()));
+    raise(&stage, "up");
+    passes(&stage, wait);
+}
+
+#[test]
+fn a_job_that_is_deleted_the_moment_that_it_finishes() {
+    let stage = Stage::shared("good-time-to-live");
+    let job = |name: &str, end: &str| {
+        let script = format!("until [ -e /flags/go ]; do sleep 1; done; {end}");
+        with_flags(&stage, running(workload("Job", name), &script))
+            .with("spec: {ttlSecondsAfterFinished: 0, backoffLimit: 0}")
+    };
+    stage.apply(job("work", "true"));
+    stage.apply(job("twin", "false"));
+    let [wait, mut twin] = ["job/work", "job/twin"].map(|job| start_waiting(&stage, job));
+    for wait in [&wait, &twin] {
+        eventually(
+            "it is waited for",
+            || wait.log(),
+            |log| log.contains("job/"),
+        );
+        // It misses all that the Job goes through, as a look that comes a moment late does.
+        wait.signal("STOP");
+    }
+    raise(&stage, "go");
+    let jobs = || stage.get("batch/v1", "jobs")["items"].take();
+    eventually("they are gone", jobs, |jobs| {
+        *jobs == Value::Array(Vec::new())
+    });
+    wait.signal("CONT");
+    twin.signal("CONT");
+    passes(&stage, wait);
+    assert_eq!(
+        eventually("it ends", || twin.exit(), Option::is_some),
+        Some(1)
+    );
+    assert!(twin.log().contains("failed: "), "{}", twin.log());
 }
 
 #[test]
@@ -217,11 +274,8 @@ fn a_secret_that_an_external_secret_has_yet_to_make() {
             .with("spec: {target: {name: keys}}")
     };
     stage.apply(external());
-    twin.apply(
-        external().with(
-            "status: {conditions: [{type: Ready, status: 'False', reason: SecretSyncedError}]}",
-        ),
-    );
+    // This one makes no Secret.
+    twin.apply(external().with("spec: {target: {creationPolicy: Merge}}"));
     // The watcher looks for a kind that is not served only now and then.
     stage.apply(needs_secret("first"));
     stage.await_outlook("first", "Awaiting", &["ExternalSecret \"vault\""]);
@@ -229,9 +283,15 @@ fn a_secret_that_an_external_secret_has_yet_to_make() {
         stage.deploy(deployment("app"));
         stage.apply(needs_secret("app"));
     }
-    let wait = start_waiting(&stage, "deploy/app --grace 1s");
+    let wait = start_waiting(&stage, "deploy/app");
     twin.await_stall();
-    twin.await_outlook("app", "Quiet", &["mend ExternalSecret \"vault\""]);
+    twin.await_outlook("app", "Quiet", &["did not name Secret \"keys\""]);
+    stage.apply(
+        external().with(
+            "status: {conditions: [{type: Ready, status: 'False', reason: SecretSyncedError}]}",
+        ),
+    );
+    stage.await_outlook("app", "Awaiting", &["has failed and tries again"]);
     holds_for(5, || assert!(!stage.was_stalled()));
     stage.apply(object("v1", "Secret", "keys"));
     passes(&stage, wait);

@@ -25,6 +25,7 @@ pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
         within("release", json!({"releaseStuckAfter": "3s"})),
         within("overdue", json!({"maxDuration": "5s"})),
         within("drain", json!({"blockDrain": true})),
+        json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "doomed-log-lines"}}, "diagnose": {"logLines": 2}}),
         json!({"namespaceSelector": {"matchLabels": {"patience": "short"}}, "diagnose": {"patience": {"update": SHORT_PATIENCE}}}),
     ];
     let policy = json!({"diagnose": {"stallFor": "20s"}, "nodes": {"retire": {"enabled": true}}, "overrides": overrides});

@@ -86,8 +86,8 @@ fn what_the_release_will_make_is_not_missed() {
     for maker in [
         object("v1", "Secret", "shop-tls"),
         object("external-secrets.io/v1beta1", "ExternalSecret", "shop-tls"),
-        object("bitnami.com/v1alpha1", "SealedSecret", "a")
-            .with("spec: {template: {metadata: {name: shop-tls}}}"),
+        object("bitnami.com/v1alpha1", "SealedSecret", "shop-tls")
+            .with("spec: {template: {metadata: {name: ignored}}}"),
         object("cert-manager.io/v1", "Certificate", "a").with("spec: {secretName: shop-tls}"),
         object("example.com/v1", "Database", "shop"),
         object("rbac.authorization.k8s.io/v1", "Role", "a")

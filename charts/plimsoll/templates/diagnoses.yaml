@@ -23,6 +23,7 @@ spec:
         - {name: Pods, type: integer, jsonPath: .status.affectedPods}
         - {name: Since, type: date, jsonPath: .status.since}
         - {name: Message, type: string, jsonPath: .status.message}
+        - {name: Evidence, type: string, jsonPath: .status.evidence, priority: 1}
         - {name: Fix, type: string, jsonPath: .status.fix, priority: 1}
       schema:
         openAPIV3Schema:
@@ -44,6 +45,10 @@ spec:
                 fix: {type: string}
                 outlook: {type: string, description: "NeedsChange, Awaiting or Quiet."}
                 awaiting: {type: string, description: What is under way that may cure it.}
+                changes: {type: array, items: {type: string}, description: "How the failing pod template differs from the last good one, the likeliest culprit first."}
+                evidence: {type: string, description: What shows that the deploy itself is at fault.}
+                notEndedBecause: {type: string, description: Why a deploy that nothing visible is curing is left to its own timeout.}
+                log: {type: array, items: {type: string}, description: "The end of the failed run's log, if diagnose.logLines allows that."}
                 endsAt: {type: string, format: date-time, description: "The earliest that the deploy is ended, if it will be."}
                 affectedPods: {type: integer}
                 since: {type: string, format: date-time, description: When this impact and cause began.}
@@ -61,6 +66,21 @@ spec:
                       message: {type: string}
                       since: {type: string, format: date-time}
                       until: {type: string, format: date-time}
+                deploy:
+                  description: What the watcher has seen of this deploy, kept for the next leader. A template is named by a hash.
+                  type: object
+                  properties:
+                    uid: {type: string}
+                    template: {type: integer}
+                    lastGood: {type: integer}
+                    lastGoodStart: {type: integer}
+                    followsFailure: {type: boolean}
+                    good: {type: array, items: {type: integer}}
+                    unproven: {type: array, items: {type: integer}}
+                    wasReady: {type: boolean}
+                    evictions: {type: integer}
+                    heldSince: {type: string, format: date-time}
+                    quietSince: {type: string, format: date-time}
                 stalls:
                   description: The generations that have been stalled, each of which is stalled only once.
                   type: array

@@ -25,7 +25,7 @@ spec:
                   items:
                     type: object
                     properties:
-                      verdict: {type: string, description: "denied, would-deny, warned or ended."}
+                      verdict: {type: string, description: "denied, would-deny, warned, ended or would-end."}
                       check: {type: string, description: "The check, or for an ended deploy the cause."}
                       kind: {type: string}
                       name: {type: string}
@@ -35,7 +35,10 @@ spec:
                       message: {type: string}
                       uid: {type: string}
                       generation: {type: integer}
-                      outcome: {type: string, description: "For a would-be denial: ran, ran-in-part or did-not-run."}
+                      outcome: {type: string, description: "For a would-be denial: ran, ran-in-part or did-not-run. For an ending: completed, not-yet-completed or did-not-complete."}
+                      template: {type: integer, minimum: 0, maximum: 4294967295, description: A hash of the pod template that was last ended.}
+                      completed: {type: integer, minimum: 0, maximum: 4294967295, description: How many of the ended deploys then completed.}
+                      lastCompleted: {type: string, format: date-time}
                       cause: {type: string}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -5,6 +5,8 @@
 - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
 - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
 - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get, list, watch]}
@@ -19,6 +21,9 @@
 {{- end }}
 {{- if include "plimsoll.keepsRight" (list . "endDeploys") }}
 - {apiGroups: [apps], resources: [deployments/status, statefulsets/status, daemonsets/status], verbs: [patch]}
+{{- end }}
+{{- if include "plimsoll.keepsRight" (list . "readLogs") }}
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
 {{- end }}
 {{- if include "plimsoll.keepsRight" (list . "failJobs") }}
 - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}

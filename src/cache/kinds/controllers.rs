@@ -3,13 +3,12 @@
 use std::sync::{Arc, LazyLock};
 
 use crate::cache::kind::{Resource, Scope, Watched};
-use crate::model::map::Labels;
 use crate::model::pod_spec::Container;
 use crate::model::release::Release;
-use crate::model::workload::{ControllerObject, Kind, Template, Workload};
+use crate::model::workload::{ControllerObject, Kind, RevisedObject, Template, Workload};
 
 macro_rules! controller {
-    ($name:ident, $kind:expr) => {
+    ($name:ident, $kind:expr, $object:ty, $read:ident) => {
         pub struct $name;
 
         impl Watched for $name {
@@ -19,22 +18,38 @@ macro_rules! controller {
                 $kind.resource(),
                 Scope::WorkloadNamespace,
             );
-            type Object = ControllerObject;
+            type Object = $object;
             type Row = Workload;
 
-            fn trim(object: ControllerObject) -> Option<Workload> {
-                trim(Workload::of_controller($kind, object))
+            fn trim(object: $object) -> Option<Workload> {
+                trim($read($kind, object))
             }
         }
     };
 }
 
-controller!(Deployments, Kind::Deployment);
-controller!(ReplicaSets, Kind::ReplicaSet);
-controller!(ReplicationControllers, Kind::ReplicationController);
-controller!(StatefulSets, Kind::StatefulSet);
-controller!(DaemonSets, Kind::DaemonSet);
-controller!(Jobs, Kind::Job);
+controller!(Deployments, Kind::Deployment, RevisedObject, revised);
+controller!(StatefulSets, Kind::StatefulSet, RevisedObject, revised);
+controller!(DaemonSets, Kind::DaemonSet, RevisedObject, revised);
+controller!(ReplicaSets, Kind::ReplicaSet, ControllerObject, plain);
+controller!(
+    ReplicationControllers,
+    Kind::ReplicationController,
+    ControllerObject,
+    plain
+);
+controller!(Jobs, Kind::Job, ControllerObject, plain);
+
+fn plain(kind: Kind, object: ControllerObject) -> Workload {
+    Workload::of_controller(kind, object)
+}
+
+fn revised(kind: Kind, RevisedObject(object, fingerprint): RevisedObject) -> Workload {
+    Workload {
+        fingerprint: Some(fingerprint),
+        ..plain(kind, object)
+    }
+}
 
 const KEPT_ANNOTATIONS: [&str; 3] = [
     "plimsoll.dev/",
@@ -76,7 +91,9 @@ pub(super) fn for_judging(template: &Template) -> Template {
         mut metadata,
         mut spec,
     } = template.clone();
-    metadata.annotations = Labels::new();
+    metadata
+        .annotations
+        .retain(|key, _| key.starts_with("plimsoll.dev/"));
     (spec.volumes, spec.image_pull_secrets) = Default::default();
     spec.topology_spread_constraints = Vec::new();
     let has_host_port = spec.host_port().is_some();

@@ -24,6 +24,7 @@ pub mod ray_jobs;
 pub mod runtime_classes;
 pub mod secret_makers;
 pub mod service_accounts;
+pub mod services;
 pub mod settings;
 pub mod storage;
 pub mod vertical_autoscalers;

@@ -5,8 +5,7 @@ use serde::Deserialize;
 use crate::cache::kind::{Resource, Scope, Watched};
 use crate::cache::stores::{WatchedKind, watched};
 use crate::model::Str;
-use crate::model::meta::{Conditions, Head, Meta};
-use crate::model::pod_spec::LocalReference;
+use crate::model::meta::{Conditions, Meta};
 
 pub const ALL: [WatchedKind; 3] = [
     watched::<ExternalSecrets>(),
@@ -19,6 +18,8 @@ pub struct SecretMaker {
     /// `ExternalSecret "db"`.
     pub label: String,
     pub secret: Str,
+    /// Otherwise it only adds keys to a Secret that something else has to make.
+    pub creates_it: bool,
     pub progress: Progress,
 }
 
@@ -26,6 +27,8 @@ pub struct SecretMaker {
 pub enum Progress {
     AtWork,
     Done,
+    /// Its last attempt failed, and its controller goes on trying.
+    Retrying,
     Failed,
 }
 
@@ -42,8 +45,14 @@ pub struct MakerObject {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     secret_name: Str,
-    target: LocalReference,
-    template: Head,
+    target: Target,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Target {
+    name: Str,
+    creation_policy: Str,
 }
 
 #[derive(Default, Deserialize)]
@@ -73,19 +82,18 @@ fn trim(
     } else {
         outcome
     };
-    let names = [
-        spec.secret_name,
-        spec.target.name,
-        spec.template.metadata.name,
-    ];
+    // A SealedSecret has neither field: its Secret always has the SealedSecret's own name.
+    let names = [spec.secret_name, spec.target.name];
     SecretMaker {
         label: format!("{kind} \"{}\"", metadata.name),
         secret: names
             .into_iter()
             .find(|name| !name.is_empty())
             .unwrap_or(metadata.name),
+        creates_it: !matches!(spec.target.creation_policy.as_str(), "Merge" | "None"),
         progress: match (is(outcome, "True"), is(failure, "False")) {
             (true, _) => Progress::Done,
+            (false, true) if kind == "ExternalSecret" => Progress::Retrying,
             (false, true) => Progress::Failed,
             (false, false) => Progress::AtWork,
         },
@@ -130,3 +138,40 @@ secret_maker!(
     "certificates",
     "Ready"
 );
+
+#[cfg(test)]
+mod tests {
+    use testbed::objects::yaml;
+
+    use super::*;
+
+    fn maker<K: Watched<Object = MakerObject, Row = SecretMaker>>(fields: &str) -> SecretMaker {
+        let object = yaml(&format!("{{metadata: {{name: own}}, {fields}}}"));
+        K::trim(serde_json::from_value(object).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_sealed_secrets_secret_has_its_own_name_and_an_external_secret_is_retried() {
+        let renamed = maker::<SealedSecrets>("spec: {template: {metadata: {name: other}}}");
+        assert_eq!(renamed.secret, "own");
+        let failing = |condition: &str| {
+            format!("status: {{conditions: [{{type: {condition}, status: 'False'}}]}}")
+        };
+        assert_eq!(
+            maker::<SealedSecrets>(&failing("Synced")).progress,
+            Progress::Failed
+        );
+        assert_eq!(
+            maker::<ExternalSecrets>(&failing("Ready")).progress,
+            Progress::Retrying
+        );
+        let creates = |policy: &str| {
+            maker::<ExternalSecrets>(&format!("spec: {{target: {{creationPolicy: {policy}}}}}"))
+                .creates_it
+        };
+        assert_eq!(
+            ["Owner", "Merge", "None"].map(creates),
+            [true, false, false]
+        );
+    }
+}

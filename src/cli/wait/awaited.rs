@@ -2,30 +2,24 @@
 
 use anstream::println;
 use jiff::Timestamp;
-use kube::Client;
 use serde_json::json;
 
 use super::select::Role;
 use super::sight::{Sight, Statement, Weight};
-use crate::cli::logs::{self, Evidence};
+use crate::cli::logs::Excerpt;
 use crate::cli::output::{self, BAD, DOUBTFUL, Format, GOOD, paint, safe};
 use crate::cli::targets::Target;
-use crate::diagnose::clock::Clock;
+use crate::diagnose::ending::{Terms, Timer, decide};
 use crate::diagnose::{Assessment, Prospect, Trouble};
-use crate::model::cause::{Cause, Impact};
-use crate::model::container::WRONG_ARCHITECTURE;
 use crate::model::duration::Duration;
-use crate::model::patience::Patience;
 use crate::model::workload::Kind;
-use crate::policy::{Diagnose, Patiences};
-
-const LOG_INTERVAL: Duration = Duration::seconds(5);
+use crate::policy::Diagnose;
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Limits {
-    /// How long a failure may last that nothing visible is curing
-    #[arg(long, value_name = "DURATION", default_value = "2m")]
-    pub grace: Duration,
+    /// Fail once a failure that nothing visible is curing has lasted this long [default: after 90s, and only with evidence that the deploy is at fault]
+    #[arg(long, value_name = "DURATION")]
+    pub grace: Option<Duration>,
     /// How long a rollout must stay ready
     #[arg(long, value_name = "DURATION", default_value = "5s")]
     pub settle: Duration,
@@ -51,9 +45,7 @@ pub struct Awaited {
     /// What an object of another kind says of itself, and since when it has said as much.
     statement: Option<(Statement, Timestamp)>,
     done_since: Option<Timestamp>,
-    clock: Option<Clock>,
-    /// What the failing container's log showed, and when.
-    log: Option<(Evidence, Timestamp)>,
+    timer: Option<Timer>,
     /// The last line that was shown for it.
     pub shown: String,
 }
@@ -68,15 +60,14 @@ impl Awaited {
             assessment: Assessment::default(),
             state: State::Progressing,
             done_since: None,
-            clock: None,
-            log: None,
+            timer: None,
             shown: String::new(),
         }
     }
 
     /// What was not seen counts neither for it nor against it.
     pub fn lose_sight(&mut self) {
-        (self.done_since, self.clock, self.statement) = (None, None, None);
+        (self.done_since, self.timer, self.statement) = (None, None, None);
         if self.state == State::Failed {
             self.state = State::Progressing;
         }
@@ -86,55 +77,6 @@ impl Awaited {
     pub fn set_aside(&mut self) {
         if self.is_seen {
             *self = Self::new(self.target.clone(), self.role);
-        }
-    }
-
-    /// Reads the log again if it could change the outlook. The watcher may not, but the user mostly may.
-    pub async fn read_log(&mut self, client: &Client, now: Timestamp) {
-        let could_tell = |trouble: &&Trouble| {
-            let source = trouble.log_source.as_ref();
-            source.is_some_and(|source| {
-                source.probed_port.is_some() || source.only_architecture.is_some()
-            })
-        };
-        match self.assessment.trouble.as_ref().filter(could_tell) {
-            None => self.log = None,
-            Some(trouble)
-                if self
-                    .log
-                    .as_ref()
-                    .is_none_or(|(_, at)| LOG_INTERVAL.has_passed(*at, now)) =>
-            {
-                self.log = Some((
-                    logs::gather(client, &self.target.namespace, trouble).await,
-                    now,
-                ));
-            }
-            Some(_) => {}
-        }
-    }
-
-    fn heed_log(&mut self) {
-        let Some((trouble, (log, _))) = self.assessment.trouble.as_mut().zip(self.log.as_ref())
-        else {
-            return;
-        };
-        let architecture = trouble
-            .log_source
-            .as_ref()
-            .and_then(|source| source.only_architecture.as_ref());
-        if let ([line], Some(name)) = (&log.lines[..], architecture)
-            && line.starts_with("exec ")
-            && line.ends_with(WRONG_ARCHITECTURE)
-        {
-            trouble.fix = format!("build the image for {name}, or start its script with #!");
-            trouble.prospect = Prospect::NeedsChange;
-        } else if log.names_another_port
-            && trouble.cause == Cause::NeverReady
-            && matches!(trouble.prospect, Prospect::Starting(_))
-            && self.target.kind != Kind::Job
-        {
-            trouble.prospect = Prospect::Quiet;
         }
     }
 
@@ -149,12 +91,13 @@ impl Awaited {
             && trouble.is_none_or(|trouble| trouble.prospect != Prospect::Meant)
     }
 
-    /// `seen` is `None` if the workload is gone.
+    /// `seen` is `None` if the workload is gone. `policy` is `None` while something that a decision
+    /// reads is out of date, and nothing is decided then.
     pub fn advance(
         &mut self,
         seen: Option<Sight>,
         limits: &Limits,
-        policy: &Diagnose,
+        policy: Option<&Diagnose>,
         now: Timestamp,
     ) {
         self.is_seen = true;
@@ -171,69 +114,45 @@ impl Awaited {
             }
             return;
         };
-        let generation = |assessment: &Assessment| {
-            assessment
-                .trouble
-                .as_ref()
-                .map(|trouble| trouble.generation)
-        };
-        if generation(&assessment) != generation(&self.assessment) {
-            self.log = None;
-        }
         self.assessment = assessment;
-        self.heed_log();
         let earlier = self.statement.take();
         self.statement = statement.map(|new| {
             let same = earlier.filter(|(old, _)| old.weight == new.weight);
             (new, same.map_or(now, |(_, since)| since))
         });
-        let trouble = self
-            .assessment
-            .trouble
-            .as_ref()
-            .filter(|_| !self.assessment.done);
-        self.clock = Clock::next(self.clock, trouble, now);
+        self.timer =
+            Timer::next(self.timer, &self.assessment, now).filter(|_| !self.assessment.done);
+        let is_due =
+            self.assessment
+                .trouble
+                .as_mut()
+                .zip(policy)
+                .is_some_and(|(trouble, policy)| {
+                    let terms = Terms::Wait(policy, limits.grace);
+                    trouble.decision = decide(trouble, self.timer.as_ref(), terms, now);
+                    trouble.decision.is_due
+                });
         self.done_since = self.assessment.done.then(|| self.done_since.unwrap_or(now));
         self.state = match self.done_since {
             Some(since) if has_ended || limits.settle.has_passed(since, now) => State::Done,
             Some(_) => State::Settling,
-            None if self.is_due(limits, policy, now) || self.has_given_up(limits, now) => {
-                State::Failed
-            }
+            None if is_due || self.has_given_up(limits, now) => State::Failed,
             None => State::Progressing,
         };
     }
 
-    fn is_due(&self, limits: &Limits, policy: &Diagnose, now: Timestamp) -> bool {
-        let grace = Patience::For(limits.grace);
-        let terms = Diagnose {
-            patience: Patiences {
-                update: grace,
-                install: grace,
-            },
-            ..policy.clone()
-        };
-        self.assessment
-            .trouble
-            .as_ref()
-            .zip(self.clock)
-            .is_some_and(|(trouble, clock)| {
-                // A Job that is only slowed, as by a quota, is still getting there.
-                let is_slowed = trouble.impact != Impact::Blocked && self.target.kind == Kind::Job;
-                trouble.is_final
-                    || trouble.prospect == Prospect::Meant
-                    || (!is_slowed && clock.is_due(trouble, &terms, now))
-            })
-    }
-
-    /// By its own word. An error that is being retried counts only where its pods tell nothing better.
+    /// By its own word. An error that is being retried counts only with `--grace`, and where its
+    /// pods tell nothing better.
     fn has_given_up(&self, limits: &Limits, now: Timestamp) -> bool {
         self.statement
             .as_ref()
             .is_some_and(|(statement, since)| match statement.weight {
                 Weight::Remark => false,
                 Weight::Failing => {
-                    self.assessment.trouble.is_none() && limits.grace.has_passed(*since, now)
+                    self.assessment.trouble.is_none()
+                        && limits
+                            .grace
+                            .is_some_and(|grace| grace.has_passed(*since, now))
                 }
                 Weight::Failed(delay) => delay.has_passed(*since, now),
             })
@@ -293,7 +212,7 @@ impl Awaited {
         format!("{}: {what}", safe(&self.target.to_string()))
     }
 
-    pub fn show(&self, format: Format, evidence: Option<&Evidence>) {
+    pub fn show(&self, format: Format, excerpt: Option<&Excerpt>) {
         let trouble = self
             .assessment
             .trouble
@@ -301,8 +220,8 @@ impl Awaited {
             .filter(|_| !matches!(self.state, State::Done | State::Deleted));
         if format == Format::Text {
             println!("{}", self.line());
-            if let Some((evidence, trouble)) = evidence.zip(trouble) {
-                evidence.print(trouble);
+            if let Some((excerpt, trouble)) = excerpt.zip(trouble) {
+                excerpt.print(trouble);
             }
             return;
         }
@@ -320,9 +239,12 @@ impl Awaited {
             "awaiting": trouble.and_then(Trouble::awaiting),
             "message": trouble.map(|trouble| &trouble.message),
             "fix": trouble.map(|trouble| &trouble.fix),
+            "changes": trouble.map(|trouble| &trouble.changes),
+            "evidence": trouble.map(|trouble| &trouble.decision.evidence),
+            "notEndedBecause": trouble.map(|trouble| &trouble.decision.not_ended_because),
             "reported": self.words(),
-            "hint": evidence.and_then(|evidence| evidence.hint.as_ref()),
-            "log": evidence.map(|evidence| &evidence.lines),
+            "hint": excerpt.and_then(|excerpt| excerpt.hint.as_ref()),
+            "log": excerpt.map(|excerpt| &excerpt.lines),
         }));
     }
 }

@@ -12,15 +12,17 @@ use super::awaited::{Awaited, Limits, State};
 use super::other_sight::Look;
 use super::scopes::Scopes;
 use super::select::{Role, Targets};
-use super::sight::{Sight, View};
+use super::sight::{self, Sight};
 use super::ticker::Ticker;
+use crate::cache::Health;
 use crate::cli::exit::Exit;
-use crate::cli::logs::{self, Evidence};
+use crate::cli::logs::{self, Excerpt};
 use crate::cli::output::{self, Format};
-use crate::cli::targets::Target;
+use crate::cli::targets::{Target, View};
 use crate::client::owners::Owners;
 use crate::client::{self, Failure, Object};
 use crate::model::Str;
+use crate::policy::USUAL_PATIENCE;
 
 /// The time between looks.
 pub const TICK: Duration = Duration::from_millis(100);
@@ -157,7 +159,7 @@ impl Board {
                 Some(_) if is_up_to_date => Ok(true),
                 _ => self.catch_up(&target, deadline).await,
             };
-            match exists {
+            match exists.map(|exists| exists || self.scopes.finished_job(&target).is_some()) {
                 Ok(true) => drop(self.awaited.insert(target, awaited)),
                 Ok(false) if role < Role::Listed || awaited.state == State::Done => {}
                 Ok(false) if follows_command => output::note(&target.absence(cache)),
@@ -271,11 +273,15 @@ impl Board {
             return each.set_aside();
         }
         let (now, labels) = (
-            Timestamp::now(),
+            view.cache.now(),
             view.cache.cluster.namespace_labels(&each.target.namespace),
         );
-        each.read_log(&self.client, now).await;
-        each.advance(sight, &self.limits, &view.policy.diagnose_in(&labels), now);
+        let policy = view.policy.diagnose_in(&labels);
+        let policy = view
+            .cache
+            .is_fresh(Health::is_forbidden)
+            .then_some(&*policy);
+        each.advance(sight, &self.limits, policy, now);
     }
 
     /// What is broken already may be just what the deploy is about to mend. So it counts only once Helm has
@@ -288,7 +294,13 @@ impl Board {
         }
         is_changed
             || (changes.since.is_some()
-                && self.last_step.0.elapsed() > self.limits.grace.std().max(BETWEEN_STEPS))
+                && self.last_step.0.elapsed()
+                    > self
+                        .limits
+                        .grace
+                        .unwrap_or(USUAL_PATIENCE)
+                        .std()
+                        .max(BETWEEN_STEPS))
     }
 
     async fn see(
@@ -298,10 +310,13 @@ impl Board {
         others: &mut HashMap<String, (Option<Sight>, Instant)>,
     ) -> kube::Result<Option<Sight>> {
         let Some(kind) = &each.target.other else {
-            return Ok(each
-                .target
-                .group(view.cache)
-                .map(|group| view.sight(&group)));
+            let group = each.target.group(view.cache);
+            return Ok(
+                match group.or_else(|| self.scopes.finished_job(&each.target)) {
+                    Some(group) => Some(sight::of_group(&self.client, view, &group).await),
+                    None => None,
+                },
+            );
         };
         let object = self.object(&each.target);
         if let Some((sight, _)) = others
@@ -311,6 +326,7 @@ impl Board {
             return Ok(sight.clone());
         }
         let look = Look {
+            client: &self.client,
             view,
             owners: &self.owners,
             started: self.started,
@@ -351,9 +367,9 @@ impl Board {
 }
 
 async fn explain(client: &Client, awaited: &Awaited, format: Format) {
-    let evidence = match &awaited.assessment.trouble {
+    let excerpt = match &awaited.assessment.trouble {
         Some(trouble) => logs::gather(client, &awaited.target.namespace, trouble).await,
-        None => Evidence::default(),
+        None => Excerpt::default(),
     };
-    awaited.show(format, Some(&evidence));
+    awaited.show(format, Some(&excerpt));
 }

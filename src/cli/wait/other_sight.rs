@@ -1,19 +1,20 @@
 //! A look at an object that is no built-in workload: its own status, and the trouble of the pods that it makes.
 
 use jiff::Timestamp;
+use kube::Client;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::sight::{self, Sight, Statement, View, Weight};
+use super::sight::{self, Sight, Statement, Weight};
 use crate::cli::other_kind::{self, OtherKind};
-use crate::cli::targets;
+use crate::cli::targets::{self, View};
 use crate::client::owners::Owners;
 use crate::diagnose::record::Observation;
-use crate::diagnose::{Assessment, PodGroup, Prospect};
-use crate::model::cause::Outlook;
+use crate::diagnose::{Assessment, PodGroup, outlook};
 use crate::model::custom::reports::Progress;
 use crate::model::duration::Duration;
 use crate::model::meta::{Meta, Reference};
+use crate::model::names;
 use crate::model::patience::Patience;
 
 /// A controller answers a new spec within this time, with a new status and new children.
@@ -21,6 +22,7 @@ const REACTION: Duration = Duration::seconds(15);
 const NO_CONDITION: &str = "it has no Ready, Complete or Failed condition";
 
 pub struct Look<'a> {
+    pub client: &'a Client,
     pub view: &'a View<'a>,
     pub owners: &'a Owners,
     /// When the wait began.
@@ -93,18 +95,13 @@ impl Look<'_> {
         children
     }
 
-    /// Older children may be of an earlier spec, and a failed one is its operator's to retry or give up on.
+    /// Older children may be of an earlier spec.
     async fn of_children(&self, top: &Reference, meta: &Meta) -> Assessment {
-        let View {
-            cache,
-            nodes,
-            policy,
-        } = self.view;
         let children = self.children(meta).await;
         let newest = children.iter().map(sight::made).max().unwrap_or_default();
         let (mut seen, mut total) = (Observation::default(), Assessment::default());
         for child in &children {
-            let assessment = targets::assess(cache, child, top, nodes, policy);
+            let assessment = targets::assess(self.client, self.view, child, top).await;
             (total.working, total.desired) = (
                 total.working + assessment.working,
                 total.desired + assessment.desired,
@@ -114,14 +111,12 @@ impl Look<'_> {
             }
         }
         total.trouble = seen.trouble.map(|mut trouble| {
-            let may_be_outdated = meta.generation > 1 && newest < self.started;
-            if trouble.is_final || trouble.prospect == Prospect::Meant {
-                (trouble.is_final, trouble.prospect) =
-                    (false, Prospect::Awaiting("its operator".into()));
-            } else if may_be_outdated && trouble.prospect.outlook() == Outlook::NeedsChange {
-                trouble.prospect = Prospect::Quiet;
-            }
-            trouble.own_patience = Patience::annotated(&meta.annotations).or(trouble.own_patience);
+            outlook::under_an_operator(&mut trouble, meta.generation > 1 && newest < self.started);
+            let of_top = meta
+                .annotations
+                .text(names::PATIENCE)
+                .map(Patience::annotated);
+            trouble.own_patience = of_top.or(trouble.own_patience);
             trouble
         });
         total

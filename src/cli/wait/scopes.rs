@@ -1,14 +1,18 @@
 //! The caches in which targets are found: one, unless the user may read only namespace by namespace.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::time::Instant;
+use std::sync::Arc;
 
 use kube::Client;
+use parking_lot::Mutex;
 
 use super::sight;
-use crate::cli::targets;
+use crate::cache::kinds::controllers::Jobs;
+use crate::cli::targets::{self, Target};
 use crate::client::rights;
+use crate::diagnose::PodGroup;
 use crate::model::Str;
+use crate::model::workload::{Kind, Workload};
 use crate::state::WorkloadCache;
 use crate::tasks::Tasks;
 
@@ -19,6 +23,8 @@ pub struct Scopes {
     pub tasks: Tasks,
     /// The edition of each workload when it was first looked for.
     pub earlier: HashSet<String>,
+    /// A Job's `ttlSecondsAfterFinished` can remove it before the next look.
+    finished_jobs: Arc<Mutex<BTreeMap<Target, Arc<Workload>>>>,
 }
 
 impl Scopes {
@@ -42,6 +48,7 @@ impl Scopes {
         }
         for namespace in namespaces {
             let cache = targets::watch(client, namespace, &mut self.tasks).await?;
+            self.keep_finished_jobs(&cache);
             let groups = cache
                 .group_uids()
                 .into_iter()
@@ -55,6 +62,36 @@ impl Scopes {
         Ok(())
     }
 
+    fn keep_finished_jobs(&self, cache: &WorkloadCache) {
+        let finished_jobs = self.finished_jobs.clone();
+        cache.store::<Jobs>().listen(move |old, new| {
+            let Some(job) = new.or(old) else { return };
+            let target = Target::built_in(&job.meta.namespace, Kind::Job, &job.meta.name);
+            let mut ends = ["Complete", "Failed"].into_iter();
+            if ends.any(|end| job.status.conditions.if_true(end).is_some()) && job.has_time_to_live
+            {
+                finished_jobs.lock().insert(target, job.clone());
+            } else {
+                finished_jobs.lock().remove(&target);
+            }
+        });
+    }
+
+    /// A Job that is gone, as it was when it finished.
+    pub fn finished_job(&self, target: &Target) -> Option<PodGroup> {
+        let mut job = Workload::clone(self.finished_jobs.lock().get(target)?);
+        job.meta.deletion_timestamp = None;
+        Some(PodGroup {
+            reference: job.reference(),
+            namespace: job.meta.namespace.clone(),
+            owner: job.meta.owner().cloned(),
+            workload: Some(Arc::new(job)),
+            sets: Vec::new(),
+            pods: Vec::new(),
+            superseded: false,
+        })
+    }
+
     /// Whether the caches are following the workloads right now, as far as the user's rights allow.
     pub fn are_connected(&self) -> bool {
         let required = || {
@@ -66,8 +103,8 @@ impl Scopes {
             .caches
             .values()
             .flat_map(|cache| required().map(|kind| cache.stores().health_of(kind)));
-        healths.into_iter().all(|health| {
-            health.is_forbidden() || (health.problem.is_none() && health.is_current(Instant::now()))
-        })
+        healths
+            .into_iter()
+            .all(|health| health.is_forbidden() || health.is_followed())
     }
 }

@@ -1,21 +1,12 @@
 //! What one look at a target shows.
 
 use jiff::Timestamp;
+use kube::Client;
 
-use crate::cli::targets;
-use crate::diagnose::nodes::NodeNews;
+use crate::cli::targets::{self, View};
 use crate::diagnose::{Assessment, PodGroup};
 use crate::model::duration::Duration;
 use crate::model::workload::Kind;
-use crate::policy::Policy;
-use crate::state::WorkloadCache;
-
-/// A cache, with what all the looks of one moment share.
-pub struct View<'a> {
-    pub cache: &'a WorkloadCache,
-    pub nodes: NodeNews,
-    pub policy: std::sync::Arc<Policy>,
-}
 
 #[derive(Clone, Default)]
 pub struct Sight {
@@ -71,30 +62,12 @@ pub fn made(group: &PodGroup) -> Timestamp {
     current.unwrap_or(workload).meta.creation_timestamp
 }
 
-impl<'a> View<'a> {
-    pub fn of(cache: &'a WorkloadCache) -> Self {
-        cache.take_changed();
-        let policy = cache.cluster.policy_for_commands();
-        Self {
-            cache,
-            nodes: cache.node_news(&policy),
-            policy,
-        }
-    }
-
-    pub fn sight(&self, group: &PodGroup) -> Sight {
-        Sight {
-            assessment: targets::assess(
-                self.cache,
-                group,
-                &group.reference,
-                &self.nodes,
-                &self.policy,
-            ),
-            edition: edition(group),
-            made: made(group),
-            has_ended: group.kind() == Kind::Job || group.pods.iter().all(|pod| pod.is_finished()),
-            statement: None,
-        }
+pub async fn of_group(client: &Client, view: &View<'_>, group: &PodGroup) -> Sight {
+    Sight {
+        assessment: targets::assess(client, view, group, &group.reference).await,
+        edition: edition(group),
+        made: made(group),
+        has_ended: group.kind() == Kind::Job || group.pods.iter().all(|pod| pod.is_finished()),
+        statement: None,
     }
 }

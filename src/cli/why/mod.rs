@@ -15,7 +15,7 @@ use super::exit::Exit;
 use super::logs;
 use super::other_kind::{self, OtherKind};
 use super::output::{self, Format};
-use super::targets::{self, Target};
+use super::targets::{self, Target, View};
 use crate::cache::Watched;
 use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::client::connection::Connection;
@@ -127,8 +127,11 @@ impl Inquiry<'_> {
             recorded_under: None,
             ..*self
         };
-        inquiry.look_at_pods(cache).await?;
+        inquiry.look_at_pods(client, cache).await?;
         inquiry.read_diagnoses(client).await?;
+        for subject in inquiry.subjects.values_mut() {
+            subject.take_decision();
+        }
         Ok(inquiry)
     }
 
@@ -167,7 +170,7 @@ impl Inquiry<'_> {
         }
         for (name, subject) in &mut inquiry.subjects {
             if let Some(trouble) = &subject.seen.trouble {
-                subject.evidence = logs::gather(client, &name.0, trouble).await;
+                subject.excerpt = logs::gather(client, &name.0, trouble).await;
             }
         }
         Ok(inquiry.subjects)
@@ -208,7 +211,7 @@ impl Inquiry<'_> {
         Some(Target::built_in(self.namespace, Kind::typed(word)?, name))
     }
 
-    async fn look_at_pods(&mut self, cache: &WorkloadCache) -> kube::Result<()> {
+    async fn look_at_pods(&mut self, client: &Client, cache: &WorkloadCache) -> kube::Result<()> {
         let direct = self.target().and_then(|target| target.group(cache));
         let is_direct = direct.is_some();
         let every = || {
@@ -220,10 +223,14 @@ impl Inquiry<'_> {
         };
         let mut groups: Vec<PodGroup> = direct.map_or_else(every, |group| vec![group]);
         groups.sort_by(|a, b| b.reference.name.cmp(&a.reference.name));
-        let policy = cache.cluster.policy_for_commands();
-        let nodes = cache.node_news(&policy);
+        let view = View::of(cache);
         for group in groups {
-            if self.asked.is_none() && cache.assess(&group, &nodes, &policy).trouble.is_none() {
+            if self.asked.is_none()
+                && cache
+                    .assess(&group, &view.nodes, &view.policy)
+                    .trouble
+                    .is_none()
+            {
                 continue;
             }
             let top = self
@@ -242,7 +249,11 @@ impl Inquiry<'_> {
             let Some(shown) = shown.map(|shown| name_of(&group.namespace, shown)) else {
                 continue;
             };
-            let assessment = targets::assess(cache, &group, &top, &nodes, &policy);
+            // A list of a whole cluster reads no revisions and no logs, and has the Diagnoses' instead.
+            let assessment = match self.asked {
+                Some(_) => targets::assess(client, &view, &group, &top).await,
+                None => cache.assess_under(&top, &group, &view.nodes, &view.policy),
+            };
             let subject = self.subjects.entry(shown.clone()).or_default();
             subject.seen.include(assessment.trouble.as_ref(), None);
             let is_complete = assessment.done && group.kind() == Kind::Job;

@@ -4,7 +4,7 @@ use anstream::println;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::cli::logs::Evidence;
+use crate::cli::logs::Excerpt;
 use crate::cli::output::{BAD, DOUBTFUL, GOOD, paint, safe};
 use crate::diagnose::Trouble;
 use crate::diagnose::record::Observation;
@@ -21,7 +21,7 @@ pub struct Subject {
     pub progress: Option<String>,
     /// What the watcher has recorded, if it is installed.
     pub recorded: Option<Status>,
-    pub evidence: Evidence,
+    pub excerpt: Excerpt,
     pub reported: Option<Reported>,
 }
 
@@ -45,6 +45,9 @@ pub struct Gist<'a> {
     fix: &'a str,
     pub outlook: Option<Named<Outlook>>,
     awaiting: Option<&'a str>,
+    changes: &'a [String],
+    evidence: Option<&'a str>,
+    not_ended_because: Option<&'a str>,
     /// Only the watcher knows.
     ends_at: Option<Timestamp>,
 }
@@ -74,6 +77,33 @@ impl Gist<'_> {
 }
 
 impl Subject {
+    /// `why` ends nothing, so it shows what the watcher has decided. Where the watcher has not, it
+    /// shows the evidence that it sees itself.
+    pub fn take_decision(&mut self) {
+        let Some(trouble) = &mut self.seen.trouble else {
+            return;
+        };
+        let recorded = self.recorded.as_ref().filter(|old| {
+            old.outlook == trouble.outlook().map(Named::Known)
+                && old.cause == trouble.cause
+                && old.workload_generation == trouble.edition.generation
+        });
+        let decision = &mut trouble.decision;
+        if let Some(old) = recorded {
+            (decision.ends_at, decision.evidence) = (old.ends_at, old.evidence.clone());
+            decision.not_ended_because = old.not_ended_because.clone();
+            if trouble.changes.is_empty() {
+                trouble.changes = old.changes.clone();
+            }
+        }
+        if decision.not_ended_because.is_none()
+            && decision.evidence.is_none()
+            && trouble.holds_up_a_deploy
+        {
+            decision.evidence = trouble.grounds.evidence().map(Into::into);
+        }
+    }
+
     /// What is seen now, unless the watcher knows better: it saw pods that are gone, and nodes.
     fn live(&self) -> Option<&Trouble> {
         let is_over = |trouble: &Trouble, old: &Status| {
@@ -95,23 +125,17 @@ impl Subject {
 
     pub fn gist(&self) -> Option<Gist<'_>> {
         if let Some(trouble) = self.live() {
-            let outlook = trouble.outlook().map(Named::Known);
-
-            let recorded = self.recorded.as_ref().filter(|old| {
-                old.outlook.is_some()
-                    && old.cause == trouble.cause
-                    && old.workload_generation == trouble.generation
-            });
-            // The watcher has seen how long the last revision took to start, even if its pods are gone.
-            let better = recorded.filter(|_| trouble.cause == Cause::NeverReady);
             return Some(Gist {
                 impact: Named::Known(trouble.impact),
                 cause: Named::Known(trouble.cause),
                 message: &trouble.message,
                 fix: &trouble.fix,
-                awaiting: better.map_or(trouble.awaiting(), |old| old.awaiting.as_deref()),
-                ends_at: recorded.and_then(|old| old.ends_at),
-                outlook: better.map_or(outlook, |old| old.outlook.clone()),
+                outlook: trouble.outlook().map(Named::Known),
+                awaiting: trouble.awaiting(),
+                changes: &trouble.changes,
+                evidence: trouble.decision.evidence.as_deref(),
+                not_ended_because: trouble.decision.not_ended_because.as_deref(),
+                ends_at: trouble.decision.ends_at,
             });
         }
         let recorded @ Status {
@@ -135,6 +159,9 @@ impl Subject {
             fix,
             outlook: recorded.outlook.clone(),
             awaiting: recorded.awaiting.as_deref(),
+            changes: &recorded.changes,
+            evidence: recorded.evidence.as_deref(),
+            not_ended_because: recorded.not_ended_because.as_deref(),
             ends_at: recorded.ends_at,
         })
     }
@@ -169,7 +196,7 @@ impl Subject {
                 println!("  outlook: {}", safe(&prospects));
             }
             match self.live() {
-                Some(trouble) => self.evidence.print(trouble),
+                Some(trouble) => self.excerpt.print(trouble),
                 None => {
                     for text in [gist.message, gist.fix]
                         .into_iter()
@@ -215,11 +242,14 @@ impl Subject {
             "fix": gist.as_ref().map(|gist| gist.fix),
             "outlook": gist.as_ref().map(|gist| &gist.outlook),
             "awaiting": gist.as_ref().map(|gist| gist.awaiting),
+            "changes": gist.as_ref().map(|gist| gist.changes),
+            "evidence": gist.as_ref().map(|gist| gist.evidence),
+            "notEndedBecause": gist.as_ref().map(|gist| gist.not_ended_because),
             "endsAt": gist.as_ref().map(|gist| gist.ends_at),
             "since": self.recorded.as_ref().map(|recorded| recorded.since),
             "reported": self.reported.as_ref().map(Reported::words),
-            "hint": self.evidence.hint,
-            "log": self.evidence.lines,
+            "hint": self.excerpt.hint,
+            "log": self.excerpt.lines,
             "history": self.recorded.as_ref().map_or(&[][..], |recorded| &recorded.history),
         })
     }

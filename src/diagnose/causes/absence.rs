@@ -2,9 +2,10 @@
 
 use super::creation;
 use super::pod::of_pod;
+use crate::diagnose::blame::Blame;
+use crate::diagnose::current::Revision;
 use crate::diagnose::fault::{Fault, Nature};
 use crate::diagnose::group::{Context, PodGroup};
-use crate::diagnose::revision::Revision;
 use crate::diagnose::trouble::{Prospect, Tries};
 use crate::model::cause::Cause;
 use crate::model::meta::Condition;
@@ -75,13 +76,21 @@ fn held_up_by_old_pod(
     revision.old_pods.iter().filter(|pod| !pod.ready).find_map(|pod| {
         let fault = of_pod(pod, group, revision, context).filter(|fault| fault.nature == Nature::Broken)?;
         let (name, namespace) = (&pod.name, &pod.namespace);
+        // A container that has worked may work again, as when its peer is back. Then the update goes on.
+        let past = &context.past;
+        let may_recover = fault.cause.is_of_a_run()
+            && fault.prospect == Prospect::Quiet
+            && !past.follows_unproven
+            && (pod.has_been_ready() || past.has_last_good);
         Some(Fault {
             message: format!("the update waits for pod {name} of the old revision, which is broken: {}", fault.message),
             fix: format!("kubectl delete pod {name} -n {namespace}, so that it is made from the new template"),
             prospect: match fault.prospect.awaiting() {
                 Some(_) => fault.prospect.clone(),
+                None if may_recover => Prospect::Quiet,
                 None => Prospect::NeedsOtherChange,
             },
+            blame: Blame::Unknown,
             tries: if fault.tries == Tries::Undecided && fault.cause != Cause::ImagePull { fault.tries } else { Tries::Continual },
             ..fault.waiting_its_turn()
         })

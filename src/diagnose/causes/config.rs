@@ -3,16 +3,21 @@
 use std::sync::Arc;
 
 use super::unhealthy_pod::UnhealthyPod;
+use crate::cache::kinds::events::Events;
 use crate::cache::kinds::secret_makers::{
     Certificates, ExternalSecrets, Progress, SealedSecrets, SecretMaker,
 };
 use crate::diagnose::fault::Fault;
+use crate::diagnose::revision::named::Named;
 use crate::diagnose::trouble::Prospect;
 use crate::model::cause::Cause;
+use crate::model::event::OPERATOR_AT_WORK;
 use crate::model::text::one_line;
 
 /// The scheduler looks at a pod within this many seconds.
 const SCHEDULING: i64 = 20;
+/// An apply may send a custom resource this many seconds before the workload.
+const APPLYING: i64 = 10;
 
 pub fn secret_makers(
     UnhealthyPod { pod, context, .. }: &UnhealthyPod<'_>,
@@ -36,33 +41,87 @@ pub fn awaiting(maker: &SecretMaker) -> Prospect {
     ))
 }
 
+/// The Secret, ConfigMap or key that a kubelet's error says is missing.
+fn missing(error: &str) -> Option<Named> {
+    let after = |words: &str| Some(error.split_once(words)?.1);
+    if let Some(rest) = after("couldn't find key ") {
+        let (key, object) = rest.split_once(" in ")?;
+        let kind = if object.starts_with("Secret") {
+            "Secret"
+        } else {
+            "ConfigMap"
+        };
+        return Some(Named::new(kind, object.rsplit('/').next()?).with_key(key));
+    }
+    let wordings = [
+        ("Secret", "secret \"", "non-existent secret key: "),
+        ("ConfigMap", "configmap \"", "non-existent config key: "),
+    ];
+    wordings.into_iter().find_map(|(kind, object, key)| {
+        // For a volume, the kubelet names only the key.
+        let key = after(key).and_then(|rest| rest.split([',', ']', ' ']).next());
+        let name = after(object).and_then(|rest| rest.split_once("\" not found"));
+        let of_key = key.map(|key| Named::new(kind, "").with_key(key));
+        of_key.or(name.map(|(name, _)| Named::new(kind, name)))
+    })
+}
+
+/// The custom resource of the namespace that has last had an Event, if that was since the deploy began.
+fn operator_at_work(unhealthy: &UnhealthyPod<'_>) -> Option<Prospect> {
+    let UnhealthyPod {
+        pod,
+        context,
+        revision,
+        ..
+    } = unhealthy;
+    let began = revision.began().unwrap_or(context.now).as_second() - APPLYING;
+    let events = context.store::<Events>().in_namespace(&pod.namespace);
+    let since = events
+        .iter()
+        .filter(|it| it.reason == OPERATOR_AT_WORK && it.last.as_second() >= began);
+    let event = since.max_by_key(|event| event.last)?;
+    let what = format!(
+        "{}, whose operator is at work and may make the Secret",
+        event.message
+    );
+    Some(unhealthy.awaiting(event.last, what))
+}
+
 /// `error` is the kubelet's, and `context` says where it came up. `None` if it is about something else.
 pub fn find(unhealthy: &UnhealthyPod<'_>, context: &str, error: &str) -> Option<Fault> {
-    let lacks_object = (error.contains("secret \"") || error.contains("configmap \""))
-        && error.contains("not found");
-    let lacks_key =
-        error.contains("couldn't find key") || error.contains("references non-existent");
-    let fault = |fix: &str| Fault::new(Cause::ConfigMissing, format!("{context}: {error}"), fix);
-    if !lacks_object && !lacks_key {
-        return None;
-    }
-    let is_named = |maker: &&Arc<SecretMaker>| {
-        error.contains(&format!("secret \"{}\" not found", maker.secret))
-            || error.ends_with(&format!(" in Secret {}/{}", unhealthy.pod.namespace, maker.secret))
-            // For a volume, the kubelet names only the key.
-            || (error.contains("non-existent secret key") && maker.progress == Progress::AtWork)
+    let named = missing(error)?;
+    let (is_secret, lacks_key) = (named.kind == "Secret", named.key.is_some());
+    let fault = |fix: &str| {
+        Fault::new(Cause::ConfigMissing, format!("{context}: {error}"), fix).missing(named.clone())
+    };
+    let is_its_maker = |maker: &&Arc<SecretMaker>| {
+        let is_at_it = matches!(maker.progress, Progress::AtWork | Progress::Retrying);
+        let is_named = maker.secret == named.name || (named.name.is_empty() && is_at_it);
+        is_secret && is_named && (lacks_key || maker.creates_it)
     };
     let makers = secret_makers(unhealthy);
-    Some(match makers.iter().find(is_named) {
-        Some(maker) if maker.progress == Progress::Failed => fault(&format!(
+    let maker = makers.iter().find(is_its_maker);
+    Some(match maker.map(|maker| (maker, maker.progress)) {
+        Some((maker, Progress::Failed)) => fault(&format!(
             "mend {}, which has failed to make it",
             maker.label
         )),
-        Some(maker) if lacks_object || maker.progress == Progress::AtWork => {
+        Some((maker, Progress::Retrying)) => {
+            let what = format!("{}, which has failed and tries again", maker.label);
+            fault(&format!("if that goes on, mend {}", maker.label)).with(Prospect::Outage(what))
+        }
+        Some((maker, progress)) if !lacks_key || progress == Progress::AtWork => {
             fault(&format!("if it does not come, see {}", maker.label)).with(awaiting(maker))
         }
-        _ if lacks_key => fault("add that key, or correct the reference"),
-        _ => fault("create it in the pod's namespace, or correct the reference"),
+        _ => {
+            let fault = fault(if lacks_key {
+                "add that key, or correct the reference"
+            } else {
+                "create it in the pod's namespace, or correct the reference"
+            });
+            let awaited = (is_secret && maker.is_none()).then(|| operator_at_work(unhealthy));
+            fault.with(awaited.flatten().unwrap_or(Prospect::Quiet))
+        }
     })
 }
 
@@ -88,5 +147,9 @@ pub fn of_device_claims(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
             claim.resource_claim_name.as_ref()?
         ),
     };
-    Some(Fault::new(Cause::ConfigMissing, message, fix))
+    let named = match &claim.resource_claim_template_name {
+        Some(template) => Named::new("ResourceClaimTemplate", template),
+        None => Named::new("ResourceClaim", claim.resource_claim_name.as_ref()?),
+    };
+    Some(Fault::new(Cause::ConfigMissing, message, fix).missing(named))
 }

@@ -3,11 +3,16 @@
 use super::readiness::describe_probe;
 use super::start;
 use super::unhealthy_pod::UnhealthyPod;
+use crate::diagnose::blame::{Blame, End, FailedRun};
 use crate::diagnose::fault::{Fault, Nature};
-use crate::diagnose::trouble::{LogSource, Tries};
+use crate::diagnose::log::LogSource;
+use crate::diagnose::trouble::{Prospect, Tries};
 use crate::model::cause::Cause;
 use crate::model::container::{ContainerStatus, Terminated, WRONG_ARCHITECTURE};
 use crate::model::pod_spec::{Container, Probe};
+
+/// A kill is seen, and its log read, within this many seconds.
+const AFTER_A_KILL: i64 = 30;
 
 fn is_excused(unhealthy: &UnhealthyPod<'_>, container: &Container, end: &Terminated) -> bool {
     let (is_init, is_finite) = (
@@ -23,6 +28,8 @@ fn is_excused(unhealthy: &UnhealthyPod<'_>, container: &Container, end: &Termina
     let work_is_over = is_finite && apps.all(|app| app.state.terminated.is_some());
     end.never_started()
         || matches!(end.reason.as_str(), "Unknown" | "ContainerStatusUnknown")
+        // Another container's exit has restarted them all.
+        || end.reason == "RestartingAllContainers"
         || (end.exit_code == 0 && !must_keep_running)
         || (is_init && container.is_sidecar() && work_is_over)
 }
@@ -66,12 +73,19 @@ pub fn find(
         .into_iter()
         .filter_map(|state| state.terminated.as_deref());
     let is_oom = ends.any(|other| other.reason == "OOMKilled" && other.exit_code == end.exit_code);
+    let comparison = unhealthy.context.past.baseline.comparison();
     let mut log_source = LogSource {
         unexplained_kill: end.exit_code == 137 && !is_oom && probe.is_none(),
-        ..unhealthy.log_source(container, is_running)
+        previous: is_running,
+        is_running: false,
+        lost_variables: comparison
+            .map(|it| it.lost_variables(&container.name))
+            .unwrap_or_default(),
+        ..unhealthy.log_source(status)
     };
-    let fault = match probe {
-        _ if is_oom => out_of_memory(unhealthy, container),
+    let blame = |how: End| unhealthy.failed_run(container, status, how);
+    let mut fault = match probe {
+        _ if is_oom => out_of_memory(unhealthy, container, blame(End::OutOfMemory)),
         Some((name, probe)) => {
             let (target, port) = describe_probe(probe, container);
             log_source.probed_port = port;
@@ -81,19 +95,33 @@ pub fn find(
                 format!("{who} was killed for failing its {name} probe{target} (exit code {code})"),
                 format!("correct the {name} probe, or give the container longer to start"),
             )
+            .blaming(blame(End::Killed(name)))
         }
-        None => exited(unhealthy, container, end),
+        None => exited(unhealthy, container, end).blaming(blame(End::Exit)),
     };
-    if end.lasted() <= 1 {
+    if end.lasted() <= 1 && !is_oom {
         log_source.only_architecture = unhealthy.only_architecture();
+    }
+    let is_foreign = unhealthy
+        .log(&log_source)
+        .is_some_and(|log| log.is_for_another_architecture);
+    if let Some(name) = log_source.only_architecture.as_ref().filter(|_| is_foreign) {
+        fault.fix = format!("build the image for {name}, or start its script with #!");
+        fault.prospect = Prospect::NeedsChange;
     }
 
     let steady = status.is_steady(unhealthy.context.now) && (status.ready || probe.is_none());
-    let is_looping = status.restart_count + i32::from(!is_running) >= 2
+    let past = &unhealthy.context.past;
+    let is_killed_at_start = probe.is_some() && past.is_unproven && !past.was_ready;
+    let is_looping = (status.ended_runs() >= 2 || is_killed_at_start)
         && !steady
         && !unhealthy.pod.is_finished()
         && (end.was_brief() || probe.is_some() || status.state.waiting.is_some());
     let at = end.finished_at.unwrap_or(unhealthy.pod.created.time());
+    // After a probe's kill the next run starts at once, so there is no pause between runs to decide in.
+    let is_just_killed = probe.is_some()
+        && status.ended_runs() >= FailedRun::ENOUGH
+        && unhealthy.seconds_since(at) <= AFTER_A_KILL;
     Some(Fault {
         nature: if is_looping {
             Nature::Broken
@@ -104,7 +132,7 @@ pub fn find(
                 steady,
             }
         },
-        tries: if is_running && !steady {
+        tries: if is_running && !steady && !is_just_killed {
             Tries::Undecided
         } else {
             Tries::Last(end.started_at.unwrap_or(at))
@@ -114,7 +142,7 @@ pub fn find(
     })
 }
 
-fn out_of_memory(unhealthy: &UnhealthyPod<'_>, container: &Container) -> Fault {
+fn out_of_memory(unhealthy: &UnhealthyPod<'_>, container: &Container, blame: Blame) -> Fault {
     let who = unhealthy.label(container);
     let limits = [
         &container.resources.limits,
@@ -129,7 +157,8 @@ fn out_of_memory(unhealthy: &UnhealthyPod<'_>, container: &Container) -> Fault {
             Cause::OOMKilled,
             format!("{who} was OOM-killed at its memory limit of {limit}"),
             "raise limits.memory, or use less memory",
-        ),
+        )
+        .blaming(blame),
         None => Fault::new(
             Cause::OOMKilled,
             format!("{who} has no memory limit, and was OOM-killed when its node ran out"),

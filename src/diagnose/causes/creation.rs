@@ -6,9 +6,10 @@ use crate::cache::kinds::priority_classes::PriorityClasses;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::kinds::runtime_classes::RuntimeClasses;
 use crate::cache::kinds::service_accounts::ServiceAccounts;
+use crate::diagnose::current::Revision;
 use crate::diagnose::fault::Fault;
 use crate::diagnose::group::{Context, PodGroup};
-use crate::diagnose::revision::Revision;
+use crate::diagnose::revision::named::Named;
 use crate::diagnose::trouble::{Prospect, Tries};
 use crate::fit::checks::{limit_range, quota};
 use crate::model::cause::Cause;
@@ -166,7 +167,9 @@ impl Refused<'_> {
         if self.workload.kind == Kind::Job {
             fix += "; a Helm hook can use only what exists before it, or is an earlier hook";
         }
-        let fault = self.fault(Cause::CreateRejected, fix);
+        let fault = self
+            .fault(Cause::CreateRejected, fix)
+            .missing(Named::new(K::RESOURCE.kind, name));
         match store.get(namespace, name) {
             Some(_) => fault.with(Prospect::Awaiting(format!(
                 "{NEXT_TRY}, now that {what} exists"
@@ -218,6 +221,9 @@ impl Refused<'_> {
                 Cause::CreateRejected,
                 "repair that webhook, or remove its registration",
             )
+            .with(Prospect::Outage(
+                "an admission webhook, which cannot be called".into(),
+            ))
         } else {
             self.fault(
                 Cause::CreateRejected,

@@ -5,7 +5,10 @@ use jiff::Timestamp;
 use super::unhealthy_pod::UnhealthyPod;
 use super::{config, start};
 use crate::cache::kinds::secret_makers::Progress;
+use crate::diagnose::blame::Blame;
 use crate::diagnose::fault::Fault;
+use crate::diagnose::revision::Baseline;
+use crate::diagnose::revision::named::{IMAGE, Named};
 use crate::diagnose::trouble::{Prospect, Tries};
 use crate::model::cause::Cause;
 use crate::model::container::ContainerStatus;
@@ -46,6 +49,9 @@ const WORDINGS: [(Answer, &[&str]); 6] = [
             "internal server error",
             "bad gateway",
             "service unavailable",
+            "gateway time-out",
+            "status: 5",
+            "status code 5",
         ],
     ),
     (
@@ -154,7 +160,16 @@ pub fn find(
     container: &Container,
     status: &ContainerStatus,
 ) -> Option<Fault> {
-    let (waiting, image) = (status.state.waiting.as_ref()?, container.image.as_str());
+    let waiting = status.state.waiting.as_ref()?;
+    // The error of an image volume is put on the container that mounts it.
+    let volumes = unhealthy
+        .spec
+        .volumes
+        .iter()
+        .filter_map(|it| it.image.as_ref());
+    let mut of_volumes = volumes.map(|volume| volume.reference.as_str());
+    let of_volume = of_volumes.find(|image| waiting.message.contains(&format!("\"{image}\"")));
+    let image = of_volume.unwrap_or(&container.image);
     let fault = |problem: &str, fix: &str| {
         let message = format!(
             "{} cannot pull \"{image}\": {problem}",
@@ -170,10 +185,14 @@ pub fn find(
             );
         }
         "ErrImageNeverPull" => {
-            return Some(fault(
-                "it is not on the node, and imagePullPolicy is Never",
-                "load it onto the node, or allow pulling",
-            ));
+            return Some(
+                fault(
+                    "it is not on the node, and imagePullPolicy is Never",
+                    "load it onto the node, or allow pulling",
+                )
+                .tried(Tries::Frequent)
+                .missing(Named::new(IMAGE, image)),
+            );
         }
         "ErrImagePull"
         | "ImagePullBackOff"
@@ -183,8 +202,10 @@ pub fn find(
         _ => return None,
     }
     let quoted = format!("\"{image}\"");
-    let is_its =
-        |event: &&Event| event.container == container.name && event.message.contains(&quoted);
+    let is_its = |event: &&Event| {
+        (of_volume.is_some() || event.container == container.name)
+            && event.message.contains(&quoted)
+    };
     let failures: Vec<&Event> = unhealthy.events("Failed").filter(is_its).collect();
     let last = failures.iter().max_by_key(|event| event.last);
     let error = last.map_or(&waiting.message, |event| &event.message);
@@ -195,6 +216,16 @@ pub fn find(
     let (problem, fix) = answer.problem_and_fix(words);
     let fault = fault(&format!("{problem} ({})", one_line(words, 300)), fix)
         .tried(last.map_or(Tries::Continual, |event| Tries::Last(event.last)));
+    let fault = match answer {
+        // containerd words a mirror's 404 during an outage of the source just like a missing tag.
+        Answer::Absent if (unhealthy.context.is_running)(image) => fault,
+        Answer::Absent => fault.missing(Named::new(IMAGE, image)),
+        Answer::Denied => fault.blaming(Blame::Refused(Named::repository(image))),
+        Answer::Throttled | Answer::Unreachable => {
+            fault.with(Prospect::Outage("the registry".into()))
+        }
+        Answer::OtherPlatform | Answer::Other => fault,
+    };
     let retry = unhealthy
         .events("Pulling")
         .filter(is_its)
@@ -202,6 +233,7 @@ pub fn find(
         .max();
     Some(
         match retry.filter(|retry| last.is_some_and(|failure| *retry > failure.last)) {
+            Some(_) if fault.prospect.awaiting().is_some() => fault.tried(Tries::Undecided),
             Some(since) if unhealthy.seconds_since(since) >= FAILING => {
                 fault.with(Prospect::Starting("the pull that is under way".into()))
             }
@@ -247,12 +279,16 @@ fn absent(unhealthy: &UnhealthyPod<'_>, image: &str, failures: &[&Event], fault:
         .map(|event| event.first)
         .min()
         .unwrap_or_else(|| pulling_since(unhealthy));
+    let has_been_pulled = match &unhealthy.context.past.baseline {
+        Baseline::Itself => true,
+        Baseline::LastGood(comparison) => comparison.is_still_named(&Named::new(IMAGE, image)),
+        _ => false,
+    };
     // Events can be late or lost. The kubelet's pauses double, so by this time it has surely asked again.
     let surely_asked = unhealthy.seconds_since(first) > 2 * needed.as_secs() + 30;
     if !surely_asked && answers().all(|event| event.last <= needed.after(first)) {
         fault.tried(Tries::Undecided)
-    } else if (unhealthy.context.is_running)(image) {
-        // containerd words a mirror's 404 during an outage of the source just like a missing tag.
+    } else if fault.blame == Blame::Unknown || has_been_pulled {
         fault
     } else {
         fault.with(Prospect::NeedsChange)
@@ -268,10 +304,9 @@ fn denied(unhealthy: &UnhealthyPod<'_>, fault: Fault) -> Fault {
             .any(|secret| secret.name == name)
     };
     let makers = config::secret_makers(unhealthy);
-    match makers
-        .iter()
-        .find(|maker| maker.progress == Progress::AtWork && is_used(&maker.secret))
-    {
+    match makers.iter().find(|maker| {
+        matches!(maker.progress, Progress::AtWork | Progress::Retrying) && is_used(&maker.secret)
+    }) {
         Some(maker) => fault.with(config::awaiting(maker)),
         None => fault,
     }

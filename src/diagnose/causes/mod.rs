@@ -6,6 +6,7 @@ mod config;
 mod crash;
 mod creation;
 mod disruption;
+mod eviction;
 mod image;
 mod karpenter;
 mod pod;
@@ -19,5 +20,7 @@ mod unhealthy_pod;
 mod volumes;
 
 pub use self::absence::{of_absent_pods, of_failed_job};
+pub use self::eviction::{count_evictions, of_evictions};
 pub use self::pod::of_pod;
 pub use self::rejection::{is_admitted, of_rejected_pods};
+pub use self::rollout::strategy_fix;

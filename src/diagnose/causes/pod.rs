@@ -2,9 +2,9 @@
 
 use super::unhealthy_pod::UnhealthyPod;
 use super::{crash, disruption, image, readiness, rejection, scheduling, start, unfinished};
+use crate::diagnose::current::Revision;
 use crate::diagnose::fault::Fault;
 use crate::diagnose::group::{Context, PodGroup};
-use crate::diagnose::revision::Revision;
 use crate::model::pod::Pod;
 
 pub fn of_pod(

@@ -3,8 +3,11 @@
 use jiff::Timestamp;
 
 use super::unhealthy_pod::UnhealthyPod;
-use crate::diagnose::fault::Fault;
-use crate::diagnose::trouble::{LogSource, Prospect};
+use crate::diagnose::blame::{Answer, Blame, FailedProbe};
+use crate::diagnose::fault::{Fault, Nature};
+use crate::diagnose::log::LogSource;
+use crate::diagnose::revision::changes::Aspect;
+use crate::diagnose::trouble::Prospect;
 use crate::model::cause::Cause;
 use crate::model::container::ContainerStatus;
 use crate::model::duration::Duration;
@@ -95,6 +98,35 @@ fn unready_since(
         .fold(running, Timestamp::max)
 }
 
+/// A startup probe has all the time that it allows. But a pod that waits for its peers uses that up
+/// in vain, if its StatefulSet makes them only once it is ready.
+fn holding_up_peers(
+    unhealthy: &UnhealthyPod<'_>,
+    container: &Container,
+    status: &ContainerStatus,
+    running: Timestamp,
+) -> Option<Fault> {
+    let is_worth_telling = unhealthy.revision.holds_back_pods(unhealthy.group)
+        && container.startup_probe.is_some()
+        && unhealthy.seconds_since(running) >= 2 * LEAST_PATIENCE;
+    let who = unhealthy.label(container);
+    let (target, _) = describe_probe(container.startup_probe.as_deref(), container);
+    let message = format!("{who} runs, and has not yet passed its startup probe{target}");
+    is_worth_telling.then(|| Fault {
+        nature: Nature::BeingResolved,
+        log_source: Some(unhealthy.log_source(status)),
+        ..Fault::new(Cause::NeverReady, message, "read its log")
+            .with(Prospect::Starting(format!("the start of {who}")))
+            .blaming(Blame::Unready(FailedProbe {
+                container: container.name.clone(),
+                answer: Answer::Other,
+                is_overdue: false,
+                is_on_undeclared_port: false,
+                other_port: None,
+            }))
+    })
+}
+
 pub fn find(
     unhealthy: &UnhealthyPod<'_>,
     container: &Container,
@@ -106,10 +138,10 @@ pub fn find(
     {
         return Some(fault);
     }
-    let probe = container
-        .readiness_probe
-        .as_deref()
-        .filter(|_| status.started != Some(false))?;
+    if status.started == Some(false) {
+        return holding_up_peers(unhealthy, container, status, running);
+    }
+    let probe = container.readiness_probe.as_deref()?;
     let since = unready_since(unhealthy, container, running);
     if unhealthy.seconds_since(since) < allowance(probe) {
         return None;
@@ -137,8 +169,18 @@ pub fn find(
     if !declared.is_empty() {
         message += &format!("; its declared ports are {}", declared.join(", "));
     }
-    let has_no_such_path = answer.contains("HTTP 404");
-    let fix = if is_elsewhere {
+    let (has_no_such_path, is_refused) = (answer.contains("HTTP 404"), answer.contains("refused"));
+    let log_source = LogSource {
+        probed_port,
+        ..unhealthy.log_source(status)
+    };
+    // A port that is declared beside the probed one is only a second listener.
+    let logged_port = unhealthy.log(&log_source).and_then(|log| log.other_port);
+    let other_port = logged_port
+        .filter(|port| is_refused && (is_elsewhere || !declared.contains(&port.to_string())));
+    let fix = if let Some(port) = other_port {
+        format!("probe port {port} instead, or listen on the probed one")
+    } else if is_elsewhere {
         format!(
             "probe port {} instead, or listen on the probed one",
             declared.join(" or ")
@@ -151,18 +193,34 @@ pub fn find(
     let earlier_start = unhealthy.revision.earlier_start(unhealthy.context);
     let is_overdue = earlier_start
         .is_some_and(|took| unhealthy.seconds_since(since) >= FAR_LONGER * i64::from(took).max(5));
+    let comparison = unhealthy.context.past.baseline.comparison();
+    let has_moved = is_refused
+        && comparison.is_some_and(|it| it.change(&[Aspect::ProbePort], &container.name).is_some());
+    // An app may open the port of its metrics long before its own.
+    let other_port = other_port.filter(|_| is_overdue || earlier_start.is_none());
     let prospect = match unhealthy.starting(since, format!("{who} becoming ready")) {
         // A Job completes whether it is ready or not.
         _ if unhealthy.pod.runs_to_completion => Prospect::Starting("the end of its work".into()),
-        _ if is_overdue && (is_elsewhere || has_no_such_path) => Prospect::Quiet,
+        _ if other_port.is_some() => Prospect::Quiet,
+        _ if is_overdue && (is_elsewhere || has_no_such_path || has_moved) => Prospect::Quiet,
         prospect => prospect,
     };
+    let failed = FailedProbe {
+        container: container.name.clone(),
+        answer: match (has_no_such_path, is_refused) {
+            (true, _) => Answer::NotFound,
+            (_, true) => Answer::Refused,
+            _ => Answer::Other,
+        },
+        is_overdue,
+        is_on_undeclared_port: is_elsewhere,
+        other_port,
+    };
     Some(Fault {
-        log_source: Some(LogSource {
-            probed_port,
-            ..unhealthy.log_source(container, false)
-        }),
-        ..Fault::new(Cause::NeverReady, message, fix).with(prospect)
+        log_source: Some(log_source),
+        ..Fault::new(Cause::NeverReady, message, fix)
+            .with(prospect)
+            .blaming(Blame::Unready(failed))
     })
 }
 

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
+use crate::diagnose::current::Revision;
 use crate::diagnose::fault::{Fault, Nature};
-use crate::diagnose::revision::Revision;
 use crate::diagnose::trouble::Prospect;
 use crate::model::cause::Cause;
 use crate::model::pod::{Detail, Pod};

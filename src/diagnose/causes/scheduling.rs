@@ -2,6 +2,7 @@
 
 use super::unhealthy_pod::UnhealthyPod;
 use super::{autoscaling, config, karpenter, rollout, volumes};
+use crate::diagnose::blame::Blame;
 use crate::diagnose::fault::Fault;
 use crate::diagnose::nodes;
 use crate::diagnose::trouble::Prospect;
@@ -86,7 +87,8 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
         ruling: rulings.find(|ruling| about_nodes.contains(&ruling.found.check)),
     };
     // What an autoscaler announces outranks any conclusion of ours.
-    autoscaling::awaited_node(unhealthy, &refused.room).or_else(|| refused.fault())
+    autoscaling::awaited_node(unhealthy, &refused.room)
+        .or_else(|| Some(refused.in_view_of_nodes(refused.fault()?)))
 }
 
 /// The pod as it really is, with the skips of its workload.
@@ -95,11 +97,15 @@ fn as_workload(
         pod, spec, group, ..
     }: &UnhealthyPod<'_>,
 ) -> Workload {
+    let skipped = group.annotation(names::SKIP);
     let meta = Meta {
         name: pod.name.clone(),
         namespace: pod.namespace.clone(),
         uid: pod.uid.clone(),
-        annotations: group.annotations().clone(),
+        annotations: skipped
+            .map(|checks| (names::SKIP, checks.into()))
+            .into_iter()
+            .collect(),
         ..Meta::default()
     };
     Workload::of_pod(meta, (*spec).clone())
@@ -141,7 +147,7 @@ impl Refused<'_> {
         if !self.has_had_its_time(room.expects_growth || room.unknown_growth.is_some()) {
             return None;
         }
-        let is_skipped = unhealthy.group.annotations().has(names::SKIP);
+        let is_skipped = unhealthy.group.annotation(names::SKIP).is_some();
         let has_no_autoscaler =
             room.unknown_growth == Some(Ground::Cloud) && self.waited >= SHOWING;
         if too_large.is_some() && has_no_autoscaler && !is_skipped {
@@ -151,6 +157,41 @@ impl Refused<'_> {
             .or_else(|| autoscaling::refusal(unhealthy, room))
             .or_else(|| self.as_found())
             .or_else(|| Some(self.for_now()))
+    }
+
+    /// A node that is on its way, or on its way back, may yet take the pod. If none is, the pod's own
+    /// demands may be to blame.
+    fn in_view_of_nodes(&self, fault: Fault) -> Fault {
+        let context = self.unhealthy.context;
+        let may_be_helped = fault.prospect == Prospect::Quiet || fault.waits_its_turn;
+        if fault.cause != Cause::Unschedulable || !may_be_helped {
+            return fault;
+        }
+        // A pod that fits a node which another pod has asked for gets no Event of its own.
+        if context.nodes.is_scaling_up && self.waited < context.policy.nodes.join_timeout.as_secs()
+        {
+            let message = format!(
+                "no node can take it now, and an autoscaler is adding one: {}",
+                self.reason
+            );
+            return Fault::being_resolved(
+                Cause::Unschedulable,
+                message,
+                "the scale-up that is in progress",
+            );
+        }
+        // The scheduler does not say which taint keeps a pod off a node.
+        if let Some(node) = self.unhealthy.ailing_node() {
+            let ailment = node.ailment().unwrap_or_default();
+            return fault.with(Prospect::Outage(format!(
+                "node {}, which is {ailment}",
+                node.name()
+            )));
+        }
+        if self.room.expects_growth || context.inputs.capacity.is_none() {
+            return fault;
+        }
+        fault.blaming(Blame::NoNode)
     }
 
     /// Whether it is past the moments in which a refusal is routine.
@@ -177,15 +218,13 @@ impl Refused<'_> {
     }
 
     fn of_blocked_rollout(&self, fault: Fault) -> Fault {
-        // A node that is only full, cordoned or unready now may take it later, and so may a new one.
-        let passing = [
-            "Insufficient",
-            "Too many pods",
-            "were unschedulable",
-            "node.kubernetes.io/",
-        ];
-        let may_get_a_node =
-            self.room.expects_growth || passing.iter().any(|words| self.reason.contains(words));
+        // A node that is only full or cordoned now may take it later, and so may a new one. Whoever may
+        // not read the nodes cannot tell whether a taint will pass.
+        let is_blind = self.unhealthy.context.inputs.capacity.is_none();
+        let passing = ["Insufficient", "Too many pods", "were unschedulable"];
+        let may_get_a_node = self.room.expects_growth
+            || (is_blind && self.reason.contains("taint"))
+            || passing.iter().any(|words| self.reason.contains(words));
         let is_hopeless = fault.cause == Cause::VolumeUnavailable || !may_get_a_node;
         fault
             .with(if is_hopeless {

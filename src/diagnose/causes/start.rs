@@ -2,6 +2,7 @@
 
 use super::unhealthy_pod::UnhealthyPod;
 use super::{config, volumes};
+use crate::diagnose::blame::End;
 use crate::diagnose::fault::Fault;
 use crate::diagnose::trouble::{Prospect, Tries};
 use crate::model::cause::Cause;
@@ -26,7 +27,7 @@ fn error_of(status: &ContainerStatus) -> Option<(&str, Tries)> {
     match (waiting.map_or("", |waiting| &waiting.reason), failed_start) {
         ("PostStartHookError", _) => Some(("its postStart hook fails", tries)),
         ("CreateContainerConfigError" | "CreateContainerError", _) => {
-            Some((&waiting?.message, Tries::Continual))
+            Some((&waiting?.message, Tries::Frequent))
         }
         (_, Some(end)) => Some((&end.message, tries)),
         ("RunContainerError", _) => Some((&waiting?.message, tries)),
@@ -57,8 +58,9 @@ pub fn of_container(
         ));
     }
     if let Some(missing) = config::find(unhealthy, &context, error) {
-        return Some(missing);
+        return Some(missing.tried(tries));
     }
+    let blame = |end: End| unhealthy.failed_run(container, status, end);
     if let Some((command, problem)) = bad_command(error) {
         let fault = fault(
             &format!("the command \"{command}\" {problem}"),
@@ -68,7 +70,7 @@ pub fn of_container(
         return Some(if is_hopeless {
             fault.with(Prospect::NeedsChange)
         } else {
-            fault
+            fault.blaming(blame(End::BadCommand))
         });
     }
     let error = error
@@ -92,7 +94,7 @@ pub fn of_container(
                 "correct the hook: see kubectl describe pod for its output",
             )
         } else if error.contains("OOM") || error.contains("memory limit") {
-            fault(error, "raise limits.memory")
+            fault(error, "raise limits.memory").blaming(blame(End::OutOfMemory))
         } else {
             fault(error, "correct that in the container's spec or image")
         },
@@ -230,5 +232,9 @@ fn of_mount_or_sandbox(unhealthy: &UnhealthyPod<'_>, event: &Event, error: &str)
         "check the pod's memory limit and sysctls"
     };
     let message = format!("the pod's sandbox cannot be made: {error}");
-    Fault::new(Cause::StartFailed, message, fix).tried(Tries::Last(event.last))
+    Fault::new(Cause::StartFailed, message, fix)
+        .tried(Tries::Last(event.last))
+        .with(Prospect::Outage(format!(
+            "the runtime and the network of node {node}"
+        )))
 }

@@ -7,7 +7,7 @@ use crate::model::cause::Cause;
 use crate::model::container::ContainerStatus;
 use crate::model::pod_spec::Container;
 use crate::model::workload::Kind;
-use crate::protect::release::{SIDECAR_GRACE, lingering_sidecar};
+use crate::protect::release::{Lingering, SIDECAR_GRACE, lingering_sidecar};
 
 /// An init container that takes fewer seconds than this is not worth a word.
 const USUAL_INIT: i64 = 30;
@@ -36,7 +36,7 @@ pub fn init_container(
     let is_worth_telling = unhealthy.seconds_since(since) >= USUAL_INIT / 3;
     is_worth_telling.then(|| Fault {
         nature,
-        log_source: Some(unhealthy.log_source(container, false)),
+        log_source: Some(unhealthy.log_source(status)),
         ..Fault::new(
             Cause::NeverReady,
             format!("{who} runs, and has not finished"),
@@ -48,7 +48,11 @@ pub fn init_container(
 
 pub fn sidecar(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
     let pod = unhealthy.pod;
-    let (sidecar, finished) = lingering_sidecar(pod, pod.detail.as_deref()?)?;
+    let Lingering {
+        sidecar,
+        since: finished,
+        is_proven,
+    } = lingering_sidecar(pod, pod.detail.as_deref()?)?;
     let is_due = unhealthy.group.kind() == Kind::Job
         && SIDECAR_GRACE.has_passed(finished, unhealthy.context.now);
     let mut ends = unhealthy
@@ -68,8 +72,8 @@ pub fn sidecar(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
                 "its work {work}, but container \"{}\" goes on running and keeps the Job open",
                 sidecar.name
             ),
-            "make it a native sidecar: move it to initContainers, with restartPolicy: Always",
+            "if it never ends by itself, make it a native sidecar: move it to initContainers, with restartPolicy: Always",
         )
-        .with(Prospect::NeedsChange)
+        .with(if is_proven { Prospect::NeedsChange } else { Prospect::Quiet })
     })
 }

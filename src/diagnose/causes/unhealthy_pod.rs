@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::diagnose::blame::{Blame, End, FailedRun};
+use crate::diagnose::current::Revision;
 use crate::diagnose::group::{Context, PodGroup};
-use crate::diagnose::revision::Revision;
-use crate::diagnose::trouble::{LogSource, Prospect};
+use crate::diagnose::log::{Log, LogSource};
+use crate::diagnose::revision::Manner;
+use crate::diagnose::trouble::Prospect;
 use crate::fit::room::{self, Room};
 use crate::model::Str;
 use crate::model::container::ContainerStatus;
 use crate::model::event::Event;
+use crate::model::node::Node;
 use crate::model::pod::{Pod, PodStatus};
 use crate::model::pod_spec::{Container, PodSpec};
 
@@ -62,15 +66,39 @@ impl<'a> UnhealthyPod<'a> {
         )
     }
 
-    pub fn log_source(&self, container: &Container, previous: bool) -> LogSource {
+    /// Where the log of the container's present run is.
+    pub fn log_source(&self, status: &ContainerStatus) -> LogSource {
         LogSource {
             pod: self.pod.name.clone(),
-            container: container.name.clone(),
-            previous,
+            container: status.name.clone(),
+            ended_runs: status.ended_runs(),
+            previous: false,
+            is_running: true,
             probed_port: None,
             unexplained_kill: false,
             only_architecture: None,
+            lost_variables: Vec::new(),
         }
+    }
+
+    /// For a container whose last run has ended so.
+    pub fn failed_run(&self, container: &Container, status: &ContainerStatus, end: End) -> Blame {
+        Blame::Run(FailedRun {
+            manner: Manner {
+                container: container.name.clone(),
+                exit_code: status.last_end().map_or(0, |last| last.exit_code),
+            },
+            end,
+            number: status.ended_runs(),
+            is_ready_by_default: container.readiness_probe.is_none()
+                && container.startup_probe.is_none()
+                && !self.is_init(container),
+        })
+    }
+
+    /// What that log told, if it has been read.
+    pub fn log(&self, source: &LogSource) -> Option<&'a Log> {
+        self.context.log.filter(|log| log.bears_on(source))
     }
 
     pub fn room(&self) -> Option<Room> {
@@ -79,6 +107,19 @@ impl<'a> UnhealthyPod<'a> {
         let newcomers = young.filter(|node| !node.ready || node.created > self.pod.created.time());
         let names: Vec<&Str> = newcomers.map(|node| &node.shape.name).collect();
         room::of(self.spec, &names, self.context.inputs, self.context.policy)
+    }
+
+    /// A node that would take the pod if it were not cordoned, unready or under pressure.
+    pub fn ailing_node(&self) -> Option<&'a Node> {
+        let ailing = &self.context.nodes.ailing;
+        ailing.first()?;
+        let names: Vec<&Str> = ailing.iter().map(|node| &node.shape.name).collect();
+        let room = room::of(self.spec, &names, self.context.inputs, self.context.policy)?;
+        let name = room.suitable_newcomer?;
+        ailing
+            .iter()
+            .map(Arc::as_ref)
+            .find(|node| node.name() == name)
     }
 
     pub fn only_architecture(&self) -> Option<Str> {

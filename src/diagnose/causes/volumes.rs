@@ -3,7 +3,9 @@
 use super::rollout;
 use super::unhealthy_pod::UnhealthyPod;
 use crate::cache::kinds::storage::{Binding, Claims, StorageClasses};
+use crate::diagnose::blame::Blame;
 use crate::diagnose::fault::Fault;
+use crate::diagnose::revision::named::Named;
 use crate::diagnose::trouble::{Prospect, Tries};
 use crate::model::Str;
 use crate::model::cause::Cause;
@@ -12,6 +14,8 @@ use crate::model::text::one_line;
 
 /// A healthy provisioner often binds a claim within this many seconds.
 const BINDING: i64 = 10;
+const CLAIM: &str = "PersistentVolumeClaim";
+const NOT_PROVISIONED: &str = "cannot be provisioned";
 
 struct UnboundClaim {
     name: Str,
@@ -87,7 +91,7 @@ fn obstacle(claim: &UnboundClaim, unhealthy: &UnhealthyPod<'_>) -> Option<(Strin
                 .filter(|event| event.reason == "ProvisioningFailed");
             let error = &failures.max_by_key(|event| event.last)?.message;
             let why = format!(
-                "cannot be provisioned by StorageClass \"{name}\": {}",
+                "{NOT_PROVISIONED} by StorageClass \"{name}\": {}",
                 one_line(error, 300)
             );
             (!is_only_slow(error)).then_some((
@@ -101,11 +105,18 @@ fn obstacle(claim: &UnboundClaim, unhealthy: &UnhealthyPod<'_>) -> Option<(Strin
 fn of_obstacle(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
     unbound_claims(unhealthy).iter().find_map(|claim| {
         let (why, fix) = obstacle(claim, unhealthy)?;
-        Some(Fault::new(
-            Cause::VolumeUnavailable,
-            format!("the unbound claim \"{}\" {why}", claim.name),
-            fix,
-        ))
+        let message = format!("the unbound claim \"{}\" {why}", claim.name);
+        let fault = Fault::new(Cause::VolumeUnavailable, message, fix);
+        // A provisioner's error may be its cloud's.
+        if why.starts_with(NOT_PROVISIONED) {
+            return Some(fault);
+        }
+        let class = claim
+            .class
+            .iter()
+            .map(|name| Named::new("StorageClass", name));
+        let names = class.chain([Named::new(CLAIM, &claim.name)]).collect();
+        Some(fault.blaming(Blame::Missing(names)))
     })
 }
 
@@ -124,10 +135,10 @@ pub fn unschedulable(unhealthy: &UnhealthyPod<'_>, reason: &str, waited: i64) ->
             fix,
         )
     };
-    if reason.contains("\" not found") {
-        return Some(fault(
-            "create that claim in the pod's namespace, or correct claimName",
-        ));
+    if let Some((start, _)) = reason.split_once("\" not found") {
+        let name = start.rsplit('"').next().unwrap_or(start);
+        let fix = "create that claim in the pod's namespace, or correct claimName";
+        return Some(fault(fix).missing(Named::new(CLAIM, name)));
     } else if reason.contains("ReadWriteOncePod") {
         return Some(
             fault("run one pod for each such claim, or give it another access mode")
@@ -183,7 +194,10 @@ pub fn unmounted(unhealthy: &UnhealthyPod<'_>, event: &Event) -> Fault {
     }
     let message = format!("a volume cannot be mounted: {error}");
     // Another node lets go of a volume by itself, though that can take six minutes.
-    if is_only_slow(&error) || error.contains("Multi-Attach") {
+    let is_held = ["Multi-Attach", "Waiting for detach"]
+        .iter()
+        .any(|words| error.contains(words));
+    if is_only_slow(&error) || is_held {
         let prospect = unhealthy.awaiting(
             unhealthy.pod.created.time(),
             "the attachment of its volume".into(),
@@ -196,6 +210,13 @@ pub fn unmounted(unhealthy: &UnhealthyPod<'_>, event: &Event) -> Fault {
         .with(prospect)
     } else {
         let fix = "correct the volume in the pod's spec, or see its driver on that node";
-        Fault::new(Cause::VolumeUnavailable, message, fix).tried(Tries::LastBlind(event.last))
+        let fault =
+            Fault::new(Cause::VolumeUnavailable, message, fix).tried(Tries::LastBlind(event.last));
+        match event.reason.as_str() {
+            "FailedAttachVolume" => {
+                fault.with(Prospect::Outage("the attachment of its volume".into()))
+            }
+            _ => fault,
+        }
     }
 }

@@ -6,6 +6,7 @@
 //! "panic" show nothing by themselves. Neither does a nil pointer or a `TypeError`, which is how a
 //! careless program fails when a service gives it no answer. The phrases are in [`super::signs`].
 
+use super::dependency::Dependency;
 use super::signs::{Meaning, SIGNS};
 
 /// How many of the last messages may show the error that ended the program. It evidently survived
@@ -18,43 +19,6 @@ pub enum Reading {
     Nothing,
     OwnError,
     Waiting(Dependency),
-}
-
-/// What a program waits for.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Dependency {
-    Connection,
-    NameLookup,
-    Timeout,
-    Credentials,
-    Lock,
-    Leader,
-    Peers,
-    StartingServer,
-    FailingServer,
-    UnservedKind,
-    Schema,
-    Other,
-}
-
-impl Dependency {
-    /// Words that fit after "its log tells of waiting for ".
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Connection => "a connection",
-            Self::NameLookup => "a name lookup",
-            Self::Timeout => "an answer that timed out",
-            Self::Credentials => "credentials or a permission",
-            Self::Lock => "a lock",
-            Self::Leader => "a leader",
-            Self::Peers => "its peers",
-            Self::StartingServer => "a server that is starting",
-            Self::FailingServer => "a server that answers with errors",
-            Self::UnservedKind => "a kind that is not served",
-            Self::Schema => "a table or a migration",
-            Self::Other => "something else",
-        }
-    }
 }
 
 /// Reads a log. A sign of waiting anywhere in it outranks an error of the program's own.

@@ -7,7 +7,7 @@
 //! A phrase too many under [`Meaning::Waiting`] lets a doomed deploy run to its timeout. A phrase
 //! too many under [`Meaning::OwnError`] may end a good deploy, so those must be specific.
 
-use super::reading::Dependency;
+use super::dependency::Dependency;
 
 /// What it means that a line holds a phrase.
 #[derive(Clone, Copy, Debug, PartialEq)]

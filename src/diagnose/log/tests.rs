@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use super::reading::{Dependency, Reading, read};
+use super::dependency::Dependency;
+use super::reading::{Reading, read};
 
 /// The name and the reading of each log in a folder of `tests/fixtures/logs`, sorted by name.
 fn readings(folder: &str) -> Vec<(String, Reading)> {

@@ -16,7 +16,7 @@ pub const CHECK: Check = Check {
 };
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
-    let written = case.workload.meta.annotations.text(names::PATIENCE);
+    let written = case.workload.annotation(names::PATIENCE);
     if let Some(text) = written.filter(|text| text.parse::<Patience>().is_err()) {
         let finding = Finding::new(
             format!(

@@ -20,13 +20,15 @@ use crate::cache::{Key, Watched};
 use crate::client::events::Notice;
 use crate::client::owners::{OwnerState, Owners, Top};
 use crate::client::{self, Failure, Object};
-use crate::diagnose::record::Step;
+use crate::diagnose::{self, record::Step};
 use crate::model::cause::Impact;
 use crate::model::diagnosis::{Diagnosis, Status};
 use crate::model::meta::Reference;
 
 const WRITES_PER_SECOND: u32 = 100;
 const AT_ONCE: usize = 8;
+/// What is left of an Event's message after the impact.
+const EVENT_BYTES: usize = 980;
 
 struct Records {
     writer: Writer,
@@ -122,11 +124,12 @@ impl Records {
             own_namespace: &watcher.cluster().own_namespace,
             is_pausing: &|key| self.writer.is_pausing(&self.object(key).path()),
         };
-        plan::plan(&state, &mut self.progress.lock(), Timestamp::now())
+        plan::plan(&state, &mut self.progress.lock(), watcher.cache.now())
     }
 
     async fn carry_out(&self, mut task: Task) {
-        let (Step::Change(status) | Step::Refresh(status)) = &task.step else {
+        let (Step::Change(status) | Step::Evidence(status) | Step::Refresh(status)) = &task.step
+        else {
             return self.delete(&task).await;
         };
         let is_over = status.impact == Impact::Recovered;
@@ -171,6 +174,9 @@ impl Records {
             self.progress.lock().unstored.remove(&task.key);
         }
         if matches!(task.step, Step::Change(_)) {
+            self.writer.watcher.metrics.count_change(status);
+        }
+        if !matches!(task.step, Step::Refresh(_)) {
             self.announce(&task.key.0, &task.top, status).await;
         }
     }
@@ -265,12 +271,8 @@ impl Records {
         } = status;
         let (kind, name) = (top.reference.kind.as_str(), top.reference.name.as_str());
         tracing::info!(namespace, kind, name, %impact, %cause, affected_pods, fix, "{message}");
-        self.writer.watcher.metrics.count_change(status);
-        let fix = if fix.is_empty() {
-            String::new()
-        } else {
-            format!(". Fix: {fix}")
-        };
+        let evidence = status.evidence.as_deref();
+        let advice = diagnose::advice(message, &status.changes, evidence, fix, EVENT_BYTES);
         let notice = Notice {
             about: &top.reference,
             namespace: if top.namespaced { namespace } else { "" },
@@ -280,8 +282,12 @@ impl Records {
             } else {
                 cause.to_string()
             },
-            message: &format!("{impact}: {message}{fix}"),
-            occasion: &format!("{since} {impact} {} {message}", status.history.len()),
+            message: &format!("{impact}: {advice}"),
+            occasion: &format!(
+                "{since} {impact} {} {message} {}",
+                status.history.len(),
+                evidence.is_some()
+            ),
         };
         self.writer.announce(notice).await;
     }

@@ -19,6 +19,9 @@ const RECREATE_AFTER: Duration = Duration::seconds(60);
 /// How long the watch is given to show a write.
 const WATCH_LAG: Duration = Duration::seconds(10);
 
+/// How long a new trouble's first Event waits for what changed.
+const READING: Duration = Duration::seconds(3);
+
 /// What a leader knows beyond the stored objects.
 #[derive(Default)]
 pub struct Progress {
@@ -77,7 +80,15 @@ pub fn plan(state: &State<'_>, progress: &mut Progress, now: Timestamp) -> Vec<T
             .as_deref()
             .filter(is_its_own)
             .and_then(|diagnosis| diagnosis.status.as_ref()));
-        if progress.replaced.contains_key(&key)
+        let is_being_read = observation
+            .trouble
+            .as_ref()
+            .is_some_and(|it| it.has_unread_revisions || it.decision.needs_log)
+            && state.entries.iter().any(|entry| {
+                entry.reference.uid == top.reference.uid && !READING.has_passed(entry.since, now)
+            });
+        if is_being_read
+            || progress.replaced.contains_key(&key)
             || (known.is_none() && progress.created.contains_key(&top.reference.uid))
         {
             continue;
@@ -95,7 +106,7 @@ pub fn plan(state: &State<'_>, progress: &mut Progress, now: Timestamp) -> Vec<T
             step,
         });
     }
-    tasks.sort_by_key(|task| !matches!(task.step, Step::Change(_)));
+    tasks.sort_by_key(|task| !matches!(task.step, Step::Change(_) | Step::Evidence(_)));
     tasks
 }
 

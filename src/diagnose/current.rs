@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::completion::{held_back, is_done};
 use super::group::{Context, PodGroup};
+use super::revision::completion::{held_back, is_done, own_progress};
 use crate::model::cause::Impact;
 use crate::model::meta::Condition;
-use crate::model::names::SAVED_PROGRESS;
 use crate::model::pod::{Phase, Pod};
 use crate::model::text::count;
 use crate::model::workload::{Kind, Workload};
@@ -111,13 +110,7 @@ impl<'a> Revision<'a> {
         self.keeps_old_pods = workload.strategy.r#type != "Recreate"
             && status.available_replicas <= workload.replicas() - workload.max_unavailable();
         self.creator = set;
-        let saved = status
-            .conditions
-            .ours("Progressing")
-            .and(status.conditions.get(SAVED_PROGRESS));
-        if saved
-            .or(status.conditions.get("Progressing"))
-            .is_none_or(|progress| progress.reason != "NewReplicaSetAvailable")
+        if own_progress(workload).is_none_or(|progress| progress.reason != "NewReplicaSetAvailable")
         {
             self.minimum = workload.replicas() - workload.max_unavailable();
         }
@@ -199,24 +192,32 @@ impl<'a> Revision<'a> {
             .or(created)
     }
 
-    /// If an earlier revision works, or did until this rollout, the seconds that it took to start.
+    fn serving_old_pods(&self, now: Timestamp) -> impl Iterator<Item = &&'a Arc<Pod>> {
+        self.old_pods.iter().filter(move |pod| pod.is_serving(now))
+    }
+
+    /// Whether an earlier revision works, or did until this rollout.
+    pub fn is_update(&self, context: &Context<'_>) -> bool {
+        context.past.follows_good || self.serving_old_pods(context.now).next().is_some()
+    }
+
+    /// The seconds that the last good revision took to start, if that is known.
     pub fn earlier_start(&self, context: &Context<'_>) -> Option<u16> {
-        let is_steady = |pod: &Pod| {
-            let mut containers = pod
-                .detail
-                .iter()
-                .flat_map(|detail| &detail.status.container_statuses);
-            containers.all(|container| container.is_steady(context.now))
-        };
-        let working = self
-            .old_pods
-            .iter()
-            .filter(|pod| pod.ready && is_steady(pod));
         // A pod that has been unready since seems to have taken longer, so the quickest tells the most.
-        working
-            .map(|pod| pod.took)
-            .min()
-            .or(context.past.earlier_start)
+        let of_pods = self.serving_old_pods(context.now).map(|pod| pod.took).min();
+        of_pods.or(context.past.earlier_start)
+    }
+
+    /// Whether a StatefulSet has pods yet to make, each only once those before it are ready.
+    pub fn holds_back_pods(&self, group: &PodGroup) -> bool {
+        let starts_in_order = group.workload.as_ref().is_some_and(|it| it.starts_in_order);
+        starts_in_order && (group.pods.len() as i64) < self.desired
+    }
+
+    /// Those of its pods that are beyond doubt of the present template.
+    pub fn sure_pods(&self) -> impl Iterator<Item = &Pod> {
+        let pods = self.pods.iter().map(|pod| &***pod);
+        pods.filter(|pod| self.is_labelled_current(pod))
     }
 
     pub fn is_labelled_current(&self, pod: &Pod) -> bool {

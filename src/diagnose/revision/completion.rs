@@ -1,5 +1,7 @@
 //! What a controller's status alone says of its rollout.
 
+use crate::model::meta::Condition;
+use crate::model::names::SAVED_PROGRESS;
 use crate::model::workload::{Kind, Workload};
 
 /// Whether its status says that the latest spec is rolled out, or run to completion.
@@ -36,4 +38,24 @@ pub fn held_back(workload: &Workload) -> i64 {
         "OnDelete" => i64::MAX,
         _ => workload.strategy.rolling_update.partition,
     }
+}
+
+/// Whether a Deployment's own condition says that its present template was rolled out, whatever has
+/// become of the pods since. Other kinds do not say.
+pub fn has_ever_completed(workload: &Workload) -> bool {
+    let status = &workload.status;
+    let is_complete = |progress: &Condition| progress.reason == "NewReplicaSetAvailable";
+    own_progress(workload).is_some_and(is_complete)
+        && status.observed_generation >= workload.meta.generation
+        && status.updated_replicas == status.replicas
+        && status.replicas > 0
+}
+
+/// A Deployment's `Progressing` as its controller wrote it, also while Plimsoll's stands in its place.
+pub fn own_progress(workload: &Workload) -> Option<&Condition> {
+    let conditions = &workload.status.conditions;
+    let saved = conditions
+        .ours("Progressing")
+        .and(conditions.get(SAVED_PROGRESS));
+    saved.or(conditions.get("Progressing"))
 }

@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::trouble::Trouble;
+use crate::diagnose::trouble::Trouble;
 use crate::model::meta::{Condition, Conditions};
 use crate::model::names::{CONDITION_PREFIX, SAVED_PROGRESS};
 use crate::model::workload::{Kind, Workload};

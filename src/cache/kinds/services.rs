@@ -1,0 +1,31 @@
+//! Services, of which only the selector is kept.
+
+use serde::Deserialize;
+
+use crate::cache::kind::{Resource, Scope, Watched};
+use crate::model::map::Labels;
+
+pub struct Services;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ServiceObject {
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    selector: Labels,
+}
+
+impl Watched for Services {
+    const RESOURCE: Resource =
+        Resource::new("v1", "Service", "services", Scope::WorkloadNamespace).optional();
+    type Object = ServiceObject;
+    type Row = Labels;
+
+    fn trim(service: ServiceObject) -> Option<Labels> {
+        Some(service.spec.selector).filter(|selector| !selector.is_empty())
+    }
+}

@@ -1,0 +1,47 @@
+//! Pods that are evicted for their own storage limit before any has been ready. Each is replaced
+//! at once, so no single pod shows how often it has happened.
+
+use crate::diagnose::blame::Blame;
+use crate::diagnose::current::Revision;
+use crate::diagnose::fault::Fault;
+use crate::diagnose::group::Context;
+use crate::diagnose::revision::Evictions;
+use crate::model::cause::Cause;
+use crate::model::pod::Pod;
+use crate::model::text::one_line;
+
+/// How the kubelet words an eviction for the limit of a pod, of a container and of a volume.
+const OWN_LIMIT: [&str; 3] = [
+    "ephemeral local storage usage exceeds the total limit",
+    "exceeded its local ephemeral storage limit",
+    "Usage of EmptyDir volume",
+];
+
+fn reason(pod: &Pod, context: &Context<'_>) -> Option<String> {
+    let events = (context.events)(&pod.uid);
+    let of_events = events.iter().filter(|event| event.reason == "Evicted");
+    let of_status = pod.detail.iter().map(|detail| &detail.status.message);
+    let mut messages = of_status.chain(of_events.map(|event| &event.message));
+    let message = messages.find(|text| OWN_LIMIT.iter().any(|words| text.contains(words)))?;
+    Some(one_line(message.trim_end_matches(['.', ' ']), 300))
+}
+
+/// Adds those that the revision's pods show now.
+pub fn count_evictions(evictions: &mut Evictions, revision: &Revision<'_>, context: &Context<'_>) {
+    for pod in revision.pods.iter().filter(|pod| pod.is_finished()) {
+        if let Some(message) = reason(pod, context) {
+            evictions.add(&pod.uid, &message);
+        }
+    }
+}
+
+pub fn of_evictions(evictions: &Evictions) -> Option<Fault> {
+    let mut message =
+        "its pods are evicted for their own storage limit before they are ready".to_owned();
+    if !evictions.message.is_empty() {
+        message += &format!(": {}", evictions.message);
+    }
+    let fix = "raise limits.ephemeral-storage or the volume's sizeLimit, or write less";
+    (evictions.count > 0)
+        .then(|| Fault::new(Cause::Disrupted, message, fix).blaming(Blame::Evictions))
+}

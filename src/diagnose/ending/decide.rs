@@ -1,0 +1,145 @@
+//! The one decision to end a deploy.
+
+use jiff::Timestamp;
+
+use super::timer::Timer;
+use crate::diagnose::trouble::{Decision, Grounds, Prospect, Tries, Trouble};
+use crate::model::cause::Impact;
+use crate::model::duration::Duration;
+use crate::model::patience::Patience;
+use crate::policy::{Diagnose, USUAL_PATIENCE};
+
+/// The rest of an apply arrives within this time.
+const SAME_APPLY: Duration = Duration::seconds(15);
+/// A controller's attempts come at doubling intervals, so one falls between this and twice this.
+const LATE_ATTEMPT: Duration = Duration::seconds(12);
+/// A kubelet tries again to make a container within this time.
+const FREQUENT: Duration = Duration::seconds(15);
+
+/// Who is deciding, and by which policy.
+#[derive(Clone, Copy)]
+pub enum Terms<'a> {
+    /// The watcher cannot know whether anyone is waiting.
+    Watcher(&'a Diagnose),
+    /// `plimsoll wait`, with its `--grace` if that was given.
+    Wait(&'a Diagnose, Option<Duration>),
+}
+
+impl Terms<'_> {
+    fn policy(&self) -> &Diagnose {
+        let (Self::Watcher(policy) | Self::Wait(policy, _)) = self;
+        policy
+    }
+
+    /// A time that someone has set for this workload, which needs no evidence.
+    fn plain_timer(&self, trouble: &Trouble) -> Option<Duration> {
+        let own = trouble.own_patience.and_then(Patience::limit);
+        match self {
+            Self::Watcher(_) => own,
+            Self::Wait(_, grace) => own.or(*grace),
+        }
+    }
+
+    /// How long a failure lasts before evidence ends it.
+    fn patience(&self, trouble: &Trouble) -> Option<Duration> {
+        let patience = self.policy().patience;
+        match self {
+            Self::Watcher(_) if trouble.is_update => patience.update.limit(),
+            Self::Watcher(_) => patience.install.limit(),
+            Self::Wait(..) => Some(patience.update.limit().unwrap_or(USUAL_PATIENCE)),
+        }
+    }
+
+    fn is_waiting_in_vain(&self, trouble: &Trouble) -> bool {
+        match self {
+            Self::Watcher(_) => trouble.holds_up_a_deploy && !trouble.is_final,
+            // A Job that is only slowed, as by a quota, is still getting there.
+            Self::Wait(..) => trouble.impact == Impact::Blocked || !trouble.is_of_a_job,
+        }
+    }
+}
+
+/// Whether an attempt that began at `moment` or later has failed, and no other is under way.
+fn has_failed_since(moment: Timestamp, tries: Tries) -> bool {
+    match tries {
+        Tries::Continual | Tries::Frequent => true,
+        Tries::Last(at) | Tries::LastBlind(at) => at.as_second() >= moment.as_second(),
+        Tries::Undecided => false,
+    }
+}
+
+/// | trouble | the deploy is ended |
+/// |---|---|
+/// | a cause that `stallAfter` names | once it has lasted that long |
+/// | `NeedsChange` | at once, or when the rest of the apply has had time to come |
+/// | `Quiet` or an outage, with a time that someone has set | when that has run out |
+/// | `Quiet`, with evidence | when the patience has run out, and a later attempt has failed too |
+/// | any other | never |
+pub fn decide(
+    trouble: &Trouble,
+    timer: Option<&Timer>,
+    terms: Terms<'_>,
+    now: Timestamp,
+) -> Decision {
+    let is_over = trouble.is_final || trouble.prospect == Prospect::Meant;
+    if is_over && matches!(terms, Terms::Wait(..)) {
+        return Decision {
+            is_due: true,
+            ..Decision::default()
+        };
+    }
+    let may_be_ended =
+        terms.is_waiting_in_vain(trouble) && trouble.own_patience != Some(Patience::Never);
+    let held = timer.and_then(|timer| Some((timer, timer.held_since?)));
+    let Some((timer, held_since)) =
+        held.filter(|_| may_be_ended && trouble.impact <= Impact::Degraded)
+    else {
+        return Decision::default();
+    };
+    let (plain_timer, patience) = (terms.plain_timer(trouble), terms.patience(trouble));
+    let ending = |at: Timestamp, has_failed: bool| Decision {
+        ends_at: Some(at),
+        is_due: at <= now && has_failed,
+        evidence: trouble.grounds.evidence().map(Into::into),
+        not_ended_because: None,
+        needs_log: false,
+    };
+    let hopeless_since = timer.hopeless_since.unwrap_or(now);
+    let stall_after = terms.policy().stall_after.get(&trouble.cause);
+    let decision = match (&trouble.prospect, stall_after, plain_timer, patience) {
+        (_, Some(delay), ..) => ending(delay.after(held_since), true),
+        (Prospect::NeedsChange, ..) => ending(hopeless_since, true),
+        (Prospect::NeedsOtherChange, ..) => ending(
+            SAME_APPLY.after(hopeless_since),
+            has_failed_since(LATE_ATTEMPT.after(hopeless_since), trouble.tries),
+        ),
+        (Prospect::Quiet | Prospect::Outage(_), _, Some(limit), _) => {
+            let end = limit.after(timer.last_change);
+            let is_blind = matches!(trouble.tries, Tries::LastBlind(_));
+            let moment = if is_blind { end } else { timer.last_change };
+            ending(end, has_failed_since(moment, trouble.tries))
+        }
+        (Prospect::Quiet, _, None, Some(patience)) => match &trouble.grounds {
+            Grounds::Evidence { is_of_absence, .. } => {
+                // Scaling keeps the patience running, but what else its apply brings is waited for.
+                let end = patience.after(timer.quiet_since);
+                let end = end.max(SAME_APPLY.min(patience).after(timer.applied));
+                let has_failed = match trouble.tries {
+                    Tries::Frequent => FREQUENT.has_passed(end, now),
+                    tries if *is_of_absence => has_failed_since(end, tries),
+                    tries => has_failed_since(timer.quiet_since, tries),
+                };
+                ending(end, has_failed && !trouble.has_unread_log)
+            }
+            Grounds::Doubt(reason) => Decision {
+                not_ended_because: Some(reason.clone()),
+                ..Decision::default()
+            },
+        },
+        _ => Decision::default(),
+    };
+    Decision {
+        needs_log: trouble.has_unread_log && plain_timer.or(patience).is_some(),
+        ..decision
+    }
+}

@@ -1,0 +1,304 @@
+//! Whether a fault shows that the deploy itself is wrong. In doubt it does not: a doomed deploy that
+//! runs to its timeout costs minutes, and a good one that is ended costs trust.
+
+use crate::diagnose::blame::{Answer, Blame, End, FailedProbe, FailedRun};
+use crate::diagnose::causes;
+use crate::diagnose::current::Revision;
+use crate::diagnose::fault::{Fault, Nature};
+use crate::diagnose::group::{Context, PodGroup};
+use crate::diagnose::log::{Log, Reading};
+use crate::diagnose::revision::changes::{Aspect, Comparison};
+use crate::diagnose::revision::named::Named;
+use crate::diagnose::revision::{Baseline, Evictions, Past};
+use crate::diagnose::trouble::{Grounds, Prospect};
+use crate::model::cause::Outlook;
+use crate::model::text::one_line;
+
+/// A command that cannot be run or found, an abort, and a segmentation fault.
+const OWN_EXIT_CODES: [i32; 4] = [126, 127, 134, 139];
+
+pub const OUTBREAK: &str = "the same failure began in several workloads that nobody deployed";
+
+/// The evidence as a sentence, or the reason why there is none.
+type Finding = Result<String, String>;
+
+fn require(holds: bool, otherwise: &str) -> Result<(), String> {
+    holds.then_some(()).ok_or_else(|| otherwise.into())
+}
+
+pub struct Case<'a> {
+    pub fault: &'a Fault,
+    pub group: &'a PodGroup,
+    pub revision: &'a Revision<'a>,
+    /// With what the present look at the pods has shown.
+    pub past: &'a Past,
+    pub context: &'a Context<'a>,
+}
+
+impl Case<'_> {
+    pub fn weigh(&self, prospect: &Prospect) -> Grounds {
+        let finding = match prospect.outlook() {
+            Outlook::NeedsChange => Ok(self.of_hopeless()),
+            Outlook::Awaiting => Err("something is awaited".into()),
+            Outlook::Quiet => self.of_quiet(),
+        };
+        match finding {
+            Ok(sentence) => Grounds::Evidence {
+                sentence: one_line(&sentence, 400),
+                is_of_absence: matches!(self.fault.blame, Blame::Missing(_) | Blame::Refused(_)),
+            },
+            Err(reason) => Grounds::Doubt(reason),
+        }
+    }
+
+    /// Whether the log could decide anything, so that it is worth reading.
+    pub fn hangs_on_log(&self) -> bool {
+        let source = self.fault.log_source.as_ref();
+        let could_tell = match &self.fault.blame {
+            Blame::Run(_) if source.is_some_and(|it| it.only_architecture.is_some()) => true,
+            Blame::Run(run) => run.end != End::OutOfMemory && self.repeats(run).is_ok(),
+            Blame::Unready(probe) => probe.answer == Answer::Refused,
+            _ => false,
+        };
+        could_tell && source.is_some() && !matches!(self.past.baseline, Baseline::Itself)
+    }
+
+    fn of_hopeless(&self) -> String {
+        let new = match (&self.fault.blame, self.past.baseline.comparison()) {
+            (Blame::Missing(names), Some(comparison)) => missing(names, Some(comparison)).ok(),
+            _ => None,
+        };
+        new.unwrap_or_else(|| "Waiting cannot cure this; only a change can".into())
+    }
+
+    fn of_quiet(&self) -> Finding {
+        let Self {
+            fault,
+            group,
+            context,
+            ..
+        } = self;
+        let is_controlled = group.owner.as_ref().is_some_and(|owner| owner.controller);
+        require(!is_controlled, "the workload has a controller of its own")?;
+        let comparison = match &self.past.baseline {
+            Baseline::Itself => return Err("this pod template has been good".into()),
+            Baseline::Unread => return Err("its earlier revisions have not been read".into()),
+            Baseline::Unknown(reason) => return Err((*reason).into()),
+            baseline => baseline.comparison(),
+        };
+        require(
+            !self.do_old_pods_fail(),
+            "the old revision's pods fail in the same way",
+        )?;
+        let sentence = match &fault.blame {
+            Blame::Unknown => Err("nothing shows that the deploy is at fault".into()),
+            Blame::Missing(names) => missing(names, comparison),
+            Blame::Refused(repository) => refused(repository, comparison),
+            Blame::Run(run) => self.of_runs(run),
+            Blame::Evictions => self.of_evictions(),
+            Blame::Unready(probe) => self.of_probe(probe, comparison),
+            Blame::NoNode => no_node(comparison),
+        }?;
+        let began = self.revision.began().or(self.past.since);
+        require(
+            !(context.is_outbreak)(fault.cause, began.unwrap_or(context.now)),
+            OUTBREAK,
+        )?;
+        require(
+            !(context.has_come_back)(fault.cause),
+            "it has come back by itself from this cause before, after it was ended",
+        )?;
+        Ok(sentence)
+    }
+
+    fn do_old_pods_fail(&self) -> bool {
+        let Self {
+            group,
+            revision,
+            context,
+            ..
+        } = self;
+        let old_pods = revision.old_pods.iter().filter(|pod| pod.is_active());
+        old_pods
+            .filter_map(|pod| causes::of_pod(pod, group, revision, context))
+            .filter(|fault| !matches!(fault.nature, Nature::Passing { steady: true, .. }))
+            .any(|fault| fault.cause.is_like(self.fault.cause))
+    }
+
+    /// How the sentence starts, for a failure that needs nothing more of the template.
+    fn lead(&self) -> &'static str {
+        match self.past.baseline {
+            Baseline::FirstInstall => "No pod has ever been ready",
+            _ => "The pod template changed, no pod of it has been ready",
+        }
+    }
+
+    /// The log, unless it tells of waiting for something else.
+    fn log(&self) -> Result<&Log, String> {
+        let log = self
+            .fault
+            .log(self.context)
+            .ok_or("its log has not been read")?;
+        match log.reading {
+            Reading::Waiting(what) => {
+                Err(format!("its log tells of waiting for {}", what.describe()))
+            }
+            _ => Ok(log),
+        }
+    }
+
+    fn repeats(&self, run: &FailedRun) -> Result<(), String> {
+        let was_ready = if run.is_ready_by_default {
+            let mut pods = self.revision.sure_pods();
+            pods.any(|pod| pod.is_serving(self.context.now))
+        } else {
+            self.past.was_ready
+        };
+        require(!was_ready, "a pod of this revision has been ready")?;
+        let first = self.past.streak.as_ref().map_or(1, |(_, first)| *first);
+        require(
+            run.number - first + 1 >= FailedRun::ENOUGH,
+            "fewer than three runs have ended alike",
+        )
+    }
+
+    fn of_runs(&self, run: &FailedRun) -> Finding {
+        self.repeats(run)?;
+        let code = run.manner.exit_code;
+        let what = match run.end {
+            End::OutOfMemory => "was OOM-killed at its own limit three times".into(),
+            End::BadCommand => "could not run its command three times".into(),
+            End::Killed(probe) => {
+                self.log()?;
+                format!("was killed by its {probe} probe three times")
+            }
+            End::Exit => match self.log()? {
+                Log {
+                    lost_variable: Some(name),
+                    ..
+                } => {
+                    format!("exited three times, naming the removed variable {name} in its log")
+                }
+                Log {
+                    reading: Reading::OwnError,
+                    ..
+                } => {
+                    format!(
+                        "exited three times with code {code} and an error of its own in its log"
+                    )
+                }
+                _ if OWN_EXIT_CODES.contains(&code) => {
+                    format!("exited three times with code {code}")
+                }
+                _ => {
+                    return Err(
+                        "neither its exit code nor its log shows an error of its own".into(),
+                    );
+                }
+            },
+        };
+        let lead = match self.lead() {
+            _ if run.is_ready_by_default && self.past.follows_good => "The pod template changed",
+            _ if run.is_ready_by_default => "No pod has ever kept running",
+            lead => lead,
+        };
+        Ok(format!(
+            "{lead}, and container \"{}\" {what}",
+            run.manner.container
+        ))
+    }
+
+    fn of_evictions(&self) -> Finding {
+        require(
+            self.past.evictions.count >= Evictions::ENOUGH,
+            "fewer than three pods have been evicted",
+        )?;
+        Ok(format!(
+            "{}, and three were evicted for their own storage limit",
+            self.lead()
+        ))
+    }
+
+    fn of_probe(&self, probe: &FailedProbe, comparison: Option<&Comparison>) -> Finding {
+        require(
+            !self.past.was_ready,
+            "a pod of this revision has been ready",
+        )?;
+        if probe.answer == Answer::Refused {
+            self.log()?;
+        }
+        if let Some(port) = probe.other_port {
+            return Ok(format!(
+                "{}, and the log of container \"{}\" says that it listens on port {port}, which the probe does not ask",
+                self.lead(),
+                probe.container
+            ));
+        }
+        // A revision that had no probe was ready at once, which tells nothing of how long it took to listen.
+        let (aspects, answer): (&[Aspect], _) = match probe.answer {
+            Answer::NotFound => (
+                &[Aspect::ProbePath, Aspect::ProbePort, Aspect::NewProbe],
+                "404",
+            ),
+            Answer::Refused if probe.is_on_undeclared_port => {
+                (&[Aspect::ProbePort, Aspect::NewProbe], "a refusal")
+            }
+            Answer::Refused => (&[Aspect::ProbePort], "a refusal"),
+            Answer::Other => (&[], ""),
+        };
+        let change = comparison.and_then(|it| it.change(aspects, &probe.container));
+        let change = change.ok_or(
+            "nothing shows that the probe is wrong, or that the container will not get ready",
+        )?;
+        require(probe.is_overdue, "it may only be slow to start")?;
+        Ok(format!(
+            "This deploy changed the probe ({change}), and it has got {answer} for far longer than the last good revision took to start"
+        ))
+    }
+}
+
+fn missing(names: &[Named], comparison: Option<&Comparison>) -> Finding {
+    let Some(comparison) = comparison else {
+        let named = names.first().ok_or("what is missing is not known")?;
+        return Ok(format!(
+            "The workload names {named}, and the pod cannot get it"
+        ));
+    };
+    let named = names.iter().find_map(|it| comparison.newly_named(it));
+    let named = named.ok_or("this deploy did not bring in the name of what is missing")?;
+    Ok(format!(
+        "The last good revision did not name {named}, and the pod cannot get it"
+    ))
+}
+
+/// Docker Hub refuses access to a repository that does not exist. It also does when credentials expire.
+fn refused(repository: &Named, comparison: Option<&Comparison>) -> Finding {
+    let Some(comparison) = comparison else {
+        return Ok(format!(
+            "The workload names {repository}, and the registry refuses it"
+        ));
+    };
+    if comparison.newly_named(repository).is_some() {
+        return Ok(format!(
+            "The last good revision did not name {repository}, and the registry refuses it"
+        ));
+    }
+    let change = comparison.change(&[Aspect::PullSecrets], "");
+    let change =
+        change.ok_or("the last good revision pulled from the same repository in the same way")?;
+    Ok(format!(
+        "This deploy changed how images are pulled ({change}), and the registry refuses that"
+    ))
+}
+
+fn no_node(comparison: Option<&Comparison>) -> Finding {
+    const NONE: &str = "no node takes it, and none is coming";
+    let Some(comparison) = comparison else {
+        return Ok(format!("No pod has been placed: {NONE}"));
+    };
+    let change = comparison.change(&[Aspect::Placement, Aspect::Demand], "");
+    let change = change.ok_or("the pod asks for no more than the last good revision did")?;
+    Ok(format!(
+        "This deploy changed what the pod asks for ({change}), {NONE}"
+    ))
+}

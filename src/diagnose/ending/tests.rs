@@ -1,0 +1,198 @@
+//! The decision and its timer, second by second. Whole deploys are in `crate::replay`.
+
+use jiff::Timestamp;
+
+use super::{Terms, Timer, decide};
+use crate::diagnose::trouble::{Assessment, Edition, Grounds, Prospect, Tries, Trouble};
+use crate::model::cause::{Cause, Impact};
+use crate::model::duration::Duration;
+use crate::policy::Diagnose;
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::constant(second, 0)
+}
+
+fn evidence(is_of_absence: bool) -> Grounds {
+    Grounds::Evidence {
+        sentence: "s".into(),
+        is_of_absence,
+    }
+}
+
+fn crashing() -> Trouble {
+    Trouble {
+        is_update: true,
+        holds_up_a_deploy: true,
+        grounds: evidence(false),
+        ..Trouble::new(Impact::Blocked, Cause::CrashLoop, "m".into(), "f".into())
+    }
+}
+
+/// The first second at which the watcher ends a deploy, if its trouble at each second is this.
+fn end(policy: &Diagnose, trouble: impl Fn(i64) -> Trouble) -> Option<i64> {
+    let mut timer = None;
+    (0..2000).find(|second| {
+        let (trouble, now) = (trouble(*second), at(*second));
+        let assessment = Assessment {
+            trouble: Some(trouble.clone()),
+            ..Assessment::default()
+        };
+        timer = Timer::next(timer, &assessment, now);
+        decide(&trouble, timer.as_ref(), Terms::Watcher(policy), now).is_due
+    })
+}
+
+/// As the kubelet backs off.
+fn last_attempt(second: i64) -> Timestamp {
+    let mut starts = [0, 10, 30, 70, 150, 310, 610].into_iter();
+    at(starts.rfind(|start| *start <= second).unwrap())
+}
+
+#[test]
+fn each_outlook_has_its_time_and_quiet_needs_evidence() {
+    let doubt = || Grounds::Doubt("d".into());
+    for (prospect, is_update, grounds, expected) in [
+        (Prospect::NeedsChange, false, doubt(), Some(0)),
+        (Prospect::NeedsOtherChange, false, doubt(), Some(15)),
+        (Prospect::Meant, true, evidence(false), None),
+        (
+            Prospect::Awaiting("a node".into()),
+            true,
+            evidence(false),
+            None,
+        ),
+        (
+            Prospect::Outage("a registry".into()),
+            true,
+            evidence(false),
+            None,
+        ),
+        (
+            Prospect::Starting("a probe".into()),
+            true,
+            evidence(false),
+            None,
+        ),
+        (Prospect::Quiet, true, evidence(false), Some(90)),
+        (Prospect::Quiet, true, doubt(), None),
+        (Prospect::Quiet, false, evidence(false), None),
+    ] {
+        let trouble = Trouble {
+            prospect,
+            is_update,
+            grounds,
+            ..crashing()
+        };
+        assert_eq!(
+            end(&Diagnose::default(), |_| trouble.clone()),
+            expected,
+            "{trouble:?}"
+        );
+    }
+}
+
+#[test]
+fn the_annotation_replaces_the_patience_and_stall_after_wins_over_all_but_never() {
+    let own = |text: &str, prospect: Prospect| Trouble {
+        own_patience: text.parse().ok(),
+        is_update: false,
+        grounds: Grounds::Doubt("d".into()),
+        prospect,
+        ..crashing()
+    };
+    let mut policy = Diagnose::default();
+    assert_eq!(end(&policy, |_| own("30s", Prospect::Quiet)), Some(30));
+    assert_eq!(end(&policy, |_| own("never", Prospect::NeedsChange)), None);
+    policy
+        .stall_after
+        .insert(Cause::CrashLoop, Duration::seconds(300));
+    assert_eq!(
+        end(&policy, |_| own("30s", Prospect::NeedsChange)),
+        Some(300)
+    );
+    assert_eq!(end(&policy, |_| own("never", Prospect::Quiet)), None);
+}
+
+#[test]
+fn only_an_attempt_that_began_after_the_last_change_ends_a_deploy() {
+    let policy = Diagnose::default();
+    let migrated_at = |done: i64| {
+        end(&policy, |second| Trouble {
+            prospect: if second < done {
+                Prospect::Awaiting("a Job".into())
+            } else {
+                Prospect::Quiet
+            },
+            tries: Tries::Last(last_attempt(second)),
+            ..crashing()
+        })
+    };
+    assert_eq!(
+        [0, 50, 160].map(migrated_at),
+        [Some(90), Some(139), Some(310)]
+    );
+    let undecided = Trouble {
+        tries: Tries::Undecided,
+        ..crashing()
+    };
+    assert_eq!(end(&policy, |_| undecided.clone()), None);
+}
+
+#[test]
+fn what_is_missing_gets_an_attempt_after_the_patience_has_run_out() {
+    let missing = |tries: &dyn Fn(i64) -> Tries| {
+        end(&Diagnose::default(), |second| Trouble {
+            grounds: evidence(true),
+            tries: tries(second),
+            ..crashing()
+        })
+    };
+    assert_eq!(
+        missing(&|second| Tries::Last(last_attempt(second))),
+        Some(150)
+    );
+    assert_eq!(missing(&|_| Tries::Frequent), Some(105));
+}
+
+#[test]
+fn scaling_keeps_the_patience_running_and_any_other_generation_starts_it_anew() {
+    let changed_at_80 = |replicas: i64, is_scaled: bool| {
+        end(&Diagnose::default(), |second| Trouble {
+            edition: Edition {
+                generation: if second < 80 { 1 } else { 2 },
+                replicas: if second < 80 { 1 } else { replicas },
+                template: None,
+                is_scaled,
+            },
+            ..crashing()
+        })
+    };
+    assert_eq!(changed_at_80(2, true), Some(95));
+    assert_eq!(
+        [changed_at_80(1, true), changed_at_80(2, false)],
+        [Some(170); 2]
+    );
+}
+
+#[test]
+fn nothing_is_ended_sooner_than_its_patience_after_anything_was_awaited() {
+    let (policy, mut rng) = (Diagnose::default(), fastrand::Rng::with_seed(14));
+    for _ in 0..200 {
+        let awaited: Vec<i64> = (0..5).map(|_| rng.i64(0..300)).collect();
+        let ended = end(&policy, |second| Trouble {
+            prospect: match awaited.iter().position(|at| *at == second) {
+                Some(0 | 1) => Prospect::Outage("x".into()),
+                Some(_) => Prospect::Awaiting("x".into()),
+                None => Prospect::Quiet,
+            },
+            ..crashing()
+        });
+        let ended = ended.unwrap();
+        assert!(
+            awaited
+                .iter()
+                .all(|second| *second > ended || ended - second >= 90),
+            "{awaited:?} {ended}"
+        );
+    }
+}

@@ -1,0 +1,65 @@
+//! What the shape of a rollout adds to the message and the fix of a container that fails.
+
+use super::blame::{Answer, Blame, End};
+use super::causes::strategy_fix;
+use super::current::Revision;
+use super::fault::Fault;
+use super::group::{Context, PodGroup};
+use super::log::{Dependency, Reading};
+use super::revision::changes::Aspect;
+
+const OLD_POD: &str = "the old pod may hold what the new one needs";
+const PARALLEL: &str =
+    "if it waits for its peers, make the StatefulSet anew with podManagementPolicy: Parallel";
+
+pub fn add(fault: &mut Fault, group: &PodGroup, revision: &Revision<'_>, context: &Context<'_>) {
+    let Some(workload) = group
+        .workload
+        .as_deref()
+        .filter(|_| fault.cause.is_of_a_run())
+    else {
+        return;
+    };
+    let awaited = fault.log(context).and_then(|log| match log.reading {
+        Reading::Waiting(what) => Some(what),
+        _ => None,
+    });
+    let comparison = context.past.baseline.comparison();
+    let probe_changes = [Aspect::ProbePort, Aspect::ProbePath, Aspect::NewProbe];
+    let is_unexplained = match &fault.blame {
+        Blame::Unready(probe) => {
+            !probe.is_on_undeclared_port
+                && probe.other_port.is_none()
+                && comparison.is_none_or(|it| it.change(&probe_changes, &probe.container).is_none())
+        }
+        _ => false,
+    };
+    let is_far_too_slow = matches!(&fault.blame, Blame::Unready(it) if it.is_overdue && it.answer != Answer::NotFound);
+    let strategy = strategy_fix(workload.kind);
+    let holds_back_peers = revision.holds_back_pods(group);
+
+    if revision.keeps_old_pods && matches!(awaited, Some(Dependency::Lock | Dependency::Leader)) {
+        fault.message += &format!("; {OLD_POD}, and it stays until the new one is ready");
+        fault.fix = strategy.into();
+    } else if holds_back_peers && (is_unexplained || awaited.is_some()) {
+        fault.message += "; the StatefulSet makes its next pod only when this one is ready";
+        fault.fix = format!("{PARALLEL}; otherwise {}", fault.fix);
+    } else if revision.keeps_old_pods && is_unexplained && is_far_too_slow && awaited.is_none() {
+        fault.message += &format!("; {OLD_POD}, such as a lock or a lease");
+        fault.fix = format!(
+            "if it does, {strategy}; if the container only starts slowly, add a startupProbe"
+        );
+    }
+
+    let is_unprobed = matches!(&fault.blame, Blame::Run(run) if run.is_ready_by_default && run.end != End::BadCommand);
+    let has_lost_old_pods = comparison.is_some()
+        && context.past.was_ready
+        && workload.strategy.r#type != "Recreate"
+        && !revision.old_pods.iter().any(|pod| pod.is_active());
+    if is_unprobed && has_lost_old_pods && workload.min_ready_seconds == 0 {
+        fault.message +=
+            "; it has no readiness probe, so it counted as ready and that let the old pods go";
+        fault.fix +=
+            "; to keep the old pods next time, add a readinessProbe or set minReadySeconds";
+    }
+}

@@ -1,0 +1,95 @@
+//! What a failing container's log tells. The text itself is kept only where it is to be shown.
+
+mod dependency;
+mod ports;
+mod reading;
+mod signs;
+#[cfg(test)]
+mod tests;
+
+use jiff::Timestamp;
+
+pub use self::dependency::Dependency;
+pub use self::reading::Reading;
+use crate::model::Str;
+use crate::model::container::WRONG_ARCHITECTURE;
+use crate::model::duration::Duration;
+use crate::model::text::one_line;
+
+/// The log of a container that still runs is read again after this time.
+const GROWING: Duration = Duration::seconds(20);
+
+/// Where to read the log.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LogSource {
+    pub pod: Str,
+    pub container: Str,
+    /// How many of its runs have ended.
+    pub ended_runs: i32,
+    /// The run that matters is the one before the current one.
+    pub previous: bool,
+    /// The run that matters has not ended.
+    pub is_running: bool,
+    pub probed_port: Option<i32>,
+    /// It got SIGKILL, and nothing says from whom.
+    pub unexplained_kill: bool,
+    /// For a crash: the one architecture of all the nodes that the pod could get.
+    pub only_architecture: Option<Str>,
+    /// For a crash: the variables that this deploy took from the container.
+    pub lost_variables: Vec<Str>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Log {
+    pub source: LogSource,
+    read_at: Timestamp,
+    pub reading: Reading,
+    /// A port that it says is listened on, where the probe asks another.
+    pub other_port: Option<u16>,
+    /// A variable that the deploy removed, and that the log's last two lines name.
+    pub lost_variable: Option<Str>,
+    /// All that it holds is the kernel's refusal to run the program.
+    pub is_for_another_architecture: bool,
+    /// Its last lines, as many as were asked for.
+    pub lines: Vec<String>,
+}
+
+impl Log {
+    /// A server says where it listens when it starts, so `head` is needed where a port is probed.
+    pub fn new(source: &LogSource, head: &str, tail: &str, kept: usize, now: Timestamp) -> Self {
+        let lines: Vec<&str> = tail.lines().collect();
+        let last = &lines[lines.len().saturating_sub(kept)..];
+        let last_lines = lines
+            .iter()
+            .rev()
+            .filter(|line| !line.trim().is_empty())
+            .take(2);
+        let mut last_words =
+            last_lines.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        let lost = last_words.find(|word| source.lost_variables.iter().any(|name| name == word));
+        Self {
+            lost_variable: lost.map(Str::from),
+            source: source.clone(),
+            read_at: now,
+            reading: reading::read(tail),
+            other_port: source
+                .probed_port
+                .and_then(|probed| ports::other_port(&format!("{head}\n{tail}"), probed)),
+            is_for_another_architecture: matches!(lines[..], [line]
+                if line.starts_with("exec ") && line.trim_end().ends_with(WRONG_ARCHITECTURE)),
+            lines: last.iter().map(|line| one_line(line, 500)).collect(),
+        }
+    }
+
+    /// Whether it is of the same container, failing in the same way, if perhaps in an earlier run.
+    pub fn bears_on(&self, source: &LogSource) -> bool {
+        (&self.source.container, self.source.is_running) == (&source.container, source.is_running)
+    }
+
+    /// Whether reading it again would show nothing new.
+    pub fn is_current(&self, source: &LogSource, now: Timestamp) -> bool {
+        self.bears_on(source)
+            && (&self.source.pod, self.source.ended_runs) == (&source.pod, source.ended_runs)
+            && !(source.is_running && GROWING.has_passed(self.read_at, now))
+    }
+}

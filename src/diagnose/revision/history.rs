@@ -1,0 +1,396 @@
+//! What has been seen of each Deployment, StatefulSet and DaemonSet: which of its templates have been
+//! good, and how the present one has fared.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::completion::{has_ever_completed, is_rolled_out};
+use super::past::{Baseline, Evictions, Manner, Past};
+use super::stored::Revisions;
+use crate::model::Str;
+use crate::model::cause::Cause;
+use crate::model::diagnosis::Deploy;
+use crate::model::duration::Duration;
+use crate::model::fingerprint::Fingerprint;
+use crate::model::pod::{Pod, Second};
+use crate::model::workload::Workload;
+
+/// A container with no probe is ready between its crashes, so a revision that breaks this soon never worked.
+const PROBATION: Duration = Duration::seconds(120);
+/// A revision that is first seen in trouble, and was made within this time, is still being rolled out.
+const RECENT: Duration = Duration::seconds(900);
+/// Failures that begin within this many seconds of each other may have one cause.
+const TOGETHER: i64 = 120;
+const MOST_TEMPLATES: usize = 10;
+
+#[derive(Clone, Copy)]
+struct Completion {
+    since: Second,
+    generation: i64,
+    /// The seconds that its quickest pod took to become ready.
+    start: Option<u16>,
+}
+
+/// What is known of the present template, and is forgotten with it.
+#[derive(Default)]
+struct Present {
+    is_probed: bool,
+    /// When it replaced another, or the workload was made, if that was seen.
+    deployed: Option<Second>,
+    completion: Option<Completion>,
+    failing_since: Option<Second>,
+    follows_unproven: bool,
+    failures: Option<Box<Failures>>,
+}
+
+#[derive(Clone, Default)]
+struct Failures {
+    streak: Option<(Manner, i32)>,
+    evictions: Evictions,
+}
+
+struct Entry {
+    deploy: Deploy,
+    present: Present,
+    /// Every template that the workload has had was seen.
+    is_seen_whole: bool,
+}
+
+fn remember(list: &mut Vec<Fingerprint>, template: Fingerprint) {
+    if !list.contains(&template) {
+        list.push(template);
+        list.drain(..list.len().saturating_sub(MOST_TEMPLATES));
+    }
+}
+
+impl Entry {
+    fn is_in(&self, list: &[Fingerprint]) -> bool {
+        self.deploy.template.is_some_and(|own| list.contains(&own))
+    }
+
+    fn mark_good(&mut self, template: Fingerprint) {
+        remember(&mut self.deploy.good, template);
+        self.deploy.unproven.retain(|other| *other != template);
+    }
+
+    fn mark_unproven(&mut self, template: Fingerprint) {
+        if !self.deploy.good.contains(&template) {
+            remember(&mut self.deploy.unproven, template);
+        }
+    }
+
+    /// Takes a completion for proof once nothing can put it in doubt.
+    fn end_probation(&mut self, now: Timestamp) {
+        let until = self.present.failing_since.map_or(now, Second::time);
+        let is_proven = self.present.completion.is_some_and(|completion| {
+            self.present.is_probed || PROBATION.has_passed(completion.since.time(), until)
+        });
+        if let Some(template) = self.deploy.template.filter(|_| is_proven) {
+            self.mark_good(template);
+        }
+    }
+
+    fn replace_template(&mut self, new: Fingerprint, now: Timestamp) {
+        self.end_probation(now);
+        let Some(old) = self.deploy.template else {
+            return;
+        };
+        let is_failing = self.present.failing_since.is_some();
+        if self.present.completion.is_some() && !is_failing {
+            self.mark_good(old);
+        }
+        let is_good = self.deploy.good.contains(&old);
+        let deploy = &mut self.deploy;
+        if is_good {
+            deploy.last_good = Some(old);
+            deploy.last_good_start = self.present.completion.and_then(|it| it.start);
+            deploy.follows_failure = is_failing;
+        } else if deploy.last_good.is_none() {
+            deploy.follows_failure = true;
+        }
+        (deploy.template, deploy.was_ready) = (Some(new), false);
+        self.present = Present {
+            deployed: Some(now.into()),
+            follows_unproven: deploy.unproven.contains(&old),
+            ..Present::default()
+        };
+    }
+
+    fn baseline(&self, revisions: Option<&Revisions>) -> Baseline {
+        if self.is_in(&self.deploy.good) {
+            return Baseline::Itself;
+        }
+        let Some(revisions) = revisions else {
+            return Baseline::Unread;
+        };
+        if !self.is_in(&self.deploy.unproven) {
+            return Baseline::Unknown("this template may have been good before");
+        }
+        let Some(last_good) = self.deploy.last_good else {
+            return Baseline::FirstInstall;
+        };
+        match revisions.earlier.iter().find(|it| it.template == last_good) {
+            Some(earlier) => Baseline::LastGood(earlier.comparison.clone()),
+            None => Baseline::Unknown("the last good revision is no longer in the cluster"),
+        }
+    }
+}
+
+/// A workload that was good, and has begun to fail with no deploy.
+struct Breakdown {
+    namespace: Str,
+    cause: Cause,
+    since: Timestamp,
+}
+
+pub struct History {
+    began: Timestamp,
+    entries: HashMap<Str, Entry>,
+    breakdowns: HashMap<Str, Breakdown>,
+}
+
+impl History {
+    pub fn new(began: Timestamp) -> Self {
+        Self {
+            began,
+            entries: HashMap::new(),
+            breakdowns: HashMap::new(),
+        }
+    }
+
+    /// A workload that is being assessed may already have been given another template.
+    fn entry(&mut self, workload: &Workload) -> Option<&mut Entry> {
+        let entry = self.entries.get_mut(&workload.meta.uid);
+        entry.filter(|entry| entry.deploy.template == workload.fingerprint)
+    }
+
+    /// For each version of a workload, since a revision may be replaced before it is ever assessed.
+    pub fn note_status(&mut self, workload: &Workload, now: Timestamp) {
+        let (uid, Some(template)) = (&workload.meta.uid, workload.fingerprint) else {
+            return;
+        };
+        let (is_known, is_new) = (
+            self.entries.contains_key(uid),
+            workload.meta.creation_timestamp >= self.began,
+        );
+        let entry = self.entries.entry(uid.clone()).or_insert_with(|| Entry {
+            deploy: Deploy {
+                template: Some(template),
+                ..Deploy::default()
+            },
+            present: Present {
+                deployed: is_new.then(|| now.into()),
+                ..Present::default()
+            },
+            is_seen_whole: is_new,
+        });
+        if entry.deploy.template != Some(template) {
+            entry.replace_template(template, now);
+            self.breakdowns.remove(uid);
+        }
+        entry.present.is_probed = workload.is_probed;
+        if !is_known && workload.is_probed && has_ever_completed(workload) {
+            entry.mark_good(template);
+        }
+        // Only the first completion counts: a status cannot tell a later one from a crash loop's.
+        if is_rolled_out(workload) && entry.present.completion.is_none() {
+            self.note_complete(workload, &[], now);
+        } else if entry.is_seen_whole {
+            entry.mark_unproven(template);
+        }
+    }
+
+    pub fn note_complete(&mut self, workload: &Workload, pods: &[Arc<Pod>], now: Timestamp) {
+        self.breakdowns.remove(&workload.meta.uid);
+        let Some(entry) = self.entry(workload) else {
+            return;
+        };
+        let known = entry.present.completion;
+        let ready = || pods.iter().filter(|pod| pod.ready && pod.is_active());
+        let well_since = ready().filter_map(|pod| pod.well_since()).min();
+        let moments = [well_since, known.map(|known| known.since.time())];
+        entry.present.completion = Some(Completion {
+            since: moments
+                .into_iter()
+                .flatten()
+                .fold(now, Timestamp::min)
+                .into(),
+            generation: workload.meta.generation,
+            // A pod that has been unready since seems to have taken longer, so the quickest tells the most.
+            start: (ready().map(|pod| pod.took).min()).or(known.and_then(|known| known.start)),
+        });
+        (entry.present.failing_since, entry.present.failures) = (None, None);
+        entry.end_probation(now);
+    }
+
+    pub fn note_failing(&mut self, workload: &Workload, cause: Cause, since: Timestamp) {
+        let Some(entry) = self.entry(workload) else {
+            return;
+        };
+        let since = entry
+            .present
+            .failing_since
+            .get_or_insert(since.into())
+            .time();
+        let is_being_deployed =
+            entry.present.deployed.is_some() && entry.present.completion.is_none();
+        if entry.is_in(&entry.deploy.good) && !is_being_deployed {
+            let breakdown = Breakdown {
+                namespace: workload.meta.namespace.clone(),
+                cause,
+                since,
+            };
+            self.breakdowns.insert(workload.meta.uid.clone(), breakdown);
+        }
+    }
+
+    /// What a look at its pods has shown, beyond what they will still show later.
+    pub fn note_pods(&mut self, workload: &Workload, past: &Past) {
+        let Some(entry) = self.entry(workload) else {
+            return;
+        };
+        entry.deploy.was_ready |= past.was_ready;
+        if past.streak.is_some() || past.evictions.count > 0 {
+            entry.present.failures = Some(Box::new(Failures {
+                streak: past.streak.clone(),
+                evictions: past.evictions.clone(),
+            }));
+        }
+    }
+
+    /// Takes in what the watcher has recorded of the same template.
+    pub fn recall(&mut self, workload: &Workload, recorded: &Deploy) {
+        let is_its = recorded.uid == workload.meta.uid && recorded.template == workload.fingerprint;
+        let Some(entry) = self.entry(workload).filter(|_| is_its) else {
+            return;
+        };
+        for template in &recorded.good {
+            entry.mark_good(*template);
+        }
+        for template in &recorded.unproven {
+            entry.mark_unproven(*template);
+        }
+        let deploy = &mut entry.deploy;
+        if deploy.last_good.is_none() {
+            (deploy.last_good, deploy.follows_failure) =
+                (recorded.last_good, recorded.follows_failure);
+        }
+        if deploy.last_good == recorded.last_good {
+            deploy.last_good_start = deploy.last_good_start.or(recorded.last_good_start);
+        }
+        deploy.was_ready |= recorded.was_ready;
+        if recorded.evictions > 0 {
+            let evictions = &mut entry.present.failures.get_or_insert_default().evictions;
+            evictions.count = evictions.count.max(recorded.evictions);
+        }
+    }
+
+    /// Works out from the cluster what was not seen to happen.
+    pub fn infer(
+        &mut self,
+        workload: &Workload,
+        revisions: &Revisions,
+        pods: &[Arc<Pod>],
+        now: Timestamp,
+    ) {
+        let Some(entry) = self.entry(workload) else {
+            return;
+        };
+        let serving = revisions.earlier.iter().find_map(|earlier| {
+            let its = pods
+                .iter()
+                .filter(|pod| pod.is_serving(now) && earlier.has(pod));
+            Some((earlier.template, its.map(|pod| pod.took).min()?))
+        });
+        let is_under_way = entry.present.deployed.is_some()
+            || serving.is_some()
+            || !RECENT.has_passed(revisions.created, now)
+            || (workload.status.conditions.get("Progressing").is_some()
+                && !has_ever_completed(workload));
+        if is_under_way && !revisions.is_return {
+            entry.mark_unproven(revisions.template);
+        }
+        let deploy = &mut entry.deploy;
+        match serving {
+            Some((template, start)) if deploy.last_good.is_none_or(|good| good == template) => {
+                (deploy.last_good, deploy.follows_failure) = (Some(template), false);
+                deploy.last_good_start.get_or_insert(start);
+            }
+            // Had the revision before this one been failing, its Diagnosis would have said so.
+            _ if deploy.last_good.is_none() && !entry.is_seen_whole => {
+                let mut templates = revisions.earlier.iter().map(|earlier| earlier.template);
+                deploy.last_good = templates.find(|it| !deploy.unproven.contains(it));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn past(
+        &mut self,
+        workload: &Workload,
+        revisions: Option<&Revisions>,
+        now: Timestamp,
+    ) -> Past {
+        let Some(entry) = self.entry(workload) else {
+            let mut past = Past::default();
+            if workload.fingerprint.is_some() {
+                past.baseline = Baseline::Unread;
+            }
+            return past;
+        };
+        entry.end_probation(now);
+        let Entry {
+            deploy, present, ..
+        } = &*entry;
+        let Failures { streak, evictions } =
+            present.failures.as_deref().cloned().unwrap_or_default();
+        let was_complete = present.completion.map(|completion| {
+            completion.generation == workload.meta.generation || workload.meta.is_scaled
+        });
+        Past {
+            since: present.deployed.map(Second::time),
+            was_complete: was_complete.or(present.deployed.map(|_| false)),
+            is_unproven: entry.is_in(&deploy.unproven),
+            was_ready: deploy.was_ready,
+            baseline: entry.baseline(revisions),
+            has_last_good: deploy.last_good.is_some(),
+            follows_good: deploy.last_good.is_some()
+                && !deploy.follows_failure
+                && (present.completion.is_none() || !entry.is_in(&deploy.good)),
+            follows_unproven: present.follows_unproven,
+            earlier_start: deploy.last_good_start,
+            streak,
+            evictions,
+            hosts: revisions.map(|it| it.hosts.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// What a Diagnosis keeps of it.
+    pub fn record(&mut self, workload: &Workload) -> Option<Deploy> {
+        let entry = self.entry(workload)?;
+        let failures = entry.present.failures.as_deref();
+        Some(Deploy {
+            uid: workload.meta.uid.clone(),
+            evictions: failures.map_or(0, |failures| failures.evictions.count),
+            ..entry.deploy.clone()
+        })
+    }
+
+    /// Whether workloads that nobody deployed began to fail like this at about that time: two of
+    /// this namespace, or three anywhere.
+    pub fn is_outbreak(&self, namespace: &str, cause: Cause, began: Timestamp) -> bool {
+        let alike = self.breakdowns.values().filter(|other| {
+            other.cause.is_like(cause)
+                && (other.since.as_second() - began.as_second()).abs() <= TOGETHER
+        });
+        let first: Vec<&Breakdown> = alike.take(3).collect();
+        first.len() == 3 || first.iter().filter(|it| it.namespace == namespace).count() == 2
+    }
+
+    pub fn forget(&mut self, uid: &str) {
+        self.entries.remove(uid);
+        self.breakdowns.remove(uid);
+    }
+}

@@ -1,0 +1,89 @@
+//! What a pod template names, and cannot run without.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::model::Str;
+use crate::model::{image, uses};
+
+pub const IMAGE: &str = "image";
+pub const REPOSITORY: &str = "repository";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Named {
+    /// A kind such as `Secret`, or `IMAGE` or `REPOSITORY`.
+    pub kind: &'static str,
+    /// Empty where a kubelet names a key, and not the object that should have it.
+    pub name: Str,
+    pub key: Option<Str>,
+}
+
+impl Named {
+    pub fn new(kind: &'static str, name: &str) -> Self {
+        Self {
+            kind,
+            name: name.into(),
+            key: None,
+        }
+    }
+
+    pub fn with_key(self, key: &str) -> Self {
+        Self {
+            key: Some(key.into()),
+            ..self
+        }
+    }
+
+    pub fn repository(image: &str) -> Self {
+        Self::new(REPOSITORY, image::repository(image))
+    }
+
+    pub fn may_be(&self, other: &Self) -> bool {
+        (self.kind, &self.key) == (other.kind, &other.key)
+            && (self.name.is_empty() || self.name == other.name)
+    }
+}
+
+impl fmt::Display for Named {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, name, key } = self;
+        match key {
+            Some(key) if name.is_empty() => write!(f, "the key \"{key}\" of a {kind}"),
+            Some(key) => write!(f, "the key \"{key}\" of {kind} \"{name}\""),
+            None if [IMAGE, REPOSITORY].contains(kind) => write!(f, "the {kind} \"{name}\""),
+            None => write!(f, "{kind} \"{name}\""),
+        }
+    }
+}
+
+pub fn in_spec(spec: &Value) -> Vec<Named> {
+    let of_use = |used: uses::Use| Named {
+        key: used.key.map(Str::from),
+        ..Named::new(used.kind.names().0, &used.name)
+    };
+    let used = uses::of_pod(spec, "", &HashSet::new());
+    let mut all: Vec<Named> = used.into_iter().map(of_use).collect();
+    let texts = |list: &'static str, pointer: &'static str| {
+        let items = spec[list].as_array().into_iter().flatten();
+        items.filter_map(move |item| item.pointer(pointer)?.as_str())
+    };
+    let images = texts("initContainers", "/image")
+        .chain(texts("containers", "/image"))
+        .chain(texts("volumes", "/image/reference"));
+    all.extend(images.flat_map(|image| [Named::new(IMAGE, image), Named::repository(image)]));
+    for (kind, field) in [
+        ("PriorityClass", "priorityClassName"),
+        ("RuntimeClass", "runtimeClassName"),
+    ] {
+        all.extend(spec[field].as_str().map(|name| Named::new(kind, name)));
+    }
+    for (kind, pointer) in [
+        ("ResourceClaim", "/resourceClaimName"),
+        ("ResourceClaimTemplate", "/resourceClaimTemplateName"),
+    ] {
+        all.extend(texts("resourceClaims", pointer).map(|name| Named::new(kind, name)));
+    }
+    all
+}

@@ -1,0 +1,58 @@
+//! What is kept in memory of each namespace's Report.
+
+use jiff::Timestamp;
+
+use super::record::{Entry, KEPT_FOR};
+use super::stored::{self, Report};
+use crate::cache::{Resource, Scope, Watched};
+use crate::model::Str;
+use crate::model::cause::Cause;
+use crate::model::meta::Reference;
+
+pub struct Reports;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    pub namespace: Str,
+    /// The entries whose outcome is still open, and the endings after which a deploy has completed.
+    pub entries: Vec<Entry>,
+    pub oldest: Timestamp,
+}
+
+impl Summary {
+    /// Whether a deploy of this workload has completed after it was ended for such a cause.
+    pub fn has_come_back(&self, workload: &Reference, cause: Cause, now: Timestamp) -> bool {
+        self.entries.iter().any(|entry| {
+            let ended_for = serde_json::from_value::<Cause>(entry.check.as_str().into());
+            (&entry.kind, &entry.name) == (&workload.kind, &workload.name)
+                && entry
+                    .last_completed
+                    .is_some_and(|at| !KEPT_FOR.has_passed(at, now))
+                && ended_for.is_ok_and(|ended_for| ended_for == cause)
+        })
+    }
+}
+
+impl Watched for Reports {
+    const RESOURCE: Resource = Resource {
+        scope: Scope::WorkloadNamespace,
+        ..stored::RESOURCE
+    };
+    type Object = Report;
+    type Row = Summary;
+
+    fn trim(Report { metadata, status }: Report) -> Option<Summary> {
+        let oldest = status.entries.iter().map(|entry| entry.last).min();
+        let is_kept = |entry: &Entry| entry.is_open() || entry.last_completed.is_some();
+        let entries = status.entries.into_iter().filter(is_kept);
+        let without_message = |entry| Entry {
+            message: String::new(),
+            ..entry
+        };
+        Some(Summary {
+            namespace: metadata.namespace,
+            entries: entries.map(without_message).collect(),
+            oldest: oldest.unwrap_or_default(),
+        })
+    }
+}

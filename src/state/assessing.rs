@@ -1,0 +1,221 @@
+//! Gives `diagnose` a pod group with all that is known around it, and remembers what it finds.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::workloads::WorkloadCache;
+use crate::cache::kinds::autoscaler_status::AutoscalerStatus;
+use crate::cache::kinds::diagnoses::Diagnoses;
+use crate::cache::kinds::node_claims::NodeClaims;
+use crate::cache::kinds::nodes::Nodes;
+use crate::cache::kinds::pods::Pods;
+use crate::diagnose::ending::Timer;
+use crate::diagnose::nodes::{AbsentNode, NodeNews, SETTING_UP};
+use crate::diagnose::revision::Past;
+use crate::diagnose::revision::stored::Revisions;
+use crate::diagnose::siblings::Sibling;
+use crate::diagnose::{self, Assessment, Context, PodGroup, outlook, record, recorded};
+use crate::model::Str;
+use crate::model::cause::Impact;
+use crate::model::diagnosis::Status;
+use crate::model::duration::Duration;
+use crate::model::meta::Reference;
+use crate::model::node::Node;
+use crate::model::pod::Pod;
+use crate::model::workload::Workload;
+use crate::policy::Policy;
+use crate::report::watched::Reports;
+
+/// A namespace's workloads are gone through at most this often, however many of them are failing.
+const SIBLINGS_KEPT: Duration = Duration::seconds(1);
+
+impl WorkloadCache {
+    pub fn node_news(&self, policy: &Policy) -> NodeNews {
+        let (timeout, now, nodes) = (policy.nodes.join_timeout, self.now(), self.store::<Nodes>());
+        let (silent, claims) = (
+            nodes.filter(|node| node.silent),
+            self.store::<NodeClaims>().all(),
+        );
+        let of_nodes = silent
+            .iter()
+            .filter_map(|node| AbsentNode::of_node(node, timeout, now));
+        let of_claims = claims
+            .iter()
+            .filter_map(|claim| AbsentNode::of_claim(claim, timeout, now));
+        let is_present = |node: &Node| AbsentNode::of_node(node, timeout, now).is_none();
+        let is_launching = claims.iter().any(|claim| {
+            claim.status.conditions.if_true("Registered").is_none()
+                && !timeout.has_passed(claim.metadata.creation_timestamp, now)
+        });
+        let autoscalers = self.store::<AutoscalerStatus>().all();
+        NodeNews {
+            absent: of_nodes.chain(of_claims).collect(),
+            young: nodes
+                .filter(|node| !SETTING_UP.has_passed(node.created, now) && is_present(node)),
+            ailing: nodes.filter(|node| node.ailment().is_some() && is_present(node)),
+            is_scaling_up: is_launching || autoscalers.iter().any(|it| it.is_scaling_up),
+        }
+    }
+
+    /// What the watcher has recorded of a top-level workload.
+    pub fn recorded(&self, namespace: &str, top: &Reference) -> Option<Status> {
+        let diagnosis = self
+            .store::<Diagnoses>()
+            .get(namespace, &record::object_name(top))?;
+        diagnosis
+            .metadata
+            .owner()
+            .filter(|owner| owner.uid == top.uid)?;
+        diagnosis.status.clone()
+    }
+
+    /// The timer of a group's trouble as an earlier leader had it.
+    pub fn recall_timer(&self, group: &PodGroup, assessment: &Assessment) -> Option<Timer> {
+        let trouble = assessment.trouble.as_ref()?;
+        Timer::recall(
+            trouble,
+            &self.recorded(&group.namespace, &group.reference)?,
+            self.now(),
+        )
+    }
+
+    pub fn assess(&self, group: &PodGroup, nodes: &NodeNews, policy: &Policy) -> Assessment {
+        let siblings = || self.siblings(&group.namespace, nodes, policy);
+        self.assess_among(&siblings, group, nodes, policy)
+    }
+
+    /// For a command, which also takes in what the watcher has recorded of the group's `top` object.
+    pub fn assess_under(
+        &self,
+        top: &Reference,
+        group: &PodGroup,
+        nodes: &NodeNews,
+        policy: &Policy,
+    ) -> Assessment {
+        let mut assessment = self.assess(group, nodes, policy);
+        if let Some(trouble) = &mut assessment.trouble
+            && let Some(status) = self.recorded(&group.namespace, top)
+        {
+            recorded::defer_to(&status, trouble, self.store::<Nodes>().health().is_known());
+        }
+        assessment
+    }
+
+    fn past(&self, group: &PodGroup, workload: &Workload, revisions: Option<&Revisions>) -> Past {
+        let recorded = self.recorded(&group.namespace, &group.reference);
+        let (mut history, now) = (self.history.lock(), self.now());
+        if let Some(deploy) = recorded.and_then(|status| status.deploy) {
+            history.recall(workload, &deploy);
+        }
+        if let Some(revisions) = revisions {
+            history.infer(workload, revisions, &group.pods, now);
+        }
+        history.past(workload, revisions, now)
+    }
+
+    fn assess_among(
+        &self,
+        siblings: &dyn Fn() -> Arc<[Sibling]>,
+        group: &PodGroup,
+        nodes: &NodeNews,
+        policy: &Policy,
+    ) -> Assessment {
+        let (workload, now) = (group.workload.as_deref(), self.now());
+        let (revisions, log) = self.lookups.get(group.subject());
+        let past = workload.map(|workload| self.past(group, workload, revisions.as_deref()));
+        let context = Context {
+            events: &|uid| self.ownership.lock().events(uid),
+            siblings,
+            is_running: &|image| self.ownership.lock().is_running(image),
+            is_outbreak: &|cause, began| {
+                self.history
+                    .lock()
+                    .is_outbreak(&group.namespace, cause, began)
+            },
+            has_come_back: &|cause| {
+                let reports = self.store::<Reports>().in_namespace(&group.namespace);
+                reports
+                    .iter()
+                    .any(|it| it.has_come_back(&group.reference, cause, now))
+            },
+            past: past.unwrap_or_default(),
+            log: log.as_deref(),
+            nodes,
+            inputs: &self.cluster.inputs(),
+            policy,
+            now,
+        };
+        let (mut assessment, past) = diagnose::assess(group, &context);
+        if let Some(workload) = workload {
+            self.remember(group, workload, &mut assessment, &past);
+        }
+        if assessment.done && assessment.trouble.is_none() {
+            self.lookups.forget(&group.reference.uid);
+        }
+        assessment
+    }
+
+    fn remember(
+        &self,
+        group: &PodGroup,
+        workload: &Workload,
+        assessment: &mut Assessment,
+        past: &Past,
+    ) {
+        let (mut history, now) = (self.history.lock(), self.now());
+        history.note_pods(workload, past);
+        if assessment.done && assessment.desired > 0 {
+            history.note_complete(workload, &group.pods, now);
+        }
+        let Some(trouble) = &mut assessment.trouble else {
+            return;
+        };
+        if trouble.impact == Impact::Blocked
+            || (trouble.impact == Impact::Degraded && trouble.cause.is_of_a_run())
+        {
+            let began = group
+                .pods
+                .iter()
+                .filter_map(|pod| pod.unready_since())
+                .min();
+            history.note_failing(workload, trouble.cause, began.unwrap_or(now));
+        }
+        trouble.deploy = history
+            .record(workload)
+            .filter(|_| trouble.impact != Impact::Intermittent);
+    }
+
+    fn siblings(&self, namespace: &Str, nodes: &NodeNews, policy: &Policy) -> Arc<[Sibling]> {
+        let (mut known, now) = (self.siblings.lock(), self.now());
+        let is_fresh = |at: &jiff::Timestamp| *at <= now && !SIBLINGS_KEPT.has_passed(*at, now);
+        if let Some((_, siblings)) = known.get(namespace).filter(|(at, _)| is_fresh(at)) {
+            return siblings.clone();
+        }
+        known.retain(|_, (at, _)| is_fresh(at));
+        // What has simply been well for a day has nothing to add.
+        let is_news = |pod: &&Arc<Pod>| {
+            pod.deleting
+                || (pod.is_active() && (pod.runs_to_completion || !pod.ready))
+                || now.as_second() - pod.created.time().as_second() < 86_400
+        };
+        let pods = self.store::<Pods>().in_namespace(namespace);
+        let uids: BTreeSet<Str> = pods
+            .iter()
+            .filter(is_news)
+            .map(|pod| self.ownership.lock().group_of(pod))
+            .collect();
+        let siblings: Arc<[Sibling]> = uids
+            .iter()
+            .filter_map(|uid| self.group(uid))
+            .map(|group| {
+                let alone = self.assess_among(&Arc::default, &group, nodes, policy);
+                outlook::as_sibling(&group, &alone, now)
+            })
+            .filter(|sibling| {
+                sibling.is_at_work || sibling.gives_room() || sibling.done_at.is_some()
+            })
+            .collect();
+        known.insert(namespace.clone(), (self.now(), siblings.clone()));
+        siblings
+    }
+}

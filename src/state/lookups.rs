@@ -1,0 +1,217 @@
+//! What is read only for a workload that is in trouble: its earlier revisions, and a container's log.
+//! Watching either for a whole cluster would cost more than everything else together.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kube::Client;
+use kube::api::ListParams;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::client::logs::ContainerLog;
+use crate::client::{self, Failure, Object};
+use crate::diagnose::log::{Log, LogSource};
+use crate::diagnose::revision::stored::{Revisions, StoredRevision};
+use crate::model::Str;
+use crate::model::duration::Duration;
+use crate::model::fingerprint::Fingerprint;
+use crate::model::workload::{Kind, Workload};
+use crate::policy::MOST_LOG_LINES;
+
+/// The pause after a read that failed, or that came before the controller had made the revision.
+const RETRY: Duration = Duration::seconds(5);
+/// After this many failures in a row, a log is taken to show nothing.
+const LOG_TRIES: u32 = 4;
+/// A kubelet that does not answer must not hold up the reading of other logs.
+const LOG_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
+
+/// One read that is wanted. Each of them fails by itself, and is tried again later.
+#[derive(Default)]
+struct Tries {
+    last: Option<Timestamp>,
+    failures: u32,
+}
+
+impl Tries {
+    /// Tells whether it is time for a try, and if so counts it as a failure until it has succeeded.
+    fn begin(&mut self, now: Timestamp) -> bool {
+        let pause = Duration::seconds(RETRY.as_secs() * i64::from(self.failures.min(12)));
+        let is_time = self.last.is_none_or(|last| pause.has_passed(last, now));
+        if is_time {
+            (self.last, self.failures) = (Some(now), self.failures + 1);
+        }
+        is_time
+    }
+}
+
+/// What has been read about one template of one workload.
+#[derive(Default)]
+struct Found {
+    template: Option<Fingerprint>,
+    revisions: Option<Arc<Revisions>>,
+    revision_tries: Tries,
+    log: Option<Arc<Log>>,
+    log_tries: Tries,
+}
+
+/// A group's uid, and the template that it has now.
+pub type Subject<'a> = (&'a Str, Option<Fingerprint>);
+
+#[derive(Default)]
+pub struct Lookups(Mutex<HashMap<Str, Found>>);
+
+impl Lookups {
+    fn with<T>(&self, (uid, template): Subject<'_>, work: impl FnOnce(&mut Found) -> T) -> T {
+        let mut all = self.0.lock();
+        let found = all.entry(uid.clone()).or_default();
+        if found.template != template {
+            *found = Found {
+                template,
+                ..Found::default()
+            };
+        }
+        work(found)
+    }
+
+    pub fn get(&self, (uid, template): Subject<'_>) -> (Option<Arc<Revisions>>, Option<Arc<Log>>) {
+        let all = self.0.lock();
+        let found = all.get(uid).filter(|found| found.template == template);
+        found.map_or((None, None), |it| (it.revisions.clone(), it.log.clone()))
+    }
+
+    pub fn forget(&self, uid: &str) {
+        self.0.lock().remove(uid);
+    }
+
+    pub fn forget_all(&self) {
+        self.0.lock().clear();
+    }
+
+    pub fn note_revisions(&self, workload: &Workload, stored: Vec<StoredRevision>) {
+        let revisions = workload
+            .fingerprint
+            .and_then(|it| Revisions::of(it, stored));
+        self.with((&workload.meta.uid, workload.fingerprint), |found| {
+            found.revisions = revisions.map(Arc::new);
+        });
+    }
+
+    pub fn note_log(&self, subject: Subject<'_>, log: Log) {
+        self.with(subject, |found| {
+            (found.log, found.log_tries) = (Some(Arc::new(log)), Tries::default());
+        });
+    }
+
+    /// Tells whether it called the API server.
+    pub async fn read_revisions(
+        &self,
+        client: &Client,
+        workload: &Workload,
+        now: Timestamp,
+    ) -> bool {
+        let subject = (&workload.meta.uid, workload.fingerprint);
+        if !self.with(subject, |it| {
+            it.revisions.is_none() && it.revision_tries.begin(now)
+        }) {
+            return false;
+        }
+        match stored_revisions(client, workload).await {
+            Ok(stored) => self.note_revisions(workload, stored),
+            Err(error) => tracing::warn!(
+                workload = workload.label(),
+                namespace = workload.meta.namespace.as_str(),
+                error = error.describe(),
+                "cannot read its earlier revisions; it will be tried again"
+            ),
+        }
+        true
+    }
+
+    /// Keeps the last `kept` lines. Tells whether it called the API server.
+    pub async fn read_log(
+        &self,
+        reader: LogReader<'_>,
+        subject: Subject<'_>,
+        now: Timestamp,
+    ) -> bool {
+        let is_time = |found: &mut Found| {
+            let is_read = found
+                .log
+                .as_ref()
+                .is_some_and(|log| log.is_current(reader.source, now));
+            (!is_read && found.log_tries.begin(now)).then_some(found.log_tries.failures)
+        };
+        let Some(tries) = self.with(subject, is_time) else {
+            return false;
+        };
+        let (head, tail) = match tokio::time::timeout(LOG_TIMEOUT, reader.head_and_tail()).await {
+            Ok(Ok(read)) => read,
+            Ok(Err(error)) if error.is_forbidden() => Default::default(),
+            _ if tries >= LOG_TRIES => Default::default(),
+            _ => return true,
+        };
+        self.note_log(
+            subject,
+            Log::new(reader.source, &head, &tail, reader.kept, now),
+        );
+        true
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct LogReader<'a> {
+    /// `None` for a reader that is known not to have the right.
+    pub client: Option<&'a Client>,
+    pub namespace: &'a str,
+    pub source: &'a LogSource,
+    /// How many lines to keep.
+    pub kept: usize,
+}
+
+impl LogReader<'_> {
+    pub async fn head_and_tail(&self) -> kube::Result<(String, String)> {
+        let Some(client) = self.client else {
+            return Ok(Default::default());
+        };
+        let log = ContainerLog {
+            client,
+            namespace: self.namespace,
+            pod: &self.source.pod,
+            container: &self.source.container,
+        };
+        let tail = log
+            .tail(MOST_LOG_LINES.into(), self.source.previous)
+            .await?;
+        let head = match self.source.probed_port {
+            Some(_) => log.head().await.unwrap_or_default(),
+            None => String::new(),
+        };
+        Ok((head, tail))
+    }
+}
+
+async fn stored_revisions(
+    client: &Client,
+    workload: &Workload,
+) -> kube::Result<Vec<StoredRevision>> {
+    let (namespace, uid) = (&workload.meta.namespace, &workload.meta.uid);
+    let api = client::workloads(client, workload.kind, namespace);
+    let whole: Value = Object::new(api, &workload.meta.name).get().await?;
+    let labels = whole["spec"]["selector"]["matchLabels"].as_object();
+    let terms = labels.into_iter().flatten();
+    let terms: Vec<String> = terms
+        .filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)))
+        .collect();
+    let resource = match workload.kind {
+        Kind::Deployment => client::resource("apps/v1", "ReplicaSet", "replicasets"),
+        _ => client::resource("apps/v1", "ControllerRevision", "controllerrevisions"),
+    };
+    let (api, params) = (
+        client::api(client, &resource, namespace),
+        ListParams::default().labels(&terms.join(",")),
+    );
+    let listed = client::list(api, params, |object: Value| StoredRevision::of(object, uid)).await?;
+    Ok(listed.into_iter().flatten().collect())
+}

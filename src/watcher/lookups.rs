@@ -1,0 +1,74 @@
+//! Reads, at a bounded rate, the earlier revisions and the logs that assessments have asked for.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::assessments::Entry;
+use super::state::Watcher;
+use crate::client::rights::Feature;
+use crate::state::LogReader;
+
+#[derive(Clone, Copy)]
+pub enum Lookup {
+    Revisions,
+    Log,
+}
+
+impl Lookup {
+    fn per_second(self) -> u32 {
+        match self {
+            Self::Revisions => 20,
+            Self::Log => 5,
+        }
+    }
+
+    /// Tells whether it called the API server; `None` if the entry asks for nothing.
+    async fn read(self, watcher: &Watcher, entry: &Entry) -> Option<bool> {
+        let (cache, trouble) = (&watcher.cache, entry.trouble.as_ref()?);
+        match self {
+            Self::Revisions if trouble.has_unread_revisions => {
+                let workload = cache.group(&entry.reference.uid)?.workload?;
+                Some(
+                    cache
+                        .lookups
+                        .read_revisions(&watcher.client, &workload, cache.now())
+                        .await,
+                )
+            }
+            Self::Log if trouble.decision.needs_log => {
+                let labels = watcher.cluster().namespace_labels(&entry.namespace);
+                let kept = watcher.cluster().policy().diagnose_in(&labels).log_lines;
+                let reader = LogReader {
+                    client: watcher.has(Feature::ReadLogs).then_some(&watcher.client),
+                    namespace: &entry.namespace,
+                    source: trouble.log_source.as_ref()?,
+                    kept: kept.0.into(),
+                };
+                let subject = (&entry.reference.uid, trouble.edition.template);
+                Some(cache.lookups.read_log(reader, subject, cache.now()).await)
+            }
+            _ => None,
+        }
+    }
+}
+
+pub async fn run(watcher: Arc<Watcher>, lookup: Lookup) {
+    loop {
+        watcher
+            .rest(Duration::from_millis(100), Duration::ZERO)
+            .await;
+        let entries = watcher.assessments.lock().entries().unwrap_or_default();
+        // A round makes one call for each namespace, so that no tenant's failures keep another waiting.
+        let mut served = HashSet::new();
+        for entry in entries {
+            if !served.contains(&entry.namespace)
+                && lookup.read(&watcher, &entry).await == Some(true)
+            {
+                served.insert(entry.namespace.clone());
+                watcher.cache.touch(&entry.reference.uid);
+                tokio::time::sleep(Duration::from_secs(1) / lookup.per_second()).await;
+            }
+        }
+    }
+}
