@@ -73,6 +73,11 @@ impl PodGroup {
         }
     }
 
+    /// Whether another controller, such as an operator, makes and changes it.
+    pub fn is_controlled(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.controller)
+    }
+
     pub fn own_patience(&self) -> Option<Patience> {
         self.annotation(names::PATIENCE).map(Patience::annotated)
     }

@@ -25,12 +25,14 @@ pub fn add(fault: &mut Fault, group: &PodGroup, revision: &Revision<'_>, context
         _ => None,
     });
     let comparison = context.past.baseline.comparison();
-    let probe_changes = [Aspect::ProbePort, Aspect::ProbePath, Aspect::NewProbe];
     let is_unexplained = match &fault.blame {
         Blame::Unready(probe) => {
             !probe.is_on_undeclared_port
                 && probe.other_port.is_none()
-                && comparison.is_none_or(|it| it.change(&probe_changes, &probe.container).is_none())
+                && comparison.is_none_or(|it| {
+                    it.change(Aspect::NEW_OR_MOVED_PROBE, &probe.container)
+                        .is_none()
+                })
         }
         _ => false,
     };

@@ -314,6 +314,21 @@ fn something_missing_that_the_last_good_revision_asked_for_too() {
 }
 
 #[test]
+fn a_new_probe_on_an_app_that_may_always_have_been_slow_to_listen() {
+    let unprobed_before = Replay::of("wrong-probe-port").changing(|timeline| {
+        timeline.editing(|object| {
+            let container = object.pointer_mut("/spec/template/spec/containers/0");
+            if let Some(old) =
+                container.filter(|it| it["readinessProbe"]["httpGet"]["port"] == 8080)
+            {
+                old.as_object_mut().unwrap().remove("readinessProbe");
+            }
+        })
+    });
+    is_left_alone(&unprobed_before).tells(&["NeverReady Awaiting", "readinessProbe added"]);
+}
+
+#[test]
 fn a_first_install_is_left_to_its_own_timeout_by_the_watcher() {
     let course = Replay::of("first-install-crashes").run();
     course.is_not_ended();

@@ -10,7 +10,7 @@ use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cache::kinds::pods::Pods;
 use crate::client::Failure;
 use crate::model::diagnosis::Status;
-use crate::report::record::Entry;
+use crate::report::record::{ENDED, WOULD_END};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -76,6 +76,10 @@ impl Metrics {
             "Unfinished pods that are protected",
             metrics.protected_pods.clone(),
         );
+        // These are rare, and Prometheus misses the first increase of a series that did not start at zero.
+        for verdict in [ENDED, WOULD_END] {
+            metrics.regrets_of(verdict);
+        }
         metrics
     }
 
@@ -89,12 +93,13 @@ impl Metrics {
             .inc();
     }
 
-    pub fn count_regret(&self, entry: &Entry) {
-        let labels = vec![
-            ("verdict", entry.verdict.to_string()),
-            ("cause", entry.check.to_string()),
-        ];
-        self.regrets.get_or_create(&labels).inc();
+    fn regrets_of(&self, verdict: &str) -> Counter {
+        self.regrets
+            .get_or_create_owned(&vec![("verdict", verdict.into())])
+    }
+
+    pub fn count_regret(&self, verdict: &str) {
+        self.regrets_of(verdict).inc();
     }
 
     pub fn count_write(&self, reconciler: &str, error: Option<&kube::Error>) {

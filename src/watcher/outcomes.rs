@@ -59,7 +59,7 @@ pub async fn run(watcher: Arc<Watcher>) {
             let path = format!("reports/{}", report.namespace);
             if writer.write(&path, write).await.is_done() {
                 for entry in completed {
-                    watcher.metrics.count_regret(entry);
+                    watcher.metrics.count_regret(&entry.verdict);
                 }
             }
         }

@@ -295,7 +295,12 @@ fn a_node_that_karpenter_adds_leaves_no_diagnosis_and_claims_that_it_keeps_repla
             .contains("keep being replaced"),
         "{replaced}"
     );
-    eventually("it is ended", || case.stall("unlucky"), Value::is_object);
+    // That is the cloud's failure, and not the deploy's.
+    assert!(
+        replaced["status"]["notEndedBecause"].is_string(),
+        "{replaced}"
+    );
+    holds_for(2, || assert_eq!(case.stall("unlucky"), Value::Null));
 }
 
 #[test]

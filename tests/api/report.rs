@@ -143,13 +143,7 @@ fn a_deploy_that_completes_after_it_was_ended_is_counted_and_not_ended_for_that_
     case.put(first("twin"));
     await_both(&case, "1 completed", "1 did-not-complete");
     let watcher = case.watcher.as_ref().unwrap();
-    let regrets = || {
-        watcher.metric(&[
-            "plimsoll_ended_deploys_completed_total{",
-            "\"ended\"",
-            "Unschedulable",
-        ])
-    };
+    let regrets = || watcher.metric(&["plimsoll_ended_deploys_completed_total{", "\"ended\""]);
     eventually("it is counted", regrets, |count| *count == 1.0);
 
     for name in ["late", "twin"] {

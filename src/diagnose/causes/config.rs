@@ -119,7 +119,9 @@ pub fn find(unhealthy: &UnhealthyPod<'_>, context: &str, error: &str) -> Option<
             } else {
                 "create it in the pod's namespace, or correct the reference"
             });
-            let awaited = (is_secret && maker.is_none()).then(|| operator_at_work(unhealthy));
+            // An operator's Events about the owner of this very workload say nothing of a Secret.
+            let may_be_made = is_secret && maker.is_none() && !unhealthy.group.is_controlled();
+            let awaited = may_be_made.then(|| operator_at_work(unhealthy));
             fault.with(awaited.flatten().unwrap_or(Prospect::Quiet))
         }
     })

@@ -195,7 +195,7 @@ pub fn find(
         .is_some_and(|took| unhealthy.seconds_since(since) >= FAR_LONGER * i64::from(took).max(5));
     let comparison = unhealthy.context.past.baseline.comparison();
     let has_moved = is_refused
-        && comparison.is_some_and(|it| it.change(&[Aspect::ProbePort], &container.name).is_some());
+        && comparison.is_some_and(|it| it.change(Aspect::MOVED_PROBE, &container.name).is_some());
     // An app may open the port of its metrics long before its own.
     let other_port = other_port.filter(|_| is_overdue || earlier_start.is_none());
     let prospect = match unhealthy.starting(since, format!("{who} becoming ready")) {

@@ -16,6 +16,9 @@ const LATE_ATTEMPT: Duration = Duration::seconds(12);
 /// A kubelet tries again to make a container within this time.
 const FREQUENT: Duration = Duration::seconds(15);
 
+/// A signal is written once, so it waits this long at most for the list of what changed.
+const READING: Duration = Duration::seconds(3);
+
 /// Who is deciding, and by which policy.
 #[derive(Clone, Copy)]
 pub enum Terms<'a> {
@@ -97,9 +100,9 @@ pub fn decide(
         return Decision::default();
     };
     let (plain_timer, patience) = (terms.plain_timer(trouble), terms.patience(trouble));
-    let ending = |at: Timestamp, has_failed: bool| Decision {
+    let ending = |at: Timestamp, is_settled: bool| Decision {
         ends_at: Some(at),
-        is_due: at <= now && has_failed,
+        is_due: at <= now && is_settled,
         evidence: trouble.grounds.evidence().map(Into::into),
         not_ended_because: None,
         needs_log: false,
@@ -108,7 +111,10 @@ pub fn decide(
     let stall_after = terms.policy().stall_after.get(&trouble.cause);
     let decision = match (&trouble.prospect, stall_after, plain_timer, patience) {
         (_, Some(delay), ..) => ending(delay.after(held_since), true),
-        (Prospect::NeedsChange, ..) => ending(hopeless_since, true),
+        (Prospect::NeedsChange, ..) => ending(
+            hopeless_since,
+            !trouble.has_unread_revisions || READING.has_passed(hopeless_since, now),
+        ),
         (Prospect::NeedsOtherChange, ..) => ending(
             SAME_APPLY.after(hopeless_since),
             has_failed_since(LATE_ATTEMPT.after(hopeless_since), trouble.tries),

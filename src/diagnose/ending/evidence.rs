@@ -78,8 +78,10 @@ impl Case<'_> {
             context,
             ..
         } = self;
-        let is_controlled = group.owner.as_ref().is_some_and(|owner| owner.controller);
-        require(!is_controlled, "the workload has a controller of its own")?;
+        require(
+            !group.is_controlled(),
+            "the workload has a controller of its own",
+        )?;
         let comparison = match &self.past.baseline {
             Baseline::Itself => return Err("this pod template has been good".into()),
             Baseline::Unread => return Err("its earlier revisions have not been read".into()),
@@ -235,16 +237,12 @@ impl Case<'_> {
             ));
         }
         // A revision that had no probe was ready at once, which tells nothing of how long it took to listen.
-        let (aspects, answer): (&[Aspect], _) = match probe.answer {
-            Answer::NotFound => (
-                &[Aspect::ProbePath, Aspect::ProbePort, Aspect::NewProbe],
-                "404",
-            ),
-            Answer::Refused if probe.is_on_undeclared_port => {
-                (&[Aspect::ProbePort, Aspect::NewProbe], "a refusal")
-            }
-            Answer::Refused => (&[Aspect::ProbePort], "a refusal"),
-            Answer::Other => (&[], ""),
+        let (moved, any) = (Aspect::MOVED_PROBE, Aspect::NEW_OR_MOVED_PROBE);
+        let (aspects, answer) = match probe.answer {
+            Answer::NotFound => (any, "404"),
+            Answer::Refused if probe.is_on_undeclared_port => (any, "a refusal"),
+            Answer::Refused => (moved, "a refusal"),
+            Answer::Other => (&[][..], ""),
         };
         let change = comparison.and_then(|it| it.change(aspects, &probe.container));
         let change = change.ok_or(

@@ -34,6 +34,11 @@ pub enum Aspect {
     Metadata,
 }
 
+impl Aspect {
+    pub const MOVED_PROBE: &[Self] = &[Self::ProbePort, Self::ProbePath];
+    pub const NEW_OR_MOVED_PROBE: &[Self] = &[Self::ProbePort, Self::ProbePath, Self::NewProbe];
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Change {
     pub aspect: Aspect,
