@@ -219,6 +219,11 @@ impl Trouble {
         (self.impact != Impact::Intermittent).then(|| self.prospect.outlook())
     }
 
+    /// Whether there will be a list of changes in a moment.
+    pub fn expects_changes(&self) -> bool {
+        self.is_update && self.has_unread_revisions
+    }
+
     pub fn awaiting(&self) -> Option<&str> {
         self.outlook().and(self.prospect.awaiting())
     }

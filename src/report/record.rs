@@ -233,6 +233,19 @@ mod tests {
     }
 
     #[test]
+    fn an_ending_that_an_earlier_release_stored_is_kept_whole_and_has_no_outcome() {
+        let stored = serde_json::json!({
+            "verdict": "ended", "check": "CrashLoop", "kind": "Deployment", "name": "api", "count": 2, "message": "m",
+            "first": "2026-01-01T00:00:00Z", "last": "2026-01-02T00:00:00Z", "uid": "u", "generation": 3,
+        });
+        let entry: Entry = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(
+            (serde_json::to_value(&entry).unwrap(), entry.is_open()),
+            (stored, false)
+        );
+    }
+
+    #[test]
     fn repeats_are_counted_in_any_order_and_a_run_is_never_forgotten() {
         let mut record = Record::default();
         for (verdict, second) in [

@@ -113,7 +113,7 @@ pub fn decide(
         (_, Some(delay), ..) => ending(delay.after(held_since), true),
         (Prospect::NeedsChange, ..) => ending(
             hopeless_since,
-            !trouble.has_unread_revisions || READING.has_passed(hopeless_since, now),
+            !trouble.expects_changes() || READING.has_passed(hopeless_since, now),
         ),
         (Prospect::NeedsOtherChange, ..) => ending(
             SAME_APPLY.after(hopeless_since),

@@ -83,7 +83,7 @@ pub fn plan(state: &State<'_>, progress: &mut Progress, now: Timestamp) -> Vec<T
         let is_being_read = observation
             .trouble
             .as_ref()
-            .is_some_and(|it| it.has_unread_revisions || it.decision.needs_log)
+            .is_some_and(|it| it.expects_changes() || it.decision.needs_log)
             && state.entries.iter().any(|entry| {
                 entry.reference.uid == top.reference.uid && !READING.has_passed(entry.since, now)
             });
