@@ -43,14 +43,14 @@ pub const MOST_LOG_LINES: u8 = 50;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(try_from = "i64")]
+#[serde(try_from = "u32")]
 #[cfg_attr(test, schemars(inline, !try_from))]
 pub struct LogLines(#[cfg_attr(test, schemars(range(max = 50)))] pub u8);
 
-impl TryFrom<i64> for LogLines {
+impl TryFrom<u32> for LogLines {
     type Error = String;
 
-    fn try_from(lines: i64) -> Result<Self, String> {
+    fn try_from(lines: u32) -> Result<Self, String> {
         let allowed = u8::try_from(lines)
             .ok()
             .filter(|lines| *lines <= MOST_LOG_LINES);

@@ -120,21 +120,36 @@ fn each_right_can_be_withdrawn_and_what_it_set_is_then_taken_off() {
             find("Job", "plimsoll-tidy")["spec"]["template"]["spec"]["containers"][0]["args"][2]
                 .clone();
         (
-            ["deployments/status", "jobs/status", "plimsoll-protected"]
-                .map(|right| rules.contains(right)),
+            [
+                "deployments/status",
+                "jobs/status",
+                "plimsoll-protected",
+                "pods/log",
+            ]
+            .map(|right| rules.contains(right)),
             tidied,
         )
     };
     let without = |right: &str| rendered(json!({"rights": {right: false}}));
-    assert_eq!(rendered(json!({})), ([true; 3], Value::Null));
+    assert_eq!(rendered(json!({})), ([true; 4], Value::Null));
     assert_eq!(
         without("endDeploys"),
-        ([false, true, true], json!("stalls"))
+        ([false, true, true, true], json!("stalls"))
     );
-    assert_eq!(without("failJobs"), ([true, false, true], Value::Null));
-    assert_eq!(without("budgets"), ([true, true, false], json!("budgets")));
+    assert_eq!(
+        without("failJobs"),
+        ([true, false, true, true], Value::Null)
+    );
+    assert_eq!(
+        without("readLogs"),
+        ([true, true, true, false], Value::Null)
+    );
+    assert_eq!(
+        without("budgets"),
+        ([true, true, false, true], json!("budgets"))
+    );
     assert_eq!(
         rendered(json!({"enabled": false})),
-        ([false; 3], json!("nodes,budgets,stalls"))
+        ([false; 4], json!("nodes,budgets,stalls"))
     );
 }
