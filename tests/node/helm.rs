@@ -138,7 +138,10 @@ fn a_hook_job_is_left_alone_unless_fail_jobs_is_set() {
 #[test]
 fn under_wait_helm_3_ends_on_a_crashing_install_whose_log_is_shown_before_it_is_removed() {
     let stage = Stage::shared("helm-three");
-    let chart = stage.chart(&[running(deployment("app"), "echo no database; exit 3")]);
+    // With no probe, Helm would pass whenever the kubelet happened to see the container running.
+    let crashing = running(deployment("app"), "echo no database; exit 3")
+        .container("readinessProbe: {tcpSocket: {port: 80}}");
+    let chart = stage.chart(&[crashing]);
     let upgrade = [
         "upgrade",
         "--install",
