@@ -101,14 +101,10 @@ impl Survey {
                 .tally
                 .discount_retries(revision, &survey.faults, context.now);
         }
-        if survey.has_never_served() {
+        if survey.past.has_never_served() {
             survey.add_evictions(revision, context);
         }
         survey
-    }
-
-    fn has_never_served(&self) -> bool {
-        self.past.is_unproven && !self.past.was_ready
     }
 
     /// A pod that replaces an evicted one is not just starting: it is going the same way.
@@ -142,7 +138,7 @@ impl Survey {
     ) -> Option<Trouble> {
         let impact = self
             .tally
-            .impact(revision, &self.faults, self.has_never_served())?;
+            .impact(revision, &self.faults, self.past.has_never_served())?;
         let worst = self.faults.iter().min_by_key(|fault| fault.rank()).cloned();
         let mut worst = worst.or(revision.failure.map(causes::of_failed_job))?;
         self.note_run(&worst.blame);

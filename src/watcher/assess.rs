@@ -64,9 +64,9 @@ fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bo
     };
     let (mut assessment, now) = (cache.assess(&group, nodes, policy), cache.now());
     let recalled = || {
-        cache
-            .recall_timer(&group, &assessment)
-            .filter(|_| is_taking_over)
+        is_taking_over
+            .then(|| cache.recall_timer(&group, &assessment))
+            .flatten()
     };
     let timer = Timer::next(timer.or_else(recalled), &assessment, now);
     if let Some(trouble) = &mut assessment.trouble {

@@ -185,20 +185,23 @@ pub async fn run(watcher: Arc<Watcher>) {
 async fn unstall_unseen(writer: &Writer, marked: &mut HashMap<Str, Arc<Workload>>) {
     for known in std::mem::take(marked).into_values() {
         let object = object(&writer.watcher, &known);
-        let read = writer.read(&object.path(), object.get_opt()).await;
-        let workload = read.map(|found| Some(Workload::of_controller(known.kind, found?)));
-        let removal = workload.map(|it| it.and_then(|it| Some((conditions::removal(&it)?, it))));
-        if let Some(Some((patch, workload))) = &removal {
+        // One that could not be read stays marked, and so does one that is written to, until it is read clean.
+        if let Some(found) = writer.read(&object.path(), object.get_opt()).await {
+            let Some(found) = found else {
+                continue;
+            };
+            let workload = Workload::of_controller(known.kind, found);
+            let Some(patch) = conditions::removal(&workload) else {
+                continue;
+            };
             let write = Write {
                 action: "unstall",
-                workload: Arc::new(workload.clone()),
-                patch: patch.clone(),
+                workload: Arc::new(workload),
+                patch,
             };
             carry_out(writer, write, &[]).await;
         }
-        if !matches!(removal, Some(None)) {
-            marked.insert(known.meta.uid.clone(), known);
-        }
+        marked.insert(known.meta.uid.clone(), known);
     }
 }
 

@@ -32,6 +32,12 @@ pub enum Progress {
     Failed,
 }
 
+impl Progress {
+    pub fn is_under_way(self) -> bool {
+        matches!(self, Self::AtWork | Self::Retrying)
+    }
+}
+
 /// The fields of all three kinds together.
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -95,7 +95,7 @@ pub fn find(unhealthy: &UnhealthyPod<'_>, context: &str, error: &str) -> Option<
         Fault::new(Cause::ConfigMissing, format!("{context}: {error}"), fix).missing(named.clone())
     };
     let is_its_maker = |maker: &&Arc<SecretMaker>| {
-        let is_at_it = matches!(maker.progress, Progress::AtWork | Progress::Retrying);
+        let is_at_it = maker.progress.is_under_way();
         let is_named = maker.secret == named.name || (named.name.is_empty() && is_at_it);
         is_secret && is_named && (lacks_key || maker.creates_it)
     };

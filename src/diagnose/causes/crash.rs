@@ -112,7 +112,7 @@ pub fn find(
 
     let steady = status.is_steady(unhealthy.context.now) && (status.ready || probe.is_none());
     let past = &unhealthy.context.past;
-    let is_killed_at_start = probe.is_some() && past.is_unproven && !past.was_ready;
+    let is_killed_at_start = probe.is_some() && past.has_never_served();
     let is_looping = (status.ended_runs() >= 2 || is_killed_at_start)
         && !steady
         && !unhealthy.pod.is_finished()

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 
 use super::unhealthy_pod::UnhealthyPod;
 use super::{config, start};
-use crate::cache::kinds::secret_makers::Progress;
 use crate::diagnose::blame::Blame;
 use crate::diagnose::fault::Fault;
 use crate::diagnose::revision::Baseline;
@@ -304,9 +303,10 @@ fn denied(unhealthy: &UnhealthyPod<'_>, fault: Fault) -> Fault {
             .any(|secret| secret.name == name)
     };
     let makers = config::secret_makers(unhealthy);
-    match makers.iter().find(|maker| {
-        matches!(maker.progress, Progress::AtWork | Progress::Retrying) && is_used(&maker.secret)
-    }) {
+    match makers
+        .iter()
+        .find(|maker| maker.progress.is_under_way() && is_used(&maker.secret))
+    {
         Some(maker) => fault.with(config::awaiting(maker)),
         None => fault,
     }

@@ -34,6 +34,12 @@ pub struct Past {
     pub hosts: Arc<[Host]>,
 }
 
+impl Past {
+    pub fn has_never_served(&self) -> bool {
+        self.is_unproven && !self.was_ready
+    }
+}
+
 /// What the present template can be compared with.
 #[derive(Clone, Debug, Default)]
 pub enum Baseline {

@@ -1,12 +1,15 @@
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::Value;
-use testbed::objects::{Edit, deployment};
+use testbed::objects::{Edit, deployment, workload};
 
 use super::Baseline;
 use super::changes::Comparison;
 use super::history::History;
 use crate::model::cause::Cause;
 use crate::model::fingerprint::Fingerprint;
+use crate::model::pod::{Pod, PodObject};
 use crate::model::workload::{Kind, Workload};
 
 fn changes(old: Value, new: Value, cause: Cause) -> Vec<String> {
@@ -131,4 +134,56 @@ fn a_revision_with_no_probe_is_good_only_if_it_does_not_break_within_two_minutes
         let last_good = history.record(&revision(3, 0)).unwrap().last_good;
         assert_eq!(last_good, revision(1 + u32::from(is_good), 0).fingerprint);
     }
+}
+
+/// A workload of one pod with a readiness probe.
+fn reporting(kind: Kind, number: u32, available: u32) -> Workload {
+    let object = workload(kind.name(), "api")
+        .container(&format!("image: 'api:{number}'"))
+        .with(&format!("metadata: {{generation: {number}}}"))
+        .with(&format!("status: {{observedGeneration: {number}}}"))
+        .with("status: {replicas: 1, updatedReplicas: 1, desiredNumberScheduled: 1}")
+        .with(&format!("status: {{availableReplicas: {available}}}"));
+    Workload {
+        fingerprint: Some(Fingerprint::of(&object["spec"]["template"])),
+        is_probed: true,
+        ..Workload::parse(kind, &object).unwrap()
+    }
+}
+
+#[test]
+fn a_status_alone_shows_that_a_revision_worked_but_not_that_it_recovered() {
+    let now = Timestamp::constant(0, 0);
+    for kind in [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet] {
+        let is_followed_as_good = |available, breaks| {
+            let mut history = History::new(now);
+            history.note_status(&reporting(kind, 1, available), now);
+            if breaks {
+                history.note_failing(&reporting(kind, 1, 0), Cause::CrashLoop, now);
+                history.note_status(&reporting(kind, 1, 1), now);
+            }
+            history.note_status(&reporting(kind, 2, 0), now);
+            history.past(&reporting(kind, 2, 0), None, now).follows_good
+        };
+        assert!(!is_followed_as_good(0, false), "{kind:?}");
+        assert!(is_followed_as_good(1, false), "{kind:?}");
+        assert!(!is_followed_as_good(1, true), "{kind:?}");
+    }
+}
+
+#[test]
+fn a_start_that_was_seen_is_kept_when_the_pods_are_not() {
+    let now = Timestamp::constant(0, 0);
+    let pod = Pod {
+        ready: true,
+        took: 40,
+        ..Pod::from(PodObject::default())
+    };
+    let mut history = History::new(now);
+    history.note_status(&revision(1, 1), now);
+    history.note_complete(&revision(1, 1), &[Arc::new(pod)], now);
+    history.note_complete(&revision(1, 1), &[], now);
+    history.note_status(&revision(2, 0), now);
+    let past = history.past(&revision(2, 0), None, now);
+    assert_eq!(past.earlier_start, Some(40));
 }
