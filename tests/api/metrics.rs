@@ -142,11 +142,11 @@ fn a_real_prometheus_loads_the_alerts_and_answers_each_query_of_the_dashboard() 
     }
 
     let raised = || -> Vec<Value> {
-        let rules = ask("rules")["data"]["groups"][0]["rules"].take();
+        let answer = ask("rules");
+        let rules = answer["data"]["groups"][0]["rules"].as_array();
         let unwell = rules
-            .as_array()
-            .unwrap()
-            .iter()
+            .into_iter()
+            .flatten()
             .filter(|rule| rule["health"] != "ok" || rule["state"] != "inactive");
         unwell
             .map(|rule| json!([rule["name"], rule["state"]]))

@@ -51,21 +51,27 @@ fn an_update_that_loses_a_variable_with_the_default_patience() {
             .container("env: [{name: DATABASE_URL, value: hunter2}]"),
     );
     stage.apply(bad);
+    // The watcher stores an ending in the Report a few seconds after it has given the signal.
+    let outcome = || stage.plimsoll("report -o json").run().json()["entries"][0]["outcome"].clone();
+    assert_eq!(outcome(), Value::Null);
     let words = ["env DATABASE_URL removed", "exited three times"];
+    let has_words = |text: &String| words.iter().all(|word| text.contains(word));
     std::thread::scope(|scope| {
         scope.spawn(|| stage.plimsoll("wait deploy/app").run().shows(1, &words));
         stage
             .kubectl("rollout status deploy/app --timeout 4m")
             .run()
             .shows(1, &["exceeded its progress deadline"]);
-        let signal = condition(&stage.get("apps/v1", "deployments/app"), "Stalled").to_string();
-        assert!(words.iter().all(|word| signal.contains(word)), "{signal}");
+        // The container's next run starts about now, and nothing is decided until its log is read.
+        let signal = || condition(&stage.get("apps/v1", "deployments/app"), "Stalled").to_string();
+        eventually("the signal has the evidence", signal, has_words);
     });
     let status = stage.await_outlook("app", "Quiet", &words);
     assert_eq!(status["changes"], json!([words[0]]));
-    stage.plimsoll("why deploy/app").run().shows(1, &words);
-    let events = Value::from(stage.events()).to_string();
-    assert!(words.iter().all(|word| events.contains(word)), "{events}");
+    let why = || stage.plimsoll("why deploy/app").run().shows(1, &[]).text();
+    eventually("why has the evidence", why, has_words);
+    let events = || Value::from(stage.events()).to_string();
+    let events = eventually("an Event has the evidence", events, has_words);
     // Neither the variable's value nor the log is stored.
     let stored = format!("{status}{events}");
     assert!(
@@ -75,7 +81,6 @@ fn an_update_that_loses_a_variable_with_the_default_patience() {
 
     stage.kubectl("rollout undo deploy/app").succeed();
     stage.kubectl("rollout status deploy/app").succeed();
-    let outcome = || stage.plimsoll("report -o json").run().json()["entries"][0]["outcome"].take();
     eventually("the Report knows", outcome, |it| it == "did-not-complete");
 }
 
