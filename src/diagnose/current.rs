@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::group::{Context, PodGroup};
-use super::revision::completion::{held_back, is_done, own_progress};
+use super::revision::completion::{ROLLED_OUT, held_back, is_done, own_progress};
 use crate::model::cause::Impact;
 use crate::model::meta::Condition;
 use crate::model::pod::{Phase, Pod};
@@ -110,8 +110,7 @@ impl<'a> Revision<'a> {
         self.keeps_old_pods = workload.strategy.r#type != "Recreate"
             && status.available_replicas <= workload.replicas() - workload.max_unavailable();
         self.creator = set;
-        if own_progress(workload).is_none_or(|progress| progress.reason != "NewReplicaSetAvailable")
-        {
+        if own_progress(workload).is_none_or(|progress| progress.reason != ROLLED_OUT) {
             self.minimum = workload.replicas() - workload.max_unavailable();
         }
         // Under Recreate, the number still names the old set until its pods are gone.

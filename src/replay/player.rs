@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use testbed::timeline::{Step, Timeline};
 
 use crate::cache::source;
-use crate::diagnose::ending::{Terms, Timer, decide};
+use crate::diagnose::ending::{Terms, Timer, advance};
 use crate::diagnose::log::Log;
 use crate::diagnose::record::{self, Observation};
 use crate::diagnose::revision::completion::is_done;
@@ -199,9 +199,7 @@ impl Replay {
             cache.lookups.note_revisions(workload, stored.collect());
             assessment = self.assess(cache, &group);
         }
-        process.timer = Timer::next(process.timer, &assessment, now);
-        let timer = process.timer.as_ref();
-        self.decide(&mut assessment, timer, now);
+        process.timer = advance(process.timer, &mut assessment, Some(self.terms()), now);
         if let Some(trouble) = assessment
             .trouble
             .as_ref()
@@ -226,7 +224,7 @@ impl Replay {
                     .note_log(group.subject(), Log::new(source, text, text, kept, now));
                 course.logs_read += 1;
                 assessment = self.assess(cache, &group);
-                self.decide(&mut assessment, timer, now);
+                process.timer = advance(process.timer, &mut assessment, Some(self.terms()), now);
             }
         }
         if self.viewer == Viewer::Watcher {
@@ -245,14 +243,10 @@ impl Replay {
         cache.assess(group, &cache.node_news(&self.policy), &self.policy)
     }
 
-    fn decide(&self, assessment: &mut Assessment, timer: Option<&Timer>, now: Timestamp) {
-        let terms = match self.viewer {
+    fn terms(&self) -> Terms<'_> {
+        match self.viewer {
             Viewer::Watcher => Terms::Watcher(&self.policy.diagnose),
             Viewer::Wait(grace) => Terms::Wait(&self.policy.diagnose, grace.map(Duration::seconds)),
-        };
-        if let Some(trouble) = &mut assessment.trouble {
-            trouble.decision = decide(trouble, timer, terms, now);
-            timer.inspect(|timer| timer.record(trouble));
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::ending;
 use super::state::Watcher;
-use crate::diagnose::ending::{Terms, Timer, decide};
+use crate::diagnose::ending::{Terms, advance};
 use crate::diagnose::nodes::NodeNews;
 use crate::model::Str;
 use crate::policy::Policy;
@@ -63,23 +63,19 @@ fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bo
         (assessments.timer(uid), !assessments.is_complete)
     };
     let (mut assessment, now) = (cache.assess(&group, nodes, policy), cache.now());
-    let recalled = || {
-        is_taking_over
-            .then(|| cache.recall_timer(&group, &assessment))
-            .flatten()
+    let timer = match timer {
+        None if is_taking_over => cache.recall_timer(&group, &assessment),
+        known => known,
     };
-    let timer = Timer::next(timer.or_else(recalled), &assessment, now);
+    let mandate = assessment
+        .trouble
+        .as_ref()
+        .and_then(|_| ending::mandate(watcher, policy, &group.namespace, group.kind()));
+    let terms = mandate.as_ref().map(|it| Terms::Watcher(&it.policy));
+    let timer = advance(timer, &mut assessment, terms, now);
     if let Some(trouble) = &mut assessment.trouble {
-        if let Some(mandate) = ending::mandate(watcher, policy, &group.namespace, group.kind()) {
-            trouble.decision = decide(
-                trouble,
-                timer.as_ref(),
-                Terms::Watcher(&mandate.policy),
-                now,
-            );
-            if mandate.is_trial {
-                trouble.decision.ends_at = None;
-            }
+        if mandate.is_some_and(|it| it.is_trial) {
+            trouble.decision.ends_at = None;
         }
         // The policy may allow fewer lines now than when they were read.
         let labels = watcher.cluster().namespace_labels(&group.namespace);
@@ -87,9 +83,6 @@ fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bo
         trouble
             .log
             .drain(..trouble.log.len().saturating_sub(allowed));
-        if let Some(timer) = &timer {
-            timer.record(trouble);
-        }
     }
     watcher
         .assessments

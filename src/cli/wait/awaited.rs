@@ -9,7 +9,7 @@ use super::sight::{Sight, Statement, Weight};
 use crate::cli::logs::Excerpt;
 use crate::cli::output::{self, BAD, DOUBTFUL, Format, GOOD, paint, safe};
 use crate::cli::targets::Target;
-use crate::diagnose::ending::{Terms, Timer, decide};
+use crate::diagnose::ending::{Terms, Timer, advance};
 use crate::diagnose::{Assessment, Prospect, Trouble};
 use crate::model::duration::Duration;
 use crate::model::workload::Kind;
@@ -120,18 +120,14 @@ impl Awaited {
             let same = earlier.filter(|(old, _)| old.weight == new.weight);
             (new, same.map_or(now, |(_, since)| since))
         });
-        self.timer =
-            Timer::next(self.timer, &self.assessment, now).filter(|_| !self.assessment.done);
-        let is_due =
-            self.assessment
-                .trouble
-                .as_mut()
-                .zip(policy)
-                .is_some_and(|(trouble, policy)| {
-                    let terms = Terms::Wait(policy, limits.grace);
-                    trouble.decision = decide(trouble, self.timer.as_ref(), terms, now);
-                    trouble.decision.is_due
-                });
+        self.timer = if self.assessment.done {
+            None
+        } else {
+            let terms = policy.map(|policy| Terms::Wait(policy, limits.grace));
+            advance(self.timer, &mut self.assessment, terms, now)
+        };
+        let trouble = self.assessment.trouble.as_ref();
+        let is_due = trouble.is_some_and(|trouble| trouble.decision.is_due);
         self.done_since = self.assessment.done.then(|| self.done_since.unwrap_or(now));
         self.state = match self.done_since {
             Some(since) if has_ended || limits.settle.has_passed(since, now) => State::Done,

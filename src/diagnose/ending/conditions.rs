@@ -6,6 +6,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::diagnose::revision::completion::ROLLED_OUT;
 use crate::diagnose::trouble::Trouble;
 use crate::model::meta::{Condition, Conditions};
 use crate::model::names::{CONDITION_PREFIX, SAVED_PROGRESS};
@@ -13,8 +14,6 @@ use crate::model::workload::{Kind, Workload};
 use crate::policy::Signal;
 
 const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
-/// With this reason, no deadline is running.
-const COMPLETE: &str = "NewReplicaSetAvailable";
 
 fn message(trouble: &Trouble) -> String {
     format!("{CONDITION_PREFIX}{}", trouble.advice())
@@ -79,7 +78,7 @@ pub fn setting(
     } else if let Some(own) = replaceable_progress(workload) {
         if conditions
             .get(SAVED_PROGRESS)
-            .is_none_or(|saved| saved.reason != COMPLETE)
+            .is_none_or(|saved| saved.reason != ROLLED_OUT)
         {
             let mut saved = copy(SAVED_PROGRESS, own);
             saved["lastTransitionTime"] = format!("{at:.0}").into();
@@ -114,7 +113,7 @@ fn restoring(conditions: &Conditions) -> Vec<Value> {
         // With no copy left, the controller writes its own anew.
         (Some(_), None) => Some(deletion("Progressing")),
         // Only because of ours has the controller taken a pod's return for a rollout, and begun a deadline.
-        (None, Some(saved)) if saved.reason == COMPLETE => {
+        (None, Some(saved)) if saved.reason == ROLLED_OUT => {
             let has_begun = conditions
                 .get("Progressing")
                 .is_some_and(|own| own.reason == "ReplicaSetUpdated");

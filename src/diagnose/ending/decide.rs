@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::timer::Timer;
-use crate::diagnose::trouble::{Decision, Grounds, Prospect, Tries, Trouble};
+use crate::diagnose::trouble::{Assessment, Decision, Grounds, Prospect, Tries, Trouble};
 use crate::model::cause::Impact;
 use crate::model::duration::Duration;
 use crate::model::patience::Patience;
@@ -62,6 +62,26 @@ impl Terms<'_> {
     }
 }
 
+/// Moves a workload's timer on to `now` and returns it. The trouble of the assessment gets the
+/// decision, and the times that a new leader needs. With no `terms`, nothing is decided.
+pub fn advance(
+    timer: Option<Timer>,
+    assessment: &mut Assessment,
+    terms: Option<Terms<'_>>,
+    now: Timestamp,
+) -> Option<Timer> {
+    let timer = Timer::next(timer, assessment, now);
+    if let Some(trouble) = &mut assessment.trouble {
+        if let Some(terms) = terms {
+            trouble.decision = decide(trouble, timer.as_ref(), terms, now);
+        }
+        if let Some(timer) = &timer {
+            timer.record(trouble);
+        }
+    }
+    timer
+}
+
 /// Whether an attempt that began at `moment` or later has failed, and no other is under way.
 fn has_failed_since(moment: Timestamp, tries: Tries) -> bool {
     match tries {
@@ -78,7 +98,7 @@ fn has_failed_since(moment: Timestamp, tries: Tries) -> bool {
 /// | `Quiet` or an outage, with a time that someone has set | when that has run out |
 /// | `Quiet`, with evidence | when the patience has run out, and a later attempt has failed too |
 /// | any other | never |
-pub fn decide(
+pub(super) fn decide(
     trouble: &Trouble,
     timer: Option<&Timer>,
     terms: Terms<'_>,

@@ -2,8 +2,8 @@
 //! Plimsoll can show why.
 //!
 //! `evidence` weighs a fault against the last good revision. `timer` follows a trouble through time.
-//! `decide` puts the two together with the policy, for the watcher and `plimsoll wait` alike, and
-//! `conditions` are the signals by which the watcher tells the deploy tools.
+//! `decide` puts the two together with the policy, and both the watcher and `plimsoll wait` call it
+//! through `advance`. `conditions` are the signals by which the watcher tells the deploy tools.
 
 pub mod conditions;
 mod decide;
@@ -12,5 +12,5 @@ pub(super) mod evidence;
 mod tests;
 mod timer;
 
-pub use self::decide::{Terms, decide};
+pub use self::decide::{Terms, advance};
 pub use self::timer::Timer;

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::{Terms, Timer, decide};
+use super::decide::decide;
+use super::{Terms, Timer};
 use crate::diagnose::trouble::{Assessment, Edition, Grounds, Prospect, Tries, Trouble};
 use crate::model::cause::{Cause, Impact};
 use crate::model::duration::Duration;

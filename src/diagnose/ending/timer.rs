@@ -27,7 +27,7 @@ pub struct Timer {
 }
 
 impl Timer {
-    pub fn next(old: Option<Self>, assessment: &Assessment, now: Timestamp) -> Option<Self> {
+    pub(super) fn next(old: Option<Self>, assessment: &Assessment, now: Timestamp) -> Option<Self> {
         let trouble = assessment.trouble.as_ref();
         let Some(trouble) = trouble.filter(|trouble| trouble.impact != Impact::Intermittent) else {
             let old = old.filter(|old| !assessment.serving && !GAP.has_passed(old.last_seen, now));
@@ -65,7 +65,7 @@ impl Timer {
     }
 
     /// Writes into a trouble what its Diagnosis is to keep for the next leader.
-    pub fn record(&self, trouble: &mut Trouble) {
+    pub(super) fn record(&self, trouble: &mut Trouble) {
         let whole_second = |at: Timestamp| Timestamp::constant(at.as_second(), 0);
         let is_quiet = !matches!(
             trouble.prospect,

@@ -4,6 +4,9 @@ use crate::model::meta::Condition;
 use crate::model::names::SAVED_PROGRESS;
 use crate::model::workload::{Kind, Workload};
 
+/// The reason of a Deployment's `Progressing` once it has rolled out. No deadline is running then.
+pub const ROLLED_OUT: &str = "NewReplicaSetAvailable";
+
 /// Whether its status says that the latest spec is rolled out, or run to completion.
 pub fn is_done(workload: &Workload) -> bool {
     let (status, desired) = (&workload.status, workload.desired_pods());
@@ -44,7 +47,7 @@ pub fn held_back(workload: &Workload) -> i64 {
 /// become of the pods since. Other kinds do not say.
 pub fn has_ever_completed(workload: &Workload) -> bool {
     let status = &workload.status;
-    let is_complete = |progress: &Condition| progress.reason == "NewReplicaSetAvailable";
+    let is_complete = |progress: &Condition| progress.reason == ROLLED_OUT;
     own_progress(workload).is_some_and(is_complete)
         && status.observed_generation >= workload.meta.generation
         && status.updated_replicas == status.replicas
