@@ -141,32 +141,29 @@ pub async fn watch(
     Ok(cache)
 }
 
-/// Reads the earlier revisions and the log that a group's trouble asks for. The next assessment has them.
-async fn look_up(client: &Client, cache: &WorkloadCache, group: &PodGroup, trouble: &Trouble) {
-    if let Some(workload) = group
-        .workload
-        .as_ref()
-        .filter(|_| trouble.has_unread_revisions)
-    {
-        cache
-            .lookups
-            .read_revisions(client, workload, cache.now())
-            .await;
-    } else if let Some(source) = trouble
-        .log_source
-        .as_ref()
-        .filter(|_| trouble.has_unread_log)
-    {
-        let reader = LogReader {
-            client: Some(client),
-            namespace: &group.namespace,
-            source,
-            kept: 0,
-        };
-        cache
-            .lookups
-            .read_log(reader, group.subject(), cache.now())
-            .await;
+/// Reads the earlier revisions or the log that a group's trouble asks for. The next assessment has them.
+/// Tells whether it called the API server.
+async fn look_up(
+    client: &Client,
+    cache: &WorkloadCache,
+    group: &PodGroup,
+    trouble: &Trouble,
+) -> bool {
+    let (lookups, now) = (&cache.lookups, cache.now());
+    match (&group.workload, &trouble.log_source) {
+        (Some(workload), _) if trouble.has_unread_revisions => {
+            lookups.read_revisions(client, workload, now).await
+        }
+        (_, Some(source)) if trouble.has_unread_log => {
+            let reader = LogReader {
+                client: Some(client),
+                namespace: &group.namespace,
+                source,
+                kept: 0,
+            };
+            lookups.read_log(reader, group.subject(), now).await
+        }
+        _ => false,
     }
 }
 
@@ -184,12 +181,12 @@ pub async fn assess(
     let mut assessment = assess();
     // Whether the log matters depends on the revisions, so that takes two rounds.
     for _ in 0..2 {
-        let is_open = |it: &&Trouble| it.has_unread_revisions || it.has_unread_log;
-        let Some(trouble) = assessment.trouble.as_ref().filter(is_open) else {
-            break;
-        };
-        look_up(client, view.cache, group, trouble).await;
-        assessment = assess();
+        match &assessment.trouble {
+            Some(trouble) if look_up(client, view.cache, group, trouble).await => {
+                assessment = assess();
+            }
+            _ => break,
+        }
     }
     assessment
 }

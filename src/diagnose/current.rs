@@ -191,6 +191,11 @@ impl<'a> Revision<'a> {
             .or(created)
     }
 
+    /// When it began, or else when its template was first seen, or else now.
+    pub fn deployed_at(&self, context: &Context<'_>) -> Timestamp {
+        self.began().or(context.past.since).unwrap_or(context.now)
+    }
+
     fn serving_old_pods(&self, now: Timestamp) -> impl Iterator<Item = &&'a Arc<Pod>> {
         self.old_pods.iter().filter(move |pod| pod.is_serving(now))
     }

@@ -88,8 +88,7 @@ impl Fault {
 
     /// What its container's log told, if that has been read.
     pub fn log<'a>(&self, context: &Context<'a>) -> Option<&'a Log> {
-        let source = self.log_source.as_ref()?;
-        context.log.filter(|log| log.bears_on(source))
+        context.log_of(self.log_source.as_ref()?)
     }
 
     pub fn at(&self) -> Option<Timestamp> {

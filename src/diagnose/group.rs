@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::log::Log;
+use super::log::{Log, LogSource};
 use super::nodes::NodeNews;
 use super::revision::Past;
 use super::siblings::Sibling;
@@ -112,7 +112,12 @@ pub struct Context<'a> {
     pub now: Timestamp,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// What this container's log told, if it has been read.
+    pub fn log_of(&self, source: &LogSource) -> Option<&'a Log> {
+        self.log.filter(|log| log.bears_on(source))
+    }
+
     pub fn store<K: Watched>(&self) -> &Store<K> {
         self.inputs.stores.get()
     }

@@ -67,13 +67,7 @@ pub(super) fn of(
         }
     }
 
-    let (all, began) = (
-        (context.siblings)(),
-        revision
-            .began()
-            .or(context.past.since)
-            .unwrap_or(context.now),
-    );
+    let (all, began) = ((context.siblings)(), revision.deployed_at(context));
     let siblings = || {
         all.iter()
             .filter(|sibling| sibling.reference.uid != group.reference.uid)
@@ -142,13 +136,9 @@ fn starting_service(group: &PodGroup, context: &Context<'_>) -> Option<String> {
             &host.namespace
         };
         let selector = context.store::<Services>().get(namespace, &host.service)?;
-        let selects = |pod: &Pod| {
-            selector
-                .iter()
-                .all(|(key, value)| pod.labels.get(key) == Some(value))
-        };
         let pods = context.store::<Pods>().in_namespace(namespace);
-        pods.iter().find(|pod| selects(pod) && is_starting(pod))?;
+        pods.iter()
+            .find(|pod| selector.matches(&pod.labels) && is_starting(pod))?;
         let place = if is_near {
             String::new()
         } else {

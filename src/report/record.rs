@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::Str;
 use crate::model::duration::Duration;
 use crate::model::fingerprint::Fingerprint;
+use crate::model::pod::Second;
 use crate::model::text::one_line;
 use crate::model::workload::Workload;
 
@@ -88,7 +89,7 @@ impl Entry {
         message: &str,
         now: Timestamp,
     ) -> Self {
-        let (meta, now) = (&workload.meta, Timestamp::constant(now.as_second(), 0));
+        let (meta, now) = (&workload.meta, Second::from(now).time());
         // Objects with made-up names would each take an entry.
         let name = match meta.generate_name.as_str() {
             "" => meta.name.to_string(),
@@ -131,7 +132,7 @@ impl Entry {
         }
         if is_better && outcome == COMPLETED {
             self.completed = self.completed.saturating_add(1);
-            self.last_completed = Some(Timestamp::constant(now.as_second(), 0));
+            self.last_completed = Some(Second::from(now).time());
         }
         is_better
     }

@@ -23,12 +23,11 @@ impl Summary {
     /// Whether a deploy of this workload has completed after it was ended for such a cause.
     pub fn has_come_back(&self, workload: &Reference, cause: Cause, now: Timestamp) -> bool {
         self.entries.iter().any(|entry| {
-            let ended_for = || serde_json::from_value::<Cause>(entry.check.as_str().into());
             (&entry.kind, &entry.name) == (&workload.kind, &workload.name)
                 && entry
                     .last_completed
                     .is_some_and(|at| !KEPT_FOR.has_passed(at, now))
-                && ended_for().is_ok_and(|ended_for| ended_for == cause)
+                && entry.check == cause.to_string()
         })
     }
 }

@@ -204,14 +204,14 @@ async fn stored_revisions(
     let terms: Vec<String> = terms
         .filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)))
         .collect();
-    let resource = match workload.kind {
-        Kind::Deployment => client::resource("apps/v1", "ReplicaSet", "replicasets"),
-        _ => client::resource("apps/v1", "ControllerRevision", "controllerrevisions"),
+    let api = match workload.kind {
+        Kind::Deployment => client::workloads(client, Kind::ReplicaSet, namespace),
+        _ => {
+            let resource = client::resource("apps/v1", "ControllerRevision", "controllerrevisions");
+            client::api(client, &resource, namespace)
+        }
     };
-    let (api, params) = (
-        client::api(client, &resource, namespace),
-        ListParams::default().labels(&terms.join(",")),
-    );
+    let params = ListParams::default().labels(&terms.join(","));
     let listed = client::list(api, params, |object: Value| StoredRevision::of(object, uid)).await?;
     Ok(listed.into_iter().flatten().collect())
 }

@@ -78,11 +78,13 @@ fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bo
             trouble.decision.ends_at = None;
         }
         // The policy may allow fewer lines now than when they were read.
-        let labels = watcher.cluster().namespace_labels(&group.namespace);
-        let allowed = policy.diagnose_in(&labels).log_lines.0.into();
-        trouble
-            .log
-            .drain(..trouble.log.len().saturating_sub(allowed));
+        if !trouble.log.is_empty() {
+            let labels = watcher.cluster().namespace_labels(&group.namespace);
+            let allowed = policy.diagnose_in(&labels).log_lines.0.into();
+            trouble
+                .log
+                .drain(..trouble.log.len().saturating_sub(allowed));
+        }
     }
     watcher
         .assessments

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use crate::cache::kind::{Resource, Scope, Watched};
 use crate::model::map::Labels;
+use crate::model::selector::Selector;
 
 pub struct Services;
 
@@ -23,9 +24,13 @@ impl Watched for Services {
     const RESOURCE: Resource =
         Resource::new("v1", "Service", "services", Scope::WorkloadNamespace).optional();
     type Object = ServiceObject;
-    type Row = Labels;
+    type Row = Selector;
 
-    fn trim(service: ServiceObject) -> Option<Labels> {
-        Some(service.spec.selector).filter(|selector| !selector.is_empty())
+    fn trim(service: ServiceObject) -> Option<Selector> {
+        let selector = Selector {
+            match_labels: service.spec.selector,
+            ..Selector::default()
+        };
+        (!selector.is_empty()).then_some(selector)
     }
 }

@@ -272,9 +272,7 @@ impl ClusterSource {
                 let is_over = matches!(
                     object["status"]["phase"].as_str(),
                     Some("Succeeded" | "Failed")
-                ) || ["Complete", "Failed"]
-                    .iter()
-                    .any(|end| workload.status.conditions.if_true(end).is_some());
+                ) || workload.status.conditions.are_finished();
                 (!is_made && !is_over).then(|| Box::new(workload))
             };
             all.extend(

@@ -196,9 +196,7 @@ impl Release {
             let is_hook = |Marked { metadata, status }| {
                 let is_named = |name: Option<&str>| name == Some(&self.name);
                 let is_over = matches!(status.phase.as_str(), "Succeeded" | "Failed")
-                    || ["Complete", "Failed"]
-                        .iter()
-                        .any(|end| status.conditions.if_true(end).is_some());
+                    || status.conditions.are_finished();
                 let is_hook = metadata.annotations.text(HOOK).is_some_and(is_deploy_hook)
                     && !is_over
                     && ["app.kubernetes.io/instance", "release"]

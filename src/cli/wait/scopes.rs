@@ -67,9 +67,7 @@ impl Scopes {
         cache.store::<Jobs>().listen(move |old, new| {
             let Some(job) = new.or(old) else { return };
             let target = Target::built_in(&job.meta.namespace, Kind::Job, &job.meta.name);
-            let mut ends = ["Complete", "Failed"].into_iter();
-            if ends.any(|end| job.status.conditions.if_true(end).is_some()) && job.has_time_to_live
-            {
+            if job.status.conditions.are_finished() && job.has_time_to_live {
                 finished_jobs.lock().insert(target, job.clone());
             } else {
                 finished_jobs.lock().remove(&target);

@@ -103,7 +103,8 @@ pub fn find(
         log_source.only_architecture = unhealthy.only_architecture();
     }
     let is_foreign = unhealthy
-        .log(&log_source)
+        .context
+        .log_of(&log_source)
         .is_some_and(|log| log.is_for_another_architecture);
     if let Some(name) = log_source.only_architecture.as_ref().filter(|_| is_foreign) {
         fault.fix = format!("build the image for {name}, or start its script with #!");

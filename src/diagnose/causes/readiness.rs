@@ -109,10 +109,13 @@ fn holding_up_peers(
     let is_worth_telling = unhealthy.revision.holds_back_pods(unhealthy.group)
         && container.startup_probe.is_some()
         && unhealthy.seconds_since(running) >= 2 * LEAST_PATIENCE;
+    if !is_worth_telling {
+        return None;
+    }
     let who = unhealthy.label(container);
     let (target, _) = describe_probe(container.startup_probe.as_deref(), container);
     let message = format!("{who} runs, and has not yet passed its startup probe{target}");
-    is_worth_telling.then(|| Fault {
+    Some(Fault {
         nature: Nature::BeingResolved,
         log_source: Some(unhealthy.log_source(status)),
         ..Fault::new(Cause::NeverReady, message, "read its log")
@@ -175,7 +178,10 @@ pub fn find(
         ..unhealthy.log_source(status)
     };
     // A port that is declared beside the probed one is only a second listener.
-    let logged_port = unhealthy.log(&log_source).and_then(|log| log.other_port);
+    let logged_port = unhealthy
+        .context
+        .log_of(&log_source)
+        .and_then(|log| log.other_port);
     let other_port = logged_port
         .filter(|port| is_refused && (is_elsewhere || !declared.contains(&port.to_string())));
     let fix = if let Some(port) = other_port {

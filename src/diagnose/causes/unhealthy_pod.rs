@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::diagnose::blame::{Blame, End, FailedRun};
 use crate::diagnose::current::Revision;
 use crate::diagnose::group::{Context, PodGroup};
-use crate::diagnose::log::{Log, LogSource};
+use crate::diagnose::log::LogSource;
 use crate::diagnose::revision::Manner;
 use crate::diagnose::trouble::Prospect;
 use crate::fit::room::{self, Room};
@@ -94,11 +94,6 @@ impl<'a> UnhealthyPod<'a> {
                 && container.startup_probe.is_none()
                 && !self.is_init(container),
         })
-    }
-
-    /// What that log told, if it has been read.
-    pub fn log(&self, source: &LogSource) -> Option<&'a Log> {
-        self.context.log.filter(|log| log.bears_on(source))
     }
 
     pub fn room(&self) -> Option<Room> {

@@ -101,9 +101,8 @@ impl Case<'_> {
             Blame::Unready(probe) => self.of_probe(probe, comparison),
             Blame::NoNode => no_node(comparison),
         }?;
-        let began = self.revision.began().or(self.past.since);
         require(
-            !(context.is_outbreak)(fault.cause, began.unwrap_or(context.now)),
+            !(context.is_outbreak)(fault.cause, self.revision.deployed_at(context)),
             OUTBREAK,
         )?;
         require(

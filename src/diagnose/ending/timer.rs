@@ -6,6 +6,7 @@ use crate::diagnose::trouble::{Assessment, Edition, Prospect, Trouble};
 use crate::model::cause::{Cause, Impact, Named, Outlook};
 use crate::model::diagnosis::{Deploy, Status};
 use crate::model::duration::Duration;
+use crate::model::pod::Second;
 
 /// A trouble drops out of sight for a moment when its workload is scaled, or a pod is replaced.
 const GAP: Duration = Duration::seconds(30);
@@ -66,7 +67,7 @@ impl Timer {
 
     /// Writes into a trouble what its Diagnosis is to keep for the next leader.
     pub(super) fn record(&self, trouble: &mut Trouble) {
-        let whole_second = |at: Timestamp| Timestamp::constant(at.as_second(), 0);
+        let whole_second = |at: Timestamp| Second::from(at).time();
         let is_quiet = !matches!(
             trouble.prospect,
             Prospect::Awaiting(_) | Prospect::Outage(_)
@@ -81,26 +82,22 @@ impl Timer {
     pub fn recall(trouble: &Trouble, recorded: &Status, now: Timestamp) -> Option<Self> {
         let (own, deploy): (&Deploy, &Deploy) =
             (trouble.deploy.as_ref()?, recorded.deploy.as_ref()?);
+        let is_same_generation = recorded.workload_generation == trouble.edition.generation;
         let is_same = (&own.uid, own.template) == (&deploy.uid, deploy.template)
-            && (recorded.workload_generation == trouble.edition.generation
-                || trouble.edition.is_scaled);
+            && (is_same_generation || trouble.edition.is_scaled);
         let quiet_since = deploy.quiet_since.filter(|_| is_same)?;
         Some(Self {
             edition: trouble.edition,
             cause: recorded.cause.known()?,
             last_seen: now,
-            applied: if recorded.workload_generation == trouble.edition.generation {
-                quiet_since
-            } else {
-                now
-            },
+            applied: if is_same_generation { quiet_since } else { now },
             held_since: deploy.held_since,
             last_change: quiet_since,
             quiet_since,
             hopeless_since: deploy.held_since.filter(|_| {
                 recorded.ends_at.is_some_and(|at| at <= now)
                     && recorded.outlook == Some(Named::Known(Outlook::NeedsChange))
-                    && recorded.workload_generation == trouble.edition.generation
+                    && is_same_generation
             }),
         })
     }
