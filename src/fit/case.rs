@@ -8,6 +8,7 @@ use std::time::Instant;
 use super::candidates::Candidates;
 use super::capacity::Capacity;
 use super::quota_usage::QuotaUsage;
+use super::rollback::Rollback;
 use crate::cache::kinds::namespaces::Namespaces;
 use crate::cache::{Store, Stores, Watched, WatchedKind, watched};
 use crate::model::Str;
@@ -27,6 +28,8 @@ pub struct CheckInputs<'a> {
     pub usage: Option<Arc<QuotaUsage>>,
     /// A pod that the workload has now, which shows what becomes of its template. Also only on request.
     pub witness: Option<&'a PodObject>,
+    /// Whether an update returns to an earlier pod template. Also only on request.
+    pub rollback: Rollback,
     /// The objects that are applied with the workload are not there, and will not be.
     pub is_dry_run: bool,
     /// What had to be read again could not be.
@@ -43,6 +46,7 @@ impl<'a> CheckInputs<'a> {
             capacity,
             usage: None,
             witness: None,
+            rollback: Rollback::No,
             is_dry_run: false,
             is_unconfirmed: false,
             is_audit: false,

@@ -37,6 +37,9 @@ pub(super) const MOST_FINDINGS: usize = 40;
 /// The measure of a finding about all replicas together.
 pub(super) const TOTAL: &str = "total";
 
+/// The measure of a finding about all replicas that holds for a single one too.
+pub(super) const ONE_POD: &str = "pod";
+
 impl Finding {
     pub(super) fn new(message: String, at: impl Into<String>, fix: impl Into<String>) -> Self {
         Self {
@@ -83,5 +86,9 @@ impl Finding {
 
     pub(super) fn is_about_all_pods(&self) -> bool {
         self.measure.has(TOTAL)
+    }
+
+    pub(super) fn spares_some_pods(&self) -> bool {
+        self.is_about_all_pods() && !self.measure.has(ONE_POD)
     }
 }

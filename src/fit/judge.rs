@@ -7,7 +7,7 @@ use super::check::Found;
 use super::checks::{self, patience};
 use super::findings::{self, Subject};
 use super::gang::Members;
-use super::ruling::{Before, Judge};
+use super::ruling::{Before, Judge, Working};
 use super::verdict::{Ruling, Verdict};
 use super::{bounds, changes, defaults};
 use crate::cache::kinds::namespaces::Namespaces;
@@ -65,6 +65,17 @@ pub fn rule_on(
     )
 }
 
+/// `None` if no pod works, or if a rollout is stuck already, since another then stops no more of them.
+fn working_pods(old: &Workload, new: &PodSet) -> Option<Working> {
+    let status = &old.status;
+    let is_serving = status.available_replicas > 0 && status.updated_replicas >= status.replicas;
+    is_serving.then_some(if status.available_replicas >= new.count {
+        Working::AllPods
+    } else {
+        Working::SomePods
+    })
+}
+
 impl Judge<'_> {
     fn pod_set(&self, set: &PodSet) -> Vec<Ruling> {
         let old = self.previous.and_then(|previous| {
@@ -117,6 +128,8 @@ impl Judge<'_> {
                 ),
                 found: findings::of(&subject, self.inputs, self.policy),
                 had_fewer_pods: old.count < set.count,
+                at_stake: working_pods(workload, set)
+                    .filter(|_| self.workload.stops_pods_first() && rolls_out()),
             }
         });
         found
@@ -156,6 +169,7 @@ impl Judge<'_> {
             pod: Footprint::default(),
             found: old.findings(Some(old), is_applied, self.inputs),
             had_fewer_pods: false,
+            at_stake: None,
         });
         let found = members
             .findings(old.as_ref(), is_applied, self.inputs)

@@ -24,6 +24,7 @@ mod judge;
 mod nodes_by_size;
 pub mod quota_usage;
 pub mod remembered;
+pub mod rollback;
 pub mod room;
 mod ruling;
 #[cfg(test)]

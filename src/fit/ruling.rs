@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::case::{CheckInputs, Previous, namespace_labels};
 use super::changes;
 use super::check::{Check, Found};
-use super::checks::{admission, limit_range, node_size, pod_spec, rollout, storage, units};
+use super::checks::{
+    admission, devices, limit_range, node_size, placement, pod_spec, quota, rollout, storage, units,
+};
+use super::rollback::Rollback;
 use super::verdict::{Remark, Ruling, Severity, Verdict};
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::{Freshness, Scope, WatchedKind};
@@ -23,6 +26,15 @@ const NOT_ABOUT_REQUESTS: [&Check; 4] = [
     &storage::CHECK,
 ];
 
+/// The checks that can refuse the very pod that works now, because the cluster has changed around it.
+const ABOUT_THE_CLUSTER: [&Check; 5] = [
+    &devices::CHECK,
+    &limit_range::CHECK,
+    &node_size::CHECK,
+    &placement::CHECK,
+    &quota::CHECK,
+];
+
 pub struct Judge<'a> {
     pub workload: &'a Workload,
     pub previous: Option<Previous<'a>>,
@@ -37,6 +49,15 @@ pub struct Before {
     pub pod: Footprint,
     pub found: Vec<Found>,
     pub had_fewer_pods: bool,
+    /// Which of its pods work now, if the update stops them before it has their replacements.
+    pub at_stake: Option<Working>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Working {
+    SomePods,
+    /// As many as the update asks for.
+    AllPods,
 }
 
 impl<'a> Judge<'a> {
@@ -72,10 +93,13 @@ impl<'a> Judge<'a> {
 
     pub fn rule(
         &self,
-        found: Found,
+        mut found: Found,
         before: Option<&Before>,
         dormancy: Option<&'static str>,
     ) -> Ruling {
+        if before.is_some_and(|before| before.loses_pods_to(&found)) {
+            found.finding.message += "; this update stops working pods before it replaces them";
+        }
         let action = self.action(&found);
         let (severity, remark) = if action == Action::Warn {
             (Severity::Warn, None)
@@ -114,11 +138,17 @@ impl<'a> Judge<'a> {
             .split(',')
             .any(|name| name.trim() == found.check.name);
         let by_choice = dormancy.or(is_skipped.then_some("skipped"));
+        let by_rollback = match self.inputs.rollback {
+            Rollback::Yes => Some("it is a rollback"),
+            Rollback::Unknown if !found.finding.is_outlandish => Some("it may be a rollback"),
+            _ => None,
+        };
         before
-            .filter(|before| before.was_no_better(found))
+            .filter(|before| before.was_no_better(found) && !before.loses_pods_to(found))
             .map(|_| "it was no better before")
             .or(by_choice.filter(|_| !found.finding.ceiling))
             .or_else(|| found.rests_on().find_map(|kind| self.doubt(kind)))
+            .or(by_rollback)
     }
 
     /// What may come between the template and its pods, and undo a finding.
@@ -167,6 +197,12 @@ impl<'a> Judge<'a> {
 }
 
 impl Before {
+    /// Whether fewer pods will work after the update than before it.
+    fn loses_pods_to(&self, Found { check, finding }: &Found) -> bool {
+        let is_lost = |working| working == Working::AllPods || !finding.spares_some_pods();
+        finding.proved && ABOUT_THE_CLUSTER.contains(check) && self.at_stake.is_some_and(is_lost)
+    }
+
     fn was_no_better(&self, Found { check, finding }: &Found) -> bool {
         let covers = |old: &Found| {
             let was = if *check == &node_size::CHECK {

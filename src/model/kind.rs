@@ -51,7 +51,23 @@ const BUILT_IN: [(Kind, &str, &str, &str, &str); 8] = [
     (Kind::CronJob, "batch/v1", "CronJob", "cronjobs", "cj"),
 ];
 
+/// The API version, kind and resource of objects in which workloads keep their earlier pod templates.
+pub type RevisionKind = [&'static str; 3];
+
 impl Kind {
+    /// Where its earlier pod templates are kept. An operator uses either of two kinds, if any.
+    pub fn revision_kinds(self) -> &'static [RevisionKind] {
+        const SETS: RevisionKind = ["apps/v1", "ReplicaSet", "replicasets"];
+        const REVISIONS: RevisionKind = ["apps/v1", "ControllerRevision", "controllerrevisions"];
+        match self {
+            Self::Deployment => &[SETS],
+            Self::StatefulSet | Self::DaemonSet => &[REVISIONS],
+            Self::CronJob => &[["batch/v1", "Job", "jobs"]],
+            Self::Custom => &[SETS, REVISIONS],
+            _ => &[],
+        }
+    }
+
     pub fn built_in() -> impl Iterator<Item = Self> {
         BUILT_IN.iter().map(|row| row.0)
     }

@@ -8,6 +8,7 @@ pub mod clock;
 pub mod container;
 pub mod custom;
 mod custom_workload;
+pub mod defaulted;
 pub mod demand;
 pub mod device;
 pub mod diagnosis;

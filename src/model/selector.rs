@@ -158,3 +158,10 @@ impl Toleration {
             && (!matches!(self.operator.as_str(), "" | "Equal") || self.value == taint.value)
     }
 }
+
+/// The `matchLabels` of a selector as a query for a list, which may match more than the whole selector.
+pub fn equality_terms(selector: &serde_json::Value) -> String {
+    let labels = selector["matchLabels"].as_object().into_iter().flatten();
+    let terms = labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)));
+    Vec::from_iter(terms).join(",")
+}

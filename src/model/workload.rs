@@ -66,17 +66,21 @@ impl PodSet {
             .least
             .map_or(self.count, |least| self.count.min(least.into()))
     }
-}
 
-impl PodSet {
     /// Its pod spec within the whole object, with the fields that `Template` leaves out.
     pub fn spec_in<'a>(&self, object: &'a Value) -> &'a Value {
-        let pointer = format!(
-            "/{}",
-            self.spec_path.replace(['.', '['], "/").replace(']', "")
-        );
-        object.pointer(&pointer).unwrap_or(&Value::Null)
+        find(&self.spec_path, object)
     }
+
+    /// The same for its whole pod template.
+    pub fn template_in<'a>(&self, object: &'a Value) -> &'a Value {
+        find(self.spec_path.trim_end_matches(".spec"), object)
+    }
+}
+
+fn find<'a>(path: &str, object: &'a Value) -> &'a Value {
+    let pointer = format!("/{}", path.replace(['.', '['], "/").replace(']', ""));
+    object.pointer(&pointer).unwrap_or(&Value::Null)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -402,6 +406,19 @@ impl Workload {
             Some(IntOrString::Int(pods)) => *pods > 0,
             Some(IntOrString::String(share)) => share != "0%",
             None => false,
+        }
+    }
+
+    /// Whether an update stops working pods before it has a replacement for any: all of a Deployment's,
+    /// or one after another of a StatefulSet's or a DaemonSet's.
+    pub fn stops_pods_first(&self) -> bool {
+        let strategy = self.strategy.r#type.as_str();
+        match self.kind {
+            _ if self.paused || strategy == "OnDelete" => false,
+            Kind::Deployment => strategy == "Recreate" || self.max_unavailable() >= self.replicas(),
+            Kind::StatefulSet => self.strategy.rolling_update.partition < self.replicas(),
+            Kind::DaemonSet => !self.surges(),
+            _ => false,
         }
     }
 

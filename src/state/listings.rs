@@ -1,13 +1,16 @@
-//! What is listed only to confirm a denial, since no store of the webhook holds it.
+//! What is listed on demand, since no store holds it: mostly to confirm a denial.
 
 use std::sync::Arc;
 
 use kube::Client;
 use kube::api::ListParams;
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::client::{self, Listing};
 use crate::fit::changes;
 use crate::fit::quota_usage::NamespaceWorkloads;
+use crate::fit::rollback::{Digest, TemplateChange};
 use crate::model::limits;
 use crate::model::pod::PodObject;
 use crate::model::workload::{Kind, Workload};
@@ -60,4 +63,42 @@ pub async fn read_pods(client: &Client, workload: &Workload) -> kube::Result<Vec
     };
     listing.for_each(compare).await?;
     Ok(newest)
+}
+
+/// Gives what `cut` keeps of each object that may be a revision of a workload of this kind.
+pub async fn read_revisions<T>(
+    client: &Client,
+    kind: Kind,
+    namespace: &str,
+    selector: &str,
+    cut: impl Fn(Value) -> Option<T>,
+) -> kube::Result<Vec<T>> {
+    let mut found = Vec::new();
+    for [api_version, kind, plural] in kind.revision_kinds() {
+        let api = client::api(
+            client,
+            &client::resource(api_version, kind, plural),
+            namespace,
+        );
+        let parse = |json: Box<RawValue>| {
+            limits::check_values(json.get()).ok()?;
+            cut(serde_json::from_str(json.get()).ok()?)
+        };
+        let listed = client::list(api, ListParams::default().labels(selector), parse).await?;
+        found.extend(listed.into_iter().flatten());
+    }
+    Ok(found)
+}
+
+/// The pod templates that a workload has had.
+pub async fn read_digests(client: &Client, change: &TemplateChange) -> kube::Result<Vec<Digest>> {
+    let digest = |object: Value| Digest::of_revision(&object, &change.uid);
+    read_revisions(
+        client,
+        change.kind,
+        &change.namespace,
+        &change.selector,
+        digest,
+    )
+    .await
 }

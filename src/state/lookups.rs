@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kube::Client;
-use kube::api::ListParams;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::listings;
 use crate::client::logs::ContainerLog;
 use crate::client::{self, Failure, Object};
 use crate::diagnose::log::{Log, LogSource};
@@ -17,7 +17,8 @@ use crate::diagnose::revision::stored::{Revisions, StoredRevision};
 use crate::model::Str;
 use crate::model::duration::Duration;
 use crate::model::fingerprint::Fingerprint;
-use crate::model::workload::{Kind, Workload};
+use crate::model::selector::equality_terms;
+use crate::model::workload::Workload;
 use crate::policy::MOST_LOG_LINES;
 
 /// The pause after a read that failed, or that came before the controller had made the revision.
@@ -199,19 +200,7 @@ async fn stored_revisions(
     let (namespace, uid) = (&workload.meta.namespace, &workload.meta.uid);
     let api = client::workloads(client, workload.kind, namespace);
     let whole: Value = Object::new(api, &workload.meta.name).get().await?;
-    let labels = whole["spec"]["selector"]["matchLabels"].as_object();
-    let terms = labels.into_iter().flatten();
-    let terms: Vec<String> = terms
-        .filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)))
-        .collect();
-    let api = match workload.kind {
-        Kind::Deployment => client::workloads(client, Kind::ReplicaSet, namespace),
-        _ => {
-            let resource = client::resource("apps/v1", "ControllerRevision", "controllerrevisions");
-            client::api(client, &resource, namespace)
-        }
-    };
-    let params = ListParams::default().labels(&terms.join(","));
-    let listed = client::list(api, params, |object: Value| StoredRevision::of(object, uid)).await?;
-    Ok(listed.into_iter().flatten().collect())
+    let selector = equality_terms(&whole["spec"]["selector"]);
+    let cut = |object: Value| StoredRevision::of(object, uid);
+    listings::read_revisions(client, workload.kind, namespace, &selector, cut).await
 }

@@ -9,7 +9,7 @@ use kube::Client;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::listings::read_pods;
+use super::listings::{read_digests, read_pods};
 use super::shared_reads::SharedReads;
 use crate::cache::kinds::controllers::{
     DaemonSets, Deployments, ReplicaSets, ReplicationControllers, StatefulSets,
@@ -19,6 +19,7 @@ use crate::cache::source::Live;
 use crate::cache::{Stores, Watched, WatchedKind, watched};
 use crate::client::Failure;
 use crate::fit::quota_usage::NamespaceWorkloads;
+use crate::fit::rollback::{Digest, Rollback, TemplateChange};
 use crate::model::Str;
 use crate::model::held_pod::Holder;
 use crate::model::pod::PodObject;
@@ -30,6 +31,8 @@ const WATCHED_FOR: Duration = Duration::from_secs(300);
 
 /// One pod or none.
 type Witness = Result<Arc<[PodObject]>, String>;
+
+type Digests = Result<Arc<[Digest]>, String>;
 
 /// The pods of a namespace whose quota has been short of late.
 struct PodWatch {
@@ -44,6 +47,7 @@ pub struct Rereads {
     kinds: SharedReads<(Str, &'static str), Stores>,
     /// By namespace and the workload's uid.
     witnesses: SharedReads<(Str, Str), Witness>,
+    revisions: SharedReads<(Str, Str), Digests>,
     pods: Mutex<HashMap<Str, PodWatch>>,
 }
 
@@ -53,6 +57,7 @@ impl Rereads {
             client,
             kinds: SharedReads::default(),
             witnesses: SharedReads::default(),
+            revisions: SharedReads::default(),
             pods: Mutex::default(),
         }
     }
@@ -95,6 +100,19 @@ impl Rereads {
             pods.map(Arc::from).map_err(|error| error.describe())
         };
         self.witnesses.since(key, arrival, read).await
+    }
+
+    pub async fn rollback(
+        &self,
+        change: &TemplateChange,
+        arrival: Instant,
+    ) -> Result<Rollback, String> {
+        let key = (change.namespace.clone(), change.uid.clone());
+        let read = async {
+            let digests = read_digests(&self.client, change).await;
+            digests.map(Arc::from).map_err(|error| error.describe())
+        };
+        Ok(change.among(&self.revisions.since(key, arrival, read).await?))
     }
 
     /// The pods come from a watch. Their controllers are read afresh, since one may just have been
@@ -177,6 +195,7 @@ impl Rereads {
             sleep(Duration::from_secs(1)).await;
             self.kinds.sweep();
             self.witnesses.sweep();
+            self.revisions.sweep();
             self.pods
                 .lock()
                 .retain(|_, watch| watch.last_used.elapsed() < WATCHED_FOR);

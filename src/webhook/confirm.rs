@@ -1,5 +1,5 @@
-//! A watch can trail an edit made a moment ago, and a template is not its pods. So before a denial, what
-//! it rests on is read afresh, and the workload is judged again.
+//! A watch can trail an edit made a moment ago, a template is not its pods, and an update may be a
+//! rollback. So before a denial, what it rests on is read afresh, and the workload is judged again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::state::Webhook;
 use crate::cache::{Scope, WatchedKind};
 use crate::fit::quota_usage::{self, QuotaUsage};
+use crate::fit::rollback::{Rollback, TemplateChange};
 use crate::fit::{CheckInputs, Ruling, Severity, Verdict, changes};
 use crate::model::workload::Workload;
 
@@ -18,6 +19,8 @@ pub struct Hearing<'a> {
     pub before: Option<&'a Workload>,
     pub inputs: CheckInputs<'a>,
     pub deadline: Duration,
+    /// Asked only before a denial, since it parses both objects whole.
+    pub change: &'a (dyn Fn() -> Option<TemplateChange> + Sync),
     pub judge: &'a (dyn Fn(&CheckInputs<'_>) -> Verdict + Sync),
 }
 
@@ -32,6 +35,7 @@ pub async fn verdict(webhook: &Webhook, mut hearing: Hearing<'_>) -> Verdict {
         .rulings
         .iter()
         .filter(|ruling| ruling.severity != Severity::Warn || wants_usage(ruling));
+    let change = at_stake.clone().next().and_then(|_| (hearing.change)());
     let kinds = at_stake.flat_map(|ruling| ruling.found.rests_on());
     let mut fresh = Vec::new();
     for kind in kinds.filter(|kind| kind.resource.scope == Scope::WorkloadNamespace) {
@@ -45,12 +49,13 @@ pub async fn verdict(webhook: &Webhook, mut hearing: Hearing<'_>) -> Verdict {
     hearing.before = hearing
         .before
         .filter(|old| first.wants_witness() && changes::may_have_witness(old));
-    if fresh.is_empty() && hearing.before.is_none() {
+    if fresh.is_empty() && hearing.before.is_none() && change.is_none() {
         return first;
     }
     let unconfirmed = || {
         (hearing.judge)(&CheckInputs {
             is_unconfirmed: true,
+            rollback: change.as_ref().map_or(Rollback::No, |_| Rollback::Unknown),
             ..hearing.inputs.clone()
         })
     };
@@ -59,7 +64,13 @@ pub async fn verdict(webhook: &Webhook, mut hearing: Hearing<'_>) -> Verdict {
     }
     // Boxed, so that the many reviews that never come here carry none of its state.
     let needs_usage = first.rulings.iter().any(wants_usage);
-    let afresh = Box::pin(afresh(webhook, &hearing, fresh, needs_usage));
+    let afresh = Box::pin(afresh(
+        webhook,
+        &hearing,
+        fresh,
+        change.as_ref(),
+        needs_usage,
+    ));
     let afresh = tokio::time::timeout(hearing.deadline, afresh).await;
     afresh
         .unwrap_or_else(|_| Err(format!("no answer in {:?}", hearing.deadline)))
@@ -74,6 +85,7 @@ async fn afresh(
     webhook: &Webhook,
     hearing: &Hearing<'_>,
     kinds: Vec<WatchedKind>,
+    change: Option<&TemplateChange>,
     needs_usage: bool,
 ) -> Result<Verdict, String> {
     let Hearing {
@@ -92,16 +104,19 @@ async fn afresh(
     };
     // Read beside the rest when it is foreseen.
     let holders = OptionFuture::from(needs_usage.then(|| rereads.workloads(namespace, arrival)));
-    let (fresh, pods, holders) = tokio::join!(
+    let rollback = OptionFuture::from(change.map(|change| rereads.rollback(change, arrival)));
+    let (fresh, pods, holders, rollback) = tokio::join!(
         rereads.stores(namespace, kinds, arrival),
         witnesses,
-        holders
+        holders,
+        rollback
     );
     let (fresh, pods) = (fresh?, pods?);
     let stores = fresh.over(&webhook.cache.stores);
     let mut inputs = CheckInputs {
         stores: &stores,
         witness: before.and_then(|before| changes::witness(before, &pods)),
+        rollback: rollback.transpose()?.unwrap_or_default(),
         ..hearing.inputs.clone()
     };
     let verdict = judge(&inputs);

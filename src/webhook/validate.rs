@@ -10,6 +10,7 @@ use super::request::{Request, Unclear, User};
 use super::state::Webhook;
 use super::{policy_edit, probe};
 use crate::client::{self, Failure, Object};
+use crate::fit::rollback::TemplateChange;
 use crate::fit::{self, CheckInputs, Previous, Verdict};
 use crate::model::document::drop_nulls;
 use crate::model::workload::{CustomKind, Kind, Workload};
@@ -205,7 +206,13 @@ pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, 
         });
         fit::judge(workload, previous, inputs, &policy)
     };
+    let change = || {
+        let old = old.filter(|_| request.sub_resource.is_empty())?;
+        let [old, new] = [old, new].map(|json| without_nulls(json).ok());
+        TemplateChange::of((before.as_ref()?, &old?), (workload, &new?))
+    };
     let hearing = Hearing {
+        change: &change,
         workload,
         before: before.as_ref(),
         inputs: CheckInputs {

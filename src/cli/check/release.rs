@@ -181,11 +181,16 @@ async fn verdict(
         is_scaled: false,
         differs_otherwise: &differs_otherwise,
     });
-    let inputs = CheckInputs {
+    let mut inputs = CheckInputs {
         usage: Some(usage),
         ..cluster.cache.inputs()
     };
-    let first = fit::judge(workload, previous, &inputs, policy);
+    let mut first = fit::judge(workload, previous, &inputs, policy);
+    let change = update.as_ref().and_then(|update| update.change.as_ref());
+    if let Some(change) = change.filter(|_| first.fatal().next().is_some()) {
+        inputs.rollback = cluster.rollback(change, report).await;
+        first = fit::judge(workload, previous, &inputs, policy);
+    }
     let Some(old) = old.filter(|old| first.wants_witness() && changes::may_have_witness(old))
     else {
         return first;

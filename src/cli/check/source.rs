@@ -19,11 +19,12 @@ use crate::cli::{installation, left_out, policy_file};
 use crate::client::connection::Connection;
 use crate::client::{self, Failure};
 use crate::fit::quota_usage::NamespaceWorkloads;
+use crate::fit::rollback::{Digest, Rollback, TemplateChange};
 use crate::model::pod::PodObject;
 use crate::model::workload::{Kind, Workload};
 use crate::model::{Str, names};
 use crate::state::ClusterCache;
-use crate::state::listings::{read_pods, read_workloads};
+use crate::state::listings::{read_digests, read_pods, read_workloads};
 
 const ALONE: &str =
     "only the ceiling, units, pod-spec and the input's own quotas and LimitRanges are checked";
@@ -300,6 +301,28 @@ impl ClusterSource {
             ));
             Vec::new()
         })
+    }
+
+    /// Of the revisions, a file holds only ReplicaSets and Jobs.
+    pub async fn rollback(&self, change: &TemplateChange, report: &mut Report) -> Rollback {
+        let Origin::Live(client) = &self.origin else {
+            let digest = |object: &Value| Digest::of_revision(object, &change.uid);
+            let mut digests = Vec::new();
+            for kind in [Kind::ReplicaSet, Kind::Job] {
+                digests.extend(self.each(&change.namespace, kind, report, digest).await);
+            }
+            return change.among(&digests);
+        };
+        match read_digests(client, change).await {
+            Ok(digests) => change.among(&digests),
+            Err(error) => {
+                report.note_once(format!(
+                    "any update may be a rollback: {}",
+                    error.describe()
+                ));
+                Rollback::Unknown
+            }
+        }
     }
 
     pub async fn present(&self, namespace: &str, report: &mut Report) -> NamespaceWorkloads {

@@ -1,16 +1,16 @@
 //! Comparing a manifest with the object that applying it would change.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::model::document::drop_nulls;
-
+use crate::fit::rollback::TemplateChange;
 use crate::model::custom::path;
+use crate::model::defaulted::written;
 use crate::model::quantity::Quantity;
 use crate::model::workload::{CustomKind, Kind, Workload};
 
 pub struct Existing {
     pub workload: Workload,
-    template: Value,
+    object: Value,
     /// The template as `kubectl apply` last sent it, which tells what an apply removes.
     applied: Option<Value>,
 }
@@ -18,6 +18,8 @@ pub struct Existing {
 pub struct Update {
     pub old: Workload,
     pub changes_template: bool,
+    /// Set if it may be a rollback.
+    pub change: Option<TemplateChange>,
 }
 
 fn template_of(kind: Kind, object: &Value) -> &Value {
@@ -37,7 +39,7 @@ impl Existing {
         Ok(Self {
             applied: applied.map(|object| template_of(kind, &object).clone()),
             workload: Workload::parse(kind, object)?,
-            template: template_of(kind, object).clone(),
+            object: json!({"spec": object["spec"]}),
         })
     }
 }
@@ -50,7 +52,7 @@ pub fn align(
     manifest: &Value,
     Existing {
         workload: mut old,
-        template,
+        object,
         applied,
     }: Existing,
 ) -> Update {
@@ -75,14 +77,19 @@ pub fn align(
                 &now.resources,
             )
             && was.scheduling_gates.len() == now.scheduling_gates.len());
-    let wanted = template_of(new.kind, manifest);
+    let [wanted, template] = [manifest, &object].map(|it| template_of(new.kind, it));
     let is_unchanged = keeps_its_demands
-        && is_within(wanted, &template)
-        && (new.kind == Kind::Pod || is_within(&written(applied.unwrap_or(template)), wanted));
+        && is_within(wanted, template)
+        && (new.kind == Kind::Pod
+            || is_within(
+                &written(applied.unwrap_or_else(|| template.clone())),
+                wanted,
+            ));
     if is_unchanged {
         old.pod_sets[0].template = new.pod_sets[0].template.clone();
     }
     Update {
+        change: TemplateChange::of((&old, &object), (new, manifest)).filter(|_| !is_unchanged),
         old,
         changes_template: !is_unchanged,
     }
@@ -106,55 +113,10 @@ pub fn align_custom(
         [manifest, stored].map(|object| kind.templates(object).into_iter().cloned().collect());
     let changes_template = !is_within(&wanted, &present) || !is_within(&written(present), &wanted);
     Some(Update {
+        change: TemplateChange::of((&old, stored), (new, manifest)).filter(|_| changes_template),
         old,
         changes_template,
     })
-}
-
-/// What is left of a template without what the API server or kubectl put there.
-fn written(mut template: Value) -> Value {
-    fn strip(value: &mut Value) {
-        match value {
-            Value::Object(entries) => {
-                entries.retain(|key, value| !is_filled_in(key, value));
-                entries.values_mut().for_each(strip);
-            }
-            Value::Array(items) => items.iter_mut().for_each(strip),
-            _ => {}
-        }
-    }
-    drop_nulls(&mut template);
-    strip(&mut template);
-    template
-}
-
-fn is_filled_in(key: &str, value: &Value) -> bool {
-    match key {
-        "imagePullPolicy"
-        | "serviceAccount"
-        | "hostPort"
-        | "divisor"
-        | "job-name"
-        | "controller-uid"
-        | "kubectl.kubernetes.io/restartedAt" => true,
-        "terminationMessagePath" => value == "/dev/termination-log",
-        "terminationMessagePolicy" => value == "File",
-        "dnsPolicy" => value == "ClusterFirst",
-        "restartPolicy" => value == "Always",
-        "schedulerName" => value == "default-scheduler",
-        "terminationGracePeriodSeconds" => value == 30,
-        "protocol" => value == "TCP",
-        "scheme" => value == "HTTP",
-        "path" => value == "/",
-        "timeoutSeconds" | "successThreshold" => value == 1,
-        "periodSeconds" => value == 10,
-        "failureThreshold" => value == 3,
-        "defaultMode" => value == 0o644,
-        "expirationSeconds" => value == 3600,
-        "apiVersion" => value == "v1",
-        "volumeMode" => value == "Filesystem",
-        _ => key.starts_with("batch.kubernetes.io/"),
-    }
 }
 
 fn is_within(part: &Value, whole: &Value) -> bool {

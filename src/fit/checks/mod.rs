@@ -2,7 +2,7 @@
 
 pub mod admission;
 pub mod daemon_overhead;
-mod devices;
+pub mod devices;
 pub mod limit_range;
 pub mod node_size;
 pub mod patience;

@@ -8,7 +8,7 @@ use crate::cache::watched;
 use crate::fit::case::Case;
 use crate::fit::changes;
 use crate::fit::check::Check;
-use crate::fit::finding::{Finding, MOST_FINDINGS, TOTAL};
+use crate::fit::finding::{Finding, MOST_FINDINGS, ONE_POD, TOTAL};
 use crate::fit::trace::{TracedAmount, did_you_mean};
 use crate::model::demand::Side;
 use crate::model::quota::{Charge, Quota};
@@ -115,7 +115,7 @@ fn over(
             ),
         };
         Finding::new(format!("one pod needs {key} {per_pod}; {allows}"), at, fix)
-            .measuring("pod", per_pod)
+            .measuring(ONE_POD, per_pod)
     } else {
         let at_once = hard.milli() / per_pod.milli();
         let needs = format!(
