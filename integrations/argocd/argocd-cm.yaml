@@ -1,4 +1,6 @@
 # Makes Argo CD show a Deployment, StatefulSet or DaemonSet as Degraded, with the cause, while it is Stalled.
+# A signal lapses, so that it cannot fail the next sync. The workload's Diagnosis, which Argo CD shows beneath it, has the
+# cause for as long as that is true. It is no resource of the Application, so its health fails nothing.
 #
 #   kubectl -n argocd patch configmap argocd-cm --patch-file argocd-cm.yaml
 #
@@ -82,3 +84,13 @@ data:
     return unfinished[obj.kind]() or health("Healthy", "")
   resource.customizations.health.apps_StatefulSet: *check
   resource.customizations.health.apps_DaemonSet: *check
+  resource.customizations.health.plimsoll.dev_Diagnosis: |
+    local status = obj.status or {}
+    local healths = {Blocked = "Degraded", Degraded = "Degraded", Waiting = "Progressing"}
+    local message = (status.cause or "") .. ": " .. (status.message or "")
+    if status.impact == "Recovered" then
+      message = status.message
+    elseif (status.fix or "") ~= "" then
+      message = message .. ". Fix: " .. status.fix
+    end
+    return {status = healths[status.impact or ""] or "Healthy", message = message}

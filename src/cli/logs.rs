@@ -16,6 +16,8 @@ const SHOWN: usize = 15;
 pub struct Excerpt {
     pub lines: Vec<String>,
     pub hint: Option<String>,
+    /// The container and the pod that the lines are from.
+    origin: String,
 }
 
 pub async fn gather(client: &Client, namespace: &str, trouble: &Trouble) -> Excerpt {
@@ -41,6 +43,7 @@ pub async fn gather(client: &Client, namespace: &str, trouble: &Trouble) -> Exce
     let ports = log.other_port.zip(source.probed_port);
     Excerpt {
         lines: log.lines,
+        origin: format!("container \"{}\" in pod {}", source.container, source.pod),
         hint: ports.map(|(port, probed)| {
             format!("the log mentions port {port}, but the probe asks port {probed}")
         }),
@@ -65,16 +68,8 @@ impl Excerpt {
         if let Some(hint) = &self.hint {
             println!("  hint:  {hint}");
         }
-        if let Some(source) = trouble
-            .log_source
-            .as_ref()
-            .filter(|_| !self.lines.is_empty())
-        {
-            println!(
-                "  log of container \"{}\" in pod {}:",
-                safe(&source.container),
-                safe(&source.pod)
-            );
+        if !self.lines.is_empty() {
+            println!("  log of {}:", safe(&self.origin));
             for line in &self.lines {
                 println!("  | {}", safe(line));
             }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use anyhow::Context;
 use http::header::{HeaderValue, USER_AGENT};
 use kube::Client;
-use kube::client::ClientBuilder;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use tower::buffer::BufferLayer;
 use tower::retry::RetryLayer;
 use tower::timeout::TimeoutLayer;
 
+use super::credentials::client_builder;
 use super::overrides::Overrides;
 use super::retry::WhenThrottled;
 
@@ -95,7 +95,7 @@ impl Connection {
         let mut config = self.config().await?.context(NO_CLUSTER)?;
         // A loop does better to try again soon.
         config.connect_timeout = Some(Duration::from_secs(5));
-        Ok(ClientBuilder::try_from(config)?
+        Ok(client_builder(config)?
             .with_layer(&TimeoutLayer::new(self.request_timeout))
             .build())
     }
@@ -105,7 +105,7 @@ impl Connection {
         let Some(config) = self.config().await? else {
             return Ok(None);
         };
-        let builder = ClientBuilder::try_from(config)?
+        let builder = client_builder(config)?
             .with_layer(&TimeoutLayer::new(self.request_timeout))
             .with_layer(&BufferLayer::new(1024))
             .with_layer(&RetryLayer::new(WhenThrottled::new()?));

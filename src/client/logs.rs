@@ -1,11 +1,19 @@
-//! Reading a container's log, of which only a bounded part is ever asked for.
+//! Reading a container's log, of which only a bounded part is ever in memory.
 
-use futures::AsyncReadExt;
+use std::time::Duration;
+
+use futures::{AsyncBufReadExt, AsyncReadExt};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::LogParams;
 use kube::{Api, Client};
 
+use super::error::Failure;
+
 const MOST_BYTES: i64 = 1 << 18;
+/// The rest of a longer line is dropped.
+const MOST_LINE_BYTES: u64 = 4096;
+const RECONNECT: Duration = Duration::from_secs(1);
 
 pub struct ContainerLog<'a> {
     pub client: &'a Client,
@@ -33,6 +41,66 @@ impl ContainerLog<'_> {
         // A kubelet answers so, with 200, for a run that it has cleaned up.
         let is_gone = text.starts_with("unable to retrieve container logs");
         Ok(if is_gone { "".into() } else { text.into() })
+    }
+
+    /// Hands over each line of the present run as it is written, until the run ends. With `tail_lines`,
+    /// it begins that far back. A connection that is lost, as an idle one is, is made again.
+    pub async fn follow(
+        &self,
+        tail_lines: Option<i64>,
+        mut each: impl FnMut(&str),
+    ) -> kube::Result<()> {
+        let mut last = None;
+        loop {
+            let params = LogParams {
+                container: Some(self.container.into()),
+                follow: true,
+                timestamps: true,
+                tail_lines: tail_lines.filter(|_| last.is_none()),
+                since_time: last,
+                ..LogParams::default()
+            };
+            match self.stream(&params, &mut last, &mut each).await {
+                Err(error) if error.code().is_none() => tokio::time::sleep(RECONNECT).await,
+                ended => return ended,
+            }
+        }
+    }
+
+    /// `last` is the time of the last line that was handed over.
+    async fn stream(
+        &self,
+        params: &LogParams,
+        last: &mut Option<Timestamp>,
+        each: &mut impl FnMut(&str),
+    ) -> kube::Result<()> {
+        let pods: Api<Pod> = Api::namespaced(self.client.clone(), self.namespace);
+        let mut log = std::pin::pin!(pods.log_stream(self.pod, params).await?);
+        let (mut bytes, mut is_line_start) = (Vec::new(), true);
+        loop {
+            bytes.clear();
+            let mut line = log.as_mut().take(MOST_LINE_BYTES);
+            if line
+                .read_until(b'\n', &mut bytes)
+                .await
+                .map_err(kube::Error::ReadEvents)?
+                == 0
+            {
+                return Ok(());
+            }
+            let text = String::from_utf8_lossy(&bytes);
+            let (time, text) = text.split_once(' ').unwrap_or_default();
+            // The request counts in whole seconds, so a new connection repeats some lines.
+            let time = time
+                .parse()
+                .ok()
+                .filter(|time| Some(*time) > params.since_time);
+            if is_line_start && time.is_some() {
+                *last = time;
+                each(text);
+            }
+            is_line_start = bytes.ends_with(b"\n");
+        }
     }
 
     /// The start of the present run's log.

@@ -1,6 +1,7 @@
 //! Calls to the API server, made with kube. Each has a deadline. A server's is tried once.
 
 pub mod connection;
+mod credentials;
 mod error;
 pub mod events;
 mod list;

@@ -134,7 +134,7 @@ impl Object {
             .await
     }
 
-    /// Only if it still has the uid and the version that are given.
+    /// Only if it still has the uid and the version that are given. A Job's pods go with it.
     pub async fn delete(&self, uid: Option<&str>, version: Option<&str>) -> Result<()> {
         let preconditions = Preconditions {
             uid: uid.map(Into::into),
@@ -143,7 +143,7 @@ impl Object {
         self.api
             .delete(
                 &self.name,
-                &DeleteParams::default().preconditions(preconditions),
+                &DeleteParams::background().preconditions(preconditions),
             )
             .await
             .map(drop)

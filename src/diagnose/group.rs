@@ -24,7 +24,7 @@ use crate::model::meta::Reference;
 use crate::model::names;
 use crate::model::patience::Patience;
 use crate::model::pod::Pod;
-use crate::model::workload::{Kind, Workload};
+use crate::model::workload::{Kind, USUAL_PROGRESS_DEADLINE, Workload};
 use crate::policy::Policy;
 
 /// The kinds that are read from the stores, besides those that judging reads.
@@ -82,13 +82,10 @@ impl PodGroup {
         self.annotation(names::PATIENCE).map(Patience::annotated)
     }
 
-    /// How long a pod's start may take. A kind that has none gets a Deployment's default.
+    /// How long a pod's start may take.
     pub fn progress_deadline(&self) -> Duration {
-        let own = self
-            .workload
-            .as_ref()
-            .and_then(|workload| workload.progress_deadline_seconds);
-        Duration::seconds(own.unwrap_or(600).into())
+        let workload = self.workload.as_deref();
+        workload.map_or(USUAL_PROGRESS_DEADLINE, Workload::progress_deadline)
     }
 }
 

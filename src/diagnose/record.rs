@@ -241,10 +241,7 @@ fn without_times(deploy: Deploy) -> Deploy {
 /// The same incident, of which details may have changed.
 fn refresh(old: &Status, new: Status, is_final: bool, now: Timestamp) -> Step {
     // A deploy that has been ended was ended when it was.
-    let has_ended = new
-        .stalls
-        .iter()
-        .any(|stall| stall.generation == old.workload_generation);
+    let has_ended = !new.stalls.is_empty();
     let new = Status {
         ends_at: new
             .ends_at
@@ -329,11 +326,16 @@ fn with_incident(old: &Status, until: Timestamp) -> Vec<Incident> {
         message: old.message.clone(),
         since: old.since,
         until,
+        log: old.log.clone(),
     };
+    let mut earlier = old.history.clone();
+    for incident in earlier.iter_mut().filter(|_| !old.log.is_empty()) {
+        incident.log.clear();
+    }
     let ended = Some(ended).filter(|_| old.impact != Impact::Recovered);
     ended
         .into_iter()
-        .chain(old.history.iter().cloned())
+        .chain(earlier)
         .take(MOST_INCIDENTS)
         .collect()
 }

@@ -20,11 +20,15 @@ pub struct Sibling {
     pub done_at: Option<Timestamp>,
 }
 
+/// Whether a rollout at `other` may be part of a deploy that `began` then. Tools wait between the steps of one.
+pub fn is_same_deploy(began: Timestamp, other: Timestamp) -> bool {
+    (-60..=300).contains(&(other.as_second() - began.as_second()))
+}
+
 impl Sibling {
-    /// Whether it is new or changed with a deploy that began then. Tools wait between the steps of one.
+    /// Whether it is new or changed with a deploy that began then.
     pub fn is_of_deploy(&self, began: Timestamp) -> bool {
-        self.deployed
-            .is_some_and(|own| (-60..=300).contains(&(own.as_second() - began.as_second())))
+        self.deployed.is_some_and(|own| is_same_deploy(began, own))
     }
 
     pub fn gives_room(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::log::LogSource;
+use super::log::{self, LogSource};
 use crate::model::cause::{Cause, Impact, Outlook};
 use crate::model::diagnosis::Deploy;
 use crate::model::duration::Duration;
@@ -66,6 +66,8 @@ pub struct Trouble {
     pub has_unread_log: bool,
     /// Its earlier revisions are needed, and have not been read.
     pub has_unread_revisions: bool,
+    /// The policy asks for lines of its log, so that is read even where it decides nothing.
+    pub wants_log_lines: bool,
     /// The lines of its log that may be stored.
     pub log: Vec<String>,
     /// What its Diagnosis keeps for the next leader.
@@ -130,6 +132,8 @@ pub struct Decision {
     pub is_due: bool,
     pub evidence: Option<String>,
     pub not_ended_because: Option<String>,
+    /// It would be due, had an attempt been made since `plimsoll wait` began to count them.
+    pub awaits_attempt: bool,
     /// The log could decide it, and is to be read.
     pub needs_log: bool,
 }
@@ -180,6 +184,8 @@ pub enum Tries {
     Last(Timestamp),
     /// The same, and what would cure it cannot be seen, so only an attempt can tell.
     LastBlind(Timestamp),
+    /// It backs off, and no Event says when it last tried.
+    Unrecorded,
     /// An attempt is under way, or too few have been made to go by.
     Undecided,
 }
@@ -209,6 +215,7 @@ impl Trouble {
             log_source: None,
             has_unread_log: false,
             has_unread_revisions: false,
+            wants_log_lines: false,
             log: Vec::new(),
             deploy: None,
         }
@@ -228,14 +235,14 @@ impl Trouble {
         self.outlook().and(self.prospect.awaiting())
     }
 
-    /// The cause, what changed, the evidence and the fix as one text.
+    /// The cause, what changed, the evidence and the fix as one text, which may outlive the pods.
     pub fn advice(&self) -> String {
         let evidence = self.decision.evidence.as_deref();
         advice(
             &self.message,
             &self.changes,
             evidence,
-            &self.fix,
+            &log::lasting_fix(&self.fix, !self.log.is_empty()),
             usize::MAX,
         )
     }

@@ -10,6 +10,7 @@ use super::Str;
 use super::cause::{Cause, Impact, Named, Outlook};
 use super::fingerprint::Fingerprint;
 use super::meta::{Meta, Reference};
+use super::workload::Workload;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -64,7 +65,7 @@ pub struct Status {
     /// Newest first.
     #[serde(default)]
     pub history: Vec<Incident>,
-    /// Kept here so that a restart does not stall a generation twice.
+    /// Kept here so that a restart does not signal a revision twice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stalls: Vec<Stall>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -80,6 +81,9 @@ pub struct Incident {
     pub message: String,
     pub since: Timestamp,
     pub until: Timestamp,
+    /// Kept for the newest incident that had one, since a rollback removes the pod.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log: Vec<String>,
     #[serde(flatten)]
     pub unknown_fields: BTreeMap<String, Value>,
 }
@@ -87,8 +91,31 @@ pub struct Incident {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Stall {
     pub uid: Str,
+    /// The workload's, when it was signalled.
     pub generation: i64,
+    /// As its controller names it. Where none is stored, the generation stands for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Str>,
     pub at: Timestamp,
+}
+
+impl Stall {
+    pub fn new(workload: &Workload, at: Timestamp) -> Self {
+        Self {
+            uid: workload.meta.uid.clone(),
+            generation: workload.meta.generation,
+            revision: workload.revision().map(Str::from),
+            at,
+        }
+    }
+
+    /// Whether the workload still has the revision that was signalled. Scaling makes no new one.
+    pub fn is_of(&self, workload: &Workload) -> bool {
+        match &self.revision {
+            Some(revision) => workload.revision() == Some(revision),
+            None => workload.meta.generation == self.generation,
+        }
+    }
 }
 
 /// What has been seen of the failing deploy that the cluster does not show, kept for the next leader.

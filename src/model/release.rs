@@ -10,10 +10,9 @@ const LABELS: [&str; 5] = [
     "helm.toolkit.fluxcd.io/name",
     "applyset.kubernetes.io/part-of",
 ];
-const ANNOTATIONS: [&str; 2] = [
-    "meta.helm.sh/release-name",
-    "argocd.argoproj.io/tracking-id",
-];
+const ANNOTATIONS: [&str; 2] = [HELM_RELEASE, "argocd.argoproj.io/tracking-id"];
+/// Helm puts this annotation on all that it applies, except hooks.
+pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Release(Vec<(&'static str, Str)>);
@@ -36,6 +35,10 @@ impl Release {
         self.0.iter().any(|mark| other.0.contains(mark))
     }
 
+    pub fn is_unmarked(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Adds the marks of another object that is applied with it.
     pub fn include(&mut self, other: Self) {
         for mark in other.0 {
@@ -48,6 +51,6 @@ impl Release {
     /// Whether a deploy tool brings the object, and so maybe others with it.
     pub fn marks(meta: &Meta) -> bool {
         let by_tool = ["app.kubernetes.io/managed-by", "helm.sh/chart"];
-        !Self::of(meta).0.is_empty() || by_tool.iter().any(|key| meta.labels.has(key))
+        !Self::of(meta).is_unmarked() || by_tool.iter().any(|key| meta.labels.has(key))
     }
 }

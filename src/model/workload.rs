@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Str;
 pub use super::custom::CustomKind;
+use super::duration::Duration;
 use super::fingerprint::Fingerprint;
 use super::gang::{Gang, Role};
 pub use super::kind::Kind;
@@ -14,6 +15,9 @@ use super::map::Labels;
 use super::meta::{Conditions, Meta, Reference};
 use super::pod_spec::{IntOrString, PodSpec};
 use super::storage::{ClaimTemplate, SetClaims};
+
+/// A Deployment's default, which kinds that have no such field get too.
+pub const USUAL_PROGRESS_DEADLINE: Duration = Duration::seconds(600);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
@@ -391,6 +395,11 @@ impl Workload {
             Kind::DaemonSet => self.status.desired_number_scheduled,
             _ => self.replicas(),
         }
+    }
+
+    pub fn progress_deadline(&self) -> Duration {
+        let own = self.progress_deadline_seconds;
+        own.map_or(USUAL_PROGRESS_DEADLINE, |it| Duration::seconds(it.into()))
     }
 
     pub fn is_managed_elsewhere(&self) -> bool {

@@ -30,11 +30,11 @@ pub struct Diagnose {
     /// Ends a deploy once a cause has lasted this long, whatever its outlook.
     #[serde(deserialize_with = "strict::named_keys")]
     pub stall_after: BTreeMap<Cause, Duration>,
-    /// How long the signals stand.
+    /// How long the signals stand, once the other workloads of the deploy are ready or have failed.
     pub stall_for: Duration,
     /// Whether a Job is failed where a Deployment would be stalled.
     pub fail_jobs: bool,
-    /// How many of the last lines of a failed run's log a Diagnosis may keep.
+    /// How many of the last lines of a failed run's log a Diagnosis and a signal may hold.
     pub log_lines: LogLines,
 }
 
@@ -87,7 +87,7 @@ impl Default for Diagnose {
             patience: Patiences::default(),
             signals: vec![Signal::Stalled, Signal::ProgressDeadlineExceeded],
             stall_after: BTreeMap::new(),
-            stall_for: Duration::seconds(120),
+            stall_for: Duration::seconds(15),
             fail_jobs: false,
             log_lines: LogLines(0),
         }

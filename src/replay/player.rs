@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use testbed::timeline::{Step, Timeline};
 
 use crate::cache::source;
-use crate::diagnose::ending::{Terms, Timer, advance};
+use crate::diagnose::ending::{Terms, Timer, Waiter, advance};
 use crate::diagnose::log::Log;
 use crate::diagnose::record::{self, Observation};
 use crate::diagnose::revision::completion::is_done;
@@ -68,6 +68,7 @@ struct Process {
     cache: WorkloadCache,
     timer: Option<Timer>,
     is_new: bool,
+    started: Timestamp,
 }
 
 fn key(object: &Value) -> String {
@@ -83,6 +84,7 @@ impl Process {
         }
         source::declare_complete(cache.stores(), |_| true);
         Self {
+            started: cache.now(),
             cache,
             timer: None,
             is_new: true,
@@ -199,7 +201,12 @@ impl Replay {
             cache.lookups.note_revisions(workload, stored.collect());
             assessment = self.assess(cache, &group);
         }
-        process.timer = advance(process.timer, &mut assessment, Some(self.terms()), now);
+        process.timer = advance(
+            process.timer,
+            &mut assessment,
+            Some(self.terms(process)),
+            now,
+        );
         if let Some(trouble) = assessment
             .trouble
             .as_ref()
@@ -224,7 +231,12 @@ impl Replay {
                     .note_log(group.subject(), Log::new(source, text, text, kept, now));
                 course.logs_read += 1;
                 assessment = self.assess(cache, &group);
-                process.timer = advance(process.timer, &mut assessment, Some(self.terms()), now);
+                process.timer = advance(
+                    process.timer,
+                    &mut assessment,
+                    Some(self.terms(process)),
+                    now,
+                );
             }
         }
         if self.viewer == Viewer::Watcher {
@@ -243,10 +255,13 @@ impl Replay {
         cache.assess(group, &cache.node_news(&self.policy), &self.policy)
     }
 
-    fn terms(&self) -> Terms<'_> {
+    fn terms(&self, process: &Process) -> Terms<'_> {
         match self.viewer {
             Viewer::Watcher => Terms::Watcher(&self.policy.diagnose),
-            Viewer::Wait(grace) => Terms::Wait(&self.policy.diagnose, grace.map(Duration::seconds)),
+            Viewer::Wait(grace) => {
+                let (grace, since) = (grace.map(Duration::seconds), process.started);
+                Terms::Wait(&self.policy.diagnose, Waiter { grace, since })
+            }
         }
     }
 }

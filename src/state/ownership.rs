@@ -273,6 +273,10 @@ impl Ownership {
             .collect()
     }
 
+    pub fn workload(&self, uid: &str) -> Option<Arc<Workload>> {
+        self.controllers.get(uid).cloned()
+    }
+
     pub fn group(&self, uid: &str) -> Option<PodGroup> {
         if self.deployment_of.contains_key(uid) {
             return None;

@@ -16,6 +16,7 @@ use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cache::kinds::events::Events;
 use crate::cache::kinds::pods::Pods;
 use crate::cache::{Health, Shares, Store, Stores, Watched, WatchedKind, watched};
+use crate::diagnose::ending::rollouts;
 use crate::diagnose::revision::history::History;
 use crate::diagnose::siblings::Sibling;
 use crate::diagnose::{self, PodGroup};
@@ -158,6 +159,15 @@ impl WorkloadCache {
         stalled
     }
 
+    /// The workloads of a namespace that a deploy tool may be waiting for.
+    pub fn under_way(&self, namespace: &str) -> Vec<Arc<Workload>> {
+        let mut all = self.store::<Deployments>().in_namespace(namespace);
+        all.extend(self.store::<StatefulSets>().in_namespace(namespace));
+        all.extend(self.store::<DaemonSets>().in_namespace(namespace));
+        all.retain(|workload| rollouts::is_under_way(workload));
+        all
+    }
+
     /// The uids of the groups that something has happened to since the last call.
     pub fn take_changed(&self) -> HashSet<Str> {
         self.ownership.lock().take_changed()
@@ -174,6 +184,10 @@ impl WorkloadCache {
 
     pub fn group(&self, uid: &str) -> Option<PodGroup> {
         self.ownership.lock().group(uid)
+    }
+
+    pub fn workload(&self, uid: &str) -> Option<Arc<Workload>> {
+        self.ownership.lock().workload(uid)
     }
 
     /// Whether a uid that gives no group yet may give one with no further change.

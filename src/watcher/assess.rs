@@ -77,10 +77,11 @@ fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bo
         if mandate.is_some_and(|it| it.is_trial) {
             trouble.decision.ends_at = None;
         }
-        // The policy may allow fewer lines now than when they were read.
-        if !trouble.log.is_empty() {
+        if trouble.log_source.is_some() {
             let labels = watcher.cluster().namespace_labels(&group.namespace);
             let allowed = policy.diagnose_in(&labels).log_lines.0.into();
+            trouble.wants_log_lines = allowed > 0 && trouble.holds_up_a_deploy;
+            // The policy may allow fewer lines now than when they were read.
             trouble
                 .log
                 .drain(..trouble.log.len().saturating_sub(allowed));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::diagnose::ending::Timer;
+use crate::diagnose::ending::{Timer, Window};
 use crate::diagnose::nodes::AbsentNode;
 use crate::diagnose::{Assessment, PodGroup, Trouble};
 use crate::model::Str;
@@ -44,6 +44,13 @@ impl Assessments {
 
     pub fn timer(&self, uid: &str) -> Option<Timer> {
         self.entries.get(uid)?.timer
+    }
+
+    pub fn note_stalls(&mut self, windows: &HashMap<Str, Window>) {
+        let stalls = windows
+            .iter()
+            .map(|(uid, it)| (uid.clone(), it.stall.clone()));
+        self.stalls = stalls.collect();
     }
 
     pub fn remove(&mut self, uid: &str) {

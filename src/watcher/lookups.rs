@@ -36,7 +36,7 @@ impl Lookup {
                         .await,
                 )
             }
-            Self::Log if trouble.decision.needs_log => {
+            Self::Log if trouble.decision.needs_log || trouble.wants_log_lines => {
                 let labels = watcher.cluster().namespace_labels(&entry.namespace);
                 let kept = watcher.cluster().policy().diagnose_in(&labels).log_lines;
                 let reader = LogReader {

@@ -71,7 +71,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let (resign, resignation) = tokio::sync::oneshot::channel();
     let mut campaign = tokio::spawn(leadership::campaign(watcher.clone(), resignation));
     let mut leading = watcher.leading.subscribe();
-    let mut reconcilers = follow(&watcher);
+    let (mut reconcilers, mut has_led) = (follow(&watcher), false);
     loop {
         tokio::select! {
             () = &mut termination => break,
@@ -81,6 +81,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
             _ = leading.changed() => {
                 let is_leader = *leading.borrow_and_update();
                 tracing::info!(is_leader, "leadership changed");
+                has_led |= is_leader;
                 reconcilers.stop().await;
                 watcher.forget_work();
                 reconcilers = if is_leader { lead(&watcher) } else { follow(&watcher) };
@@ -88,6 +89,10 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         }
     }
     reconcilers.stop().await;
+    // It may just have lost the Lease, as when its namespace is deleted.
+    if has_led {
+        let _ = tokio::time::timeout(Duration::from_secs(10), stalls::take_all_off(&watcher)).await;
+    }
     // Giving up the Lease spares a successor the wait for it to expire.
     let _ = resign.send(());
     let last = futures::future::join(campaign, watcher.recorder.flush(&watcher.client));
@@ -97,7 +102,8 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
 
 fn lead(watcher: &Arc<Watcher>) -> Tasks {
     // Before any reconciler starts, or a Diagnosis could be written again without its stalls.
-    watcher.assessments.lock().stalls = stalls::recall(watcher);
+    let windows = stalls::recall(watcher);
+    watcher.assessments.lock().note_stalls(&windows);
     let mut tasks = Tasks::default();
     tasks.spawn("assessing", assess::run(watcher.clone()));
     tasks.spawn(
@@ -106,7 +112,7 @@ fn lead(watcher: &Arc<Watcher>) -> Tasks {
     );
     tasks.spawn("reading logs", lookups::run(watcher.clone(), Lookup::Log));
     tasks.spawn("recording", records::run(watcher.clone()));
-    tasks.spawn("stalling", stalls::run(watcher.clone()));
+    tasks.spawn("stalling", stalls::run(watcher.clone(), windows));
     tasks.spawn("noting outcomes", outcomes::run(watcher.clone()));
     tasks.spawn("protecting", protection::run(watcher.clone()));
     tasks.spawn("keeping budgets", budgets::run(watcher.clone()));

@@ -1,18 +1,17 @@
 //! Each reconciler's plan, through its states. Time is a number here, so no test waits.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use testbed::objects::{Edit, deployment, node, object, workload};
+use testbed::objects::{Edit, node, object, workload};
 
 use super::assessments::Entry;
 use super::protection::Change;
 use super::records::plan::{self as records, Progress};
-use super::{budgets, leadership, never_joined, protection, rights, stalls};
+use super::{budgets, leadership, never_joined, protection, rights};
 use crate::client::owners::Top;
 use crate::client::rights::Feature;
 use crate::diagnose::Trouble;
@@ -20,8 +19,7 @@ use crate::diagnose::record::Step;
 use crate::model::cause::{Cause, Impact};
 use crate::model::meta::Reference;
 use crate::model::pod::{Pod, PodObject};
-use crate::model::workload::{Kind, Workload};
-use crate::policy::{Diagnose, Nodes, Protection};
+use crate::policy::{Nodes, Protection};
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + second).unwrap()
@@ -146,33 +144,6 @@ fn rights_are_asked_about_each_minute_and_when_the_policy_changes() {
         [asks(&last.0, 59), asks(&last.0, 60), asks(&[], 0)],
         [false, true, true]
     );
-}
-
-#[test]
-fn a_generation_is_stalled_once_and_for_a_while() {
-    let ours = "status: {conditions: [{type: Stalled, status: 'True', message: 'Plimsoll: m'}]}";
-    let [clean, stalled, foreign] =
-        ["{}", ours, "status: {conditions: [{type: Stalled}]}"].map(|edits| {
-            Arc::new(Workload::parse(Kind::Deployment, &deployment("d").with(edits)).unwrap())
-        });
-    let memory = &mut HashMap::new();
-    let mut actions = |workload: &Arc<Workload>, trouble: Option<&Trouble>, second| {
-        let due = Vec::from_iter(trouble.map(|trouble| stalls::Due {
-            is_trial: false,
-            workload: workload.clone(),
-            trouble,
-            terms: Cow::Owned(Diagnose::default()),
-        }));
-        let writes = stalls::plan(&due, vec![workload.clone()], memory, at(second));
-        writes.iter().map(|write| write.action).collect::<String>()
-    };
-    assert_eq!(actions(&clean, None, 0), "");
-    assert_eq!(actions(&clean, Some(&blocked()), 0), "stall");
-    assert_eq!(actions(&foreign, Some(&blocked()), 1), "");
-    assert_eq!(actions(&stalled, Some(&blocked()), 119), "");
-    assert_eq!(actions(&stalled, None, 119), "unstall");
-    assert_eq!(actions(&stalled, Some(&blocked()), 120), "unstall");
-    assert_eq!(actions(&clean, Some(&blocked()), 121), "");
 }
 
 #[test]

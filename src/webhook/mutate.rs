@@ -1,7 +1,8 @@
-//! `/mutate`, which protects new pods, and `/mutate-status`, which drops the signals of an earlier generation.
+//! `/mutate`, which protects new pods, and `/mutate-status`, which drops signals that are out of date.
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, PatchOperation, RemoveOperation};
 use serde::Deserialize;
@@ -119,8 +120,9 @@ fn changes(map: &str, exists: bool, keys: BTreeMap<String, Option<String>>) -> V
 }
 
 /// The write that reports a new generation as observed would otherwise carry the old signals, and
-/// fail the very upgrade or rollback that fixes it, sooner than the watcher could react.
-pub fn status(request: &Request<'_>) -> Result<Answer, Unclear> {
+/// fail the very upgrade or rollback that fixes it, sooner than the watcher could react. A signal that
+/// has lapsed is dropped from any write, since its watcher may be gone.
+pub fn status(request: &Request<'_>, now: Timestamp) -> Result<Answer, Unclear> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Status {
@@ -135,7 +137,9 @@ pub fn status(request: &Request<'_>) -> Result<Answer, Unclear> {
         return Ok(Answer::not_judged());
     };
     let unmarked = conditions::unmarked(new.conditions.clone());
-    if new.observed_generation == old.observed_generation || unmarked == new.conditions {
+    let is_outdated = new.observed_generation != old.observed_generation
+        || conditions::have_lapsed(&new.conditions, now);
+    if !is_outdated || unmarked == new.conditions {
         return Ok(Answer::allowed());
     }
     Ok(Answer::patched(vec![PatchOperation::Add(AddOperation {

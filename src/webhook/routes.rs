@@ -122,7 +122,7 @@ async fn review(
     let answer = match route {
         Route::Validate => validate::review(webhook, &request).await,
         Route::Mutate => mutate::pod(webhook, &request),
-        Route::MutateStatus => mutate::status(&request),
+        Route::MutateStatus => mutate::status(&request, webhook.cache.clock.now()),
     };
     let answer = answer.unwrap_or_else(|cause| Answer::not_understood(&request, &cause));
     webhook.metrics.count(route, answer.verdict);

@@ -66,6 +66,7 @@ spec:
                       message: {type: string}
                       since: {type: string, format: date-time}
                       until: {type: string, format: date-time}
+                      log: {type: array, items: {type: string}}
                 deploy:
                   description: What the watcher has seen of this deploy, kept for the next leader. A template is named by a hash.
                   type: object
@@ -82,11 +83,11 @@ spec:
                     heldSince: {type: string, format: date-time}
                     quietSince: {type: string, format: date-time}
                 stalls:
-                  description: The generations that have been stalled, each of which is stalled only once.
+                  description: The revisions that have been signalled, each of which is signalled only once.
                   type: array
                   items:
                     type: object
-                    properties: {uid: {type: string}, generation: {type: integer}, at: {type: string, format: date-time}}
+                    properties: {uid: {type: string}, generation: {type: integer}, revision: {type: string}, at: {type: string, format: date-time}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -89,8 +89,7 @@ webhooks:
     rules:
       - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments/status, statefulsets/status, daemonsets/status]}
     matchConditions:
-      - name: carries-a-stall-into-a-new-generation
+      - name: carries-a-signal
         expression: >-
-          has(object.status.conditions) && object.status.conditions.exists(c, c.type in ['Stalled', 'ProgressingBeforePlimsoll'])
-          && has(object.status.observedGeneration) && has(oldObject.status.observedGeneration)
-          && object.status.observedGeneration != oldObject.status.observedGeneration
+          has(object.status.conditions) && object.status.conditions.exists(c,
+          c.type == 'ProgressingBeforePlimsoll' || (has(c.message) && c.message.startsWith('Plimsoll: ')))

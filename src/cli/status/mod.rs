@@ -2,6 +2,7 @@
 
 mod link;
 pub mod probe;
+mod signals;
 
 use std::time::Instant;
 
@@ -51,7 +52,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
         connection.reach().await?
     };
     let (started, mut proofs) = (Instant::now(), 0);
-    let (links, exit) = loop {
+    let (mut links, exit) = loop {
         let (links, is_hopeless) = inspect(
             &client,
             connection.namespace.as_deref(),
@@ -77,6 +78,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
             }
         }
     };
+    links.extend(signals::link(&client, &connection.namespace(&client)).await);
     if args.output == Format::Json {
         output::json(json!({"working": exit == Exit::Fine, "links": links}));
         return Ok(exit);

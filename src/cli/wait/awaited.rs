@@ -9,7 +9,7 @@ use super::sight::{Sight, Statement, Weight};
 use crate::cli::logs::Excerpt;
 use crate::cli::output::{self, BAD, DOUBTFUL, Format, GOOD, paint, safe};
 use crate::cli::targets::Target;
-use crate::diagnose::ending::{Terms, Timer, advance};
+use crate::diagnose::ending::{Terms, Timer, Waiter, advance};
 use crate::diagnose::{Assessment, Prospect, Trouble};
 use crate::model::duration::Duration;
 use crate::model::workload::Kind;
@@ -40,6 +40,8 @@ pub struct Awaited {
     pub role: Role,
     /// It exists, and is being judged.
     pub is_seen: bool,
+    /// That of the last look.
+    pub edition: String,
     pub assessment: Assessment,
     pub state: State,
     /// What an object of another kind says of itself, and since when it has said as much.
@@ -50,18 +52,36 @@ pub struct Awaited {
     pub shown: String,
 }
 
+fn awaited_by(trouble: &Trouble) -> Option<&str> {
+    let attempt =
+        "its next attempt, since the last was made before this wait or its command's last change";
+    trouble
+        .awaiting()
+        .or(trouble.decision.awaits_attempt.then_some(attempt))
+}
+
 impl Awaited {
     pub fn new(target: Target, role: Role) -> Self {
         Self {
             target,
             role,
             is_seen: false,
+            edition: String::new(),
             statement: None,
             assessment: Assessment::default(),
             state: State::Progressing,
             done_since: None,
             timer: None,
             shown: String::new(),
+        }
+    }
+
+    /// For showing a failure that is past.
+    pub fn failed(target: Target, assessment: Assessment) -> Self {
+        Self {
+            assessment,
+            state: State::Failed,
+            ..Self::new(target, Role::Member)
         }
     }
 
@@ -80,6 +100,10 @@ impl Awaited {
         }
     }
 
+    pub fn is_ready(&self) -> bool {
+        matches!(self.state, State::Settling | State::Done)
+    }
+
     pub fn has_failed(&self) -> bool {
         matches!(self.state, State::Failed | State::Deleted)
     }
@@ -92,12 +116,13 @@ impl Awaited {
     }
 
     /// `seen` is `None` if the workload is gone. `policy` is `None` while something that a decision
-    /// reads is out of date, and nothing is decided then.
+    /// reads is out of date, and nothing is decided then. Only attempts after `since` are judged.
     pub fn advance(
         &mut self,
         seen: Option<Sight>,
         limits: &Limits,
         policy: Option<&Diagnose>,
+        since: Timestamp,
         now: Timestamp,
     ) {
         self.is_seen = true;
@@ -105,6 +130,7 @@ impl Awaited {
             assessment,
             has_ended,
             statement,
+            edition,
             ..
         }) = seen
         else {
@@ -114,7 +140,7 @@ impl Awaited {
             }
             return;
         };
-        self.assessment = assessment;
+        (self.assessment, self.edition) = (assessment, edition);
         let earlier = self.statement.take();
         self.statement = statement.map(|new| {
             let same = earlier.filter(|(old, _)| old.weight == new.weight);
@@ -123,7 +149,8 @@ impl Awaited {
         self.timer = if self.assessment.done {
             None
         } else {
-            let terms = policy.map(|policy| Terms::Wait(policy, limits.grace));
+            let grace = limits.grace;
+            let terms = policy.map(|policy| Terms::Wait(policy, Waiter { grace, since }));
             advance(self.timer, &mut self.assessment, terms, now)
         };
         let trouble = self.assessment.trouble.as_ref();
@@ -198,8 +225,7 @@ impl Awaited {
                 self.progress(),
                 paint(DOUBTFUL, format!("{} ({})", trouble.impact, trouble.cause)),
                 safe(&trouble.message),
-                trouble
-                    .awaiting()
+                awaited_by(trouble)
                     .map(|what| safe(&format!("; awaiting {what}")))
                     .unwrap_or_default()
             ),
@@ -232,7 +258,7 @@ impl Awaited {
             "impact": trouble.map(|trouble| trouble.impact),
             "cause": trouble.map(|trouble| trouble.cause),
             "outlook": trouble.and_then(Trouble::outlook),
-            "awaiting": trouble.and_then(Trouble::awaiting),
+            "awaiting": trouble.and_then(awaited_by),
             "message": trouble.map(|trouble| &trouble.message),
             "fix": trouble.map(|trouble| &trouble.fix),
             "changes": trouble.map(|trouble| &trouble.changes),

@@ -9,19 +9,21 @@ use kube::Client;
 use serde_json::Value;
 
 use super::awaited::{Awaited, Limits, State};
+use super::failures::Failures;
 use super::other_sight::Look;
 use super::scopes::Scopes;
 use super::select::{Role, Targets};
 use super::sight::{self, Sight};
+use super::streams::Streams;
 use super::ticker::Ticker;
 use crate::cache::Health;
 use crate::cli::exit::Exit;
-use crate::cli::logs::{self, Excerpt};
 use crate::cli::output::{self, Format};
 use crate::cli::targets::{Target, View};
 use crate::client::owners::Owners;
 use crate::client::{self, Failure, Object};
 use crate::model::Str;
+use crate::model::workload::Kind;
 use crate::policy::USUAL_PATIENCE;
 
 /// The time between looks.
@@ -46,24 +48,32 @@ pub struct Board {
     limits: Limits,
     pub format: Format,
     pub ticker: Option<Ticker>,
+    /// `None` with `--logs=false`.
+    streams: Option<Streams>,
+    failures: Failures,
     scopes: Scopes,
     owners: Owners,
     awaited: BTreeMap<Target, Awaited>,
     /// The last sight of each object of another kind, and when; `None` if it is absent.
     others: HashMap<String, (Option<Sight>, Instant)>,
     started: Timestamp,
+    /// When the wait began, or the deploy last changed something. Earlier attempts are not judged.
+    last_change: Timestamp,
     was_connected: bool,
     /// When the deploy last showed that it has more to apply, and what was known of it then.
     last_step: (Instant, Option<Changes>),
 }
 
 impl Board {
-    pub fn new(client: &Client, limits: Limits, format: Format) -> Self {
+    pub fn new(client: &Client, limits: Limits, format: Format, streams: Option<Streams>) -> Self {
         Self {
             client: client.clone(),
             limits,
             format,
             ticker: None,
+            streams,
+            failures: Failures::default(),
+            last_change: Timestamp::now(),
             scopes: Scopes::default(),
             owners: Owners::new(client.clone()),
             awaited: BTreeMap::new(),
@@ -80,6 +90,11 @@ impl Board {
 
     pub fn is_empty(&self) -> bool {
         self.awaited.is_empty()
+    }
+
+    /// For a change that shows in no target, or may have been made unseen.
+    pub fn note_change(&mut self) {
+        self.last_change = Timestamp::now();
     }
 
     pub async fn cover(&mut self, namespaces: BTreeSet<&str>) -> anyhow::Result<()> {
@@ -221,6 +236,9 @@ impl Board {
         let is_hook_running = awaited
             .values()
             .any(|each| each.role == Role::Hook && each.is_seen && each.state != State::Done);
+        if changes != self.last_step.1 {
+            self.note_change();
+        }
         if changes != self.last_step.1 || is_hook_running || !is_connected {
             self.last_step = (Instant::now(), changes);
         }
@@ -231,12 +249,29 @@ impl Board {
             .map(|(scope, cache)| (scope, View::of(cache)))
             .collect();
         for each in awaited.values_mut() {
-            match views
+            let view = views
                 .get(&each.target.namespace)
-                .or(views.get(&Str::default()))
-            {
-                Some(view) if is_connected => self.advance(each, view, changes, &mut others).await,
-                _ => each.lose_sight(),
+                .or(views.get(&Str::default()));
+            if let Some(view) = view.filter(|_| is_connected) {
+                let (edition, state) = (each.edition.clone(), each.state);
+                self.advance(each, view, changes, &mut others).await;
+                let is_new =
+                    each.edition != edition && !self.scopes.earlier.contains(&each.edition);
+                let has_run =
+                    each.role == Role::Hook && each.state == State::Done && state != State::Done;
+                if changes.is_some() && each.is_seen && (is_new || has_run) {
+                    self.last_change = Timestamp::now();
+                }
+                self.failures.note(&self.client, each).await;
+                let has_logs =
+                    each.is_seen && (each.target.kind == Kind::Job || each.role == Role::Hook);
+                if let Some(streams) = self.streams.as_mut().filter(|_| has_logs)
+                    && let Some(group) = each.target.group(view.cache)
+                {
+                    streams.follow(&group).await;
+                }
+            } else {
+                each.lose_sight();
             }
             let line = each.line();
             if each.is_seen && line != each.shown && !each.has_failed() {
@@ -281,7 +316,7 @@ impl Board {
             .cache
             .is_fresh(Health::is_forbidden)
             .then_some(&*policy);
-        each.advance(sight, &self.limits, policy, now);
+        each.advance(sight, &self.limits, policy, self.last_change, now);
     }
 
     /// What is broken already may be just what the deploy is about to mend. So it counts only once Helm has
@@ -342,34 +377,38 @@ impl Board {
 
     /// Shows why the wait ends as it does.
     pub async fn conclude(&mut self, exit: Exit) {
-        self.ticker = None;
         for each in self.awaited.values_mut().filter(|each| each.is_seen) {
             if exit == Exit::TimedOut && each.state != State::Done {
                 each.state = State::TimedOut;
-            } else if !each.has_failed() {
-                continue;
             }
-            explain(&self.client, each, self.format).await;
+        }
+        self.explain(|each| each.has_failed() || each.state == State::TimedOut)
+            .await;
+        if self.all().any(|each| each.state == State::Deleted) {
+            self.failures.show_the_rest(self.format);
         }
     }
 
-    /// Shows what is wrong, for a deploy that its own tool has given up on.
-    pub async fn show_troubles(&self) {
+    /// Shows what is or was wrong, for a deploy that its own tool has given up on.
+    pub async fn show_troubles(&mut self) {
+        self.explain(|each| {
+            each.has_failed() || (each.state != State::Done && each.assessment.trouble.is_some())
+        })
+        .await;
+        self.failures.show_the_rest(self.format);
+    }
+
+    async fn explain(&mut self, is_wanted: fn(&Awaited) -> bool) {
+        self.ticker = None;
+        if let Some(streams) = &mut self.streams {
+            streams.drain().await;
+        }
         for each in self
-            .all()
-            .filter(|each| each.is_seen && each.state != State::Done)
+            .awaited
+            .values()
+            .filter(|each| each.is_seen && is_wanted(each))
         {
-            if each.has_failed() || each.assessment.trouble.is_some() {
-                explain(&self.client, each, self.format).await;
-            }
+            self.failures.explain(&self.client, each, self.format).await;
         }
     }
-}
-
-async fn explain(client: &Client, awaited: &Awaited, format: Format) {
-    let excerpt = match &awaited.assessment.trouble {
-        Some(trouble) => logs::gather(client, &awaited.target.namespace, trouble).await,
-        None => Excerpt::default(),
-    };
-    awaited.show(format, Some(&excerpt));
 }

@@ -7,14 +7,19 @@ use jiff::Timestamp;
 
 use super::board::{Board, Changes, TICK};
 use super::command::{Command, Signals};
-use super::release::Rollbacks;
-use super::select::Finder;
+use super::helm::Rollbacks;
+use super::select::{Finder, Role};
 use crate::cli::exit::Exit;
 use crate::cli::output;
 
 const BETWEEN_SEARCHES: Duration = Duration::from_secs(1);
 /// How long what a script started may outlive it. It is Helm's own limit for a rollback, and some more.
 const SURVIVAL: Duration = Duration::from_secs(360);
+
+/// How long Helm is given to see that a hook has failed, which takes the pod's grace period.
+const HOOK_FAILING: Duration = Duration::from_secs(60);
+/// How long Helm is given to exit, or to begin a rollback, once it has recorded a failure.
+const EXITING: Duration = Duration::from_secs(2);
 
 pub enum Ending {
     /// The tool is done, and its workloads are still to be waited for.
@@ -40,13 +45,16 @@ impl<'a> Deploy<'a> {
     }
 
     /// Follows a release for as long as Helm is working on it.
-    pub async fn observe(mut self) -> anyhow::Result<Ending> {
+    pub async fn observe(mut self, mut signals: Option<&mut Signals>) -> anyhow::Result<Ending> {
         while self
             .finder
             .release
             .as_ref()
             .is_some_and(|release| release.is_under_way())
         {
+            if signals.as_mut().is_some_and(|signals| signals.take()) {
+                return Ok(Ending::Exit(Exit::Interrupted));
+            }
             if let Some(exit) = self.step().await {
                 self.board.conclude(exit).await;
                 return Ok(Ending::Exit(exit));
@@ -92,9 +100,29 @@ impl<'a> Deploy<'a> {
         // The log is read first, since a rollback deletes its pod.
         if reason != Exit::Interrupted {
             self.board.conclude(reason).await;
+        }
+        let mut hook = match &mut self.finder.release {
+            Some(release) => release.running_hook().await,
+            None => None,
+        };
+        let is_doomed = self
+            .board
+            .all()
+            .any(|it| it.role == Role::Hook && it.is_doomed());
+        if let Some(hook) = &mut hook
+            && hook.stop(is_doomed).await
+            && reason != Exit::Interrupted
+        {
+            self.let_helm_fail(&mut command, &mut rollbacks, signals)
+                .await?;
+        }
+        if reason != Exit::Interrupted && command.code()?.is_none() {
             output::note(&format!("interrupting {}", command.program));
         }
         let code = end(&mut command, signals).await?;
+        if let Some(hook) = hook {
+            hook.tidy_up().await;
+        }
         if let Some(release) = &mut self.finder.release
             && let Some(warning) = release.left_pending().await
         {
@@ -106,6 +134,28 @@ impl<'a> Deploy<'a> {
         } else {
             reason
         }))
+    }
+
+    /// Waits while Helm deals with a hook that has failed, as it would after its own timeout.
+    async fn let_helm_fail(
+        &mut self,
+        command: &mut Command,
+        rollbacks: &mut Rollbacks,
+        signals: &mut Signals,
+    ) -> std::io::Result<()> {
+        let (began, mut last_at_work) = (Instant::now(), Instant::now());
+        while command.code()?.is_none() && last_at_work.elapsed() < EXITING && !signals.take() {
+            tokio::time::sleep(TICK * 3).await;
+            let is_pending = match &mut self.finder.release {
+                Some(release) => release.left_pending().await.is_some(),
+                None => false,
+            };
+            if (is_pending && began.elapsed() < HOOK_FAILING) || rollbacks.is_any_under_way().await
+            {
+                last_at_work = Instant::now();
+            }
+        }
+        Ok(())
     }
 
     async fn ended_by_itself(&mut self, code: u8, was_signalled: bool) -> Ending {

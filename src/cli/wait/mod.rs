@@ -1,7 +1,7 @@
 //! `plimsoll wait`.
 //!
 //! ```text
-//! select, release -> targets -> board (scopes, sight -> awaited) -> lines, and an exit code
+//! select, helm -> targets -> board (scopes, sight -> awaited -> failures, streams) -> lines, and an exit code
 //! ```
 //! While a deploy is under way (`deploy`), only what it has changed is judged. After it, everything is.
 
@@ -9,22 +9,27 @@ mod awaited;
 mod board;
 mod command;
 mod deploy;
+mod failures;
+mod helm;
 mod other_sight;
-mod release;
 mod scopes;
 mod select;
 mod sight;
+mod streams;
 mod ticker;
 
 use std::ffi::OsString;
+use std::time::Instant;
 
 use jiff::Timestamp;
 
-use self::awaited::{Limits, State};
+use self::awaited::{Awaited, Limits, State};
 use self::board::{Board, TICK};
 use self::command::Signals;
 use self::deploy::{Deploy, Ending};
+use self::helm::{Release, Standing};
 use self::select::{Finder, Selection};
+use self::streams::Streams;
 use self::ticker::Ticker;
 use super::exit::Exit;
 use super::output::{self, Format};
@@ -32,6 +37,8 @@ use crate::client::connection::Connection;
 use crate::model::duration::Duration;
 
 const USUAL_TIMEOUT: Duration = Duration::seconds(900);
+/// How often Helm's records are read while the workloads are waited for.
+const BETWEEN_READS: Duration = Duration::seconds(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,6 +49,9 @@ pub struct Args {
     timeout: Option<Duration>,
     #[command(flatten)]
     limits: Limits,
+    /// Print the logs of hooks and Jobs as they run
+    #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true", num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
+    logs: bool,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
     /// The deploy tool to run, and to interrupt if the deploy is doomed
@@ -56,60 +66,84 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     let deadline = timeout.map(|timeout| timeout.after(started));
     let namespace = connection.namespace(&client);
     let mut finder = Finder::new(&client, &namespace, &args.selection, has_command).await?;
-    let mut board = Board::new(&client, args.limits, args.output);
+    let streams = args
+        .logs
+        .then(|| Streams::new(&client, args.output, started));
+    let mut board = Board::new(&client, args.limits, args.output, streams);
     board.cover(finder.namespaces()).await?;
     let mut signals = has_command.then(Signals::listen).transpose()?;
 
-    let deploy = Deploy::new(&mut finder, &mut board, deadline);
-    let ending = match &mut signals {
-        Some(signals) => deploy.run(&args.command, signals).await?,
-        None => deploy.observe().await?,
-    };
-    if let Ending::Exit(exit) = ending {
-        return Ok(exit);
-    }
-
-    let targets = finder.targets().await?;
-    board.take_final(targets, has_command).await?;
-    for note in finder.notes(board.is_empty())? {
-        output::note(&note);
-    }
-    if let Some(failure) = finder
-        .release
-        .as_ref()
-        .and_then(|release| release.failure())
-    {
-        board.look(None).await;
-        board.show_troubles().await;
-        output::error(&failure);
-        return Ok(Exit::Failed);
+    if let Some(signals) = &mut signals {
+        let deploy = Deploy::new(&mut finder, &mut board, deadline);
+        if let Ending::Exit(exit) = deploy.run(&args.command, signals).await? {
+            return Ok(exit);
+        }
+        board.note_change();
+        if let Some(release) = &mut finder.release {
+            release.note_end_of_command().await?;
+        }
     }
     let deadline = deadline.unwrap_or(USUAL_TIMEOUT.after(Timestamp::now()));
-    let ticker = Ticker::new(args.output, started);
-    let exit = follow(&mut board, deadline, signals.as_mut(), ticker).await?;
-    board.conclude(exit).await;
-    Ok(exit)
+    loop {
+        let deploy = Deploy::new(&mut finder, &mut board, Some(deadline));
+        if let Ending::Exit(exit) = deploy.observe(signals.as_mut()).await? {
+            return Ok(exit);
+        }
+        let targets = finder.targets().await?;
+        board.take_final(targets, has_command).await?;
+        for note in finder.notes(board.is_empty())? {
+            output::note(&note);
+        }
+        board.ticker = Some(Ticker::new(args.output, started));
+        let release = finder.release.as_mut().filter(|it| it.has_record());
+        if let Some(exit) = follow(&mut board, release, deadline, signals.as_mut()).await? {
+            return Ok(exit);
+        }
+    }
 }
 
-/// Shows each change until the wait is over.
+/// Shows each change until the wait is over, and then why it is. `None` if Helm has begun another
+/// revision, which is to be followed instead.
 async fn follow(
     board: &mut Board,
+    mut release: Option<&mut Release>,
     deadline: Timestamp,
     mut signals: Option<&mut Signals>,
-    ticker: Ticker,
-) -> anyhow::Result<Exit> {
-    board.ticker = Some(ticker);
-    loop {
+) -> anyhow::Result<Option<Exit>> {
+    let (mut was_ready, mut next_read) = (None, Instant::now());
+    let exit = loop {
         board.look(None).await;
-        if board.all().any(|awaited| awaited.has_failed()) {
-            return Ok(Exit::Failed);
-        } else if board.all().all(|awaited| awaited.state == State::Done) {
-            return Ok(Exit::Fine);
+        let has_failed = board.all().any(|awaited| awaited.has_failed());
+        let mut is_done = board.all().all(|awaited| awaited.state == State::Done);
+        // The record is read after the look, so that what was seen is known to be of the same revision.
+        if let Some(release) = &mut release
+            && (has_failed || is_done || Instant::now() >= next_read)
+        {
+            next_read = Instant::now() + BETWEEN_READS.std();
+            match release.standing(was_ready).await {
+                Ok(Standing::Current) => was_ready = Some(board.all().all(Awaited::is_ready)),
+                Ok(Standing::Upgrading) => return Ok(None),
+                Ok(Standing::Replaced) => break Exit::Fine,
+                Ok(Standing::Failed(why)) => {
+                    board.show_troubles().await;
+                    output::error(&why);
+                    return Ok(Some(Exit::Failed));
+                }
+                // It is read again, as through a lost connection.
+                Err(_) => is_done = false,
+            }
+        }
+        if has_failed {
+            break Exit::Failed;
+        } else if is_done {
+            break Exit::Fine;
         } else if Timestamp::now() >= deadline {
-            return Ok(Exit::TimedOut);
+            break Exit::TimedOut;
         } else if signals.as_mut().is_some_and(|signals| signals.take()) {
-            return Ok(Exit::Interrupted);
+            break Exit::Interrupted;
         }
         board.sleep(TICK).await?;
-    }
+    };
+    board.conclude(exit).await;
+    Ok(Some(exit))
 }

@@ -7,7 +7,7 @@ use anyhow::{bail, ensure};
 use kube::Client;
 use kube::api::ListParams;
 
-use super::release::{self, Release};
+use super::helm::{self, Release};
 use crate::cli::input::Input;
 use crate::cli::manifest::Manifest;
 use crate::cli::other_kind::{self, OtherKind};
@@ -167,9 +167,9 @@ impl Finder {
                     .map(|(target, is_hook)| (target.clone(), role(*is_hook))),
             );
             manifests.extend(release.manifests.iter().filter_map(|manifest| {
-                let events = manifest.annotation(release::HOOK);
+                let events = manifest.annotation(helm::HOOK);
                 events
-                    .is_none_or(release::is_deploy_hook)
+                    .is_none_or(helm::is_deploy_hook)
                     .then_some((manifest, role(events.is_some())))
             }));
         }

@@ -22,6 +22,7 @@ use crate::client::connection::Connection;
 use crate::client::owners::{OwnerState, Owners};
 use crate::client::{self, Failure};
 use crate::diagnose::PodGroup;
+use crate::diagnose::ending::conditions;
 use crate::model::cause::Impact;
 use crate::model::custom::reports::Progress;
 use crate::model::diagnosis::Diagnosis;
@@ -82,6 +83,15 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     }
     for asked in &named {
         subjects.extend(inquiry.of_one(*asked, &client, &cache).await?);
+    }
+
+    for workload in cache.stalled() {
+        if conditions::is_left_behind(&workload.status.conditions, cache.now()) {
+            let name = name_of(&workload.meta.namespace, &workload.reference());
+            if named.is_empty() || subjects.contains_key(&name) {
+                subjects.entry(name).or_default().has_left_signal = true;
+            }
+        }
     }
 
     if args.output == Format::Json {
@@ -316,7 +326,13 @@ impl Inquiry<'_> {
 }
 
 fn list(subjects: &BTreeMap<Name, Subject>, with_namespace: bool) {
-    if subjects.is_empty() {
+    for ((namespace, kind, name), _) in subjects.iter().filter(|(_, it)| it.has_left_signal) {
+        output::note(&format!(
+            "{kind} {namespace}/{name}: {}",
+            conditions::LEFT_BEHIND
+        ));
+    }
+    if subjects.values().all(|subject| subject.gist().is_none()) {
         return println!("No workload is in trouble.");
     }
     let skipped = usize::from(!with_namespace);

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::cli::logs::Excerpt;
 use crate::cli::output::{BAD, DOUBTFUL, GOOD, paint, safe};
 use crate::diagnose::Trouble;
+use crate::diagnose::ending::conditions::LEFT_BEHIND;
 use crate::diagnose::record::Observation;
 use crate::model::Str;
 use crate::model::cause::{Cause, Impact, Named, Outlook};
@@ -23,6 +24,8 @@ pub struct Subject {
     pub recorded: Option<Status>,
     pub excerpt: Excerpt,
     pub reported: Option<Reported>,
+    /// It carries a signal that should have been taken off.
+    pub has_left_signal: bool,
 }
 
 /// What an object of another kind says of itself, in its controller's words.
@@ -215,6 +218,9 @@ impl Subject {
         } else {
             println!("{who}: {}{progress}", paint(GOOD, "nothing is wrong"));
         }
+        if self.has_left_signal {
+            println!("  {} {LEFT_BEHIND}", paint(DOUBTFUL, "warning:"));
+        }
         for (index, past) in self
             .recorded
             .iter()
@@ -227,6 +233,9 @@ impl Subject {
                 past.impact, past.cause, past.message
             ));
             println!("{heading}    {} to {}  {what}", past.since, past.until);
+            for line in &past.log {
+                println!("    | {}", safe(line));
+            }
         }
     }
 
@@ -248,6 +257,7 @@ impl Subject {
             "endsAt": gist.as_ref().map(|gist| gist.ends_at),
             "since": self.recorded.as_ref().map(|recorded| recorded.since),
             "reported": self.reported.as_ref().map(Reported::words),
+            "signalLeftBehind": self.has_left_signal,
             "hint": self.excerpt.hint,
             "log": self.excerpt.lines,
             "history": self.recorded.as_ref().map_or(&[][..], |recorded| &recorded.history),

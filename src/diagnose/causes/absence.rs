@@ -6,7 +6,7 @@ use crate::diagnose::blame::Blame;
 use crate::diagnose::current::Revision;
 use crate::diagnose::fault::{Fault, Nature};
 use crate::diagnose::group::{Context, PodGroup};
-use crate::diagnose::trouble::{Prospect, Tries};
+use crate::diagnose::trouble::Prospect;
 use crate::model::cause::Cause;
 use crate::model::meta::Condition;
 use crate::model::text::one_line;
@@ -91,7 +91,6 @@ fn held_up_by_old_pod(
                 None => Prospect::NeedsOtherChange,
             },
             blame: Blame::Unknown,
-            tries: if fault.tries == Tries::Undecided && fault.cause != Cause::ImagePull { fault.tries } else { Tries::Continual },
             ..fault.waiting_its_turn()
         })
     })

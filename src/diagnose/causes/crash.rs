@@ -5,7 +5,7 @@ use super::start;
 use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::blame::{Blame, End, FailedRun};
 use crate::diagnose::fault::{Fault, Nature};
-use crate::diagnose::log::LogSource;
+use crate::diagnose::log::{self, LogSource};
 use crate::diagnose::trouble::{Prospect, Tries};
 use crate::model::cause::Cause;
 use crate::model::container::{ContainerStatus, Terminated, WRONG_ARCHITECTURE};
@@ -185,10 +185,7 @@ fn exited(unhealthy: &UnhealthyPod<'_>, container: &Container, end: &Terminated)
             "keep it in the foreground, or run it as a Job",
         )
     } else {
-        let fix = format!(
-            "read its log: kubectl logs {} -n {} -c {}",
-            pod.name, pod.namespace, container.name
-        );
+        let fix = format!("read its log: {}", log::command(pod, &container.name));
         fault(meaning(code), &fix)
     }
 }

@@ -214,7 +214,7 @@ pub fn find(
     }
     let (problem, fix) = answer.problem_and_fix(words);
     let fault = fault(&format!("{problem} ({})", one_line(words, 300)), fix)
-        .tried(last.map_or(Tries::Continual, |event| Tries::Last(event.last)));
+        .tried(last.map_or(Tries::Unrecorded, |event| Tries::Last(event.last)));
     let fault = match answer {
         // containerd words a mirror's 404 during an outage of the source just like a missing tag.
         Answer::Absent if (unhealthy.context.is_running)(image) => fault,

@@ -2,6 +2,7 @@
 
 use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::fault::{Fault, Nature};
+use crate::diagnose::log;
 use crate::diagnose::trouble::Prospect;
 use crate::model::cause::Cause;
 use crate::model::container::ContainerStatus;
@@ -27,11 +28,8 @@ pub fn init_container(
         _ if unhealthy.seconds_since(since) < USUAL_INIT => return None,
         _ => Nature::BeingResolved,
     };
-    let pod = unhealthy.pod;
-    let fix = format!(
-        "see what it waits for: kubectl logs {} -n {} -c {}",
-        pod.name, pod.namespace, container.name
-    );
+    let command = log::command(unhealthy.pod, &container.name);
+    let fix = format!("see what it waits for: {command}");
     // With a patience of its author's, even a brief one would be reported as it starts.
     let is_worth_telling = unhealthy.seconds_since(since) >= USUAL_INIT / 3;
     is_worth_telling.then(|| Fault {

@@ -8,23 +8,71 @@ use serde_json::{Value, json};
 
 use crate::diagnose::revision::completion::ROLLED_OUT;
 use crate::diagnose::trouble::Trouble;
+use crate::model::duration::Duration;
 use crate::model::meta::{Condition, Conditions};
 use crate::model::names::{CONDITION_PREFIX, SAVED_PROGRESS};
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Signal;
 
-const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
+pub(super) const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
 
-fn message(trouble: &Trouble) -> String {
-    format!("{CONDITION_PREFIX}{}", trouble.advice())
+/// The time that follows these words is read back by `lapse_time`, since only a Deployment's conditions
+/// have a field that could hold it.
+const LAPSES_AT: &str = ". This signal lapses at ";
+const IF_IT_STAYS: &str = "; if it stays longer, run: plimsoll cleanup --only stalls";
+/// What a command says of a workload for which `is_left_behind` holds.
+pub const LEFT_BEHIND: &str = "a signal of Plimsoll's has lapsed and no watcher has taken it off, so it may fail the next deploy; run: plimsoll cleanup --only stalls";
+/// How much of a log a message holds.
+const LOG_BYTES: usize = 2000;
+/// A watcher that works has taken a signal off by this long after it lapsed.
+const REMOVAL: Duration = Duration::seconds(5);
+
+/// The signals that are to stand on a workload.
+pub struct Signals<'a> {
+    pub kinds: &'a [Signal],
+    pub trouble: &'a Trouble,
+    pub since: Timestamp,
+    pub lapses: Timestamp,
 }
 
-fn raised(name: &str, trouble: &Trouble, at: Timestamp) -> Value {
+fn message(trouble: &Trouble) -> String {
+    let mut room = LOG_BYTES;
+    let fitting = trouble.log.iter().rev().take_while(|line| {
+        room = room.saturating_sub(line.len() + 3);
+        room > 0
+    });
+    let lines = &trouble.log[trouble.log.len() - fitting.count()..];
+    let log = if lines.is_empty() {
+        String::new()
+    } else {
+        format!(". Log: {}", lines.join(" | "))
+    };
+    format!("{CONDITION_PREFIX}{}{log}", trouble.advice())
+}
+
+/// When the signal with this message lapses. One that does not say has lapsed.
+fn lapse_time(message: &str) -> Timestamp {
+    let time = message
+        .strip_suffix(IF_IT_STAYS)
+        .and_then(|it| it.rsplit_once(LAPSES_AT));
+    time.and_then(|(_, time)| time.parse().ok())
+        .unwrap_or_default()
+}
+
+/// Whether a signal stands that a watcher should have taken off.
+pub fn is_left_behind(conditions: &Conditions, now: Timestamp) -> bool {
+    let mut signals = ["Stalled", "Progressing"]
+        .into_iter()
+        .filter_map(|it| conditions.ours(it));
+    signals.any(|signal| REMOVAL.has_passed(lapse_time(&signal.message), now))
+}
+
+fn raised(name: &str, trouble: &Trouble, message: &str, at: Timestamp) -> Value {
     json!({
         "type": name,
         "status": "True",
         "reason": trouble.cause,
-        "message": message(trouble),
+        "message": message,
         "lastTransitionTime": format!("{at:.0}"),
     })
 }
@@ -56,24 +104,34 @@ fn patch(workload: &Workload, changes: Vec<Value>) -> Option<Value> {
 }
 
 pub fn failing_job(job: &Workload, trouble: &Trouble, at: Timestamp) -> Option<Value> {
-    patch(job, vec![raised("FailureTarget", trouble, at)])
+    patch(
+        job,
+        vec![raised("FailureTarget", trouble, &message(trouble), at)],
+    )
 }
 
-/// Makes just these signals stand. `None` if they do.
-pub fn setting(
-    workload: &Workload,
-    signals: &[Signal],
-    trouble: &Trouble,
-    at: Timestamp,
-) -> Option<Value> {
+/// Makes just these signals stand. `None` if they do. A message is written anew only for a new lapse time.
+pub fn setting(workload: &Workload, signals: &Signals<'_>) -> Option<Value> {
+    let Signals {
+        kinds,
+        trouble,
+        since,
+        lapses,
+    } = *signals;
     let (conditions, mut changes) = (&workload.status.conditions, Vec::new());
-    if !signals.contains(&Signal::Stalled) {
-        changes.extend(conditions.ours("Stalled").map(|_| deletion("Stalled")));
-    } else if conditions.get("Stalled").is_none() {
+    // Rounded up, so that the webhook never drops what the watcher would put back.
+    let lapses = Timestamp::constant(lapses.as_second() + 1, 0);
+    let is_outdated = |signal: &Condition| lapse_time(&signal.message) != lapses;
+    let message = || format!("{}{LAPSES_AT}{lapses}{IF_IT_STAYS}", message(trouble));
+    let stalled = conditions.ours("Stalled");
+    if !kinds.contains(&Signal::Stalled) {
+        changes.extend(stalled.map(|_| deletion("Stalled")));
+    } else if conditions.get("Stalled").is_none() || stalled.is_some_and(is_outdated) {
         // Another tool's condition of the same name is left as it is.
-        changes.push(raised("Stalled", trouble, at));
+        changes.push(raised("Stalled", trouble, &message(), since));
     }
-    if !signals.contains(&Signal::ProgressDeadlineExceeded) {
+    let deadline = || json!({"type": "Progressing", "status": "False", "reason": DEADLINE_EXCEEDED, "message": message()});
+    if !kinds.contains(&Signal::ProgressDeadlineExceeded) {
         changes.extend(restoring(conditions));
     } else if let Some(own) = replaceable_progress(workload) {
         if conditions
@@ -81,13 +139,12 @@ pub fn setting(
             .is_none_or(|saved| saved.reason != ROLLED_OUT)
         {
             let mut saved = copy(SAVED_PROGRESS, own);
-            saved["lastTransitionTime"] = format!("{at:.0}").into();
+            saved["lastTransitionTime"] = format!("{since:.0}").into();
             changes.push(saved);
         }
-        let message = conditions
-            .ours("Stalled")
-            .map_or_else(|| message(trouble), |stalled| stalled.message.clone());
-        changes.push(json!({"type": "Progressing", "status": "False", "reason": DEADLINE_EXCEEDED, "message": message}));
+        changes.push(deadline());
+    } else if conditions.ours("Progressing").is_some_and(is_outdated) {
+        changes.push(deadline());
     }
     patch(workload, changes)
 }
@@ -137,13 +194,20 @@ pub fn removal(workload: &Workload) -> Option<Value> {
     )
 }
 
-/// The same, done to the conditions of a write that reports a new generation.
+fn own_message(condition: &Value) -> Option<&str> {
+    let message = condition["message"].as_str();
+    message.filter(|text| text.starts_with(CONDITION_PREFIX))
+}
+
+/// Whether the conditions of a write hold a signal whose time is over.
+pub fn have_lapsed(all: &[Value], now: Timestamp) -> bool {
+    let mut messages = all.iter().filter_map(own_message);
+    messages.any(|message| lapse_time(message) <= now)
+}
+
+/// What `removal` does, done to the conditions of a write.
 pub fn unmarked(mut all: Vec<Value>) -> Vec<Value> {
-    let is_ours = |condition: &Value| {
-        condition["message"]
-            .as_str()
-            .is_some_and(|text| text.starts_with(CONDITION_PREFIX))
-    };
+    let is_ours = |condition: &Value| own_message(condition).is_some();
     let saved = all
         .extract_if(.., |condition| condition["type"] == SAVED_PROGRESS)
         .last();

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::timer::Timer;
 use crate::diagnose::trouble::{Assessment, Decision, Grounds, Prospect, Tries, Trouble};
-use crate::model::cause::Impact;
+use crate::model::cause::{Cause, Impact};
 use crate::model::duration::Duration;
 use crate::model::patience::Patience;
 use crate::policy::{Diagnose, USUAL_PATIENCE};
@@ -16,6 +16,9 @@ const LATE_ATTEMPT: Duration = Duration::seconds(12);
 /// A kubelet tries again to make a container within this time.
 const FREQUENT: Duration = Duration::seconds(15);
 
+/// A kubelet pauses for five minutes at most between two pulls.
+const SURELY_PULLED: Duration = Duration::seconds(330);
+
 /// A signal is written once, so it waits this long at most for the list of what changed.
 const READING: Duration = Duration::seconds(3);
 
@@ -24,8 +27,17 @@ const READING: Duration = Duration::seconds(3);
 pub enum Terms<'a> {
     /// The watcher cannot know whether anyone is waiting.
     Watcher(&'a Diagnose),
-    /// `plimsoll wait`, with its `--grace` if that was given.
-    Wait(&'a Diagnose, Option<Duration>),
+    Wait(&'a Diagnose, Waiter),
+}
+
+/// What `plimsoll wait` adds to the policy.
+#[derive(Clone, Copy)]
+pub struct Waiter {
+    /// Its `--grace`, if that was given.
+    pub grace: Option<Duration>,
+    /// When it started, or its command last changed something. The fix may have come just before that,
+    /// so an earlier attempt shows nothing.
+    pub since: Timestamp,
 }
 
 impl Terms<'_> {
@@ -39,7 +51,7 @@ impl Terms<'_> {
         let own = trouble.own_patience.and_then(Patience::limit);
         match self {
             Self::Watcher(_) => own,
-            Self::Wait(_, grace) => own.or(*grace),
+            Self::Wait(_, waiter) => own.or(waiter.grace),
         }
     }
 
@@ -85,10 +97,21 @@ pub fn advance(
 /// Whether an attempt that began at `moment` or later has failed, and no other is under way.
 fn has_failed_since(moment: Timestamp, tries: Tries) -> bool {
     match tries {
-        Tries::Continual | Tries::Frequent => true,
+        Tries::Continual | Tries::Frequent | Tries::Unrecorded => true,
         Tries::Last(at) | Tries::LastBlind(at) => at.as_second() >= moment.as_second(),
         Tries::Undecided => false,
     }
+}
+
+/// Whether it has been tried again after `moment`. Events can be lost, so time alone can show a pull.
+fn was_tried_after(moment: Timestamp, trouble: &Trouble, now: Timestamp) -> bool {
+    let is_shown = match trouble.tries {
+        Tries::Continual => true,
+        Tries::Frequent => FREQUENT.has_passed(moment, now),
+        Tries::Last(at) | Tries::LastBlind(at) => at.as_second() > moment.as_second(),
+        Tries::Unrecorded | Tries::Undecided => false,
+    };
+    is_shown || (trouble.cause == Cause::ImagePull && SURELY_PULLED.has_passed(moment, now))
 }
 
 /// | trouble | the deploy is ended |
@@ -98,6 +121,8 @@ fn has_failed_since(moment: Timestamp, tries: Tries) -> bool {
 /// | `Quiet` or an outage, with a time that someone has set | when that has run out |
 /// | `Quiet`, with evidence | when the patience has run out, and a later attempt has failed too |
 /// | any other | never |
+///
+/// For `plimsoll wait`, an attempt must also have been made since it began to count them.
 pub(super) fn decide(
     trouble: &Trouble,
     timer: Option<&Timer>,
@@ -124,8 +149,7 @@ pub(super) fn decide(
         ends_at: Some(at),
         is_due: at <= now && is_settled,
         evidence: trouble.grounds.evidence().map(Into::into),
-        not_ended_because: None,
-        needs_log: false,
+        ..Decision::default()
     };
     let hopeless_since = timer.hopeless_since.unwrap_or(now);
     let stall_after = terms.policy().stall_after.get(&trouble.cause);
@@ -164,7 +188,10 @@ pub(super) fn decide(
         },
         _ => Decision::default(),
     };
+    let is_stale = matches!(terms, Terms::Wait(_, it) if !was_tried_after(it.since, trouble, now));
     Decision {
+        is_due: decision.is_due && !is_stale,
+        awaits_attempt: decision.is_due && is_stale,
         needs_log: trouble.has_unread_log && plain_timer.or(patience).is_some(),
         ..decision
     }

@@ -14,6 +14,7 @@ pub use self::reading::Reading;
 use crate::model::Str;
 use crate::model::container::WRONG_ARCHITECTURE;
 use crate::model::duration::Duration;
+use crate::model::pod::Pod;
 use crate::model::text::one_line;
 
 /// The log of a container that still runs is read again after this time.
@@ -37,6 +38,29 @@ pub struct LogSource {
     pub only_architecture: Option<Str>,
     /// For a crash: the variables that this deploy took from the container.
     pub lost_variables: Vec<Str>,
+}
+
+const COMMAND: &str = "kubectl logs ";
+
+/// The command that a fix gives for reading a container's log.
+pub fn command(pod: &Pod, container: &str) -> String {
+    format!("{COMMAND}{} -n {} -c {container}", pod.name, pod.namespace)
+}
+
+/// A fix for a text that outlives the pod, such as a signal or an Event: without the `command` in it.
+pub fn lasting_fix(fix: &str, is_log_kept: bool) -> String {
+    let Some((before, rest)) = fix.split_once(COMMAND) else {
+        return fix.into();
+    };
+    let instead = if is_log_kept {
+        "its last lines have been kept, since a rollback removes the pod"
+    } else {
+        "a rollback removes the pod, so to keep the log, deploy under plimsoll wait or set diagnose.logLines"
+    };
+    format!(
+        "{before}{instead}{}",
+        rest.find(';').map_or("", |at| &rest[at..])
+    )
 }
 
 #[derive(Clone, Debug, PartialEq)]

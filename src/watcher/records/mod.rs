@@ -272,7 +272,8 @@ impl Records {
         let (kind, name) = (top.reference.kind.as_str(), top.reference.name.as_str());
         tracing::info!(namespace, kind, name, %impact, %cause, affected_pods, fix, "{message}");
         let evidence = status.evidence.as_deref();
-        let advice = diagnose::advice(message, &status.changes, evidence, fix, EVENT_BYTES);
+        let fix = diagnose::log::lasting_fix(fix, !status.log.is_empty());
+        let advice = diagnose::advice(message, &status.changes, evidence, &fix, EVENT_BYTES);
         let notice = Notice {
             about: &top.reference,
             namespace: if top.namespaced { namespace } else { "" },

@@ -1,0 +1,55 @@
+//! The link `signals`: whether any workload carries a signal that should have been taken off.
+
+use jiff::Timestamp;
+use kube::Client;
+use kube::api::ListParams;
+
+use super::link::{Finding, Link, State};
+use crate::client::{self, Failure};
+use crate::diagnose::ending::conditions::{self, LEFT_BEHIND};
+use crate::model::workload::{Kind, Workload};
+
+const MOST_NAMED: usize = 5;
+
+/// It looks in every namespace, or else in the user's own. `None` if the user may do neither.
+pub async fn link(client: &Client, namespace: &str) -> Option<Link> {
+    for scope in ["", namespace] {
+        match left_behind(client, scope).await {
+            Err(error) if error.is_forbidden() => {}
+            finding => {
+                let finding = finding.or_else(|error| Ok((State::Warning, error.describe())));
+                return Some(Link::new("signals", finding));
+            }
+        }
+    }
+    None
+}
+
+async fn left_behind(client: &Client, namespace: &str) -> Finding {
+    let mut names = Vec::new();
+    for kind in [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet] {
+        let name = |object| {
+            let Workload { meta, status, .. } = Workload::of_controller(kind, object);
+            conditions::is_left_behind(&status.conditions, Timestamp::now())
+                .then(|| format!("{} {}/{}", kind.name(), meta.namespace, meta.name))
+        };
+        let api = client::workloads(client, kind, namespace);
+        let listed = client::list(api, ListParams::default(), name).await?;
+        names.extend(listed.into_iter().flatten());
+    }
+    if names.len() > MOST_NAMED {
+        let more = names.split_off(MOST_NAMED).len();
+        names.push(format!("and {more} more"));
+    }
+    Ok(match (names.is_empty(), namespace) {
+        (true, "") => (State::Ok, "none is left behind".into()),
+        (true, _) => (
+            State::Ok,
+            format!("none is left behind in the namespace {namespace}"),
+        ),
+        (false, _) => (
+            State::Warning,
+            format!("{}: {LEFT_BEHIND}", names.join(", ")),
+        ),
+    })
+}

@@ -1,0 +1,114 @@
+//! The last failure of each revision, with its log. It is read while the pod exists, because Helm or the
+//! watcher may end the deploy first, and a rollback then removes the pod.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use kube::Client;
+
+use super::awaited::{Awaited, State};
+use crate::cli::logs::{self, Excerpt};
+use crate::cli::output::Format;
+use crate::cli::targets::Target;
+use crate::diagnose::log::lasting_fix;
+use crate::diagnose::{Assessment, Trouble};
+use crate::model::cause::Impact;
+
+/// How often a log is read again that may have grown, or that showed nothing.
+const BETWEEN_READS: Duration = Duration::from_secs(5);
+
+struct Failure {
+    assessment: Assessment,
+    excerpt: Excerpt,
+    read_at: Option<Instant>,
+}
+
+/// By the target and its edition.
+#[derive(Default)]
+pub struct Failures(BTreeMap<(Target, String), Failure>);
+
+fn key(awaited: &Awaited) -> (Target, String) {
+    (awaited.target.clone(), awaited.edition.clone())
+}
+
+fn is_a_failure(trouble: &Trouble) -> bool {
+    trouble.impact <= Impact::Degraded
+        || (trouble.impact == Impact::Waiting && trouble.log_source.is_some())
+}
+
+impl Failure {
+    /// Keeps the lines that it has if there are none to be read any more.
+    async fn read_log(&mut self, client: &Client, namespace: &str) {
+        let Some(trouble) = &self.assessment.trouble else {
+            return;
+        };
+        let excerpt = logs::gather(client, namespace, trouble).await;
+        if !excerpt.lines.is_empty() || self.excerpt.lines.is_empty() {
+            self.excerpt = excerpt;
+        }
+        self.read_at = Some(Instant::now());
+    }
+}
+
+impl Failures {
+    pub async fn note(&mut self, client: &Client, awaited: &Awaited) {
+        if awaited.is_ready() && awaited.assessment.trouble.is_none() {
+            self.0.remove(&key(awaited));
+        }
+        let Some(trouble) = awaited
+            .assessment
+            .trouble
+            .as_ref()
+            .filter(|it| is_a_failure(it))
+        else {
+            return;
+        };
+        let failure = self.0.entry(key(awaited)).or_insert_with(|| Failure {
+            assessment: awaited.assessment.clone(),
+            excerpt: Excerpt::default(),
+            read_at: None,
+        });
+        let known = failure
+            .assessment
+            .trouble
+            .as_ref()
+            .and_then(|it| it.log_source.clone());
+        // A failed Job whose pods are gone tells less than was seen before.
+        if !trouble.is_vague {
+            failure.assessment = awaited.assessment.clone();
+        }
+        let Some(source) = &trouble.log_source else {
+            return;
+        };
+        let may_have_grown = source.is_running || failure.excerpt.lines.is_empty();
+        let is_due = |at: Instant| may_have_grown && at.elapsed() > BETWEEN_READS;
+        if known.as_ref() != Some(source) || failure.read_at.is_none_or(is_due) {
+            failure.read_log(client, &awaited.target.namespace).await;
+        }
+    }
+
+    /// Shows a target as it is now, with the newest log that could be read.
+    pub async fn explain(&mut self, client: &Client, awaited: &Awaited, format: Format) {
+        if awaited.assessment.trouble.is_none() || awaited.state == State::Deleted {
+            return awaited.show(format, Some(&Excerpt::default()));
+        }
+        let earlier = self.0.remove(&key(awaited));
+        let mut failure = Failure {
+            assessment: awaited.assessment.clone(),
+            excerpt: earlier.map(|it| it.excerpt).unwrap_or_default(),
+            read_at: None,
+        };
+        failure.read_log(client, &awaited.target.namespace).await;
+        awaited.show(format, Some(&failure.excerpt));
+    }
+
+    /// Shows those that have not been explained, since their revision has been replaced or removed.
+    pub fn show_the_rest(&mut self, format: Format) {
+        for ((target, _), mut failure) in std::mem::take(&mut self.0) {
+            if let Some(trouble) = &mut failure.assessment.trouble {
+                trouble.fix = lasting_fix(&trouble.fix, !failure.excerpt.lines.is_empty());
+            }
+            Awaited::failed(target, failure.assessment).show(format, Some(&failure.excerpt));
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Helm's records, of which there is one for each revision of a release.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Context;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::Client;
+use kube::api::{Api, DynamicObject, ListParams};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::cli::input::Input;
+use crate::client::{self, Object};
+use crate::model::meta::Meta;
+use crate::model::{Str, document, or_default};
+
+/// What a record's metadata says.
+#[derive(Clone)]
+pub struct Record(pub Meta);
+
+impl Record {
+    pub fn revision(&self) -> u64 {
+        let text = self.0.labels.text("version");
+        text.and_then(|text| text.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn status(&self) -> &str {
+        self.0.labels.text("status").unwrap_or("unknown")
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.status().starts_with("pending-")
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Content {
+    manifest: String,
+    #[serde(deserialize_with = "or_default")]
+    pub hooks: Vec<HookRecord>,
+    info: Info,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Info {
+    description: String,
+    rollback_revision: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct HookRecord {
+    pub manifest: String,
+    pub last_run: LastRun,
+    pub delete_policies: Vec<Str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct LastRun {
+    pub phase: Str,
+}
+
+impl Content {
+    pub fn is_rollback(&self) -> bool {
+        self.info.rollback_revision > 0 || self.info.description.starts_with("Rollback ")
+    }
+
+    /// Its objects, hooks included.
+    pub fn objects(&self, source: &str) -> Input {
+        let (mut input, hooks) = (Input::default(), self.hooks.iter());
+        for text in hooks.map(|hook| &hook.manifest).chain([&self.manifest]) {
+            input.add_rendered(Path::new(source), text.as_bytes());
+        }
+        input
+    }
+}
+
+#[derive(Clone)]
+pub struct Records {
+    api: Api<DynamicObject>,
+    are_secrets: bool,
+}
+
+impl Records {
+    pub fn new(client: &Client, namespace: &str) -> Self {
+        let are_secrets =
+            !std::env::var("HELM_DRIVER").is_ok_and(|driver| driver.starts_with("configmap"));
+        let api = if are_secrets {
+            client::api_of::<Secret>(client, namespace)
+        } else {
+            client::api_of::<ConfigMap>(client, namespace)
+        };
+        Self { api, are_secrets }
+    }
+
+    /// Oldest first.
+    pub async fn list(&self, selector: &str) -> kube::Result<Vec<Record>> {
+        let params = ListParams::default().labels(&format!("owner=helm,{selector}"));
+        let listed = client::list_metadata(self.api.clone(), params).await?;
+        let mut records = Vec::from_iter(listed.into_iter().map(Record));
+        records.sort_by_key(Record::revision);
+        Ok(records)
+    }
+
+    pub async fn content(&self, Record(meta): &Record) -> anyhow::Result<Content> {
+        let content = self.unpack(&meta.name).await;
+        content.with_context(|| format!("cannot read Helm's record {}", meta.name))
+    }
+
+    async fn unpack(&self, name: &str) -> anyhow::Result<Content> {
+        let record: Value = Object::new(self.api.clone(), name).get().await?;
+        let mut packed = STANDARD.decode(record["data"]["release"].as_str().unwrap_or_default())?;
+        if self.are_secrets {
+            packed = STANDARD.decode(packed)?;
+        }
+        let json = flate2::read::GzDecoder::new(&packed[..]).take(document::MAX_BYTES as u64);
+        Ok(serde_json::from_reader(std::io::BufReader::new(json))?)
+    }
+}

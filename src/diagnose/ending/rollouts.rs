@@ -1,0 +1,53 @@
+//! The other workloads of a deploy. Helm reports a signal only when the last of them has settled, and
+//! a script may wait for one after another, so a signal's time is counted from then.
+
+use jiff::Timestamp;
+
+use super::conditions::DEADLINE_EXCEEDED;
+use crate::diagnose::current::Revision;
+use crate::diagnose::group::PodGroup;
+use crate::diagnose::revision::completion::{is_done, own_progress};
+use crate::diagnose::siblings;
+use crate::model::Str;
+use crate::model::release::{HELM_RELEASE, Release};
+use crate::model::workload::Workload;
+
+/// Whether a deploy tool that waits for this workload is waiting still.
+pub fn is_under_way(workload: &Workload) -> bool {
+    let has_timed_out = own_progress(workload).is_some_and(|it| it.reason == DEADLINE_EXCEEDED);
+    let is_by_hand = workload.paused || workload.strategy.r#type == "OnDelete";
+    !(is_done(workload) || has_timed_out || is_by_hand || workload.meta.is_deleting())
+}
+
+/// What tells which deploy a workload belongs to.
+pub struct Rollout {
+    uid: Str,
+    helm_release: Option<Str>,
+    marks: Release,
+    began: Timestamp,
+}
+
+impl Rollout {
+    pub fn of(group: &PodGroup, now: Timestamp) -> Option<Self> {
+        let meta = &group.workload.as_deref()?.meta;
+        Some(Self {
+            uid: meta.uid.clone(),
+            helm_release: meta.annotations.get(HELM_RELEASE).cloned(),
+            marks: Release::of(meta),
+            began: Revision::of(group).began().unwrap_or(now),
+        })
+    }
+
+    /// It goes by the marks of a release, and between workloads that have none, by when they began.
+    pub fn is_deployed_with(&self, other: &Self) -> bool {
+        if self.uid == other.uid {
+            false
+        } else if self.helm_release.is_some() {
+            self.helm_release == other.helm_release
+        } else if self.marks.is_unmarked() {
+            other.marks.is_unmarked() && siblings::is_same_deploy(self.began, other.began)
+        } else {
+            self.marks.is(&other.marks)
+        }
+    }
+}
