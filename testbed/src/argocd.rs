@@ -17,6 +17,7 @@ pub struct ArgoCd<'a> {
     controller: Process,
     _repo_server: Process,
     _redis: Process,
+    redis_port: u16,
 }
 
 impl<'a> ArgoCd<'a> {
@@ -63,7 +64,7 @@ impl<'a> ArgoCd<'a> {
         let controller = component(
             "application-controller",
             format!(
-                "-n {namespace} --repo-server 127.0.0.1:{repo_port} --repo-server-plaintext --persist-resource-health"
+                "-n {namespace} --repo-server 127.0.0.1:{repo_port} --repo-server-plaintext --persist-resource-health --redis-compress none"
             ),
         );
         Self {
@@ -72,6 +73,7 @@ impl<'a> ArgoCd<'a> {
             controller,
             _repo_server: repo_server,
             _redis: redis,
+            redis_port,
         }
     }
 
@@ -189,6 +191,29 @@ impl Application<'_> {
             .flatten()
             .find(|resource| resource["name"] == name)
             .map(|resource| resource["health"].clone())
+            .unwrap_or_default()
+    }
+
+    /// That of the whole Application.
+    pub fn health(&self) -> Value {
+        self.get()["status"]["health"]["status"].take()
+    }
+
+    /// The same for an object of this kind in the tree that the UI draws, which is kept in Redis.
+    pub fn health_in_tree(&self, kind: &str) -> Value {
+        let redis = |arguments: [&str; 2]| {
+            let port = self.argo.redis_port.to_string();
+            tool("deploy", "redis-cli")
+                .args(["-p", &port])
+                .args(arguments)
+                .succeed()
+        };
+        let key = redis(["keys", &format!("app|resources-tree|{}|*", self.name)]);
+        let tree: Value = serde_json::from_str(&redis(["get", key.trim()])).unwrap_or_default();
+        let mut nodes = tree["nodes"].as_array().into_iter().flatten();
+        nodes
+            .find(|node| node["kind"] == kind)
+            .map(|node| node["health"].clone())
             .unwrap_or_default()
     }
 

@@ -11,6 +11,7 @@ use crate::{Api, Process, Scratch, free_port, tls, tool, within};
 pub struct ControlPlane {
     pub api: Api,
     pub kubeconfig: String,
+    pub clients: tls::ClientAuthority,
     controllers: Mutex<Vec<Process>>,
     api_server: Mutex<Option<Process>>,
     api_server_flags: Vec<String>,
@@ -43,6 +44,7 @@ impl ControlPlane {
             format!("{:032x}", fastrand::u128(..)),
             free_port(),
         );
+        let authority = tls::ClientAuthority::default();
         let flags = [
             ("etcd-servers", clients),
             ("bind-address", address.into()),
@@ -62,6 +64,10 @@ impl ControlPlane {
             (
                 "token-auth-file",
                 scratch.write("tokens.csv", format!("{token},admin,admin,system:masters")),
+            ),
+            (
+                "client-ca-file",
+                scratch.write("clients.crt", &authority.certificate),
             ),
             ("authorization-mode", "RBAC".into()),
             ("service-cluster-ip-range", "10.78.0.0/16".into()),
@@ -84,6 +90,7 @@ impl ControlPlane {
         let mut plane = Self {
             api: Api::new(&format!("https://{address}:{port}"), &certificate, &token),
             kubeconfig: String::new(),
+            clients: authority,
             controllers: Mutex::default(),
             api_server: Mutex::default(),
             api_server_flags: flags

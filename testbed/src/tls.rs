@@ -114,3 +114,45 @@ impl Connection {
         }
     }
 }
+
+/// The authority whose client certificates an API server accepts.
+pub struct ClientAuthority {
+    pub certificate: String,
+    issuer: rcgen::Issuer<'static, rcgen::KeyPair>,
+}
+
+impl Default for ClientAuthority {
+    fn default() -> Self {
+        let (mut params, key) = (
+            rcgen::CertificateParams::default(),
+            rcgen::KeyPair::generate().unwrap(),
+        );
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        Self {
+            certificate: params.self_signed(&key).unwrap().pem(),
+            issuer: rcgen::Issuer::new(params, key),
+        }
+    }
+}
+
+impl ClientAuthority {
+    /// An admin's certificate and its key, as PEM.
+    pub fn issue(&self, until: jiff::Timestamp) -> (String, String) {
+        let (mut params, key) = (
+            rcgen::CertificateParams::default(),
+            rcgen::KeyPair::generate().unwrap(),
+        );
+        params
+            .distinguished_name
+            .push(rcgen::DnType::CommonName, "admin");
+        params
+            .distinguished_name
+            .push(rcgen::DnType::OrganizationName, "system:masters");
+        params.not_after =
+            rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(until.as_second() as u64);
+        (
+            params.signed_by(&key, &self.issuer).unwrap().pem(),
+            key.serialize_pem(),
+        )
+    }
+}

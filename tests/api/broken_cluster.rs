@@ -113,6 +113,7 @@ fn a_policy_that_may_not_be_read_denies_and_ends_nothing() {
 #[test]
 fn while_a_kind_that_the_decision_reads_cannot_be_watched_signals_go_and_none_is_set() {
     let (plane, chart) = own_cluster(ControlPlane::start());
+    plane.api.set_policy(crate::case::LASTING).ok();
     let _servers = (chart.webhook(&plane), chart.watcher(&plane));
     await_judging(&plane);
     let doomed = |name: &str| deployment(name).requests("cpu: 64").within("shop");

@@ -10,6 +10,9 @@ use testbed::{Api, Chart, ControlPlane, Outcome, Reply, Run, Server, eventually,
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_plimsoll");
 
+/// A policy under which a signal that goes has not merely lapsed.
+pub const LASTING: &str = "diagnose: {stallFor: 1h}";
+
 struct Shared {
     plane: ControlPlane,
     chart: Chart,

@@ -128,7 +128,9 @@ fn cleanup_takes_off_all_that_blocks_or_protects() {
         node("old", 8, "32Gi").with("metadata: {annotations: {plimsoll.dev/retire: 'true'}}"),
         node("new", 8, "32Gi"),
     ]);
-    case.policy("{protect: {blockDrain: true}, nodes: {retire: {enabled: true}}}");
+    case.policy(
+        "{diagnose: {stallFor: 1h}, protect: {blockDrain: true}, nodes: {retire: {enabled: true}}}",
+    );
     case.put(workload("Job", "crunch").with(
         "spec: {template: {metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}}}",
     ));
@@ -151,12 +153,7 @@ fn cleanup_takes_off_all_that_blocks_or_protects() {
         || everything(&case),
         |all| marks.iter().all(|mark| all.contains(mark)),
     );
-    case.watcher.as_ref().unwrap().process.signal("TERM");
-    eventually(
-        "the watcher ends",
-        || case.watcher.as_mut().unwrap().process.exit(),
-        Option::is_some,
-    );
+    // It is killed, since one that is told to stop takes its signals off.
     case.watcher = None;
 
     case.plimsoll("cleanup --if-uninstalled")

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use testbed::objects::{Edit, condition, deployment};
 use testbed::{Run, eventually, holds_for, times};
 
-use crate::case::Case;
 use crate::case::Expect::{Allow, Deny, Warn};
+use crate::case::{Case, LASTING};
 
 fn doomed(name: &str) -> Value {
     deployment(name).requests("cpu: 64")
@@ -88,7 +88,7 @@ fn taking_the_signals_back_leaves_the_real_deadline_where_it_was() {
     );
 
     // A real deadline is never touched.
-    case.api.set_policy("diagnose: {stallFor: 1h}").ok();
+    case.api.set_policy(LASTING).ok();
     case.await_signals("api", [true, false]);
     case.api.set_policy("diagnose: {stall: false}").ok();
     case.await_signals("api", [false, false]);
@@ -122,6 +122,7 @@ fn an_undo_carries_neither_signal_into_the_new_generation() {
 #[test]
 fn while_the_webhook_is_down_nothing_is_ended_and_what_stands_is_taken_back() {
     let mut case = Case::new();
+    case.policy(LASTING);
     case.watch();
     case.put(doomed("first"));
     case.await_signals("first", [true, true]);
@@ -144,15 +145,18 @@ fn the_policy_chooses_the_signals_and_warn_mode_has_none() {
         case.namespace
     );
     for (policy, signals) in [
-        ("diagnose: {signals: [Stalled]}".to_owned(), [true, false]),
         (
-            "diagnose: {signals: [ProgressDeadlineExceeded]}".into(),
+            "diagnose: {stallFor: 1h, signals: [Stalled]}".to_owned(),
+            [true, false],
+        ),
+        (
+            "diagnose: {stallFor: 1h, signals: [ProgressDeadlineExceeded]}".into(),
             [false, true],
         ),
         ("mode: warn".into(), [false, false]),
         (
             format!(
-                "{{diagnose: {{stall: false}}, overrides: [{{{here}, diagnose: {{stall: true}}}}]}}"
+                "{{diagnose: {{stallFor: 1h, stall: false}}, overrides: [{{{here}, diagnose: {{stall: true}}}}]}}"
             ),
             [true, true],
         ),
@@ -169,7 +173,7 @@ fn the_policy_chooses_the_signals_and_warn_mode_has_none() {
 #[test]
 fn a_quiet_update_is_ended_at_its_patience_and_a_first_install_is_not() {
     let mut case = Case::new();
-    case.policy("diagnose: {patience: {update: 4s}}");
+    case.policy("diagnose: {stallFor: 1h, patience: {update: 4s}}");
     case.watch();
     case.watcher.as_ref().unwrap().wait_to_lead();
     let patient = |name: &str, patience: &str| {
@@ -313,4 +317,75 @@ fn skip_and_patience_count_on_the_pod_template() {
     ));
     case.await_signals("soon", [true, true]);
     assert_eq!(case.signals("never"), [false, false]);
+}
+
+#[test]
+fn scaling_brings_no_second_signal_and_a_restart_does() {
+    let mut case = Case::new();
+    case.policy("diagnose: {stallFor: 3s}");
+    case.watch();
+    case.put(doomed("api"));
+    case.await_signals("api", [true, true]);
+    case.await_signals("api", [false, false]);
+    case.put(doomed("api").replicas(2));
+    case.await_pods(2);
+    holds_for(5, || assert_eq!(case.signals("api"), [false, false]));
+    case.kubectl("rollout restart deploy/api", &Value::Null)
+        .shows(0, &[]);
+    case.await_signals("api", [true, true]);
+}
+
+#[test]
+fn a_watcher_that_is_told_to_stop_takes_its_signals_off() {
+    let mut case = Case::new();
+    case.policy(LASTING);
+    case.watch();
+    case.put(doomed("api"));
+    case.await_signals("api", [true, true]);
+    case.plimsoll("status")
+        .run()
+        .shows(0, &["none is left behind"]);
+    let mut watcher = case.watcher.take().unwrap();
+    watcher.process.signal("TERM");
+    eventually("it ends", || watcher.process.exit(), Option::is_some);
+    assert_eq!(case.signals("api"), [false, false]);
+}
+
+#[test]
+fn a_signal_that_outlives_its_watcher_is_reported_and_dropped_from_the_next_status_write() {
+    let mut case = Case::new();
+    case.policy("diagnose: {stallFor: 8s}");
+    case.watch();
+    case.put(doomed("api"));
+    case.await_signals("api", [true, true]);
+    case.watcher.as_ref().unwrap().process.signal("STOP");
+    let write_status = |count: usize| {
+        let path = case.path("apps/v1", "deployments/api/status?dryRun=All");
+        let written = case
+            .api
+            .patch(&path, &json!({"status": {"collisionCount": count}}))
+            .ok();
+        written["status"]["conditions"].to_string()
+    };
+    let words = ["This signal lapses at 20", "plimsoll cleanup"];
+    let kept = write_status(1);
+    assert!(words.iter().all(|word| kept.contains(word)), "{kept}");
+
+    let why = |arguments: &str| case.plimsoll(arguments).run().text();
+    eventually(
+        "why reports it",
+        || why("why deploy/api"),
+        |text| text.contains("has lapsed"),
+    );
+    assert!(why("why").contains("has lapsed"));
+    let name = format!("Deployment {}/api", case.namespace);
+    case.plimsoll("status")
+        .run()
+        .shows(0, &["warning  signals", &name, "plimsoll cleanup"]);
+    let dropped = write_status(2);
+    assert!(
+        !dropped.contains("Plimsoll") && dropped.contains("ReplicaSetUpdated"),
+        "{dropped}"
+    );
+    case.watcher.as_ref().unwrap().process.signal("CONT");
 }

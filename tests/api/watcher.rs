@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::objects::{Edit, condition, deployment, object, owned, quota, workload};
 use testbed::{Run, eventually, holds_for, path_of};
 
-use crate::case::Case;
+use crate::case::{Case, LASTING};
 
 impl Case {
     pub fn await_diagnosis(&self, workload: &str, impact: &str, cause: &str) -> Value {
@@ -32,7 +32,7 @@ fn oversized(kind: &str, name: &str) -> Value {
 }
 
 #[test]
-fn a_conclusive_cause_stalls_once_a_generation_even_across_a_change_of_leader() {
+fn a_conclusive_cause_stalls_once_a_revision_even_across_a_change_of_leader() {
     let mut case = Case::new();
     case.policy("diagnose: {stallFor: 4s}");
     case.watch();
@@ -99,6 +99,7 @@ fn a_conclusive_cause_stalls_once_a_generation_even_across_a_change_of_leader() 
 #[test]
 fn a_stall_never_reaches_the_next_generation_and_goes_when_it_is_switched_off() {
     let mut case = Case::new();
+    case.policy(LASTING);
     case.watch();
     let path = path_of(&case.put(oversized("Deployment", "api")));
     let api = case.api;
@@ -112,7 +113,7 @@ fn a_stall_never_reaches_the_next_generation_and_goes_when_it_is_switched_off() 
     stalled(true);
     case.api.set_policy("diagnose: {stall: false}").ok();
     stalled(false);
-    case.api.set_policy("").ok();
+    case.api.set_policy(LASTING).ok();
     stalled(true);
 
     // With the watcher frozen, only the webhook can take it off in time.

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::net::TcpStream;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment};
 use testbed::tls::Connection;
-use testbed::{Run, Server, eventually, holds_for, times};
+use testbed::{Run, Server, eventually, holds_for, times, tool};
 
 use crate::site::{Site, strict};
 
@@ -132,4 +132,60 @@ fn idle_slow_and_oversized_clients_keep_no_review_out() {
     });
     assert!(site.metric(&pod, &["plimsoll_reviews_total", "denied"]) > 20.0);
     site.assert_steady();
+}
+
+#[test]
+fn no_signal_stays_when_the_watcher_is_scaled_to_zero_or_its_namespace_is_deleted() {
+    let values = json!({"webhook": {"replicas": 1}, "policy": {"diagnose": {"stallFor": "1h"}}});
+    let site = Site::with(&values);
+    let plane = &site.node.plane;
+    site.api.namespace("orphans");
+    let deploy = |tools: &str, app: &Value| {
+        plane.scratch.write(
+            "orphans/Chart.yaml",
+            "{apiVersion: v2, name: app, version: 1.0.0}",
+        );
+        plane
+            .scratch
+            .write("orphans/templates/app.yaml", format!("{app:#}"));
+        let chart = plane.scratch.path("orphans");
+        let line = format!("upgrade --install app {chart} -n orphans --wait --timeout 2m");
+        plane.aim(tool(tools, "helm"), &line).run()
+    };
+    let live = || {
+        site.api
+            .get("/apis/apps/v1/namespaces/orphans/deployments/app")
+            .body
+    };
+    let is_clean = |live: &Value| !live["status"].to_string().contains("Plimsoll");
+    let doomed = deployment("app").container("command: [nope]");
+    deploy("kubernetes", &doomed).shows(1, &["Plimsoll: "]);
+
+    site.kubectl("scale deploy/plimsoll-watcher --replicas=0")
+        .succeed();
+    eventually("the signal is gone", live, is_clean);
+    site.kubectl("scale deploy/plimsoll-watcher --replicas=1")
+        .succeed();
+    eventually("a new watcher has put it back", live, |it| !is_clean(it));
+
+    plane
+        .kubectl("delete namespace plimsoll --wait=false")
+        .succeed();
+    eventually("the signal is gone", live, is_clean);
+    let namespace = || site.api.get("/api/v1/namespaces/plimsoll").code;
+    site.await_no_pods();
+    deploy("kubernetes", &deployment("app")).shows(0, &[]);
+    deploy(
+        "helm3",
+        &deployment("app").container("command: [sleep, '9999']"),
+    )
+    .shows(0, &[]);
+
+    // A new install takes over what has no namespace.
+    plane
+        .kubectl("delete namespace orphans --wait=false")
+        .succeed();
+    eventually("the namespace is gone", namespace, |code| *code == 404);
+    site.node.load_plimsoll();
+    site.node.install(&values);
 }

@@ -56,7 +56,9 @@ fn upgrade_rollback_and_restart_fail_no_call_and_keep_the_policy() {
 
 #[test]
 fn uninstalling_leaves_nothing_that_blocks_or_protects_and_it_installs_again() {
-    let site = Site::with(&json!({"policy": {"protect": {"blockDrain": true}}}));
+    let site = Site::with(
+        &json!({"policy": {"protect": {"blockDrain": true}, "diagnose": {"stallFor": "1h"}}}),
+    );
     site.api.namespace("left");
     let stuck = deployment("stuck")
         .container("command: [nope]")

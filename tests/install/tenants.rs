@@ -9,7 +9,8 @@ use crate::site::Site;
 #[test]
 fn outsized_objects_restart_no_container_and_a_watcher_that_is_switched_off_strands_nothing() {
     let mut values = json!({
-        "webhook": {"timeoutSeconds": 30}, "networkPolicy": {"enabled": true}, "policy": {"protect": {"blockDrain": true}},
+        "webhook": {"timeoutSeconds": 30}, "networkPolicy": {"enabled": true},
+        "policy": {"protect": {"blockDrain": true}, "diagnose": {"stallFor": "1h"}},
     });
     let site = Site::with(&values);
     let kubectl = |arguments: &str| {

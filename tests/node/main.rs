@@ -11,3 +11,4 @@ mod impacts;
 mod release;
 mod stage;
 mod tools;
+mod way_back;

@@ -26,9 +26,10 @@ pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
         within("overdue", json!({"maxDuration": "5s"})),
         within("drain", json!({"blockDrain": true})),
         json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "doomed-log-lines"}}, "diagnose": {"logLines": 2}}),
+        json!({"namespaceSelector": {"matchLabels": {"log": "kept"}}, "diagnose": {"logLines": 2}}),
         json!({"namespaceSelector": {"matchLabels": {"patience": "short"}}, "diagnose": {"patience": {"update": SHORT_PATIENCE}}}),
     ];
-    let policy = json!({"diagnose": {"stallFor": "20s"}, "nodes": {"retire": {"enabled": true}}, "overrides": overrides});
+    let policy = json!({"nodes": {"retire": {"enabled": true}}, "overrides": overrides});
     let chart = Chart::install(
         &node.plane,
         BINARY,

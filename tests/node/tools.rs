@@ -150,6 +150,14 @@ fn is_degraded_beside_its_healthy_twin(stage: &Stage, kind: &str) {
         gives_the_cause,
     );
     assert_eq!(application.health_of("twin")["status"], "Healthy");
+
+    let health = || application.health_of("app");
+    eventually("the signal has lapsed", health, |it| {
+        it["status"] == "Progressing"
+    });
+    let diagnosis = || application.health_in_tree("Diagnosis");
+    eventually("its Diagnosis has the cause", diagnosis, gives_the_cause);
+    assert_eq!(application.health(), "Progressing");
 }
 
 #[test]

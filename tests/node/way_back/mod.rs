@@ -1,0 +1,132 @@
+//! After a failed deploy, nothing of Plimsoll's is in the way of the recovery.
+
+mod hooks;
+mod logs;
+mod reruns;
+mod rollbacks;
+mod walk;
+
+use std::process::Command;
+
+use serde_json::Value;
+use testbed::failures::running;
+use testbed::objects::{Edit, condition, deployment};
+use testbed::{Process, eventually, tool};
+
+use crate::stage::{CLUSTER, Stage};
+
+/// The release `app` in a namespace of its own, with one version of Helm.
+struct Pipeline {
+    stage: Stage,
+    tools: &'static str,
+    /// The flag that rolls a failed upgrade back.
+    atomic: &'static str,
+}
+
+impl Pipeline {
+    fn with_helm_4(name: &str) -> Self {
+        Self {
+            stage: Stage::impatient(name.to_owned().leak()),
+            tools: "kubernetes",
+            atomic: "--rollback-on-failure",
+        }
+    }
+
+    fn with_helm_3(name: &str) -> Self {
+        Self {
+            tools: "helm3",
+            atomic: "--atomic",
+            ..Self::with_helm_4(name)
+        }
+    }
+
+    /// Helm 3 does not.
+    fn heeds_signals(&self) -> bool {
+        self.tools == "kubernetes"
+    }
+
+    fn helm(&self, arguments: &str) -> Command {
+        let line = format!("{arguments} -n {}", self.stage.namespace);
+        CLUSTER.node.plane.aim(tool(self.tools, "helm"), &line)
+    }
+
+    fn upgrade(&self, objects: &[Value], flags: &str) -> Command {
+        let chart = self.stage.chart(objects);
+        self.helm(&format!(
+            "upgrade --install app {chart} --wait --timeout 4m {flags}"
+        ))
+    }
+
+    fn rollback(&self) -> Command {
+        self.helm("rollback app --wait --timeout 4m")
+    }
+
+    fn under_wait(&self, flags: &str, helm: &Command) -> Command {
+        let mut wait = self
+            .stage
+            .plimsoll(&format!("wait --release app --settle 0s {flags}"));
+        wait.arg("--").arg(helm.get_program()).args(helm.get_args());
+        wait
+    }
+
+    fn await_signal(&self, stands: bool) {
+        let signal = || condition(&self.stage.get("apps/v1", "deployments/app"), "Stalled");
+        eventually("the signal comes or goes", signal, |it| {
+            it.is_null() != stands
+        });
+    }
+}
+
+fn with_both_helms(name: &str, test: impl Fn(&Pipeline) + Sync) {
+    std::thread::scope(|scope| {
+        scope.spawn(|| test(&Pipeline::with_helm_3(&format!("{name}-3"))));
+        test(&Pipeline::with_helm_4(&format!("{name}-4")));
+    });
+}
+
+fn spawn(mut command: Command) -> Process {
+    CLUSTER.node.plane.scratch.spawn(&mut command)
+}
+
+#[track_caller]
+fn await_words(process: &Process, words: &str) {
+    eventually(words, || process.log(), |log| log.contains(words));
+}
+
+#[track_caller]
+fn ends(mut process: Process, code: i32, words: &[&str]) -> String {
+    let look = || (process.exit(), process.log());
+    let (exit, log) = eventually("it ends", look, |(exit, _)| exit.is_some());
+    assert!(
+        exit == Some(code) && words.iter().all(|word| log.contains(word)),
+        "wanted exit {code} and {words:?}; got {exit:?}:\n{log}"
+    );
+    log
+}
+
+/// A Deployment that runs this script, and then serves.
+fn app(script: &str) -> Value {
+    running(
+        deployment("app"),
+        &format!("{script}; exec httpd -f -p 80 -h /flags"),
+    )
+    .pod(&format!(
+        "volumes: [{{name: flags, hostPath: {{path: {}}}}}]",
+        flags()
+    ))
+    .container("volumeMounts: [{name: flags, mountPath: /flags}]")
+    .container("readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1}")
+}
+
+/// The folder that each `app` has as `/flags`.
+fn flags() -> String {
+    let folder = CLUSTER.node.plane.scratch.path("way-back");
+    std::fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+fn raise_flag(name: &str) {
+    std::fs::write(format!("{}/{name}", flags()), "").unwrap();
+}
+
+const CRASH: &str = "echo 'Error: unknown flag: --colour'; exit 2";
