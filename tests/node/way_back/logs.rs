@@ -15,7 +15,7 @@ fn wait_prints_the_log_when_the_watcher_or_helm_ends_the_deploy_and_helm_rolls_b
         let timeout = if pipeline.heeds_signals() {
             ""
         } else {
-            "--timeout 45s"
+            "--timeout 60s"
         };
         let helm = pipeline.upgrade(&[app(CRASH)], &format!("{} {timeout}", pipeline.atomic));
         let words = [

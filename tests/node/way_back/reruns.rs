@@ -17,7 +17,7 @@ fn the_same_release_passes_when_it_runs_again_and_brings_the_secret() {
             .under_wait("", &without)
             .run()
             .shows(1, &["secret \"keys\" not found"]);
-        pipeline.await_signal(true);
+        pipeline.stage.await_stall();
         pipeline.await_signal(false);
         let with = pipeline.upgrade(&[needy, object("v1", "Secret", "keys")], "");
         pipeline.under_wait("", &with).succeed();

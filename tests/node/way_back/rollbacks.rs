@@ -95,13 +95,15 @@ fn wait_beside_an_upgrade_that_is_rolled_back_fails_and_beside_one_that_is_not_p
         // This one is there before Helm is.
         let early = beside("--settle 1h");
         await_words(&early, "settling");
-        let helm = spawn(pipeline.upgrade(&[app(CRASH)], pipeline.atomic));
+        let unsignalled =
+            app(CRASH).with("metadata: {annotations: {plimsoll.dev/patience: never}}");
+        let helm = spawn(pipeline.upgrade(&[unsignalled], pipeline.atomic));
         pipeline.stage.await_outlook("app", "Quiet", &["CrashLoop"]);
         let late = beside("");
-        await_words(&late, "CrashLoop");
-        if !pipeline.heeds_signals() {
-            helm.signal("INT");
+        for wait in [&early, &late] {
+            await_words(wait, "Blocked (CrashLoop)");
         }
+        helm.signal("INT");
         ends(helm, 1, &["has been rolled back"]);
         for wait in [early, late] {
             ends(
