@@ -23,7 +23,6 @@ use crate::cli::targets::{Target, View};
 use crate::client::owners::Owners;
 use crate::client::{self, Failure, Object};
 use crate::model::Str;
-use crate::model::workload::Kind;
 use crate::policy::USUAL_PATIENCE;
 
 /// The time between looks.
@@ -253,22 +252,13 @@ impl Board {
                 .get(&each.target.namespace)
                 .or(views.get(&Str::default()));
             if let Some(view) = view.filter(|_| is_connected) {
-                let (edition, state) = (each.edition.clone(), each.state);
-                self.advance(each, view, changes, &mut others).await;
-                let is_new =
-                    each.edition != edition && !self.scopes.earlier.contains(&each.edition);
-                let has_run =
-                    each.role == Role::Hook && each.state == State::Done && state != State::Done;
-                if changes.is_some() && each.is_seen && (is_new || has_run) {
+                let has_changed = self.advance(each, view, changes, &mut others).await;
+                if has_changed && changes.is_some() {
                     self.last_change = Timestamp::now();
                 }
                 self.failures.note(&self.client, each).await;
-                let has_logs =
-                    each.is_seen && (each.target.kind == Kind::Job || each.role == Role::Hook);
-                if let Some(streams) = self.streams.as_mut().filter(|_| has_logs)
-                    && let Some(group) = each.target.group(view.cache)
-                {
-                    streams.follow(&group).await;
+                if let Some(streams) = &mut self.streams {
+                    streams.follow(each, view.cache).await;
                 }
             } else {
                 each.lose_sight();
@@ -289,15 +279,17 @@ impl Board {
         (self.awaited, self.others, self.ticker) = (awaited, others, ticker);
     }
 
+    /// Tells whether the target has a new edition, or is a hook that has just finished.
     async fn advance(
         &self,
         each: &mut Awaited,
         view: &View<'_>,
         changes: Option<Changes>,
         others: &mut HashMap<String, (Option<Sight>, Instant)>,
-    ) {
+    ) -> bool {
         let Ok(sight) = self.see(each, view, others).await else {
-            return each.lose_sight();
+            each.lose_sight();
+            return false;
         };
         let is_judged = |changes| {
             sight
@@ -305,7 +297,8 @@ impl Board {
                 .is_some_and(|sight| self.is_part_of(changes, each.role, sight))
         };
         if !changes.is_none_or(is_judged) {
-            return each.set_aside();
+            each.set_aside();
+            return false;
         }
         let (now, labels) = (
             view.cache.now(),
@@ -316,7 +309,10 @@ impl Board {
             .cache
             .is_fresh(Health::is_forbidden)
             .then_some(&*policy);
+        let (edition, was_done) = (each.edition.clone(), each.state == State::Done);
         each.advance(sight, &self.limits, policy, self.last_change, now);
+        (each.edition != edition && !self.scopes.earlier.contains(&each.edition))
+            || (each.role == Role::Hook && each.state == State::Done && !was_done)
     }
 
     /// What is broken already may be just what the deploy is about to mend. So it counts only once Helm has

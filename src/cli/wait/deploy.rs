@@ -101,6 +101,25 @@ impl<'a> Deploy<'a> {
         if reason != Exit::Interrupted {
             self.board.conclude(reason).await;
         }
+        let code = self
+            .stop(reason, &mut command, &mut rollbacks, signals)
+            .await?;
+        let is_its_own = reason == Exit::Interrupted && code != 0;
+        Ok(Ending::Exit(if is_its_own {
+            Exit::Like(code)
+        } else {
+            reason
+        }))
+    }
+
+    /// Ends the command, and leaves a release as Helm's own timeout would. Gives the command's exit code.
+    async fn stop(
+        &mut self,
+        reason: Exit,
+        command: &mut Command,
+        rollbacks: &mut Rollbacks,
+        signals: &mut Signals,
+    ) -> std::io::Result<u8> {
         let mut hook = match &mut self.finder.release {
             Some(release) => release.running_hook().await,
             None => None,
@@ -113,13 +132,12 @@ impl<'a> Deploy<'a> {
             && hook.stop(is_doomed).await
             && reason != Exit::Interrupted
         {
-            self.let_helm_fail(&mut command, &mut rollbacks, signals)
-                .await?;
+            self.let_helm_fail(command, rollbacks, signals).await?;
         }
         if reason != Exit::Interrupted && command.code()?.is_none() {
             output::note(&format!("interrupting {}", command.program));
         }
-        let code = end(&mut command, signals).await?;
+        let code = end(command, signals).await?;
         if let Some(hook) = hook {
             hook.tidy_up().await;
         }
@@ -128,12 +146,7 @@ impl<'a> Deploy<'a> {
         {
             output::error(&warning);
         }
-        let is_its_own = reason == Exit::Interrupted && code != 0;
-        Ok(Ending::Exit(if is_its_own {
-            Exit::Like(code)
-        } else {
-            reason
-        }))
+        Ok(code)
     }
 
     /// Waits while Helm deals with a hook that has failed, as it would after its own timeout.

@@ -9,13 +9,15 @@ use jiff::Timestamp;
 use kube::Client;
 use tokio::task::JoinHandle;
 
+use super::awaited::Awaited;
+use super::select::Role;
 use crate::cli::output::{self, Format, safe};
 use crate::client::logs::ContainerLog;
 use crate::client::{self, Failure, Object};
-use crate::diagnose::PodGroup;
 use crate::model::Str;
 use crate::model::pod::{Pod, PodObject};
 use crate::model::workload::Kind;
+use crate::state::WorkloadCache;
 
 /// For each Job. One that has thousands of pods would bury all else.
 const MOST_PODS: usize = 20;
@@ -53,8 +55,18 @@ impl Streams {
         }
     }
 
-    /// Begins to print each run of the group's containers that is not being printed yet.
-    pub async fn follow(&mut self, group: &PodGroup) {
+    /// If it is a Job or a hook, begins to print each run of its containers that is not being printed yet.
+    pub async fn follow(&mut self, awaited: &Awaited, cache: &WorkloadCache) {
+        let Awaited {
+            target,
+            role,
+            is_seen,
+            ..
+        } = awaited;
+        let has_logs = *is_seen && (target.kind == Kind::Job || *role == Role::Hook);
+        let Some(group) = has_logs.then(|| target.group(cache)).flatten() else {
+            return;
+        };
         let mut followed = self
             .followed
             .remove(&group.reference.uid)

@@ -14,6 +14,9 @@ use crate::model::Str;
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Diagnose;
 
+/// In one round. A signal's time runs from when it is planned, so no more are planned than can be written.
+const MOST_NEW: usize = 25;
+
 /// By the workload's uid, for the revision that it has now.
 pub type Windows = HashMap<Str, Window>;
 
@@ -88,7 +91,7 @@ pub fn plan(
     has_company: &mut dyn FnMut(&Workload) -> bool,
     now: Timestamp,
 ) -> Vec<Write> {
-    let mut writes = Vec::new();
+    let (mut writes, most_windows) = (Vec::new(), windows.len() + MOST_NEW);
     for each in due {
         let Due {
             workload,
@@ -98,6 +101,9 @@ pub fn plan(
         } = each;
         if workload.kind == Kind::Job {
             writes.extend(each.fail_job(now));
+            continue;
+        }
+        if windows.len() >= most_windows && !windows.contains_key(&workload.meta.uid) {
             continue;
         }
         let window = windows.entry(workload.meta.uid.clone());

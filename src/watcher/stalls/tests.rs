@@ -44,6 +44,15 @@ impl Scene {
         Arc::new(Workload::parse(Kind::Deployment, &self.object).unwrap())
     }
 
+    fn due(&self) -> Due<'_> {
+        Due {
+            workload: self.workload(),
+            trouble: &self.trouble,
+            terms: Cow::Owned(Diagnose::default()),
+            is_trial: false,
+        }
+    }
+
     fn conditions(&mut self) -> &mut Vec<Value> {
         self.object["status"]["conditions"].as_array_mut().unwrap()
     }
@@ -51,21 +60,13 @@ impl Scene {
     /// Gives the first letters of the signals that stand afterwards.
     fn step(&mut self, second: i64, is_due: bool, has_company: bool) -> String {
         self.trouble.decision.is_due = is_due;
-        let mut due = vec![Due {
-            workload: self.workload(),
-            trouble: &self.trouble,
-            terms: Cow::Owned(Diagnose::default()),
-            is_trial: false,
-        }];
-        due.retain(|due| due.is_live(&self.windows, at(second)));
+        let mut windows = std::mem::take(&mut self.windows);
+        let mut due = vec![self.due()];
+        due.retain(|due| due.is_live(&windows, at(second)));
         let marked = vec![self.workload()];
-        for write in plan(
-            &due,
-            marked,
-            &mut self.windows,
-            &mut |_| has_company,
-            at(second),
-        ) {
+        let writes = plan(&due, marked, &mut windows, &mut |_| has_company, at(second));
+        self.windows = windows;
+        for write in writes {
             self.writes += 1;
             for change in write.patch["status"]["conditions"].as_array().unwrap() {
                 self.conditions().retain(|it| it["type"] != change["type"]);
@@ -188,4 +189,16 @@ fn scaling_is_no_new_revision_and_a_stored_stall_with_no_revision_goes_by_its_ge
         stalls.map(|stall| [(4, 2), (5, 2), (5, 3)].map(|(a, b)| stall.is_of(&workload(a, b)))),
         [[true, true, false], [true, false, false]]
     );
+}
+
+#[test]
+fn a_signal_that_has_to_wait_for_its_turn_loses_none_of_its_time() {
+    let scenes = Vec::from_iter((0..30).map(|it| Scene::new(&format!("metadata: {{uid: u{it}}}"))));
+    let due = Vec::from_iter(scenes.iter().map(Scene::due));
+    let windows = &mut Windows::new();
+    for second in [0, 1] {
+        plan(&due, Vec::new(), windows, &mut |_| false, at(second));
+    }
+    let late = windows.values().filter(|window| window.stall.at == at(1));
+    assert_eq!((windows.len(), late.count()), (30, 5));
 }
