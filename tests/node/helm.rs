@@ -85,11 +85,7 @@ fn the_same_upgrade_passes_once_the_image_is_pushed_and_the_stall_has_ended() {
     stage
         .helm_upgrade(&[impatient(app[0].clone())])
         .shows(1, &["does not exist"]);
-    eventually(
-        "the stall ends",
-        || condition(&stage.get("apps/v1", "deployments/app"), "Stalled"),
-        Value::is_null,
-    );
+    stage.await_lapse();
     CLUSTER.node.push(&image);
     stage.helm_upgrade(&app).shows(0, &[]);
     stage.await_diagnosis("Recovered", "ImagePull", &[]);

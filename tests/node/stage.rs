@@ -3,6 +3,7 @@
 use std::process::Command;
 use std::sync::{Condvar, LazyLock, Mutex};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use testbed::objects::{Edit, condition};
 use testbed::{Api, Chart, RealNode, Run, Server, eventually};
@@ -187,6 +188,32 @@ impl Stage {
     #[track_caller]
     pub fn await_stall(&self) {
         eventually("the deploy is ended", || self.was_stalled(), |was| *was);
+    }
+
+    /// The `Stalled` of the Deployment `app`.
+    pub fn signal(&self) -> Value {
+        condition(&self.get("apps/v1", "deployments/app"), "Stalled")
+    }
+
+    /// That the signal is off does not show this, since it also goes while a pull is under way.
+    pub fn await_lapse(&self) {
+        let given = || {
+            let diagnosis = self.diagnoses().pop().unwrap_or_default();
+            diagnosis["status"]["stalls"][0]["at"]
+                .as_str()?
+                .parse::<Timestamp>()
+                .ok()
+        };
+        let given = eventually("the signal is recorded", given, Option::is_some).unwrap();
+        let look = || {
+            (
+                Timestamp::now().duration_since(given).as_secs(),
+                self.signal(),
+            )
+        };
+        eventually("it has lapsed", look, |(age, signal)| {
+            *age >= 15 && signal.is_null()
+        });
     }
 
     pub fn kubectl(&self, arguments: &str) -> Command {

@@ -40,6 +40,8 @@ pub struct Changes {
     /// When Helm began the revision, if it is known to be at work on one.
     pub since: Option<Timestamp>,
     pub has_every_hook: bool,
+    /// Someone else runs Helm, so it may have changed workloads before the wait began.
+    pub is_joined_late: bool,
 }
 
 pub struct Board {
@@ -320,10 +322,13 @@ impl Board {
     fn is_part_of(&self, changes: Changes, role: Role, sight: &Sight) -> bool {
         let is_changed = !self.scopes.earlier.contains(&sight.edition)
             || changes.since.is_some_and(|since| sight.made > since);
+        // Times are whole seconds, and Helm often applies a release within the second of its record.
+        let is_as_old = changes.since == Some(sight.made);
         if role == Role::Hook {
-            return is_changed || changes.has_every_hook || changes.since == Some(sight.made);
+            return is_changed || changes.has_every_hook || is_as_old;
         }
         is_changed
+            || (is_as_old && changes.is_joined_late)
             || (changes.since.is_some()
                 && self.last_step.0.elapsed()
                     > self

@@ -195,6 +195,7 @@ impl<'a> Deploy<'a> {
         let changes = Changes {
             since: release.and_then(|release| release.pending_since()),
             has_every_hook: release.is_some_and(|release| release.counts_every_hook()),
+            is_joined_late: release.is_some_and(|release| !release.is_ours),
         };
         self.board.look(Some(changes)).await;
         if self.board.all().any(|awaited| awaited.is_doomed()) {

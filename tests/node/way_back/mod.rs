@@ -10,7 +10,7 @@ use std::process::Command;
 
 use serde_json::Value;
 use testbed::failures::running;
-use testbed::objects::{Edit, condition, deployment};
+use testbed::objects::{Edit, deployment};
 use testbed::{Process, eventually, tool};
 
 use crate::stage::{CLUSTER, Stage};
@@ -67,13 +67,6 @@ impl Pipeline {
             .plimsoll(&format!("wait --release app --settle 0s {flags}"));
         wait.arg("--").arg(helm.get_program()).args(helm.get_args());
         wait
-    }
-
-    fn await_signal(&self, stands: bool) {
-        let signal = || condition(&self.stage.get("apps/v1", "deployments/app"), "Stalled");
-        eventually("the signal comes or goes", signal, |it| {
-            it.is_null() != stands
-        });
     }
 }
 

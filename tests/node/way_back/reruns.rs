@@ -17,8 +17,7 @@ fn the_same_release_passes_when_it_runs_again_and_brings_the_secret() {
             .under_wait("", &without)
             .run()
             .shows(1, &["secret \"keys\" not found"]);
-        pipeline.stage.await_stall();
-        pipeline.await_signal(false);
+        pipeline.stage.await_lapse();
         let with = pipeline.upgrade(&[needy, object("v1", "Secret", "keys")], "");
         pipeline.under_wait("", &with).succeed();
     });
@@ -54,7 +53,7 @@ fn a_signal_stands_until_helm_has_seen_the_slowest_workload_of_its_release_and_n
         &[deployment("app").container("command: [nope]"), slow("slow")],
         "",
     ));
-    pipeline.await_signal(true);
+    stage.await_stall();
     let live = || stage.get("apps/v1", "deployments/app");
     let is_plimsolls =
         |live: &Value, name: &str| condition(live, name).to_string().contains("Plimsoll");
@@ -74,7 +73,7 @@ fn a_signal_stands_until_helm_has_seen_the_slowest_workload_of_its_release_and_n
         1,
         &["\"nope\" does not exist", "This signal lapses at"],
     );
-    pipeline.await_signal(false);
+    eventually("it has lapsed", || stage.signal(), Value::is_null);
     assert_eq!(
         stage.plimsoll("report -o json").run().json()["entries"][0]["count"],
         1

@@ -1,7 +1,7 @@
 //! A rollback is neither denied nor ended, and `wait --release` takes one for a failure.
 
 use serde_json::Value;
-use testbed::objects::{Edit, condition, limit_range};
+use testbed::objects::{Edit, limit_range};
 use testbed::{Run, eventually, holds_for};
 
 use super::{CRASH, app, await_words, ends, flags, raise_flag, spawn, with_both_helms};
@@ -68,7 +68,7 @@ fn a_rollback_while_the_database_is_away_passes_when_it_returns() {
             *count >= Some(2)
         });
         holds_for(12, || {
-            let signal = condition(&stage.get("apps/v1", "deployments/app"), "Stalled");
+            let signal = stage.signal();
             assert!(
                 signal.is_null() && rollback.exit().is_none(),
                 "{}",

@@ -164,7 +164,7 @@ impl Doom {
         let pipeline = self.begin("rerun");
         let (stage, name) = (&pipeline.stage, self.fail(&pipeline, 1));
         cure(stage, &name);
-        pipeline.await_signal(false);
+        pipeline.stage.await_lapse();
         pipeline
             .under_wait("", &pipeline.upgrade(&[(self.update)(&name)], ""))
             .succeed();

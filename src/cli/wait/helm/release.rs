@@ -36,7 +36,7 @@ pub struct Release {
     records: Records,
     may_read_records: bool,
     /// Helm is this process's child.
-    is_ours: bool,
+    pub is_ours: bool,
     /// While our Helm runs, it is the newest revision that is followed, whichever that is.
     is_command_running: bool,
     /// Every record, oldest first, as last listed.
