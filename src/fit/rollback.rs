@@ -42,7 +42,7 @@ impl Digest {
     }
 
     /// `object` is the whole of `workload`.
-    pub fn of_workload(workload: &Workload, object: &Value) -> Self {
+    fn of_workload(workload: &Workload, object: &Value) -> Self {
         Self::of(workload.pod_sets[0].template_in(object))
     }
 
@@ -91,6 +91,7 @@ impl TemplateChange {
     /// Takes each version with its whole object. `None` if the update cannot be a rollback.
     pub fn of(old: (&Workload, &Value), new: (&Workload, &Value)) -> Option<Self> {
         let (Workload { kind, meta, .. }, stored) = old;
+        kind.revision_kinds().first()?;
         let change = Self {
             kind: *kind,
             namespace: meta.namespace.clone(),
@@ -99,7 +100,7 @@ impl TemplateChange {
             old: Digest::of_workload(old.0, old.1),
             new: Digest::of_workload(new.0, new.1),
         };
-        (change.old != change.new && !kind.revision_kinds().is_empty()).then_some(change)
+        (change.old != change.new).then_some(change)
     }
 
     /// The update is compared by the coarsest hash that it changes. So a revert in Git counts although

@@ -28,7 +28,7 @@ impl Lookup {
         let (cache, trouble) = (&watcher.cache, entry.trouble.as_ref()?);
         match self {
             Self::Revisions if trouble.has_unread_revisions => {
-                let workload = cache.group(&entry.reference.uid)?.workload?;
+                let workload = cache.workload(&entry.reference.uid)?;
                 Some(
                     cache
                         .lookups

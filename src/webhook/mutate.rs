@@ -136,10 +136,13 @@ pub fn status(request: &Request<'_>, now: Timestamp) -> Result<Answer, Unclear> 
     let (new, Some(old)) = (read(new)?, old.map(read).transpose()?) else {
         return Ok(Answer::not_judged());
     };
-    let unmarked = conditions::unmarked(new.conditions.clone());
     let is_outdated = new.observed_generation != old.observed_generation
         || conditions::have_lapsed(&new.conditions, now);
-    if !is_outdated || unmarked == new.conditions {
+    if !is_outdated {
+        return Ok(Answer::allowed());
+    }
+    let unmarked = conditions::unmarked(new.conditions.clone());
+    if unmarked == new.conditions {
         return Ok(Answer::allowed());
     }
     Ok(Answer::patched(vec![PatchOperation::Add(AddOperation {

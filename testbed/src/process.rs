@@ -72,6 +72,20 @@ impl Scratch {
         path
     }
 
+    /// Writes a Helm chart of just these objects, and gives its folder.
+    pub fn chart(&self, folder: &str, objects: &[serde_json::Value]) -> String {
+        self.write(
+            &format!("{folder}/Chart.yaml"),
+            "{apiVersion: v2, name: app, version: 1.0.0}",
+        );
+        let documents = objects.iter().map(|object| format!("---\n{object:#}\n"));
+        self.write(
+            &format!("{folder}/templates/all.yaml"),
+            String::from_iter(documents),
+        );
+        self.path(folder)
+    }
+
     pub fn spawn(&self, command: &mut Command) -> Process {
         let program = Path::new(command.get_program())
             .file_name()

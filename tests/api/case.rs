@@ -292,6 +292,18 @@ impl Case {
         self.watcher = Some(self.chart.watcher(self.plane));
     }
 
+    /// On SIGTERM it gives up the Lease, which the next test would otherwise wait for.
+    pub fn stop_watcher(&mut self) {
+        if let Some(mut watcher) = self.watcher.take() {
+            watcher.process.signal("TERM");
+            eventually(
+                "the watcher ends",
+                || watcher.process.exit(),
+                Option::is_some,
+            );
+        }
+    }
+
     pub fn path(&self, group: &str, rest: &str) -> String {
         format!(
             "/{}/namespaces/{}/{rest}",
@@ -413,15 +425,7 @@ impl Drop for Case {
                 eprintln!("--- log\n{}", server.process.tail());
             }
         }
-        if let Some(mut watcher) = self.watcher.take() {
-            // On SIGTERM it gives up the Lease, which the next test would otherwise wait for.
-            watcher.process.signal("TERM");
-            eventually(
-                "the watcher ends",
-                || watcher.process.exit(),
-                Option::is_some,
-            );
-        }
+        self.stop_watcher();
         self.webhook = None;
         let controllers = [
             ("batch/v1", "cronjobs"),

@@ -52,20 +52,10 @@ impl Pipeline {
     }
 
     fn upgrade_line(&self, objects: &[Value], flags: &str) -> String {
-        let (scratch, chart) = (&self.case.plane.scratch, &self.case.namespace);
-        scratch.write(
-            &format!("{chart}/Chart.yaml"),
-            "{apiVersion: v2, name: app, version: 1.0.0}",
-        );
-        let documents: String = objects
-            .iter()
-            .map(|object| format!("---\n{object:#}\n"))
-            .collect();
-        scratch.write(&format!("{chart}/templates/all.yaml"), documents);
         format!(
             "{} upgrade --install app {} --wait --timeout 10m {flags}",
             self.helm,
-            scratch.path(chart)
+            self.case.plane.scratch.chart(&self.case.namespace, objects)
         )
     }
 

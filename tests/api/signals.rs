@@ -16,6 +16,16 @@ fn selecting_no_node(name: &str) -> Value {
 }
 
 impl Case {
+    /// Both signals stand on a doomed Deployment of this name.
+    fn with_signals_on(name: &str, policy: &str) -> Self {
+        let mut case = Self::new();
+        case.policy(policy);
+        case.watch();
+        case.put(doomed(name));
+        case.await_signals(name, [true, true]);
+        case
+    }
+
     /// Whether each of the two is Plimsoll's.
     fn signals(&self, name: &str) -> [bool; 2] {
         let live = self.deployment(name);
@@ -121,11 +131,7 @@ fn an_undo_carries_neither_signal_into_the_new_generation() {
 
 #[test]
 fn while_the_webhook_is_down_nothing_is_ended_and_what_stands_is_taken_back() {
-    let mut case = Case::new();
-    case.policy(LASTING);
-    case.watch();
-    case.put(doomed("first"));
-    case.await_signals("first", [true, true]);
+    let mut case = Case::with_signals_on("first", LASTING);
     case.webhook = None;
     case.await_signals("first", [false, false]);
     case.put(doomed("second"));
@@ -321,11 +327,7 @@ fn skip_and_patience_count_on_the_pod_template() {
 
 #[test]
 fn scaling_brings_no_second_signal_and_a_restart_does() {
-    let mut case = Case::new();
-    case.policy("diagnose: {stallFor: 3s}");
-    case.watch();
-    case.put(doomed("api"));
-    case.await_signals("api", [true, true]);
+    let mut case = Case::with_signals_on("api", "diagnose: {stallFor: 3s}");
     case.await_signals("api", [false, false]);
     case.put(doomed("api").replicas(2));
     case.await_pods(2);
@@ -337,27 +339,17 @@ fn scaling_brings_no_second_signal_and_a_restart_does() {
 
 #[test]
 fn a_watcher_that_is_told_to_stop_takes_its_signals_off() {
-    let mut case = Case::new();
-    case.policy(LASTING);
-    case.watch();
-    case.put(doomed("api"));
-    case.await_signals("api", [true, true]);
+    let mut case = Case::with_signals_on("api", LASTING);
     case.plimsoll("status")
         .run()
         .shows(0, &["none is left behind"]);
-    let mut watcher = case.watcher.take().unwrap();
-    watcher.process.signal("TERM");
-    eventually("it ends", || watcher.process.exit(), Option::is_some);
+    case.stop_watcher();
     assert_eq!(case.signals("api"), [false, false]);
 }
 
 #[test]
 fn a_signal_that_outlives_its_watcher_is_reported_and_dropped_from_the_next_status_write() {
-    let mut case = Case::new();
-    case.policy("diagnose: {stallFor: 8s}");
-    case.watch();
-    case.put(doomed("api"));
-    case.await_signals("api", [true, true]);
+    let case = Case::with_signals_on("api", "diagnose: {stallFor: 8s}");
     case.watcher.as_ref().unwrap().process.signal("STOP");
     let write_status = |count: usize| {
         let path = case.path("apps/v1", "deployments/api/status?dryRun=All");

@@ -141,14 +141,7 @@ fn no_signal_stays_when_the_watcher_is_scaled_to_zero_or_its_namespace_is_delete
     let plane = &site.node.plane;
     site.api.namespace("orphans");
     let deploy = |tools: &str, app: &Value| {
-        plane.scratch.write(
-            "orphans/Chart.yaml",
-            "{apiVersion: v2, name: app, version: 1.0.0}",
-        );
-        plane
-            .scratch
-            .write("orphans/templates/app.yaml", format!("{app:#}"));
-        let chart = plane.scratch.path("orphans");
+        let chart = plane.scratch.chart("orphans", std::slice::from_ref(app));
         let line = format!("upgrade --install app {chart} -n orphans --wait --timeout 2m");
         plane.aim(tool(tools, "helm"), &line).run()
     };

@@ -232,19 +232,7 @@ impl Stage {
 
     /// Writes a chart of just these objects, and gives its folder.
     pub fn chart(&self, objects: &[Value]) -> String {
-        let (plane, name) = (&CLUSTER.node.plane, self.namespace);
-        plane.scratch.write(
-            &format!("{name}/Chart.yaml"),
-            "{apiVersion: v2, name: app, version: 1.0.0}",
-        );
-        plane.scratch.write(
-            &format!("{name}/templates/all.yaml"),
-            objects
-                .iter()
-                .map(|object| format!("---\n{object:#}\n"))
-                .collect::<String>(),
-        );
-        plane.scratch.path(name)
+        CLUSTER.node.plane.scratch.chart(self.namespace, objects)
     }
 
     /// What a pipeline runs, on such a chart.

@@ -89,7 +89,9 @@ pub fn align(
         old.pod_sets[0].template = new.pod_sets[0].template.clone();
     }
     Update {
-        change: TemplateChange::of((&old, &object), (new, manifest)).filter(|_| !is_unchanged),
+        change: (!is_unchanged)
+            .then(|| TemplateChange::of((&old, &object), (new, manifest)))
+            .flatten(),
         old,
         changes_template: !is_unchanged,
     }
@@ -113,7 +115,9 @@ pub fn align_custom(
         [manifest, stored].map(|object| kind.templates(object).into_iter().cloned().collect());
     let changes_template = !is_within(&wanted, &present) || !is_within(&written(present), &wanted);
     Some(Update {
-        change: TemplateChange::of((&old, stored), (new, manifest)).filter(|_| changes_template),
+        change: changes_template
+            .then(|| TemplateChange::of((&old, stored), (new, manifest)))
+            .flatten(),
         old,
         changes_template,
     })

@@ -37,6 +37,14 @@ fn is_a_failure(trouble: &Trouble) -> bool {
 }
 
 impl Failure {
+    fn of(awaited: &Awaited) -> Self {
+        Self {
+            assessment: awaited.assessment.clone(),
+            excerpt: Excerpt::default(),
+            read_at: None,
+        }
+    }
+
     /// Keeps the lines that it has if there are none to be read any more.
     async fn read_log(&mut self, client: &Client, namespace: &str) {
         let Some(trouble) = &self.assessment.trouble else {
@@ -63,11 +71,10 @@ impl Failures {
         else {
             return;
         };
-        let failure = self.0.entry(key(awaited)).or_insert_with(|| Failure {
-            assessment: awaited.assessment.clone(),
-            excerpt: Excerpt::default(),
-            read_at: None,
-        });
+        let failure = self
+            .0
+            .entry(key(awaited))
+            .or_insert_with(|| Failure::of(awaited));
         let known = failure
             .assessment
             .trouble
@@ -92,12 +99,10 @@ impl Failures {
         if awaited.assessment.trouble.is_none() || awaited.state == State::Deleted {
             return awaited.show(format, Some(&Excerpt::default()));
         }
-        let earlier = self.0.remove(&key(awaited));
-        let mut failure = Failure {
-            assessment: awaited.assessment.clone(),
-            excerpt: earlier.map(|it| it.excerpt).unwrap_or_default(),
-            read_at: None,
-        };
+        let mut failure = Failure::of(awaited);
+        if let Some(earlier) = self.0.remove(&key(awaited)) {
+            failure.excerpt = earlier.excerpt;
+        }
         failure.read_log(client, &awaited.target.namespace).await;
         awaited.show(format, Some(&failure.excerpt));
     }

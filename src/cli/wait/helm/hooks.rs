@@ -115,9 +115,12 @@ impl RunningHook {
             LiveHook::find(running, client, namespace).await?,
             Vec::new(),
         );
-        for record in records.iter().filter(|it| it.last_run.phase == "Succeeded") {
-            let earlier = LiveHook::find(record, client, namespace).await;
-            spent.extend(earlier.filter(|it| it.has_policy("hook-succeeded")));
+        let is_spent = |record: &&HookRecord| {
+            record.last_run.phase == "Succeeded"
+                && record.delete_policies.contains(&"hook-succeeded".into())
+        };
+        for record in records.iter().filter(is_spent) {
+            spent.extend(LiveHook::find(record, client, namespace).await);
         }
         Some(Self {
             hook,

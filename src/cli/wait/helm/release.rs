@@ -241,10 +241,10 @@ impl Release {
     /// The hook that an install or upgrade of our Helm's is waiting for.
     pub async fn running_hook(&mut self) -> Option<RunningHook> {
         self.refresh().await.ok()?;
-        let content = self.records.content(self.pending()?).await.ok()?;
         // A rollback's record begins with the hooks' runs of the revision that it returns to.
-        let hooks = Some(&content.hooks).filter(|_| !self.is_rollback)?;
-        RunningHook::among(hooks, &self.client, &self.namespace).await
+        let record = self.pending().filter(|_| !self.is_rollback)?;
+        let content = self.records.content(record).await.ok()?;
+        RunningHook::among(&content.hooks, &self.client, &self.namespace).await
     }
 
     pub async fn left_pending(&mut self) -> Option<String> {
