@@ -8,9 +8,11 @@ mod cli;
 mod client;
 mod diagnose;
 mod fit;
+mod input;
 mod model;
 mod policy;
 mod protect;
+mod reflector;
 #[cfg(test)]
 mod replay;
 mod report;

@@ -13,17 +13,17 @@ pub enum Freshness {
     /// The cluster has no such resource, so there are rightly no rows.
     NotServed,
     /// That a row is absent proves nothing. With no problem, nothing has tried to read it yet.
-    Unavailable(Option<Problem>),
+    Unavailable(Option<ReadError>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Problem {
+pub struct ReadError {
     pub is_forbidden: bool,
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Contact {
+pub enum Contact {
     #[default]
     Never,
     At(Instant),
@@ -35,12 +35,18 @@ pub(super) enum Contact {
 
 #[derive(Clone, Debug, Default)]
 pub struct Health {
-    pub(super) contact: Contact,
+    pub contact: Contact,
     /// Why the last call failed, if it did.
-    pub problem: Option<Problem>,
+    pub problem: Option<ReadError>,
 }
 
 impl Health {
+    /// The health of a store that was filled once, from a file or a listing, and is not watched.
+    pub const COMPLETE: Self = Self {
+        contact: Contact::Snapshot,
+        problem: None,
+    };
+
     pub fn freshness(&self, now: Instant) -> Freshness {
         match self.contact {
             Contact::Never => Freshness::Unavailable(self.problem.clone()),

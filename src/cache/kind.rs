@@ -70,8 +70,18 @@ impl Resource {
         }
     }
 
-    pub fn api_resource(&self) -> kube::api::ApiResource {
-        crate::client::resource(self.api_version, self.kind, self.plural)
+    /// The namespace and the name to ask for. `namespace` is the workloads'; empty, they are anywhere.
+    pub fn narrowing<'a>(
+        &self,
+        own_namespace: &'a str,
+        namespace: &'a str,
+    ) -> (&'a str, Option<&'a str>) {
+        match self.scope {
+            Scope::Cluster | Scope::AllNamespaces => ("", self.name),
+            Scope::Namespace => ("", Some(namespace).filter(|name| !name.is_empty())),
+            Scope::WorkloadNamespace => (namespace, self.name),
+            Scope::OwnNamespace => (own_namespace, self.name),
+        }
     }
 
     pub const fn named(mut self, name: &'static str) -> Self {

@@ -10,18 +10,16 @@ mod health;
 mod interner;
 mod kind;
 pub mod kinds;
-mod recovery;
+pub mod offline;
 mod share;
-pub mod source;
 mod store;
 mod stores;
 #[cfg(test)]
 mod tests;
-mod watch;
 
 pub use self::gaps::Gap;
-pub use self::health::{Freshness, Health};
+pub use self::health::{Contact, Freshness, Health, ReadError};
 pub use self::kind::{Resource, Scope, Watched};
 pub use self::share::Shares;
-pub use self::store::{Key, Store};
+pub use self::store::{Key, Store, StoreWriter};
 pub use self::stores::{Stores, WatchedKind, watched};

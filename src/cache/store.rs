@@ -13,7 +13,7 @@ use super::health::Health;
 use super::kind::Watched;
 use super::share::{self, Shares};
 use crate::model::Str;
-use crate::model::limits::{self, TooLarge};
+use crate::model::workload::limits::{self, TooLarge};
 
 /// Namespace and name.
 pub type Key = (Str, Str);
@@ -208,7 +208,7 @@ impl<K: Watched> Store<K> {
 }
 
 /// The writing side of a store, whatever its kind.
-pub(super) trait StoreWriter: Any + Send + Sync {
+pub trait StoreWriter: Any + Send + Sync {
     /// An object that is not kept loses its row, and leaves a gap.
     fn put(&self, key: &Key, json: &str) -> Result<(), NotKept>;
     /// Like `put`, with the path of a mistake. Nothing changes if there is one.

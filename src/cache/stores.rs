@@ -39,7 +39,7 @@ impl PartialEq for WatchedKind {
 
 #[derive(Clone, Default)]
 pub struct Stores {
-    pub(super) all: Vec<(WatchedKind, Arc<dyn StoreWriter>)>,
+    pub all: Vec<(WatchedKind, Arc<dyn StoreWriter>)>,
     pub server: Arc<RwLock<ApiServer>>,
 }
 

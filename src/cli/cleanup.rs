@@ -15,16 +15,16 @@ use super::exit::Exit;
 use super::installation;
 use super::output::{self, Format};
 use crate::client::connection::Connection;
-use crate::client::{self, Failure, Listing, Object};
+use crate::client::{self, ApiFailure, Listing, Object};
 use crate::diagnose::ending::conditions;
-use crate::model::meta::{Head, Meta};
+use crate::model::k8s::meta::{Head, Meta};
+use crate::model::k8s::node::Node;
 use crate::model::names;
-use crate::model::node::Node;
 use crate::model::workload::{Kind, Workload};
 use crate::protect::{self, retirement};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CleanupArgs {
     /// Also delete the certificate, the remembered shapes and the Lease from Plimsoll's namespace (-n)
     #[arg(long)]
     purge: bool,
@@ -58,7 +58,7 @@ enum Undo {
 }
 
 /// What to do to an object, given its metadata and its JSON.
-type Finder = fn(&Meta, &str) -> Option<Undo>;
+type CleanupRule = fn(&Meta, &str) -> Option<Undo>;
 
 fn pod(meta: &Meta, _: &str) -> Option<Undo> {
     let edit = protect::remove(&meta.labels, &meta.annotations);
@@ -84,7 +84,7 @@ fn stall(_: &Meta, json: &str) -> Option<Undo> {
     conditions::removal(&workload).map(Undo::PatchStatus)
 }
 
-pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
+pub async fn run(args: CleanupArgs, connection: &Connection) -> anyhow::Result<Exit> {
     let client = connection.reach().await?;
     match installation::registration(&client).metadata().await {
         Ok(_) if args.if_uninstalled => {
@@ -136,7 +136,7 @@ async fn sweep_all(
     let is_wanted = |marks: Marks| only.is_empty() || only.contains(&marks);
     let of = |kind: Kind| client::resource(kind.api_version(), kind.name(), kind.resource());
     let budgets = ApiResource::erase::<PodDisruptionBudget>(&());
-    let sweeps: [(Marks, ApiResource, Finder); 6] = [
+    let sweeps: [(Marks, ApiResource, CleanupRule); 6] = [
         (Marks::Budgets, budgets, |_, _| Some(Undo::Delete)),
         (Marks::Stalls, of(Kind::Deployment), stall),
         (Marks::Stalls, of(Kind::StatefulSet), stall),
@@ -206,7 +206,7 @@ async fn sweep(
     client: &Client,
     resource: &ApiResource,
     listing: &Listing,
-    find: Finder,
+    find: CleanupRule,
     errors: &mut Vec<String>,
 ) -> usize {
     let mut cleaned = 0;
@@ -234,8 +234,8 @@ async fn sweep(
             .filter_map(Result::err)
             .chain(listed.err());
         let failures: Vec<kube::Error> = failures.filter(|error| !error.is_not_found()).collect();
-        if tries_left == 0 || !failures.iter().any(Failure::is_routine) {
-            errors.extend(failures.iter().map(Failure::describe));
+        if tries_left == 0 || !failures.iter().any(ApiFailure::is_routine) {
+            errors.extend(failures.iter().map(ApiFailure::describe));
             break;
         }
     }

@@ -1,9 +1,10 @@
 //! Notes on what a command could not read, and what follows from that.
 
-use crate::cache::kinds::namespaces::Namespaces;
+use crate::cache::kinds::cluster::namespaces::Namespaces;
 use crate::cache::kinds::settings::PolicyMap;
 use crate::cache::{Stores, WatchedKind, watched};
-use crate::fit::{changes, checks};
+use crate::fit::checks;
+use crate::fit::inputs::pod_changes;
 
 /// One note for each kind that could not be read and for which `loss` has something to say.
 pub fn notes(stores: &Stores, loss: impl Fn(WatchedKind) -> Option<String>) -> Vec<String> {
@@ -28,7 +29,7 @@ pub fn of_checks(kind: WatchedKind) -> Option<String> {
     if kind == watched::<Namespaces>() {
         return Some("a policy that has overrides only warns".into());
     }
-    if changes::NEEDS.contains(&kind) {
+    if pod_changes::NEEDS.contains(&kind) {
         return Some("what changes pods on their way in is not known".into());
     }
     let needing = checks::ALL

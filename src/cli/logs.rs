@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use kube::Client;
 
 use super::output::safe;
-use crate::client::Failure;
-use crate::diagnose::Trouble;
+use crate::client::ApiFailure;
+use crate::diagnose::Problem;
 use crate::diagnose::log::Log;
 use crate::state::LogReader;
 
@@ -20,8 +20,8 @@ pub struct Excerpt {
     origin: String,
 }
 
-pub async fn gather(client: &Client, namespace: &str, trouble: &Trouble) -> Excerpt {
-    let Some(source) = &trouble.log_source else {
+pub async fn gather(client: &Client, namespace: &str, problem: &Problem) -> Excerpt {
+    let Some(source) = &problem.log_source else {
         return Excerpt::default();
     };
     let reader = LogReader {
@@ -51,19 +51,19 @@ pub async fn gather(client: &Client, namespace: &str, trouble: &Trouble) -> Exce
 }
 
 impl Excerpt {
-    pub fn print(&self, trouble: &Trouble) {
-        println!("  cause: {}", safe(&trouble.message));
-        for change in &trouble.changes {
+    pub fn print(&self, problem: &Problem) {
+        println!("  cause: {}", safe(&problem.message));
+        for change in &problem.changes {
             println!("  changed: {}", safe(change));
         }
-        if let Some(evidence) = &trouble.decision.evidence {
+        if let Some(evidence) = &problem.decision.evidence {
             println!("  evidence: {}", safe(evidence));
         }
-        if let Some(reason) = &trouble.decision.not_ended_because {
+        if let Some(reason) = &problem.decision.not_ended_because {
             println!("  not ended, because {}", safe(reason));
         }
-        if !trouble.fix.is_empty() {
-            println!("  fix:   {}", safe(&trouble.fix));
+        if !problem.fix.is_empty() {
+            println!("  fix:   {}", safe(&problem.fix));
         }
         if let Some(hint) = &self.hint {
             println!("  hint:  {hint}");

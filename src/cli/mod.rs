@@ -3,11 +3,9 @@
 mod check;
 mod cleanup;
 mod exit;
-mod input;
 mod installation;
 mod left_out;
 mod logs;
-mod manifest;
 mod other_kind;
 mod output;
 mod policy;
@@ -52,47 +50,47 @@ enum Command {
   plimsoll check -k overlays/prod -o sarif > plimsoll.sarif
   plimsoll check -f app.yaml --cluster snapshot.yaml -o github
   plimsoll check -A")]
-    Check(check::Args),
+    Check(check::CheckArgs),
     /// Wait for rollouts and Jobs, and fail as soon as one cannot succeed
     #[command(after_help = "Examples:
   plimsoll wait deploy/api job/migrate
   plimsoll wait -f deploy/ -- kubectl apply -f deploy/
   plimsoll wait --release shop -- helm upgrade --install shop ./chart --atomic
   plimsoll wait -l app.kubernetes.io/instance=shop --timeout 10m -o json")]
-    Wait(wait::Args),
+    Wait(wait::WaitArgs),
     /// Explain what is wrong with workloads, or list the troubled ones
     #[command(after_help = "Examples:
   plimsoll why deploy/api job/migrate
   plimsoll why -A")]
-    Why(why::Args),
+    Why(why::WhyArgs),
     /// Show what was denied, would have been denied, was warned about or was ended
     #[command(after_help = "Examples:
   plimsoll report -A
   plimsoll report -n shop --since 24h -o json")]
-    Report(report::Args),
+    Report(report::ReportArgs),
     /// Print the policy in force, with -n for one namespace, and where each value comes from
     #[command(after_help = "Examples:
   plimsoll policy
   plimsoll policy -n shop")]
-    Policy(policy::Args),
+    Policy(policy::PolicyArgs),
     /// Prove that the installed webhook is called, or say which link is broken
     #[command(after_help = "Examples:
   plimsoll status
   plimsoll status --wait")]
-    Status(status::Args),
+    Status(status::StatusArgs),
     /// Take off all that Plimsoll has put on pods, workloads and nodes
     #[command(after_help = "Examples:
   plimsoll cleanup
   plimsoll cleanup --purge -n plimsoll")]
-    Cleanup(cleanup::Args),
+    Cleanup(cleanup::CleanupArgs),
     /// Print a shell's completions
     #[command(after_help = "Example:
   source <(plimsoll completion bash)")]
     Completion { shell: clap_complete::Shell },
     /// Run the admission webhook (the chart does this)
-    Webhook(webhook::Args),
+    Webhook(webhook::WebhookArgs),
     /// Run the watcher (the chart does this)
-    Watcher(watcher::Args),
+    Watcher(watcher::WatcherArgs),
 }
 
 pub fn main() -> ExitCode {

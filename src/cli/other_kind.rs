@@ -9,11 +9,12 @@ use kube::Client;
 use serde_json::Value;
 
 use crate::client::{self, Object};
+use crate::input::custom_kinds;
 use crate::model::Str;
-use crate::model::custom::reports::Progress;
-use crate::model::custom::{self, CustomKind};
-use crate::model::meta::group_of;
+use crate::model::k8s::meta::group_of;
 use crate::model::text::one_line;
+use crate::model::workload::custom::CustomKind;
+use crate::model::workload::custom::reports::ReportedProgress;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct OtherKind {
@@ -25,7 +26,7 @@ pub struct OtherKind {
 
 /// The entry for a kind in the table of those that make pods.
 pub fn known(api_version: &str, kind: &str) -> Option<&'static CustomKind> {
-    static TABLE: LazyLock<Vec<CustomKind>> = LazyLock::new(|| custom::in_force(&[]));
+    static TABLE: LazyLock<Vec<CustomKind>> = LazyLock::new(|| custom_kinds::in_force(&[]));
     TABLE
         .iter()
         .find(|known| known.holds(group_of(api_version), kind))
@@ -97,7 +98,7 @@ impl OtherKind {
     }
 
     /// `None` if the kind is not in the table, and the object has none of the usual conditions.
-    pub fn progress(&self, object: &Value) -> Option<Progress> {
+    pub fn progress(&self, object: &Value) -> Option<ReportedProgress> {
         match known(&self.api_version, &self.name) {
             Some(kind) => kind.progress(object),
             None => by_conditions(object),
@@ -148,18 +149,18 @@ pub fn unreadiness(object: &Value) -> Option<String> {
 }
 
 /// `Ready=False` is no failure: most controllers say so while they work.
-fn by_conditions(object: &Value) -> Option<Progress> {
+fn by_conditions(object: &Value) -> Option<ReportedProgress> {
     let [failed, complete, ready] =
         ["Failed", "Complete", "Ready"].map(|name| condition(object, name));
     failed.or(complete).or(ready)?;
     let holds = |condition: &&Value| condition["status"] == "True";
     Some(if is_status_current(object) == Some(false) {
-        Progress::Pending
+        ReportedProgress::Pending
     } else if let Some(failed) = failed.filter(holds) {
-        Progress::Failed(words(failed))
+        ReportedProgress::Failed(words(failed))
     } else if complete.or(ready).filter(holds).is_some() {
-        Progress::Ready
+        ReportedProgress::Ready
     } else {
-        Progress::Pending
+        ReportedProgress::Pending
     })
 }

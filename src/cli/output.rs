@@ -2,7 +2,7 @@
 
 use clap::builder::styling::{AnsiColor, Style};
 
-use crate::client::Failure;
+use crate::client::ApiFailure;
 use crate::model::text::one_line;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -34,7 +34,9 @@ pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
 }
 
 pub fn describe(error: &anyhow::Error) -> String {
-    let of_api = error.downcast_ref::<kube::Error>().map(Failure::describe);
+    let of_api = error
+        .downcast_ref::<kube::Error>()
+        .map(ApiFailure::describe);
     of_api.unwrap_or_else(|| format!("{error:#}"))
 }
 

@@ -5,19 +5,19 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 
-use super::input;
 use crate::fit::checks;
-use crate::model::document::{self, Located, RepeatedKeys};
+use crate::input::files;
+use crate::input::yaml::{self, Located, RepeatedKeys};
 use crate::policy::{Policy, load};
 
 #[derive(Default)]
-pub struct Written {
+pub struct WrittenPolicy {
     pub policy: Policy,
     /// Named texts, from the weakest to the strongest.
     pub layers: Vec<(String, Located)>,
 }
 
-impl Written {
+impl WrittenPolicy {
     pub fn of_config_map(data: &BTreeMap<String, String>) -> Result<Self, load::PolicyError> {
         let texts = load::KEYS
             .iter()
@@ -32,7 +32,7 @@ impl Written {
         let layers = texts.into_iter().filter_map(|(name, text)| {
             Some((
                 name.into(),
-                document::parse(text, RepeatedKeys::Refused).ok()?.pop()?,
+                yaml::parse(text, RepeatedKeys::Refused).ok()?.pop()?,
             ))
         });
         Self {
@@ -42,15 +42,15 @@ impl Written {
     }
 }
 
-pub fn read(path: &Path) -> anyhow::Result<Written> {
+pub fn read(path: &Path) -> anyhow::Result<WrittenPolicy> {
     let name = path.to_string_lossy();
-    let bytes = input::read_bytes(path).with_context(|| format!("cannot read {name}"))?;
-    let documents = document::parse(&bytes, RepeatedKeys::LastWins).unwrap_or_default();
+    let bytes = files::read_bytes(path).with_context(|| format!("cannot read {name}"))?;
+    let documents = yaml::parse(&bytes, RepeatedKeys::LastWins).unwrap_or_default();
     let is_config_map =
         |first: &&Located| first.get("kind").and_then(Located::text) == Some("ConfigMap");
     let Some(map) = documents.first().filter(is_config_map) else {
         let texts = [(&*name, &bytes[..])];
-        return Ok(Written::new(
+        return Ok(WrittenPolicy::new(
             load::from_layers(texts, &checks::names())?,
             texts,
         ));
@@ -59,10 +59,10 @@ pub fn read(path: &Path) -> anyhow::Result<Written> {
         bail!("{name}, line {line}: {}", missing_bar(key));
     }
     let mut data = map.get("data").map(Located::to_json).unwrap_or_default();
-    document::drop_nulls(&mut data);
+    crate::model::drop_nulls(&mut data);
     let data: Option<_> =
         serde_json::from_value(data).with_context(|| format!("{name}: the ConfigMap's data"))?;
-    Written::of_config_map(&data.unwrap_or_default()).context(name.to_string())
+    WrittenPolicy::of_config_map(&data.unwrap_or_default()).context(name.to_string())
 }
 
 /// A key of the policy ConfigMap that holds a map in place of text, and its line.

@@ -10,18 +10,18 @@ use serde_json::{Value, json};
 use super::exit::Exit;
 use super::output::{self, Format};
 use crate::client::connection::Connection;
-use crate::client::{self, Failure};
+use crate::client::{self, ApiFailure};
 use crate::model::Str;
+use crate::model::api::report::{
+    COMPLETED, DID_NOT_RUN, ENDED, KEPT_FOR, MOST_ENTRIES, RAN, RAN_IN_PART, ReportEntry,
+    WOULD_DENY, WOULD_END,
+};
 use crate::model::duration::Duration;
 use crate::model::text::{count, one_line};
-use crate::report::record::{
-    COMPLETED, DID_NOT_RUN, ENDED, Entry, KEPT_FOR, MOST_ENTRIES, RAN, RAN_IN_PART, WOULD_DENY,
-    WOULD_END,
-};
 use crate::report::stored::{self, Report};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ReportArgs {
     /// How far back to look; at most 30d is kept
     #[arg(long, value_name = "DURATION", default_value = "7d")]
     since: Duration,
@@ -43,14 +43,14 @@ struct Total {
 
 type Totals<'a> = BTreeMap<(&'a str, &'a str), Total>;
 
-pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
+pub async fn run(args: ReportArgs, connection: &Connection) -> anyhow::Result<Exit> {
     let client = connection.reach().await?;
     let namespace = if args.all_namespaces {
         String::new()
     } else {
         connection.namespace(&client)
     };
-    let api = client::api(&client, &stored::RESOURCE.api_resource(), &namespace);
+    let api = client::api(&client, &client::resource_of(&stored::RESOURCE), &namespace);
     let reports = match client::list(api, ListParams::default(), |report: Report| report).await {
         Err(error) if error.is_not_found() => anyhow::bail!(
             "the cluster has no Reports: Plimsoll is not installed, or its chart is older"
@@ -77,7 +77,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
                 .map(|entry| (metadata.namespace.clone(), entry)),
         );
     }
-    let order = |(namespace, it): &(Str, Entry)| {
+    let order = |(namespace, it): &(Str, ReportEntry)| {
         [&it.verdict, &it.check, namespace, &it.kind, &it.name].map(Str::clone)
     };
     entries.sort_by_cached_key(order);
@@ -102,7 +102,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     Ok(Exit::Fine)
 }
 
-fn outcome(entry: &Entry) -> Option<&str> {
+fn outcome(entry: &ReportEntry) -> Option<&str> {
     (entry.verdict == WOULD_DENY || entry.is_ending()).then(|| {
         if entry.outcome.is_empty() {
             "unknown"
@@ -112,7 +112,7 @@ fn outcome(entry: &Entry) -> Option<&str> {
     })
 }
 
-fn totals(entries: &[(Str, Entry)]) -> Totals<'_> {
+fn totals(entries: &[(Str, ReportEntry)]) -> Totals<'_> {
     let mut totals = Totals::new();
     for (_, entry) in entries {
         let total = totals.entry((&entry.verdict, &entry.check)).or_default();
@@ -125,7 +125,7 @@ fn totals(entries: &[(Str, Entry)]) -> Totals<'_> {
     totals
 }
 
-fn print(entries: &[(Str, Entry)]) {
+fn print(entries: &[(Str, ReportEntry)]) {
     let rows = totals(entries)
         .into_iter()
         .map(|((verdict, check), total)| {
@@ -187,7 +187,7 @@ fn print(entries: &[(Str, Entry)]) {
 }
 
 /// How many of the deploys with this verdict went on to complete.
-fn regret(entries: &[(Str, Entry)], verdict: &str, noun: &str) -> Option<String> {
+fn regret(entries: &[(Str, ReportEntry)], verdict: &str, noun: &str) -> Option<String> {
     let own = || {
         entries
             .iter()
@@ -205,7 +205,7 @@ fn regret(entries: &[(Str, Entry)], verdict: &str, noun: &str) -> Option<String>
 }
 
 /// What the would-be denials say about switching to `enforce`.
-fn advice(entries: &[(Str, Entry)]) -> Option<String> {
+fn advice(entries: &[(Str, ReportEntry)]) -> Option<String> {
     let outcomes: Vec<&str> = entries
         .iter()
         .filter(|(_, entry)| entry.verdict == WOULD_DENY)
@@ -227,7 +227,7 @@ fn advice(entries: &[(Str, Entry)]) -> Option<String> {
     })
 }
 
-fn to_json(entries: &[(Str, Entry)], notes: &[String]) -> Value {
+fn to_json(entries: &[(Str, ReportEntry)], notes: &[String]) -> Value {
     let checks = totals(entries).into_iter().map(|((verdict, check), total)| {
         json!({"verdict": verdict, "check": check, "workloads": total.workloads, "count": total.times, "outcomes": total.outcomes})
     });

@@ -8,14 +8,14 @@ use kube::Client;
 
 use super::other_kind::OtherKind;
 use super::{installation, left_out, output};
-use crate::cache::kinds::nodes::Nodes;
-use crate::cache::kinds::pods::Pods;
+use crate::cache::kinds::cluster::nodes::Nodes;
+use crate::cache::kinds::workloads::pods::Pods;
 use crate::cache::watched;
 use crate::diagnose::nodes::NodeNews;
-use crate::diagnose::{Assessment, PodGroup, Trouble};
+use crate::diagnose::{Assessment, PodGroup, Problem};
 use crate::model::Str;
 use crate::model::clock::Clock;
-use crate::model::meta::Reference;
+use crate::model::k8s::meta::Reference;
 use crate::model::workload::Kind;
 use crate::policy::Policy;
 use crate::state::{self, LogReader, WorkloadCache};
@@ -147,14 +147,14 @@ async fn look_up(
     client: &Client,
     cache: &WorkloadCache,
     group: &PodGroup,
-    trouble: &Trouble,
+    problem: &Problem,
 ) -> bool {
     let (lookups, now) = (&cache.lookups, cache.now());
-    match (&group.workload, &trouble.log_source) {
-        (Some(workload), _) if trouble.has_unread_revisions => {
+    match (&group.workload, &problem.log_source) {
+        (Some(workload), _) if problem.has_unread_revisions => {
             lookups.read_revisions(client, workload, now).await
         }
-        (_, Some(source)) if trouble.has_unread_log => {
+        (_, Some(source)) if problem.has_unread_log => {
             let reader = LogReader {
                 client: Some(client),
                 namespace: &group.namespace,
@@ -181,8 +181,8 @@ pub async fn assess(
     let mut assessment = assess();
     // Whether the log matters depends on the revisions, so that takes two rounds.
     for _ in 0..2 {
-        match &assessment.trouble {
-            Some(trouble) if look_up(client, view.cache, group, trouble).await => {
+        match &assessment.problem {
+            Some(problem) if look_up(client, view.cache, group, problem).await => {
                 assessment = assess();
             }
             _ => break,

@@ -2,7 +2,7 @@
 
 use crate::model::text::one_line;
 
-pub trait Failure {
+pub trait ApiFailure {
     /// The HTTP status, if the API server answered.
     fn code(&self) -> Option<u16>;
     /// One line for a person. kube's own `Display` dumps the whole `Status`.
@@ -22,7 +22,7 @@ pub trait Failure {
     }
 }
 
-impl Failure for kube::Error {
+impl ApiFailure for kube::Error {
     fn code(&self) -> Option<u16> {
         match self {
             Self::Api(status) => Some(status.code),

@@ -6,9 +6,9 @@ use kube::Client;
 use kube::api::{ApiResource, DynamicObject, PostParams};
 use serde_json::json;
 
-use super::error::Failure;
+use super::error::ApiFailure;
 use super::object::api_of;
-use crate::model::meta::Reference;
+use crate::model::k8s::meta::Reference;
 use crate::model::text::{one_line, stable_hash};
 
 pub struct Notice<'a> {

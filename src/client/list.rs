@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::error::Failure;
-use crate::model::meta::{Head, Meta};
+use super::error::ApiFailure;
+use crate::model::k8s::meta::{Head, Meta};
 
 const PAGE: u32 = 250;
 /// A listing expires (410) if etcd is compacted between its pages, and has to begin again.

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::LogParams;
 use kube::{Api, Client};
 
-use super::error::Failure;
+use super::error::ApiFailure;
 
 const MOST_BYTES: i64 = 1 << 18;
 /// The rest of a longer line is dropped.

@@ -13,6 +13,8 @@ pub mod reply;
 mod retry;
 pub mod rights;
 
-pub use self::error::Failure;
+pub use self::error::ApiFailure;
 pub use self::list::{Listing, list, list_metadata};
-pub use self::object::{Object, api, api_of, discover, group_version, resource, workloads};
+pub use self::object::{
+    Object, api, api_of, discover, group_version, resource, resource_of, workloads,
+};

@@ -11,12 +11,16 @@ use kube::{Client, Error, Resource, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::model::meta::{Head, Meta, group_of};
+use crate::model::k8s::meta::{Head, Meta, group_of};
 use crate::model::workload::Kind;
 
 pub fn resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+}
+
+pub fn resource_of(watched: &crate::cache::Resource) -> ApiResource {
+    resource(watched.api_version, watched.kind, watched.plural)
 }
 
 /// The resource of a kind, which for any but a built-in workload the API server is asked for.

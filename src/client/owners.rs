@@ -7,10 +7,10 @@ use kube::discovery::{Scope, pinned_kind};
 use kube::{Client, Error};
 use parking_lot::Mutex;
 
-use super::error::Failure;
+use super::error::ApiFailure;
 use super::object::{Object, api, group_version, workloads};
 use crate::model::Str;
-use crate::model::meta::Reference;
+use crate::model::k8s::meta::Reference;
 use crate::model::workload::Kind;
 
 const REMEMBERED: Duration = Duration::from_secs(300);

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use super::blame::Blame;
 use super::current::Revision;
-use super::ending::evidence::Case;
-use super::fault::{Fault, Nature};
+use super::ending::evidence::FailedDeploy;
 use super::group::{Context, PodGroup};
 use super::impact::Tally;
+use super::pod_problem::{Nature, PodProblem};
+use super::problem::{Assessment, OutlookDetail, Problem, SeenRevision, Tries};
 use super::revision::{Baseline, Past};
-use super::trouble::{Assessment, Edition, Prospect, Tries, Trouble};
+use super::symptom::Symptom;
 use super::{causes, hints, outlook};
-use crate::model::cause::{Cause, Impact, Outlook};
-use crate::model::pod::Pod;
+use crate::model::api::cause::{Cause, Impact, Outlook};
+use crate::model::k8s::pod::Pod;
 use crate::model::text::one_line;
 use crate::model::workload::Kind;
 
@@ -20,7 +20,7 @@ use crate::model::workload::Kind;
 #[derive(Default)]
 struct Survey {
     tally: Tally,
-    faults: Vec<Fault>,
+    pod_problems: Vec<PodProblem>,
     affected: i64,
     /// The context's, with what the pods show now.
     past: Past,
@@ -32,7 +32,7 @@ pub fn assess(group: &PodGroup, context: &Context<'_>) -> (Assessment, Past) {
     let desired = revision.desired;
     if revision.is_idle || group.superseded {
         let idle = Assessment {
-            trouble: None,
+            problem: None,
             serving: true,
             done: revision.done,
             working: desired * i64::from(revision.done),
@@ -50,7 +50,7 @@ pub fn assess(group: &PodGroup, context: &Context<'_>) -> (Assessment, Past) {
     let assessment = Assessment {
         serving: working >= desired && revision.failure.is_none() && revision.is_observed,
         done: revision.done && broken + restarted == 0,
-        trouble: survey.trouble(group, &revision, context),
+        problem: survey.problem(group, &revision, context),
         working,
         desired,
     };
@@ -73,33 +73,35 @@ impl Survey {
         let (rejected, others): (Vec<&Arc<Pod>>, Vec<_>) = pods.partition(|pod| pod.is_rejected());
         let newest_rejected = rejected.into_iter().max_by_key(|pod| pod.created.time());
         for pod in others.into_iter().chain(newest_rejected) {
-            let mut fault = causes::of_pod(pod, group, revision, context)
-                .filter(|fault| revision.failure.is_some() || !fault.is_forgotten(context.now));
-            survey.tally.add(pod, fault.as_ref());
+            let mut pod_problem =
+                causes::of_pod(pod, group, revision, context).filter(|pod_problem| {
+                    revision.failure.is_some() || !pod_problem.is_forgotten(context.now)
+                });
+            survey.tally.add(pod, pod_problem.as_ref());
             // What may be of another template proves nothing against this one.
-            if let Some(fault) = &mut fault
-                && fault.prospect.outlook() == Outlook::NeedsChange
+            if let Some(pod_problem) = &mut pod_problem
+                && pod_problem.outlook.outlook() == Outlook::NeedsChange
                 && !revision.is_labelled_current(pod)
             {
-                fault.prospect = Prospect::Quiet;
+                pod_problem.outlook = OutlookDetail::Quiet;
             }
-            survey.affected += i64::from(fault.is_some());
-            survey.faults.extend(fault);
+            survey.affected += i64::from(pod_problem.is_some());
+            survey.pod_problems.extend(pod_problem);
         }
-        if let Some((fault, pods)) =
+        if let Some((pod_problem, pods)) =
             flood.or_else(|| causes::of_absent_pods(group, revision, context))
         {
-            match fault.nature {
+            match pod_problem.nature {
                 Nature::BeingResolved => survey.tally.being_resolved += pods,
                 _ => survey.tally.broken += pods,
             }
             survey.affected += pods;
-            survey.faults.push(fault);
+            survey.pod_problems.push(pod_problem);
         }
         if revision.is_retried_in_new_pods {
             survey
                 .tally
-                .discount_retries(revision, &survey.faults, context.now);
+                .discount_retries(revision, &survey.pod_problems, context.now);
         }
         if survey.past.has_never_served() {
             survey.add_evictions(revision, context);
@@ -110,18 +112,18 @@ impl Survey {
     /// A pod that replaces an evicted one is not just starting: it is going the same way.
     fn add_evictions(&mut self, revision: &Revision<'_>, context: &Context<'_>) {
         causes::count_evictions(&mut self.past.evictions, revision, context);
-        if let Some(fault) = causes::of_evictions(&self.past.evictions) {
-            self.faults
+        if let Some(pod_problem) = causes::of_evictions(&self.past.evictions) {
+            self.pod_problems
                 .retain(|other| !matches!(other.cause, Cause::NeverReady | Cause::Disrupted));
-            self.faults.push(fault);
+            self.pod_problems.push(pod_problem);
             self.tally.broken = (self.tally.broken + self.tally.starting).max(1);
             (self.tally.starting, self.affected) = (0, self.tally.broken);
         }
     }
 
     /// Counts the runs that have ended alike from the first that ended as this one did.
-    fn note_run(&mut self, blame: &Blame) {
-        let Blame::Run(run) = blame else { return };
+    fn note_run(&mut self, symptom: &Symptom) {
+        let Symptom::Run(run) = symptom else { return };
         let first = match &self.past.streak {
             None => 1,
             Some((manner, first)) if *manner == run.manner => run.number.min(*first),
@@ -130,39 +132,43 @@ impl Survey {
         self.past.streak = Some((run.manner.clone(), first));
     }
 
-    fn trouble(
+    fn problem(
         &mut self,
         group: &PodGroup,
         revision: &Revision<'_>,
         context: &Context<'_>,
-    ) -> Option<Trouble> {
-        let impact = self
-            .tally
-            .impact(revision, &self.faults, self.past.has_never_served())?;
-        let worst = self.faults.iter().min_by_key(|fault| fault.rank()).cloned();
+    ) -> Option<Problem> {
+        let impact =
+            self.tally
+                .impact(revision, &self.pod_problems, self.past.has_never_served())?;
+        let worst = self
+            .pod_problems
+            .iter()
+            .min_by_key(|pod_problem| pod_problem.rank())
+            .cloned();
         let mut worst = worst.or(revision.failure.map(causes::of_failed_job))?;
-        self.note_run(&worst.blame);
+        self.note_run(&worst.symptom);
         hints::add(&mut worst, group, revision, context);
         let Self {
             tally,
-            faults,
+            pod_problems,
             affected,
             past,
         } = &*self;
         let is_moving = tally.starting > 0
-            || faults
+            || pod_problems
                 .iter()
-                .any(|fault| fault.prospect.awaiting().is_some());
-        let (prospect, last_change) = match impact {
-            Impact::Intermittent => (Prospect::Quiet, None),
+                .any(|pod_problem| pod_problem.outlook.awaiting().is_some());
+        let (outlook, last_change) = match impact {
+            Impact::Intermittent => (OutlookDetail::Quiet, None),
             Impact::Waiting if worst.at().is_some() => (
-                Prospect::Starting("the pods that are starting".into()),
+                OutlookDetail::Starting("the pods that are starting".into()),
                 None,
             ),
             _ => outlook::of(&worst, group, revision, is_moving, context),
         };
-        let case = Case {
-            fault: &worst,
+        let case = FailedDeploy {
+            pod_problem: &worst,
             group,
             revision,
             past,
@@ -173,23 +179,24 @@ impl Survey {
             .zip(source)
             .is_some_and(|(log, it)| log.is_current(it, context.now));
         let changes = past.baseline.comparison();
-        let is_undecided =
-            |fault: &Fault| fault.cause == worst.cause && fault.tries == Tries::Undecided;
+        let is_undecided = |pod_problem: &PodProblem| {
+            pod_problem.cause == worst.cause && pod_problem.tries == Tries::Undecided
+        };
         // What was dropped may be the very thing that is about to cure it.
         let is_seen_whole = !context.inputs.stores.has_dropped(&group.namespace);
         let message = format!("{}{}", worst.message, revision.consequence(impact));
         let workload = group.workload.as_deref();
-        Some(Trouble {
+        Some(Problem {
             affected_pods: *affected,
             changes: changes
-                .map(|it| it.listed(worst.cause, worst.blame.container()))
+                .map(|it| it.listed(worst.cause, worst.symptom.container()))
                 .unwrap_or_default(),
-            grounds: case.weigh(&prospect),
+            evidence: case.weigh(&outlook),
             has_unread_log: !is_read && case.hangs_on_log(),
             has_unread_revisions: matches!(past.baseline, Baseline::Unread),
             log: log.map(|log| log.lines.clone()).unwrap_or_default(),
-            prospect,
-            tries: if faults.iter().any(is_undecided) {
+            outlook,
+            tries: if pod_problems.iter().any(is_undecided) {
                 Tries::Undecided
             } else {
                 worst.tries
@@ -200,11 +207,11 @@ impl Survey {
             is_of_a_job: group.kind() == Kind::Job,
             holds_up_a_deploy: is_seen_whole && holds_up_a_deploy(impact, group, revision, context),
             is_final: revision.failure.is_some() || revision.pod_has_failed,
-            is_vague: faults.is_empty(),
+            is_vague: pod_problems.is_empty(),
             last_failure: worst.at(),
-            edition: workload.map(Edition::of).unwrap_or_default(),
+            seen_revision: workload.map(SeenRevision::of).unwrap_or_default(),
             log_source: worst.log_source.clone(),
-            ..Trouble::new(
+            ..Problem::new(
                 impact,
                 worst.cause,
                 one_line(&message, 900),

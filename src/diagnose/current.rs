@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 use super::group::{Context, PodGroup};
 use super::revision::completion::{ROLLED_OUT, held_back, is_done, own_progress};
-use crate::model::cause::Impact;
-use crate::model::meta::Condition;
-use crate::model::pod::{Phase, Pod};
+use crate::model::api::cause::Impact;
+use crate::model::k8s::meta::Condition;
+use crate::model::k8s::pod::{Phase, Pod};
 use crate::model::text::count;
 use crate::model::workload::{Kind, Workload};
 

@@ -1,32 +1,37 @@
 //! What the shape of a rollout adds to the message and the fix of a container that fails.
 
-use super::blame::{Answer, Blame, End};
 use super::causes::strategy_fix;
 use super::current::Revision;
-use super::fault::Fault;
 use super::group::{Context, PodGroup};
 use super::log::{Dependency, Reading};
+use super::pod_problem::PodProblem;
 use super::revision::changes::Aspect;
+use super::symptom::{End, ProbeAnswer, Symptom};
 
 const OLD_POD: &str = "the old pod may hold what the new one needs";
 const PARALLEL: &str =
     "if it waits for its peers, make the StatefulSet anew with podManagementPolicy: Parallel";
 
-pub fn add(fault: &mut Fault, group: &PodGroup, revision: &Revision<'_>, context: &Context<'_>) {
+pub fn add(
+    pod_problem: &mut PodProblem,
+    group: &PodGroup,
+    revision: &Revision<'_>,
+    context: &Context<'_>,
+) {
     let Some(workload) = group
         .workload
         .as_deref()
-        .filter(|_| fault.cause.is_of_a_run())
+        .filter(|_| pod_problem.cause.is_of_a_run())
     else {
         return;
     };
-    let awaited = fault.log(context).and_then(|log| match log.reading {
+    let awaited = pod_problem.log(context).and_then(|log| match log.reading {
         Reading::Waiting(what) => Some(what),
         _ => None,
     });
     let comparison = context.past.baseline.comparison();
-    let is_unexplained = match &fault.blame {
-        Blame::Unready(probe) => {
+    let is_unexplained = match &pod_problem.symptom {
+        Symptom::Unready(probe) => {
             !probe.is_on_undeclared_port
                 && probe.other_port.is_none()
                 && comparison.is_none_or(|it| {
@@ -36,32 +41,32 @@ pub fn add(fault: &mut Fault, group: &PodGroup, revision: &Revision<'_>, context
         }
         _ => false,
     };
-    let is_far_too_slow = matches!(&fault.blame, Blame::Unready(it) if it.is_overdue && it.answer != Answer::NotFound);
+    let is_far_too_slow = matches!(&pod_problem.symptom, Symptom::Unready(it) if it.is_overdue && it.answer != ProbeAnswer::NotFound);
     let strategy = strategy_fix(workload.kind);
     let holds_back_peers = revision.holds_back_pods(group);
 
     if revision.keeps_old_pods && matches!(awaited, Some(Dependency::Lock | Dependency::Leader)) {
-        fault.message += &format!("; {OLD_POD}, and it stays until the new one is ready");
-        fault.fix = strategy.into();
+        pod_problem.message += &format!("; {OLD_POD}, and it stays until the new one is ready");
+        pod_problem.fix = strategy.into();
     } else if holds_back_peers && (is_unexplained || awaited.is_some()) {
-        fault.message += "; the StatefulSet makes its next pod only when this one is ready";
-        fault.fix = format!("{PARALLEL}; otherwise {}", fault.fix);
+        pod_problem.message += "; the StatefulSet makes its next pod only when this one is ready";
+        pod_problem.fix = format!("{PARALLEL}; otherwise {}", pod_problem.fix);
     } else if revision.keeps_old_pods && is_unexplained && is_far_too_slow && awaited.is_none() {
-        fault.message += &format!("; {OLD_POD}, such as a lock or a lease");
-        fault.fix = format!(
+        pod_problem.message += &format!("; {OLD_POD}, such as a lock or a lease");
+        pod_problem.fix = format!(
             "if it does, {strategy}; if the container only starts slowly, add a startupProbe"
         );
     }
 
-    let is_unprobed = matches!(&fault.blame, Blame::Run(run) if run.is_ready_by_default && run.end != End::BadCommand);
+    let is_unprobed = matches!(&pod_problem.symptom, Symptom::Run(run) if run.is_ready_by_default && run.end != End::BadCommand);
     let has_lost_old_pods = comparison.is_some()
         && context.past.was_ready
         && workload.strategy.r#type != "Recreate"
         && !revision.old_pods.iter().any(|pod| pod.is_active());
     if is_unprobed && has_lost_old_pods && workload.min_ready_seconds == 0 {
-        fault.message +=
+        pod_problem.message +=
             "; it has no readiness probe, so it counted as ready and that let the old pods go";
-        fault.fix +=
+        pod_problem.fix +=
             "; to keep the old pods next time, add a readinessProbe or set minReadySeconds";
     }
 }

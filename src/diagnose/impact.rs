@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use super::current::Revision;
-use super::fault::{Fault, Nature};
-use crate::model::cause::{Cause, Impact};
-use crate::model::pod::{Phase, Pod, Second};
+use super::pod_problem::{Nature, PodProblem};
+use crate::model::api::cause::{Cause, Impact};
+use crate::model::k8s::pod::{Phase, Pod, Second};
 
 /// How the pods of the current revision stand.
 #[derive(Default)]
@@ -19,10 +19,10 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, pod: &Pod, fault: Option<&Fault>) {
-        let is_working =
-            pod.ready || (pod.runs_to_completion && pod.phase == Phase::Running && fault.is_none());
-        let count = match fault.map(|fault| fault.nature) {
+    pub fn add(&mut self, pod: &Pod, pod_problem: Option<&PodProblem>) {
+        let is_working = pod.ready
+            || (pod.runs_to_completion && pod.phase == Phase::Running && pod_problem.is_none());
+        let count = match pod_problem.map(|pod_problem| pod_problem.nature) {
             Some(Nature::Broken) => &mut self.broken,
             Some(Nature::BeingResolved) => &mut self.being_resolved,
             Some(Nature::Passing { steady: false, .. }) => &mut self.restarted,
@@ -33,7 +33,12 @@ impl Tally {
     }
 
     /// A Job's retry is not working until it has outlasted the pod that it replaces.
-    pub fn discount_retries(&mut self, revision: &Revision<'_>, faults: &[Fault], now: Timestamp) {
+    pub fn discount_retries(
+        &mut self,
+        revision: &Revision<'_>,
+        pod_problems: &[PodProblem],
+        now: Timestamp,
+    ) {
         let pods_in = |phase: Phase| revision.pods.iter().filter(move |pod| pod.phase == phase);
         let ends = pods_in(Phase::Failed)
             .filter_map(|pod| pod.detail.as_ref())
@@ -45,7 +50,9 @@ impl Tally {
         else {
             return;
         };
-        let has_crashed = faults.iter().any(|fault| fault.cause != Cause::Disrupted);
+        let has_crashed = pod_problems
+            .iter()
+            .any(|pod_problem| pod_problem.cause != Cause::Disrupted);
         let has_succeeded_since =
             pods_in(Phase::Succeeded).any(|pod| pod.started.map(Second::time) >= last.finished_at);
         if has_crashed && !has_succeeded_since && last.was_brief() {
@@ -59,13 +66,13 @@ impl Tally {
     pub fn impact(
         &self,
         revision: &Revision<'_>,
-        faults: &[Fault],
+        pod_problems: &[PodProblem],
         has_never_served: bool,
     ) -> Option<Impact> {
         let fails_to_start = || {
-            faults
-                .iter()
-                .any(|fault| matches!(fault.nature, Nature::Passing { brief: true, .. }))
+            pod_problems.iter().any(|pod_problem| {
+                matches!(pod_problem.nature, Nature::Passing { brief: true, .. })
+            })
         };
         let none_can_work = self.working + self.starting + self.being_resolved == 0;
         let has_failed = revision.failure.is_some() || revision.pod_has_failed;
@@ -81,7 +88,7 @@ impl Tally {
             None
         } else if none_can_work && self.restarted > 0 && (has_never_served || fails_to_start()) {
             Some(Impact::Blocked)
-        } else if faults.is_empty() {
+        } else if pod_problems.is_empty() {
             None
         } else if has_never_served {
             Some(Impact::Waiting)

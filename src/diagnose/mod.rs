@@ -7,25 +7,25 @@
 //! ```
 
 mod assess;
-mod blame;
 mod causes;
 mod current;
 pub mod ending;
-mod fault;
 mod group;
 mod hints;
 mod impact;
 pub mod log;
 pub mod nodes;
 pub mod outlook;
+mod pod_problem;
+mod problem;
 pub mod record;
 pub mod recorded;
 pub mod revision;
 pub mod siblings;
+mod symptom;
 #[cfg(test)]
 mod tests;
-mod trouble;
 
 pub use self::assess::assess;
 pub use self::group::{Context, NEEDS, PodGroup};
-pub use self::trouble::{Assessment, Prospect, Trouble, advice};
+pub use self::problem::{Assessment, OutlookDetail, Problem, advice};

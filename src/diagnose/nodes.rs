@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::trouble::Trouble;
-use crate::model::cause::{Cause, Impact};
+use super::problem::Problem;
+use crate::model::api::cause::{Cause, Impact};
 use crate::model::duration::Duration;
-use crate::model::meta::Reference;
-use crate::model::node::{Node, NodeClaim};
+use crate::model::k8s::meta::Reference;
+use crate::model::k8s::node::{Node, NodeClaim};
 use crate::model::text::one_line;
 
 pub const FIX: &str = "read the machine's boot and kubelet logs; the usual causes are its credentials, its image and its route to the API server";
@@ -77,8 +77,8 @@ impl AbsentNode {
         })
     }
 
-    pub fn trouble(&self) -> Trouble {
-        Trouble::new(
+    pub fn problem(&self) -> Problem {
+        Problem::new(
             Impact::Blocked,
             Cause::NodeNeverJoined,
             self.message.clone(),

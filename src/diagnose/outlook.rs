@@ -2,19 +2,19 @@
 
 use jiff::Timestamp;
 
-use super::blame::{Answer, Blame};
 use super::current::Revision;
-use super::fault::Fault;
 use super::group::{Context, PodGroup};
+use super::pod_problem::PodProblem;
+use super::problem::{Assessment, Evidence, OutlookDetail, Problem};
 use super::revision::changes::Aspect;
 use super::revision::named::IMAGE;
 use super::siblings::Sibling;
-use super::trouble::{Assessment, Grounds, Prospect, Trouble};
-use crate::cache::kinds::pods::Pods;
+use super::symptom::{ProbeAnswer, Symptom};
 use crate::cache::kinds::services::Services;
-use crate::model::cause::{Cause, Impact, Outlook};
+use crate::cache::kinds::workloads::pods::Pods;
+use crate::model::api::cause::{Cause, Impact, Outlook};
 use crate::model::duration::Duration;
-use crate::model::pod::Pod;
+use crate::model::k8s::pod::Pod;
 use crate::model::workload::Kind;
 
 /// A controller acts on a pod that has become available within this many seconds.
@@ -25,24 +25,24 @@ const STARTING: Duration = Duration::seconds(600);
 /// The fault's prospect, and the last change that could have cured it. `is_moving`: other pods of the
 /// revision are on their way up.
 pub(super) fn of(
-    fault: &Fault,
+    pod_problem: &PodProblem,
     group: &PodGroup,
     revision: &Revision<'_>,
     is_moving: bool,
     context: &Context<'_>,
-) -> (Prospect, Option<Timestamp>) {
-    let awaiting = |what: String| (Prospect::Awaiting(what), None);
+) -> (OutlookDetail, Option<Timestamp>) {
+    let awaiting = |what: String| (OutlookDetail::Awaiting(what), None);
     if revision.failure.is_some() || revision.pod_has_failed {
-        return (Prospect::NeedsChange, None);
+        return (OutlookDetail::NeedsChange, None);
     }
-    let may_be_helped = fault.prospect == Prospect::Quiet
-        || (fault.waits_its_turn && fault.prospect == Prospect::NeedsOtherChange);
+    let may_be_helped = pod_problem.outlook == OutlookDetail::Quiet
+        || (pod_problem.waits_its_turn && pod_problem.outlook == OutlookDetail::NeedsOtherChange);
     if !may_be_helped {
-        return (fault.prospect.clone(), None);
+        return (pod_problem.outlook.clone(), None);
     }
     if group.kind() == Kind::Job
         && matches!(
-            fault.cause,
+            pod_problem.cause,
             Cause::CrashLoop | Cause::OOMKilled | Cause::Disrupted
         )
     {
@@ -51,13 +51,13 @@ pub(super) fn of(
     let is_job_taking_turns =
         group.kind() == Kind::Job && revision.pods.iter().any(|pod| pod.ready);
     let is_leaving = group.pods.iter().any(|pod| pod.is_about_to_go(context.now));
-    if fault.waits_its_turn && (is_moving || is_leaving || is_job_taking_turns) {
+    if pod_problem.waits_its_turn && (is_moving || is_leaving || is_job_taking_turns) {
         return awaiting("its other pods, which are starting or ending".into());
     }
-    if fault.waits_its_turn && is_within_min_ready(group, revision, context.now) {
+    if pod_problem.waits_its_turn && is_within_min_ready(group, revision, context.now) {
         return awaiting("its new pods, which are within minReadySeconds".into());
     }
-    if fault.cause.is_of_a_run() {
+    if pod_problem.cause.is_of_a_run() {
         let mut old_pods = revision.old_pods.iter();
         if let Some(old) = old_pods.find(|pod| pod.is_about_to_go(context.now)) {
             return awaiting(format!("the end of its old pod {}", old.name));
@@ -72,8 +72,9 @@ pub(super) fn of(
         all.iter()
             .filter(|sibling| sibling.reference.uid != group.reference.uid)
     };
-    let may_cure =
-        |sibling: &&Sibling| sibling.runs_to_completion || !is_beyond_a_server(fault, context);
+    let may_cure = |sibling: &&Sibling| {
+        sibling.runs_to_completion || !is_beyond_a_server(pod_problem, context)
+    };
     let of_deploy = || {
         siblings()
             .filter(|sibling| sibling.is_of_deploy(began))
@@ -87,24 +88,29 @@ pub(super) fn of(
         };
         return awaiting(format!("{}, which is still {doing}", sibling.reference));
     }
-    if let Some(sibling) = siblings().find(|sibling| fault.waits_its_turn && sibling.gives_room()) {
+    if let Some(sibling) =
+        siblings().find(|sibling| pod_problem.waits_its_turn && sibling.gives_room())
+    {
         return awaiting(format!("the end of the pods of {}", sibling.reference));
     }
     let own_progress = revision.pods.iter().filter_map(|pod| pod.well_since());
     let changes = of_deploy().filter_map(|sibling| sibling.done_at);
-    (fault.prospect.clone(), changes.chain(own_progress).max())
+    (
+        pod_problem.outlook.clone(),
+        changes.chain(own_progress).max(),
+    )
 }
 
 /// Another server's start brings no key, tag or probe path, though a Job's work might.
-fn is_beyond_a_server(fault: &Fault, context: &Context<'_>) -> bool {
-    match &fault.blame {
-        Blame::Missing(names) => names.iter().all(|it| it.key.is_some() || it.kind == IMAGE),
-        Blame::Refused(_) => true,
-        Blame::Unready(probe) => {
+fn is_beyond_a_server(pod_problem: &PodProblem, context: &Context<'_>) -> bool {
+    match &pod_problem.symptom {
+        Symptom::Missing(names) => names.iter().all(|it| it.key.is_some() || it.kind == IMAGE),
+        Symptom::Refused(_) => true,
+        Symptom::Unready(probe) => {
             let comparison = context.past.baseline.comparison();
             let change =
                 comparison.and_then(|it| it.change(&[Aspect::ProbePath], &probe.container));
-            probe.answer == Answer::NotFound && change.is_some()
+            probe.answer == ProbeAnswer::NotFound && change.is_some()
         }
         _ => false,
     }
@@ -150,20 +156,21 @@ fn starting_service(group: &PodGroup, context: &Context<'_>) -> Option<String> {
 
 /// A failed child is its operator's to retry or give up on. One that `may_be_outdated` may be of a
 /// spec that the operator is about to replace.
-pub fn under_an_operator(trouble: &mut Trouble, may_be_outdated: bool) {
-    if trouble.is_final || trouble.prospect == Prospect::Meant {
-        (trouble.is_final, trouble.prospect) = (false, Prospect::Awaiting("its operator".into()));
-    } else if may_be_outdated && trouble.prospect.outlook() == Outlook::NeedsChange {
-        trouble.prospect = Prospect::Quiet;
-        trouble.grounds = Grounds::Doubt("its operator may be about to replace the pod".into());
+pub fn under_an_operator(problem: &mut Problem, may_be_outdated: bool) {
+    if problem.is_final || problem.outlook == OutlookDetail::Meant {
+        (problem.is_final, problem.outlook) =
+            (false, OutlookDetail::Awaiting("its operator".into()));
+    } else if may_be_outdated && problem.outlook.outlook() == Outlook::NeedsChange {
+        problem.outlook = OutlookDetail::Quiet;
+        problem.evidence = Evidence::Doubt("its operator may be about to replace the pod".into());
     }
 }
 
 /// A group as its neighbours see it. `assessment` is made without a look at them.
 pub fn as_sibling(group: &PodGroup, assessment: &Assessment, now: Timestamp) -> Sibling {
     let revision = Revision::of(group);
-    let is_failing = assessment.trouble.as_ref().is_some_and(|trouble| {
-        trouble.impact <= Impact::Degraded && !matches!(trouble.prospect, Prospect::Starting(_))
+    let is_failing = assessment.problem.as_ref().is_some_and(|problem| {
+        problem.impact <= Impact::Degraded && !matches!(problem.outlook, OutlookDetail::Starting(_))
     });
     let is_scheduled = group
         .owner

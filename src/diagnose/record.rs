@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::trouble::{INTERMITTENT_FOR, Trouble};
-use crate::model::cause::{Cause, Impact, Named, Outlook};
-use crate::model::diagnosis::{Deploy, Incident, Stall, Status};
+use super::problem::{INTERMITTENT_FOR, Problem};
+use crate::model::api::cause::{Cause, Impact, Outlook, StoredName};
+use crate::model::api::diagnosis::{Deploy, DiagnosisStatus, Incident, Stall};
 use crate::model::duration::Duration;
-use crate::model::meta::Reference;
+use crate::model::k8s::meta::Reference;
 use crate::model::text::{one_line, stable_hash};
 use crate::model::workload::Kind;
 
@@ -22,20 +22,20 @@ const HOLD: Duration = Duration::seconds(20);
 /// All the groups of one top-level workload together.
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
-    pub trouble: Option<Trouble>,
+    pub problem: Option<Problem>,
     /// Since when something that shows no fault has nevertheless not been up.
     pub starting_since: Option<Timestamp>,
     pub stalls: Vec<Stall>,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Step {
+pub enum RecordStep {
     Keep,
     /// The impact or the cause is new, which also calls for an Event.
-    Change(Status),
+    Change(DiagnosisStatus),
     /// The same incident has come to have evidence, which calls for an Event too.
-    Evidence(Status),
-    Refresh(Status),
+    Evidence(DiagnosisStatus),
+    Refresh(DiagnosisStatus),
     Delete,
 }
 
@@ -61,65 +61,69 @@ pub fn object_name(workload: &Reference) -> String {
 
 impl Observation {
     /// Adds one group. The worst trouble stands for them all, and the newest among equals.
-    pub fn include(&mut self, trouble: Option<&Trouble>, starting_since: Option<Timestamp>) {
+    pub fn include(&mut self, problem: Option<&Problem>, starting_since: Option<Timestamp>) {
         self.starting_since = self.starting_since.into_iter().chain(starting_since).min();
-        let Some(new) = trouble else { return };
+        let Some(new) = problem else { return };
         let affected_pods =
-            new.affected_pods + self.trouble.as_ref().map_or(0, |old| old.affected_pods);
-        let rank = |trouble: &Trouble| {
+            new.affected_pods + self.problem.as_ref().map_or(0, |old| old.affected_pods);
+        let rank = |problem: &Problem| {
             (
-                trouble.impact,
-                trouble.is_vague,
-                std::cmp::Reverse(trouble.last_failure),
-                trouble.cause,
+                problem.impact,
+                problem.is_vague,
+                std::cmp::Reverse(problem.last_failure),
+                problem.cause,
             )
         };
         let worst = self
-            .trouble
+            .problem
             .take()
             .filter(|old| rank(old) <= rank(new))
             .unwrap_or_else(|| new.clone());
-        self.trouble = Some(Trouble {
+        self.problem = Some(Problem {
             affected_pods,
             ..worst
         });
     }
 }
 
-pub fn next(stored: Option<&Status>, seen: &Observation, now: Timestamp) -> Step {
+pub fn next(stored: Option<&DiagnosisStatus>, seen: &Observation, now: Timestamp) -> RecordStep {
     let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
     let Some(old) = stored else {
-        return seen.trouble.as_ref().map_or(Step::Keep, |trouble| {
-            Step::Change(status(trouble, Vec::new(), seen, now))
+        return seen.problem.as_ref().map_or(RecordStep::Keep, |problem| {
+            RecordStep::Change(status(problem, Vec::new(), seen, now))
         });
     };
     // Failures from the time when it was down are that incident, not a new one.
-    let is_aftermath = |trouble: &&Trouble| {
-        trouble.impact == Impact::Intermittent
+    let is_aftermath = |problem: &&Problem| {
+        problem.impact == Impact::Intermittent
             && match old.impact.known() {
-                Some(Impact::Blocked | Impact::Degraded) => old.cause == trouble.cause,
+                Some(Impact::Blocked | Impact::Degraded) => old.cause == problem.cause,
                 Some(Impact::Recovered | Impact::Waiting) => {
-                    trouble.last_failure <= Some(old.since)
+                    problem.last_failure <= Some(old.since)
                 }
                 Some(Impact::Intermittent) | None => false,
             }
     };
     match seen
-        .trouble
+        .problem
         .as_ref()
-        .filter(|trouble| !is_aftermath(trouble))
+        .filter(|problem| !is_aftermath(problem))
     {
-        Some(trouble) => in_trouble(old, trouble, seen, now),
-        None => out_of_trouble(old, seen.starting_since, now),
+        Some(problem) => has_problem(old, problem, seen, now),
+        None => without_problem(old, seen.starting_since, now),
     }
 }
 
-fn out_of_trouble(old: &Status, starting_since: Option<Timestamp>, now: Timestamp) -> Step {
+fn without_problem(
+    old: &DiagnosisStatus,
+    starting_since: Option<Timestamp>,
+    now: Timestamp,
+) -> RecordStep {
     let calm = |impact: Impact, message: String| {
-        Step::Change(Status {
+        RecordStep::Change(DiagnosisStatus {
             message: one_line(&message, 1000),
             fix: String::new(),
-            outlook: (impact == Impact::Waiting).then_some(Named::Known(Outlook::Awaiting)),
+            outlook: (impact == Impact::Waiting).then_some(StoredName::Known(Outlook::Awaiting)),
             awaiting: (impact == Impact::Waiting).then(|| "the pods that are starting".into()),
             changes: Vec::new(),
             evidence: None,
@@ -139,13 +143,15 @@ fn out_of_trouble(old: &Status, starting_since: Option<Timestamp>, now: Timestam
     // A later release may know of a trouble that this one cannot see, so its word stands for a while.
     let is_understood = old.impact.known().is_some() && old.cause.known().is_some();
     match (old.impact.known(), starting_since) {
-        (Some(Impact::Recovered), _) if KEPT.has_passed(old.since, now) => Step::Delete,
-        (Some(Impact::Recovered), _) => Step::Keep,
-        _ if !is_understood && !KEPT.has_passed(old.updated.max(old.since), now) => Step::Keep,
+        (Some(Impact::Recovered), _) if KEPT.has_passed(old.since, now) => RecordStep::Delete,
+        (Some(Impact::Recovered), _) => RecordStep::Keep,
+        _ if !is_understood && !KEPT.has_passed(old.updated.max(old.since), now) => {
+            RecordStep::Keep
+        }
         (Some(Impact::Intermittent), _)
             if !INTERMITTENT_FOR.has_passed(old.last_failure.unwrap_or(old.since), now) =>
         {
-            Step::Keep
+            RecordStep::Keep
         }
         (Some(Impact::Blocked | Impact::Degraded), Some(since))
             if is_understood && HOLD.has_passed(since, now) =>
@@ -155,7 +161,7 @@ fn out_of_trouble(old: &Status, starting_since: Option<Timestamp>, now: Timestam
                 "the cause is gone, and pods are starting".into(),
             )
         }
-        (_, Some(_)) => Step::Keep,
+        (_, Some(_)) => RecordStep::Keep,
         // Nothing ever failed, as when a node had to be added first.
         (Some(Impact::Waiting), None)
             if old
@@ -163,7 +169,7 @@ fn out_of_trouble(old: &Status, starting_since: Option<Timestamp>, now: Timestam
                 .iter()
                 .all(|past| past.impact == Impact::Waiting) =>
         {
-            Step::Delete
+            RecordStep::Delete
         }
         (_, None) => calm(
             Impact::Recovered,
@@ -172,21 +178,26 @@ fn out_of_trouble(old: &Status, starting_since: Option<Timestamp>, now: Timestam
     }
 }
 
-fn in_trouble(old: &Status, trouble: &Trouble, seen: &Observation, now: Timestamp) -> Step {
-    if trouble.is_vague {
+fn has_problem(
+    old: &DiagnosisStatus,
+    problem: &Problem,
+    seen: &Observation,
+    now: Timestamp,
+) -> RecordStep {
+    if problem.is_vague {
         match old.impact.known() {
-            Some(Impact::Blocked) if given_up(old.clone()) == *old => return Step::Keep,
-            Some(Impact::Blocked) => return Step::Refresh(given_up(old.clone())),
+            Some(Impact::Blocked) if given_up(old.clone()) == *old => return RecordStep::Keep,
+            Some(Impact::Blocked) => return RecordStep::Refresh(given_up(old.clone())),
             Some(Impact::Degraded | Impact::Intermittent) => {
-                return Step::Change(given_up(with_impact(old, Impact::Blocked, now)));
+                return RecordStep::Change(given_up(with_impact(old, Impact::Blocked, now)));
             }
             _ => {}
         }
     }
-    let mut new = status(trouble, old.history.clone(), seen, now);
+    let mut new = status(problem, old.history.clone(), seen, now);
     let is_same_generation = new.workload_generation == old.workload_generation;
     // A runtime misses some OOM kills, and a diagnosis must not flap with that.
-    let is_unexplained = trouble
+    let is_unexplained = problem
         .log_source
         .as_ref()
         .is_some_and(|source| source.unexplained_kill);
@@ -195,13 +206,13 @@ fn in_trouble(old: &Status, trouble: &Trouble, seen: &Observation, now: Timestam
         && old.impact == new.impact
         && is_same_generation
     {
-        let Status {
+        let DiagnosisStatus {
             cause,
             message,
             fix,
             ..
         } = old.clone();
-        new = Status {
+        new = DiagnosisStatus {
             cause,
             message,
             fix,
@@ -211,18 +222,18 @@ fn in_trouble(old: &Status, trouble: &Trouble, seen: &Observation, now: Timestam
     if (&new.impact, &new.cause) != (&old.impact, &old.cause)
         || (!is_same_generation && new.message != old.message)
     {
-        return Step::Change(Status {
+        return RecordStep::Change(DiagnosisStatus {
             history: with_incident(old, now),
             ..new
         });
     }
-    refresh(old, new, trouble.is_final, now)
+    refresh(old, new, problem.is_final, now)
 }
 
 /// For a Job that has failed for good.
-fn given_up(status: Status) -> Status {
-    Status {
-        outlook: Some(Named::Known(Outlook::NeedsChange)),
+fn given_up(status: DiagnosisStatus) -> DiagnosisStatus {
+    DiagnosisStatus {
+        outlook: Some(StoredName::Known(Outlook::NeedsChange)),
         awaiting: None,
         ends_at: None,
         not_ended_because: None,
@@ -239,10 +250,15 @@ fn without_times(deploy: Deploy) -> Deploy {
 }
 
 /// The same incident, of which details may have changed.
-fn refresh(old: &Status, new: Status, is_final: bool, now: Timestamp) -> Step {
+fn refresh(
+    old: &DiagnosisStatus,
+    new: DiagnosisStatus,
+    is_final: bool,
+    now: Timestamp,
+) -> RecordStep {
     // A deploy that has been ended was ended when it was.
     let has_ended = !new.stalls.is_empty();
-    let new = Status {
+    let new = DiagnosisStatus {
         ends_at: new
             .ends_at
             .map(|at| old.ends_at.filter(|_| has_ended).unwrap_or(at)),
@@ -251,10 +267,10 @@ fn refresh(old: &Status, new: Status, is_final: bool, now: Timestamp) -> Step {
         ..new
     };
     let is_fresh = !FRESH.has_passed(old.since, now);
-    let known = |status: &Status| status.deploy.clone().map(without_times);
-    let is_quiet = new.outlook == Some(Named::Known(Outlook::Quiet));
+    let known = |status: &DiagnosisStatus| status.deploy.clone().map(without_times);
+    let is_quiet = new.outlook == Some(StoredName::Known(Outlook::Quiet));
     if is_quiet && new.evidence.is_some() && old.evidence.is_none() {
-        return Step::Evidence(new);
+        return RecordStep::Evidence(new);
     }
     let is_urgent = new.stalls.iter().any(|stall| !old.stalls.contains(stall))
         || (new.outlook != old.outlook || new.ends_at.is_some() != old.ends_at.is_some())
@@ -267,22 +283,22 @@ fn refresh(old: &Status, new: Status, is_final: bool, now: Timestamp) -> Step {
             && (is_final || is_fresh))
         || (new.ends_at != old.ends_at && FRESH.has_passed(old.updated, now))
         || (new.affected_pods > old.affected_pods && is_fresh && now > old.updated);
-    let differs = Status {
+    let differs = DiagnosisStatus {
         updated: old.updated,
         workload_generation: old.workload_generation,
         ..new.clone()
     } != *old;
     if is_urgent || (differs && PACE.has_passed(old.updated, now)) {
-        Step::Refresh(new)
+        RecordStep::Refresh(new)
     } else {
-        Step::Keep
+        RecordStep::Keep
     }
 }
 
 /// The next incident, with the same cause.
-fn with_impact(old: &Status, impact: Impact, now: Timestamp) -> Status {
-    Status {
-        impact: Named::Known(impact),
+fn with_impact(old: &DiagnosisStatus, impact: Impact, now: Timestamp) -> DiagnosisStatus {
+    DiagnosisStatus {
+        impact: StoredName::Known(impact),
         since: now,
         updated: now,
         history: with_incident(old, now),
@@ -290,35 +306,40 @@ fn with_impact(old: &Status, impact: Impact, now: Timestamp) -> Status {
     }
 }
 
-fn status(trouble: &Trouble, history: Vec<Incident>, seen: &Observation, now: Timestamp) -> Status {
-    Status {
-        impact: Named::Known(trouble.impact),
-        cause: Named::Known(trouble.cause),
-        message: trouble.message.clone(),
-        fix: trouble.fix.clone(),
-        outlook: trouble.outlook().map(Named::Known),
-        awaiting: trouble.awaiting().map(|what| one_line(what, 400)),
-        changes: trouble.changes.clone(),
-        evidence: trouble.decision.evidence.clone(),
-        not_ended_because: trouble.decision.not_ended_because.clone(),
-        log: trouble.log.clone(),
-        deploy: trouble.deploy.clone(),
-        ends_at: trouble
+fn status(
+    problem: &Problem,
+    history: Vec<Incident>,
+    seen: &Observation,
+    now: Timestamp,
+) -> DiagnosisStatus {
+    DiagnosisStatus {
+        impact: StoredName::Known(problem.impact),
+        cause: StoredName::Known(problem.cause),
+        message: problem.message.clone(),
+        fix: problem.fix.clone(),
+        outlook: problem.outlook().map(StoredName::Known),
+        awaiting: problem.awaiting().map(|what| one_line(what, 400)),
+        changes: problem.changes.clone(),
+        evidence: problem.decision.evidence.clone(),
+        not_ended_because: problem.decision.not_ended_because.clone(),
+        log: problem.log.clone(),
+        deploy: problem.deploy.clone(),
+        ends_at: problem
             .decision
             .ends_at
             .map(|at| Timestamp::constant(at.as_second(), 0)),
-        affected_pods: trouble.affected_pods,
+        affected_pods: problem.affected_pods,
         since: now,
         updated: now,
-        last_failure: trouble.last_failure,
-        workload_generation: trouble.edition.generation,
+        last_failure: problem.last_failure,
+        workload_generation: problem.seen_revision.generation,
         history,
         stalls: seen.stalls.clone(),
         unknown_fields: Default::default(),
     }
 }
 
-fn with_incident(old: &Status, until: Timestamp) -> Vec<Incident> {
+fn with_incident(old: &DiagnosisStatus, until: Timestamp) -> Vec<Incident> {
     let ended = Incident {
         impact: old.impact.clone(),
         cause: old.cause.clone(),

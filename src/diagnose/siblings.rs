@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::model::meta::Reference;
+use crate::model::k8s::meta::Reference;
 
 #[derive(Clone, Debug)]
 pub struct Sibling {

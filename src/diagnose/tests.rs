@@ -5,18 +5,18 @@ use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, workload};
 
 use super::nodes::{AbsentNode, NodeNews};
-use super::record::{self, Observation, Step};
-use super::trouble::Tries;
+use super::problem::Tries;
+use super::record::{self, Observation, RecordStep};
 use super::*;
 use crate::cache::Stores;
 use crate::fit::{self, CheckInputs};
-use crate::model::cause::{Cause, Impact, Outlook};
-use crate::model::diagnosis::Status;
+use crate::model::api::cause::{Cause, Impact, Outlook};
+use crate::model::api::diagnosis::DiagnosisStatus;
 use crate::policy::Policy;
 
-use crate::model::event::Event;
-use crate::model::meta::Reference;
-use crate::model::pod::{Pod, PodObject};
+use crate::model::k8s::event::Event;
+use crate::model::k8s::meta::Reference;
+use crate::model::k8s::pod::{Pod, PodObject};
 use crate::model::workload::{Kind, Workload};
 
 fn at(second: i64) -> Timestamp {
@@ -69,7 +69,7 @@ fn waiting(reason: &str, message: &str) -> Value {
 }
 
 /// The trouble of a pod whose pulls have failed so for `span` seconds.
-fn pulling(image: &str, error: &str, span: i64) -> Trouble {
+fn pulling(image: &str, error: &str, span: i64) -> Problem {
     let spec = workload("Pod", "p").container(&format!("image: '{image}'"));
     let event = Event {
         about: "".into(),
@@ -84,7 +84,7 @@ fn pulling(image: &str, error: &str, span: i64) -> Trouble {
         last: at(span),
     };
     let group = group(None, pod(spec, waiting("ImagePullBackOff", "")));
-    assess_at(span, &group, &[Arc::new(event)]).trouble.unwrap()
+    assess_at(span, &group, &[Arc::new(event)]).problem.unwrap()
 }
 
 #[test]
@@ -142,14 +142,14 @@ fn each_runtimes_wording_is_read_as_the_registry_meant_it() {
         ),
         ("429 Too Many Requests".into(), "limiting the rate"),
     ] {
-        let trouble = pulling("team/not-found:1", &error, 61);
-        let (_, problem) = trouble.message.split_once("\": ").unwrap();
+        let problem = pulling("team/not-found:1", &error, 61);
+        let (_, answer) = problem.message.split_once("\": ").unwrap();
         assert!(
-            problem.split(" (").next().unwrap().contains(words),
-            "{error}: {problem}"
+            answer.split(" (").next().unwrap().contains(words),
+            "{error}: {answer}"
         );
         assert_eq!(
-            trouble.prospect == Prospect::NeedsChange,
+            problem.outlook == OutlookDetail::NeedsChange,
             words == "does not exist",
             "{error}"
         );
@@ -159,14 +159,17 @@ fn each_runtimes_wording_is_read_as_the_registry_meant_it() {
 #[test]
 fn a_missing_tag_needs_a_change_only_after_a_minute_and_if_no_pod_runs_it() {
     let judged = |image: &str, span: i64| {
-        let trouble = pulling(image, "IMAGE: not found", span);
-        (trouble.prospect, trouble.tries)
+        let problem = pulling(image, "IMAGE: not found", span);
+        (problem.outlook, problem.tries)
     };
-    assert_eq!(judged("app:1", 60), (Prospect::Quiet, Tries::Undecided));
-    assert_eq!(judged("app:1", 61).0, Prospect::NeedsChange);
+    assert_eq!(
+        judged("app:1", 60),
+        (OutlookDetail::Quiet, Tries::Undecided)
+    );
+    assert_eq!(judged("app:1", 61).0, OutlookDetail::NeedsChange);
     assert_eq!(
         judged("mirrored:1", 61),
-        (Prospect::Quiet, Tries::Last(at(61)))
+        (OutlookDetail::Quiet, Tries::Last(at(61)))
     );
 }
 
@@ -181,10 +184,10 @@ fn a_command_that_crun_cannot_run_needs_a_change() {
             None,
             pod(workload("Pod", "p"), waiting("CreateContainerError", error)),
         );
-        let trouble = assess_at(0, &group, &[]).trouble.unwrap();
+        let problem = assess_at(0, &group, &[]).problem.unwrap();
         assert!(
-            trouble.prospect == Prospect::NeedsChange && trouble.message.contains("\"/app\""),
-            "{trouble:?}"
+            problem.outlook == OutlookDetail::NeedsChange && problem.message.contains("\"/app\""),
+            "{problem:?}"
         );
     }
 }
@@ -193,14 +196,11 @@ fn a_command_that_crun_cannot_run_needs_a_change() {
 fn the_pods_of_an_older_revision_are_never_held_against_a_newer_one() {
     let broken = pod(workload("Pod", "p-0"), waiting("InvalidImageName", ""));
     let observed = deployment("d").with("{metadata: {generation: 2, annotations: {deployment.kubernetes.io/revision: '1'}}, status: {observedGeneration: 2, updatedReplicas: 1}}");
-    let trouble = |kind, object: Value| {
-        assess_at(0, &group(Some((kind, object)), broken.clone()), &[]).trouble
+    let problem = |kind, object: Value| {
+        assess_at(0, &group(Some((kind, object)), broken.clone()), &[]).problem
     };
     assert!(
-        trouble(Kind::Deployment, observed.clone())
-            .unwrap()
-            .prospect
-            == Prospect::NeedsChange
+        problem(Kind::Deployment, observed.clone()).unwrap().outlook == OutlookDetail::NeedsChange
     );
     for change in [
         "metadata: {generation: 3}",
@@ -208,18 +208,18 @@ fn the_pods_of_an_older_revision_are_never_held_against_a_newer_one() {
         "status: {updatedReplicas: 0}",
     ] {
         assert_eq!(
-            trouble(Kind::Deployment, observed.clone().with(change)),
+            problem(Kind::Deployment, observed.clone().with(change)),
             None,
             "{change}"
         );
     }
-    let held_up = trouble(
+    let held_up = problem(
         Kind::StatefulSet,
         workload("StatefulSet", "p").with("status: {updateRevision: new}"),
     )
     .unwrap();
     assert!(
-        held_up.prospect == Prospect::NeedsOtherChange
+        held_up.outlook == OutlookDetail::NeedsOtherChange
             && held_up.fix.starts_with("kubectl delete pod p-0"),
         "{held_up:?}"
     );
@@ -236,8 +236,8 @@ fn a_pod_that_is_stuck_terminating_does_not_hide_refused_creations() {
     );
     let cause = |second| {
         assess_at(second, &group, &[])
-            .trouble
-            .map(|trouble| trouble.cause)
+            .problem
+            .map(|problem| problem.cause)
     };
     assert_eq!([cause(20), cause(90)], [None, Some(Cause::QuotaExceeded)]);
 }
@@ -245,7 +245,7 @@ fn a_pod_that_is_stuck_terminating_does_not_hide_refused_creations() {
 #[test]
 fn what_a_runtime_quotes_of_the_environment_is_not_repeated() {
     let error = "OCI runtime create failed: invalid environment variable \"TOKEN=hunter2\\x00\"";
-    let trouble = assess_at(
+    let problem = assess_at(
         0,
         &group(
             None,
@@ -253,11 +253,11 @@ fn what_a_runtime_quotes_of_the_environment_is_not_repeated() {
         ),
         &[],
     )
-    .trouble
+    .problem
     .unwrap();
     assert!(
-        trouble.cause == Cause::StartFailed && !trouble.message.contains("hunter2"),
-        "{trouble:?}"
+        problem.cause == Cause::StartFailed && !problem.message.contains("hunter2"),
+        "{problem:?}"
     );
 }
 
@@ -268,24 +268,24 @@ fn seen(impact: Impact, cause: Cause, affected_pods: i64) -> Observation {
         message: "m".into(),
     };
     Observation {
-        trouble: Some(Trouble {
+        problem: Some(Problem {
             impact,
             cause,
             affected_pods,
             last_failure: Some(at(0)),
-            ..node.trouble()
+            ..node.problem()
         }),
         ..Observation::default()
     }
 }
 
-fn follow(stored: &mut Option<Status>, observation: &Observation, second: i64) -> bool {
+fn follow(stored: &mut Option<DiagnosisStatus>, observation: &Observation, second: i64) -> bool {
     match record::next(stored.as_ref(), observation, at(second)) {
-        Step::Keep => return false,
-        Step::Change(status) | Step::Evidence(status) | Step::Refresh(status) => {
+        RecordStep::Keep => return false,
+        RecordStep::Change(status) | RecordStep::Evidence(status) | RecordStep::Refresh(status) => {
             *stored = Some(status)
         }
-        Step::Delete => *stored = None,
+        RecordStep::Delete => *stored = None,
     }
     true
 }
@@ -314,13 +314,13 @@ fn an_oom_kill_that_the_runtime_missed_does_not_change_the_cause() {
     let mut stored = None;
     for (second, reason) in [(0, "OOMKilled"), (100, "Error"), (200, "OOMKilled")] {
         let ended = json!({"restartCount": 3, "state": {"terminated": {"reason": reason, "exitCode": 137}}});
-        let trouble =
-            assess_at(second, &group(None, pod(workload("Pod", "p"), ended)), &[]).trouble;
+        let problem =
+            assess_at(second, &group(None, pod(workload("Pod", "p"), ended)), &[]).problem;
         assert_eq!(
             follow(
                 &mut stored,
                 &Observation {
-                    trouble,
+                    problem,
                     ..Observation::default()
                 },
                 second
@@ -366,7 +366,8 @@ fn v1alpha1_stays_readable_and_names_stay_the_same() {
         "lastFailure": at(1), "workloadGeneration": 3, "history": [incident], "stalls": [{"uid": "u", "generation": 3, "at": at(2)}],
     });
     assert_eq!(
-        serde_json::to_value(serde_json::from_value::<Status>(stored.clone()).unwrap()).unwrap(),
+        serde_json::to_value(serde_json::from_value::<DiagnosisStatus>(stored.clone()).unwrap())
+            .unwrap(),
         stored
     );
     let name = |version: &str, kind: &str, name: &str| {
@@ -386,7 +387,7 @@ fn a_crashed_container_is_not_working_again_while_its_status_may_only_be_late() 
     let restarted =
         json!({"restartCount": 2, "state": {"running": {"startedAt": at(0)}}, "lastState": crash});
     let group = group(None, pod(workload("Pod", "p"), restarted));
-    let impact = |second| assess_at(second, &group, &[]).trouble.unwrap().impact;
+    let impact = |second| assess_at(second, &group, &[]).problem.unwrap().impact;
     assert_eq!(
         (impact(25), impact(40)),
         (Impact::Blocked, Impact::Intermittent)
@@ -401,7 +402,7 @@ fn what_a_later_release_wrote_is_kept_and_outlives_a_new_incident_as_history() {
             "impact": impact, "cause": cause, "message": "m", "fix": "f", "affectedPods": 2, "since": at(0),
             "updated": at(0), "workloadGeneration": 3, "history": [earlier], "mood": {"grim": true},
         });
-        let later: Status = serde_json::from_value(written.clone()).unwrap();
+        let later: DiagnosisStatus = serde_json::from_value(written.clone()).unwrap();
         assert_eq!(serde_json::to_value(&later).unwrap(), written);
 
         let mut stored = Some(later.clone());
@@ -428,7 +429,7 @@ fn a_container_that_is_restarted_with_all_the_others_has_not_crashed() {
     let cause = |reason: &str| {
         let ended = json!({"restartCount": 3, "state": {"terminated": {"reason": reason, "exitCode": 137}}});
         let group = group(None, pod(workload("Pod", "p"), ended));
-        assess_at(0, &group, &[]).trouble.map(|it| it.cause)
+        assess_at(0, &group, &[]).problem.map(|it| it.cause)
     };
     assert_eq!(
         ["RestartingAllContainers", "Error"].map(cause),
@@ -441,7 +442,7 @@ fn an_image_volumes_pull_error_is_not_put_on_the_containers_own_image() {
     let spec = workload("Pod", "p").pod("volumes: [{name: v, image: {reference: 'model:9'}}]");
     let error = "failed to pull and unpack image \"model:9\": model:9: not found";
     let group = group(None, pod(spec, waiting("ErrImagePull", error)));
-    let message = assess_at(0, &group, &[]).trouble.unwrap().message;
+    let message = assess_at(0, &group, &[]).problem.unwrap().message;
     assert!(
         message.contains("cannot pull \"model:9\": the registry says that it does not exist"),
         "{message}"
@@ -481,8 +482,8 @@ fn a_volume_that_is_being_detached_or_fails_to_attach_is_awaited_and_one_that_fa
         let spec =
             workload("Pod", "p").with(&format!("metadata: {{creationTimestamp: '{}'}}", at(0)));
         let group = group(None, pod(spec, waiting("ContainerCreating", "")));
-        let trouble = assess_at(30, &group, &[Arc::new(event)]).trouble.unwrap();
-        assert_eq!(trouble.outlook(), Some(expected), "{message}");
+        let problem = assess_at(30, &group, &[Arc::new(event)]).problem.unwrap();
+        assert_eq!(problem.outlook(), Some(expected), "{message}");
     }
 }
 

@@ -3,13 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::check::Found;
 use super::checks::references;
+use super::definition::Found;
 use super::finding::{Finding, MOST_FINDINGS};
 use crate::model::Str;
-use crate::model::hook::Hook;
 use crate::model::text::likely_meant;
-use crate::model::uses::{Use, Used};
+use crate::model::workload::hook::HelmHook;
+use crate::model::workload::uses::{Use, Used};
 
 const MOST_COMPARED: usize = 500;
 
@@ -17,7 +17,7 @@ const MOST_COMPARED: usize = 500;
 #[derive(Clone, Default)]
 pub struct Brought {
     pub keys: BTreeSet<String>,
-    pub hook: Option<Hook>,
+    pub hook: Option<HelmHook>,
 }
 
 /// The cluster's objects of one kind.
@@ -46,7 +46,7 @@ pub struct Catalog {
 
 impl Catalog {
     /// `hook` is the workload's, if it is one.
-    pub fn lacks(&self, uses: &[Use], hook: Option<&Hook>) -> Vec<Found> {
+    pub fn lacks(&self, uses: &[Use], hook: Option<&HelmHook>) -> Vec<Found> {
         let (mut seen, is_upgrade) = (HashSet::new(), hook.is_some() && self.is_upgrade());
         let distinct = uses
             .iter()
@@ -169,7 +169,7 @@ impl Catalog {
     fn comes_late(
         &self,
         Use { kind, name, .. }: &Use,
-        hook: &Hook,
+        hook: &HelmHook,
         is_upgrade: bool,
     ) -> Option<(String, String)> {
         let brought = self.brought.get(&(*kind, name.clone()))?;

@@ -1,11 +1,11 @@
 //! What the API server adds to a pod on its way in.
 
+use crate::cache::kinds::cluster::priority_classes::PriorityClasses;
+use crate::cache::kinds::cluster::runtime_classes::RuntimeClasses;
 use crate::cache::kinds::limit_ranges::LimitRanges;
-use crate::cache::kinds::priority_classes::PriorityClasses;
-use crate::cache::kinds::runtime_classes::RuntimeClasses;
 use crate::cache::{Stores, WatchedKind, watched};
-use crate::model::demand::{Defaults, EffectivePod, Footprint};
-use crate::model::pod_spec::PodSpec;
+use crate::model::k8s::pod_spec::PodSpec;
+use crate::model::resources::demand::{Defaults, EffectivePod, Footprint};
 
 pub const NEEDS: [WatchedKind; 3] = [
     watched::<LimitRanges>(),

@@ -1,21 +1,21 @@
 //! Where one real pod could run, for a diagnosis of why it does not.
 
-use super::candidates::Candidates;
-use super::capacity::Ground;
-use super::case::CheckInputs;
-use super::constraints::NODE_NAME;
+use super::inputs::CheckInputs;
+use super::nodes::candidates::Candidates;
+use super::nodes::capacity::Ground;
+use super::nodes::constraints::NODE_NAME;
 use crate::model::Str;
-use crate::model::demand::{Defaults, EffectivePod};
+use crate::model::k8s::pod_spec::PodSpec;
+use crate::model::k8s::selector::{Operator, Requirement};
 use crate::model::map::Resources;
-use crate::model::pod_spec::PodSpec;
-use crate::model::selector::{Operator, Requirement};
+use crate::model::resources::demand::{Defaults, EffectivePod};
 use crate::model::workload::Kind;
 use crate::policy::Policy;
 
 const ARCHITECTURE: &str = "kubernetes.io/arch";
 
 #[derive(Default)]
-pub struct Room {
+pub struct PodRoom {
     pub requests: Resources,
     /// A node that exists would take it, if it were empty.
     pub has_node: bool,
@@ -36,7 +36,7 @@ pub fn of(
     newcomers: &[&Str],
     inputs: &CheckInputs<'_>,
     policy: &Policy,
-) -> Option<Room> {
+) -> Option<PodRoom> {
     let (capacity, defaults) = (inputs.capacity.as_deref()?, Defaults::default());
     let pod = EffectivePod::new(spec, &defaults);
     let nodes = Candidates::new(capacity, &pod, Kind::Pod, policy);
@@ -70,7 +70,7 @@ pub fn of(
         usable.is_subset(&having(ARCHITECTURE, name)) && (is_pinned || !may_differ)
     };
     let pools = nodes.usable_pools().filter(|_| nodes.matched);
-    Some(Room {
+    Some(PodRoom {
         has_node: nodes.unoffered.is_empty() && !usable.is_disjoint(&capacity.existing),
         pools: pools.map(|pool| pool.label.clone()).collect(),
         expects_growth: nodes.expects_growth(),

@@ -4,10 +4,11 @@
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, limit_range, merge, node, pod_spec, quota};
 
+use super::judge;
 use super::tests::{Cluster, cluster};
-use super::{CheckInputs, Previous, Verdict, judge};
+use super::{CheckInputs, Previous, Verdict};
+use crate::model::k8s::pod::PodObject;
 use crate::model::map::LOOKUPS;
-use crate::model::pod::PodObject;
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Policy;
 
@@ -116,7 +117,7 @@ fn judged(part: &Value, cluster: &Cluster) -> (Verdict, [u64; 2]) {
         .replicas(3)
         .with("status: {replicas: 3, updatedReplicas: 3}");
     merge(pod_spec(&mut object), part.clone());
-    let witness: PodObject =
+    let sample_pod: PodObject =
         serde_json::from_value(json!({"spec": pod_spec(&mut object)})).unwrap();
     let (json, policy) = (object.to_string(), Policy::default());
     let (mut verdict, lookups) = (Verdict::default(), LOOKUPS.get());
@@ -128,7 +129,7 @@ fn judged(part: &Value, cluster: &Cluster) -> (Verdict, [u64; 2]) {
             differs_otherwise: &|| true,
         };
         let inputs = CheckInputs {
-            witness: Some(&witness),
+            sample_pod: Some(&sample_pod),
             ..cluster.inputs()
         };
         verdict = judge(&workload, Some(previous), &inputs, &policy);

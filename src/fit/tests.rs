@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, node, object, quota};
 
-use super::capacity::Capacity;
-use super::quota_usage::{self, NamespaceWorkloads, QuotaUsage};
+use super::inputs::quota_usage::{self, NamespaceWorkloads, QuotaUsage};
+use super::nodes::capacity::Capacity;
 use super::*;
-use crate::cache::kinds::controllers::Deployments;
-use crate::cache::kinds::nodes::Nodes;
-use crate::cache::{Stores, Watched, source};
+use crate::cache::kinds::cluster::nodes::Nodes;
+use crate::cache::kinds::workloads::controllers::Deployments;
+use crate::cache::offline;
+use crate::cache::{Stores, Watched};
 use crate::model::workload::{Kind, PodSet, Workload};
 use crate::policy::Policy;
 
@@ -28,12 +29,12 @@ impl Cluster {
 pub fn cluster(objects: &[Value]) -> Cluster {
     let stores = Stores::new(needs());
     for object in objects {
-        source::apply(&stores, "plimsoll", object).unwrap();
+        offline::apply(&stores, "plimsoll", object).unwrap();
     }
-    source::declare_complete(&stores, |_| true);
+    offline::declare_complete(&stores, |_| true);
     let nodes = stores.get::<Nodes>().all();
     let capacity = (!nodes.is_empty()).then(|| {
-        Arc::new(growth::capacity(
+        Arc::new(nodes::growth::capacity(
             &stores,
             &nodes,
             Vec::new(),
@@ -106,9 +107,9 @@ fn a_stale_kind_excuses_only_the_checks_that_need_it() {
     };
     let both = || deployment("a").requests("cpu: 9").replicas(2);
     assert_eq!(denying(both()), ["node-size", "quota"]);
-    source::start_ageing(&cluster.0, "nodepools");
+    offline::start_ageing(&cluster.0, "nodepools");
     assert_eq!(denying(both()), ["quota"]);
-    source::start_ageing(&cluster.0, "limitranges");
+    offline::start_ageing(&cluster.0, "limitranges");
     assert_eq!(denying(both()), [""; 0]);
     assert_eq!(
         denying(both().requests("cpu: 10M").limits("memory: 1m")),

@@ -2,46 +2,19 @@
 //!
 //! Everything here is pure. Unknown fields are ignored, so newer API servers keep working.
 
-pub mod affinity;
-pub mod cause;
+pub mod api;
 pub mod clock;
-pub mod container;
-pub mod custom;
-mod custom_workload;
-pub mod defaulted;
-pub mod demand;
-pub mod device;
-pub mod diagnosis;
-pub mod document;
 pub mod duration;
-pub mod event;
-pub mod fingerprint;
-pub mod gang;
-pub mod held_pod;
-pub mod hook;
-pub mod image;
-mod kind;
-pub mod limits;
+pub mod k8s;
 pub mod map;
-pub mod meta;
 pub mod names;
-pub mod namespace_rules;
-pub mod node;
-pub mod operator;
-pub mod patience;
-pub mod pod;
-pub mod pod_spec;
-pub mod pool;
 pub mod quantity;
-pub mod quota;
-pub mod release;
-pub mod selector;
-pub mod storage;
+pub mod resources;
 pub mod text;
-pub mod uses;
 pub mod workload;
 
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 /// A string that needs no allocation up to 24 bytes, which covers most names.
 pub type Str = compact_str::CompactString;
@@ -53,11 +26,26 @@ pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+/// Removes `null`s, which to Kubernetes mean "not set".
+pub fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(entries) => {
+            entries.retain(|_, value| !value.is_null());
+            entries.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
-    use super::namespace_rules::LimitRange;
+    use super::k8s::namespace_rules::LimitRange;
     use super::workload::{Kind, Workload};
 
     #[test]

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::strict;
-use crate::model::cause::Cause;
+use crate::model::api::cause::Cause;
+use crate::model::api::patience::Patience;
 use crate::model::duration::Duration;
-use crate::model::patience::Patience;
 
 pub const USUAL_PATIENCE: Duration = Duration::seconds(90);
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{Policy, SAFE_TO_EVICT};
-use crate::model::document::{self, DocumentError, RepeatedKeys};
+use crate::input::yaml::{self, DocumentError, RepeatedKeys};
 use crate::model::text::{closest, likely_meant};
 
 /// The ConfigMap's keys, from the weakest to the strongest.
@@ -59,7 +59,7 @@ fn lay_over(
     text: &[u8],
     checks: &[&str],
 ) -> Result<Option<Policy>, DocumentError> {
-    let documents = document::parse(text, RepeatedKeys::Refused)?;
+    let documents = yaml::parse(text, RepeatedKeys::Refused)?;
     let layer = match documents.as_slice() {
         [] => return Ok(None),
         [layer] if layer.is_map() => layer,

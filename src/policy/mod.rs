@@ -43,7 +43,7 @@ pub struct Policy {
     pub capacity: CapacityPolicy,
     pub protect: Protection,
     pub diagnose: Diagnose,
-    pub nodes: Nodes,
+    pub nodes: NodesPolicy,
     /// Changes for some namespaces. All that match apply, in order.
     pub overrides: Vec<Override>,
     /// The admin has written `SAFE_TO_EVICT` into `protect.annotations`, so it is not just a default.
@@ -61,7 +61,7 @@ impl Default for Policy {
             capacity: CapacityPolicy::default(),
             protect: Protection::default(),
             diagnose: Diagnose::default(),
-            nodes: Nodes::default(),
+            nodes: NodesPolicy::default(),
             overrides: Vec::new(),
             names_safe_to_evict: false,
         }
@@ -152,7 +152,7 @@ pub enum Growth {
     rename_all = "camelCase",
     expecting = "a map"
 )]
-pub struct Nodes {
+pub struct NodesPolicy {
     /// How long a new node has to report.
     pub join_timeout: Duration,
     /// Whether the Node object of one that never did is deleted.
@@ -160,7 +160,7 @@ pub struct Nodes {
     pub retire: Retire,
 }
 
-impl Default for Nodes {
+impl Default for NodesPolicy {
     fn default() -> Self {
         Self {
             join_timeout: Duration::seconds(900),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::strict::{Key, StrictSelector};
+use super::strict::{LabelKey, StrictSelector};
 use crate::model::duration::Duration;
 
 /// On GKE Autopilot, `"false"` asks for an extended-duration pod, which costs more and may never start.
@@ -21,9 +21,9 @@ pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 )]
 pub struct Protection {
     pub presets: Vec<Preset>,
-    pub rules: Vec<Rule>,
+    pub rules: Vec<ProtectionRule>,
     /// Added to each protected pod. `null` leaves a default one out.
-    pub annotations: BTreeMap<Key, Option<String>>,
+    pub annotations: BTreeMap<LabelKey, Option<String>>,
     /// A pod that cannot pull, cannot start or keeps crashing is released after this long.
     pub release_stuck_after: Duration,
     /// A pod is released once it has run this long.
@@ -51,7 +51,7 @@ impl Default for Protection {
             ],
             rules: Vec::new(),
             annotations: annotations
-                .map(|(key, value)| (Key(key.into()), Some(value.into())))
+                .map(|(key, value)| (LabelKey(key.into()), Some(value.into())))
                 .into(),
             release_stuck_after: Duration::seconds(600),
             max_duration: None,
@@ -82,7 +82,7 @@ pub enum Preset {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
-pub struct Rule {
+pub struct ProtectionRule {
     pub owner_kind: Option<String>,
     pub pod_selector: Option<StrictSelector>,
 }
@@ -98,8 +98,8 @@ pub struct Rule {
 )]
 pub struct ProtectionOverride {
     presets: Option<Vec<Preset>>,
-    pub rules: Option<Vec<Rule>>,
-    annotations: BTreeMap<Key, Option<String>>,
+    pub rules: Option<Vec<ProtectionRule>>,
+    annotations: BTreeMap<LabelKey, Option<String>>,
     release_stuck_after: Option<Duration>,
     /// `null` lifts the cluster-wide limit.
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]

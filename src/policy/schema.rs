@@ -9,8 +9,8 @@ use super::strict::{
     Amounts, CheckedExpression, DeclaredShape, Expression, LabelSelector, NodeShape, StrictSelector,
 };
 use crate::fit::checks::names;
+use crate::model::api::patience::Patience;
 use crate::model::duration::Duration;
-use crate::model::patience::Patience;
 
 macro_rules! described {
     ($($kind:ty => $schema:expr;)*) => {$(
@@ -67,9 +67,9 @@ fn the_reference_shows_the_real_defaults_and_only_valid_examples() {
         .collect();
     let load =
         |text: &str| super::load::from_layers([("docs", text.as_bytes())], &names()).unwrap();
-    let shown = crate::model::document::parse(
+    let shown = crate::input::yaml::parse(
         blocks[0].as_bytes(),
-        crate::model::document::RepeatedKeys::Refused,
+        crate::input::yaml::RepeatedKeys::Refused,
     );
     let keys = |policy: &serde_json::Value| -> Vec<String> {
         let inner = |(key, value): (&String, &serde_json::Value)| {

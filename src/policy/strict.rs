@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::model::k8s::pool::Pool;
+use crate::model::k8s::selector::{Operator, Requirement, Selector, Taint};
 use crate::model::map::{Labels, Resources};
-use crate::model::pool::Pool;
 use crate::model::quantity::Quantity;
-use crate::model::selector::{Operator, Requirement, Selector, Taint};
 use crate::model::text::closest;
 
 fn is_name(text: &str, most: usize, inner: &str) -> bool {
@@ -24,9 +24,9 @@ fn is_name(text: &str, most: usize, inner: &str) -> bool {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline))]
 #[serde(try_from = "String")]
-pub struct Key(pub String);
+pub struct LabelKey(pub String);
 
-impl TryFrom<String> for Key {
+impl TryFrom<String> for LabelKey {
     type Error = String;
 
     fn try_from(key: String) -> Result<Self, String> {
@@ -69,20 +69,20 @@ where
     V: Deserialize<'de>,
 {
     #[derive(PartialEq, Eq, PartialOrd, Ord)]
-    struct Named<K>(K);
-    impl<'de, K: Deserialize<'de>> Deserialize<'de> for Named<K> {
+    struct NamedEntry<K>(K);
+    impl<'de, K: Deserialize<'de>> Deserialize<'de> for NamedEntry<K> {
         fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
             K::deserialize(String::deserialize(deserializer)?.into_deserializer()).map(Self)
         }
     }
-    let map = BTreeMap::<Named<K>, V>::deserialize(deserializer)?;
+    let map = BTreeMap::<NamedEntry<K>, V>::deserialize(deserializer)?;
     Ok(map
         .into_iter()
-        .map(|(Named(key), value)| (key, value))
+        .map(|(NamedEntry(key), value)| (key, value))
         .collect())
 }
 
-fn labels(written: &BTreeMap<Key, LabelValue>) -> Labels {
+fn labels(written: &BTreeMap<LabelKey, LabelValue>) -> Labels {
     written
         .iter()
         .map(|(key, value)| (key.0.as_str(), value.0.as_str().into()))
@@ -103,7 +103,7 @@ pub struct StrictSelector(pub Selector);
     expecting = "a label selector"
 )]
 pub(super) struct LabelSelector {
-    match_labels: BTreeMap<Key, LabelValue>,
+    match_labels: BTreeMap<LabelKey, LabelValue>,
     match_expressions: Vec<CheckedExpression>,
 }
 
@@ -129,7 +129,7 @@ pub(super) struct CheckedExpression(Requirement);
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a map of key, operator and values")]
 pub(super) struct Expression {
-    key: Key,
+    key: LabelKey,
     operator: SetOperator,
     #[serde(default)]
     values: Vec<LabelValue>,
@@ -244,7 +244,7 @@ pub(super) struct DeclaredShape {
     name: String,
     allocatable: Amounts,
     #[serde(default)]
-    labels: BTreeMap<Key, LabelValue>,
+    labels: BTreeMap<LabelKey, LabelValue>,
     #[serde(default)]
     taints: Vec<DeclaredTaint>,
 }
@@ -253,7 +253,7 @@ pub(super) struct DeclaredShape {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a map of key, value and effect")]
 struct DeclaredTaint {
-    key: Key,
+    key: LabelKey,
     #[serde(default)]
     value: String,
     effect: Effect,

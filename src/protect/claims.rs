@@ -3,8 +3,8 @@
 
 use jiff::Timestamp;
 
+use crate::model::k8s::pod::Pod;
 use crate::model::map::Labels;
-use crate::model::pod::Pod;
 use crate::policy::Protection;
 
 /// Whether a pod's author has asked autoscalers to leave it be.

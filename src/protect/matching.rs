@@ -1,9 +1,9 @@
 //! Which pods the policy asks to protect.
 
+use crate::model::k8s::meta::Reference;
+use crate::model::k8s::pod::{GITLAB_JOB, Pod};
 use crate::model::map::Labels;
-use crate::model::meta::Reference;
 use crate::model::names;
-use crate::model::pod::{GITLAB_JOB, Pod};
 use crate::policy::{Preset, Protection};
 
 /// How each tool marks the pods that do its work. None of these marks is on the tool's own servers.

@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 
-use crate::model::container::ContainerStatus;
 use crate::model::duration::Duration;
-use crate::model::pod::{Detail, Pod, PodStatus};
-use crate::model::{image, names};
+use crate::model::k8s::container::ContainerStatus;
+use crate::model::k8s::image;
+use crate::model::k8s::pod::{Detail, Pod, PodStatus};
+use crate::model::names;
 use crate::policy::Protection;
 
 /// Some sidecars have work left when the last container ends, such as handing over its results.
@@ -259,7 +260,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::pod::PodObject;
+    use crate::model::k8s::pod::PodObject;
 
     const START: &str = "2026-01-01T00:00:00Z";
 

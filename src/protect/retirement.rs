@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::model::duration::Duration;
-use crate::model::node::Node;
+use crate::model::k8s::node::Node;
 use crate::model::{Str, names};
 use crate::policy::Retire;
 
@@ -18,7 +18,7 @@ const FIRST_TRY: Duration = Duration::seconds(10);
 
 /// What a leader knows beyond the marks on the nodes, by their uids.
 #[derive(Default)]
-pub struct Progress {
+pub struct RetirementMemory {
     cordoned_since: HashMap<Str, Timestamp>,
     pub drained: HashMap<Str, Drained>,
     /// When each aged node last gave up its turn.
@@ -35,7 +35,7 @@ pub enum Drained {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Step {
+pub enum RetirementStep {
     Cordon,
     Drain,
     /// With the reason.
@@ -52,9 +52,9 @@ pub enum Step {
 pub fn plan<'a>(
     nodes: &'a [Arc<Node>],
     rule: &Retire,
-    progress: &mut Progress,
+    progress: &mut RetirementMemory,
     now: Timestamp,
-) -> Vec<(&'a Arc<Node>, Step)> {
+) -> Vec<(&'a Arc<Node>, RetirementStep)> {
     progress.forget_past(nodes, rule, now);
     let has_queue = nodes
         .iter()
@@ -63,34 +63,37 @@ pub fn plan<'a>(
     for node in nodes.iter().filter(|node| node.retiring_since().is_some()) {
         let is_giving_way = has_queue && !is_asked(node) && progress.is_stuck(node, rule, now);
         if !is_due(node, rule, now) {
-            steps.push((node, Step::Cancel("it is no longer asked for")));
+            steps.push((node, RetirementStep::Cancel("it is no longer asked for")));
         } else if !has_successor(node, nodes) {
-            steps.push((node, Step::Cancel("no other node could take its pods")));
+            steps.push((
+                node,
+                RetirementStep::Cancel("no other node could take its pods"),
+            ));
         } else if is_giving_way {
             progress.gave_way.insert(node.uid.clone(), now);
             steps.push((
                 node,
-                Step::Cancel("its pods will not leave, and another node is waiting"),
+                RetirementStep::Cancel("its pods will not leave, and another node is waiting"),
             ));
         } else if !node.cordoned {
-            steps.push((node, Step::Cordon));
+            steps.push((node, RetirementStep::Cordon));
         } else {
             let cordoned = *progress
                 .cordoned_since
                 .entry(node.uid.clone())
                 .or_insert(now);
             if BINDING.has_passed(cordoned, now) && !progress.drained.contains_key(&node.uid) {
-                steps.push((node, Step::Drain));
+                steps.push((node, RetirementStep::Drain));
             }
         }
     }
     if progress.begun.is_none() {
-        steps.extend(next(nodes, progress, rule, now).map(|node| (node, Step::Cordon)));
+        steps.extend(next(nodes, progress, rule, now).map(|node| (node, RetirementStep::Cordon)));
     }
     steps
 }
 
-impl Progress {
+impl RetirementMemory {
     fn forget_past(&mut self, nodes: &[Arc<Node>], rule: &Retire, now: Timestamp) {
         let retiring = nodes
             .iter()
@@ -157,7 +160,7 @@ fn has_successor(node: &Node, nodes: &[Arc<Node>]) -> bool {
 /// nothing shrinks would be cordoned node by node.
 fn next<'a>(
     nodes: &'a [Arc<Node>],
-    progress: &Progress,
+    progress: &RetirementMemory,
     rule: &Retire,
     now: Timestamp,
 ) -> Option<&'a Arc<Node>> {
@@ -205,22 +208,23 @@ mod tests {
             ..Retire::default()
         };
         let asked = |name: &str| node(name, json!({}), json!({names::RETIRE: "true"}));
-        let steps = |nodes: &[Arc<Node>], rule: &Retire, progress: &mut Progress, second: i64| {
-            let steps = plan(
-                nodes,
-                rule,
-                progress,
-                Timestamp::from_second(second).unwrap(),
-            );
-            steps
-                .iter()
-                .map(|(node, step)| format!("{} {step:?}", node.name()))
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
+        let steps =
+            |nodes: &[Arc<Node>], rule: &Retire, progress: &mut RetirementMemory, second: i64| {
+                let steps = plan(
+                    nodes,
+                    rule,
+                    progress,
+                    Timestamp::from_second(second).unwrap(),
+                );
+                steps
+                    .iter()
+                    .map(|(node, step)| format!("{} {step:?}", node.name()))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            };
         let (mut nodes, progress) = (
             vec![asked("a"), node("spare", json!({}), json!({}))],
-            &mut Progress::default(),
+            &mut RetirementMemory::default(),
         );
         assert_eq!(steps(&nodes, &rule, progress, 0), "a Cordon");
         progress.begun = Some(nodes[0].clone());
@@ -258,7 +262,7 @@ mod tests {
             nodes.extend(
                 ["b", "c"].map(|name| node(name, json!({}), json!({names::RETIRE: asked}))),
             );
-            let mut progress = Progress::default();
+            let mut progress = RetirementMemory::default();
             progress
                 .drained
                 .extend(drained.map(|how| ("held".into(), how)));
@@ -297,7 +301,7 @@ mod tests {
             max_age: Some(Duration::seconds(1)),
             ..Retire::default()
         };
-        let mut progress = Progress::default();
+        let mut progress = RetirementMemory::default();
         progress.drained.insert("drained".into(), Drained::Empty);
         let pick = |nodes: &[Arc<Node>]| {
             next(nodes, &progress, &rule, Timestamp::MAX).map(|node| node.name().to_owned())

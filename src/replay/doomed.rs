@@ -5,9 +5,9 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use super::player::{Replay, Viewer, told};
-use crate::model::cause::Impact;
+use crate::model::api::cause::Impact;
+use crate::model::api::patience::Patience;
 use crate::model::duration::Duration;
-use crate::model::patience::Patience;
 
 /// From when the usual patience of 90 s runs out, until three minutes are over.
 const AT_PATIENCE: Range<i64> = 90..180;
@@ -220,7 +220,7 @@ fn a_liveness_probe_that_kills_every_start() {
     let course = Replay::of("liveness-migration").run();
     assert!(
         course
-            .troubles
+            .problems
             .iter()
             .all(|(_, it)| it.impact != Impact::Intermittent)
     );
@@ -231,7 +231,7 @@ fn a_liveness_probe_that_kills_every_start() {
 fn an_old_pod_that_may_hold_what_the_new_one_needs_is_explained_with_the_strategy() {
     for name in ["file-lock", "leader-deadlock"] {
         let course = Replay::of(name).run();
-        let last = told(&course.is_not_ended().troubles.last().unwrap().1);
+        let last = told(&course.is_not_ended().problems.last().unwrap().1);
         assert!(
             last.contains("the old pod may hold") && last.contains("Recreate"),
             "{last}"
@@ -248,7 +248,7 @@ fn a_quorum_that_starts_in_order_names_the_parallel_policy_within_a_minute() {
     course
         .is_not_ended()
         .tells(&["podManagementPolicy: Parallel"]);
-    assert!(course.troubles[0].0 < 60, "{}", course.story());
+    assert!(course.problems[0].0 < 60, "{}", course.story());
 }
 
 #[test]

@@ -8,8 +8,8 @@ use testbed::objects::Edit;
 use testbed::timeline::Timeline;
 
 use super::player::{Replay, Viewer};
+use crate::model::api::patience::Patience;
 use crate::model::duration::Duration;
-use crate::model::patience::Patience;
 
 const OUTAGES: [&str; 5] = ["registry", "network", "node", "webhook", "dependency"];
 
@@ -83,7 +83,7 @@ fn no_passing_outage_of_up_to_ten_minutes_ends_a_good_rollout() {
             course.story()
         );
         assert!(
-            seconds < 60 || !course.troubles.is_empty(),
+            seconds < 60 || !course.problems.is_empty(),
             "seed {seed} met no outage"
         );
     }

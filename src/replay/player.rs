@@ -8,15 +8,15 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use testbed::timeline::{Step, Timeline};
 
-use crate::cache::source;
+use crate::cache::offline;
 use crate::diagnose::ending::{Terms, Timer, Waiter, advance};
 use crate::diagnose::log::Log;
 use crate::diagnose::record::{self, Observation};
 use crate::diagnose::revision::completion::is_done;
 use crate::diagnose::revision::stored::StoredRevision;
-use crate::diagnose::{Assessment, PodGroup, Trouble};
+use crate::diagnose::{Assessment, PodGroup, Problem};
+use crate::model::api::diagnosis::DiagnosisStatus;
 use crate::model::clock::Clock;
-use crate::model::diagnosis::Status;
 use crate::model::duration::Duration;
 use crate::model::workload::Kind;
 use crate::policy::Policy;
@@ -49,11 +49,11 @@ pub struct Replay {
 #[derive(Debug, Default)]
 pub struct Course {
     /// When it was first due to be ended, and its trouble then.
-    pub ended: Option<(i64, Trouble)>,
-    pub troubles: Vec<(i64, Trouble)>,
+    pub ended: Option<(i64, Problem)>,
+    pub problems: Vec<(i64, Problem)>,
     pub is_complete: bool,
     /// What the Diagnosis was, after each write.
-    pub written: Vec<Status>,
+    pub written: Vec<DiagnosisStatus>,
     pub logs_read: usize,
 }
 
@@ -80,9 +80,9 @@ impl Process {
     fn start(cluster: &Cluster, clock: Clock) -> Self {
         let cache = WorkloadCache::new("plimsoll", &[], clock);
         for object in cluster.objects.values() {
-            source::apply(cache.stores(), "plimsoll", object).unwrap();
+            offline::apply(cache.stores(), "plimsoll", object).unwrap();
         }
-        source::declare_complete(cache.stores(), |_| true);
+        offline::declare_complete(cache.stores(), |_| true);
         Self {
             started: cache.now(),
             cache,
@@ -98,11 +98,11 @@ impl Cluster {
         match step {
             Step::Put(object) => {
                 self.objects.insert(key(object), object.clone());
-                stores.inspect(|stores| source::apply(stores, "plimsoll", object).unwrap());
+                stores.inspect(|stores| offline::apply(stores, "plimsoll", object).unwrap());
             }
             Step::Delete(object) => {
                 self.objects.remove(&key(object));
-                stores.inspect(|stores| source::delete(stores, object));
+                stores.inspect(|stores| offline::delete(stores, object));
             }
             Step::Log { run, text } => drop(self.logs.insert(run.clone(), text.clone())),
             Step::Mark(_) => {}
@@ -191,7 +191,7 @@ impl Replay {
             process.timer = cache.recall_timer(&group, &assessment);
         }
         if assessment
-            .trouble
+            .problem
             .as_ref()
             .is_some_and(|it| it.has_unread_revisions)
         {
@@ -207,12 +207,12 @@ impl Replay {
             Some(self.terms(process)),
             now,
         );
-        if let Some(trouble) = assessment
-            .trouble
+        if let Some(problem) = assessment
+            .problem
             .as_ref()
             .filter(|it| it.decision.needs_log)
         {
-            let source = trouble.log_source.as_ref().unwrap();
+            let source = problem.log_source.as_ref().unwrap();
             let run = source.ended_runs - i32::from(!source.is_running);
             let text = cluster
                 .logs
@@ -243,11 +243,11 @@ impl Replay {
             store_diagnosis(&group, &assessment, process, cluster, course);
         }
         course.is_complete = group.workload.as_deref().is_some_and(is_done);
-        if let Some(trouble) = assessment.trouble.filter(|_| second >= 0) {
-            if trouble.decision.is_due && !assessment.done {
-                course.ended.get_or_insert((second, trouble.clone()));
+        if let Some(problem) = assessment.problem.filter(|_| second >= 0) {
+            if problem.decision.is_due && !assessment.done {
+                course.ended.get_or_insert((second, problem.clone()));
             }
-            course.troubles.push((second, trouble));
+            course.problems.push((second, problem));
         }
     }
 
@@ -275,13 +275,13 @@ fn store_diagnosis(
 ) {
     let (mut seen, now) = (Observation::default(), process.cache.now());
     seen.include(
-        assessment.trouble.as_ref(),
+        assessment.problem.as_ref(),
         (!assessment.serving).then_some(now),
     );
     let stored = process.cache.recorded(&group.namespace, &group.reference);
-    let (record::Step::Change(status)
-    | record::Step::Evidence(status)
-    | record::Step::Refresh(status)) = record::next(stored.as_ref(), &seen, now)
+    let (record::RecordStep::Change(status)
+    | record::RecordStep::Evidence(status)
+    | record::RecordStep::Refresh(status)) = record::next(stored.as_ref(), &seen, now)
     else {
         return;
     };
@@ -296,17 +296,17 @@ fn store_diagnosis(
 }
 
 /// All that a user is told of a trouble.
-pub fn told(trouble: &Trouble) -> String {
-    let (decision, outlook) = (&trouble.decision, trouble.outlook());
+pub fn told(problem: &Problem) -> String {
+    let (decision, outlook) = (&problem.decision, problem.outlook());
     format!(
         "{} {} {} {}: {}. Not ended because {}",
-        trouble.impact,
-        trouble.cause,
+        problem.impact,
+        problem.cause,
         outlook
             .map(|outlook| outlook.to_string())
             .unwrap_or_default(),
-        trouble.awaiting().unwrap_or_default(),
-        trouble.advice(),
+        problem.awaiting().unwrap_or_default(),
+        problem.advice(),
         decision.not_ended_because.as_deref().unwrap_or_default(),
     )
 }
@@ -315,7 +315,7 @@ impl Course {
     /// Each change in what was told, for the message of a test that fails.
     pub fn story(&self) -> String {
         let mut lines: Vec<(i64, String)> = self
-            .troubles
+            .problems
             .iter()
             .map(|(at, it)| (*at, told(it)))
             .collect();
@@ -331,7 +331,7 @@ impl Course {
     pub fn tells(&self, words: &[&str]) -> &Self {
         let has_all = |text: String| words.iter().all(|word| text.contains(word));
         assert!(
-            self.troubles.iter().any(|(_, it)| has_all(told(it))),
+            self.problems.iter().any(|(_, it)| has_all(told(it))),
             "never told {words:?}:\n{}",
             self.story()
         );
@@ -348,10 +348,10 @@ impl Course {
     /// Gives the second at which it was ended, with all these words.
     #[track_caller]
     pub fn is_ended(&self, words: &[&str]) -> i64 {
-        let Some((at, trouble)) = &self.ended else {
+        let Some((at, problem)) = &self.ended else {
             panic!("not ended:\n{}", self.story());
         };
-        let text = told(trouble);
+        let text = told(problem);
         assert!(
             words.iter().all(|word| text.contains(word)),
             "{words:?} are not all in: {text}"

@@ -5,7 +5,6 @@
 //! ```
 //! A namespace has its own object and its own bounds, so that a tenant sees and crowds only its own.
 
-pub mod record;
 mod recorder;
 pub mod stored;
 pub mod watched;

@@ -9,12 +9,12 @@ use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
 
-use super::record::{Entry, NOT_YET, Record};
 use super::stored;
-use crate::client::Failure;
-use crate::diagnose::Trouble;
+use crate::client::ApiFailure;
+use crate::diagnose::Problem;
 use crate::fit::Verdict;
 use crate::model::Str;
+use crate::model::api::report::{NOT_YET, ReportEntry, ReportRecord};
 use crate::model::workload::Workload;
 
 const BETWEEN_WRITES: Duration = Duration::from_secs(3);
@@ -23,21 +23,21 @@ const MOST_WAITING: usize = 10_000;
 const SHARE: usize = 5;
 
 #[derive(Default)]
-struct Waiting {
-    records: HashMap<Str, Record>,
+struct PendingEntries {
+    records: HashMap<Str, ReportRecord>,
     entries: usize,
 }
 
 #[derive(Clone, Default)]
 pub struct Recorder {
-    waiting: Arc<Mutex<Waiting>>,
+    waiting: Arc<Mutex<PendingEntries>>,
     /// Held while storing, so that the last flush of a process waits for one that is under way.
     turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Recorder {
-    fn note(&self, namespace: &str, entry: Entry) {
-        let Waiting { records, entries } = &mut *self.waiting.lock();
+    fn note(&self, namespace: &str, entry: ReportEntry) {
+        let PendingEntries { records, entries } = &mut *self.waiting.lock();
         let record = records.entry(namespace.into()).or_default();
         let before = record.entries.len();
         if *entries >= MOST_WAITING && before >= SHARE {
@@ -55,7 +55,7 @@ impl Recorder {
             let (check, message) = (ruling.found.check.name, &ruling.found.finding.message);
             if !checks.contains(&check) {
                 checks.push(check);
-                let mut entry = Entry::new(
+                let mut entry = ReportEntry::new(
                     ruling.severity.name(),
                     check,
                     workload,
@@ -69,13 +69,13 @@ impl Recorder {
     }
 
     /// `verdict` is `ENDED` or `WOULD_END`.
-    pub fn note_ending(&self, verdict: &str, workload: &Workload, trouble: &Trouble) {
-        let cause = trouble.cause.to_string();
-        let mut entry = Entry::new(
+    pub fn note_ending(&self, verdict: &str, workload: &Workload, problem: &Problem) {
+        let cause = problem.cause.to_string();
+        let mut entry = ReportEntry::new(
             verdict,
             &cause,
             workload,
-            &trouble.message,
+            &problem.message,
             Timestamp::now(),
         );
         (entry.template, entry.outcome) = (workload.fingerprint, NOT_YET.into());
@@ -98,7 +98,7 @@ impl Recorder {
             .await;
     }
 
-    async fn store(&self, client: &Client, namespace: Str, record: Record) {
+    async fn store(&self, client: &Client, namespace: Str, record: ReportRecord) {
         let attempt = || stored::edit(client, &namespace, |stored| stored.absorb(record.clone()));
         let result = match attempt().await {
             Err(error) if error.code() == Some(409) => attempt().await,

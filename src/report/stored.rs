@@ -6,10 +6,10 @@ use kube::api::{DynamicObject, PostParams};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::record::{KEPT_FOR, Record};
 use crate::cache::{Resource, Scope};
 use crate::client::{self, Object};
-use crate::model::meta::Meta;
+use crate::model::api::report::{KEPT_FOR, ReportRecord};
+use crate::model::k8s::meta::Meta;
 
 /// The one in each namespace.
 const NAME: &str = "plimsoll";
@@ -26,16 +26,16 @@ pub const RESOURCE: Resource = Resource::new(
 #[serde(default)]
 pub struct Report {
     pub metadata: Meta,
-    pub status: Record,
+    pub status: ReportRecord,
 }
 
 /// Reads a namespace's record, changes it and writes it back. That fails with 409 if another replica was faster.
 pub async fn edit(
     client: &Client,
     namespace: &str,
-    change: impl FnOnce(&mut Record),
+    change: impl FnOnce(&mut ReportRecord),
 ) -> kube::Result<()> {
-    let resource = RESOURCE.api_resource();
+    let resource = client::resource_of(&RESOURCE);
     let object = Object::new(client::api(client, &resource, namespace), NAME);
     let stored: Option<Report> = object.get_opt().await?;
     let mut record = stored

@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::record::{Entry, KEPT_FOR};
 use super::stored::{self, Report};
 use crate::cache::{Resource, Scope, Watched};
 use crate::model::Str;
-use crate::model::cause::Cause;
-use crate::model::meta::Reference;
+use crate::model::api::cause::Cause;
+use crate::model::api::report::{KEPT_FOR, ReportEntry};
+use crate::model::k8s::meta::Reference;
 
 pub struct Reports;
 
@@ -15,7 +15,7 @@ pub struct Reports;
 pub struct Summary {
     pub namespace: Str,
     /// The entries whose outcome is still open, and the endings after which a deploy has completed.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ReportEntry>,
     pub oldest: Timestamp,
 }
 
@@ -42,9 +42,9 @@ impl Watched for Reports {
 
     fn trim(Report { metadata, status }: Report) -> Option<Summary> {
         let oldest = status.entries.iter().map(|entry| entry.last).min();
-        let is_kept = |entry: &Entry| entry.is_open() || entry.last_completed.is_some();
+        let is_kept = |entry: &ReportEntry| entry.is_open() || entry.last_completed.is_some();
         let entries = status.entries.into_iter().filter(is_kept);
-        let without_message = |entry| Entry {
+        let without_message = |entry| ReportEntry {
             message: String::new(),
             ..entry
         };

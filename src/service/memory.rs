@@ -8,8 +8,8 @@ use kube::api::Patch;
 use serde_json::{Map, Value, json};
 
 use crate::cache::kinds::settings::ShapesMap;
-use crate::client::{Failure, Object};
-use crate::fit::{remembered, signs};
+use crate::client::{ApiFailure, Object};
+use crate::fit::nodes::{remembered, signs};
 use crate::model::duration::Duration;
 use crate::model::names;
 use crate::state::ClusterCache;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::{Run, repository, tool};
 
 use crate::cache::Stores;
-use crate::model::meta::group_of;
+use crate::model::k8s::meta::group_of;
 use crate::state::{ClusterCache, WorkloadCache};
 
 fn rules(account: &str) -> Vec<Value> {

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::workloads::WorkloadCache;
-use crate::cache::kinds::autoscaler_status::AutoscalerStatus;
+use crate::cache::kinds::autoscaling::autoscaler_status::AutoscalerStatus;
+use crate::cache::kinds::autoscaling::node_claims::NodeClaims;
+use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::kinds::diagnoses::Diagnoses;
-use crate::cache::kinds::node_claims::NodeClaims;
-use crate::cache::kinds::nodes::Nodes;
-use crate::cache::kinds::pods::Pods;
+use crate::cache::kinds::workloads::pods::Pods;
 use crate::diagnose::ending::Timer;
 use crate::diagnose::nodes::{AbsentNode, NodeNews, SETTING_UP};
 use crate::diagnose::revision::Past;
@@ -16,12 +16,12 @@ use crate::diagnose::revision::stored::Revisions;
 use crate::diagnose::siblings::Sibling;
 use crate::diagnose::{self, Assessment, Context, PodGroup, outlook, record, recorded};
 use crate::model::Str;
-use crate::model::cause::Impact;
-use crate::model::diagnosis::Status;
+use crate::model::api::cause::Impact;
+use crate::model::api::diagnosis::DiagnosisStatus;
 use crate::model::duration::Duration;
-use crate::model::meta::Reference;
-use crate::model::node::Node;
-use crate::model::pod::Pod;
+use crate::model::k8s::meta::Reference;
+use crate::model::k8s::node::Node;
+use crate::model::k8s::pod::Pod;
 use crate::model::workload::Workload;
 use crate::policy::Policy;
 use crate::report::watched::Reports;
@@ -58,7 +58,7 @@ impl WorkloadCache {
     }
 
     /// What the watcher has recorded of a top-level workload.
-    pub fn recorded(&self, namespace: &str, top: &Reference) -> Option<Status> {
+    pub fn recorded(&self, namespace: &str, top: &Reference) -> Option<DiagnosisStatus> {
         let diagnosis = self
             .store::<Diagnoses>()
             .get(namespace, &record::object_name(top))?;
@@ -71,9 +71,9 @@ impl WorkloadCache {
 
     /// The timer of a group's trouble as an earlier leader had it.
     pub fn recall_timer(&self, group: &PodGroup, assessment: &Assessment) -> Option<Timer> {
-        let trouble = assessment.trouble.as_ref()?;
+        let problem = assessment.problem.as_ref()?;
         Timer::recall(
-            trouble,
+            problem,
             &self.recorded(&group.namespace, &group.reference)?,
             self.now(),
         )
@@ -93,10 +93,10 @@ impl WorkloadCache {
         policy: &Policy,
     ) -> Assessment {
         let mut assessment = self.assess(group, nodes, policy);
-        if let Some(trouble) = &mut assessment.trouble
+        if let Some(problem) = &mut assessment.problem
             && let Some(status) = self.recorded(&group.namespace, top)
         {
-            recorded::defer_to(&status, trouble, self.store::<Nodes>().health().is_known());
+            recorded::defer_to(&status, problem, self.store::<Nodes>().health().is_known());
         }
         assessment
     }
@@ -149,7 +149,7 @@ impl WorkloadCache {
         if let Some(workload) = workload {
             self.remember(group, workload, &mut assessment, &past);
         }
-        if assessment.done && assessment.trouble.is_none() {
+        if assessment.done && assessment.problem.is_none() {
             self.lookups.forget(&group.reference.uid);
         }
         assessment
@@ -167,22 +167,22 @@ impl WorkloadCache {
         if assessment.done && assessment.desired > 0 {
             history.note_complete(workload, &group.pods, now);
         }
-        let Some(trouble) = &mut assessment.trouble else {
+        let Some(problem) = &mut assessment.problem else {
             return;
         };
-        if trouble.impact == Impact::Blocked
-            || (trouble.impact == Impact::Degraded && trouble.cause.is_of_a_run())
+        if problem.impact == Impact::Blocked
+            || (problem.impact == Impact::Degraded && problem.cause.is_of_a_run())
         {
             let began = group
                 .pods
                 .iter()
                 .filter_map(|pod| pod.unready_since())
                 .min();
-            history.note_failing(workload, trouble.cause, began.unwrap_or(now));
+            history.note_failing(workload, problem.cause, began.unwrap_or(now));
         }
-        trouble.deploy = history
+        problem.deploy = history
             .record(workload)
-            .filter(|_| trouble.impact != Impact::Intermittent);
+            .filter(|_| problem.impact != Impact::Intermittent);
     }
 
     fn siblings(&self, namespace: &Str, nodes: &NodeNews, policy: &Policy) -> Arc<[Sibling]> {

@@ -12,21 +12,22 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::settings::Settings;
-use crate::cache::kinds::autoscaler_status::AutoscalerStatus;
-use crate::cache::kinds::daemon_sets::{DaemonTemplates, UnplacedDaemons};
-use crate::cache::kinds::devices::ResourceSlices;
-use crate::cache::kinds::namespaces::Namespaces;
-use crate::cache::kinds::nodes::Nodes;
+use crate::cache::kinds::autoscaling::autoscaler_status::AutoscalerStatus;
+use crate::cache::kinds::cluster::devices::ResourceSlices;
+use crate::cache::kinds::cluster::namespaces::Namespaces;
+use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::kinds::settings::{CustomKindsMap, PolicyMap};
-use crate::cache::source::Live;
+use crate::cache::kinds::workloads::daemon_sets::{DaemonTemplates, UnplacedDaemons};
 use crate::cache::{Health, Shares, Stores, WatchedKind, watched};
-use crate::fit::capacity::Capacity;
-use crate::fit::remembered::RememberedShapes;
-use crate::fit::signs::{CLUSTER_AUTOSCALER, RememberedSigns};
-use crate::fit::{self, CheckInputs, defaults, growth};
+use crate::fit::nodes::capacity::Capacity;
+use crate::fit::nodes::growth;
+use crate::fit::nodes::remembered::RememberedShapes;
+use crate::fit::nodes::signs::{CLUSTER_AUTOSCALER, RememberedSigns};
+use crate::fit::{self, CheckInputs, defaults};
 use crate::model::clock::Clock;
 use crate::model::map::Labels;
 use crate::policy::Policy;
+use crate::reflector::Live;
 use crate::tasks::Tasks;
 
 /// How often the index is made again with no change, for the sake of the remembered shapes' times.

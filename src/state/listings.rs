@@ -8,12 +8,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::client::{self, Listing};
-use crate::fit::changes;
-use crate::fit::quota_usage::NamespaceWorkloads;
-use crate::fit::rollback::{Digest, TemplateChange};
-use crate::model::limits;
-use crate::model::pod::PodObject;
-use crate::model::workload::{Kind, Workload};
+use crate::fit::inputs::pod_changes;
+use crate::fit::inputs::quota_usage::NamespaceWorkloads;
+use crate::fit::inputs::rollback::{Digest, TemplateChange};
+use crate::model::k8s::pod::PodObject;
+use crate::model::workload::{Kind, Workload, limits};
 
 fn unfinished() -> ListParams {
     ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed")
@@ -59,7 +58,7 @@ pub async fn read_pods(client: &Client, workload: &Workload) -> kube::Result<Vec
             .ok()
             .and_then(|()| serde_json::from_str(json).ok());
         newest.extend(pod);
-        newest = Vec::from_iter(changes::witness(workload, &newest).cloned());
+        newest = Vec::from_iter(pod_changes::sample_pod(workload, &newest).cloned());
     };
     listing.for_each(compare).await?;
     Ok(newest)

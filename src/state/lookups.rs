@@ -11,14 +11,14 @@ use serde_json::Value;
 
 use super::listings;
 use crate::client::logs::ContainerLog;
-use crate::client::{self, Failure, Object};
+use crate::client::{self, ApiFailure, Object};
 use crate::diagnose::log::{Log, LogSource};
 use crate::diagnose::revision::stored::{Revisions, StoredRevision};
 use crate::model::Str;
 use crate::model::duration::Duration;
-use crate::model::fingerprint::Fingerprint;
-use crate::model::selector::equality_terms;
+use crate::model::k8s::selector::equality_terms;
 use crate::model::workload::Workload;
+use crate::model::workload::fingerprint::Fingerprint;
 use crate::policy::MOST_LOG_LINES;
 
 /// The pause after a read that failed, or that came before the controller had made the revision.
@@ -30,12 +30,12 @@ const LOG_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// One read that is wanted. Each of them fails by itself, and is tried again later.
 #[derive(Default)]
-struct Tries {
+struct Retries {
     last: Option<Timestamp>,
     failures: u32,
 }
 
-impl Tries {
+impl Retries {
     /// Tells whether it is time for a try, and if so counts it as a failure until it has succeeded.
     fn begin(&mut self, now: Timestamp) -> bool {
         let pause = Duration::seconds(RETRY.as_secs() * i64::from(self.failures.min(12)));
@@ -49,34 +49,41 @@ impl Tries {
 
 /// What has been read about one template of one workload.
 #[derive(Default)]
-struct Found {
+struct LookupResults {
     template: Option<Fingerprint>,
     revisions: Option<Arc<Revisions>>,
-    revision_tries: Tries,
+    revision_tries: Retries,
     log: Option<Arc<Log>>,
-    log_tries: Tries,
+    log_tries: Retries,
 }
 
 /// A group's uid, and the template that it has now.
-pub type Subject<'a> = (&'a Str, Option<Fingerprint>);
+pub type LookupKey<'a> = (&'a Str, Option<Fingerprint>);
 
 #[derive(Default)]
-pub struct Lookups(Mutex<HashMap<Str, Found>>);
+pub struct Lookups(Mutex<HashMap<Str, LookupResults>>);
 
 impl Lookups {
-    fn with<T>(&self, (uid, template): Subject<'_>, work: impl FnOnce(&mut Found) -> T) -> T {
+    fn with<T>(
+        &self,
+        (uid, template): LookupKey<'_>,
+        work: impl FnOnce(&mut LookupResults) -> T,
+    ) -> T {
         let mut all = self.0.lock();
         let found = all.entry(uid.clone()).or_default();
         if found.template != template {
-            *found = Found {
+            *found = LookupResults {
                 template,
-                ..Found::default()
+                ..LookupResults::default()
             };
         }
         work(found)
     }
 
-    pub fn get(&self, (uid, template): Subject<'_>) -> (Option<Arc<Revisions>>, Option<Arc<Log>>) {
+    pub fn get(
+        &self,
+        (uid, template): LookupKey<'_>,
+    ) -> (Option<Arc<Revisions>>, Option<Arc<Log>>) {
         let all = self.0.lock();
         let found = all.get(uid).filter(|found| found.template == template);
         found.map_or((None, None), |it| (it.revisions.clone(), it.log.clone()))
@@ -99,9 +106,9 @@ impl Lookups {
         });
     }
 
-    pub fn note_log(&self, subject: Subject<'_>, log: Log) {
+    pub fn note_log(&self, subject: LookupKey<'_>, log: Log) {
         self.with(subject, |found| {
-            (found.log, found.log_tries) = (Some(Arc::new(log)), Tries::default());
+            (found.log, found.log_tries) = (Some(Arc::new(log)), Retries::default());
         });
     }
 
@@ -134,10 +141,10 @@ impl Lookups {
     pub async fn read_log(
         &self,
         reader: LogReader<'_>,
-        subject: Subject<'_>,
+        subject: LookupKey<'_>,
         now: Timestamp,
     ) -> bool {
-        let is_time = |found: &mut Found| {
+        let is_time = |found: &mut LookupResults| {
             let is_read = found
                 .log
                 .as_ref()

@@ -9,9 +9,9 @@ use crate::diagnose::PodGroup;
 use crate::model::Str;
 use crate::model::clock::Clock;
 use crate::model::duration::Duration;
-use crate::model::event::Event;
-use crate::model::meta::Reference;
-use crate::model::pod::{Phase, Pod};
+use crate::model::k8s::event::Event;
+use crate::model::k8s::meta::Reference;
+use crate::model::k8s::pod::{Phase, Pod};
 use crate::model::workload::{Kind, Workload};
 
 /// A deleted pod's last state is kept this long, so that how it ended is seen.

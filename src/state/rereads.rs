@@ -11,26 +11,26 @@ use tokio::time::{Instant, sleep};
 
 use super::listings::{read_digests, read_pods};
 use super::shared_reads::SharedReads;
-use crate::cache::kinds::controllers::{
+use crate::cache::kinds::workloads::controllers::{
     DaemonSets, Deployments, ReplicaSets, ReplicationControllers, StatefulSets,
 };
-use crate::cache::kinds::held_pods::HeldPods;
-use crate::cache::source::Live;
+use crate::cache::kinds::workloads::held_pods::HeldPods;
 use crate::cache::{Stores, Watched, WatchedKind, watched};
-use crate::client::Failure;
-use crate::fit::quota_usage::NamespaceWorkloads;
-use crate::fit::rollback::{Digest, Rollback, TemplateChange};
+use crate::client::ApiFailure;
+use crate::fit::inputs::quota_usage::NamespaceWorkloads;
+use crate::fit::inputs::rollback::{Digest, Rollback, TemplateChange};
 use crate::model::Str;
-use crate::model::held_pod::Holder;
-use crate::model::pod::PodObject;
+use crate::model::k8s::pod::PodObject;
+use crate::model::resources::held_pod::Holder;
 use crate::model::workload::Workload;
+use crate::reflector::Live;
 use crate::tasks::Tasks;
 
 const MOST_WATCHED: usize = 8;
 const WATCHED_FOR: Duration = Duration::from_secs(300);
 
 /// One pod or none.
-type Witness = Result<Arc<[PodObject]>, String>;
+type SamplePod = Result<Arc<[PodObject]>, String>;
 
 type Digests = Result<Arc<[Digest]>, String>;
 
@@ -46,7 +46,7 @@ pub struct Rereads {
     /// By namespace and resource.
     kinds: SharedReads<(Str, &'static str), Stores>,
     /// By namespace and the workload's uid.
-    witnesses: SharedReads<(Str, Str), Witness>,
+    sample_pods: SharedReads<(Str, Str), SamplePod>,
     revisions: SharedReads<(Str, Str), Digests>,
     pods: Mutex<HashMap<Str, PodWatch>>,
 }
@@ -56,7 +56,7 @@ impl Rereads {
         Self {
             client,
             kinds: SharedReads::default(),
-            witnesses: SharedReads::default(),
+            sample_pods: SharedReads::default(),
             revisions: SharedReads::default(),
             pods: Mutex::default(),
         }
@@ -93,13 +93,13 @@ impl Rereads {
         problem.map_or(Ok(all), |problem| Err(problem.message))
     }
 
-    pub async fn witness(&self, workload: &Workload, arrival: Instant) -> Witness {
+    pub async fn sample_pod(&self, workload: &Workload, arrival: Instant) -> SamplePod {
         let key = (workload.meta.namespace.clone(), workload.meta.uid.clone());
         let read = async {
             let pods = read_pods(&self.client, workload).await;
             pods.map(Arc::from).map_err(|error| error.describe())
         };
-        self.witnesses.since(key, arrival, read).await
+        self.sample_pods.since(key, arrival, read).await
     }
 
     pub async fn rollback(
@@ -194,7 +194,7 @@ impl Rereads {
         loop {
             sleep(Duration::from_secs(1)).await;
             self.kinds.sweep();
-            self.witnesses.sweep();
+            self.sample_pods.sweep();
             self.revisions.sweep();
             self.pods
                 .lock()

@@ -8,10 +8,11 @@ use tokio::sync::watch;
 use crate::cache::Stores;
 use crate::cache::kinds::settings::{ConfigMap, CustomKindsMap, PolicyMap, ShapesMap};
 use crate::fit::checks;
-use crate::fit::remembered::{self, RememberedShapes};
-use crate::fit::signs::{self, RememberedSigns};
-use crate::model::custom::{self, CustomKind};
-use crate::model::meta::Reference;
+use crate::fit::nodes::remembered::{self, RememberedShapes};
+use crate::fit::nodes::signs::{self, RememberedSigns};
+use crate::input::custom_kinds;
+use crate::model::k8s::meta::Reference;
+use crate::model::workload::custom::CustomKind;
 use crate::policy::Policy;
 use crate::policy::load::{self, PolicyError};
 
@@ -41,14 +42,16 @@ impl Settings {
         stores
             .get::<PolicyMap>()
             .listen(move |_, map| for_policy.set_policy(map.map(Arc::as_ref)));
-        settings.custom_kinds.store(Arc::new(custom::in_force(&[])));
+        settings
+            .custom_kinds
+            .store(Arc::new(custom_kinds::in_force(&[])));
         let for_kinds = settings.clone();
         stores.get::<CustomKindsMap>().listen(move |_, map| {
             let configured: Arc<Vec<_>> =
                 read(map, "kinds.json", |json| serde_json::from_str(json));
             for_kinds
                 .custom_kinds
-                .store(Arc::new(custom::in_force(&configured)));
+                .store(Arc::new(custom_kinds::in_force(&configured)));
         });
         let for_shapes = settings.clone();
         stores.get::<ShapesMap>().listen(move |_, map| {

@@ -9,18 +9,19 @@ use parking_lot::Mutex;
 use super::cluster::ClusterCache;
 use super::lookups::Lookups;
 use super::ownership::Ownership;
-use crate::cache::kinds::controllers::{
+use crate::cache::kinds::diagnoses::Diagnoses;
+use crate::cache::kinds::workloads::controllers::{
     DaemonSets, Deployments, Jobs, ReplicaSets, ReplicationControllers, StatefulSets,
 };
-use crate::cache::kinds::diagnoses::Diagnoses;
-use crate::cache::kinds::events::Events;
-use crate::cache::kinds::pods::Pods;
+use crate::cache::kinds::workloads::events::Events;
+use crate::cache::kinds::workloads::pods::Pods;
 use crate::cache::{Health, Shares, Store, Stores, Watched, WatchedKind, watched};
 use crate::diagnose::ending::rollouts;
 use crate::diagnose::revision::history::History;
 use crate::diagnose::siblings::Sibling;
 use crate::diagnose::{self, PodGroup};
-use crate::fit::{self, signs};
+use crate::fit;
+use crate::fit::nodes::signs;
 use crate::model::Str;
 use crate::model::clock::Clock;
 use crate::model::workload::{Kind, Workload};
@@ -43,7 +44,7 @@ pub struct WorkloadCache {
     pub(super) siblings: Mutex<Siblings>,
 }
 
-type Update<T> = fn(&mut Ownership, Option<&Arc<T>>, Option<&Arc<T>>);
+type GroupUpdate<T> = fn(&mut Ownership, Option<&Arc<T>>, Option<&Arc<T>>);
 
 impl WorkloadCache {
     pub const NEEDS: [WatchedKind; 8] = [
@@ -106,7 +107,7 @@ impl WorkloadCache {
         });
     }
 
-    fn follow<K: Watched>(&self, update: Update<K::Row>) {
+    fn follow<K: Watched>(&self, update: GroupUpdate<K::Row>) {
         let ownership = self.ownership.clone();
         self.store::<K>()
             .listen(move |old, new| update(&mut ownership.lock(), old, new));

@@ -67,24 +67,24 @@ fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bo
         None if is_taking_over => cache.recall_timer(&group, &assessment),
         known => known,
     };
-    let mandate = assessment
-        .trouble
+    let permission = assessment
+        .problem
         .as_ref()
-        .and_then(|_| ending::mandate(watcher, policy, &group.namespace, group.kind()));
-    let terms = mandate.as_ref().map(|it| Terms::Watcher(&it.policy));
+        .and_then(|_| ending::permission(watcher, policy, &group.namespace, group.kind()));
+    let terms = permission.as_ref().map(|it| Terms::Watcher(&it.policy));
     let timer = advance(timer, &mut assessment, terms, now);
-    if let Some(trouble) = &mut assessment.trouble {
-        if mandate.is_some_and(|it| it.is_trial) {
-            trouble.decision.ends_at = None;
+    if let Some(problem) = &mut assessment.problem {
+        if permission.is_some_and(|it| it.is_trial) {
+            problem.decision.ends_at = None;
         }
-        if trouble.log_source.is_some() {
+        if problem.log_source.is_some() {
             let labels = watcher.cluster().namespace_labels(&group.namespace);
             let allowed = policy.diagnose_in(&labels).log_lines.0.into();
-            trouble.wants_log_lines = allowed > 0 && trouble.holds_up_a_deploy;
+            problem.wants_log_lines = allowed > 0 && problem.holds_up_a_deploy;
             // The policy may allow fewer lines now than when they were read.
-            trouble
+            problem
                 .log
-                .drain(..trouble.log.len().saturating_sub(allowed));
+                .drain(..problem.log.len().saturating_sub(allowed));
         }
     }
     watcher

@@ -5,28 +5,28 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::diagnose::ending::{Timer, Window};
+use crate::diagnose::ending::{SignalPeriod, Timer};
 use crate::diagnose::nodes::AbsentNode;
-use crate::diagnose::{Assessment, PodGroup, Trouble};
+use crate::diagnose::{Assessment, PodGroup, Problem};
 use crate::model::Str;
-use crate::model::diagnosis::Stall;
-use crate::model::meta::Reference;
+use crate::model::api::diagnosis::Stall;
+use crate::model::k8s::meta::Reference;
 
 #[derive(Default)]
 pub struct Assessments {
     /// By the group's uid.
-    entries: HashMap<Str, Arc<Entry>>,
+    entries: HashMap<Str, Arc<AssessedGroup>>,
     pub stalls: HashMap<Str, Stall>,
     /// Every group has been assessed once, so that having no entry means being well.
     pub is_complete: bool,
 }
 
-pub struct Entry {
+pub struct AssessedGroup {
     pub reference: Reference,
     /// Empty for a node.
     pub namespace: Str,
     pub owner: Option<Reference>,
-    pub trouble: Option<Trouble>,
+    pub problem: Option<Problem>,
     pub serving: bool,
     pub timer: Option<Timer>,
     /// When the trouble was last decided on.
@@ -37,7 +37,7 @@ pub struct Entry {
 
 impl Assessments {
     /// `None` until it is complete.
-    pub fn entries(&self) -> Option<Vec<Arc<Entry>>> {
+    pub fn entries(&self) -> Option<Vec<Arc<AssessedGroup>>> {
         self.is_complete
             .then(|| self.entries.values().cloned().collect())
     }
@@ -46,7 +46,7 @@ impl Assessments {
         self.entries.get(uid)?.timer
     }
 
-    pub fn note_stalls(&mut self, windows: &HashMap<Str, Window>) {
+    pub fn note_stalls(&mut self, windows: &HashMap<Str, SignalPeriod>) {
         let stalls = windows
             .iter()
             .map(|(uid, it)| (uid.clone(), it.stall.clone()));
@@ -67,23 +67,27 @@ impl Assessments {
         now: Timestamp,
     ) -> bool {
         let Assessment {
-            trouble, serving, ..
+            problem, serving, ..
         } = assessment;
-        if serving && trouble.is_none() {
+        if serving && problem.is_none() {
             self.remove(uid);
             // A Job's pod is working while it runs, ready or not, and time alone can make it `NeverReady`.
             return group.pods.iter().any(|pod| pod.is_active() && !pod.ready);
         }
-        let is_final = trouble.as_ref().is_some_and(|trouble| trouble.is_final);
-        let gist = |trouble: &Option<Trouble>| {
-            trouble
-                .as_ref()
-                .map(|trouble| (trouble.impact, trouble.cause, trouble.edition.generation))
+        let is_final = problem.as_ref().is_some_and(|problem| problem.is_final);
+        let gist = |problem: &Option<Problem>| {
+            problem.as_ref().map(|problem| {
+                (
+                    problem.impact,
+                    problem.cause,
+                    problem.seen_revision.generation,
+                )
+            })
         };
         let old = self
             .entries
             .get(uid)
-            .filter(|old| gist(&old.trouble) == gist(&trouble));
+            .filter(|old| gist(&old.problem) == gist(&problem));
         let since = old.map_or(now, |old| old.since);
         let PodGroup {
             reference,
@@ -93,11 +97,11 @@ impl Assessments {
         } = group;
         self.entries.insert(
             uid.clone(),
-            Arc::new(Entry {
+            Arc::new(AssessedGroup {
                 reference,
                 namespace,
                 owner,
-                trouble,
+                problem,
                 serving,
                 timer,
                 decided: now,
@@ -110,11 +114,11 @@ impl Assessments {
     pub fn post_nodes(&mut self, absent: &[AbsentNode]) {
         self.entries.retain(|_, entry| !entry.namespace.is_empty());
         for node in absent {
-            let entry = Entry {
+            let entry = AssessedGroup {
                 reference: node.reference.clone(),
                 namespace: Str::default(),
                 owner: None,
-                trouble: Some(node.trouble()),
+                problem: Some(node.problem()),
                 serving: false,
                 timer: None,
                 decided: node.created,

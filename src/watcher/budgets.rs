@@ -15,11 +15,11 @@ use serde_json::json;
 use super::state::Watcher;
 use super::writer::Writer;
 use crate::cache::kinds::budgets::Budgets;
-use crate::cache::kinds::pods::Pods;
+use crate::cache::kinds::workloads::pods::Pods;
 use crate::client::rights::Feature;
 use crate::client::{self, Object};
-use crate::model::namespace_rules::Budget;
-use crate::model::pod::Pod;
+use crate::model::k8s::namespace_rules::Budget;
+use crate::model::k8s::pod::Pod;
 use crate::model::workload::Kind;
 use crate::model::{Str, names};
 use crate::protect::claims;
@@ -28,7 +28,7 @@ use crate::protect::claims;
 const MORE_THAN_THERE_ARE: i32 = 1_000_000;
 
 #[derive(Debug, PartialEq)]
-pub enum Write<'a> {
+pub enum BudgetWrite<'a> {
     /// Puts the label on, or takes it off.
     Label(&'a Pod, bool),
     Create,
@@ -41,7 +41,7 @@ pub fn plan<'a>(
     is_honoured: &dyn Fn(&Pod) -> bool,
     pods: &'a [Arc<Pod>],
     budgets: &'a [Arc<Budget>],
-) -> Vec<Write<'a>> {
+) -> Vec<BudgetWrite<'a>> {
     let (own, others): (Vec<_>, Vec<_>) = budgets
         .iter()
         .partition(|budget| budget.metadata.name == names::DRAIN_BUDGET);
@@ -58,12 +58,12 @@ pub fn plan<'a>(
     let mislabelled = pods
         .iter()
         .filter(|pod| should_hold(pod) != pod.labels.has(names::BLOCK_DRAIN));
-    let mut writes: Vec<Write<'_>> = mislabelled
-        .map(|pod| Write::Label(pod, should_hold(pod)))
+    let mut writes: Vec<BudgetWrite<'_>> = mislabelled
+        .map(|pod| BudgetWrite::Label(pod, should_hold(pod)))
         .collect();
     match (pods.iter().any(|pod| should_hold(pod)), own.first()) {
-        (true, None) => writes.push(Write::Create),
-        (false, Some(budget)) => writes.push(Write::Delete(&budget.metadata.uid)),
+        (true, None) => writes.push(BudgetWrite::Create),
+        (false, Some(budget)) => writes.push(BudgetWrite::Delete(&budget.metadata.uid)),
         _ => {}
     }
     writes
@@ -114,16 +114,16 @@ pub async fn run(watcher: Arc<Watcher>) {
     }
 }
 
-async fn carry_out(writer: &Writer, namespace: &str, write: Write<'_>) {
+async fn carry_out(writer: &Writer, namespace: &str, write: BudgetWrite<'_>) {
     let client = &writer.watcher.client;
     let budget = Object::of::<PodDisruptionBudget>(client, namespace, names::DRAIN_BUDGET);
     match write {
-        Write::Label(pod, holds) => {
+        BudgetWrite::Label(pod, holds) => {
             let patch = json!({"metadata": {"uid": pod.uid, "labels": {names::BLOCK_DRAIN: holds.then_some("true")}}});
             let pod = Object::new(client::workloads(client, Kind::Pod, namespace), &pod.name);
             writer.patch(&pod, Patch::Merge(patch)).await;
         }
-        Write::Create => {
+        BudgetWrite::Create => {
             let object = json!({
                 "apiVersion": "policy/v1",
                 "kind": "PodDisruptionBudget",
@@ -132,7 +132,7 @@ async fn carry_out(writer: &Writer, namespace: &str, write: Write<'_>) {
             });
             writer.patch(&budget, Patch::Apply(object)).await;
         }
-        Write::Delete(uid) => drop(
+        BudgetWrite::Delete(uid) => drop(
             writer
                 .write(&budget.path(), budget.delete(Some(uid), None))
                 .await,

@@ -8,19 +8,19 @@ use crate::model::names;
 use crate::model::workload::Kind;
 use crate::policy::{Diagnose, Mode, Policy, Signal};
 
-pub struct Mandate<'a> {
+pub struct EndingPermission<'a> {
     pub policy: Cow<'a, Diagnose>,
     /// In `mode: warn`, what would have been ended is only recorded.
     pub is_trial: bool,
 }
 
 /// `None` if such workloads are left alone in this namespace.
-pub fn mandate<'a>(
+pub fn permission<'a>(
     watcher: &Watcher,
     policy: &'a Policy,
     namespace: &str,
     kind: Kind,
-) -> Option<Mandate<'a>> {
+) -> Option<EndingPermission<'a>> {
     let cluster = watcher.cluster();
     let labels = cluster.namespace_labels(namespace);
     let (terms, is_trial) = (
@@ -39,7 +39,7 @@ pub fn mandate<'a>(
     };
     let is_left_alone = names::is_off_limits(namespace, &cluster.own_namespace)
         || policy.exempts_namespace(namespace);
-    (has_a_signal && !is_left_alone).then_some(Mandate {
+    (has_a_signal && !is_left_alone).then_some(EndingPermission {
         policy: terms,
         is_trial,
     })

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::assessments::Entry;
+use super::assessments::AssessedGroup;
 use super::state::Watcher;
 use crate::client::rights::Feature;
 use crate::state::LogReader;
@@ -24,10 +24,10 @@ impl Lookup {
     }
 
     /// Tells whether it called the API server; `None` if the entry asks for nothing.
-    async fn read(self, watcher: &Watcher, entry: &Entry) -> Option<bool> {
-        let (cache, trouble) = (&watcher.cache, entry.trouble.as_ref()?);
+    async fn read(self, watcher: &Watcher, entry: &AssessedGroup) -> Option<bool> {
+        let (cache, problem) = (&watcher.cache, entry.problem.as_ref()?);
         match self {
-            Self::Revisions if trouble.has_unread_revisions => {
+            Self::Revisions if problem.has_unread_revisions => {
                 let workload = cache.workload(&entry.reference.uid)?;
                 Some(
                     cache
@@ -36,16 +36,16 @@ impl Lookup {
                         .await,
                 )
             }
-            Self::Log if trouble.decision.needs_log || trouble.wants_log_lines => {
+            Self::Log if problem.decision.needs_log || problem.wants_log_lines => {
                 let labels = watcher.cluster().namespace_labels(&entry.namespace);
                 let kept = watcher.cluster().policy().diagnose_in(&labels).log_lines;
                 let reader = LogReader {
                     client: watcher.has(Feature::ReadLogs).then_some(&watcher.client),
                     namespace: &entry.namespace,
-                    source: trouble.log_source.as_ref()?,
+                    source: problem.log_source.as_ref()?,
                     kept: kept.0.into(),
                 };
-                let subject = (&entry.reference.uid, trouble.edition.template);
+                let subject = (&entry.reference.uid, problem.seen_revision.template);
                 Some(cache.lookups.read_log(reader, subject, cache.now()).await)
             }
             _ => None,

@@ -7,33 +7,33 @@ use prometheus_client::registry::Registry;
 
 use crate::cache::Stores;
 use crate::cache::kinds::diagnoses::Diagnoses;
-use crate::cache::kinds::pods::Pods;
-use crate::client::Failure;
-use crate::model::diagnosis::Status;
-use crate::report::record::{ENDED, WOULD_END};
+use crate::cache::kinds::workloads::pods::Pods;
+use crate::client::ApiFailure;
+use crate::model::api::diagnosis::DiagnosisStatus;
+use crate::model::api::report::{ENDED, WOULD_END};
 
-type Labels = Vec<(&'static str, String)>;
+type WatcherLabels = Vec<(&'static str, String)>;
 
 #[derive(Default)]
-pub struct Metrics {
+pub struct WatcherMetrics {
     leader: Gauge,
     pub missing_rights: Gauge,
-    diagnoses: Family<Labels, Gauge>,
-    changes: Family<Labels, Counter>,
-    actions: Family<Labels, Counter>,
-    regrets: Family<Labels, Counter>,
-    writes: Family<Labels, Counter>,
+    diagnoses: Family<WatcherLabels, Gauge>,
+    changes: Family<WatcherLabels, Counter>,
+    actions: Family<WatcherLabels, Counter>,
+    regrets: Family<WatcherLabels, Counter>,
+    writes: Family<WatcherLabels, Counter>,
     protected_pods: Gauge,
 }
 
-fn labels(status: &Status) -> Labels {
+fn labels(status: &DiagnosisStatus) -> WatcherLabels {
     vec![
         ("impact", status.impact.to_string()),
         ("cause", status.cause.to_string()),
     ]
 }
 
-impl Metrics {
+impl WatcherMetrics {
     pub fn new(registry: &mut Registry) -> Self {
         let metrics = Self::default();
         registry.register(
@@ -83,7 +83,7 @@ impl Metrics {
         metrics
     }
 
-    pub fn count_change(&self, status: &Status) {
+    pub fn count_change(&self, status: &DiagnosisStatus) {
         self.changes.get_or_create(&labels(status)).inc();
     }
 

@@ -15,13 +15,12 @@ mod ending;
 mod leadership;
 mod lookups;
 mod metrics;
-mod never_joined;
+pub mod nodes;
 mod outcomes;
 mod protection;
 mod records;
-mod retirement;
 mod rights;
-mod stalls;
+mod signals;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -34,7 +33,7 @@ use std::time::Duration;
 use prometheus_client::registry::Registry;
 
 use self::lookups::Lookup;
-use self::metrics::Metrics;
+use self::metrics::WatcherMetrics;
 use self::state::Watcher;
 use crate::client::connection::Connection;
 use crate::service::memory::{self, Stored};
@@ -42,12 +41,12 @@ use crate::service::{self, ServiceArgs, admin};
 use crate::tasks::Tasks;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct WatcherArgs {
     #[command(flatten)]
     service: ServiceArgs,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
+pub async fn run(args: WatcherArgs, connection: &Connection) -> anyhow::Result<()> {
     let mut termination = std::pin::pin!(service::termination()?);
     let (client, own_namespace, _log) = args.service.start(connection).await?;
     let listener = service::listen(args.service.admin_listen)?;
@@ -55,7 +54,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let watcher = Arc::new(Watcher::new(
         client,
         &own_namespace,
-        Metrics::new(&mut registry),
+        WatcherMetrics::new(&mut registry),
     ));
 
     let mut tasks = Tasks::default();
@@ -91,7 +90,8 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     reconcilers.stop().await;
     // It may just have lost the Lease, as when its namespace is deleted.
     if has_led {
-        let _ = tokio::time::timeout(Duration::from_secs(10), stalls::take_all_off(&watcher)).await;
+        let _ =
+            tokio::time::timeout(Duration::from_secs(10), signals::take_all_off(&watcher)).await;
     }
     // Giving up the Lease spares a successor the wait for it to expire.
     let _ = resign.send(());
@@ -102,7 +102,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
 
 fn lead(watcher: &Arc<Watcher>) -> Tasks {
     // Before any reconciler starts, or a Diagnosis could be written again without its stalls.
-    let windows = stalls::recall(watcher);
+    let windows = signals::recall(watcher);
     watcher.assessments.lock().note_stalls(&windows);
     let mut tasks = Tasks::default();
     tasks.spawn("assessing", assess::run(watcher.clone()));
@@ -112,12 +112,12 @@ fn lead(watcher: &Arc<Watcher>) -> Tasks {
     );
     tasks.spawn("reading logs", lookups::run(watcher.clone(), Lookup::Log));
     tasks.spawn("recording", records::run(watcher.clone()));
-    tasks.spawn("stalling", stalls::run(watcher.clone(), windows));
+    tasks.spawn("stalling", signals::run(watcher.clone(), windows));
     tasks.spawn("noting outcomes", outcomes::run(watcher.clone()));
     tasks.spawn("protecting", protection::run(watcher.clone()));
     tasks.spawn("keeping budgets", budgets::run(watcher.clone()));
-    tasks.spawn("retiring nodes", retirement::run(watcher.clone()));
-    tasks.spawn("deleting nodes", never_joined::run(watcher.clone()));
+    tasks.spawn("retiring nodes", nodes::retirement::run(watcher.clone()));
+    tasks.spawn("deleting nodes", nodes::never_joined::run(watcher.clone()));
     let (client, cluster) = (watcher.client.clone(), watcher.cluster().clone());
     tasks.spawn(
         "storing signs",

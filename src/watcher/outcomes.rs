@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 
 use super::state::Watcher;
 use super::writer::Writer;
-use crate::cache::kinds::controllers::{Deployments, Jobs, ReplicaSets, StatefulSets};
-use crate::cache::kinds::pods::Pods;
+use crate::cache::kinds::workloads::controllers::{Deployments, Jobs, ReplicaSets, StatefulSets};
+use crate::cache::kinds::workloads::pods::Pods;
 use crate::diagnose::{Assessment, PodGroup};
-use crate::model::cause::Impact;
+use crate::model::api::cause::Impact;
+use crate::model::api::report::{
+    COMPLETED, DID_NOT_COMPLETE, DID_NOT_RUN, KEPT_FOR, RAN, RAN_IN_PART, ReportEntry,
+};
 use crate::model::duration;
 use crate::model::workload::Kind;
-use crate::report::record::{
-    COMPLETED, DID_NOT_COMPLETE, DID_NOT_RUN, Entry, KEPT_FOR, RAN, RAN_IN_PART,
-};
 use crate::report::stored;
 use crate::report::watched::{Reports, Summary};
 use crate::state::WorkloadCache;
@@ -44,7 +44,7 @@ pub async fn run(watcher: Arc<Watcher>) {
             let mut completed = Vec::new();
             let write = stored::edit(&watcher.client, &report.namespace, |record| {
                 for entry in record.entries.iter_mut().filter(|entry| entry.is_open()) {
-                    let is_it = |seen: &&Entry| {
+                    let is_it = |seen: &&ReportEntry| {
                         (seen.key(), &seen.uid, seen.generation)
                             == (entry.key(), &entry.uid, entry.generation)
                     };
@@ -67,8 +67,8 @@ pub async fn run(watcher: Arc<Watcher>) {
 }
 
 /// The entries that have a better outcome now, with it.
-fn plan(cache: &WorkloadCache, report: &Summary) -> Vec<Entry> {
-    let open: Vec<&Entry> = report.entries.iter().filter(|it| it.is_open()).collect();
+fn plan(cache: &WorkloadCache, report: &Summary) -> Vec<ReportEntry> {
+    let open: Vec<&ReportEntry> = report.entries.iter().filter(|it| it.is_open()).collect();
     if open.is_empty() {
         return Vec::new();
     }
@@ -96,7 +96,7 @@ fn plan(cache: &WorkloadCache, report: &Summary) -> Vec<Entry> {
 /// A deploy that was ended has completed only if it did so with the template that it had then.
 fn of_ending(
     group: Option<PodGroup>,
-    entry: &Entry,
+    entry: &ReportEntry,
     assess: impl Fn(&PodGroup) -> Assessment,
 ) -> Option<&'static str> {
     let Some(group) = group.filter(|group| group.subject().1 == entry.template) else {
@@ -107,13 +107,13 @@ fn of_ending(
         return Some(COMPLETED);
     }
     assessment
-        .trouble
+        .problem
         .filter(|it| it.is_final)
         .map(|_| DID_NOT_COMPLETE)
 }
 
 /// The workload itself while it is as it was judged, or what a CronJob or an operator has made of it since.
-fn groups_of(cache: &WorkloadCache, namespace: &str, entry: &Entry) -> Vec<PodGroup> {
+fn groups_of(cache: &WorkloadCache, namespace: &str, entry: &ReportEntry) -> Vec<PodGroup> {
     if let Some(group) = cache.group(&entry.uid) {
         let is_as_judged = group
             .workload
@@ -156,16 +156,16 @@ fn outcome(assessments: &[Assessment]) -> Option<(&'static str, String)> {
     {
         return Some((RAN, String::new()));
     }
-    let mut troubles = assessments
+    let mut problems = assessments
         .iter()
-        .flat_map(|assessment| &assessment.trouble);
-    let trouble = troubles.find(|trouble| trouble.impact <= Impact::Degraded)?;
+        .flat_map(|assessment| &assessment.problem);
+    let problem = problems.find(|problem| problem.impact <= Impact::Degraded)?;
     Some((
         if is_any_working {
             RAN_IN_PART
         } else {
             DID_NOT_RUN
         },
-        trouble.cause.to_string(),
+        problem.cause.to_string(),
     ))
 }

@@ -10,11 +10,11 @@ use kube::api::Patch;
 
 use super::state::Watcher;
 use super::writer::Writer;
-use crate::cache::kinds::pods::Pods;
-use crate::cache::kinds::ray_jobs::RayJobs;
+use crate::cache::kinds::workloads::pods::Pods;
+use crate::cache::kinds::workloads::ray_jobs::RayJobs;
 use crate::client::events::Notice;
 use crate::client::{self, Object};
-use crate::model::pod::Pod;
+use crate::model::k8s::pod::Pod;
 use crate::model::workload::Kind;
 use crate::model::{Str, names};
 use crate::policy::{Policy, Protection};
@@ -22,7 +22,7 @@ use crate::protect::{self, PodMarks, release};
 use crate::state::ClusterCache;
 
 #[derive(Debug, PartialEq)]
-pub enum Change {
+pub enum ProtectionChange {
     Protect,
     /// With the reason to note on the pod, if it is one that can pass, and the explanation.
     Release(Option<&'static str>, String),
@@ -37,15 +37,15 @@ pub fn plan(
     protection: Option<&Protection>,
     idle_since: &mut IdleSince,
     now: Timestamp,
-) -> Option<Change> {
+) -> Option<ProtectionChange> {
     let first_seen = idle_since.remove(&pod.uid);
     let is_ours = pod.annotations.has(names::ADDED);
     let Some(protection) = protection else {
         let explanation = "no preset or rule asks for it any more, or it has opted out";
-        return is_ours.then(|| Change::Release(None, explanation.into()));
+        return is_ours.then(|| ProtectionChange::Release(None, explanation.into()));
     };
     let Some(idleness) = release::idleness(pod, protection, now) else {
-        return (!is_ours).then_some(Change::Protect);
+        return (!is_ours).then_some(ProtectionChange::Protect);
     };
     let since = idleness.since.unwrap_or_else(|| {
         *idle_since
@@ -53,8 +53,11 @@ pub fn plan(
             .or_insert(first_seen.unwrap_or(now))
     });
     match (is_ours, idleness.patience.has_passed(since, now)) {
-        (true, true) => Some(Change::Release(Some(idleness.reason), idleness.explanation)),
-        (false, false) if !pod.annotations.has(names::RELEASED) => Some(Change::Protect),
+        (true, true) => Some(ProtectionChange::Release(
+            Some(idleness.reason),
+            idleness.explanation,
+        )),
+        (false, false) if !pod.annotations.has(names::RELEASED) => Some(ProtectionChange::Protect),
         _ => None,
     }
 }
@@ -131,7 +134,7 @@ pub async fn run(watcher: Arc<Watcher>) {
             );
             changes.extend(
                 change
-                    .filter(|change| may_release || *change == Change::Protect)
+                    .filter(|change| may_release || *change == ProtectionChange::Protect)
                     .map(|change| (pod.clone(), change)),
             );
         }
@@ -147,7 +150,7 @@ pub async fn run(watcher: Arc<Watcher>) {
     }
 }
 
-async fn carry_out(writer: &Writer, pod: Arc<Pod>, change: Change, policy: &Policy) {
+async fn carry_out(writer: &Writer, pod: Arc<Pod>, change: ProtectionChange, policy: &Policy) {
     let object = Object::new(
         client::workloads(&writer.watcher.client, Kind::Pod, &pod.namespace),
         &pod.name,
@@ -162,7 +165,7 @@ async fn carry_out(writer: &Writer, pod: Arc<Pod>, change: Change, policy: &Poli
         return;
     }
     let (edit, action, reason, message) = match change {
-        Change::Protect => {
+        ProtectionChange::Protect => {
             let Some(protection) = wanted(writer.watcher.cluster(), policy, &pod) else {
                 return;
             };
@@ -179,7 +182,7 @@ async fn carry_out(writer: &Writer, pod: Arc<Pod>, change: Change, policy: &Poli
                 format!("Protected from disruption: {why}"),
             )
         }
-        Change::Release(note, explanation) => {
+        ProtectionChange::Release(note, explanation) => {
             let mut edit = protect::remove(&meta.labels, &meta.annotations);
             edit.annotations
                 .insert(names::RELEASED.into(), note.map(String::from));

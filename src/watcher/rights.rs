@@ -8,7 +8,7 @@ use super::writer::Writer;
 use crate::cache::kinds::settings::PolicyMap;
 use crate::client::events::Notice;
 use crate::client::rights::{Feature, Withheld};
-use crate::model::meta::Reference;
+use crate::model::k8s::meta::Reference;
 use crate::model::names;
 
 const ASK_AGAIN: Duration = Duration::from_secs(60);

@@ -11,10 +11,10 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::assessments::Assessments;
-use super::metrics::Metrics;
+use super::metrics::WatcherMetrics;
 use crate::cache::kinds::budgets::Budgets;
-use crate::cache::kinds::pods::Pods;
-use crate::cache::kinds::ray_jobs::RayJobs;
+use crate::cache::kinds::workloads::pods::Pods;
+use crate::cache::kinds::workloads::ray_jobs::RayJobs;
 use crate::cache::{Key, watched};
 use crate::client::rights::{Feature, Withheld};
 use crate::model::clock::Clock;
@@ -29,13 +29,13 @@ pub struct Watcher {
     /// The pods that have changed; `None` while nothing is listening.
     pub changed_pods: Arc<Mutex<Option<HashSet<Key>>>>,
     pub leading: watch::Sender<bool>,
-    pub metrics: Metrics,
+    pub metrics: WatcherMetrics,
     pub withheld: ArcSwap<Withheld>,
     pub recorder: Recorder,
 }
 
 impl Watcher {
-    pub fn new(client: Client, own_namespace: &str, metrics: Metrics) -> Self {
+    pub fn new(client: Client, own_namespace: &str, metrics: WatcherMetrics) -> Self {
         let cache = WorkloadCache::new(
             own_namespace,
             &[watched::<Budgets>(), watched::<RayJobs>()],

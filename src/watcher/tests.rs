@@ -8,18 +8,19 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use testbed::objects::{Edit, node, object, workload};
 
-use super::assessments::Entry;
-use super::protection::Change;
-use super::records::plan::{self as records, Progress};
-use super::{budgets, leadership, never_joined, protection, rights};
+use super::assessments::AssessedGroup;
+use super::nodes::never_joined;
+use super::protection::ProtectionChange;
+use super::records::plan::{self as records, RecordMemory};
+use super::{budgets, leadership, protection, rights};
 use crate::client::owners::Top;
 use crate::client::rights::Feature;
-use crate::diagnose::Trouble;
-use crate::diagnose::record::Step;
-use crate::model::cause::{Cause, Impact};
-use crate::model::meta::Reference;
-use crate::model::pod::{Pod, PodObject};
-use crate::policy::{Nodes, Protection};
+use crate::diagnose::Problem;
+use crate::diagnose::record::RecordStep;
+use crate::model::api::cause::{Cause, Impact};
+use crate::model::k8s::meta::Reference;
+use crate::model::k8s::pod::{Pod, PodObject};
+use crate::policy::{NodesPolicy, Protection};
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + second).unwrap()
@@ -33,8 +34,8 @@ fn pod(edits: &str) -> Arc<Pod> {
     Arc::new(parse::<PodObject>(workload("Pod", "p").with(edits)).into())
 }
 
-fn blocked() -> Trouble {
-    Trouble::new(Impact::Blocked, Cause::CrashLoop, "m".into(), "f".into())
+fn blocked() -> Problem {
+    Problem::new(Impact::Blocked, Cause::CrashLoop, "m".into(), "f".into())
 }
 
 #[test]
@@ -52,7 +53,7 @@ fn a_leader_stands_down_before_its_lease_can_be_taken() {
 
 #[test]
 fn a_budget_holds_only_protected_pods_that_no_other_covers() {
-    use budgets::Write;
+    use budgets::BudgetWrite;
     let budget = |name: &str| {
         let budget = object("policy/v1", "PodDisruptionBudget", name);
         Arc::new(parse(
@@ -69,11 +70,14 @@ fn a_budget_holds_only_protected_pods_that_no_other_covers() {
     );
     assert_eq!(
         budgets::plan(&|_| true, &bare, &[]),
-        [Write::Label(&bare[0], true), Write::Create]
+        [BudgetWrite::Label(&bare[0], true), BudgetWrite::Create]
     );
     assert_eq!(budgets::plan(&|_| true, &held, &own), []);
     assert_eq!(budgets::plan(&|_| false, &bare, &[]), []);
-    let undoing = [Write::Label(&held[0], false), Write::Delete("u")];
+    let undoing = [
+        BudgetWrite::Label(&held[0], false),
+        BudgetWrite::Delete("u"),
+    ];
     assert_eq!(budgets::plan(&|_| true, &held, &both), undoing);
     assert_eq!(budgets::plan(&|_| false, &held, &own), undoing);
 }
@@ -98,14 +102,17 @@ fn a_crashing_pod_is_released_after_its_patience_and_an_unwanted_one_at_once() {
     );
     assert!(matches!(
         plan(&ours, Some(&wanted), 700),
-        Some(Change::Release(Some("Stuck"), _))
+        Some(ProtectionChange::Release(Some("Stuck"), _))
     ));
     assert!(matches!(
         plan(&ours, None, 700),
-        Some(Change::Release(None, _))
+        Some(ProtectionChange::Release(None, _))
     ));
     assert_eq!(plan(&marked("released"), Some(&wanted), 701), None);
-    assert_eq!(plan(&pod("{}"), Some(&wanted), 702), Some(Change::Protect));
+    assert_eq!(
+        plan(&pod("{}"), Some(&wanted), 702),
+        Some(ProtectionChange::Protect)
+    );
     assert_eq!(plan(&pod("{}"), None, 702), None);
 }
 
@@ -117,9 +124,9 @@ fn only_a_node_that_never_reported_is_deleted_and_only_on_request() {
     let deleted = |delete_never_joined, second| {
         let absent = never_joined::plan(
             &nodes,
-            &Nodes {
+            &NodesPolicy {
                 delete_never_joined,
-                ..Nodes::default()
+                ..NodesPolicy::default()
             },
             at(second),
         );
@@ -149,25 +156,25 @@ fn rights_are_asked_about_each_minute_and_when_the_policy_changes() {
 #[test]
 fn a_diagnosis_is_written_once_and_not_again_while_the_watch_lags_or_it_was_just_collected() {
     let reference = Reference::new("apps/v1", "Deployment", "api", "u");
-    let entry = Entry {
+    let entry = AssessedGroup {
         reference: reference.clone(),
         namespace: "n".into(),
         owner: None,
-        trouble: Some(blocked()),
+        problem: Some(blocked()),
         serving: false,
         timer: None,
         decided: at(0),
         since: at(0),
     };
     let entries = [Arc::new(entry)];
-    let state = records::State {
+    let state = records::RecordInputs {
         entries: &entries,
         stalls: &HashMap::new(),
         stored: &BTreeMap::new(),
         own_namespace: "plimsoll",
         is_pausing: &|_| false,
     };
-    let progress = &mut Progress::default();
+    let progress = &mut RecordMemory::default();
     assert!(
         records::plan(&state, progress, at(0)).is_empty(),
         "its top is not known yet"
@@ -184,12 +191,12 @@ fn a_diagnosis_is_written_once_and_not_again_while_the_watch_lags_or_it_was_just
     );
     let task = records::plan(&state, progress, at(0)).remove(0);
     assert_eq!(task.key, ("n".into(), "deployment-api".into()));
-    let Step::Change(status) = task.step else {
+    let RecordStep::Change(status) = task.step else {
         panic!("{:?}", task.step)
     };
     assert!(
         records::plan(
-            &records::State {
+            &records::RecordInputs {
                 is_pausing: &|_| true,
                 ..state
             },
@@ -213,6 +220,6 @@ fn a_diagnosis_is_written_once_and_not_again_while_the_watch_lags_or_it_was_just
         .insert(task.key, (task.top, status.clone()));
     assert_eq!(
         records::plan(&state, progress, at(61)).remove(0).step,
-        Step::Refresh(status)
+        RecordStep::Refresh(status)
     );
 }

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 
 use super::state::Watcher;
-use crate::client::{self, Failure, Object};
+use crate::client::{self, ApiFailure, Object};
 use crate::diagnose::ending::conditions;
 use crate::model::names;
-use crate::model::workload::{Kind, Status, Workload};
+use crate::model::workload::{Kind, Workload, WorkloadStatus};
 
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
 
@@ -17,8 +17,8 @@ const TRUSTED_FOR: Duration = Duration::from_secs(2);
 const MOST_TRIED: usize = 5;
 
 #[derive(Deserialize)]
-struct Answer {
-    status: Status,
+struct WebhookReply {
+    status: WorkloadStatus,
 }
 
 #[derive(Default)]
@@ -70,7 +70,7 @@ async fn ask(watcher: &Watcher, subjects: &[&Workload]) -> Result<(), String> {
         let api = client::workloads(&watcher.client, workload.kind, &workload.meta.namespace);
         let object = Object::new(api, &workload.meta.name);
         match object
-            .try_status::<Answer>(conditions::probe(workload))
+            .try_status::<WebhookReply>(conditions::probe(workload))
             .await
         {
             Ok(answer) if answer.status.conditions.are_marked() => {

@@ -12,7 +12,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior};
 
 use super::state::Watcher;
 use crate::client::events::{self, Notice};
-use crate::client::{Failure, Object};
+use crate::client::{ApiFailure, Object};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
@@ -24,14 +24,14 @@ pub struct Writer {
     failing: Mutex<HashMap<String, (ExponentialBackoff, Instant)>>,
 }
 
-pub enum Written {
+pub enum WriteResult {
     Done,
     /// Not tried, since the last try failed a moment ago.
     Paused,
     Failed(kube::Error),
 }
 
-impl Written {
+impl WriteResult {
     pub fn is_done(&self) -> bool {
         matches!(self, Self::Done)
     }
@@ -97,9 +97,9 @@ impl Writer {
         &self,
         path: &str,
         call: impl Future<Output = kube::Result<T>>,
-    ) -> Written {
+    ) -> WriteResult {
         if self.is_pausing(path) {
-            return Written::Paused;
+            return WriteResult::Paused;
         }
         self.turns.lock().await.tick().await;
         let error = call.await.err();
@@ -108,7 +108,7 @@ impl Writer {
             Some(error) => self.failed(path, error),
             None => drop(self.failing.lock().remove(path)),
         }
-        error.map_or(Written::Done, Written::Failed)
+        error.map_or(WriteResult::Done, WriteResult::Failed)
     }
 
     pub async fn patch(&self, object: &Object, patch: Patch<Value>) -> bool {

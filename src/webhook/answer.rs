@@ -83,7 +83,7 @@ impl Answer {
     ) -> Vec<u8> {
         #[derive(Serialize)]
         #[serde(rename_all = "camelCase")]
-        struct Review<'a> {
+        struct ReviewResponse<'a> {
             api_version: &'a str,
             kind: &'a str,
             response: Response<'a>,
@@ -94,7 +94,7 @@ impl Answer {
             uid: &'a str,
             allowed: bool,
             #[serde(skip_serializing_if = "Option::is_none")]
-            status: Option<Status<'a>>,
+            status: Option<ResponseStatus<'a>>,
             #[serde(skip_serializing_if = "<[_]>::is_empty")]
             warnings: &'a [String],
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -103,17 +103,20 @@ impl Answer {
             patch: Option<String>,
         }
         #[derive(Serialize)]
-        struct Status<'a> {
+        struct ResponseStatus<'a> {
             code: u16,
             reason: &'a str,
             message: &'a str,
         }
         // Never 422 or 409: `kubectl apply --force` answers those by deleting the live object.
-        let status = self.denial.as_ref().map(|(reason, message)| Status {
-            code: 400,
-            reason,
-            message,
-        });
+        let status = self
+            .denial
+            .as_ref()
+            .map(|(reason, message)| ResponseStatus {
+                code: 400,
+                reason,
+                message,
+            });
         let patch = self
             .patch
             .as_ref()
@@ -130,7 +133,7 @@ impl Answer {
         let mut json = Vec::with_capacity(1000);
         let _ = serde_json::to_writer(
             &mut json,
-            &Review {
+            &ReviewResponse {
                 api_version,
                 kind: "AdmissionReview",
                 response,

@@ -9,27 +9,27 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-type Place = (Reverse<usize>, u64);
+type Seat = (Reverse<usize>, u64);
 
 #[derive(Clone)]
-pub struct EvictingLimiter(std::sync::Arc<Mutex<Room>>);
+pub struct EvictingLimiter(std::sync::Arc<Mutex<Seats>>);
 
-struct Room {
+struct Seats {
     free: usize,
     arrivals: u64,
-    permits: BTreeMap<Place, oneshot::Sender<()>>,
+    permits: BTreeMap<Seat, oneshot::Sender<()>>,
 }
 
 pub struct Permit {
     limiter: EvictingLimiter,
-    place: Place,
+    place: Seat,
     evicted: oneshot::Receiver<()>,
 }
 
 impl EvictingLimiter {
     pub fn new(size: usize) -> Self {
         Self(
-            Mutex::new(Room {
+            Mutex::new(Seats {
                 free: size,
                 arrivals: 0,
                 permits: BTreeMap::new(),

@@ -8,22 +8,22 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::route::Route;
+use super::paths::Route;
 use crate::fit::{Severity, Verdict, checks};
 
-type Labels<const N: usize> = [(&'static str, &'static str); N];
+type WebhookLabels<const N: usize> = [(&'static str, &'static str); N];
 
-pub struct Metrics {
-    reviews: Family<Labels<2>, Counter>,
-    findings: Family<Labels<2>, Counter>,
+pub struct WebhookMetrics {
+    reviews: Family<WebhookLabels<2>, Counter>,
+    findings: Family<WebhookLabels<2>, Counter>,
     durations: [Histogram; 3],
     pub policy_errors: Counter,
     pub certificate_expiry: Gauge,
 }
 
-impl Metrics {
+impl WebhookMetrics {
     pub fn new(registry: &mut Registry) -> Self {
-        let durations: Family<Labels<1>, Histogram, fn() -> Histogram> =
+        let durations: Family<WebhookLabels<1>, Histogram, fn() -> Histogram> =
             Family::new_with_constructor(|| {
                 Histogram::new([
                     0.000_05, 0.000_1, 0.000_25, 0.000_5, 0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 2.5,

@@ -5,14 +5,14 @@
 //! ```
 
 mod answer;
-mod confirm;
 mod limiter;
 mod metrics;
 mod mutate;
+mod paths;
 mod policy_edit;
 mod probe;
+mod recheck;
 mod request;
-mod route;
 mod routes;
 mod server;
 mod state;
@@ -27,9 +27,9 @@ use prometheus_client::registry::Registry;
 use tokio::sync::{Semaphore, watch};
 
 use self::limiter::EvictingLimiter;
-use self::metrics::Metrics;
+use self::metrics::WebhookMetrics;
 use self::server::Stage;
-use self::state::Webhook;
+use self::state::WebhookState;
 use crate::client::connection::Connection;
 use crate::model::duration::Duration;
 use crate::model::names;
@@ -42,7 +42,7 @@ use crate::state::rereads::Rereads;
 const LAST_WRITES: std::time::Duration = std::time::Duration::from_secs(3);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct WebhookArgs {
     /// Address for the admission routes, over HTTPS
     #[arg(long, value_name = "ADDRESS", default_value = ":10250", value_parser = service::address)]
     listen: SocketAddr,
@@ -59,7 +59,7 @@ pub struct Args {
     service: ServiceArgs,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
+pub async fn run(args: WebhookArgs, connection: &Connection) -> anyhow::Result<()> {
     let termination = service::termination()?;
     let (client, own_namespace, _log) = args.service.start(connection).await?;
     let listener = service::listen(args.listen)?;
@@ -79,13 +79,13 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let certificates = Certificates::start(client.clone(), options);
     let mut registry = Registry::with_prefix("plimsoll");
     let stage = watch::Sender::new(Stage::Serving);
-    let webhook = Arc::new(Webhook {
+    let webhook = Arc::new(WebhookState {
         rereads: Arc::new(Rereads::new(client.clone())),
         client,
         cache: ClusterCache::new(&own_namespace, []),
         certificates: certificates.clone(),
         own_address,
-        metrics: Metrics::new(&mut registry),
+        metrics: WebhookMetrics::new(&mut registry),
         recorder: Recorder::default(),
         uploads: EvictingLimiter::new(routes::UPLOAD_BUDGET),
         large_reviews: Arc::new(Semaphore::new(routes::LARGE_AT_ONCE)),

@@ -11,17 +11,17 @@ use serde_json::Value;
 
 use super::answer::Answer;
 use super::request::{Request, Unclear};
-use super::state::Webhook;
+use super::state::WebhookState;
 use crate::diagnose::ending::conditions;
+use crate::model::k8s::meta::{Meta, Reference};
 use crate::model::map::Labels;
-use crate::model::meta::{Meta, Reference};
 use crate::model::{Str, names};
 
 use crate::protect::{self, PodMarks};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Object<M, S> {
+struct MutatedObject<M, S> {
     metadata: M,
     status: S,
 }
@@ -48,7 +48,7 @@ struct NewPodSpec {
     restart_policy: Str,
 }
 
-pub fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> {
+pub fn pod(webhook: &WebhookState, request: &Request<'_>) -> Result<Answer, Unclear> {
     let is_new_pod = request.operation == "CREATE"
         && request.kind.kind == "Pod"
         && request.sub_resource.is_empty();
@@ -125,12 +125,13 @@ fn changes(map: &str, exists: bool, keys: BTreeMap<String, Option<String>>) -> V
 pub fn status(request: &Request<'_>, now: Timestamp) -> Result<Answer, Unclear> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
-    struct Status {
+    struct MutatedStatus {
         observed_generation: i64,
         conditions: Vec<Value>,
     }
     let read = |json: &str| {
-        serde_json::from_str::<Object<IgnoredAny, Status>>(json).map(|object| object.status)
+        serde_json::from_str::<MutatedObject<IgnoredAny, MutatedStatus>>(json)
+            .map(|object| object.status)
     };
     let (new, old) = request.objects()?;
     let (new, Some(old)) = (read(new)?, old.map(read).transpose()?) else {

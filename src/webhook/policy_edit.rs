@@ -2,13 +2,13 @@
 
 use super::answer::Answer;
 use super::request::{Request, Unclear};
-use super::state::Webhook;
+use super::state::WebhookState;
 use crate::cache::kinds::settings::ConfigMap;
 use crate::fit::checks;
 use crate::model::names;
 use crate::policy::load::{self, PolicyError};
 
-pub fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> {
+pub fn review(webhook: &WebhookState, request: &Request<'_>) -> Result<Answer, Unclear> {
     if request.namespace != webhook.cache.own_namespace || request.name != names::POLICY_CONFIG_MAP
     {
         return Ok(Answer::not_judged());

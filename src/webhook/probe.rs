@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::answer::Answer;
-use crate::fit::growth;
+use crate::fit::nodes::growth;
 use crate::model::names;
 use crate::model::text::one_line;
 use crate::policy::Growth;

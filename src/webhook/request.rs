@@ -6,11 +6,12 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::model::{Str, limits};
+use crate::model::Str;
+use crate::model::workload::limits;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Review<'a> {
+struct ReviewRequest<'a> {
     api_version: Str,
     kind: Str,
     #[serde(borrow)]
@@ -76,7 +77,7 @@ impl<E: Display> From<E> for Unclear {
 impl<'a> Request<'a> {
     pub fn parse(body: &'a [u8], deadline: Duration) -> Result<Self, String> {
         let text = std::str::from_utf8(body).map_err(|error| error.to_string())?;
-        let Review {
+        let ReviewRequest {
             api_version,
             kind,
             request,

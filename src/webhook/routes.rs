@@ -12,10 +12,10 @@ use http::{HeaderValue, StatusCode, Uri, header};
 use http_body_util::BodyExt;
 
 use super::answer::Answer;
+use super::paths::Route;
 use super::request::Request;
-use super::route::Route;
 use super::server::Stage;
-use super::state::Webhook;
+use super::state::WebhookState;
 use super::{mutate, validate};
 use crate::model::text::one_line;
 
@@ -28,7 +28,7 @@ const LARGE_BODY: usize = 128 << 10;
 pub const LARGE_AT_ONCE: usize = 2;
 const UPLOAD_TIME: Duration = Duration::from_secs(10);
 
-pub fn router(webhook: Arc<Webhook>) -> Router {
+pub fn router(webhook: Arc<WebhookState>) -> Router {
     Route::ALL.into_iter().fold(Router::new(), |router, route| {
         let webhook = webhook.clone();
         router.route(
@@ -52,7 +52,12 @@ fn deadline(uri: &Uri) -> Duration {
     Duration::from_secs(seconds.unwrap_or(3).min(10)) / 2
 }
 
-async fn handle(webhook: &Arc<Webhook>, route: Route, deadline: Duration, body: Body) -> Response {
+async fn handle(
+    webhook: &Arc<WebhookState>,
+    route: Route,
+    deadline: Duration,
+    body: Body,
+) -> Response {
     let answered = answer(webhook, route, deadline, body).await;
     let closes = answered.is_err() || *webhook.stage.borrow() != Stage::Serving;
     let mut response = match answered {
@@ -77,14 +82,14 @@ async fn handle(webhook: &Arc<Webhook>, route: Route, deadline: Duration, body: 
     response
 }
 
-type Refusal = (StatusCode, String);
+type HttpRefusal = (StatusCode, String);
 
 async fn answer(
-    webhook: &Arc<Webhook>,
+    webhook: &Arc<WebhookState>,
     route: Route,
     deadline: Duration,
     body: Body,
-) -> Result<Vec<u8>, Refusal> {
+) -> Result<Vec<u8>, HttpRefusal> {
     let bytes = receive(webhook, body).await?;
     if bytes.len() <= LARGE_BODY {
         return review(webhook, route, deadline, &bytes).await;
@@ -107,11 +112,11 @@ async fn answer(
 }
 
 async fn review(
-    webhook: &Webhook,
+    webhook: &WebhookState,
     route: Route,
     deadline: Duration,
     bytes: &[u8],
-) -> Result<Vec<u8>, Refusal> {
+) -> Result<Vec<u8>, HttpRefusal> {
     let started = Instant::now();
     let request = Request::parse(bytes, deadline).map_err(|cause| {
         (
@@ -130,28 +135,28 @@ async fn review(
     Ok(answer.to_json(&request))
 }
 
-fn crowded_out() -> Refusal {
+fn crowded_out() -> HttpRefusal {
     (
         StatusCode::SERVICE_UNAVAILABLE,
         "too many large bodies are arriving at once".into(),
     )
 }
 
-fn too_large() -> Refusal {
+fn too_large() -> HttpRefusal {
     (
         StatusCode::PAYLOAD_TOO_LARGE,
         format!("the body is larger than {} MiB", MAX_BODY >> 20),
     )
 }
 
-fn broken(error: axum::Error) -> Refusal {
+fn broken(error: axum::Error) -> HttpRefusal {
     (
         StatusCode::BAD_REQUEST,
         format!("cannot read the body: {error}"),
     )
 }
 
-async fn receive(webhook: &Webhook, mut body: Body) -> Result<Bytes, Refusal> {
+async fn receive(webhook: &WebhookState, mut body: Body) -> Result<Bytes, HttpRefusal> {
     let declared = body
         .size_hint()
         .exact()
@@ -175,11 +180,11 @@ async fn receive(webhook: &Webhook, mut body: Body) -> Result<Bytes, Refusal> {
 }
 
 async fn receive_rest(
-    webhook: &Webhook,
+    webhook: &WebhookState,
     mut body: Body,
     first: Bytes,
     declared: Option<usize>,
-) -> Result<Bytes, Refusal> {
+) -> Result<Bytes, HttpRefusal> {
     let mut permit = webhook.uploads.acquire(declared.unwrap_or(MAX_BODY));
     let rest = async {
         let mut bytes = Vec::with_capacity(declared.unwrap_or_default());

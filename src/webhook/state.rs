@@ -9,19 +9,19 @@ use plimsoll_certs::Certificates;
 use tokio::sync::{Semaphore, watch};
 
 use super::limiter::EvictingLimiter;
-use super::metrics::Metrics;
+use super::metrics::WebhookMetrics;
 use super::server::Stage;
 use crate::report::Recorder;
 use crate::service::admin::{self, Server};
 use crate::state::ClusterCache;
 use crate::state::rereads::Rereads;
 
-pub struct Webhook {
+pub struct WebhookState {
     pub client: Client,
     pub cache: Arc<ClusterCache>,
     pub certificates: Certificates,
     pub own_address: SocketAddr,
-    pub metrics: Metrics,
+    pub metrics: WebhookMetrics,
     pub recorder: Recorder,
     /// Request bodies that are still arriving, by size.
     pub uploads: EvictingLimiter,
@@ -31,7 +31,7 @@ pub struct Webhook {
     pub stage: watch::Receiver<Stage>,
 }
 
-impl Server for Webhook {
+impl Server for WebhookState {
     fn cache(&self) -> &ClusterCache {
         &self.cache
     }

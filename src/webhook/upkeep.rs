@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::state::Webhook;
+use super::state::WebhookState;
 use crate::client::events::{self, Notice};
 use crate::service::memory::{self, Stored};
 use crate::tasks::Tasks;
 
-pub fn start(webhook: &Arc<Webhook>) -> Tasks {
+pub fn start(webhook: &Arc<WebhookState>) -> Tasks {
     let (client, cache) = (&webhook.client, &webhook.cache);
     let mut tasks = Tasks::default();
     cache.watch(client, "", &mut tasks);
@@ -25,7 +25,7 @@ pub fn start(webhook: &Arc<Webhook>) -> Tasks {
 }
 
 /// An Event for each version of the policy that cannot be used.
-async fn report_bad_policies(webhook: Arc<Webhook>) {
+async fn report_bad_policies(webhook: Arc<WebhookState>) {
     let mut rejections = webhook.cache.settings.rejection.subscribe();
     rejections.mark_changed();
     while rejections.changed().await.is_ok() {

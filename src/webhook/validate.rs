@@ -5,16 +5,16 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::answer::Answer;
-use super::confirm::{self, Hearing};
+use super::recheck::{self, Recheck};
 use super::request::{Request, Unclear, User};
-use super::state::Webhook;
+use super::state::WebhookState;
 use super::{policy_edit, probe};
-use crate::client::{self, Failure, Object};
-use crate::fit::rollback::TemplateChange;
+use crate::client::{self, ApiFailure, Object};
+use crate::fit::inputs::rollback::TemplateChange;
 use crate::fit::{self, CheckInputs, Previous, Verdict};
-use crate::model::document::drop_nulls;
-use crate::model::workload::{CustomKind, Kind, Workload};
-use crate::model::{limits, names, operator};
+use crate::model::drop_nulls;
+use crate::model::names;
+use crate::model::workload::{CustomKind, Kind, Workload, limits, operator};
 use crate::policy::Policy;
 
 /// The service accounts in `kube-system` under which kube-controller-manager writes workloads and pods.
@@ -46,7 +46,7 @@ fn is_kubernetes_itself(User { username, groups }: &User) -> bool {
             .is_some_and(|name| CONTROLLERS.contains(&name))
 }
 
-fn is_left_alone(webhook: &Webhook, request: &Request<'_>) -> bool {
+fn is_left_alone(webhook: &WebhookState, request: &Request<'_>) -> bool {
     names::is_off_limits(&request.namespace, &webhook.cache.own_namespace)
         || is_kubernetes_itself(&request.user_info)
         || (request.dry_run && request.kind.kind == "Pod" && request.name == names::TRIAL_POD)
@@ -70,7 +70,7 @@ enum JudgedKind {
 }
 
 impl JudgedKind {
-    fn of(webhook: &Webhook, request: &Request<'_>) -> Option<Self> {
+    fn of(webhook: &WebhookState, request: &Request<'_>) -> Option<Self> {
         let (group, resource) = (&request.resource.group, &request.resource.resource);
         let built_in = Kind::of_resource(group, resource)
             .or_else(|| Kind::named(&request.kind.group, &request.kind.kind));
@@ -105,10 +105,10 @@ impl JudgedKind {
         #[derive(Deserialize)]
         struct Templated<'a> {
             #[serde(borrow)]
-            spec: Spec<'a>,
+            spec: ScaleSpec<'a>,
         }
         #[derive(Deserialize)]
-        struct Spec<'a> {
+        struct ScaleSpec<'a> {
             #[serde(borrow, alias = "jobTemplate")]
             template: &'a RawValue,
         }
@@ -136,7 +136,7 @@ fn without_nulls(json: &str) -> serde_json::Result<Value> {
 
 /// What an operator makes was judged in the object that it is made from, and the watcher reports what becomes of it.
 fn is_an_operators(
-    webhook: &Webhook,
+    webhook: &WebhookState,
     request: &Request<'_>,
     kind: &JudgedKind,
     new: &Workload,
@@ -151,7 +151,7 @@ fn is_an_operators(
     is_its_update || operator::made(new, &webhook.cache.settings.custom_kinds.load())
 }
 
-pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, Unclear> {
+pub async fn review(webhook: &WebhookState, request: &Request<'_>) -> Result<Answer, Unclear> {
     if !matches!(request.operation.as_str(), "CREATE" | "UPDATE") {
         return Ok(Answer::not_judged());
     }
@@ -211,7 +211,7 @@ pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, 
         let [old, new] = [old, new].map(|json| without_nulls(json).ok());
         TemplateChange::of((before.as_ref()?, &old?), (workload, &new?))
     };
-    let hearing = Hearing {
+    let recheck = Recheck {
         change: &change,
         workload,
         before: before.as_ref(),
@@ -222,7 +222,7 @@ pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, 
         judge: &judge,
         deadline: request.deadline,
     };
-    let verdict = confirm::verdict(webhook, hearing).await;
+    let verdict = recheck::verdict(webhook, recheck).await;
     if !request.dry_run {
         webhook
             .recorder
@@ -233,7 +233,7 @@ pub async fn review(webhook: &Webhook, request: &Request<'_>) -> Result<Answer, 
 
 /// The workload after and before a scale-up. A Scale has no template, so this alone needs an API call.
 async fn scaled(
-    webhook: &Webhook,
+    webhook: &WebhookState,
     request: &Request<'_>,
     kind: &JudgedKind,
 ) -> Result<[Option<Workload>; 2], Unclear> {
@@ -261,7 +261,7 @@ async fn scaled(
     ])
 }
 
-fn answer(webhook: &Webhook, request: &Request<'_>, verdict: &Verdict) -> Answer {
+fn answer(webhook: &WebhookState, request: &Request<'_>, verdict: &Verdict) -> Answer {
     let Some(worst) = verdict.rulings.first() else {
         return Answer::allowed();
     };

@@ -1,7 +1,7 @@
 //! PodDisruptionBudgets.
 
 use crate::cache::kind::{Resource, Scope, Watched};
-use crate::model::namespace_rules::Budget;
+use crate::model::k8s::namespace_rules::Budget;
 
 pub struct Budgets;
 

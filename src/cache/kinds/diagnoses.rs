@@ -1,7 +1,7 @@
 //! What the watcher has recorded.
 
 use crate::cache::kind::{Resource, Scope, Watched};
-use crate::model::diagnosis::Diagnosis;
+use crate::model::api::diagnosis::Diagnosis;
 
 pub struct Diagnoses;
 

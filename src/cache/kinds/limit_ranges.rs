@@ -1,7 +1,7 @@
 //! LimitRanges.
 
 use crate::cache::kind::{Resource, Scope, Watched};
-use crate::model::namespace_rules::LimitRange;
+use crate::model::k8s::namespace_rules::LimitRange;
 
 pub struct LimitRanges;
 

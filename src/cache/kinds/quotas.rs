@@ -1,7 +1,7 @@
 //! ResourceQuotas.
 
 use crate::cache::kind::{Resource, Scope, Watched};
-use crate::model::quota::Quota;
+use crate::model::resources::quota::Quota;
 
 pub struct Quotas;
 

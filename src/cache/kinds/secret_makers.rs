@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::cache::kind::{Resource, Scope, Watched};
 use crate::cache::stores::{WatchedKind, watched};
 use crate::model::Str;
-use crate::model::meta::{Conditions, Meta};
+use crate::model::k8s::meta::{Conditions, Meta};
 
 pub const ALL: [WatchedKind; 3] = [
     watched::<ExternalSecrets>(),
@@ -20,11 +20,11 @@ pub struct SecretMaker {
     pub secret: Str,
     /// Otherwise it only adds keys to a Secret that something else has to make.
     pub creates_it: bool,
-    pub progress: Progress,
+    pub progress: SecretProgress,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Progress {
+pub enum SecretProgress {
     AtWork,
     Done,
     /// Its last attempt failed, and its controller goes on trying.
@@ -32,7 +32,7 @@ pub enum Progress {
     Failed,
 }
 
-impl Progress {
+impl SecretProgress {
     pub fn is_under_way(self) -> bool {
         matches!(self, Self::AtWork | Self::Retrying)
     }
@@ -43,27 +43,27 @@ impl Progress {
 #[serde(default)]
 pub struct MakerObject {
     metadata: Meta,
-    spec: Spec,
-    status: Status,
+    spec: MakerSpec,
+    status: MakerStatus,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+struct MakerSpec {
     secret_name: Str,
-    target: Target,
+    target: MakerTarget,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Target {
+struct MakerTarget {
     name: Str,
     creation_policy: Str,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Status {
+struct MakerStatus {
     conditions: Conditions,
 }
 
@@ -98,10 +98,10 @@ fn trim(
             .unwrap_or(metadata.name),
         creates_it: !matches!(spec.target.creation_policy.as_str(), "Merge" | "None"),
         progress: match (is(outcome, "True"), is(failure, "False")) {
-            (true, _) => Progress::Done,
-            (false, true) if kind == "ExternalSecret" => Progress::Retrying,
-            (false, true) => Progress::Failed,
-            (false, false) => Progress::AtWork,
+            (true, _) => SecretProgress::Done,
+            (false, true) if kind == "ExternalSecret" => SecretProgress::Retrying,
+            (false, true) => SecretProgress::Failed,
+            (false, false) => SecretProgress::AtWork,
         },
     }
 }
@@ -165,11 +165,11 @@ mod tests {
         };
         assert_eq!(
             maker::<SealedSecrets>(&failing("Synced")).progress,
-            Progress::Failed
+            SecretProgress::Failed
         );
         assert_eq!(
             maker::<ExternalSecrets>(&failing("Ready")).progress,
-            Progress::Retrying
+            SecretProgress::Retrying
         );
         let creates = |policy: &str| {
             maker::<ExternalSecrets>(&format!("spec: {{target: {{creationPolicy: {policy}}}}}"))

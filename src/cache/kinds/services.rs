@@ -3,20 +3,20 @@
 use serde::Deserialize;
 
 use crate::cache::kind::{Resource, Scope, Watched};
+use crate::model::k8s::selector::Selector;
 use crate::model::map::Labels;
-use crate::model::selector::Selector;
 
 pub struct Services;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ServiceObject {
-    spec: Spec,
+    spec: ServiceSpec,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Spec {
+struct ServiceSpec {
     selector: Labels,
 }
 

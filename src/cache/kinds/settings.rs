@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::cache::kind::{Resource, Scope, Watched};
-use crate::model::meta::Meta;
+use crate::model::k8s::meta::Meta;
 use crate::model::names;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

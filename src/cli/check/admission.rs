@@ -6,11 +6,11 @@ use kube::api::PostParams;
 use kube::core::Request;
 use serde_json::{Value, json};
 
-use super::release::Release;
-use super::report::Report;
-use crate::cli::manifest::Manifest;
-use crate::client::{self, Failure, reply};
+use super::release::NamespaceInput;
+use super::report::CheckReport;
+use crate::client::{self, ApiFailure, reply};
 use crate::fit::checks::admission::{self, InputLevel, Refusal};
+use crate::input::manifest::Manifest;
 use crate::model::names::TRIAL_POD as NAME;
 use crate::model::workload::{Kind, Workload};
 
@@ -18,7 +18,7 @@ const AT_ONCE: usize = 8;
 
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 
-pub async fn check(release: &Release<'_>, report: &mut Report) {
+pub async fn check(release: &NamespaceInput<'_>, report: &mut CheckReport) {
     let Some(client) = release
         .cluster
         .client()
@@ -62,7 +62,7 @@ pub async fn check(release: &Release<'_>, report: &mut Report) {
 
 async fn refusal(
     client: &Client,
-    release: &Release<'_>,
+    release: &NamespaceInput<'_>,
     (manifest, workload): &(&Manifest, Workload),
 ) -> Option<String> {
     let mut pod = pod_of(&manifest.json(release.namespace), workload);

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::report::Report;
-use crate::cache::kinds::horizontal_autoscalers::{HorizontalAutoscalers, Minimum, ScaledObjects};
+use super::report::CheckReport;
+use crate::cache::kinds::autoscaling::horizontal::{HorizontalAutoscalers, Minimum, ScaledObjects};
 use crate::cache::{Stores, WatchedKind, watched};
 use crate::model::Str;
 use crate::model::workload::Workload;
@@ -28,7 +28,7 @@ impl Minimums {
         Self(all.into_iter().map(keyed).collect())
     }
 
-    pub fn raise(&self, workload: &mut Workload, report: &mut Report) {
+    pub fn raise(&self, workload: &mut Workload, report: &mut CheckReport) {
         let minimum = self
             .0
             .get(&(workload.kind_name.clone(), workload.meta.name.clone()));

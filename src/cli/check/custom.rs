@@ -4,14 +4,14 @@ use kube::Client;
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::report::Report;
+use super::report::CheckReport;
 use super::source::ClusterSource;
-use super::update::{self, Update};
-use crate::cli::manifest::Manifest;
-use crate::client::{self, Failure, Object};
-use crate::model::custom::reports::Progress;
-use crate::model::document::drop_nulls;
-use crate::model::meta::group_of;
+use super::update::{self, LiveUpdate};
+use crate::client::{self, ApiFailure, Object};
+use crate::input::manifest::Manifest;
+use crate::model::drop_nulls;
+use crate::model::k8s::meta::group_of;
+use crate::model::workload::custom::reports::ReportedProgress;
 use crate::model::workload::{CustomKind, Workload};
 
 fn kind_of(cluster: &ClusterSource, manifest: &Manifest) -> Option<CustomKind> {
@@ -32,8 +32,8 @@ pub async fn update(
     cluster: &ClusterSource,
     manifest: &Manifest,
     new: &mut Workload,
-    report: &mut Report,
-) -> Option<Update> {
+    report: &mut CheckReport,
+) -> Option<LiveUpdate> {
     let (kind, namespace) = (kind_of(cluster, manifest)?, new.meta.namespace.clone());
     let mut stored = match cluster.client() {
         Some(client) => {
@@ -66,13 +66,13 @@ pub async fn update(
 pub async fn running(
     cluster: &ClusterSource,
     namespace: &str,
-    report: &mut Report,
+    report: &mut CheckReport,
 ) -> Vec<Workload> {
     let mut all = Vec::new();
     for (kind, mut object) in stored(cluster, namespace, report).await {
         drop_nulls(&mut object);
         let is_over = match kind.progress(&object) {
-            Some(Progress::Ready | Progress::Failed(_)) => kind.runs_to_completion,
+            Some(ReportedProgress::Ready | ReportedProgress::Failed(_)) => kind.runs_to_completion,
             _ => false,
         };
         let workload = kind.read(&object).ok().flatten();
@@ -84,7 +84,7 @@ pub async fn running(
 async fn stored(
     cluster: &ClusterSource,
     namespace: &str,
-    report: &mut Report,
+    report: &mut CheckReport,
 ) -> Vec<(CustomKind, Value)> {
     let Some(client) = cluster.client() else {
         let own = cluster

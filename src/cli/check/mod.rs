@@ -8,33 +8,33 @@
 mod admission;
 mod autoscaled;
 mod custom;
+mod dry_run;
 mod formats;
+mod inventory;
 mod references;
 mod release;
 mod report;
-mod second_opinion;
 mod source;
-mod stocktaking;
 mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use self::formats::Format;
-use self::release::Release;
-use self::report::Report;
+use self::formats::CheckFormat;
+use self::release::NamespaceInput;
+use self::report::CheckReport;
 use self::source::ClusterSource;
 use super::exit::Exit;
-use super::input::{self, Input};
-use super::manifest::Manifest;
 use super::{left_out, policy_file};
+use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::kinds::limit_ranges::LimitRanges;
-use crate::cache::kinds::nodes::Nodes;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
 use crate::client::connection::Connection;
 use crate::fit::{self, CheckInputs};
+use crate::input::files::{self, Input};
+use crate::input::manifest::Manifest;
 use crate::model::workload::Workload;
 use crate::model::{Str, names};
 use crate::policy::Policy;
@@ -42,7 +42,7 @@ use crate::policy::Policy;
 type ByNamespace<'a> = BTreeMap<Str, Vec<(&'a Manifest, Workload)>>;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CheckArgs {
     /// A file, a folder, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -65,10 +65,10 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
     #[arg(short, long, value_enum, default_value_t)]
-    output: Format,
+    output: CheckFormat,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
+pub async fn run(args: CheckArgs, connection: &Connection) -> anyhow::Result<Exit> {
     let is_audit = args.files.is_empty() && args.kustomize.is_empty();
     anyhow::ensure!(
         !is_audit || args.all_namespaces || connection.namespace.is_some(),
@@ -77,15 +77,15 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     let own_policy = args.policy.as_deref().map(policy_file::read).transpose()?;
     let own_policy = own_policy.map(|written| Arc::new(written.policy));
     let Input { manifests, errors } = Input::read(&args.files).and_kustomized(&args.kustomize);
-    let mut report = Report {
+    let mut report = CheckReport {
         errors,
-        ..Report::default()
+        ..CheckReport::default()
     };
     if manifests.is_empty() && report.errors.is_empty() {
         let first = args.files.iter().chain(&args.kustomize).next();
         report
             .errors
-            .extend(first.map(|path| input::holds_no_object(path)));
+            .extend(first.map(|path| files::holds_no_object(path)));
     }
 
     let cluster =
@@ -119,7 +119,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     )
     .await;
     for (namespace, workloads) in &workloads {
-        let release = Release {
+        let release = NamespaceInput {
             cluster: &cluster,
             namespace,
             manifests: &manifests,
@@ -139,7 +139,7 @@ fn settle(
     cluster: &ClusterSource,
     manifests: &[Manifest],
     own_policy: Option<Arc<Policy>>,
-    report: &mut Report,
+    report: &mut CheckReport,
 ) -> Arc<Policy> {
     let settings = &cluster.cache.settings;
     for manifest in manifests {
@@ -157,7 +157,12 @@ fn settle(
     own_policy.unwrap_or_else(|| cluster.cache.policy_for_commands())
 }
 
-async fn audit(cluster: &ClusterSource, namespace: &str, policy: &Policy, report: &mut Report) {
+async fn audit(
+    cluster: &ClusterSource,
+    namespace: &str,
+    policy: &Policy,
+    report: &mut CheckReport,
+) {
     let inputs = CheckInputs {
         is_audit: true,
         ..cluster.cache.inputs()
@@ -182,7 +187,7 @@ async fn make_up_for_rights(
     manifests: &[Manifest],
     workloads: &ByNamespace<'_>,
     goes_by_its_policy: bool,
-    report: &mut Report,
+    report: &mut CheckReport,
 ) {
     let stores = &cluster.cache.stores;
     let refused = stores
@@ -198,8 +203,7 @@ async fn make_up_for_rights(
         .collect();
     let mut answered = 0;
     for (namespace, workloads) in workloads.iter().filter(|_| goes_by_its_policy) {
-        answered +=
-            second_opinion::consult(client, namespace, workloads, &input_kinds, report).await;
+        answered += dry_run::consult(client, namespace, workloads, &input_kinds, report).await;
     }
     let essentials = [
         watched::<Nodes>(),
@@ -253,7 +257,7 @@ fn by_namespace<'a>(
     manifests: &'a [Manifest],
     cluster: &ClusterSource,
     policy: &Policy,
-    report: &mut Report,
+    report: &mut CheckReport,
 ) -> ByNamespace<'a> {
     let mut all = ByNamespace::new();
     for manifest in manifests {

@@ -4,19 +4,19 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::release::Release;
-use super::report::Report;
-use super::stocktaking;
+use super::inventory;
+use super::release::NamespaceInput;
+use super::report::CheckReport;
 
-use crate::cache::kinds::storage::{Binding, Claims};
+use crate::cache::kinds::cluster::storage::{Binding, Claims};
 
-use crate::cli::manifest::Manifest;
 use crate::fit::checks::references;
-use crate::model::hook::Hook;
-use crate::model::uses::{self, Use, Used};
+use crate::input::manifest::Manifest;
+use crate::model::workload::hook::HelmHook;
+use crate::model::workload::uses::{self, Use, Used};
 use crate::model::workload::{PodSet, Workload};
 
-pub async fn check(release: &Release<'_>, report: &mut Report) {
+pub async fn check(release: &NamespaceInput<'_>, report: &mut CheckReport) {
     if release.ignores(references::CHECK.name) {
         return;
     }
@@ -35,15 +35,15 @@ pub async fn check(release: &Release<'_>, report: &mut Report) {
     if all.is_empty() {
         return;
     }
-    let catalog = stocktaking::take(release, &all, report).await;
+    let catalog = inventory::take(release, &all, report).await;
     for (each @ (_, workload), set, uses) in &sets {
-        let hook = Hook::of(&workload.meta.annotations);
+        let hook = HelmHook::of(&workload.meta.annotations);
         release.report(each, set, catalog.lacks(uses, hook.as_ref()), report);
     }
 }
 
 fn uses_of(
-    release: &Release<'_>,
+    release: &NamespaceInput<'_>,
     object: &Value,
     workload: &Workload,
     set: &PodSet,
@@ -55,7 +55,7 @@ fn uses_of(
         .filter_map(|(each, _)| each["metadata"]["name"].as_str())
         .collect();
     let mut uses = uses::of_pod(set.spec_in(object), &set.spec_path, &replaced);
-    if Hook::of(&workload.meta.annotations).is_none() {
+    if HelmHook::of(&workload.meta.annotations).is_none() {
         uses.retain(|used| used.kind != Used::ServiceAccount);
     }
 

@@ -5,20 +5,21 @@ use std::sync::Arc;
 
 use super::autoscaled::Minimums;
 use super::custom;
-use super::report::{Report, Subject};
+use super::report::{CheckReport, CheckedObject};
 use super::source::ClusterSource;
-use super::update::{self, Update};
+use super::update::{self, LiveUpdate};
 use crate::cache::kinds::quotas::Quotas;
-use crate::cli::manifest::Manifest;
-use crate::fit::quota_usage::QuotaUsage;
-use crate::fit::{self, CheckInputs, Found, Previous, Verdict, changes, defaults};
+use crate::fit::inputs::pod_changes;
+use crate::fit::inputs::quota_usage::QuotaUsage;
+use crate::fit::{self, CheckInputs, Found, Previous, Verdict, defaults};
+use crate::input::manifest::Manifest;
 use crate::model::Str;
-use crate::model::release::Release as Marks;
+use crate::model::k8s::release::Release as Marks;
 use crate::model::workload::{Kind, PodSet, Workload};
 use crate::policy::{Action, Policy};
 
 /// The input as it bears on one namespace.
-pub struct Release<'a> {
+pub struct NamespaceInput<'a> {
     pub cluster: &'a ClusterSource,
     pub namespace: &'a str,
     /// Of all namespaces.
@@ -27,7 +28,7 @@ pub struct Release<'a> {
     pub policy: &'a Policy,
 }
 
-impl Release<'_> {
+impl NamespaceInput<'_> {
     /// Those of `manifests` that are in the namespace, or in none.
     pub fn own<'a>(&self, manifests: &'a [Manifest]) -> impl Iterator<Item = &'a Manifest> {
         manifests.iter().filter(|manifest| {
@@ -50,7 +51,7 @@ impl Release<'_> {
         (manifest, workload): &(&Manifest, Workload),
         set: &PodSet,
         found: Vec<Found>,
-        report: &mut Report,
+        report: &mut CheckReport,
     ) {
         let verdict = fit::rule_on(
             workload,
@@ -61,7 +62,7 @@ impl Release<'_> {
         );
         for ruling in verdict.rulings {
             report.remark(
-                &Subject::of(workload, Some(manifest)),
+                &CheckedObject::of(workload, Some(manifest)),
                 Some(manifest),
                 ruling.into(),
             );
@@ -72,7 +73,7 @@ impl Release<'_> {
 struct Planned<'a> {
     manifest: &'a Manifest,
     workload: Workload,
-    update: Option<Update>,
+    update: Option<LiveUpdate>,
 }
 
 /// Each workload with what it replaces, in the order in which they take their shares.
@@ -80,7 +81,7 @@ async fn plan<'a>(
     cluster: &ClusterSource,
     namespace: &str,
     workloads: Vec<(&'a Manifest, Workload)>,
-    report: &mut Report,
+    report: &mut CheckReport,
 ) -> Vec<Planned<'a>> {
     let kinds: BTreeSet<Kind> = workloads
         .iter()
@@ -122,7 +123,7 @@ pub async fn judge(
     namespace: &str,
     workloads: Vec<(&Manifest, Workload)>,
     policy: &Policy,
-    report: &mut Report,
+    report: &mut CheckReport,
 ) {
     let planned = plan(cluster, namespace, workloads, report).await;
     let stores = &cluster.cache.stores;
@@ -149,7 +150,7 @@ pub async fn judge(
             for set in workload
                 .pod_sets
                 .iter()
-                .filter(|set| workload.dormancy(set).is_none())
+                .filter(|set| workload.inactive_reason(set).is_none())
             {
                 let pod = defaults::footprint(stores, namespace, &set.template.spec);
                 Arc::make_mut(&mut usage).add(&quotas, &workload.label(), &|quota, key| {
@@ -168,7 +169,7 @@ async fn verdict(
     }: &Planned<'_>,
     usage: Arc<QuotaUsage>,
     policy: &Policy,
-    report: &mut Report,
+    report: &mut CheckReport,
 ) -> Verdict {
     let differs_otherwise = || {
         update
@@ -191,16 +192,20 @@ async fn verdict(
         inputs.rollback = cluster.rollback(change, report).await;
         first = fit::judge(workload, previous, &inputs, policy);
     }
-    let Some(old) = old.filter(|old| first.wants_witness() && changes::may_have_witness(old))
+    let Some(old) =
+        old.filter(|old| first.wants_sample_pod() && pod_changes::may_have_sample_pod(old))
     else {
         return first;
     };
     let pods = cluster.pods_of(old, report).await;
-    let witness = changes::witness(old, &pods);
+    let sample_pod = pod_changes::sample_pod(old, &pods);
     fit::judge(
         workload,
         previous,
-        &CheckInputs { witness, ..inputs },
+        &CheckInputs {
+            sample_pod,
+            ..inputs
+        },
         policy,
     )
 }
@@ -210,7 +215,7 @@ async fn held_by_others(
     cluster: &ClusterSource,
     namespace: &str,
     planned: &[Planned<'_>],
-    report: &mut Report,
+    report: &mut CheckReport,
 ) -> QuotaUsage {
     let workloads = || planned.iter().map(|planned| &planned.workload);
     let names: HashSet<(Kind, &Str)> = workloads()

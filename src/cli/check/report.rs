@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use crate::cli::exit::Exit;
-use crate::cli::manifest::{InputError, Manifest};
 use crate::fit::{Ruling, Severity, Verdict};
+use crate::input::manifest::{InputError, Manifest};
 use crate::model::Str;
 use crate::model::workload::Workload;
 
 /// A finding, whether it was made here or by the installed webhook.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Remark {
+pub struct ReportedFinding {
     pub check: Str,
     pub severity: Severity,
     pub message: String,
@@ -20,7 +20,7 @@ pub struct Remark {
     pub excuse: Option<String>,
 }
 
-impl From<Ruling> for Remark {
+impl From<Ruling> for ReportedFinding {
     fn from(ruling: Ruling) -> Self {
         Self {
             excuse: ruling.remark(),
@@ -34,7 +34,7 @@ impl From<Ruling> for Remark {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Subject {
+pub struct CheckedObject {
     /// The file, and the manifest's position in the input.
     pub source: Option<(Arc<str>, usize)>,
     pub namespace: Str,
@@ -42,7 +42,7 @@ pub struct Subject {
     pub name: Str,
 }
 
-impl Subject {
+impl CheckedObject {
     pub fn of(workload: &Workload, manifest: Option<&Manifest>) -> Self {
         Self {
             source: manifest.map(|manifest| (manifest.file.clone(), manifest.position)),
@@ -57,25 +57,25 @@ impl Subject {
     }
 }
 
-pub struct Row {
-    pub subject: Subject,
+pub struct ReportRow {
+    pub subject: CheckedObject,
     pub line: Option<usize>,
-    pub remark: Remark,
+    pub remark: ReportedFinding,
 }
 
 #[derive(Default)]
-pub struct Report {
-    pub rows: Vec<Row>,
+pub struct CheckReport {
+    pub rows: Vec<ReportRow>,
     pub errors: Vec<InputError>,
     pub notes: Vec<String>,
-    pub checked: Vec<Subject>,
+    pub checked: Vec<CheckedObject>,
     /// A cluster was meant to be read, and could not be.
     pub cluster_failed: bool,
     /// The workloads of some kind could not be listed.
     pub misses_workloads: bool,
 }
 
-impl Row {
+impl ReportRow {
     pub fn is_denial(&self) -> bool {
         self.remark.severity == Severity::Deny
     }
@@ -100,17 +100,22 @@ impl Row {
     }
 }
 
-impl Report {
+impl CheckReport {
     pub fn add(&mut self, workload: &Workload, manifest: Option<&Manifest>, verdict: Verdict) {
-        let subject = Subject::of(workload, manifest);
+        let subject = CheckedObject::of(workload, manifest);
         for ruling in verdict.rulings {
             self.remark(&subject, manifest, ruling.into());
         }
         self.checked.push(subject);
     }
 
-    pub fn remark(&mut self, subject: &Subject, manifest: Option<&Manifest>, remark: Remark) {
-        self.rows.push(Row {
+    pub fn remark(
+        &mut self,
+        subject: &CheckedObject,
+        manifest: Option<&Manifest>,
+        remark: ReportedFinding,
+    ) {
+        self.rows.push(ReportRow {
             subject: subject.clone(),
             line: manifest.map(|manifest| manifest.line_of(&remark.at)),
             remark,

@@ -9,18 +9,19 @@ use kube::api::ListParams;
 use serde_json::Value;
 
 use super::autoscaled;
-use super::report::Report;
+use super::report::CheckReport;
 use super::update::Existing;
+use crate::cache::api_server;
 use crate::cache::kinds::secret_makers;
-use crate::cache::{api_server, source};
-use crate::cli::input::Input;
-use crate::cli::manifest::{InputError, Manifest};
+use crate::cache::offline;
 use crate::cli::{installation, left_out, policy_file};
 use crate::client::connection::Connection;
-use crate::client::{self, Failure};
-use crate::fit::quota_usage::NamespaceWorkloads;
-use crate::fit::rollback::{Digest, Rollback, TemplateChange};
-use crate::model::pod::PodObject;
+use crate::client::{self, ApiFailure};
+use crate::fit::inputs::quota_usage::NamespaceWorkloads;
+use crate::fit::inputs::rollback::{Digest, Rollback, TemplateChange};
+use crate::input::files::Input;
+use crate::input::manifest::{InputError, Manifest};
+use crate::model::k8s::pod::PodObject;
 use crate::model::workload::{Kind, Workload};
 use crate::model::{Str, names};
 use crate::state::ClusterCache;
@@ -29,14 +30,14 @@ use crate::state::listings::{read_digests, read_pods, read_workloads};
 const ALONE: &str =
     "only the ceiling, units, pod-spec and the input's own quotas and LimitRanges are checked";
 
-enum Origin {
+enum DataOrigin {
     Live(Client),
     /// The workloads and pods of the file, by namespace. No cluster is an empty file.
     File(HashMap<Str, Vec<(Kind, Value)>>),
 }
 
 pub struct ClusterSource {
-    origin: Origin,
+    origin: DataOrigin,
     pub cache: Arc<ClusterCache>,
     /// For manifests that name none.
     pub namespace: String,
@@ -45,7 +46,7 @@ pub struct ClusterSource {
 }
 
 impl ClusterSource {
-    fn new(origin: Origin, own_namespace: &str, namespace: String) -> Self {
+    fn new(origin: DataOrigin, own_namespace: &str, namespace: String) -> Self {
         Self {
             origin,
             cache: ClusterCache::new(
@@ -61,7 +62,7 @@ impl ClusterSource {
         file: Option<&PathBuf>,
         connection: &Connection,
         is_needed: bool,
-        report: &mut Report,
+        report: &mut CheckReport,
     ) -> anyhow::Result<Self> {
         let mut namespace = connection
             .namespace
@@ -79,7 +80,11 @@ impl ClusterSource {
             namespace = connection.namespace(&client);
             let Err(error) = client.list_core_api_versions().await else {
                 let own_namespace = installation::own_namespace(&client, None).await;
-                return Ok(Self::new(Origin::Live(client), &own_namespace, namespace));
+                return Ok(Self::new(
+                    DataOrigin::Live(client),
+                    &own_namespace,
+                    namespace,
+                ));
             };
             report.notes.push(format!("{}: {ALONE}", error.describe()));
             report.cluster_failed = true;
@@ -88,13 +93,13 @@ impl ClusterSource {
                 .notes
                 .push(format!("no cluster is configured: {ALONE}"));
         }
-        Ok(Self::new(Origin::File(HashMap::new()), "", namespace))
+        Ok(Self::new(DataOrigin::File(HashMap::new()), "", namespace))
     }
 
     fn of_file(
         Input { manifests, errors }: Input,
         namespace: String,
-        report: &mut Report,
+        report: &mut CheckReport,
     ) -> anyhow::Result<Self> {
         errors.into_iter().next().map_or(Ok(()), Err)?;
         let mut workloads: HashMap<Str, Vec<(Kind, Value)>> = HashMap::new();
@@ -111,7 +116,7 @@ impl ClusterSource {
         });
         let own_namespace =
             policy.map_or(installation::USUAL_NAMESPACE, |policy| policy.namespace(""));
-        let cluster = Self::new(Origin::File(workloads), own_namespace, namespace);
+        let cluster = Self::new(DataOrigin::File(workloads), own_namespace, namespace);
         for manifest in &manifests {
             cluster.apply(manifest, manifest.json(&cluster.namespace))?;
         }
@@ -126,7 +131,7 @@ impl ClusterSource {
             .iter()
             .map(|manifest| manifest.kind.as_str())
             .collect();
-        source::declare_complete(&cluster.cache.stores, |resource| {
+        offline::declare_complete(&cluster.cache.stores, |resource| {
             held.contains(resource.kind) || resource.optional || resource.name.is_some()
         });
         if !held.contains("Node") {
@@ -143,14 +148,14 @@ impl ClusterSource {
 
     pub fn client(&self) -> Option<&Client> {
         match &self.origin {
-            Origin::Live(client) => Some(client),
-            Origin::File(_) => None,
+            DataOrigin::Live(client) => Some(client),
+            DataOrigin::File(_) => None,
         }
     }
 
     /// Reads what bears on these namespaces.
-    pub async fn fill(&self, namespaces: &[&str], report: &mut Report) {
-        let Origin::Live(client) = &self.origin else {
+    pub async fn fill(&self, namespaces: &[&str], report: &mut CheckReport) {
+        let DataOrigin::Live(client) = &self.origin else {
             return;
         };
         let stores = &self.cache.stores;
@@ -198,7 +203,7 @@ impl ClusterSource {
     }
 
     fn apply(&self, manifest: &Manifest, object: Value) -> Result<(), InputError> {
-        match source::apply(&self.cache.stores, &self.cache.own_namespace, &object) {
+        match offline::apply(&self.cache.stores, &self.cache.own_namespace, &object) {
             // A workload's mistakes are reported when it is judged.
             Err(error) if manifest.built_in().is_none() => {
                 Err(manifest.error(&error.path().to_string(), error.inner()))
@@ -211,11 +216,11 @@ impl ClusterSource {
         &self,
         namespace: &str,
         kind: Kind,
-        report: &mut Report,
+        report: &mut CheckReport,
         parse: impl Fn(&Value) -> Option<T>,
     ) -> Vec<T> {
         match &self.origin {
-            Origin::Live(client) => {
+            DataOrigin::Live(client) => {
                 let api = client::workloads(client, kind, namespace);
                 let listed =
                     client::list(api, ListParams::default(), |object: Value| parse(&object)).await;
@@ -230,7 +235,7 @@ impl ClusterSource {
                 });
                 listed.into_iter().flatten().collect()
             }
-            Origin::File(by_namespace) => by_namespace
+            DataOrigin::File(by_namespace) => by_namespace
                 .iter()
                 .filter(|(name, _)| namespace.is_empty() || *name == namespace)
                 .flat_map(|(_, objects)| objects)
@@ -244,7 +249,7 @@ impl ClusterSource {
         &self,
         namespace: &str,
         kinds: &BTreeSet<Kind>,
-        report: &mut Report,
+        report: &mut CheckReport,
     ) -> HashMap<(Kind, Str), Existing> {
         let mut found = HashMap::new();
         for kind in kinds.iter().copied().filter(|kind| *kind != Kind::Custom) {
@@ -261,7 +266,7 @@ impl ClusterSource {
     }
 
     /// The workloads that people applied, and that have not finished.
-    pub async fn running(&self, namespace: &str, report: &mut Report) -> Vec<Workload> {
+    pub async fn running(&self, namespace: &str, report: &mut CheckReport) -> Vec<Workload> {
         let mut all = Vec::new();
         for kind in Kind::built_in() {
             let parse = |object: &Value| {
@@ -287,8 +292,8 @@ impl ClusterSource {
     }
 
     /// Those that may be this workload's.
-    pub async fn pods_of(&self, workload: &Workload, report: &mut Report) -> Vec<PodObject> {
-        let Origin::Live(client) = &self.origin else {
+    pub async fn pods_of(&self, workload: &Workload, report: &mut CheckReport) -> Vec<PodObject> {
+        let DataOrigin::Live(client) = &self.origin else {
             let parse = |object: &Value| serde::Deserialize::deserialize(object).ok();
             return self
                 .each(&workload.meta.namespace, Kind::Pod, report, parse)
@@ -304,8 +309,8 @@ impl ClusterSource {
     }
 
     /// Of the revisions, a file holds only ReplicaSets and Jobs.
-    pub async fn rollback(&self, change: &TemplateChange, report: &mut Report) -> Rollback {
-        let Origin::Live(client) = &self.origin else {
+    pub async fn rollback(&self, change: &TemplateChange, report: &mut CheckReport) -> Rollback {
+        let DataOrigin::Live(client) = &self.origin else {
             let digest = |object: &Value| Digest::of_revision(object, &change.uid);
             let mut digests = Vec::new();
             for kind in [Kind::ReplicaSet, Kind::Job] {
@@ -325,8 +330,8 @@ impl ClusterSource {
         }
     }
 
-    pub async fn present(&self, namespace: &str, report: &mut Report) -> NamespaceWorkloads {
-        if let Origin::Live(client) = &self.origin {
+    pub async fn present(&self, namespace: &str, report: &mut CheckReport) -> NamespaceWorkloads {
+        if let DataOrigin::Live(client) = &self.origin {
             return read_workloads(client, namespace)
                 .await
                 .unwrap_or_else(|error| {

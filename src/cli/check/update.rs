@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::fit::rollback::TemplateChange;
-use crate::model::custom::path;
-use crate::model::defaulted::written;
+use crate::fit::inputs::rollback::TemplateChange;
 use crate::model::quantity::Quantity;
+use crate::model::workload::custom::path;
+use crate::model::workload::defaulted::written;
 use crate::model::workload::{CustomKind, Kind, Workload};
 
 pub struct Existing {
@@ -15,7 +15,7 @@ pub struct Existing {
     applied: Option<Value>,
 }
 
-pub struct Update {
+pub struct LiveUpdate {
     pub old: Workload,
     pub changes_template: bool,
     /// Set if it may be a rollback.
@@ -55,7 +55,7 @@ pub fn align(
         object,
         applied,
     }: Existing,
-) -> Update {
+) -> LiveUpdate {
     if new.kind.is_long_running() && manifest["spec"]["replicas"].is_null() {
         new.pod_sets[0].count = old.replicas();
     }
@@ -88,7 +88,7 @@ pub fn align(
     if is_unchanged {
         old.pod_sets[0].template = new.pod_sets[0].template.clone();
     }
-    Update {
+    LiveUpdate {
         change: (!is_unchanged)
             .then(|| TemplateChange::of((&old, &object), (new, manifest)))
             .flatten(),
@@ -103,7 +103,7 @@ pub fn align_custom(
     new: &mut Workload,
     manifest: &Value,
     stored: &Value,
-) -> Option<Update> {
+) -> Option<LiveUpdate> {
     let old = kind.read(stored).ok()??;
     if let ([set], [was]) = (&mut new.pod_sets[..], &old.pod_sets[..])
         && !kind.scale_path.is_empty()
@@ -114,7 +114,7 @@ pub fn align_custom(
     let [wanted, present] =
         [manifest, stored].map(|object| kind.templates(object).into_iter().cloned().collect());
     let changes_template = !is_within(&wanted, &present) || !is_within(&written(present), &wanted);
-    Some(Update {
+    Some(LiveUpdate {
         change: changes_template
             .then(|| TemplateChange::of((&old, stored), (new, manifest)))
             .flatten(),

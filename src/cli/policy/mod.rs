@@ -14,14 +14,14 @@ use serde_json::json;
 use super::exit::Exit;
 use super::installation;
 use super::output::{self, Format};
-use super::policy_file::{self, Written};
+use super::policy_file::{self, WrittenPolicy};
 use crate::cache::kinds::settings;
 use crate::client::connection::Connection;
-use crate::client::{Failure, Object};
+use crate::client::{ApiFailure, Object};
 use crate::model::names;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PolicyArgs {
     /// A policy file, or the policy ConfigMap, to show instead of the cluster's
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
@@ -29,7 +29,7 @@ pub struct Args {
     output: Format,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
+pub async fn run(args: PolicyArgs, connection: &Connection) -> anyhow::Result<Exit> {
     let mut notes = Vec::new();
     let written = match &args.policy {
         Some(path) => policy_file::read(path)?,
@@ -69,7 +69,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
     Ok(Exit::Fine)
 }
 
-async fn installed(client: &Client, notes: &mut Vec<String>) -> anyhow::Result<Written> {
+async fn installed(client: &Client, notes: &mut Vec<String>) -> anyhow::Result<WrittenPolicy> {
     let namespace = installation::own_namespace(client, None).await;
     let map = Object::of::<ConfigMap>(client, &namespace, names::POLICY_CONFIG_MAP)
         .get_opt()
@@ -86,5 +86,5 @@ async fn installed(client: &Client, notes: &mut Vec<String>) -> anyhow::Result<W
         },
         |map| map.data,
     );
-    Written::of_config_map(&data).context("the policy is not valid, so each replica goes by the last good one that it saw, or only warns")
+    WrittenPolicy::of_config_map(&data).context("the policy is not valid, so each replica goes by the last good one that it saw, or only warns")
 }

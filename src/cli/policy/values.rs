@@ -3,9 +3,9 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::cli::policy_file::Written;
+use crate::cli::policy_file::WrittenPolicy;
 use crate::fit::checks;
-use crate::model::document::Located;
+use crate::input::yaml::Located;
 use crate::model::map::Labels;
 
 #[derive(Serialize)]
@@ -33,7 +33,7 @@ struct Layer<'a> {
 }
 
 /// With a namespace's labels, the overrides are applied; without, they are shown as they are.
-pub fn of(written: &Written, namespace: Option<&Labels>) -> serde_json::Result<Vec<Setting>> {
+pub fn of(written: &WrittenPolicy, namespace: Option<&Labels>) -> serde_json::Result<Vec<Setting>> {
     let policy = &written.policy;
     let mut whole = serde_json::to_value(policy)?;
     let mut layers: Vec<Layer<'_>> = written

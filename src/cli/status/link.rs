@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use crate::client::Failure;
+use crate::client::ApiFailure;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum LinkState {
     Ok,
     Warning,
     Broken,
@@ -15,21 +15,21 @@ pub enum State {
 #[derive(Serialize)]
 pub struct Link {
     pub name: String,
-    pub state: State,
+    pub state: LinkState,
     pub detail: String,
 }
 
-pub type Finding = kube::Result<(State, String)>;
+pub type LinkStatus = kube::Result<(LinkState, String)>;
 
 impl Link {
     /// A link that cannot be looked at for want of a right is not known to be broken.
-    pub fn new(name: &str, finding: Finding) -> Self {
+    pub fn new(name: &str, finding: LinkStatus) -> Self {
         let (state, detail) = finding.unwrap_or_else(|error| {
             (
                 if error.is_forbidden() {
-                    State::Warning
+                    LinkState::Warning
                 } else {
-                    State::Broken
+                    LinkState::Broken
                 },
                 error.describe(),
             )

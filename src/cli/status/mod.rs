@@ -14,7 +14,7 @@ use kube::Client;
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
-use self::link::{Finding, Link, State};
+use self::link::{Link, LinkState, LinkStatus};
 use super::exit::Exit;
 use super::installation;
 use super::output::{self, BAD, DOUBTFUL, Format, GOOD, paint, safe};
@@ -31,7 +31,7 @@ use crate::policy::load::{self, PolicyError};
 use crate::policy::{Mode, Policy};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct StatusArgs {
     /// Keep trying until every link works
     #[arg(long)]
     wait: bool,
@@ -45,7 +45,7 @@ pub struct Args {
     output: Format,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
+pub async fn run(args: StatusArgs, connection: &Connection) -> anyhow::Result<Exit> {
     let client = if args.wait {
         connection.open().await?
     } else {
@@ -59,7 +59,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
             args.probe_namespace.as_deref(),
         )
         .await;
-        let broken = links.iter().find(|link| link.state == State::Broken);
+        let broken = links.iter().find(|link| link.state == LinkState::Broken);
         // A cluster has several API servers, and they learn of a new caBundle one by one.
         proofs = if broken.is_some() { 0 } else { proofs + 1 };
         match broken {
@@ -126,7 +126,7 @@ async fn inspect(
     links.extend(probe::links(client, probe_namespace.unwrap_or(usual), &webhooks).await);
     let mut policy = Policy::default();
     let finding = read_policy(client, own_namespace, &mut policy).await;
-    let is_hopeless = matches!(finding, Ok((State::Broken, _)));
+    let is_hopeless = matches!(finding, Ok((LinkState::Broken, _)));
     links.push(Link::new("policy", finding));
     links.push(Link::new("watcher", watcher(client, own_namespace).await));
     links.push(Link::new(
@@ -136,15 +136,15 @@ async fn inspect(
     (links, is_hopeless)
 }
 
-async fn watchers_rights(client: &Client, own_namespace: &str, policy: &Policy) -> Finding {
+async fn watchers_rights(client: &Client, own_namespace: &str, policy: &Policy) -> LinkStatus {
     let user = format!("system:serviceaccount:{own_namespace}:{}", names::WATCHER);
     let withheld = rights::Withheld::read(client, Some(&user)).await?;
     let (mut sentences, off) = (withheld.missing(policy), withheld.features());
     let state = if sentences.is_empty() {
         sentences.push("the watcher has all that the policy asks for".into());
-        State::Ok
+        LinkState::Ok
     } else {
-        State::Warning
+        LinkState::Warning
     };
     if !off.is_empty() {
         sentences.push(format!("Off for want of a right: {}", off.join(", ")));
@@ -152,7 +152,7 @@ async fn watchers_rights(client: &Client, own_namespace: &str, policy: &Policy) 
     Ok((state, sentences.join(". ")))
 }
 
-async fn registration(client: &Client, webhooks: &mut Vec<Value>) -> Finding {
+async fn registration(client: &Client, webhooks: &mut Vec<Value>) -> LinkStatus {
     let mutating = Object::of::<MutatingWebhookConfiguration>(client, "", names::REGISTRATION);
     for (kind, object) in [
         ("Validating", installation::registration(client)),
@@ -163,7 +163,7 @@ async fn registration(client: &Client, webhooks: &mut Vec<Value>) -> Finding {
                 "the {kind}WebhookConfiguration \"{}\" does not exist; install the chart",
                 object.name
             );
-            return Ok((State::Broken, absent));
+            return Ok((LinkState::Broken, absent));
         };
         webhooks.extend(
             found.data["webhooks"]
@@ -174,12 +174,12 @@ async fn registration(client: &Client, webhooks: &mut Vec<Value>) -> Finding {
         );
     }
     Ok((
-        State::Ok,
+        LinkState::Ok,
         format!("{} registered", count(webhooks.len(), "webhook")),
     ))
 }
 
-fn certificate(webhooks: &[Value]) -> (State, String) {
+fn certificate(webhooks: &[Value]) -> (LinkState, String) {
     let bundle = |webhook: &Value| {
         webhook["clientConfig"]["caBundle"]
             .as_str()
@@ -188,23 +188,23 @@ fn certificate(webhooks: &[Value]) -> (State, String) {
     };
     match webhooks.iter().find(|webhook| bundle(webhook).is_empty()) {
         Some(bare) => (
-            State::Broken,
+            LinkState::Broken,
             format!(
                 "{} has no caBundle; a running webhook replica writes it, so read their logs",
                 bare["name"]
             ),
         ),
-        None => (State::Ok, "every webhook has a caBundle".into()),
+        None => (LinkState::Ok, "every webhook has a caBundle".into()),
     }
 }
 
-async fn endpoints(client: &Client, config: &Value) -> Finding {
+async fn endpoints(client: &Client, config: &Value) -> LinkStatus {
     let (Some(namespace), Some(name)) = (
         config["service"]["namespace"].as_str(),
         config["service"]["name"].as_str(),
     ) else {
         return Ok((
-            State::Ok,
+            LinkState::Ok,
             format!(
                 "outside the cluster, at {}",
                 config["url"].as_str().unwrap_or_default()
@@ -228,24 +228,24 @@ async fn endpoints(client: &Client, config: &Value) -> Finding {
             .count()
         {
             0 => (
-                State::Broken,
+                LinkState::Broken,
                 format!(
                     "the Service {name} has no ready replica; see plimsoll why -n {namespace} deploy/{}",
                     names::WEBHOOK
                 ),
             ),
-            ready => (State::Ok, format!("{} ready", count(ready, "replica"))),
+            ready => (LinkState::Ok, format!("{} ready", count(ready, "replica"))),
         },
     )
 }
 
-async fn read_policy(client: &Client, own_namespace: &str, policy: &mut Policy) -> Finding {
+async fn read_policy(client: &Client, own_namespace: &str, policy: &mut Policy) -> LinkStatus {
     let Some(map) = Object::of::<v1::ConfigMap>(client, own_namespace, names::POLICY_CONFIG_MAP)
         .get_opt::<ConfigMap>()
         .await?
     else {
         return Ok((
-            State::Ok,
+            LinkState::Ok,
             "there is no ConfigMap, so the defaults apply".into(),
         ));
     };
@@ -253,7 +253,7 @@ async fn read_policy(client: &Client, own_namespace: &str, policy: &mut Policy) 
         Ok(loaded) => {
             *policy = loaded;
             (
-                State::Ok,
+                LinkState::Ok,
                 if policy.mode == Mode::Warn {
                     "valid; mode is warn, so nothing else is denied"
                 } else {
@@ -264,13 +264,13 @@ async fn read_policy(client: &Client, own_namespace: &str, policy: &mut Policy) 
         }
         // Bad values must fail the install that brought them, but an admin's slip must not block an upgrade.
         Err(error) if matches!(&error, PolicyError::In(key, _) if key == load::KEYS[0]) => {
-            (State::Broken, error.to_string())
+            (LinkState::Broken, error.to_string())
         }
-        Err(error) => (State::Warning, format!("not in force: {error}")),
+        Err(error) => (LinkState::Warning, format!("not in force: {error}")),
     })
 }
 
-async fn watcher(client: &Client, own_namespace: &str) -> Finding {
+async fn watcher(client: &Client, own_namespace: &str) -> LinkStatus {
     let deployment = Object::new(
         client::workloads(client, Kind::Deployment, own_namespace),
         names::WATCHER,
@@ -282,18 +282,18 @@ async fn watcher(client: &Client, own_namespace: &str) -> Finding {
             .filter(|found| found["spec"]["replicas"] != 0)
         {
             None => (
-                State::Warning,
+                LinkState::Warning,
                 "not running in the cluster, so later failures are not reported".into(),
             ),
             Some(found) => match found["status"]["readyReplicas"].as_i64().unwrap_or(0) {
                 0 => (
-                    State::Broken,
+                    LinkState::Broken,
                     format!(
                         "no replica is ready; see plimsoll why -n {own_namespace} deploy/{}",
                         names::WATCHER
                     ),
                 ),
-                ready => (State::Ok, format!("{} ready", count(ready, "replica"))),
+                ready => (LinkState::Ok, format!("{} ready", count(ready, "replica"))),
             },
         },
     )

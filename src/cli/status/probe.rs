@@ -6,11 +6,11 @@ use kube::api::{Patch, PatchParams};
 use kube::core::Request;
 use serde_json::{Value, json};
 
-use super::link::{Link, State};
+use super::link::{Link, LinkState};
 use crate::client::reply::{self, Reply};
-use crate::client::{self, Failure, Object};
+use crate::client::{self, ApiFailure, Object};
+use crate::model::k8s::selector::Selector;
 use crate::model::names;
-use crate::model::selector::Selector;
 use crate::model::workload::Kind;
 
 const PROBE_NAME: &str = "plimsoll-status-probe";
@@ -19,7 +19,7 @@ pub async fn links(client: &Client, namespace: &str, webhooks: &[Value]) -> Vec<
     let dry_run = |state, detail| Link::new("dry run", Ok((state, detail)));
     let Reply { warnings, refusal } = match send(client, namespace).await {
         Ok(answer) => answer,
-        Err(error) => return vec![dry_run(State::Broken, error.describe())],
+        Err(error) => return vec![dry_run(LinkState::Broken, error.describe())],
     };
     let first = if warnings
         .iter()
@@ -27,15 +27,15 @@ pub async fn links(client: &Client, namespace: &str, webhooks: &[Value]) -> Vec<
         .any(|text| text.contains(names::PROBE_ANSWER))
     {
         dry_run(
-            State::Ok,
+            LinkState::Ok,
             format!("a Deployment of cpu 10M was denied in the namespace {namespace}"),
         )
     } else if let Some(refusal) = refusal {
-        dry_run(State::Broken, refusal)
+        dry_run(LinkState::Broken, refusal)
     } else {
         let why = why_unheard(client, namespace, webhooks).await;
         dry_run(
-            State::Broken,
+            LinkState::Broken,
             format!("a Deployment of cpu 10M was let through in the namespace {namespace}: {why}"),
         )
     };
@@ -46,9 +46,9 @@ pub async fn links(client: &Client, namespace: &str, webhooks: &[Value]) -> Vec<
             name,
             Ok((
                 if state == "ok" {
-                    State::Ok
+                    LinkState::Ok
                 } else {
-                    State::Warning
+                    LinkState::Warning
                 },
                 detail.into(),
             )),

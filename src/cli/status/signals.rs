@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use kube::Client;
 use kube::api::ListParams;
 
-use super::link::{Finding, Link, State};
-use crate::client::{self, Failure};
+use super::link::{Link, LinkState, LinkStatus};
+use crate::client::{self, ApiFailure};
 use crate::diagnose::ending::conditions::{self, LEFT_BEHIND};
 use crate::model::workload::{Kind, Workload};
 
@@ -17,7 +17,7 @@ pub async fn link(client: &Client, namespace: &str) -> Option<Link> {
         match left_behind(client, scope).await {
             Err(error) if error.is_forbidden() => {}
             finding => {
-                let finding = finding.or_else(|error| Ok((State::Warning, error.describe())));
+                let finding = finding.or_else(|error| Ok((LinkState::Warning, error.describe())));
                 return Some(Link::new("signals", finding));
             }
         }
@@ -25,7 +25,7 @@ pub async fn link(client: &Client, namespace: &str) -> Option<Link> {
     None
 }
 
-async fn left_behind(client: &Client, namespace: &str) -> Finding {
+async fn left_behind(client: &Client, namespace: &str) -> LinkStatus {
     let mut names = Vec::new();
     for kind in [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet] {
         let name = |object| {
@@ -42,13 +42,13 @@ async fn left_behind(client: &Client, namespace: &str) -> Finding {
         names.push(format!("and {more} more"));
     }
     Ok(match (names.is_empty(), namespace) {
-        (true, "") => (State::Ok, "none is left behind".into()),
+        (true, "") => (LinkState::Ok, "none is left behind".into()),
         (true, _) => (
-            State::Ok,
+            LinkState::Ok,
             format!("none is left behind in the namespace {namespace}"),
         ),
         (false, _) => (
-            State::Warning,
+            LinkState::Warning,
             format!("{}: {LEFT_BEHIND}", names.join(", ")),
         ),
     })

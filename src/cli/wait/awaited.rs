@@ -4,13 +4,13 @@ use anstream::println;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::select::Role;
-use super::sight::{Sight, Statement, Weight};
+use super::select::TargetRole;
+use super::snapshot::{Snapshot, Statement, Weight};
 use crate::cli::logs::Excerpt;
 use crate::cli::output::{self, BAD, DOUBTFUL, Format, GOOD, paint, safe};
 use crate::cli::targets::Target;
 use crate::diagnose::ending::{Terms, Timer, Waiter, advance};
-use crate::diagnose::{Assessment, Prospect, Trouble};
+use crate::diagnose::{Assessment, OutlookDetail, Problem};
 use crate::model::duration::Duration;
 use crate::model::workload::Kind;
 use crate::policy::Diagnose;
@@ -26,7 +26,7 @@ pub struct Limits {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-pub enum State {
+pub enum WaitState {
     Progressing,
     Settling,
     Done,
@@ -37,13 +37,13 @@ pub enum State {
 
 pub struct Awaited {
     pub target: Target,
-    pub role: Role,
+    pub role: TargetRole,
     /// It exists, and is being judged.
     pub is_seen: bool,
     /// That of the last look.
-    pub edition: String,
+    pub seen_revision: String,
     pub assessment: Assessment,
-    pub state: State,
+    pub state: WaitState,
     /// What an object of another kind says of itself, and since when it has said as much.
     statement: Option<(Statement, Timestamp)>,
     done_since: Option<Timestamp>,
@@ -52,24 +52,24 @@ pub struct Awaited {
     pub shown: String,
 }
 
-fn awaited_by(trouble: &Trouble) -> Option<&str> {
+fn awaited_by(problem: &Problem) -> Option<&str> {
     let attempt =
         "its next attempt, since the last was made before this wait or its command's last change";
-    trouble
+    problem
         .awaiting()
-        .or(trouble.decision.awaits_attempt.then_some(attempt))
+        .or(problem.decision.awaits_attempt.then_some(attempt))
 }
 
 impl Awaited {
-    pub fn new(target: Target, role: Role) -> Self {
+    pub fn new(target: Target, role: TargetRole) -> Self {
         Self {
             target,
             role,
             is_seen: false,
-            edition: String::new(),
+            seen_revision: String::new(),
             statement: None,
             assessment: Assessment::default(),
-            state: State::Progressing,
+            state: WaitState::Progressing,
             done_since: None,
             timer: None,
             shown: String::new(),
@@ -80,16 +80,16 @@ impl Awaited {
     pub fn failed(target: Target, assessment: Assessment) -> Self {
         Self {
             assessment,
-            state: State::Failed,
-            ..Self::new(target, Role::Member)
+            state: WaitState::Failed,
+            ..Self::new(target, TargetRole::Member)
         }
     }
 
     /// What was not seen counts neither for it nor against it.
-    pub fn lose_sight(&mut self) {
+    pub fn lose_contact(&mut self) {
         (self.done_since, self.timer, self.statement) = (None, None, None);
-        if self.state == State::Failed {
-            self.state = State::Progressing;
+        if self.state == WaitState::Failed {
+            self.state = WaitState::Progressing;
         }
     }
 
@@ -101,46 +101,46 @@ impl Awaited {
     }
 
     pub fn is_ready(&self) -> bool {
-        matches!(self.state, State::Settling | State::Done)
+        matches!(self.state, WaitState::Settling | WaitState::Done)
     }
 
     pub fn has_failed(&self) -> bool {
-        matches!(self.state, State::Failed | State::Deleted)
+        matches!(self.state, WaitState::Failed | WaitState::Deleted)
     }
 
     /// Whether it is worth ending a deploy for. A paused Deployment holds up no deploy tool for good.
     pub fn is_doomed(&self) -> bool {
-        let trouble = self.assessment.trouble.as_ref();
-        self.state == State::Failed
-            && trouble.is_none_or(|trouble| trouble.prospect != Prospect::Meant)
+        let problem = self.assessment.problem.as_ref();
+        self.state == WaitState::Failed
+            && problem.is_none_or(|problem| problem.outlook != OutlookDetail::Meant)
     }
 
     /// `seen` is `None` if the workload is gone. `policy` is `None` while something that a decision
     /// reads is out of date, and nothing is decided then. Only attempts after `since` are judged.
     pub fn advance(
         &mut self,
-        seen: Option<Sight>,
+        seen: Option<Snapshot>,
         limits: &Limits,
         policy: Option<&Diagnose>,
         since: Timestamp,
         now: Timestamp,
     ) {
         self.is_seen = true;
-        let Some(Sight {
+        let Some(Snapshot {
             assessment,
             has_ended,
             statement,
-            edition,
+            seen_revision,
             ..
         }) = seen
         else {
             // A finished Job may be cleaned up while others are still awaited.
-            if self.state != State::Done {
-                self.state = State::Deleted;
+            if self.state != WaitState::Done {
+                self.state = WaitState::Deleted;
             }
             return;
         };
-        (self.assessment, self.edition) = (assessment, edition);
+        (self.assessment, self.seen_revision) = (assessment, seen_revision);
         let earlier = self.statement.take();
         self.statement = statement.map(|new| {
             let same = earlier.filter(|(old, _)| old.weight == new.weight);
@@ -153,14 +153,14 @@ impl Awaited {
             let terms = policy.map(|policy| Terms::Wait(policy, Waiter { grace, since }));
             advance(self.timer, &mut self.assessment, terms, now)
         };
-        let trouble = self.assessment.trouble.as_ref();
-        let is_due = trouble.is_some_and(|trouble| trouble.decision.is_due);
+        let problem = self.assessment.problem.as_ref();
+        let is_due = problem.is_some_and(|problem| problem.decision.is_due);
         self.done_since = self.assessment.done.then(|| self.done_since.unwrap_or(now));
         self.state = match self.done_since {
-            Some(since) if has_ended || limits.settle.has_passed(since, now) => State::Done,
-            Some(_) => State::Settling,
-            None if is_due || self.has_given_up(limits, now) => State::Failed,
-            None => State::Progressing,
+            Some(since) if has_ended || limits.settle.has_passed(since, now) => WaitState::Done,
+            Some(_) => WaitState::Settling,
+            None if is_due || self.has_given_up(limits, now) => WaitState::Failed,
+            None => WaitState::Progressing,
         };
     }
 
@@ -172,7 +172,7 @@ impl Awaited {
             .is_some_and(|(statement, since)| match statement.weight {
                 Weight::Remark => false,
                 Weight::Failing => {
-                    self.assessment.trouble.is_none()
+                    self.assessment.problem.is_none()
                         && limits
                             .grace
                             .is_some_and(|grace| grace.has_passed(*since, now))
@@ -196,9 +196,11 @@ impl Awaited {
     }
 
     pub fn line(&self) -> String {
-        let what = match (self.state, &self.assessment.trouble) {
-            (State::Done | State::Settling, _) if self.statement.is_some() => self.progress(),
-            (State::Failed, _)
+        let what = match (self.state, &self.assessment.problem) {
+            (WaitState::Done | WaitState::Settling, _) if self.statement.is_some() => {
+                self.progress()
+            }
+            (WaitState::Failed, _)
                 if self
                     .statement
                     .as_ref()
@@ -206,7 +208,7 @@ impl Awaited {
             {
                 paint(BAD, format!("failed: {}", self.progress()))
             }
-            (State::Done, _) => paint(
+            (WaitState::Done, _) => paint(
                 GOOD,
                 if self.target.kind == Kind::Job {
                     "complete"
@@ -214,18 +216,18 @@ impl Awaited {
                     "ready"
                 },
             ),
-            (State::Settling, _) => format!("{}, settling", self.progress()),
-            (State::Deleted, _) => paint(BAD, "deleted while it was awaited"),
-            (State::Failed, Some(trouble)) => paint(BAD, format!("failed: {}", trouble.cause)),
-            (State::TimedOut, _) => {
+            (WaitState::Settling, _) => format!("{}, settling", self.progress()),
+            (WaitState::Deleted, _) => paint(BAD, "deleted while it was awaited"),
+            (WaitState::Failed, Some(problem)) => paint(BAD, format!("failed: {}", problem.cause)),
+            (WaitState::TimedOut, _) => {
                 format!("{} with {}", paint(BAD, "timed out"), self.progress())
             }
-            (_, Some(trouble)) => format!(
+            (_, Some(problem)) => format!(
                 "{}, {}: {}{}",
                 self.progress(),
-                paint(DOUBTFUL, format!("{} ({})", trouble.impact, trouble.cause)),
-                safe(&trouble.message),
-                awaited_by(trouble)
+                paint(DOUBTFUL, format!("{} ({})", problem.impact, problem.cause)),
+                safe(&problem.message),
+                awaited_by(problem)
                     .map(|what| safe(&format!("; awaiting {what}")))
                     .unwrap_or_default()
             ),
@@ -235,15 +237,15 @@ impl Awaited {
     }
 
     pub fn show(&self, format: Format, excerpt: Option<&Excerpt>) {
-        let trouble = self
+        let problem = self
             .assessment
-            .trouble
+            .problem
             .as_ref()
-            .filter(|_| !matches!(self.state, State::Done | State::Deleted));
+            .filter(|_| !matches!(self.state, WaitState::Done | WaitState::Deleted));
         if format == Format::Text {
             println!("{}", self.line());
-            if let Some((excerpt, trouble)) = excerpt.zip(trouble) {
-                excerpt.print(trouble);
+            if let Some((excerpt, problem)) = excerpt.zip(problem) {
+                excerpt.print(problem);
             }
             return;
         }
@@ -255,15 +257,15 @@ impl Awaited {
             "state": self.state,
             "working": self.assessment.working,
             "desired": self.assessment.desired,
-            "impact": trouble.map(|trouble| trouble.impact),
-            "cause": trouble.map(|trouble| trouble.cause),
-            "outlook": trouble.and_then(Trouble::outlook),
-            "awaiting": trouble.and_then(awaited_by),
-            "message": trouble.map(|trouble| &trouble.message),
-            "fix": trouble.map(|trouble| &trouble.fix),
-            "changes": trouble.map(|trouble| &trouble.changes),
-            "evidence": trouble.map(|trouble| &trouble.decision.evidence),
-            "notEndedBecause": trouble.map(|trouble| &trouble.decision.not_ended_because),
+            "impact": problem.map(|problem| problem.impact),
+            "cause": problem.map(|problem| problem.cause),
+            "outlook": problem.and_then(Problem::outlook),
+            "awaiting": problem.and_then(awaited_by),
+            "message": problem.map(|problem| &problem.message),
+            "fix": problem.map(|problem| &problem.fix),
+            "changes": problem.map(|problem| &problem.changes),
+            "evidence": problem.map(|problem| &problem.decision.evidence),
+            "notEndedBecause": problem.map(|problem| &problem.decision.not_ended_because),
             "reported": self.words(),
             "hint": excerpt.and_then(|excerpt| excerpt.hint.as_ref()),
             "log": excerpt.map(|excerpt| &excerpt.lines),

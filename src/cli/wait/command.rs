@@ -13,9 +13,9 @@ use tokio::signal::unix::{self, SignalKind};
 use crate::cli::output::Format;
 
 /// Ctrl-C, a cancelled pipeline and a closed terminal, none of which may end this process before its child.
-pub struct Signals([unix::Signal; 3]);
+pub struct Interrupts([unix::Signal; 3]);
 
-impl Signals {
+impl Interrupts {
     pub fn listen() -> io::Result<Self> {
         let [interrupt, terminate, hangup] = [
             SignalKind::interrupt(),
@@ -35,12 +35,12 @@ impl Signals {
 }
 
 /// It has a process group of its own, so that an interrupt also reaches a Helm that a script has started.
-pub struct Command {
+pub struct ChildCommand {
     child: Child,
     pub program: String,
 }
 
-impl Command {
+impl ChildCommand {
     pub fn start(words: &[OsString], format: Format) -> anyhow::Result<Self> {
         let (program, arguments) = words
             .split_first()

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::board::{Board, Changes, TICK};
-use super::command::{Command, Signals};
+use super::command::{ChildCommand, Interrupts};
 use super::helm::Rollbacks;
-use super::select::{Finder, Role};
+use super::select::{TargetFinder, TargetRole};
+use super::wait_list::{Changes, TICK, WaitList};
 use crate::cli::exit::Exit;
 use crate::cli::output;
 
@@ -27,25 +27,29 @@ pub enum Ending {
     Exit(Exit),
 }
 
-pub struct Deploy<'a> {
-    finder: &'a mut Finder,
-    board: &'a mut Board,
+pub struct DeployRun<'a> {
+    finder: &'a mut TargetFinder,
+    wait_list: &'a mut WaitList,
     deadline: Option<Timestamp>,
     next_search: Instant,
 }
 
-impl<'a> Deploy<'a> {
-    pub fn new(finder: &'a mut Finder, board: &'a mut Board, deadline: Option<Timestamp>) -> Self {
+impl<'a> DeployRun<'a> {
+    pub fn new(
+        finder: &'a mut TargetFinder,
+        wait_list: &'a mut WaitList,
+        deadline: Option<Timestamp>,
+    ) -> Self {
         Self {
             finder,
-            board,
+            wait_list,
             deadline,
             next_search: Instant::now(),
         }
     }
 
     /// Follows a release for as long as Helm is working on it.
-    pub async fn observe(mut self, mut signals: Option<&mut Signals>) -> anyhow::Result<Ending> {
+    pub async fn observe(mut self, mut signals: Option<&mut Interrupts>) -> anyhow::Result<Ending> {
         while self
             .finder
             .release
@@ -56,10 +60,10 @@ impl<'a> Deploy<'a> {
                 return Ok(Ending::Exit(Exit::Interrupted));
             }
             if let Some(exit) = self.step().await {
-                self.board.conclude(exit).await;
+                self.wait_list.conclude(exit).await;
                 return Ok(Ending::Exit(exit));
             }
-            self.board.sleep(TICK).await?;
+            self.wait_list.sleep(TICK).await?;
         }
         Ok(Ending::Applied)
     }
@@ -68,9 +72,9 @@ impl<'a> Deploy<'a> {
     pub async fn run(
         mut self,
         words: &[OsString],
-        signals: &mut Signals,
+        signals: &mut Interrupts,
     ) -> anyhow::Result<Ending> {
-        self.board.take(self.finder.targets().await?).await?;
+        self.wait_list.take(self.finder.targets().await?).await?;
         let release = self
             .finder
             .release
@@ -78,7 +82,7 @@ impl<'a> Deploy<'a> {
             .map(|release| release.name.as_str());
         let mut rollbacks =
             Rollbacks::from_now(&self.finder.client, &self.finder.namespace, release).await;
-        let mut command = Command::start(words, self.board.format)?;
+        let mut command = ChildCommand::start(words, self.wait_list.format)?;
         let mut presses = 0;
         let reason = loop {
             if let Some(code) = command.code()? {
@@ -99,7 +103,7 @@ impl<'a> Deploy<'a> {
         };
         // The log is read first, since a rollback deletes its pod.
         if reason != Exit::Interrupted {
-            self.board.conclude(reason).await;
+            self.wait_list.conclude(reason).await;
         }
         let code = self
             .stop(reason, &mut command, &mut rollbacks, signals)
@@ -116,18 +120,18 @@ impl<'a> Deploy<'a> {
     async fn stop(
         &mut self,
         reason: Exit,
-        command: &mut Command,
+        command: &mut ChildCommand,
         rollbacks: &mut Rollbacks,
-        signals: &mut Signals,
+        signals: &mut Interrupts,
     ) -> std::io::Result<u8> {
         let mut hook = match &mut self.finder.release {
             Some(release) => release.running_hook().await,
             None => None,
         };
         let is_doomed = self
-            .board
+            .wait_list
             .all()
-            .any(|it| it.role == Role::Hook && it.is_doomed());
+            .any(|it| it.role == TargetRole::Hook && it.is_doomed());
         if let Some(hook) = &mut hook
             && hook.stop(is_doomed).await
             && reason != Exit::Interrupted
@@ -152,9 +156,9 @@ impl<'a> Deploy<'a> {
     /// Waits while Helm deals with a hook that has failed, as it would after its own timeout.
     async fn let_helm_fail(
         &mut self,
-        command: &mut Command,
+        command: &mut ChildCommand,
         rollbacks: &mut Rollbacks,
-        signals: &mut Signals,
+        signals: &mut Interrupts,
     ) -> std::io::Result<()> {
         let (began, mut last_at_work) = (Instant::now(), Instant::now());
         while command.code()?.is_none() && last_at_work.elapsed() < EXITING && !signals.take() {
@@ -174,7 +178,7 @@ impl<'a> Deploy<'a> {
     async fn ended_by_itself(&mut self, code: u8, was_signalled: bool) -> Ending {
         if code != 0 {
             self.step().await;
-            self.board.show_troubles().await;
+            self.wait_list.show_problems().await;
             Ending::Exit(Exit::Like(code))
         } else if was_signalled {
             Ending::Exit(Exit::Interrupted)
@@ -187,7 +191,7 @@ impl<'a> Deploy<'a> {
     async fn step(&mut self) -> Option<Exit> {
         if Instant::now() >= self.next_search {
             if let Ok(targets) = self.finder.targets().await {
-                let _ = self.board.take(targets).await;
+                let _ = self.wait_list.take(targets).await;
             }
             self.next_search = Instant::now() + BETWEEN_SEARCHES;
         }
@@ -197,8 +201,8 @@ impl<'a> Deploy<'a> {
             has_every_hook: release.is_some_and(|release| release.counts_every_hook()),
             is_joined_late: release.is_some_and(|release| !release.is_ours),
         };
-        self.board.look(Some(changes)).await;
-        if self.board.all().any(|awaited| awaited.is_doomed()) {
+        self.wait_list.look(Some(changes)).await;
+        if self.wait_list.all().any(|awaited| awaited.is_doomed()) {
             Some(Exit::Failed)
         } else {
             self.deadline
@@ -209,7 +213,7 @@ impl<'a> Deploy<'a> {
 }
 
 /// Interrupts the command once, and waits for as long as it takes to tidy up. It is never killed.
-async fn end(command: &mut Command, signals: &mut Signals) -> std::io::Result<u8> {
+async fn end(command: &mut ChildCommand, signals: &mut Interrupts) -> std::io::Result<u8> {
     command.interrupt();
     let mut ended_at = None;
     loop {

@@ -6,18 +6,18 @@ use std::time::{Duration, Instant};
 
 use kube::Client;
 
-use super::awaited::{Awaited, State};
+use super::awaited::{Awaited, WaitState};
 use crate::cli::logs::{self, Excerpt};
 use crate::cli::output::Format;
 use crate::cli::targets::Target;
 use crate::diagnose::log::lasting_fix;
-use crate::diagnose::{Assessment, Trouble};
-use crate::model::cause::Impact;
+use crate::diagnose::{Assessment, Problem};
+use crate::model::api::cause::Impact;
 
 /// How often a log is read again that may have grown, or that showed nothing.
 const BETWEEN_READS: Duration = Duration::from_secs(5);
 
-struct Failure {
+struct FailedTarget {
     assessment: Assessment,
     excerpt: Excerpt,
     read_at: Option<Instant>,
@@ -25,18 +25,18 @@ struct Failure {
 
 /// By the target and its edition.
 #[derive(Default)]
-pub struct Failures(BTreeMap<(Target, String), Failure>);
+pub struct Failures(BTreeMap<(Target, String), FailedTarget>);
 
 fn key(awaited: &Awaited) -> (Target, String) {
-    (awaited.target.clone(), awaited.edition.clone())
+    (awaited.target.clone(), awaited.seen_revision.clone())
 }
 
-fn is_a_failure(trouble: &Trouble) -> bool {
-    trouble.impact <= Impact::Degraded
-        || (trouble.impact == Impact::Waiting && trouble.log_source.is_some())
+fn is_a_failure(problem: &Problem) -> bool {
+    problem.impact <= Impact::Degraded
+        || (problem.impact == Impact::Waiting && problem.log_source.is_some())
 }
 
-impl Failure {
+impl FailedTarget {
     fn of(awaited: &Awaited) -> Self {
         Self {
             assessment: awaited.assessment.clone(),
@@ -47,10 +47,10 @@ impl Failure {
 
     /// Keeps the lines that it has if there are none to be read any more.
     async fn read_log(&mut self, client: &Client, namespace: &str) {
-        let Some(trouble) = &self.assessment.trouble else {
+        let Some(problem) = &self.assessment.problem else {
             return;
         };
-        let excerpt = logs::gather(client, namespace, trouble).await;
+        let excerpt = logs::gather(client, namespace, problem).await;
         if !excerpt.lines.is_empty() || self.excerpt.lines.is_empty() {
             self.excerpt = excerpt;
         }
@@ -60,12 +60,12 @@ impl Failure {
 
 impl Failures {
     pub async fn note(&mut self, client: &Client, awaited: &Awaited) {
-        if awaited.is_ready() && awaited.assessment.trouble.is_none() {
+        if awaited.is_ready() && awaited.assessment.problem.is_none() {
             self.0.remove(&key(awaited));
         }
-        let Some(trouble) = awaited
+        let Some(problem) = awaited
             .assessment
-            .trouble
+            .problem
             .as_ref()
             .filter(|it| is_a_failure(it))
         else {
@@ -74,17 +74,17 @@ impl Failures {
         let failure = self
             .0
             .entry(key(awaited))
-            .or_insert_with(|| Failure::of(awaited));
+            .or_insert_with(|| FailedTarget::of(awaited));
         let known = failure
             .assessment
-            .trouble
+            .problem
             .as_ref()
             .and_then(|it| it.log_source.clone());
         // A failed Job whose pods are gone tells less than was seen before.
-        if !trouble.is_vague {
+        if !problem.is_vague {
             failure.assessment = awaited.assessment.clone();
         }
-        let Some(source) = &trouble.log_source else {
+        let Some(source) = &problem.log_source else {
             return;
         };
         let may_have_grown = source.is_running || failure.excerpt.lines.is_empty();
@@ -96,10 +96,10 @@ impl Failures {
 
     /// Shows a target as it is now, with the newest log that could be read.
     pub async fn explain(&mut self, client: &Client, awaited: &Awaited, format: Format) {
-        if awaited.assessment.trouble.is_none() || awaited.state == State::Deleted {
+        if awaited.assessment.problem.is_none() || awaited.state == WaitState::Deleted {
             return awaited.show(format, Some(&Excerpt::default()));
         }
-        let mut failure = Failure::of(awaited);
+        let mut failure = FailedTarget::of(awaited);
         if let Some(earlier) = self.0.remove(&key(awaited)) {
             failure.excerpt = earlier.excerpt;
         }
@@ -110,8 +110,8 @@ impl Failures {
     /// Shows those that have not been explained, since their revision has been replaced or removed.
     pub fn show_the_rest(&mut self, format: Format) {
         for ((target, _), mut failure) in std::mem::take(&mut self.0) {
-            if let Some(trouble) = &mut failure.assessment.trouble {
-                trouble.fix = lasting_fix(&trouble.fix, !failure.excerpt.lines.is_empty());
+            if let Some(problem) = &mut failure.assessment.problem {
+                problem.fix = lasting_fix(&problem.fix, !failure.excerpt.lines.is_empty());
             }
             Awaited::failed(target, failure.assessment).show(format, Some(&failure.excerpt));
         }

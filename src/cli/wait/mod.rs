@@ -6,31 +6,31 @@
 //! While a deploy is under way (`deploy`), only what it has changed is judged. After it, everything is.
 
 mod awaited;
-mod board;
 mod command;
 mod deploy;
 mod failures;
 mod helm;
-mod other_sight;
+mod other_kinds;
 mod scopes;
 mod select;
-mod sight;
+mod snapshot;
 mod streams;
 mod ticker;
+mod wait_list;
 
 use std::ffi::OsString;
 use std::time::Instant;
 
 use jiff::Timestamp;
 
-use self::awaited::{Awaited, Limits, State};
-use self::board::{Board, TICK};
-use self::command::Signals;
-use self::deploy::{Deploy, Ending};
-use self::helm::{Release, Standing};
-use self::select::{Finder, Selection};
+use self::awaited::{Awaited, Limits, WaitState};
+use self::command::Interrupts;
+use self::deploy::{DeployRun, Ending};
+use self::helm::{HelmRelease, Standing};
+use self::select::{Selection, TargetFinder};
 use self::streams::Streams;
 use self::ticker::Ticker;
+use self::wait_list::{TICK, WaitList};
 use super::exit::Exit;
 use super::output::{self, Format};
 use crate::client::connection::Connection;
@@ -41,7 +41,7 @@ const USUAL_TIMEOUT: Duration = Duration::seconds(900);
 const BETWEEN_READS: Duration = Duration::seconds(1);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct WaitArgs {
     #[command(flatten)]
     selection: Selection,
     /// Give up after this long [default: 15m, counted from the end of COMMAND]
@@ -59,44 +59,44 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
+pub async fn run(args: WaitArgs, connection: &Connection) -> anyhow::Result<Exit> {
     let (started, client) = (Timestamp::now(), connection.reach().await?);
     let has_command = !args.command.is_empty();
     let timeout = args.timeout.or((!has_command).then_some(USUAL_TIMEOUT));
     let deadline = timeout.map(|timeout| timeout.after(started));
     let namespace = connection.namespace(&client);
-    let mut finder = Finder::new(&client, &namespace, &args.selection, has_command).await?;
+    let mut finder = TargetFinder::new(&client, &namespace, &args.selection, has_command).await?;
     let streams = args
         .logs
         .then(|| Streams::new(&client, args.output, started));
-    let mut board = Board::new(&client, args.limits, args.output, streams);
-    board.cover(finder.namespaces()).await?;
-    let mut signals = has_command.then(Signals::listen).transpose()?;
+    let mut wait_list = WaitList::new(&client, args.limits, args.output, streams);
+    wait_list.cover(finder.namespaces()).await?;
+    let mut signals = has_command.then(Interrupts::listen).transpose()?;
 
     if let Some(signals) = &mut signals {
-        let deploy = Deploy::new(&mut finder, &mut board, deadline);
+        let deploy = DeployRun::new(&mut finder, &mut wait_list, deadline);
         if let Ending::Exit(exit) = deploy.run(&args.command, signals).await? {
             return Ok(exit);
         }
-        board.note_change();
+        wait_list.note_change();
         if let Some(release) = &mut finder.release {
             release.note_end_of_command().await?;
         }
     }
     let deadline = deadline.unwrap_or(USUAL_TIMEOUT.after(Timestamp::now()));
     loop {
-        let deploy = Deploy::new(&mut finder, &mut board, Some(deadline));
+        let deploy = DeployRun::new(&mut finder, &mut wait_list, Some(deadline));
         if let Ending::Exit(exit) = deploy.observe(signals.as_mut()).await? {
             return Ok(exit);
         }
         let targets = finder.targets().await?;
-        board.take_final(targets, has_command).await?;
-        for note in finder.notes(board.is_empty())? {
+        wait_list.take_final(targets, has_command).await?;
+        for note in finder.notes(wait_list.is_empty())? {
             output::note(&note);
         }
-        board.ticker = Some(Ticker::new(args.output, started));
+        wait_list.ticker = Some(Ticker::new(args.output, started));
         let release = finder.release.as_mut().filter(|it| it.has_record());
-        if let Some(exit) = follow(&mut board, release, deadline, signals.as_mut()).await? {
+        if let Some(exit) = follow(&mut wait_list, release, deadline, signals.as_mut()).await? {
             return Ok(exit);
         }
     }
@@ -105,27 +105,29 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
 /// Shows each change until the wait is over, and then why it is. `None` if Helm has begun another
 /// revision, which is to be followed instead.
 async fn follow(
-    board: &mut Board,
-    mut release: Option<&mut Release>,
+    wait_list: &mut WaitList,
+    mut release: Option<&mut HelmRelease>,
     deadline: Timestamp,
-    mut signals: Option<&mut Signals>,
+    mut signals: Option<&mut Interrupts>,
 ) -> anyhow::Result<Option<Exit>> {
     let (mut was_ready, mut next_read) = (None, Instant::now());
     let exit = loop {
-        board.look(None).await;
-        let has_failed = board.all().any(|awaited| awaited.has_failed());
-        let mut is_done = board.all().all(|awaited| awaited.state == State::Done);
+        wait_list.look(None).await;
+        let has_failed = wait_list.all().any(|awaited| awaited.has_failed());
+        let mut is_done = wait_list
+            .all()
+            .all(|awaited| awaited.state == WaitState::Done);
         // The record is read after the look, so that what was seen is known to be of the same revision.
         if let Some(release) = &mut release
             && (has_failed || is_done || Instant::now() >= next_read)
         {
             next_read = Instant::now() + BETWEEN_READS.std();
             match release.standing(was_ready).await {
-                Ok(Standing::Current) => was_ready = Some(board.all().all(Awaited::is_ready)),
+                Ok(Standing::Current) => was_ready = Some(wait_list.all().all(Awaited::is_ready)),
                 Ok(Standing::Upgrading) => return Ok(None),
                 Ok(Standing::Replaced) => break Exit::Fine,
                 Ok(Standing::Failed(why)) => {
-                    board.show_troubles().await;
+                    wait_list.show_problems().await;
                     output::error(&why);
                     return Ok(Some(Exit::Failed));
                 }
@@ -142,8 +144,8 @@ async fn follow(
         } else if signals.as_mut().is_some_and(|signals| signals.take()) {
             break Exit::Interrupted;
         }
-        board.sleep(TICK).await?;
+        wait_list.sleep(TICK).await?;
     };
-    board.conclude(exit).await;
+    wait_list.conclude(exit).await;
     Ok(Some(exit))
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use kube::Client;
 use parking_lot::Mutex;
 
-use super::sight;
-use crate::cache::kinds::controllers::Jobs;
+use super::snapshot;
+use crate::cache::kinds::workloads::controllers::Jobs;
 use crate::cli::targets::{self, Target};
 use crate::client::rights;
 use crate::diagnose::PodGroup;
@@ -56,7 +56,8 @@ impl Scopes {
             let unseen: Vec<_> = groups
                 .filter(|group| self.of(&group.namespace).is_none())
                 .collect();
-            self.earlier.extend(unseen.iter().map(sight::edition));
+            self.earlier
+                .extend(unseen.iter().map(snapshot::seen_revision));
             self.caches.insert(namespace.into(), cache);
         }
         Ok(())

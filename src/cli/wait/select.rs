@@ -7,13 +7,13 @@ use anyhow::{bail, ensure};
 use kube::Client;
 use kube::api::ListParams;
 
-use super::helm::{self, Release};
-use crate::cli::input::Input;
-use crate::cli::manifest::Manifest;
+use super::helm::{self, HelmRelease};
 use crate::cli::other_kind::{self, OtherKind};
 use crate::cli::output;
 use crate::cli::targets::{self, Target};
-use crate::client::{self, Failure};
+use crate::client::{self, ApiFailure};
+use crate::input::files::Input;
+use crate::input::manifest::Manifest;
 use crate::model::Str;
 use crate::model::workload::Kind;
 
@@ -42,7 +42,7 @@ pub struct Selection {
 
 /// How a target was chosen, from the weakest claim to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
+pub enum TargetRole {
     Hook,
     /// Of a release, or found by its labels. It may have been cleaned up since.
     Member,
@@ -51,12 +51,12 @@ pub enum Role {
     Named,
 }
 
-pub type Targets = BTreeMap<Target, Role>;
+pub type Targets = BTreeMap<Target, TargetRole>;
 
-pub struct Finder {
+pub struct TargetFinder {
     pub client: Client,
     pub namespace: String,
-    pub release: Option<Release>,
+    pub release: Option<HelmRelease>,
     named: Vec<Target>,
     manifests: Vec<Manifest>,
     /// The labels, and the namespace to look in or `""` for all.
@@ -67,7 +67,7 @@ pub struct Finder {
     left_out: BTreeSet<String>,
 }
 
-impl Finder {
+impl TargetFinder {
     pub async fn new(
         client: &Client,
         namespace: &str,
@@ -100,7 +100,7 @@ impl Finder {
             bail!(manifest.error("metadata", &"it has no name to wait for; use -l"));
         }
         let release = match &selection.release {
-            Some(name) => Some(Release::find(client, namespace, name, has_command).await?),
+            Some(name) => Some(HelmRelease::find(client, namespace, name, has_command).await?),
             None => None,
         };
         let scope = if selection.all_namespaces {
@@ -143,23 +143,33 @@ impl Finder {
     /// Searches afresh.
     pub async fn targets(&mut self) -> anyhow::Result<Targets> {
         self.left_out.clear();
-        let mut found: Vec<(Target, Role)> = self
+        let mut found: Vec<(Target, TargetRole)> = self
             .named
             .iter()
-            .map(|target| (target.clone(), Role::Named))
+            .map(|target| (target.clone(), TargetRole::Named))
             .collect();
         if let Some((labels, scope)) = &self.selector {
             let labelled = labelled(&self.client, scope, labels, &mut self.left_out).await?;
-            found.extend(labelled.into_iter().map(|target| (target, Role::Member)));
+            found.extend(
+                labelled
+                    .into_iter()
+                    .map(|target| (target, TargetRole::Member)),
+            );
         }
-        let mut manifests: Vec<(&Manifest, Role)> = self
+        let mut manifests: Vec<(&Manifest, TargetRole)> = self
             .manifests
             .iter()
-            .map(|manifest| (manifest, Role::Listed))
+            .map(|manifest| (manifest, TargetRole::Listed))
             .collect();
         if let Some(release) = &mut self.release {
             release.refresh().await?;
-            let role = |is_hook: bool| if is_hook { Role::Hook } else { Role::Member };
+            let role = |is_hook: bool| {
+                if is_hook {
+                    TargetRole::Hook
+                } else {
+                    TargetRole::Member
+                }
+            };
             found.extend(
                 release
                     .marked

@@ -10,12 +10,12 @@ use kube::Client;
 use tokio::task::JoinHandle;
 
 use super::awaited::Awaited;
-use super::select::Role;
+use super::select::TargetRole;
 use crate::cli::output::{self, Format, safe};
 use crate::client::logs::ContainerLog;
-use crate::client::{self, Failure, Object};
+use crate::client::{self, ApiFailure, Object};
 use crate::model::Str;
-use crate::model::pod::{Pod, PodObject};
+use crate::model::k8s::pod::{Pod, PodObject};
 use crate::model::workload::Kind;
 use crate::state::WorkloadCache;
 
@@ -63,7 +63,7 @@ impl Streams {
             is_seen,
             ..
         } = awaited;
-        let has_logs = *is_seen && (target.kind == Kind::Job || *role == Role::Hook);
+        let has_logs = *is_seen && (target.kind == Kind::Job || *role == TargetRole::Hook);
         let Some(group) = has_logs.then(|| target.group(cache)).flatten() else {
             return;
         };

@@ -10,7 +10,7 @@ use kube::Client;
 use kube::api::ListParams;
 use serde_json::json;
 
-use self::subject::{Name, Reported, Subject};
+use self::subject::{Explanation, Name, OwnStatus};
 use super::exit::Exit;
 use super::logs;
 use super::other_kind::{self, OtherKind};
@@ -20,20 +20,20 @@ use crate::cache::Watched;
 use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::client::connection::Connection;
 use crate::client::owners::{OwnerState, Owners};
-use crate::client::{self, Failure};
+use crate::client::{self, ApiFailure};
 use crate::diagnose::PodGroup;
 use crate::diagnose::ending::conditions;
-use crate::model::cause::Impact;
-use crate::model::custom::reports::Progress;
-use crate::model::diagnosis::Diagnosis;
-use crate::model::meta::{Reference, group_of};
+use crate::model::api::cause::Impact;
+use crate::model::api::diagnosis::Diagnosis;
+use crate::model::k8s::meta::{Reference, group_of};
 use crate::model::text::one_line;
 use crate::model::workload::Kind;
+use crate::model::workload::custom::reports::ReportedProgress;
 use crate::state::WorkloadCache;
 use crate::tasks::Tasks;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct WhyArgs {
     /// Workloads, such as deploy/api; without any, the troubled ones are listed
     #[arg(value_name = "KIND/NAME")]
     workload: Vec<String>,
@@ -59,7 +59,7 @@ fn name_of(namespace: &str, object: &Reference) -> Name {
     (namespace.into(), object.kind.clone(), object.name.clone())
 }
 
-pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
+pub async fn run(args: WhyArgs, connection: &Connection) -> anyhow::Result<Exit> {
     let named = targets::split(&args.workload)?;
     let client = connection.reach().await?;
     let namespace = if args.all_namespaces {
@@ -107,7 +107,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<Exit> {
             subject.explain(name);
         }
     }
-    Ok(if subjects.values().any(Subject::is_down) {
+    Ok(if subjects.values().any(Explanation::is_down) {
         Exit::Failed
     } else {
         Exit::Fine
@@ -119,7 +119,7 @@ struct Inquiry<'a> {
     namespace: &'a str,
     /// A kind and a name, as typed.
     asked: Option<(&'a str, &'a str)>,
-    subjects: BTreeMap<Name, Subject>,
+    subjects: BTreeMap<Name, Explanation>,
     /// The top-level workload whose Diagnosis speaks for the one that was asked about, and that one.
     recorded_under: Option<(Name, Name)>,
 }
@@ -149,7 +149,7 @@ impl Inquiry<'_> {
         &self,
         client: &Client,
         cache: &WorkloadCache,
-    ) -> kube::Result<BTreeMap<Name, Subject>> {
+    ) -> kube::Result<BTreeMap<Name, Explanation>> {
         let mut subjects = self.ask(None, client, cache).await?.subjects;
         subjects.retain(|_, subject| {
             subject
@@ -164,7 +164,7 @@ impl Inquiry<'_> {
         (word, name): (&str, &str),
         client: &Client,
         cache: &WorkloadCache,
-    ) -> anyhow::Result<BTreeMap<Name, Subject>> {
+    ) -> anyhow::Result<BTreeMap<Name, Explanation>> {
         let other = match Kind::typed(word) {
             Some(_) => None,
             None => OtherKind::typed(client, word).await.ok(),
@@ -179,8 +179,8 @@ impl Inquiry<'_> {
             inquiry.look_for_workload((&word, name), cache).await?;
         }
         for (name, subject) in &mut inquiry.subjects {
-            if let Some(trouble) = &subject.seen.trouble {
-                subject.excerpt = logs::gather(client, &name.0, trouble).await;
+            if let Some(problem) = &subject.seen.problem {
+                subject.excerpt = logs::gather(client, &name.0, problem).await;
             }
         }
         Ok(inquiry.subjects)
@@ -205,13 +205,13 @@ impl Inquiry<'_> {
             kind.name
         );
         self.subjects.entry(key).or_default().reported = match progress {
-            Some(Progress::Failed(words) | Progress::Failing(words)) => {
-                Some(Reported::Failure(words))
+            Some(ReportedProgress::Failed(words) | ReportedProgress::Failing(words)) => {
+                Some(OwnStatus::Failure(words))
             }
-            Some(Progress::Pending) => Some(Reported::Unready(
+            Some(ReportedProgress::Pending) => Some(OwnStatus::Unready(
                 other_kind::unreadiness(&object).unwrap_or("not ready yet".into()),
             )),
-            Some(Progress::Ready) | None => None,
+            Some(ReportedProgress::Ready) | None => None,
         };
         Ok(())
     }
@@ -238,7 +238,7 @@ impl Inquiry<'_> {
             if self.asked.is_none()
                 && cache
                     .assess(&group, &view.nodes, &view.policy)
-                    .trouble
+                    .problem
                     .is_none()
             {
                 continue;
@@ -265,7 +265,7 @@ impl Inquiry<'_> {
                 None => cache.assess_under(&top, &group, &view.nodes, &view.policy),
             };
             let subject = self.subjects.entry(shown.clone()).or_default();
-            subject.seen.include(assessment.trouble.as_ref(), None);
+            subject.seen.include(assessment.problem.as_ref(), None);
             let is_complete = assessment.done && group.kind() == Kind::Job;
             subject.progress = is_direct.then(|| {
                 if is_complete {
@@ -280,7 +280,11 @@ impl Inquiry<'_> {
     }
 
     async fn read_diagnoses(&mut self, client: &Client) -> kube::Result<()> {
-        let api = client::api(client, &Diagnoses::RESOURCE.api_resource(), self.namespace);
+        let api = client::api(
+            client,
+            &client::resource_of(&Diagnoses::RESOURCE),
+            self.namespace,
+        );
         let diagnoses = match client::list(api, ListParams::default(), serde_json::from_value).await
         {
             Err(error) if error.is_forbidden() || error.is_not_found() => Vec::new(),
@@ -320,12 +324,12 @@ impl Inquiry<'_> {
             target.absence(cache)
         );
         self.subjects
-            .insert(name_of(namespace, &object), Subject::default());
+            .insert(name_of(namespace, &object), Explanation::default());
         Ok(())
     }
 }
 
-fn list(subjects: &BTreeMap<Name, Subject>, with_namespace: bool) {
+fn list(subjects: &BTreeMap<Name, Explanation>, with_namespace: bool) {
     for ((namespace, kind, name), _) in subjects.iter().filter(|(_, it)| it.has_left_signal) {
         output::note(&format!(
             "{kind} {namespace}/{name}: {}",

@@ -6,35 +6,35 @@ use serde_json::{Value, json};
 
 use crate::cli::logs::Excerpt;
 use crate::cli::output::{BAD, DOUBTFUL, GOOD, paint, safe};
-use crate::diagnose::Trouble;
+use crate::diagnose::Problem;
 use crate::diagnose::ending::conditions::LEFT_BEHIND;
 use crate::diagnose::record::Observation;
 use crate::model::Str;
-use crate::model::cause::{Cause, Impact, Named, Outlook};
-use crate::model::diagnosis::Status;
+use crate::model::api::cause::{Cause, Impact, Outlook, StoredName};
+use crate::model::api::diagnosis::DiagnosisStatus;
 
 /// Namespace, kind and name.
 pub type Name = (Str, Str, Str);
 
 #[derive(Default)]
-pub struct Subject {
+pub struct Explanation {
     pub seen: Observation,
     pub progress: Option<String>,
     /// What the watcher has recorded, if it is installed.
-    pub recorded: Option<Status>,
+    pub recorded: Option<DiagnosisStatus>,
     pub excerpt: Excerpt,
-    pub reported: Option<Reported>,
+    pub reported: Option<OwnStatus>,
     /// It carries a signal that should have been taken off.
     pub has_left_signal: bool,
 }
 
 /// What an object of another kind says of itself, in its controller's words.
-pub enum Reported {
+pub enum OwnStatus {
     Failure(String),
     Unready(String),
 }
 
-impl Reported {
+impl OwnStatus {
     fn words(&self) -> &str {
         let (Self::Failure(words) | Self::Unready(words)) = self;
         words
@@ -42,11 +42,11 @@ impl Reported {
 }
 
 pub struct Gist<'a> {
-    pub impact: Named<Impact>,
-    pub cause: Named<Cause>,
+    pub impact: StoredName<Impact>,
+    pub cause: StoredName<Cause>,
     pub message: &'a str,
     fix: &'a str,
-    pub outlook: Option<Named<Outlook>>,
+    pub outlook: Option<StoredName<Outlook>>,
     awaiting: Option<&'a str>,
     changes: &'a [String],
     evidence: Option<&'a str>,
@@ -79,69 +79,69 @@ impl Gist<'_> {
     }
 }
 
-impl Subject {
+impl Explanation {
     /// `why` ends nothing, so it shows what the watcher has decided. Where the watcher has not, it
     /// shows the evidence that it sees itself.
     pub fn take_decision(&mut self) {
-        let Some(trouble) = &mut self.seen.trouble else {
+        let Some(problem) = &mut self.seen.problem else {
             return;
         };
         let recorded = self.recorded.as_ref().filter(|old| {
-            old.outlook == trouble.outlook().map(Named::Known)
-                && old.cause == trouble.cause
-                && old.workload_generation == trouble.edition.generation
+            old.outlook == problem.outlook().map(StoredName::Known)
+                && old.cause == problem.cause
+                && old.workload_generation == problem.seen_revision.generation
         });
-        let decision = &mut trouble.decision;
+        let decision = &mut problem.decision;
         if let Some(old) = recorded {
             (decision.ends_at, decision.evidence) = (old.ends_at, old.evidence.clone());
             decision.not_ended_because = old.not_ended_because.clone();
-            if trouble.changes.is_empty() {
-                trouble.changes = old.changes.clone();
+            if problem.changes.is_empty() {
+                problem.changes = old.changes.clone();
             }
         }
         if decision.not_ended_because.is_none()
             && decision.evidence.is_none()
-            && trouble.holds_up_a_deploy
+            && problem.holds_up_a_deploy
         {
-            decision.evidence = trouble.grounds.evidence().map(Into::into);
+            decision.evidence = problem.evidence.evidence().map(Into::into);
         }
     }
 
     /// What is seen now, unless the watcher knows better: it saw pods that are gone, and nodes.
-    fn live(&self) -> Option<&Trouble> {
-        let is_over = |trouble: &Trouble, old: &Status| {
+    fn live(&self) -> Option<&Problem> {
+        let is_over = |problem: &Problem, old: &DiagnosisStatus| {
             old.impact == Impact::Recovered
-                && trouble.impact == Impact::Intermittent
-                && trouble.last_failure <= Some(old.since)
+                && problem.impact == Impact::Intermittent
+                && problem.last_failure <= Some(old.since)
         };
-        self.seen.trouble.as_ref().filter(|trouble| {
+        self.seen.problem.as_ref().filter(|problem| {
             self.recorded
                 .as_ref()
-                .is_none_or(|old| !trouble.is_vague && !is_over(trouble, old))
+                .is_none_or(|old| !problem.is_vague && !is_over(problem, old))
         })
     }
 
     pub fn is_down(&self) -> bool {
-        matches!(self.reported, Some(Reported::Failure(_)))
+        matches!(self.reported, Some(OwnStatus::Failure(_)))
             || self.gist().is_some_and(|gist| gist.is_down())
     }
 
     pub fn gist(&self) -> Option<Gist<'_>> {
-        if let Some(trouble) = self.live() {
+        if let Some(problem) = self.live() {
             return Some(Gist {
-                impact: Named::Known(trouble.impact),
-                cause: Named::Known(trouble.cause),
-                message: &trouble.message,
-                fix: &trouble.fix,
-                outlook: trouble.outlook().map(Named::Known),
-                awaiting: trouble.awaiting(),
-                changes: &trouble.changes,
-                evidence: trouble.decision.evidence.as_deref(),
-                not_ended_because: trouble.decision.not_ended_because.as_deref(),
-                ends_at: trouble.decision.ends_at,
+                impact: StoredName::Known(problem.impact),
+                cause: StoredName::Known(problem.cause),
+                message: &problem.message,
+                fix: &problem.fix,
+                outlook: problem.outlook().map(StoredName::Known),
+                awaiting: problem.awaiting(),
+                changes: &problem.changes,
+                evidence: problem.decision.evidence.as_deref(),
+                not_ended_because: problem.decision.not_ended_because.as_deref(),
+                ends_at: problem.decision.ends_at,
             });
         }
-        let recorded @ Status {
+        let recorded @ DiagnosisStatus {
             impact,
             cause,
             message,
@@ -155,7 +155,7 @@ impl Subject {
             && cause
                 .known()
                 .is_some_and(|cause| cause != Cause::NodeNeverJoined);
-        (!would_be_seen || self.seen.trouble.is_some()).then(|| Gist {
+        (!would_be_seen || self.seen.problem.is_some()).then(|| Gist {
             impact: impact.clone(),
             cause: cause.clone(),
             message,
@@ -199,7 +199,7 @@ impl Subject {
                 println!("  outlook: {}", safe(&prospects));
             }
             match self.live() {
-                Some(trouble) => self.excerpt.print(trouble),
+                Some(problem) => self.excerpt.print(problem),
                 None => {
                     for text in [gist.message, gist.fix]
                         .into_iter()
@@ -256,7 +256,7 @@ impl Subject {
             "notEndedBecause": gist.as_ref().map(|gist| gist.not_ended_because),
             "endsAt": gist.as_ref().map(|gist| gist.ends_at),
             "since": self.recorded.as_ref().map(|recorded| recorded.since),
-            "reported": self.reported.as_ref().map(Reported::words),
+            "reported": self.reported.as_ref().map(OwnStatus::words),
             "signalLeftBehind": self.has_left_signal,
             "hint": self.excerpt.hint,
             "log": self.excerpt.lines,

@@ -2,13 +2,13 @@
 
 use super::creation;
 use super::pod::of_pod;
-use crate::diagnose::blame::Blame;
 use crate::diagnose::current::Revision;
-use crate::diagnose::fault::{Fault, Nature};
 use crate::diagnose::group::{Context, PodGroup};
-use crate::diagnose::trouble::Prospect;
-use crate::model::cause::Cause;
-use crate::model::meta::Condition;
+use crate::diagnose::pod_problem::{Nature, PodProblem};
+use crate::diagnose::problem::OutlookDetail;
+use crate::diagnose::symptom::Symptom;
+use crate::model::api::cause::Cause;
+use crate::model::k8s::meta::Condition;
 use crate::model::text::one_line;
 use crate::model::workload::Workload;
 
@@ -17,7 +17,7 @@ pub fn of_absent_pods(
     group: &PodGroup,
     revision: &Revision<'_>,
     context: &Context<'_>,
-) -> Option<(Fault, i64)> {
+) -> Option<(PodProblem, i64)> {
     let workload = group.workload.as_deref()?;
     if workload.paused {
         return paused(workload, revision);
@@ -38,13 +38,13 @@ pub fn of_absent_pods(
     let held_up = workload
         .starts_in_order
         .then(|| held_up_by_old_pod(group, revision, context));
-    let fault = held_up
+    let pod_problem = held_up
         .flatten()
         .or_else(|| creation::find(group, revision, context))?;
-    Some((fault, absent))
+    Some((pod_problem, absent))
 }
 
-fn paused(workload: &Workload, revision: &Revision<'_>) -> Option<(Fault, i64)> {
+fn paused(workload: &Workload, revision: &Revision<'_>) -> Option<(PodProblem, i64)> {
     let status = &workload.status;
     let outdated = status.replicas - status.updated_replicas;
     let waiting = if status.replicas == 0 && revision.creator.is_none() {
@@ -52,7 +52,7 @@ fn paused(workload: &Workload, revision: &Revision<'_>) -> Option<(Fault, i64)> 
     } else {
         outdated
     };
-    let fault = Fault::new(
+    let pod_problem = PodProblem::new(
         Cause::Paused,
         "it is paused, so its template is not being rolled out",
         format!(
@@ -60,11 +60,11 @@ fn paused(workload: &Workload, revision: &Revision<'_>) -> Option<(Fault, i64)> 
             workload.meta.name, workload.meta.namespace
         ),
     );
-    let fault = Fault {
+    let pod_problem = PodProblem {
         nature: Nature::BeingResolved,
-        ..fault.with(Prospect::Meant)
+        ..pod_problem.with(OutlookDetail::Meant)
     };
-    (revision.is_observed && waiting > 0).then_some((fault, waiting))
+    (revision.is_observed && waiting > 0).then_some((pod_problem, waiting))
 }
 
 /// A StatefulSet that starts in order never replaces a pod of the old revision that is not ready.
@@ -72,39 +72,39 @@ fn held_up_by_old_pod(
     group: &PodGroup,
     revision: &Revision<'_>,
     context: &Context<'_>,
-) -> Option<Fault> {
+) -> Option<PodProblem> {
     revision.old_pods.iter().filter(|pod| !pod.ready).find_map(|pod| {
-        let fault = of_pod(pod, group, revision, context).filter(|fault| fault.nature == Nature::Broken)?;
+        let pod_problem = of_pod(pod, group, revision, context).filter(|pod_problem| pod_problem.nature == Nature::Broken)?;
         let (name, namespace) = (&pod.name, &pod.namespace);
         // A container that has worked may work again, as when its peer is back. Then the update goes on.
         let past = &context.past;
-        let may_recover = fault.cause.is_of_a_run()
-            && fault.prospect == Prospect::Quiet
+        let may_recover = pod_problem.cause.is_of_a_run()
+            && pod_problem.outlook == OutlookDetail::Quiet
             && !past.follows_unproven
             && (pod.has_been_ready() || past.has_last_good);
-        Some(Fault {
-            message: format!("the update waits for pod {name} of the old revision, which is broken: {}", fault.message),
+        Some(PodProblem {
+            message: format!("the update waits for pod {name} of the old revision, which is broken: {}", pod_problem.message),
             fix: format!("kubectl delete pod {name} -n {namespace}, so that it is made from the new template"),
-            prospect: match fault.prospect.awaiting() {
-                Some(_) => fault.prospect.clone(),
-                None if may_recover => Prospect::Quiet,
-                None => Prospect::NeedsOtherChange,
+            outlook: match pod_problem.outlook.awaiting() {
+                Some(_) => pod_problem.outlook.clone(),
+                None if may_recover => OutlookDetail::Quiet,
+                None => OutlookDetail::NeedsOtherChange,
             },
-            blame: Blame::Unknown,
-            ..fault.waiting_its_turn()
+            symptom: Symptom::Unknown,
+            ..pod_problem.waiting_its_turn()
         })
     })
 }
 
 /// All that can be said of a failed Job whose pods are gone.
-pub fn of_failed_job(failure: &Condition) -> Fault {
+pub fn of_failed_job(failure: &Condition) -> PodProblem {
     let message = one_line(&failure.message, 600);
     match serde_json::from_value(failure.reason.as_str().into()) {
-        Ok(cause) => Fault::new(cause, message, "correct it, and create the Job again"),
+        Ok(cause) => PodProblem::new(cause, message, "correct it, and create the Job again"),
         Err(_) if failure.reason == "DeadlineExceeded" => {
-            Fault::new(Cause::Disrupted, message, "raise activeDeadlineSeconds")
+            PodProblem::new(Cause::Disrupted, message, "raise activeDeadlineSeconds")
         }
-        Err(_) => Fault::new(
+        Err(_) => PodProblem::new(
             Cause::CrashLoop,
             message,
             "run it again with restartPolicy: Never, which keeps the failed pods' logs",

@@ -2,17 +2,18 @@
 
 use super::rollout;
 use crate::cache::Watched;
-use crate::cache::kinds::priority_classes::PriorityClasses;
+use crate::cache::kinds::cluster::priority_classes::PriorityClasses;
+use crate::cache::kinds::cluster::runtime_classes::RuntimeClasses;
 use crate::cache::kinds::quotas::Quotas;
-use crate::cache::kinds::runtime_classes::RuntimeClasses;
 use crate::cache::kinds::service_accounts::ServiceAccounts;
 use crate::diagnose::current::Revision;
-use crate::diagnose::fault::Fault;
 use crate::diagnose::group::{Context, PodGroup};
-use crate::diagnose::revision::named::Named;
-use crate::diagnose::trouble::{Prospect, Tries};
-use crate::fit::checks::{limit_range, quota};
-use crate::model::cause::Cause;
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::{OutlookDetail, Tries};
+use crate::diagnose::revision::named::NamedObject;
+use crate::fit::checks::limit_range;
+use crate::fit::quota::total;
+use crate::model::api::cause::Cause;
 use crate::model::map::Resources;
 use crate::model::text::one_line;
 use crate::model::workload::{Kind, Workload};
@@ -25,7 +26,11 @@ const PASSING: [&str; 4] = [
     "serviceaccount \"default\" not found",
 ];
 
-pub fn find(group: &PodGroup, revision: &Revision<'_>, context: &Context<'_>) -> Option<Fault> {
+pub fn find(
+    group: &PodGroup,
+    revision: &Revision<'_>,
+    context: &Context<'_>,
+) -> Option<PodProblem> {
     let (workload, creator) = (group.workload.as_deref()?, revision.creator?);
     let newest_pod = group.pods.iter().map(|pod| pod.created.time()).max();
     let events = (context.events)(&creator.meta.uid);
@@ -49,7 +54,7 @@ pub fn find(group: &PodGroup, revision: &Revision<'_>, context: &Context<'_>) ->
     // What comes before this names a pod that never was, and differs with every try.
     let marks = [" is forbidden: ", " is invalid: ", "Error creating: "];
     let reason = marks.iter().find_map(|mark| refusal.split_once(mark));
-    let refused = Refused {
+    let refused = RefusedCreation {
         reason: one_line(reason.map_or(refusal, |(_, reason)| reason), 600),
         tries: event.map_or(Tries::Continual, |event| Tries::Last(event.last)),
         workload,
@@ -64,17 +69,17 @@ pub fn find(group: &PodGroup, revision: &Revision<'_>, context: &Context<'_>) ->
     })
 }
 
-struct Refused<'a> {
+struct RefusedCreation<'a> {
     reason: String,
     tries: Tries,
     workload: &'a Workload,
     context: &'a Context<'a>,
 }
 
-impl Refused<'_> {
-    fn fault(&self, cause: Cause, fix: impl Into<String>) -> Fault {
+impl RefusedCreation<'_> {
+    fn pod_problem(&self, cause: Cause, fix: impl Into<String>) -> PodProblem {
         let message = format!("its pods cannot be created: {}", self.reason);
-        Fault::new(cause, message, fix).tried(self.tries)
+        PodProblem::new(cause, message, fix).tried(self.tries)
     }
 
     /// The fix that this check gives, if it proves that the pods can never be made.
@@ -90,7 +95,7 @@ impl Refused<'_> {
     }
 
     /// The reason reads `exceeded quota: NAME, requested: cpu=2,pods=1, used: ..., limited: ...`.
-    fn for_lack_of_quota(&self, revision: &Revision<'_>) -> Fault {
+    fn for_lack_of_quota(&self, revision: &Revision<'_>) -> PodProblem {
         let part = |name: &str| {
             let mut parts = self.reason.split(", ");
             parts
@@ -119,32 +124,33 @@ impl Refused<'_> {
             })
         };
         // The quota is read as it is now, so no further try is needed to tell.
-        let fault = |fix: &str| {
-            self.fault(Cause::QuotaExceeded, fix)
+        let pod_problem = |fix: &str| {
+            self.pod_problem(Cause::QuotaExceeded, fix)
                 .tried(Tries::Continual)
         };
         if !requested.is_empty() && !exceeds(&used) {
-            fault("").with(Prospect::Awaiting(format!(
+            pod_problem("").with(OutlookDetail::Awaiting(format!(
                 "{NEXT_TRY}, now that the quota has room"
             )))
-        } else if let Some(fix) = self.proof(quota::CHECK.name) {
-            fault(&fix).with(Prospect::NeedsOtherChange)
+        } else if let Some(fix) = self.proof(total::CHECK.name) {
+            pod_problem(&fix).with(OutlookDetail::NeedsOtherChange)
         } else if exceeds(&Resources::new()) {
-            fault("raise the quota, or ask for less in each pod").with(Prospect::NeedsOtherChange)
+            pod_problem("raise the quota, or ask for less in each pod")
+                .with(OutlookDetail::NeedsOtherChange)
         } else if revision.keeps_old_pods {
             let fix = format!(
                 "{}; or raise the quota",
                 rollout::strategy_fix(self.workload.kind)
             );
-            fault(&fix)
-                .with(Prospect::NeedsOtherChange)
+            pod_problem(&fix)
+                .with(OutlookDetail::NeedsOtherChange)
                 .waiting_its_turn()
         } else {
-            fault("raise the quota, ask for less, or free some of it").waiting_its_turn()
+            pod_problem("raise the quota, ask for less, or free some of it").waiting_its_turn()
         }
     }
 
-    fn for_a_missing_object(&self) -> Option<Fault> {
+    fn for_a_missing_object(&self) -> Option<PodProblem> {
         let (pod, namespace) = (self.workload.pod(), &self.workload.meta.namespace);
         let has = |words: &str| self.reason.contains(words);
         if has("serviceaccount \"") && has("not found") {
@@ -158,7 +164,7 @@ impl Refused<'_> {
         }
     }
 
-    fn missing<K: Watched>(&self, namespace: &str, name: &str) -> Fault {
+    fn missing<K: Watched>(&self, namespace: &str, name: &str) -> PodProblem {
         let (store, what) = (
             self.context.store::<K>(),
             format!("{} \"{name}\"", K::RESOURCE.kind),
@@ -167,21 +173,24 @@ impl Refused<'_> {
         if self.workload.kind == Kind::Job {
             fix += "; a Helm hook can use only what exists before it, or is an earlier hook";
         }
-        let fault = self
-            .fault(Cause::CreateRejected, fix)
-            .missing(Named::new(K::RESOURCE.kind, name));
+        let pod_problem = self
+            .pod_problem(Cause::CreateRejected, fix)
+            .missing(NamedObject::new(K::RESOURCE.kind, name));
         match store.get(namespace, name) {
-            Some(_) => fault.with(Prospect::Awaiting(format!(
+            Some(_) => pod_problem.with(OutlookDetail::Awaiting(format!(
                 "{NEXT_TRY}, now that {what} exists"
             ))),
-            None if store.is_complete_in(namespace) => fault.tried(Tries::Continual),
-            None => fault,
+            None if store.is_complete_in(namespace) => pod_problem.tried(Tries::Continual),
+            None => pod_problem,
         }
     }
 
-    fn by_a_rule(&self) -> Fault {
+    fn by_a_rule(&self) -> PodProblem {
         let has = |words: &str| self.reason.contains(words);
-        let for_good = |cause, fix: String| self.fault(cause, fix).with(Prospect::NeedsOtherChange);
+        let for_good = |cause, fix: String| {
+            self.pod_problem(cause, fix)
+                .with(OutlookDetail::NeedsOtherChange)
+        };
         let of_limit_range = [
             "usage per",
             "limit to request ratio",
@@ -194,7 +203,7 @@ impl Refused<'_> {
             };
             for_good(
                 Cause::QuotaExceeded,
-                self.proof(quota::CHECK.name).unwrap_or_else(usual),
+                self.proof(total::CHECK.name).unwrap_or_else(usual),
             )
         } else if has("violates PodSecurity") {
             let fix = "set those fields in the template, or lower the namespace's pod-security.kubernetes.io/enforce";
@@ -217,15 +226,15 @@ impl Refused<'_> {
                 self.proof(limit_range::CHECK.name).unwrap_or_else(usual),
             )
         } else if has("failed calling webhook") {
-            self.fault(
+            self.pod_problem(
                 Cause::CreateRejected,
                 "repair that webhook, or remove its registration",
             )
-            .with(Prospect::Outage(
+            .with(OutlookDetail::Outage(
                 "an admission webhook, which cannot be called".into(),
             ))
         } else {
-            self.fault(
+            self.pod_problem(
                 Cause::CreateRejected,
                 "change the pod template to meet that rule, or change the rule",
             )

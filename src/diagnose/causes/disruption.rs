@@ -1,10 +1,10 @@
 //! `Disrupted`: the pod was ended from outside, and by what.
 
 use super::unhealthy_pod::UnhealthyPod;
-use crate::diagnose::fault::{Fault, Nature};
-use crate::model::cause::Cause;
-use crate::model::event::Event;
-use crate::model::pod::Phase;
+use crate::diagnose::pod_problem::{Nature, PodProblem};
+use crate::model::api::cause::Cause;
+use crate::model::k8s::event::Event;
+use crate::model::k8s::pod::Phase;
 use crate::model::text::one_line;
 
 /// Whether something other than its own containers has ended the pod, or is ending it.
@@ -77,7 +77,7 @@ fn manner(
     })
 }
 
-pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
+pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
     let UnhealthyPod { pod, status, .. } = unhealthy;
     let condition = status.conditions.if_true("DisruptionTarget");
     let autoscaler = ["Evicted", "Disrupted", "ScaleDown"]
@@ -111,17 +111,17 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
         .or(autoscaler.map(|event| event.last))
         .or(ended)
         .unwrap_or(pod.created.time());
-    let fault = Fault::new(
+    let pod_problem = PodProblem::new(
         Cause::Disrupted,
         format!("pod {} on {} {how}{exit}", pod.name, pod.node),
         fix,
     );
-    Some(Fault {
+    Some(PodProblem {
         nature: Nature::Passing {
             at,
             brief: false,
             steady: true,
         },
-        ..fault
+        ..pod_problem
     })
 }

@@ -1,13 +1,13 @@
 //! Pods that are evicted for their own storage limit before any has been ready. Each is replaced
 //! at once, so no single pod shows how often it has happened.
 
-use crate::diagnose::blame::Blame;
 use crate::diagnose::current::Revision;
-use crate::diagnose::fault::Fault;
 use crate::diagnose::group::Context;
+use crate::diagnose::pod_problem::PodProblem;
 use crate::diagnose::revision::Evictions;
-use crate::model::cause::Cause;
-use crate::model::pod::Pod;
+use crate::diagnose::symptom::Symptom;
+use crate::model::api::cause::Cause;
+use crate::model::k8s::pod::Pod;
 use crate::model::text::one_line;
 
 /// How the kubelet words an eviction for the limit of a pod, of a container and of a volume.
@@ -35,7 +35,7 @@ pub fn count_evictions(evictions: &mut Evictions, revision: &Revision<'_>, conte
     }
 }
 
-pub fn of_evictions(evictions: &Evictions) -> Option<Fault> {
+pub fn of_evictions(evictions: &Evictions) -> Option<PodProblem> {
     let mut message =
         "its pods are evicted for their own storage limit before they are ready".to_owned();
     if !evictions.message.is_empty() {
@@ -43,5 +43,5 @@ pub fn of_evictions(evictions: &Evictions) -> Option<Fault> {
     }
     let fix = "raise limits.ephemeral-storage or the volume's sizeLimit, or write less";
     (evictions.count > 0)
-        .then(|| Fault::new(Cause::Disrupted, message, fix).blaming(Blame::Evictions))
+        .then(|| PodProblem::new(Cause::Disrupted, message, fix).blaming(Symptom::Evictions))
 }

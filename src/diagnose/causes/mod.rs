@@ -1,21 +1,14 @@
 //! One file for each family of causes. Nothing that a container wrote is ever put into a message.
 
 mod absence;
-mod autoscaling;
-mod config;
-mod crash;
+pub mod containers;
 mod creation;
 mod disruption;
 mod eviction;
-mod image;
-mod karpenter;
 mod pod;
-mod readiness;
 mod rejection;
 mod rollout;
 mod scheduling;
-mod start;
-mod unfinished;
 mod unhealthy_pod;
 mod volumes;
 

@@ -1,18 +1,19 @@
 //! The one fault of a pod that is worth reporting.
 
+use super::containers::{crash, image, readiness, start, unfinished};
 use super::unhealthy_pod::UnhealthyPod;
-use super::{crash, disruption, image, readiness, rejection, scheduling, start, unfinished};
+use super::{disruption, rejection, scheduling};
 use crate::diagnose::current::Revision;
-use crate::diagnose::fault::Fault;
 use crate::diagnose::group::{Context, PodGroup};
-use crate::model::pod::Pod;
+use crate::diagnose::pod_problem::PodProblem;
+use crate::model::k8s::pod::Pod;
 
 pub fn of_pod(
     pod: &Pod,
     group: &PodGroup,
     revision: &Revision<'_>,
     context: &Context<'_>,
-) -> Option<Fault> {
+) -> Option<PodProblem> {
     let detail = pod.detail.as_deref()?;
     if pod.is_rejected() {
         return rejection::of_pod(pod);
@@ -31,16 +32,19 @@ pub fn of_pod(
         return disruption::find(&unhealthy);
     }
     let of_containers = || {
-        let faults = unhealthy.containers().filter_map(|(container, status)| {
+        let pod_problems = unhealthy.containers().filter_map(|(container, status)| {
             let finders = [image::find, start::of_container, crash::find];
             let ended = finders
                 .iter()
                 .find_map(|find| find(&unhealthy, container, status));
             let unready = readiness::find(&unhealthy, container, status)
                 .or_else(|| unfinished::init_container(&unhealthy, container, status));
-            ended.into_iter().chain(unready).min_by_key(Fault::rank)
+            ended
+                .into_iter()
+                .chain(unready)
+                .min_by_key(PodProblem::rank)
         });
-        faults.min_by_key(Fault::rank)
+        pod_problems.min_by_key(PodProblem::rank)
     };
     scheduling::find(&unhealthy)
         .or_else(|| unfinished::sidecar(&unhealthy))

@@ -3,17 +3,17 @@
 use jiff::Timestamp;
 
 use crate::diagnose::current::Revision;
-use crate::diagnose::fault::{Fault, Nature};
-use crate::diagnose::trouble::Prospect;
-use crate::model::cause::Cause;
-use crate::model::pod::{Detail, Pod};
+use crate::diagnose::pod_problem::{Nature, PodProblem};
+use crate::diagnose::problem::OutlookDetail;
+use crate::model::api::cause::Cause;
+use crate::model::k8s::pod::{Detail, Pod};
 use crate::model::text::one_line;
 
 /// A kubelet admits or rejects a pod within this many seconds of its making.
 const ADMITTING: i64 = 20;
 
 /// Also tells whether a new pod would be rejected alike.
-fn fault(pod: &Pod) -> Option<(Fault, bool)> {
+fn pod_problem(pod: &Pod) -> Option<(PodProblem, bool)> {
     let status = &pod.detail.as_deref()?.status;
     let reason = status.reason.as_str();
     let (cause, fix, is_lasting) = match reason {
@@ -50,18 +50,18 @@ fn fault(pod: &Pod) -> Option<(Fault, bool)> {
     };
     let why = one_line(status.message.trim_start_matches("Pod was rejected: "), 400);
     let message = format!("the kubelet rejects the pod ({reason}): {why}");
-    Some((Fault::new(cause, message, fix), is_lasting))
+    Some((PodProblem::new(cause, message, fix), is_lasting))
 }
 
-pub fn of_pod(pod: &Pod) -> Option<Fault> {
+pub fn of_pod(pod: &Pod) -> Option<PodProblem> {
     let nature = Nature::Passing {
         at: pod.created.time(),
         brief: false,
         steady: true,
     };
-    Some(Fault {
+    Some(PodProblem {
         nature,
-        ..fault(pod)?.0
+        ..pod_problem(pod)?.0
     })
 }
 
@@ -71,10 +71,10 @@ pub fn is_admitted(pod: &Pod) -> bool {
 }
 
 /// Why the wanted pods are missing, and how many, if each one that is made is rejected in turn.
-pub fn of_rejected_pods(revision: &Revision<'_>, now: Timestamp) -> Option<(Fault, i64)> {
+pub fn of_rejected_pods(revision: &Revision<'_>, now: Timestamp) -> Option<(PodProblem, i64)> {
     let rejected = || revision.pods.iter().filter(|pod| pod.is_rejected());
     let newest = rejected().max_by_key(|pod| pod.created.time())?;
-    let (mut fault, is_lasting) = fault(newest)?;
+    let (mut pod_problem, is_lasting) = pod_problem(newest)?;
     let (admitted, pending): (Vec<&&_>, Vec<_>) = revision
         .pods
         .iter()
@@ -93,17 +93,17 @@ pub fn of_rejected_pods(revision: &Revision<'_>, now: Timestamp) -> Option<(Faul
     {
         return None;
     }
-    fault.message += "; each pod that replaces it is rejected too";
-    fault.fix += &format!(
+    pod_problem.message += "; each pod that replaces it is rejected too";
+    pod_problem.fix += &format!(
         "; then kubectl delete pods -n {} --field-selector status.phase=Failed",
         newest.namespace
     );
     // Another node may admit the next one.
     let is_hopeless = is_lasting && admitted.is_empty();
-    let prospect = if is_hopeless {
-        Prospect::NeedsOtherChange
+    let outlook = if is_hopeless {
+        OutlookDetail::NeedsOtherChange
     } else {
-        Prospect::Quiet
+        OutlookDetail::Quiet
     };
-    Some((fault.with(prospect), missing))
+    Some((pod_problem.with(outlook), missing))
 }

@@ -1,8 +1,8 @@
 //! A rollout that blocks itself: the new pod needs what an old one holds.
 
 use super::unhealthy_pod::UnhealthyPod;
-use crate::diagnose::fault::Fault;
-use crate::model::cause::Cause;
+use crate::diagnose::pod_problem::PodProblem;
+use crate::model::api::cause::Cause;
 use crate::model::workload::Kind;
 
 /// The strategy under which an old pod goes first.
@@ -15,14 +15,14 @@ pub fn strategy_fix(kind: Kind) -> &'static str {
     }
 }
 
-pub fn blocked_by_old_pod(cause: Cause, kind: Kind, needed: &str) -> Fault {
+pub fn blocked_by_old_pod(cause: Cause, kind: Kind, needed: &str) -> PodProblem {
     let message =
         format!("the new pod needs {needed}, which an old pod holds until a new one is ready");
-    Fault::new(cause, message, strategy_fix(kind))
+    PodProblem::new(cause, message, strategy_fix(kind))
 }
 
 /// What the scheduler's `reason` shows an old pod to be holding.
-pub fn held_by_old_pod(unhealthy: &UnhealthyPod<'_>, reason: &str) -> Option<Fault> {
+pub fn held_by_old_pod(unhealthy: &UnhealthyPod<'_>, reason: &str) -> Option<PodProblem> {
     let UnhealthyPod {
         spec,
         revision,

@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::diagnose::blame::{Blame, End, FailedRun};
 use crate::diagnose::current::Revision;
 use crate::diagnose::group::{Context, PodGroup};
 use crate::diagnose::log::LogSource;
+use crate::diagnose::problem::OutlookDetail;
 use crate::diagnose::revision::Manner;
-use crate::diagnose::trouble::Prospect;
-use crate::fit::room::{self, Room};
+use crate::diagnose::symptom::{End, FailedRun, Symptom};
+use crate::fit::room::{self, PodRoom};
 use crate::model::Str;
-use crate::model::container::ContainerStatus;
-use crate::model::event::Event;
-use crate::model::node::Node;
-use crate::model::pod::{Pod, PodStatus};
-use crate::model::pod_spec::{Container, PodSpec};
+use crate::model::k8s::container::ContainerStatus;
+use crate::model::k8s::event::Event;
+use crate::model::k8s::node::Node;
+use crate::model::k8s::pod::{Pod, PodStatus};
+use crate::model::k8s::pod_spec::{Container, PodSpec};
 
 pub struct UnhealthyPod<'a> {
     pub pod: &'a Pod,
@@ -82,8 +82,8 @@ impl<'a> UnhealthyPod<'a> {
     }
 
     /// For a container whose last run has ended so.
-    pub fn failed_run(&self, container: &Container, status: &ContainerStatus, end: End) -> Blame {
-        Blame::Run(FailedRun {
+    pub fn failed_run(&self, container: &Container, status: &ContainerStatus, end: End) -> Symptom {
+        Symptom::Run(FailedRun {
             manner: Manner {
                 container: container.name.clone(),
                 exit_code: status.last_end().map_or(0, |last| last.exit_code),
@@ -96,7 +96,7 @@ impl<'a> UnhealthyPod<'a> {
         })
     }
 
-    pub fn room(&self) -> Option<Room> {
+    pub fn room(&self) -> Option<PodRoom> {
         // A node that was ready before the pod came has had its chance.
         let young = self.context.nodes.young.iter();
         let newcomers = young.filter(|node| !node.ready || node.created > self.pod.created.time());
@@ -123,7 +123,7 @@ impl<'a> UnhealthyPod<'a> {
 
     /// The prospect of a start that began at `since` and shows no error: it is awaited until the progress
     /// deadline, unless the workload's author has said how long it may take.
-    pub fn starting(&self, since: Timestamp, what: String) -> Prospect {
+    pub fn starting(&self, since: Timestamp, what: String) -> OutlookDetail {
         let has_limit = self
             .group
             .own_patience()
@@ -134,22 +134,22 @@ impl<'a> UnhealthyPod<'a> {
                 .progress_deadline()
                 .has_passed(since, self.context.now)
         {
-            Prospect::Quiet
+            OutlookDetail::Quiet
         } else {
-            Prospect::Starting(what)
+            OutlookDetail::Starting(what)
         }
     }
 
     /// The prospect of work that another controller began at `since`.
-    pub fn awaiting(&self, since: Timestamp, what: String) -> Prospect {
+    pub fn awaiting(&self, since: Timestamp, what: String) -> OutlookDetail {
         if self
             .group
             .progress_deadline()
             .has_passed(since, self.context.now)
         {
-            Prospect::Quiet
+            OutlookDetail::Quiet
         } else {
-            Prospect::Awaiting(what)
+            OutlookDetail::Awaiting(what)
         }
     }
 

@@ -2,14 +2,14 @@
 
 use super::rollout;
 use super::unhealthy_pod::UnhealthyPod;
-use crate::cache::kinds::storage::{Binding, Claims, StorageClasses};
-use crate::diagnose::blame::Blame;
-use crate::diagnose::fault::Fault;
-use crate::diagnose::revision::named::Named;
-use crate::diagnose::trouble::{Prospect, Tries};
+use crate::cache::kinds::cluster::storage::{Binding, Claims, StorageClasses};
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::{OutlookDetail, Tries};
+use crate::diagnose::revision::named::NamedObject;
+use crate::diagnose::symptom::Symptom;
 use crate::model::Str;
-use crate::model::cause::Cause;
-use crate::model::event::Event;
+use crate::model::api::cause::Cause;
+use crate::model::k8s::event::Event;
 use crate::model::text::one_line;
 
 /// A healthy provisioner often binds a claim within this many seconds.
@@ -102,34 +102,40 @@ fn obstacle(claim: &UnboundClaim, unhealthy: &UnhealthyPod<'_>) -> Option<(Strin
     }
 }
 
-fn of_obstacle(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
+fn of_obstacle(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
     unbound_claims(unhealthy).iter().find_map(|claim| {
         let (why, fix) = obstacle(claim, unhealthy)?;
         let message = format!("the unbound claim \"{}\" {why}", claim.name);
-        let fault = Fault::new(Cause::VolumeUnavailable, message, fix);
+        let pod_problem = PodProblem::new(Cause::VolumeUnavailable, message, fix);
         // A provisioner's error may be its cloud's.
         if why.starts_with(NOT_PROVISIONED) {
-            return Some(fault);
+            return Some(pod_problem);
         }
         let class = claim
             .class
             .iter()
-            .map(|name| Named::new("StorageClass", name));
-        let names = class.chain([Named::new(CLAIM, &claim.name)]).collect();
-        Some(fault.blaming(Blame::Missing(names)))
+            .map(|name| NamedObject::new("StorageClass", name));
+        let names = class
+            .chain([NamedObject::new(CLAIM, &claim.name)])
+            .collect();
+        Some(pod_problem.blaming(Symptom::Missing(names)))
     })
 }
 
 /// The scheduler has chosen a node, and says nothing while it waits for the claims.
-pub fn while_binding(unhealthy: &UnhealthyPod<'_>) -> Option<Fault> {
+pub fn while_binding(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
     of_obstacle(unhealthy)
         .filter(|_| unhealthy.seconds_since(unhealthy.pod.created.time()) >= 3 * BINDING)
 }
 
 /// `reason` is the scheduler's, which has refused the pod for `waited` seconds.
-pub fn unschedulable(unhealthy: &UnhealthyPod<'_>, reason: &str, waited: i64) -> Option<Fault> {
-    let fault = |fix: &str| {
-        Fault::new(
+pub fn unschedulable(
+    unhealthy: &UnhealthyPod<'_>,
+    reason: &str,
+    waited: i64,
+) -> Option<PodProblem> {
+    let pod_problem = |fix: &str| {
+        PodProblem::new(
             Cause::VolumeUnavailable,
             format!("a volume claim keeps it from being scheduled: {reason}"),
             fix,
@@ -138,15 +144,15 @@ pub fn unschedulable(unhealthy: &UnhealthyPod<'_>, reason: &str, waited: i64) ->
     if let Some((start, _)) = reason.split_once("\" not found") {
         let name = start.rsplit('"').next().unwrap_or(start);
         let fix = "create that claim in the pod's namespace, or correct claimName";
-        return Some(fault(fix).missing(Named::new(CLAIM, name)));
+        return Some(pod_problem(fix).missing(NamedObject::new(CLAIM, name)));
     } else if reason.contains("ReadWriteOncePod") {
         return Some(
-            fault("run one pod for each such claim, or give it another access mode")
+            pod_problem("run one pod for each such claim, or give it another access mode")
                 .waiting_its_turn(),
         );
     } else if reason.contains("node affinity") {
         return Some(
-            fault("let it run where its volume is, or add a node there").waiting_its_turn(),
+            pod_problem("let it run where its volume is, or add a node there").waiting_its_turn(),
         );
     } else if waited < BINDING {
         return None;
@@ -159,10 +165,10 @@ pub fn unschedulable(unhealthy: &UnhealthyPod<'_>, reason: &str, waited: i64) ->
         let awaited = format!("the provisioning of {what}");
         Some(
             match unhealthy.awaiting(unhealthy.pod.created.time(), awaited.clone()) {
-                Prospect::Quiet => {
-                    fault("see that the provisioner of the claim's StorageClass is running")
+                OutlookDetail::Quiet => {
+                    pod_problem("see that the provisioner of the claim's StorageClass is running")
                 }
-                _ => Fault::being_resolved(
+                _ => PodProblem::being_resolved(
                     Cause::VolumeUnavailable,
                     format!("{what} is unbound, and is being provisioned"),
                     awaited,
@@ -172,7 +178,7 @@ pub fn unschedulable(unhealthy: &UnhealthyPod<'_>, reason: &str, waited: i64) ->
     })
 }
 
-pub fn unmounted(unhealthy: &UnhealthyPod<'_>, event: &Event) -> Fault {
+pub fn unmounted(unhealthy: &UnhealthyPod<'_>, event: &Event) -> PodProblem {
     let UnhealthyPod {
         revision, group, ..
     } = unhealthy;
@@ -185,12 +191,14 @@ pub fn unmounted(unhealthy: &UnhealthyPod<'_>, event: &Event) -> Fault {
         .iter()
         .any(|old| old.is_active() && attachment.contains(old.name.as_str()));
     if is_held_by_old && revision.keeps_old_pods {
-        let fault = rollout::blocked_by_old_pod(
+        let pod_problem = rollout::blocked_by_old_pod(
             Cause::VolumeUnavailable,
             group.kind(),
             "a ReadWriteOnce volume on another node",
         );
-        return fault.with(Prospect::NeedsOtherChange).waiting_its_turn();
+        return pod_problem
+            .with(OutlookDetail::NeedsOtherChange)
+            .waiting_its_turn();
     }
     let message = format!("a volume cannot be mounted: {error}");
     // Another node lets go of a volume by itself, though that can take six minutes.
@@ -198,25 +206,25 @@ pub fn unmounted(unhealthy: &UnhealthyPod<'_>, event: &Event) -> Fault {
         .iter()
         .any(|words| error.contains(words));
     if is_only_slow(&error) || is_held {
-        let prospect = unhealthy.awaiting(
+        let outlook = unhealthy.awaiting(
             unhealthy.pod.created.time(),
             "the attachment of its volume".into(),
         );
-        Fault::new(
+        PodProblem::new(
             Cause::VolumeUnavailable,
             message,
             "check that no other node holds the volume",
         )
-        .with(prospect)
+        .with(outlook)
     } else {
         let fix = "correct the volume in the pod's spec, or see its driver on that node";
-        let fault =
-            Fault::new(Cause::VolumeUnavailable, message, fix).tried(Tries::LastBlind(event.last));
+        let pod_problem = PodProblem::new(Cause::VolumeUnavailable, message, fix)
+            .tried(Tries::LastBlind(event.last));
         match event.reason.as_str() {
             "FailedAttachVolume" => {
-                fault.with(Prospect::Outage("the attachment of its volume".into()))
+                pod_problem.with(OutlookDetail::Outage("the attachment of its volume".into()))
             }
-            _ => fault,
+            _ => pod_problem,
         }
     }
 }

@@ -6,10 +6,10 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::diagnose::problem::Problem;
 use crate::diagnose::revision::completion::ROLLED_OUT;
-use crate::diagnose::trouble::Trouble;
 use crate::model::duration::Duration;
-use crate::model::meta::{Condition, Conditions};
+use crate::model::k8s::meta::{Condition, Conditions};
 use crate::model::names::{CONDITION_PREFIX, SAVED_PROGRESS};
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Signal;
@@ -30,24 +30,24 @@ const REMOVAL: Duration = Duration::seconds(5);
 /// The signals that are to stand on a workload.
 pub struct Signals<'a> {
     pub kinds: &'a [Signal],
-    pub trouble: &'a Trouble,
+    pub problem: &'a Problem,
     pub since: Timestamp,
     pub lapses: Timestamp,
 }
 
-fn message(trouble: &Trouble) -> String {
+fn message(problem: &Problem) -> String {
     let mut room = LOG_BYTES;
-    let fitting = trouble.log.iter().rev().take_while(|line| {
+    let fitting = problem.log.iter().rev().take_while(|line| {
         room = room.saturating_sub(line.len() + 3);
         room > 0
     });
-    let lines = &trouble.log[trouble.log.len() - fitting.count()..];
+    let lines = &problem.log[problem.log.len() - fitting.count()..];
     let log = if lines.is_empty() {
         String::new()
     } else {
         format!(". Log: {}", lines.join(" | "))
     };
-    format!("{CONDITION_PREFIX}{}{log}", trouble.advice())
+    format!("{CONDITION_PREFIX}{}{log}", problem.advice())
 }
 
 /// When the signal with this message lapses. One that does not say has lapsed.
@@ -67,11 +67,11 @@ pub fn is_left_behind(conditions: &Conditions, now: Timestamp) -> bool {
     signals.any(|signal| REMOVAL.has_passed(lapse_time(&signal.message), now))
 }
 
-fn raised(name: &str, trouble: &Trouble, message: &str, at: Timestamp) -> Value {
+fn raised(name: &str, problem: &Problem, message: &str, at: Timestamp) -> Value {
     json!({
         "type": name,
         "status": "True",
-        "reason": trouble.cause,
+        "reason": problem.cause,
         "message": message,
         "lastTransitionTime": format!("{at:.0}"),
     })
@@ -103,10 +103,10 @@ fn patch(workload: &Workload, changes: Vec<Value>) -> Option<Value> {
     })
 }
 
-pub fn failing_job(job: &Workload, trouble: &Trouble, at: Timestamp) -> Option<Value> {
+pub fn failing_job(job: &Workload, problem: &Problem, at: Timestamp) -> Option<Value> {
     patch(
         job,
-        vec![raised("FailureTarget", trouble, &message(trouble), at)],
+        vec![raised("FailureTarget", problem, &message(problem), at)],
     )
 }
 
@@ -114,7 +114,7 @@ pub fn failing_job(job: &Workload, trouble: &Trouble, at: Timestamp) -> Option<V
 pub fn setting(workload: &Workload, signals: &Signals<'_>) -> Option<Value> {
     let Signals {
         kinds,
-        trouble,
+        problem,
         since,
         lapses,
     } = *signals;
@@ -122,13 +122,13 @@ pub fn setting(workload: &Workload, signals: &Signals<'_>) -> Option<Value> {
     // Rounded up, so that the webhook never drops what the watcher would put back.
     let lapses = Timestamp::constant(lapses.as_second() + 1, 0);
     let is_outdated = |signal: &Condition| lapse_time(&signal.message) != lapses;
-    let message = || format!("{}{LAPSES_AT}{lapses}{IF_IT_STAYS}", message(trouble));
+    let message = || format!("{}{LAPSES_AT}{lapses}{IF_IT_STAYS}", message(problem));
     let stalled = conditions.ours("Stalled");
     if !kinds.contains(&Signal::Stalled) {
         changes.extend(stalled.map(|_| deletion("Stalled")));
     } else if conditions.get("Stalled").is_none() || stalled.is_some_and(is_outdated) {
         // Another tool's condition of the same name is left as it is.
-        changes.push(raised("Stalled", trouble, &message(), since));
+        changes.push(raised("Stalled", problem, &message(), since));
     }
     let deadline = || json!({"type": "Progressing", "status": "False", "reason": DEADLINE_EXCEEDED, "message": message()});
     if !kinds.contains(&Signal::ProgressDeadlineExceeded) {

@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 
 use super::timer::Timer;
-use crate::diagnose::trouble::{Assessment, Decision, Grounds, Prospect, Tries, Trouble};
-use crate::model::cause::{Cause, Impact};
+use crate::diagnose::problem::{Assessment, Decision, Evidence, OutlookDetail, Problem, Tries};
+use crate::model::api::cause::{Cause, Impact};
+use crate::model::api::patience::Patience;
 use crate::model::duration::Duration;
-use crate::model::patience::Patience;
 use crate::policy::{Diagnose, USUAL_PATIENCE};
 
 /// The rest of an apply arrives within this time.
@@ -47,8 +47,8 @@ impl Terms<'_> {
     }
 
     /// A time that someone has set for this workload, which needs no evidence.
-    fn plain_timer(&self, trouble: &Trouble) -> Option<Duration> {
-        let own = trouble.own_patience.and_then(Patience::limit);
+    fn plain_timer(&self, problem: &Problem) -> Option<Duration> {
+        let own = problem.own_patience.and_then(Patience::limit);
         match self {
             Self::Watcher(_) => own,
             Self::Wait(_, waiter) => own.or(waiter.grace),
@@ -56,20 +56,20 @@ impl Terms<'_> {
     }
 
     /// How long a failure lasts before evidence ends it.
-    fn patience(&self, trouble: &Trouble) -> Option<Duration> {
+    fn patience(&self, problem: &Problem) -> Option<Duration> {
         let patience = self.policy().patience;
         match self {
-            Self::Watcher(_) if trouble.is_update => patience.update.limit(),
+            Self::Watcher(_) if problem.is_update => patience.update.limit(),
             Self::Watcher(_) => patience.install.limit(),
             Self::Wait(..) => Some(patience.update.limit().unwrap_or(USUAL_PATIENCE)),
         }
     }
 
-    fn is_waiting_in_vain(&self, trouble: &Trouble) -> bool {
+    fn is_waiting_in_vain(&self, problem: &Problem) -> bool {
         match self {
-            Self::Watcher(_) => trouble.holds_up_a_deploy && !trouble.is_final,
+            Self::Watcher(_) => problem.holds_up_a_deploy && !problem.is_final,
             // A Job that is only slowed, as by a quota, is still getting there.
-            Self::Wait(..) => trouble.impact == Impact::Blocked || !trouble.is_of_a_job,
+            Self::Wait(..) => problem.impact == Impact::Blocked || !problem.is_of_a_job,
         }
     }
 }
@@ -83,12 +83,12 @@ pub fn advance(
     now: Timestamp,
 ) -> Option<Timer> {
     let timer = Timer::next(timer, assessment, now);
-    if let Some(trouble) = &mut assessment.trouble {
+    if let Some(problem) = &mut assessment.problem {
         if let Some(terms) = terms {
-            trouble.decision = decide(trouble, timer.as_ref(), terms, now);
+            problem.decision = decide(problem, timer.as_ref(), terms, now);
         }
         if let Some(timer) = &timer {
-            timer.record(trouble);
+            timer.record(problem);
         }
     }
     timer
@@ -104,14 +104,14 @@ fn has_failed_since(moment: Timestamp, tries: Tries) -> bool {
 }
 
 /// Whether it has been tried again after `moment`. Events can be lost, so time alone can show a pull.
-fn was_tried_after(moment: Timestamp, trouble: &Trouble, now: Timestamp) -> bool {
-    let is_shown = match trouble.tries {
+fn was_tried_after(moment: Timestamp, problem: &Problem, now: Timestamp) -> bool {
+    let is_shown = match problem.tries {
         Tries::Continual => true,
         Tries::Frequent => FREQUENT.has_passed(moment, now),
         Tries::Last(at) | Tries::LastBlind(at) => at.as_second() > moment.as_second(),
         Tries::Unrecorded | Tries::Undecided => false,
     };
-    is_shown || (trouble.cause == Cause::ImagePull && SURELY_PULLED.has_passed(moment, now))
+    is_shown || (problem.cause == Cause::ImagePull && SURELY_PULLED.has_passed(moment, now))
 }
 
 /// | trouble | the deploy is ended |
@@ -124,12 +124,12 @@ fn was_tried_after(moment: Timestamp, trouble: &Trouble, now: Timestamp) -> bool
 ///
 /// For `plimsoll wait`, an attempt must also have been made since it began to count them.
 pub(super) fn decide(
-    trouble: &Trouble,
+    problem: &Problem,
     timer: Option<&Timer>,
     terms: Terms<'_>,
     now: Timestamp,
 ) -> Decision {
-    let is_over = trouble.is_final || trouble.prospect == Prospect::Meant;
+    let is_over = problem.is_final || problem.outlook == OutlookDetail::Meant;
     if is_over && matches!(terms, Terms::Wait(..)) {
         return Decision {
             is_due: true,
@@ -137,62 +137,62 @@ pub(super) fn decide(
         };
     }
     let may_be_ended =
-        terms.is_waiting_in_vain(trouble) && trouble.own_patience != Some(Patience::Never);
+        terms.is_waiting_in_vain(problem) && problem.own_patience != Some(Patience::Never);
     let held = timer.and_then(|timer| Some((timer, timer.held_since?)));
     let Some((timer, held_since)) =
-        held.filter(|_| may_be_ended && trouble.impact <= Impact::Degraded)
+        held.filter(|_| may_be_ended && problem.impact <= Impact::Degraded)
     else {
         return Decision::default();
     };
-    let (plain_timer, patience) = (terms.plain_timer(trouble), terms.patience(trouble));
+    let (plain_timer, patience) = (terms.plain_timer(problem), terms.patience(problem));
     let ending = |at: Timestamp, is_settled: bool| Decision {
         ends_at: Some(at),
         is_due: at <= now && is_settled,
-        evidence: trouble.grounds.evidence().map(Into::into),
+        evidence: problem.evidence.evidence().map(Into::into),
         ..Decision::default()
     };
     let hopeless_since = timer.hopeless_since.unwrap_or(now);
-    let stall_after = terms.policy().stall_after.get(&trouble.cause);
-    let decision = match (&trouble.prospect, stall_after, plain_timer, patience) {
+    let stall_after = terms.policy().stall_after.get(&problem.cause);
+    let decision = match (&problem.outlook, stall_after, plain_timer, patience) {
         (_, Some(delay), ..) => ending(delay.after(held_since), true),
-        (Prospect::NeedsChange, ..) => ending(
+        (OutlookDetail::NeedsChange, ..) => ending(
             hopeless_since,
-            !trouble.expects_changes() || READING.has_passed(hopeless_since, now),
+            !problem.expects_changes() || READING.has_passed(hopeless_since, now),
         ),
-        (Prospect::NeedsOtherChange, ..) => ending(
+        (OutlookDetail::NeedsOtherChange, ..) => ending(
             SAME_APPLY.after(hopeless_since),
-            has_failed_since(LATE_ATTEMPT.after(hopeless_since), trouble.tries),
+            has_failed_since(LATE_ATTEMPT.after(hopeless_since), problem.tries),
         ),
-        (Prospect::Quiet | Prospect::Outage(_), _, Some(limit), _) => {
+        (OutlookDetail::Quiet | OutlookDetail::Outage(_), _, Some(limit), _) => {
             let end = limit.after(timer.last_change);
-            let is_blind = matches!(trouble.tries, Tries::LastBlind(_));
+            let is_blind = matches!(problem.tries, Tries::LastBlind(_));
             let moment = if is_blind { end } else { timer.last_change };
-            ending(end, has_failed_since(moment, trouble.tries))
+            ending(end, has_failed_since(moment, problem.tries))
         }
-        (Prospect::Quiet, _, None, Some(patience)) => match &trouble.grounds {
-            Grounds::Evidence { is_of_absence, .. } => {
+        (OutlookDetail::Quiet, _, None, Some(patience)) => match &problem.evidence {
+            Evidence::Evidence { is_of_absence, .. } => {
                 // Scaling keeps the patience running, but what else its apply brings is waited for.
                 let end = patience.after(timer.quiet_since);
                 let end = end.max(SAME_APPLY.min(patience).after(timer.applied));
-                let has_failed = match trouble.tries {
+                let has_failed = match problem.tries {
                     Tries::Frequent => FREQUENT.has_passed(end, now),
                     tries if *is_of_absence => has_failed_since(end, tries),
                     tries => has_failed_since(timer.quiet_since, tries),
                 };
-                ending(end, has_failed && !trouble.has_unread_log)
+                ending(end, has_failed && !problem.has_unread_log)
             }
-            Grounds::Doubt(reason) => Decision {
+            Evidence::Doubt(reason) => Decision {
                 not_ended_because: Some(reason.clone()),
                 ..Decision::default()
             },
         },
         _ => Decision::default(),
     };
-    let is_stale = matches!(terms, Terms::Wait(_, it) if !was_tried_after(it.since, trouble, now));
+    let is_stale = matches!(terms, Terms::Wait(_, it) if !was_tried_after(it.since, problem, now));
     Decision {
         is_due: decision.is_due && !is_stale,
         awaits_attempt: decision.is_due && is_stale,
-        needs_log: trouble.has_unread_log && plain_timer.or(patience).is_some(),
+        needs_log: problem.has_unread_log && plain_timer.or(patience).is_some(),
         ..decision
     }
 }

@@ -1,17 +1,17 @@
 //! Whether a fault shows that the deploy itself is wrong. In doubt it does not: a doomed deploy that
 //! runs to its timeout costs minutes, and a good one that is ended costs trust.
 
-use crate::diagnose::blame::{Answer, Blame, End, FailedProbe, FailedRun};
 use crate::diagnose::causes;
 use crate::diagnose::current::Revision;
-use crate::diagnose::fault::{Fault, Nature};
 use crate::diagnose::group::{Context, PodGroup};
 use crate::diagnose::log::{Log, Reading};
+use crate::diagnose::pod_problem::{Nature, PodProblem};
+use crate::diagnose::problem::{Evidence, OutlookDetail};
 use crate::diagnose::revision::changes::{Aspect, Comparison};
-use crate::diagnose::revision::named::Named;
+use crate::diagnose::revision::named::NamedObject;
 use crate::diagnose::revision::{Baseline, Evictions, Past};
-use crate::diagnose::trouble::{Grounds, Prospect};
-use crate::model::cause::Outlook;
+use crate::diagnose::symptom::{End, FailedProbe, FailedRun, ProbeAnswer, Symptom};
+use crate::model::api::cause::Outlook;
 use crate::model::text::one_line;
 
 /// A command that cannot be run or found, an abort, and a segmentation fault.
@@ -20,14 +20,14 @@ const OWN_EXIT_CODES: [i32; 4] = [126, 127, 134, 139];
 pub const OUTBREAK: &str = "the same failure began in several workloads that nobody deployed";
 
 /// The evidence as a sentence, or the reason why there is none.
-type Finding = Result<String, String>;
+type EvidenceOrReason = Result<String, String>;
 
 fn require(holds: bool, otherwise: &str) -> Result<(), String> {
     holds.then_some(()).ok_or_else(|| otherwise.into())
 }
 
-pub struct Case<'a> {
-    pub fault: &'a Fault,
+pub struct FailedDeploy<'a> {
+    pub pod_problem: &'a PodProblem,
     pub group: &'a PodGroup,
     pub revision: &'a Revision<'a>,
     /// With what the present look at the pods has shown.
@@ -35,45 +35,48 @@ pub struct Case<'a> {
     pub context: &'a Context<'a>,
 }
 
-impl Case<'_> {
-    pub fn weigh(&self, prospect: &Prospect) -> Grounds {
-        let finding = match prospect.outlook() {
+impl FailedDeploy<'_> {
+    pub fn weigh(&self, outlook: &OutlookDetail) -> Evidence {
+        let finding = match outlook.outlook() {
             Outlook::NeedsChange => Ok(self.of_hopeless()),
             Outlook::Awaiting => Err("something is awaited".into()),
             Outlook::Quiet => self.of_quiet(),
         };
         match finding {
-            Ok(sentence) => Grounds::Evidence {
+            Ok(sentence) => Evidence::Evidence {
                 sentence: one_line(&sentence, 400),
-                is_of_absence: matches!(self.fault.blame, Blame::Missing(_) | Blame::Refused(_)),
+                is_of_absence: matches!(
+                    self.pod_problem.symptom,
+                    Symptom::Missing(_) | Symptom::Refused(_)
+                ),
             },
-            Err(reason) => Grounds::Doubt(reason),
+            Err(reason) => Evidence::Doubt(reason),
         }
     }
 
     /// Whether the log could decide anything, so that it is worth reading.
     pub fn hangs_on_log(&self) -> bool {
-        let source = self.fault.log_source.as_ref();
-        let could_tell = match &self.fault.blame {
-            Blame::Run(_) if source.is_some_and(|it| it.only_architecture.is_some()) => true,
-            Blame::Run(run) => run.end != End::OutOfMemory && self.repeats(run).is_ok(),
-            Blame::Unready(probe) => probe.answer == Answer::Refused,
+        let source = self.pod_problem.log_source.as_ref();
+        let could_tell = match &self.pod_problem.symptom {
+            Symptom::Run(_) if source.is_some_and(|it| it.only_architecture.is_some()) => true,
+            Symptom::Run(run) => run.end != End::OutOfMemory && self.repeats(run).is_ok(),
+            Symptom::Unready(probe) => probe.answer == ProbeAnswer::Refused,
             _ => false,
         };
         could_tell && source.is_some() && !matches!(self.past.baseline, Baseline::Itself)
     }
 
     fn of_hopeless(&self) -> String {
-        let new = match (&self.fault.blame, self.past.baseline.comparison()) {
-            (Blame::Missing(names), Some(comparison)) => missing(names, Some(comparison)).ok(),
+        let new = match (&self.pod_problem.symptom, self.past.baseline.comparison()) {
+            (Symptom::Missing(names), Some(comparison)) => missing(names, Some(comparison)).ok(),
             _ => None,
         };
         new.unwrap_or_else(|| "Waiting cannot cure this; only a change can".into())
     }
 
-    fn of_quiet(&self) -> Finding {
+    fn of_quiet(&self) -> EvidenceOrReason {
         let Self {
-            fault,
+            pod_problem,
             group,
             context,
             ..
@@ -92,21 +95,21 @@ impl Case<'_> {
             !self.do_old_pods_fail(),
             "the old revision's pods fail in the same way",
         )?;
-        let sentence = match &fault.blame {
-            Blame::Unknown => Err("nothing shows that the deploy is at fault".into()),
-            Blame::Missing(names) => missing(names, comparison),
-            Blame::Refused(repository) => refused(repository, comparison),
-            Blame::Run(run) => self.of_runs(run),
-            Blame::Evictions => self.of_evictions(),
-            Blame::Unready(probe) => self.of_probe(probe, comparison),
-            Blame::NoNode => no_node(comparison),
+        let sentence = match &pod_problem.symptom {
+            Symptom::Unknown => Err("nothing shows that the deploy is at fault".into()),
+            Symptom::Missing(names) => missing(names, comparison),
+            Symptom::Refused(repository) => refused(repository, comparison),
+            Symptom::Run(run) => self.of_runs(run),
+            Symptom::Evictions => self.of_evictions(),
+            Symptom::Unready(probe) => self.of_probe(probe, comparison),
+            Symptom::NoNode => no_node(comparison),
         }?;
         require(
-            !(context.is_outbreak)(fault.cause, self.revision.deployed_at(context)),
+            !(context.is_outbreak)(pod_problem.cause, self.revision.deployed_at(context)),
             OUTBREAK,
         )?;
         require(
-            !(context.has_come_back)(fault.cause),
+            !(context.has_come_back)(pod_problem.cause),
             "it has come back by itself from this cause before, after it was ended",
         )?;
         Ok(sentence)
@@ -122,8 +125,10 @@ impl Case<'_> {
         let old_pods = revision.old_pods.iter().filter(|pod| pod.is_active());
         old_pods
             .filter_map(|pod| causes::of_pod(pod, group, revision, context))
-            .filter(|fault| !matches!(fault.nature, Nature::Passing { steady: true, .. }))
-            .any(|fault| fault.cause.is_like(self.fault.cause))
+            .filter(|pod_problem| {
+                !matches!(pod_problem.nature, Nature::Passing { steady: true, .. })
+            })
+            .any(|pod_problem| pod_problem.cause.is_like(self.pod_problem.cause))
     }
 
     /// How the sentence starts, for a failure that needs nothing more of the template.
@@ -137,7 +142,7 @@ impl Case<'_> {
     /// The log, unless it tells of waiting for something else.
     fn log(&self) -> Result<&Log, String> {
         let log = self
-            .fault
+            .pod_problem
             .log(self.context)
             .ok_or("its log has not been read")?;
         match log.reading {
@@ -163,7 +168,7 @@ impl Case<'_> {
         )
     }
 
-    fn of_runs(&self, run: &FailedRun) -> Finding {
+    fn of_runs(&self, run: &FailedRun) -> EvidenceOrReason {
         self.repeats(run)?;
         let code = run.manner.exit_code;
         let what = match run.end {
@@ -209,7 +214,7 @@ impl Case<'_> {
         ))
     }
 
-    fn of_evictions(&self) -> Finding {
+    fn of_evictions(&self) -> EvidenceOrReason {
         require(
             self.past.evictions.count >= Evictions::ENOUGH,
             "fewer than three pods have been evicted",
@@ -220,12 +225,12 @@ impl Case<'_> {
         ))
     }
 
-    fn of_probe(&self, probe: &FailedProbe, comparison: Option<&Comparison>) -> Finding {
+    fn of_probe(&self, probe: &FailedProbe, comparison: Option<&Comparison>) -> EvidenceOrReason {
         require(
             !self.past.was_ready,
             "a pod of this revision has been ready",
         )?;
-        if probe.answer == Answer::Refused {
+        if probe.answer == ProbeAnswer::Refused {
             self.log()?;
         }
         if let Some(port) = probe.other_port {
@@ -238,10 +243,10 @@ impl Case<'_> {
         // A revision that had no probe was ready at once, which tells nothing of how long it took to listen.
         let (moved, any) = (Aspect::MOVED_PROBE, Aspect::NEW_OR_MOVED_PROBE);
         let (aspects, answer) = match probe.answer {
-            Answer::NotFound => (any, "404"),
-            Answer::Refused if probe.is_on_undeclared_port => (any, "a refusal"),
-            Answer::Refused => (moved, "a refusal"),
-            Answer::Other => (&[][..], ""),
+            ProbeAnswer::NotFound => (any, "404"),
+            ProbeAnswer::Refused if probe.is_on_undeclared_port => (any, "a refusal"),
+            ProbeAnswer::Refused => (moved, "a refusal"),
+            ProbeAnswer::Other => (&[][..], ""),
         };
         let change = comparison.and_then(|it| it.change(aspects, &probe.container));
         let change = change.ok_or(
@@ -254,7 +259,7 @@ impl Case<'_> {
     }
 }
 
-fn missing(names: &[Named], comparison: Option<&Comparison>) -> Finding {
+fn missing(names: &[NamedObject], comparison: Option<&Comparison>) -> EvidenceOrReason {
     let Some(comparison) = comparison else {
         let named = names.first().ok_or("what is missing is not known")?;
         return Ok(format!(
@@ -269,7 +274,7 @@ fn missing(names: &[Named], comparison: Option<&Comparison>) -> Finding {
 }
 
 /// Docker Hub refuses access to a repository that does not exist. It also does when credentials expire.
-fn refused(repository: &Named, comparison: Option<&Comparison>) -> Finding {
+fn refused(repository: &NamedObject, comparison: Option<&Comparison>) -> EvidenceOrReason {
     let Some(comparison) = comparison else {
         return Ok(format!(
             "The workload names {repository}, and the registry refuses it"
@@ -288,7 +293,7 @@ fn refused(repository: &Named, comparison: Option<&Comparison>) -> Finding {
     ))
 }
 
-fn no_node(comparison: Option<&Comparison>) -> Finding {
+fn no_node(comparison: Option<&Comparison>) -> EvidenceOrReason {
     const NONE: &str = "no node takes it, and none is coming";
     let Some(comparison) = comparison else {
         return Ok(format!("No pod has been placed: {NONE}"));

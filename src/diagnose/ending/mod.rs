@@ -17,4 +17,4 @@ mod window;
 
 pub use self::decide::{Terms, Waiter, advance};
 pub use self::timer::Timer;
-pub use self::window::Window;
+pub use self::window::SignalPeriod;

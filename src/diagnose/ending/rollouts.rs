@@ -9,7 +9,7 @@ use crate::diagnose::group::PodGroup;
 use crate::diagnose::revision::completion::{is_done, own_progress};
 use crate::diagnose::siblings;
 use crate::model::Str;
-use crate::model::release::{HELM_RELEASE, Release};
+use crate::model::k8s::release::{HELM_RELEASE, Release};
 use crate::model::workload::Workload;
 
 /// Whether a deploy tool that waits for this workload is waiting still.

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::decide::decide;
 use super::{Terms, Timer};
-use crate::diagnose::trouble::{Assessment, Edition, Grounds, Prospect, Tries, Trouble};
-use crate::model::cause::{Cause, Impact};
+use crate::diagnose::problem::{Assessment, Evidence, OutlookDetail, Problem, SeenRevision, Tries};
+use crate::model::api::cause::{Cause, Impact};
 use crate::model::duration::Duration;
 use crate::policy::Diagnose;
 
@@ -13,33 +13,33 @@ fn at(second: i64) -> Timestamp {
     Timestamp::constant(second, 0)
 }
 
-fn evidence(is_of_absence: bool) -> Grounds {
-    Grounds::Evidence {
+fn evidence(is_of_absence: bool) -> Evidence {
+    Evidence::Evidence {
         sentence: "s".into(),
         is_of_absence,
     }
 }
 
-fn crashing() -> Trouble {
-    Trouble {
+fn crashing() -> Problem {
+    Problem {
         is_update: true,
         holds_up_a_deploy: true,
-        grounds: evidence(false),
-        ..Trouble::new(Impact::Blocked, Cause::CrashLoop, "m".into(), "f".into())
+        evidence: evidence(false),
+        ..Problem::new(Impact::Blocked, Cause::CrashLoop, "m".into(), "f".into())
     }
 }
 
 /// The first second at which the watcher ends a deploy, if its trouble at each second is this.
-fn end(policy: &Diagnose, trouble: impl Fn(i64) -> Trouble) -> Option<i64> {
+fn end(policy: &Diagnose, problem: impl Fn(i64) -> Problem) -> Option<i64> {
     let mut timer = None;
     (0..2000).find(|second| {
-        let (trouble, now) = (trouble(*second), at(*second));
+        let (problem, now) = (problem(*second), at(*second));
         let assessment = Assessment {
-            trouble: Some(trouble.clone()),
+            problem: Some(problem.clone()),
             ..Assessment::default()
         };
         timer = Timer::next(timer, &assessment, now);
-        decide(&trouble, timer.as_ref(), Terms::Watcher(policy), now).is_due
+        decide(&problem, timer.as_ref(), Terms::Watcher(policy), now).is_due
     })
 }
 
@@ -51,78 +51,81 @@ fn last_attempt(second: i64) -> Timestamp {
 
 #[test]
 fn each_outlook_has_its_time_and_quiet_needs_evidence() {
-    let doubt = || Grounds::Doubt("d".into());
-    for (prospect, is_update, grounds, expected) in [
-        (Prospect::NeedsChange, false, doubt(), Some(0)),
-        (Prospect::NeedsOtherChange, false, doubt(), Some(15)),
-        (Prospect::Meant, true, evidence(false), None),
+    let doubt = || Evidence::Doubt("d".into());
+    for (outlook, is_update, evidence, expected) in [
+        (OutlookDetail::NeedsChange, false, doubt(), Some(0)),
+        (OutlookDetail::NeedsOtherChange, false, doubt(), Some(15)),
+        (OutlookDetail::Meant, true, evidence(false), None),
         (
-            Prospect::Awaiting("a node".into()),
+            OutlookDetail::Awaiting("a node".into()),
             true,
             evidence(false),
             None,
         ),
         (
-            Prospect::Outage("a registry".into()),
+            OutlookDetail::Outage("a registry".into()),
             true,
             evidence(false),
             None,
         ),
         (
-            Prospect::Starting("a probe".into()),
+            OutlookDetail::Starting("a probe".into()),
             true,
             evidence(false),
             None,
         ),
-        (Prospect::Quiet, true, evidence(false), Some(90)),
-        (Prospect::Quiet, true, doubt(), None),
-        (Prospect::Quiet, false, evidence(false), None),
+        (OutlookDetail::Quiet, true, evidence(false), Some(90)),
+        (OutlookDetail::Quiet, true, doubt(), None),
+        (OutlookDetail::Quiet, false, evidence(false), None),
     ] {
-        let trouble = Trouble {
-            prospect,
+        let problem = Problem {
+            outlook,
             is_update,
-            grounds,
+            evidence,
             ..crashing()
         };
         assert_eq!(
-            end(&Diagnose::default(), |_| trouble.clone()),
+            end(&Diagnose::default(), |_| problem.clone()),
             expected,
-            "{trouble:?}"
+            "{problem:?}"
         );
     }
 }
 
 #[test]
 fn the_annotation_replaces_the_patience_and_stall_after_wins_over_all_but_never() {
-    let own = |text: &str, prospect: Prospect| Trouble {
+    let own = |text: &str, outlook: OutlookDetail| Problem {
         own_patience: text.parse().ok(),
         is_update: false,
-        grounds: Grounds::Doubt("d".into()),
-        prospect,
+        evidence: Evidence::Doubt("d".into()),
+        outlook,
         ..crashing()
     };
     let mut policy = Diagnose::default();
-    assert_eq!(end(&policy, |_| own("30s", Prospect::Quiet)), Some(30));
-    assert_eq!(end(&policy, |_| own("never", Prospect::NeedsChange)), None);
+    assert_eq!(end(&policy, |_| own("30s", OutlookDetail::Quiet)), Some(30));
+    assert_eq!(
+        end(&policy, |_| own("never", OutlookDetail::NeedsChange)),
+        None
+    );
     policy
         .stall_after
         .insert(Cause::CrashLoop, Duration::seconds(300));
     assert_eq!(
-        end(&policy, |_| own("30s", Prospect::NeedsChange)),
+        end(&policy, |_| own("30s", OutlookDetail::NeedsChange)),
         Some(300)
     );
-    assert_eq!(end(&policy, |_| own("never", Prospect::Quiet)), None);
+    assert_eq!(end(&policy, |_| own("never", OutlookDetail::Quiet)), None);
 }
 
 #[test]
 fn only_an_attempt_that_began_after_the_last_change_ends_a_deploy() {
     let policy = Diagnose::default();
     let migrated_at = |done: i64| {
-        end(&policy, |second| Trouble {
-            prospect: if second < done {
-                Prospect::Awaiting("a Job".into())
+        end(&policy, |second| Problem {
+            outlook: if second < done {
+                OutlookDetail::Awaiting("a Job".into())
             } else {
-                Prospect::Quiet
+                OutlookDetail::Quiet
             },
             tries: Tries::Last(last_attempt(second)),
             ..crashing()
@@ -132,7 +135,7 @@ fn only_an_attempt_that_began_after_the_last_change_ends_a_deploy() {
         [0, 50, 160].map(migrated_at),
         [Some(90), Some(139), Some(310)]
     );
-    let undecided = Trouble {
+    let undecided = Problem {
         tries: Tries::Undecided,
         ..crashing()
     };
@@ -142,8 +145,8 @@ fn only_an_attempt_that_began_after_the_last_change_ends_a_deploy() {
 #[test]
 fn what_is_missing_gets_an_attempt_after_the_patience_has_run_out() {
     let missing = |tries: &dyn Fn(i64) -> Tries| {
-        end(&Diagnose::default(), |second| Trouble {
-            grounds: evidence(true),
+        end(&Diagnose::default(), |second| Problem {
+            evidence: evidence(true),
             tries: tries(second),
             ..crashing()
         })
@@ -158,8 +161,8 @@ fn what_is_missing_gets_an_attempt_after_the_patience_has_run_out() {
 #[test]
 fn scaling_keeps_the_patience_running_and_any_other_generation_starts_it_anew() {
     let changed_at_80 = |replicas: i64, is_scaled: bool| {
-        end(&Diagnose::default(), |second| Trouble {
-            edition: Edition {
+        end(&Diagnose::default(), |second| Problem {
+            seen_revision: SeenRevision {
                 generation: if second < 80 { 1 } else { 2 },
                 replicas: if second < 80 { 1 } else { replicas },
                 template: None,
@@ -180,11 +183,11 @@ fn nothing_is_ended_sooner_than_its_patience_after_anything_was_awaited() {
     let (policy, mut rng) = (Diagnose::default(), fastrand::Rng::with_seed(14));
     for _ in 0..200 {
         let awaited: Vec<i64> = (0..5).map(|_| rng.i64(0..300)).collect();
-        let ended = end(&policy, |second| Trouble {
-            prospect: match awaited.iter().position(|at| *at == second) {
-                Some(0 | 1) => Prospect::Outage("x".into()),
-                Some(_) => Prospect::Awaiting("x".into()),
-                None => Prospect::Quiet,
+        let ended = end(&policy, |second| Problem {
+            outlook: match awaited.iter().position(|at| *at == second) {
+                Some(0 | 1) => OutlookDetail::Outage("x".into()),
+                Some(_) => OutlookDetail::Awaiting("x".into()),
+                None => OutlookDetail::Quiet,
             },
             ..crashing()
         });

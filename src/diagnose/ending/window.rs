@@ -11,14 +11,14 @@
 
 use jiff::Timestamp;
 
-use crate::model::diagnosis::Stall;
+use crate::model::api::diagnosis::Stall;
 use crate::model::duration::Duration;
-use crate::model::release::HELM_RELEASE;
+use crate::model::k8s::release::HELM_RELEASE;
 use crate::model::workload::Workload;
 use crate::policy::{Diagnose, Signal};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Window {
+pub struct SignalPeriod {
     pub stall: Stall,
     /// The moment from which `stallFor` is counted.
     counted_from: Timestamp,
@@ -26,7 +26,7 @@ pub struct Window {
     pub is_held_open: bool,
 }
 
-impl Window {
+impl SignalPeriod {
     pub fn open(workload: &Workload, now: Timestamp) -> Self {
         Self {
             stall: Stall::new(workload, now),
@@ -49,14 +49,14 @@ impl Window {
         &mut self,
         workload: &Workload,
         terms: &Diagnose,
-        has_company: bool,
+        has_other_rollouts: bool,
         now: Timestamp,
     ) {
         if !self.is_held_open {
             return;
         }
         let has_run_out = workload.progress_deadline().has_passed(self.stall.at, now);
-        self.is_held_open = has_company && !has_run_out;
+        self.is_held_open = has_other_rollouts && !has_run_out;
         let step = Duration::seconds((terms.stall_for.as_secs() / 3).max(1));
         if !self.is_held_open || step.has_passed(self.counted_from, now) {
             self.counted_from = now;

@@ -12,9 +12,9 @@ use jiff::Timestamp;
 pub use self::dependency::Dependency;
 pub use self::reading::Reading;
 use crate::model::Str;
-use crate::model::container::WRONG_ARCHITECTURE;
 use crate::model::duration::Duration;
-use crate::model::pod::Pod;
+use crate::model::k8s::container::WRONG_ARCHITECTURE;
+use crate::model::k8s::pod::Pod;
 use crate::model::text::one_line;
 
 /// The log of a container that still runs is read again after this time.

@@ -3,19 +3,19 @@
 use serde_json::Value;
 
 pub use super::differ::Aspect;
-use super::differ::{Change, Differ};
-use super::named::{self, Named};
+use super::differ::{Differ, FieldChange};
+use super::named::{self, NamedObject};
 use crate::model::Str;
-use crate::model::cause::Cause;
-use crate::model::fingerprint::essence;
+use crate::model::api::cause::Cause;
+use crate::model::workload::fingerprint::essence;
 
 const MOST_LISTED: usize = 10;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Comparison {
-    changes: Vec<Change>,
-    newly_named: Vec<Named>,
-    still_named: Vec<Named>,
+    changes: Vec<FieldChange>,
+    newly_named: Vec<NamedObject>,
+    still_named: Vec<NamedObject>,
     /// Each with its container.
     lost_variables: Vec<(Str, Str)>,
 }
@@ -37,11 +37,11 @@ impl Comparison {
     }
 
     /// The new template's own name for it, if the old one did not name it.
-    pub fn newly_named(&self, missing: &Named) -> Option<&Named> {
+    pub fn newly_named(&self, missing: &NamedObject) -> Option<&NamedObject> {
         self.newly_named.iter().find(|it| missing.may_be(it))
     }
 
-    pub fn is_still_named(&self, missing: &Named) -> bool {
+    pub fn is_still_named(&self, missing: &NamedObject) -> bool {
         self.still_named.contains(missing)
     }
 
@@ -74,7 +74,7 @@ impl Comparison {
             Cause::CreateRejected => &[Security, Placement, Demand, Limit],
             Cause::CrashLoop | Cause::SidecarLingers | Cause::Paused => &[],
         };
-        let mut changes: Vec<&Change> = self.changes.iter().collect();
+        let mut changes: Vec<&FieldChange> = self.changes.iter().collect();
         changes.sort_by_key(|change| {
             let is_elsewhere = ![container, ""].contains(&change.container.as_str());
             let suspicion = suspects.iter().position(|it| *it == change.aspect);

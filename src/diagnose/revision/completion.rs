@@ -1,6 +1,6 @@
 //! What a controller's status alone says of its rollout.
 
-use crate::model::meta::Condition;
+use crate::model::k8s::meta::Condition;
 use crate::model::names::SAVED_PROGRESS;
 use crate::model::workload::{Kind, Workload};
 

@@ -40,7 +40,7 @@ impl Aspect {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Change {
+pub struct FieldChange {
     pub aspect: Aspect,
     /// Empty for a change of the pod itself.
     pub container: Str,
@@ -70,7 +70,7 @@ fn plain(value: &Value) -> String {
 
 #[derive(Default)]
 pub struct Differ {
-    pub changes: Vec<Change>,
+    pub changes: Vec<FieldChange>,
     /// Each with its container.
     pub lost_variables: Vec<(Str, Str)>,
     /// The container that is being compared, and what its changes start with.
@@ -92,7 +92,7 @@ impl Differ {
 
     fn push(&mut self, aspect: Aspect, text: String) {
         let (container, prefix) = &self.container;
-        self.changes.push(Change {
+        self.changes.push(FieldChange {
             aspect,
             container: container.clone(),
             text: one_line(&format!("{prefix}{text}"), 300),

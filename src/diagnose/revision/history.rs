@@ -10,12 +10,12 @@ use super::completion::{has_ever_completed, is_rolled_out};
 use super::past::{Baseline, Evictions, Manner, Past};
 use super::stored::Revisions;
 use crate::model::Str;
-use crate::model::cause::Cause;
-use crate::model::diagnosis::Deploy;
+use crate::model::api::cause::Cause;
+use crate::model::api::diagnosis::Deploy;
 use crate::model::duration::Duration;
-use crate::model::fingerprint::Fingerprint;
-use crate::model::pod::{Pod, Second};
+use crate::model::k8s::pod::{Pod, Second};
 use crate::model::workload::Workload;
+use crate::model::workload::fingerprint::Fingerprint;
 
 /// A container with no probe is ready between its crashes, so a revision that breaks this soon never worked.
 const PROBATION: Duration = Duration::seconds(120);
@@ -35,25 +35,25 @@ struct Completion {
 
 /// What is known of the present template, and is forgotten with it.
 #[derive(Default)]
-struct Present {
+struct CurrentTemplate {
     is_probed: bool,
     /// When it replaced another, or the workload was made, if that was seen.
     deployed: Option<Second>,
     completion: Option<Completion>,
     failing_since: Option<Second>,
     follows_unproven: bool,
-    failures: Option<Box<Failures>>,
+    failures: Option<Box<FailedRuns>>,
 }
 
 #[derive(Clone, Default)]
-struct Failures {
+struct FailedRuns {
     streak: Option<(Manner, i32)>,
     evictions: Evictions,
 }
 
-struct Entry {
+struct HistoryEntry {
     deploy: Deploy,
-    present: Present,
+    present: CurrentTemplate,
     /// Every template that the workload has had was seen.
     is_seen_whole: bool,
 }
@@ -65,7 +65,7 @@ fn remember(list: &mut Vec<Fingerprint>, template: Fingerprint) {
     }
 }
 
-impl Entry {
+impl HistoryEntry {
     fn is_in(&self, list: &[Fingerprint]) -> bool {
         self.deploy.template.is_some_and(|own| list.contains(&own))
     }
@@ -111,10 +111,10 @@ impl Entry {
             deploy.follows_failure = true;
         }
         (deploy.template, deploy.was_ready) = (Some(new), false);
-        self.present = Present {
+        self.present = CurrentTemplate {
             deployed: Some(now.into()),
             follows_unproven: deploy.unproven.contains(&old),
-            ..Present::default()
+            ..CurrentTemplate::default()
         };
     }
 
@@ -147,7 +147,7 @@ struct Breakdown {
 
 pub struct History {
     began: Timestamp,
-    entries: HashMap<Str, Entry>,
+    entries: HashMap<Str, HistoryEntry>,
     breakdowns: HashMap<Str, Breakdown>,
 }
 
@@ -161,7 +161,7 @@ impl History {
     }
 
     /// A workload that is being assessed may already have been given another template.
-    fn entry(&mut self, workload: &Workload) -> Option<&mut Entry> {
+    fn entry(&mut self, workload: &Workload) -> Option<&mut HistoryEntry> {
         let entry = self.entries.get_mut(&workload.meta.uid);
         entry.filter(|entry| entry.deploy.template == workload.fingerprint)
     }
@@ -175,17 +175,20 @@ impl History {
             self.entries.contains_key(uid),
             workload.meta.creation_timestamp >= self.began,
         );
-        let entry = self.entries.entry(uid.clone()).or_insert_with(|| Entry {
-            deploy: Deploy {
-                template: Some(template),
-                ..Deploy::default()
-            },
-            present: Present {
-                deployed: is_new.then(|| now.into()),
-                ..Present::default()
-            },
-            is_seen_whole: is_new,
-        });
+        let entry = self
+            .entries
+            .entry(uid.clone())
+            .or_insert_with(|| HistoryEntry {
+                deploy: Deploy {
+                    template: Some(template),
+                    ..Deploy::default()
+                },
+                present: CurrentTemplate {
+                    deployed: is_new.then(|| now.into()),
+                    ..CurrentTemplate::default()
+                },
+                is_seen_whole: is_new,
+            });
         if entry.deploy.template != Some(template) {
             entry.replace_template(template, now);
             self.breakdowns.remove(uid);
@@ -253,7 +256,7 @@ impl History {
         };
         entry.deploy.was_ready |= past.was_ready;
         if past.streak.is_some() || past.evictions.count > 0 {
-            entry.present.failures = Some(Box::new(Failures {
+            entry.present.failures = Some(Box::new(FailedRuns {
                 streak: past.streak.clone(),
                 evictions: past.evictions.clone(),
             }));
@@ -341,10 +344,10 @@ impl History {
             return past;
         };
         entry.end_probation(now);
-        let Entry {
+        let HistoryEntry {
             deploy, present, ..
         } = &*entry;
-        let Failures { streak, evictions } =
+        let FailedRuns { streak, evictions } =
             present.failures.as_deref().cloned().unwrap_or_default();
         let was_complete = present.completion.map(|completion| {
             completion.generation == workload.meta.generation || workload.meta.is_scaled

@@ -6,13 +6,14 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::model::Str;
-use crate::model::{image, uses};
+use crate::model::k8s::image;
+use crate::model::workload::uses;
 
 pub const IMAGE: &str = "image";
 pub const REPOSITORY: &str = "repository";
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Named {
+pub struct NamedObject {
     /// A kind such as `Secret`, or `IMAGE` or `REPOSITORY`.
     pub kind: &'static str,
     /// Empty where a kubelet names a key, and not the object that should have it.
@@ -20,7 +21,7 @@ pub struct Named {
     pub key: Option<Str>,
 }
 
-impl Named {
+impl NamedObject {
     pub fn new(kind: &'static str, name: &str) -> Self {
         Self {
             kind,
@@ -46,7 +47,7 @@ impl Named {
     }
 }
 
-impl fmt::Display for Named {
+impl fmt::Display for NamedObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kind, name, key } = self;
         match key {
@@ -58,13 +59,13 @@ impl fmt::Display for Named {
     }
 }
 
-pub fn in_spec(spec: &Value) -> Vec<Named> {
-    let of_use = |used: uses::Use| Named {
+pub fn in_spec(spec: &Value) -> Vec<NamedObject> {
+    let of_use = |used: uses::Use| NamedObject {
         key: used.key.map(Str::from),
-        ..Named::new(used.kind.names().0, &used.name)
+        ..NamedObject::new(used.kind.names().0, &used.name)
     };
     let used = uses::of_pod(spec, "", &HashSet::new());
-    let mut all: Vec<Named> = used.into_iter().map(of_use).collect();
+    let mut all: Vec<NamedObject> = used.into_iter().map(of_use).collect();
     let texts = |list: &'static str, pointer: &'static str| {
         let items = spec[list].as_array().into_iter().flatten();
         items.filter_map(move |item| item.pointer(pointer)?.as_str())
@@ -72,18 +73,27 @@ pub fn in_spec(spec: &Value) -> Vec<Named> {
     let images = texts("initContainers", "/image")
         .chain(texts("containers", "/image"))
         .chain(texts("volumes", "/image/reference"));
-    all.extend(images.flat_map(|image| [Named::new(IMAGE, image), Named::repository(image)]));
+    all.extend(images.flat_map(|image| {
+        [
+            NamedObject::new(IMAGE, image),
+            NamedObject::repository(image),
+        ]
+    }));
     for (kind, field) in [
         ("PriorityClass", "priorityClassName"),
         ("RuntimeClass", "runtimeClassName"),
     ] {
-        all.extend(spec[field].as_str().map(|name| Named::new(kind, name)));
+        all.extend(
+            spec[field]
+                .as_str()
+                .map(|name| NamedObject::new(kind, name)),
+        );
     }
     for (kind, pointer) in [
         ("ResourceClaim", "/resourceClaimName"),
         ("ResourceClaimTemplate", "/resourceClaimTemplateName"),
     ] {
-        all.extend(texts("resourceClaims", pointer).map(|name| Named::new(kind, name)));
+        all.extend(texts("resourceClaims", pointer).map(|name| NamedObject::new(kind, name)));
     }
     all
 }

@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::changes::Comparison;
 use super::hosts::{self, Host};
 use crate::model::Str;
-use crate::model::fingerprint::Fingerprint;
-use crate::model::meta::Meta;
-use crate::model::pod::Pod;
+use crate::model::k8s::meta::Meta;
+use crate::model::k8s::pod::Pod;
+use crate::model::workload::fingerprint::Fingerprint;
 
 /// A workload keeps ten by default.
 const MOST_KEPT: usize = 12;

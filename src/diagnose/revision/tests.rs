@@ -7,9 +7,9 @@ use testbed::objects::{Edit, deployment, workload};
 use super::Baseline;
 use super::changes::Comparison;
 use super::history::History;
-use crate::model::cause::Cause;
-use crate::model::fingerprint::Fingerprint;
-use crate::model::pod::{Pod, PodObject};
+use crate::model::api::cause::Cause;
+use crate::model::k8s::pod::{Pod, PodObject};
+use crate::model::workload::fingerprint::Fingerprint;
 use crate::model::workload::{Kind, Workload};
 
 fn changes(old: Value, new: Value, cause: Cause) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! `admission`: Pod Security or another admission controller refuses the pod. Only `plimsoll check` finds
 //! this, by a dry run of the pod that the template would make.
 
-use crate::fit::check::{Check, Found};
+use crate::fit::definition::{Check, Found};
 use crate::fit::finding::Finding;
 use crate::model::text::one_line;
 use crate::model::workload::PodSet;

@@ -1,16 +1,16 @@
 //! `daemon-overhead`: the pod fits a bare node, but not beside the DaemonSets that run on it.
 
-use crate::cache::kinds::daemon_sets::{DaemonTemplates, UnplacedDaemons};
-use crate::cache::kinds::nodes::Nodes;
+use crate::cache::kinds::cluster::nodes::Nodes;
+use crate::cache::kinds::workloads::daemon_sets::{DaemonTemplates, UnplacedDaemons};
 use crate::cache::watched;
-use crate::fit::candidates::Candidates;
-use crate::fit::case::Case;
-use crate::fit::check::Check;
-use crate::fit::daemons::Daemon;
+use crate::fit::definition::Check;
 use crate::fit::finding::Finding;
-use crate::model::demand::Side;
-use crate::model::pool::Pool;
+use crate::fit::inputs::Case;
+use crate::fit::nodes::candidates::Candidates;
+use crate::fit::nodes::daemons::Daemon;
+use crate::model::k8s::pool::Pool;
 use crate::model::quantity::Quantity;
+use crate::model::resources::demand::Side;
 use crate::model::workload::Kind;
 use crate::policy::Action;
 

@@ -2,15 +2,14 @@
 
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::watched;
-use crate::fit::case::Case;
-use crate::fit::changes;
-use crate::fit::check::Check;
+use crate::fit::definition::Check;
 use crate::fit::finding::{Finding, MOST_FINDINGS};
-use crate::fit::trace::{TracedAmount, did_you_mean};
-use crate::model::demand::{EffectiveContainer, Side, aggregate};
-use crate::model::namespace_rules::Limit;
-use crate::model::pod_spec::Requirements;
+use crate::fit::inputs::trace::{TracedAmount, did_you_mean};
+use crate::fit::inputs::{Case, pod_changes};
+use crate::model::k8s::namespace_rules::Limit;
+use crate::model::k8s::pod_spec::Requirements;
 use crate::model::quantity::Quantity;
+use crate::model::resources::demand::{EffectiveContainer, Side, aggregate};
 use crate::policy::Action;
 
 pub const CHECK: Check = Check {
@@ -36,7 +35,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
                 if found.len() >= MOST_FINDINGS {
                     return;
                 }
-                Subject {
+                Limited {
                     case,
                     container,
                     resources,
@@ -128,14 +127,14 @@ fn over_pod_level(case: &Case<'_>, found: &mut Vec<Finding>) {
 }
 
 /// A container, or the pod as a whole, held against one LimitRange.
-struct Subject<'a> {
+struct Limited<'a> {
     case: &'a Case<'a>,
     container: Option<&'a EffectiveContainer<'a>>,
     resources: &'a Requirements,
     range: &'a str,
 }
 
-impl Subject<'_> {
+impl Limited<'_> {
     fn test(&self, limit: &Limit, found: &mut Vec<Finding>) {
         let Requirements { requests, limits } = self.resources;
         for (resource, min) in limit.min.iter() {
@@ -227,7 +226,7 @@ impl Subject<'_> {
         let may_be_added =
             !side.of(self.resources).has(resource) || (self.container.is_none() && bound != "max");
         Finding::new(message, traced.at, fix)
-            .doubted(changes::may_supply(self.case).filter(|_| may_be_added))
+            .doubted(pod_changes::may_supply(self.case).filter(|_| may_be_added))
             .about(format!("{} {bound} {} {resource}", self.range, traced.who))
             .measuring("gap", gap)
     }

@@ -8,25 +8,23 @@ pub mod node_size;
 pub mod patience;
 pub mod placement;
 pub mod pod_spec;
-pub mod quota;
-pub mod quota_remaining;
 pub mod references;
 mod replica_fit;
 pub mod rollout;
 mod rollout_quota;
 pub mod storage;
-mod topology;
 pub mod units;
 
-use super::case::Case;
-use super::check::{Check, Found};
+use super::definition::{Check, Found};
 use super::finding::MOST_FINDINGS;
+use super::inputs::Case;
+use super::quota::{remaining, total};
 
 pub const ALL: &[&Check] = &[
     &node_size::CHECK,
     &devices::CHECK,
-    &quota::CHECK,
-    &quota_remaining::CHECK,
+    &total::CHECK,
+    &remaining::CHECK,
     &limit_range::CHECK,
     &storage::CHECK,
     &units::CHECK,

@@ -1,15 +1,15 @@
 //! `node-size`: the pod is larger than every node that it could be given.
 
-use crate::cache::kinds::nodes::Nodes;
+use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::watched;
-use crate::fit::candidates::{Candidates, Largest};
-use crate::fit::capacity::Ground;
-use crate::fit::case::Case;
-use crate::fit::check::Check;
+use crate::fit::definition::Check;
 use crate::fit::finding::Finding;
-use crate::fit::trace::{TracedAmount, did_you_mean};
-use crate::model::demand::Side;
+use crate::fit::inputs::Case;
+use crate::fit::inputs::trace::{TracedAmount, did_you_mean};
+use crate::fit::nodes::candidates::{Candidates, Largest};
+use crate::fit::nodes::capacity::Ground;
 use crate::model::quantity::Quantity;
+use crate::model::resources::demand::Side;
 use crate::model::text::count;
 use crate::model::workload::Kind;
 use crate::policy::Action;

@@ -1,10 +1,10 @@
 //! `patience`: the annotation `plimsoll.dev/patience` cannot be read.
 
-use crate::fit::case::Case;
-use crate::fit::check::Check;
+use crate::fit::definition::Check;
 use crate::fit::finding::Finding;
+use crate::fit::inputs::Case;
+use crate::model::api::patience::Patience;
 use crate::model::names;
-use crate::model::patience::Patience;
 use crate::model::text::one_line;
 use crate::policy::Action;
 

@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 
-use crate::fit::case::Case;
-use crate::fit::changes;
-use crate::fit::check::Check;
+use crate::fit::definition::Check;
 use crate::fit::finding::{Finding, MOST_FINDINGS};
-use crate::model::demand::EffectiveContainer;
-use crate::model::image;
-use crate::model::pod_spec::{IntOrString, Probe, ProbeTarget};
+use crate::fit::inputs::{Case, pod_changes};
+use crate::model::k8s::image;
+use crate::model::k8s::pod_spec::{IntOrString, Probe, ProbeTarget};
+use crate::model::resources::demand::EffectiveContainer;
 use crate::model::text::{closest, one_line};
 use crate::model::workload::Kind;
 use crate::policy::Action;
@@ -25,7 +24,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
         .pod
         .containers
         .iter()
-        .filter(|container| !changes::is_filled_in(container.written));
+        .filter(|container| !pod_changes::is_filled_in(container.written));
     let of_containers = containers.flat_map(|container| {
         let own = [runs_as_root(case, container), bad_image(case, container)];
         own.into_iter()
@@ -38,7 +37,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     // An operator makes its pods as it likes, from a template that may hold placeholders.
     let by_operator = (case.workload.kind == Kind::Custom).then_some("its operator may change it");
     for finding in all.take(MOST_FINDINGS) {
-        let by_webhook = changes::may_supply(case).map(|_| "a webhook may change it");
+        let by_webhook = pod_changes::may_supply(case).map(|_| "a webhook may change it");
         found.push(finding.doubted(by_operator.or(by_webhook)));
     }
 }

@@ -1,14 +1,14 @@
 //! `references`: the pod names a PriorityClass, RuntimeClass or ServiceAccount that does not exist.
 
-use crate::cache::kinds::priority_classes::PriorityClasses;
-use crate::cache::kinds::runtime_classes::RuntimeClasses;
+use crate::cache::kinds::cluster::priority_classes::PriorityClasses;
+use crate::cache::kinds::cluster::runtime_classes::RuntimeClasses;
 use crate::cache::kinds::service_accounts::ServiceAccounts;
 use crate::cache::{Watched, watched};
-use crate::fit::case::Case;
-use crate::fit::check::Check;
+use crate::fit::definition::Check;
 use crate::fit::finding::Finding;
+use crate::fit::inputs::Case;
 use crate::model::Str;
-use crate::model::release::Release;
+use crate::model::k8s::release::Release;
 use crate::model::text::likely_meant;
 use crate::policy::Action;
 

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::cache::kinds::daemon_sets::{DaemonTemplates, UnplacedDaemons};
-use crate::cache::kinds::nodes::Nodes;
+use crate::cache::kinds::cluster::nodes::Nodes;
+use crate::cache::kinds::workloads::daemon_sets::{DaemonTemplates, UnplacedDaemons};
 use crate::cache::watched;
-use crate::fit::candidates::Candidates;
-use crate::fit::case::Case;
-use crate::fit::check::Check;
+use crate::fit::definition::Check;
 use crate::fit::finding::{Finding, TOTAL};
+use crate::fit::inputs::Case;
+use crate::fit::nodes::candidates::Candidates;
 
 use crate::model::quantity::Quantity;
 use crate::model::text::count;

@@ -4,22 +4,22 @@ use std::collections::{HashMap, HashSet};
 
 use fixedbitset::FixedBitSet;
 
-use crate::cache::kinds::nodes::Nodes;
-use crate::cache::kinds::storage::Claims;
+use crate::cache::kinds::cluster::nodes::Nodes;
+use crate::cache::kinds::cluster::storage::Claims;
 use crate::cache::watched;
-use crate::fit::candidates::Candidates;
-use crate::fit::case::Case;
-use crate::fit::check::Check;
 use crate::fit::defaults;
+use crate::fit::definition::Check;
 use crate::fit::finding::{Finding, TOTAL};
+use crate::fit::inputs::Case;
+use crate::fit::nodes::candidates::Candidates;
 use crate::model::Str;
-use crate::model::affinity::PodTerm;
-use crate::model::demand::EffectivePod;
+use crate::model::k8s::affinity::PodTerm;
+use crate::model::k8s::pod_spec::Port;
+use crate::model::k8s::selector::HOSTNAME;
+use crate::model::k8s::storage::Access;
 use crate::model::map::Labels;
-use crate::model::pod_spec::Port;
 use crate::model::quantity::Quantity;
-use crate::model::selector::HOSTNAME;
-use crate::model::storage::Access;
+use crate::model::resources::demand::EffectivePod;
 use crate::model::workload::{Kind, Template, Workload};
 use crate::policy::Action;
 
@@ -61,7 +61,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     {
         return;
     }
-    let update = Update {
+    let update = RolloutUpdate {
         case,
         old,
         template: &set.template,
@@ -123,7 +123,7 @@ fn adds_before_removing(case: &Case<'_>, old: &Workload) -> bool {
     is_settled && surges && case.replicas > 0
 }
 
-struct Update<'a> {
+struct RolloutUpdate<'a> {
     case: &'a Case<'a>,
     old: &'a Workload,
     template: &'a Template,
@@ -136,7 +136,7 @@ fn existing(nodes: &Candidates<'_>) -> FixedBitSet {
     nodes.admitting(nodes.usable())
 }
 
-impl Update<'_> {
+impl RolloutUpdate<'_> {
     fn finding(&self, needs: String) -> Finding {
         let (at, fix) = match self.old.kind {
             Kind::DaemonSet => (

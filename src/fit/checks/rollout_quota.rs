@@ -1,13 +1,13 @@
 //! `rollout-quota`: a rolling update that must add a pod before it removes one has no quota for it.
 
-use super::quota_remaining::used_by_others;
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
-use crate::fit::case::Case;
-use crate::fit::check::Check;
+use crate::fit::definition::Check;
 use crate::fit::finding::Finding;
-use crate::model::quota::Charge;
+use crate::fit::inputs::Case;
+use crate::fit::quota::remaining::used_by_others;
+use crate::model::resources::quota::Charge;
 use crate::model::workload::Kind;
 use crate::policy::Action;
 

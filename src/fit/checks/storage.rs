@@ -2,19 +2,19 @@
 
 use std::collections::HashMap;
 
-use super::quota;
+use crate::cache::kinds::cluster::storage::{Claims, StorageClasses};
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::quotas::Quotas;
-use crate::cache::kinds::storage::{Claims, StorageClasses};
 use crate::cache::watched;
-use crate::fit::case::Case;
-use crate::fit::check::Check;
+use crate::fit::definition::Check;
 use crate::fit::finding::{Finding, MOST_FINDINGS, TOTAL};
+use crate::fit::inputs::Case;
+use crate::fit::quota::total;
 use crate::model::Str;
-use crate::model::namespace_rules::LimitRange;
+use crate::model::k8s::namespace_rules::LimitRange;
+use crate::model::k8s::storage::{ClaimTemplate, SetClaims};
 use crate::model::quantity::Quantity;
-use crate::model::quota::Quota;
-use crate::model::storage::{ClaimTemplate, SetClaims};
+use crate::model::resources::quota::Quota;
 use crate::model::text::count;
 use crate::model::workload::Kind;
 use crate::policy::Action;
@@ -85,7 +85,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
             .hard
             .iter()
             .filter_map(|(key, hard)| demand.over(case, quota, key, *hard));
-        lines.map(|finding| finding.doubted(quota::doubt(case, quota)))
+        lines.map(|finding| finding.doubted(total::doubt(case, quota)))
     });
     found.extend(outside.chain(over).take(MOST_FINDINGS));
 }

@@ -1,11 +1,11 @@
 //! `units`: an amount of memory so small that it can only be a wrong suffix.
 
-use crate::fit::case::Case;
-use crate::fit::check::Check;
+use crate::fit::definition::Check;
 use crate::fit::finding::{Finding, MOST_FINDINGS};
-use crate::fit::trace::explained;
-use crate::model::demand::Side;
+use crate::fit::inputs::Case;
+use crate::fit::inputs::trace::explained;
 use crate::model::quantity::Quantity;
+use crate::model::resources::demand::Side;
 use crate::policy::Action;
 
 pub const CHECK: Check = Check {

@@ -11,37 +11,38 @@ use kube::api::{ApiResource, DynamicObject, PostParams};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use self::plan::{Progress, State, Task};
-use super::assessments::Entry;
+use self::plan::{RecordInputs, RecordMemory, Task};
+use super::assessments::AssessedGroup;
 use super::state::Watcher;
-use super::writer::{Writer, Written};
+use super::writer::{WriteResult, Writer};
 use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cache::{Key, Watched};
 use crate::client::events::Notice;
 use crate::client::owners::{OwnerState, Owners, Top};
-use crate::client::{self, Failure, Object};
-use crate::diagnose::{self, record::Step};
-use crate::model::cause::Impact;
-use crate::model::diagnosis::{Diagnosis, Status};
-use crate::model::meta::Reference;
+use crate::client::{self, ApiFailure, Object};
+use crate::diagnose;
+use crate::diagnose::record::RecordStep;
+use crate::model::api::cause::Impact;
+use crate::model::api::diagnosis::{Diagnosis, DiagnosisStatus};
+use crate::model::k8s::meta::Reference;
 
 const WRITES_PER_SECOND: u32 = 100;
 const AT_ONCE: usize = 8;
 /// What is left of an Event's message after the impact.
 const EVENT_BYTES: usize = 980;
 
-struct Records {
+struct DiagnosisWriter {
     writer: Writer,
     owners: Owners,
     resource: ApiResource,
-    progress: Mutex<Progress>,
+    progress: Mutex<RecordMemory>,
 }
 
 pub async fn run(watcher: Arc<Watcher>) {
-    let records = Records {
+    let records = DiagnosisWriter {
         writer: Writer::new(&watcher, "records", WRITES_PER_SECOND),
         owners: Owners::new(watcher.client.clone()),
-        resource: Diagnoses::RESOURCE.api_resource(),
+        resource: client::resource_of(&Diagnoses::RESOURCE),
         progress: Mutex::default(),
     };
     let mut cost = Duration::ZERO;
@@ -62,7 +63,7 @@ pub async fn run(watcher: Arc<Watcher>) {
     }
 }
 
-impl Records {
+impl DiagnosisWriter {
     fn object(&self, (namespace, name): &Key) -> Object {
         Object::new(
             client::api(&self.writer.watcher.client, &self.resource, namespace),
@@ -70,7 +71,7 @@ impl Records {
         )
     }
 
-    async fn find_tops(&self, entries: &[Arc<Entry>]) {
+    async fn find_tops(&self, entries: &[Arc<AssessedGroup>]) {
         let mut before = std::mem::take(&mut self.progress.lock().tops);
         let mut unknown = Vec::new();
         for entry in entries {
@@ -81,7 +82,7 @@ impl Records {
                 _ => unknown.push(entry.clone()),
             }
         }
-        let find = |entry: Arc<Entry>| async move {
+        let find = |entry: Arc<AssessedGroup>| async move {
             let topic = format!("the owners of {} in {}", entry.reference, entry.namespace);
             let search = self
                 .owners
@@ -99,7 +100,7 @@ impl Records {
             .await;
     }
 
-    fn plan(&self, entries: &[Arc<Entry>]) -> Vec<Task> {
+    fn plan(&self, entries: &[Arc<AssessedGroup>]) -> Vec<Task> {
         let watcher = &self.writer.watcher;
         let stalls = watcher.assessments.lock().stalls.clone();
         let keyed = |stored: Arc<Diagnosis>| {
@@ -111,7 +112,7 @@ impl Records {
                 stored,
             )
         };
-        let state = State {
+        let state = RecordInputs {
             entries,
             stalls: &stalls,
             stored: &watcher
@@ -128,7 +129,9 @@ impl Records {
     }
 
     async fn carry_out(&self, mut task: Task) {
-        let (Step::Change(status) | Step::Evidence(status) | Step::Refresh(status)) = &task.step
+        let (RecordStep::Change(status)
+        | RecordStep::Evidence(status)
+        | RecordStep::Refresh(status)) = &task.step
         else {
             return self.delete(&task).await;
         };
@@ -151,14 +154,14 @@ impl Records {
             }
         }
         match self.store(&task, status).await {
-            Written::Done => self.note_written(&task),
-            Written::Failed(error)
+            WriteResult::Done => self.note_written(&task),
+            WriteResult::Failed(error)
                 if !(error.is_forbidden() || (error.is_not_found() && task.stored.is_none())) =>
             {
                 return;
             }
             unwritten => {
-                if matches!(unwritten, Written::Failed(error) if error.is_not_found()) {
+                if matches!(unwritten, WriteResult::Failed(error) if error.is_not_found()) {
                     tracing::warn!(
                         name = task.key.1.as_str(),
                         "cannot store a Diagnosis; is its CustomResourceDefinition installed?"
@@ -173,10 +176,10 @@ impl Records {
         if is_over {
             self.progress.lock().unstored.remove(&task.key);
         }
-        if matches!(task.step, Step::Change(_)) {
+        if matches!(task.step, RecordStep::Change(_)) {
             self.writer.watcher.metrics.count_change(status);
         }
-        if !matches!(task.step, Step::Refresh(_)) {
+        if !matches!(task.step, RecordStep::Refresh(_)) {
             self.announce(&task.key.0, &task.top, status).await;
         }
     }
@@ -186,8 +189,8 @@ impl Records {
         Task {
             key, top, stored, ..
         }: &Task,
-        status: &Status,
-    ) -> Written {
+        status: &DiagnosisStatus,
+    ) -> WriteResult {
         let Reference {
             api_version,
             kind,
@@ -259,8 +262,8 @@ impl Records {
         }
     }
 
-    async fn announce(&self, namespace: &str, top: &Top, status: &Status) {
-        let Status {
+    async fn announce(&self, namespace: &str, top: &Top, status: &DiagnosisStatus) {
+        let DiagnosisStatus {
             impact,
             cause,
             message,

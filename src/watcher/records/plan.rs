@@ -7,12 +7,12 @@ use jiff::Timestamp;
 
 use crate::cache::Key;
 use crate::client::owners::Top;
-use crate::diagnose::record::{self, Observation, Step};
+use crate::diagnose::record::{self, Observation, RecordStep};
 use crate::model::Str;
-use crate::model::diagnosis::{Diagnosis, Stall, Status};
+use crate::model::api::diagnosis::{Diagnosis, DiagnosisStatus, Stall};
 use crate::model::duration::Duration;
-use crate::model::meta::Reference;
-use crate::watcher::assessments::Entry;
+use crate::model::k8s::meta::Reference;
+use crate::watcher::assessments::AssessedGroup;
 
 /// A Diagnosis that vanishes, as when the garbage collector finds its owner gone, is not made again sooner.
 const RECREATE_AFTER: Duration = Duration::seconds(60);
@@ -24,19 +24,19 @@ const READING: Duration = Duration::seconds(3);
 
 /// What a leader knows beyond the stored objects.
 #[derive(Default)]
-pub struct Progress {
+pub struct RecordMemory {
     /// By the group's uid, with the owner that it had when this was worked out.
     pub tops: HashMap<Str, (Option<Reference>, Top)>,
     /// What could not be stored, as when the CRD is gone. Events and log lines go on from this.
-    pub unstored: HashMap<Key, (Top, Status)>,
+    pub unstored: HashMap<Key, (Top, DiagnosisStatus)>,
     /// By the workload's uid.
     pub created: HashMap<Str, Timestamp>,
     /// The version that each recent write replaced, empty for none, and when.
     pub replaced: HashMap<Key, (Str, Timestamp)>,
 }
 
-pub struct State<'a> {
-    pub entries: &'a [Arc<Entry>],
+pub struct RecordInputs<'a> {
+    pub entries: &'a [Arc<AssessedGroup>],
     pub stalls: &'a HashMap<Str, Stall>,
     pub stored: &'a BTreeMap<Key, Arc<Diagnosis>>,
     /// Where the Diagnoses of nodes go.
@@ -48,11 +48,11 @@ pub struct Task {
     pub key: Key,
     pub top: Top,
     pub stored: Option<Arc<Diagnosis>>,
-    pub step: Step,
+    pub step: RecordStep,
 }
 
 /// Changes come before refreshes.
-pub fn plan(state: &State<'_>, progress: &mut Progress, now: Timestamp) -> Vec<Task> {
+pub fn plan(state: &RecordInputs<'_>, progress: &mut RecordMemory, now: Timestamp) -> Vec<Task> {
     let version = |key: &Key| {
         state
             .stored
@@ -81,7 +81,7 @@ pub fn plan(state: &State<'_>, progress: &mut Progress, now: Timestamp) -> Vec<T
             .filter(is_its_own)
             .and_then(|diagnosis| diagnosis.status.as_ref()));
         let is_being_read = observation
-            .trouble
+            .problem
             .as_ref()
             .is_some_and(|it| it.expects_changes() || it.decision.needs_log)
             && state.entries.iter().any(|entry| {
@@ -94,9 +94,9 @@ pub fn plan(state: &State<'_>, progress: &mut Progress, now: Timestamp) -> Vec<T
             continue;
         }
         let step = match (record::next(known, &observation, now), pending) {
-            (Step::Keep, None) => continue,
-            (Step::Keep, Some(_)) | (_, None) if (state.is_pausing)(&key) => continue,
-            (Step::Keep, Some(pending)) => Step::Refresh(pending.clone()),
+            (RecordStep::Keep, None) => continue,
+            (RecordStep::Keep, Some(_)) | (_, None) if (state.is_pausing)(&key) => continue,
+            (RecordStep::Keep, Some(pending)) => RecordStep::Refresh(pending.clone()),
             (step, _) => step,
         };
         tasks.push(Task {
@@ -106,14 +106,14 @@ pub fn plan(state: &State<'_>, progress: &mut Progress, now: Timestamp) -> Vec<T
             step,
         });
     }
-    tasks.sort_by_key(|task| !matches!(task.step, Step::Change(_) | Step::Evidence(_)));
+    tasks.sort_by_key(|task| !matches!(task.step, RecordStep::Change(_) | RecordStep::Evidence(_)));
     tasks
 }
 
 /// What is seen of each top-level workload that is in trouble or has a Diagnosis.
-fn observe(state: &State<'_>, progress: &Progress) -> BTreeMap<Key, (Top, Observation)> {
+fn observe(state: &RecordInputs<'_>, progress: &RecordMemory) -> BTreeMap<Key, (Top, Observation)> {
     let mut seen: BTreeMap<Key, (Top, Observation)> = BTreeMap::new();
-    let mut entries: Vec<&Arc<Entry>> = state.entries.iter().collect();
+    let mut entries: Vec<&Arc<AssessedGroup>> = state.entries.iter().collect();
     entries.sort_by(|a, b| b.reference.name.cmp(&a.reference.name));
     let mut unsure = Vec::new();
     for entry in entries {
@@ -131,7 +131,7 @@ fn observe(state: &State<'_>, progress: &Progress) -> BTreeMap<Key, (Top, Observ
             .entry(key)
             .or_insert_with(|| (top.clone(), Observation::default()));
         observation.include(
-            entry.trouble.as_ref(),
+            entry.problem.as_ref(),
             (!entry.serving).then_some(entry.since),
         );
         observation

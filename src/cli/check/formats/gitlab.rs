@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use crate::cli::check::report::{Report, Row};
+use crate::cli::check::report::{CheckReport, ReportRow};
 use crate::model::text::stable_hash;
 
 struct Issue {
@@ -17,11 +17,11 @@ struct Issue {
     identity: String,
 }
 
-impl From<&Row> for Issue {
+impl From<&ReportRow> for Issue {
     fn from(
-        row @ Row {
+        row @ ReportRow {
             subject, remark, ..
-        }: &Row,
+        }: &ReportRow,
     ) -> Self {
         let object = format!("{}/{}/{}", subject.namespace, subject.kind, subject.name);
         Self {
@@ -35,7 +35,7 @@ impl From<&Row> for Issue {
     }
 }
 
-pub fn issues(report: &Report) -> Value {
+pub fn issues(report: &CheckReport) -> Value {
     let errors = report.errors.iter().map(|error| Issue {
         check: "input".into(),
         severity: "critical",

@@ -6,7 +6,7 @@ use std::io;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use crate::cli::check::report::{Report, Row, Subject};
+use crate::cli::check::report::{CheckReport, CheckedObject, ReportRow};
 use crate::cli::output::safe;
 
 type Xml = Writer<Vec<u8>>;
@@ -15,17 +15,17 @@ struct Test {
     class: String,
     name: String,
     /// The element's name, and its type and message.
-    fault: Option<(&'static str, String, String)>,
+    pod_problem: Option<(&'static str, String, String)>,
     lines: Vec<String>,
 }
 
 impl Test {
-    fn of_workload(subject: &Subject, rows: &[&Row], strict: bool) -> Self {
+    fn of_workload(subject: &CheckedObject, rows: &[&ReportRow], strict: bool) -> Self {
         let failure = rows
             .iter()
             .find(|row| row.is_denial())
             .or(rows.first().filter(|_| strict));
-        let line = |row: &&Row| {
+        let line = |row: &&ReportRow| {
             let place = subject
                 .file()
                 .zip(row.line)
@@ -41,7 +41,8 @@ impl Test {
         Self {
             class: subject.file().unwrap_or(&subject.namespace).into(),
             name: format!("{} {}/{}", subject.kind, subject.namespace, subject.name),
-            fault: failure.map(|row| ("failure", row.remark.check.to_string(), row.sentence())),
+            pod_problem: failure
+                .map(|row| ("failure", row.remark.check.to_string(), row.sentence())),
             lines: rows.iter().map(line).collect(),
         }
     }
@@ -50,7 +51,7 @@ impl Test {
         Self {
             class: class.into(),
             name: name.into(),
-            fault: Some(("error", name.into(), message.clone())),
+            pod_problem: Some(("error", name.into(), message.clone())),
             lines: vec![message],
         }
     }
@@ -61,11 +62,13 @@ impl Test {
             ("name", &*text(&self.name)),
             ("time", "0"),
         ]);
-        case.write_inner_content(|xml| match &self.fault {
+        case.write_inner_content(|xml| match &self.pod_problem {
             Some((element, kind, message)) => {
                 let attributes = [("type", &*text(kind)), ("message", &*text(message))];
-                let fault = xml.create_element(*element).with_attributes(attributes);
-                fault.write_text_content(content(&self.lines)).map(drop)
+                let pod_problem = xml.create_element(*element).with_attributes(attributes);
+                pod_problem
+                    .write_text_content(content(&self.lines))
+                    .map(drop)
             }
             None => write_output(xml, &self.lines),
         })
@@ -73,11 +76,11 @@ impl Test {
     }
 }
 
-pub fn document(report: &Report, strict: bool) -> io::Result<String> {
+pub fn document(report: &CheckReport, strict: bool) -> io::Result<String> {
     let tests = tests(report, strict);
     let count = |element: &str| {
-        let faults = tests.iter().flat_map(|test| &test.fault);
-        faults
+        let pod_problems = tests.iter().flat_map(|test| &test.pod_problem);
+        pod_problems
             .filter(|(name, ..)| *name == element)
             .count()
             .to_string()
@@ -111,8 +114,8 @@ pub fn document(report: &Report, strict: bool) -> io::Result<String> {
     String::from_utf8(xml.into_inner()).map_err(io::Error::other)
 }
 
-fn tests(report: &Report, strict: bool) -> Vec<Test> {
-    let mut rows: BTreeMap<&Subject, Vec<&Row>> = report
+fn tests(report: &CheckReport, strict: bool) -> Vec<Test> {
+    let mut rows: BTreeMap<&CheckedObject, Vec<&ReportRow>> = report
         .checked
         .iter()
         .map(|subject| (subject, Vec::new()))

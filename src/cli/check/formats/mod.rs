@@ -7,12 +7,12 @@ mod sarif;
 use anstream::println;
 use serde_json::{Value, json};
 
-use super::report::{Report, Row};
+use super::report::{CheckReport, ReportRow};
 use crate::cli::output::{self, BAD, DOUBTFUL, paint, safe};
 use crate::model::text::count;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
-pub enum Format {
+pub enum CheckFormat {
     #[default]
     Text,
     Json,
@@ -26,29 +26,29 @@ pub enum Format {
     Gitlab,
 }
 
-pub fn print(report: &Report, format: Format, strict: bool) -> std::io::Result<()> {
+pub fn print(report: &CheckReport, format: CheckFormat, strict: bool) -> std::io::Result<()> {
     match format {
-        Format::Json => {
+        CheckFormat::Json => {
             output::json(to_json(report));
             return Ok(());
         }
-        Format::Text => print_findings(report),
-        Format::Github => print_annotations(report),
-        Format::Sarif => output::json(sarif::log(report)),
-        Format::Gitlab => output::json(gitlab::issues(report)),
-        Format::Junit => println!("{}", junit::document(report, strict)?),
+        CheckFormat::Text => print_findings(report),
+        CheckFormat::Github => print_annotations(report),
+        CheckFormat::Sarif => output::json(sarif::log(report)),
+        CheckFormat::Gitlab => output::json(gitlab::issues(report)),
+        CheckFormat::Junit => println!("{}", junit::document(report, strict)?),
     }
     for error in report
         .errors
         .iter()
-        .filter(|_| !matches!(format, Format::Github))
+        .filter(|_| !matches!(format, CheckFormat::Github))
     {
         output::error(&error.to_string());
     }
     for note in &report.notes {
         output::note(note);
     }
-    if matches!(format, Format::Text | Format::Github) {
+    if matches!(format, CheckFormat::Text | CheckFormat::Github) {
         println!("{}", summary(report));
     } else {
         anstream::eprintln!("{}", summary(report));
@@ -56,7 +56,7 @@ pub fn print(report: &Report, format: Format, strict: bool) -> std::io::Result<(
     Ok(())
 }
 
-fn summary(report: &Report) -> String {
+fn summary(report: &CheckReport) -> String {
     let denials = report.rows.iter().filter(|row| row.is_denial()).count();
     let errors = match report.errors.len() {
         0 => String::new(),
@@ -70,8 +70,8 @@ fn summary(report: &Report) -> String {
     )
 }
 
-fn print_findings(report: &Report) {
-    for row @ Row {
+fn print_findings(report: &CheckReport) {
+    for row @ ReportRow {
         subject, remark, ..
     } in &report.rows
     {
@@ -97,7 +97,7 @@ fn print_findings(report: &Report) {
     }
 }
 
-fn print_annotations(report: &Report) {
+fn print_annotations(report: &CheckReport) {
     let data = |text: &str| safe(text).replace('%', "%25");
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     let place = |file: &str, line: Option<usize>| {
@@ -123,9 +123,9 @@ fn print_annotations(report: &Report) {
     }
 }
 
-fn to_json(report: &Report) -> Value {
+fn to_json(report: &CheckReport) -> Value {
     let findings = report.rows.iter().map(
-        |Row {
+        |ReportRow {
              subject,
              line,
              remark,

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::cli::check::report::{Report, Row, Subject};
-use crate::cli::manifest::InputError;
+use crate::cli::check::report::{CheckReport, CheckedObject, ReportRow};
+use crate::input::manifest::InputError;
 
 const INPUT_RULE: &str = "input";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
@@ -15,7 +15,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'_');
 
-pub fn log(report: &Report) -> Value {
+pub fn log(report: &CheckReport) -> Value {
     let mut rules: BTreeSet<&str> = report
         .rows
         .iter()
@@ -45,8 +45,8 @@ pub fn log(report: &Report) -> Value {
     })
 }
 
-fn finding(row: &Row) -> Value {
-    let Subject {
+fn finding(row: &ReportRow) -> Value {
+    let CheckedObject {
         namespace,
         kind,
         name,

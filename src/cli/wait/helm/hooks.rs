@@ -11,14 +11,14 @@ use kube::Client;
 use kube::api::{ListParams, Patch};
 use serde_json::json;
 
-use super::marks::Marked;
+use super::marks::HookCandidate;
 use super::records::HookRecord;
-use crate::cli::input::Input;
 use crate::cli::other_kind::OtherKind;
 use crate::cli::output;
-use crate::client::{self, Failure, Object};
+use crate::client::{self, ApiFailure, Object};
+use crate::input::files::Input;
 use crate::model::Str;
-use crate::model::pod::{Pod, PodObject};
+use crate::model::k8s::pod::{Pod, PodObject};
 use crate::model::workload::Kind;
 
 /// A hook as the cluster has it.
@@ -46,7 +46,7 @@ impl LiveHook {
             .await
             .ok()?;
         let object = kind.object(client, manifest.namespace(namespace), manifest.name());
-        let Marked {
+        let HookCandidate {
             metadata: meta,
             status,
         } = object.get().await.ok()?;

@@ -5,10 +5,10 @@ use kube::api::ListParams;
 use serde::Deserialize;
 
 use crate::cli::targets::Target;
-use crate::client::{self, Failure};
+use crate::client::{self, ApiFailure};
 use crate::model::Str;
-use crate::model::meta::{Conditions, Meta};
-use crate::model::release::HELM_RELEASE;
+use crate::model::k8s::meta::{Conditions, Meta};
+use crate::model::k8s::release::HELM_RELEASE;
 use crate::model::workload::Kind;
 
 pub const HOOK: &str = "helm.sh/hook";
@@ -16,19 +16,19 @@ pub const HOOK: &str = "helm.sh/hook";
 /// An object that may be a hook.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Marked {
+pub struct HookCandidate {
     pub metadata: Meta,
-    pub status: Status,
+    pub status: HookStatus,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Status {
+pub struct HookStatus {
     phase: Str,
     conditions: Conditions,
 }
 
-impl Status {
+impl HookStatus {
     /// Whether it is that of a Pod or a Job that has succeeded or failed.
     pub fn is_over(&self) -> bool {
         matches!(self.phase.as_str(), "Succeeded" | "Failed") || self.conditions.are_finished()
@@ -53,7 +53,7 @@ pub async fn find(
 ) -> kube::Result<Vec<(Target, bool)>> {
     let mut marked = Vec::new();
     for kind in Kind::built_in().filter(|kind| *kind != Kind::CronJob) {
-        let is_hook = |Marked { metadata, status }| {
+        let is_hook = |HookCandidate { metadata, status }| {
             let is_named = |name: Option<&str>| name == Some(release);
             let is_hook = metadata.annotations.text(HOOK).is_some_and(is_deploy_hook)
                 && !status.is_over()

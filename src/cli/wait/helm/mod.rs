@@ -1,6 +1,6 @@
 //! What `wait` knows of Helm.
 //!
-//! Helm stores one record for each revision of a release (`records`). A `Release` follows one of them,
+//! Helm stores one record for each revision of a release (`records`). A `HelmRelease` follows one of them,
 //! or for a user who may not read them, goes by the `marks` on its objects. An interrupt is unsafe
 //! during one of the `rollbacks`, and during one of the `hooks` it skips Helm's tidying up.
 
@@ -11,5 +11,5 @@ mod release;
 mod rollbacks;
 
 pub use self::marks::{HOOK, is_deploy_hook};
-pub use self::release::{Release, Standing};
+pub use self::release::{HelmRelease, Standing};
 pub use self::rollbacks::Rollbacks;

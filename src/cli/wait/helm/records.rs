@@ -12,16 +12,17 @@ use kube::api::{Api, DynamicObject, ListParams};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cli::input::Input;
 use crate::client::{self, Object};
-use crate::model::meta::Meta;
-use crate::model::{Str, document, or_default};
+use crate::input::files::Input;
+use crate::input::yaml;
+use crate::model::k8s::meta::Meta;
+use crate::model::{Str, or_default};
 
 /// What a record's metadata says.
 #[derive(Clone)]
-pub struct Record(pub Meta);
+pub struct HelmRecord(pub Meta);
 
-impl Record {
+impl HelmRecord {
     pub fn revision(&self) -> u64 {
         let text = self.0.labels.text("version");
         text.and_then(|text| text.parse().ok()).unwrap_or(0)
@@ -38,7 +39,7 @@ impl Record {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Content {
+pub struct HelmRecordContent {
     manifest: String,
     #[serde(deserialize_with = "or_default")]
     pub hooks: Vec<HookRecord>,
@@ -66,7 +67,7 @@ pub struct LastRun {
     pub phase: Str,
 }
 
-impl Content {
+impl HelmRecordContent {
     pub fn is_rollback(&self) -> bool {
         self.info.rollback_revision > 0 || self.info.description.starts_with("Rollback ")
     }
@@ -82,12 +83,12 @@ impl Content {
 }
 
 #[derive(Clone)]
-pub struct Records {
+pub struct HelmRecords {
     api: Api<DynamicObject>,
     are_secrets: bool,
 }
 
-impl Records {
+impl HelmRecords {
     pub fn new(client: &Client, namespace: &str) -> Self {
         let are_secrets =
             !std::env::var("HELM_DRIVER").is_ok_and(|driver| driver.starts_with("configmap"));
@@ -100,26 +101,29 @@ impl Records {
     }
 
     /// Oldest first.
-    pub async fn list(&self, selector: &str) -> kube::Result<Vec<Record>> {
+    pub async fn list(&self, selector: &str) -> kube::Result<Vec<HelmRecord>> {
         let params = ListParams::default().labels(&format!("owner=helm,{selector}"));
         let listed = client::list_metadata(self.api.clone(), params).await?;
-        let mut records = Vec::from_iter(listed.into_iter().map(Record));
-        records.sort_by_key(Record::revision);
+        let mut records = Vec::from_iter(listed.into_iter().map(HelmRecord));
+        records.sort_by_key(HelmRecord::revision);
         Ok(records)
     }
 
-    pub async fn content(&self, Record(meta): &Record) -> anyhow::Result<Content> {
+    pub async fn content(
+        &self,
+        HelmRecord(meta): &HelmRecord,
+    ) -> anyhow::Result<HelmRecordContent> {
         let content = self.unpack(&meta.name).await;
         content.with_context(|| format!("cannot read Helm's record {}", meta.name))
     }
 
-    async fn unpack(&self, name: &str) -> anyhow::Result<Content> {
+    async fn unpack(&self, name: &str) -> anyhow::Result<HelmRecordContent> {
         let record: Value = Object::new(self.api.clone(), name).get().await?;
         let mut packed = STANDARD.decode(record["data"]["release"].as_str().unwrap_or_default())?;
         if self.are_secrets {
             packed = STANDARD.decode(packed)?;
         }
-        let json = flate2::read::GzDecoder::new(&packed[..]).take(document::MAX_BYTES as u64);
+        let json = flate2::read::GzDecoder::new(&packed[..]).take(yaml::MAX_BYTES as u64);
         Ok(serde_json::from_reader(std::io::BufReader::new(json))?)
     }
 }

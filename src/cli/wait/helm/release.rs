@@ -7,11 +7,11 @@ use kube::Client;
 
 use super::hooks::RunningHook;
 use super::marks;
-use super::records::{Record, Records};
-use crate::cli::manifest::Manifest;
+use super::records::{HelmRecord, HelmRecords};
 use crate::cli::output;
 use crate::cli::targets::Target;
-use crate::client::Failure;
+use crate::client::ApiFailure;
+use crate::input::manifest::Manifest;
 use crate::model::Str;
 
 /// How long a release that is not there may take to appear, when someone else runs Helm.
@@ -29,21 +29,21 @@ pub enum Standing {
     Failed(String),
 }
 
-pub struct Release {
+pub struct HelmRelease {
     pub name: String,
     client: Client,
     namespace: Str,
-    records: Records,
+    records: HelmRecords,
     may_read_records: bool,
     /// Helm is this process's child.
     pub is_ours: bool,
     /// While our Helm runs, it is the newest revision that is followed, whichever that is.
     is_command_running: bool,
     /// Every record, oldest first, as last listed.
-    history: Vec<Record>,
+    history: Vec<HelmRecord>,
     /// The uids of the records that were not pending, or not ours, when the wait began.
     earlier: Vec<Str>,
-    followed: Option<Record>,
+    followed: Option<HelmRecord>,
     is_rollback: bool,
     pub manifests: Vec<Manifest>,
     /// What was found by its marks, and whether each is a hook.
@@ -52,7 +52,7 @@ pub struct Release {
     asked_at: Instant,
 }
 
-impl Release {
+impl HelmRelease {
     pub async fn find(
         client: &Client,
         namespace: &str,
@@ -68,7 +68,7 @@ impl Release {
             name: name.into(),
             client: client.clone(),
             namespace: namespace.into(),
-            records: Records::new(client, namespace),
+            records: HelmRecords::new(client, namespace),
             may_read_records: true,
             is_ours,
             is_command_running: is_ours,
@@ -104,7 +104,7 @@ impl Release {
         }
         let followed = self.followed.as_ref().filter(|_| !self.is_command_running);
         let record = match followed {
-            Some(Record(old)) => self.history.iter().find(|it| it.0.uid == old.uid),
+            Some(HelmRecord(old)) => self.history.iter().find(|it| it.0.uid == old.uid),
             None => self.history.last(),
         };
         match record.cloned() {
@@ -121,7 +121,7 @@ impl Release {
         Ok(())
     }
 
-    async fn follow(&mut self, record: Record) -> anyhow::Result<()> {
+    async fn follow(&mut self, record: HelmRecord) -> anyhow::Result<()> {
         if self
             .followed
             .as_ref()
@@ -154,11 +154,11 @@ impl Release {
         self.has_record() || !self.marked.is_empty() || self.hook_last_seen.is_some()
     }
 
-    fn is_new(&self, record: &Record) -> bool {
+    fn is_new(&self, record: &HelmRecord) -> bool {
         !self.earlier.contains(&record.0.uid)
     }
 
-    fn pending(&self) -> Option<&Record> {
+    fn pending(&self) -> Option<&HelmRecord> {
         let newest = self
             .history
             .last()

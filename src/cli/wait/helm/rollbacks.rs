@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use kube::Client;
 
-use super::records::Records;
+use super::records::HelmRecords;
 use crate::cli::output;
 use crate::model::Str;
 
 pub struct Rollbacks {
-    records: Records,
+    records: HelmRecords,
     selector: String,
     /// Those that were stuck already.
     earlier: BTreeSet<Str>,
@@ -23,7 +23,7 @@ impl Rollbacks {
             .map(|name| format!(",name={name}"))
             .unwrap_or_default();
         let (records, selector) = (
-            Records::new(client, namespace),
+            HelmRecords::new(client, namespace),
             format!("status in (pending-rollback,uninstalling){name}"),
         );
         let earlier = records.list(&selector).await.unwrap_or_default();

@@ -4,9 +4,11 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, node, object};
 
-use crate::cache::kinds::nodes::Nodes;
-use crate::cache::{Stores, source};
-use crate::fit::{self, CheckInputs, Severity, growth};
+use crate::cache::Stores;
+use crate::cache::kinds::cluster::nodes::Nodes;
+use crate::cache::offline;
+use crate::fit::nodes::growth;
+use crate::fit::{self, CheckInputs, Severity};
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Policy;
 
@@ -47,9 +49,9 @@ fn worst(workload: &Value, more: &[Value]) -> Option<Severity> {
         .iter()
         .chain(more)
     {
-        source::apply(&stores, "plimsoll", object).unwrap();
+        offline::apply(&stores, "plimsoll", object).unwrap();
     }
-    source::declare_complete(&stores, |_| true);
+    offline::declare_complete(&stores, |_| true);
     let capacity = growth::capacity(
         &stores,
         &stores.get::<Nodes>().all(),

@@ -1,0 +1,10 @@
+//! TODO
+
+pub mod device_classes;
+pub mod devices;
+pub mod namespaces;
+pub mod nodes;
+pub mod pod_mutators;
+pub mod priority_classes;
+pub mod runtime_classes;
+pub mod storage;

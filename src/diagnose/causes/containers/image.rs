@@ -1,0 +1,332 @@
+//! `ImagePull`.
+
+use jiff::Timestamp;
+
+use super::{config, start};
+use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::{OutlookDetail, Tries};
+use crate::diagnose::revision::Baseline;
+use crate::diagnose::revision::named::{IMAGE, NamedObject};
+use crate::diagnose::symptom::Symptom;
+use crate::model::api::cause::Cause;
+use crate::model::api::patience::Patience;
+use crate::model::duration::Duration;
+use crate::model::k8s::container::ContainerStatus;
+use crate::model::k8s::event::Event;
+use crate::model::k8s::pod_spec::Container;
+use crate::model::text::one_line;
+
+/// A tag that is being pushed, or copied to a regional registry, arrives within this time.
+const REPLICATION: Duration = Duration::seconds(60);
+/// A pull that is going to fail mostly does so within this many seconds.
+const FAILING: i64 = 5;
+
+#[derive(Clone, Copy, PartialEq)]
+enum RegistryAnswer {
+    Absent,
+    Denied,
+    Throttled,
+    Unreachable,
+    OtherPlatform,
+    Other,
+}
+
+/// The first that matches counts. Some registries say "does not exist or may require authorization".
+const WORDINGS: [(RegistryAnswer, &[&str]); 6] = [
+    (
+        RegistryAnswer::Throttled,
+        &["toomanyrequests", "too many requests"],
+    ),
+    (
+        RegistryAnswer::Unreachable,
+        &[
+            "connection refused",
+            "connection reset",
+            "no such host",
+            "timeout",
+            "unreachable",
+            "no route to host",
+            "deadline exceeded",
+            "internal server error",
+            "bad gateway",
+            "service unavailable",
+            "gateway time-out",
+            "status: 5",
+            "status code 5",
+        ],
+    ),
+    (
+        RegistryAnswer::OtherPlatform,
+        &["no match for platform", "no image found in"],
+    ),
+    (
+        RegistryAnswer::Other,
+        &["failed to copy", "failed to extract", "content digest"],
+    ),
+    (
+        RegistryAnswer::Denied,
+        &[
+            "unauthorized",
+            "access denied",
+            "access to the resource is denied",
+            "authorization failed",
+            "403 forbidden",
+            "failed to authorize",
+            "authentication required",
+            "no basic auth credentials",
+        ],
+    ),
+    (
+        RegistryAnswer::Absent,
+        &["manifest unknown", "name unknown"],
+    ),
+];
+
+/// The part of a runtime's error that the image's own registry is answerable for.
+fn registry_words<'a>(error: &'a str, image: &str) -> &'a str {
+    let prefix = format!("Failed to pull image \"{image}\": ");
+    let error = error.strip_prefix(&prefix).unwrap_or(error);
+    // The kubelet joins the errors of several credentials as `[A, B]`.
+    if error.starts_with('[') {
+        return error;
+    }
+    // CRI-O also tries it as an artifact, and puts its mirrors' errors before the source's.
+    let error = error.split("; artifact err").next().unwrap_or(error);
+    if error.contains("Mirrors also failed") {
+        return error.rsplit_once("]): ").map_or("", |(_, source)| source);
+    }
+    // containerd repeats the name at each layer of its error.
+    error
+        .rsplit(&format!("\"{image}\": "))
+        .next()
+        .unwrap_or(error)
+}
+
+fn classify(error: &str, image: &str) -> RegistryAnswer {
+    let words = registry_words(error, image)
+        .replace(image, "image")
+        .to_lowercase();
+    let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+    let worded = WORDINGS
+        .iter()
+        .find(|(_, phrases)| has_any(phrases))
+        .map(|(answer, _)| *answer);
+    let is_harbors =
+        has_any(&["unknown: artifact ", "unknown: repository "]) && words.contains(" not found");
+    let is_joined = words.starts_with('[') && !words.contains("mirrors also failed");
+    let one_is_absent = is_harbors
+        || has_any(&[
+            ": not found,",
+            ": not found]",
+            "manifest unknown",
+            "name unknown",
+        ]);
+    match worded {
+        // Credentials that were accepted have the last word over those that were not.
+        Some(RegistryAnswer::Denied) | None if is_joined && one_is_absent => RegistryAnswer::Absent,
+        Some(answer) => answer,
+        None if is_harbors || words.ends_with(": not found") => RegistryAnswer::Absent,
+        None => RegistryAnswer::Other,
+    }
+}
+
+impl RegistryAnswer {
+    fn problem_and_fix(self, words: &str) -> (&'static str, &'static str) {
+        match self {
+            Self::Absent => (
+                "the registry says that it does not exist",
+                "push the image, or correct its name or tag",
+            ),
+            Self::Denied => (
+                "the registry refuses the credentials",
+                "check imagePullSecrets, and that the repository exists",
+            ),
+            Self::Throttled => (
+                "the registry is limiting the rate of pulls",
+                "pull with credentials, or from a mirror",
+            ),
+            Self::Unreachable if words.contains("connection refused") => (
+                "the registry refuses connections",
+                "check its address, and that it is up",
+            ),
+            Self::Unreachable => (
+                "the registry cannot be reached",
+                "check its address, that it is up, and the node's route to it",
+            ),
+            Self::OtherPlatform => ("it is not built for the node's platform", ""),
+            Self::Other => ("the pull fails", "see kubectl describe pod"),
+        }
+    }
+}
+
+pub fn find(
+    unhealthy: &UnhealthyPod<'_>,
+    container: &Container,
+    status: &ContainerStatus,
+) -> Option<PodProblem> {
+    let waiting = status.state.waiting.as_ref()?;
+    // The error of an image volume is put on the container that mounts it.
+    let volumes = unhealthy
+        .spec
+        .volumes
+        .iter()
+        .filter_map(|it| it.image.as_ref());
+    let mut of_volumes = volumes.map(|volume| volume.reference.as_str());
+    let of_volume = of_volumes.find(|image| waiting.message.contains(&format!("\"{image}\"")));
+    let image = of_volume.unwrap_or(&container.image);
+    let pod_problem = |problem: &str, fix: &str| {
+        let message = format!(
+            "{} cannot pull \"{image}\": {problem}",
+            unhealthy.label(container)
+        );
+        PodProblem::new(Cause::ImagePull, message, fix)
+    };
+    match waiting.reason.as_str() {
+        "InvalidImageName" => {
+            return Some(
+                pod_problem("that is not a valid image name", "correct the image name")
+                    .with(OutlookDetail::NeedsChange),
+            );
+        }
+        "ErrImageNeverPull" => {
+            return Some(
+                pod_problem(
+                    "it is not on the node, and imagePullPolicy is Never",
+                    "load it onto the node, or allow pulling",
+                )
+                .tried(Tries::Frequent)
+                .missing(NamedObject::new(IMAGE, image)),
+            );
+        }
+        "ErrImagePull"
+        | "ImagePullBackOff"
+        | "ImageInspectError"
+        | "RegistryUnavailable"
+        | "SignatureValidationFailed" => {}
+        _ => return None,
+    }
+    let quoted = format!("\"{image}\"");
+    let is_its = |event: &&Event| {
+        (of_volume.is_some() || event.container == container.name)
+            && event.message.contains(&quoted)
+    };
+    let failures: Vec<&Event> = unhealthy.events("Failed").filter(is_its).collect();
+    let last = failures.iter().max_by_key(|event| event.last);
+    let error = last.map_or(&waiting.message, |event| &event.message);
+    let (words, answer) = (registry_words(error, image), classify(error, image));
+    if words.contains("pull QPS exceeded") {
+        return None;
+    }
+    let (problem, fix) = answer.problem_and_fix(words);
+    let pod_problem = pod_problem(&format!("{problem} ({})", one_line(words, 300)), fix)
+        .tried(last.map_or(Tries::Unrecorded, |event| Tries::Last(event.last)));
+    let pod_problem = match answer {
+        // containerd words a mirror's 404 during an outage of the source just like a missing tag.
+        RegistryAnswer::Absent if (unhealthy.context.is_running)(image) => pod_problem,
+        RegistryAnswer::Absent => pod_problem.missing(NamedObject::new(IMAGE, image)),
+        RegistryAnswer::Denied => {
+            pod_problem.blaming(Symptom::Refused(NamedObject::repository(image)))
+        }
+        RegistryAnswer::Throttled | RegistryAnswer::Unreachable => {
+            pod_problem.with(OutlookDetail::Outage("the registry".into()))
+        }
+        RegistryAnswer::OtherPlatform | RegistryAnswer::Other => pod_problem,
+    };
+    let retry = unhealthy
+        .events("Pulling")
+        .filter(is_its)
+        .map(|event| event.last)
+        .max();
+    Some(
+        match retry.filter(|retry| last.is_some_and(|failure| *retry > failure.last)) {
+            Some(_) if pod_problem.outlook.awaiting().is_some() => {
+                pod_problem.tried(Tries::Undecided)
+            }
+            Some(since) if unhealthy.seconds_since(since) >= FAILING => {
+                pod_problem.with(OutlookDetail::Starting("the pull that is under way".into()))
+            }
+            Some(_) => pod_problem.tried(Tries::Undecided),
+            None => match answer {
+                RegistryAnswer::Absent => absent(unhealthy, image, &failures, pod_problem),
+                RegistryAnswer::Denied => denied(unhealthy, pod_problem),
+                RegistryAnswer::OtherPlatform => {
+                    start::for_another_architecture(unhealthy, pod_problem)
+                }
+                _ => pod_problem,
+            },
+        },
+    )
+}
+
+/// The last step of the pod's start, after which its first pull began.
+fn pulling_since(UnhealthyPod { pod, status, .. }: &UnhealthyPod<'_>) -> Timestamp {
+    let conditions = status
+        .conditions
+        .0
+        .iter()
+        .filter_map(|condition| condition.last_transition_time);
+    let inits = status
+        .init_container_statuses
+        .iter()
+        .filter_map(|init| init.last_end()?.finished_at);
+    conditions
+        .chain(inits)
+        .fold(pod.created.time(), Timestamp::max)
+}
+
+fn absent(
+    unhealthy: &UnhealthyPod<'_>,
+    image: &str,
+    failures: &[&Event],
+    pod_problem: PodProblem,
+) -> PodProblem {
+    let answers = || {
+        failures
+            .iter()
+            .filter(|event| classify(&event.message, image) == RegistryAnswer::Absent)
+    };
+    let needed = unhealthy
+        .group
+        .own_patience()
+        .and_then(Patience::limit)
+        .unwrap_or(REPLICATION);
+    let first = answers()
+        .map(|event| event.first)
+        .min()
+        .unwrap_or_else(|| pulling_since(unhealthy));
+    let has_been_pulled = match &unhealthy.context.past.baseline {
+        Baseline::Itself => true,
+        Baseline::LastGood(comparison) => {
+            comparison.is_still_named(&NamedObject::new(IMAGE, image))
+        }
+        _ => false,
+    };
+    // Events can be late or lost. The kubelet's pauses double, so by this time it has surely asked again.
+    let surely_asked = unhealthy.seconds_since(first) > 2 * needed.as_secs() + 30;
+    if !surely_asked && answers().all(|event| event.last <= needed.after(first)) {
+        pod_problem.tried(Tries::Undecided)
+    } else if pod_problem.symptom == Symptom::Unknown || has_been_pulled {
+        pod_problem
+    } else {
+        pod_problem.with(OutlookDetail::NeedsChange)
+    }
+}
+
+fn denied(unhealthy: &UnhealthyPod<'_>, pod_problem: PodProblem) -> PodProblem {
+    let is_used = |name: &str| {
+        unhealthy
+            .spec
+            .image_pull_secrets
+            .iter()
+            .any(|secret| secret.name == name)
+    };
+    let makers = config::secret_makers(unhealthy);
+    match makers
+        .iter()
+        .find(|maker| maker.progress.is_under_way() && is_used(&maker.secret))
+    {
+        Some(maker) => pod_problem.with(config::awaiting(maker)),
+        None => pod_problem,
+    }
+}

@@ -1,0 +1,244 @@
+//! What keeps a scheduled pod from starting, and above all `StartFailed`.
+
+use super::config;
+use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
+use crate::diagnose::causes::volumes;
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::{OutlookDetail, Tries};
+use crate::diagnose::symptom::End;
+use crate::model::api::cause::Cause;
+use crate::model::k8s::container::{ContainerStatus, WRONG_ARCHITECTURE};
+use crate::model::k8s::event::Event;
+use crate::model::k8s::pod_spec::Container;
+use crate::model::text::one_line;
+
+/// Mounts and sandboxes often fail once and then work; after this many seconds it is no longer that.
+const SETTLING: i64 = 20;
+
+/// The runtime's or the kubelet's reason for not starting a container, and how recent that is.
+fn error_of(status: &ContainerStatus) -> Option<(&str, Tries)> {
+    let waiting = status.state.waiting.as_deref();
+    let failed_start = status
+        .last_end()
+        .filter(|end| end.never_started() && status.state.running.is_none());
+    let tries = status
+        .last_end()
+        .and_then(|end| end.finished_at)
+        .map_or(Tries::Continual, Tries::Last);
+    match (waiting.map_or("", |waiting| &waiting.reason), failed_start) {
+        ("PostStartHookError", _) => Some(("its postStart hook fails", tries)),
+        ("CreateContainerConfigError" | "CreateContainerError", _) => {
+            Some((&waiting?.message, Tries::Frequent))
+        }
+        (_, Some(end)) => Some((&end.message, tries)),
+        ("RunContainerError", _) => Some((&waiting?.message, tries)),
+        _ => None,
+    }
+}
+
+pub fn of_container(
+    unhealthy: &UnhealthyPod<'_>,
+    container: &Container,
+    status: &ContainerStatus,
+) -> Option<PodProblem> {
+    let (error, tries) = error_of(status).filter(|(error, _)| !error.contains("failed to sync"))?;
+    let context = format!("{} cannot start", unhealthy.label(container));
+    let pod_problem = |problem: &str, fix: &str| {
+        PodProblem::new(
+            Cause::StartFailed,
+            format!("{context}: {}", one_line(problem, 400)),
+            fix,
+        )
+        .tried(tries)
+    };
+    // The runtime quotes an environment variable that it rejects, and that may be a Secret's value.
+    if error.contains("environment variable") {
+        return Some(pod_problem(
+            "an environment variable is not valid",
+            "correct its name, or remove the NUL bytes from its value",
+        ));
+    }
+    if let Some(missing) = config::find(unhealthy, &context, error) {
+        return Some(missing.tried(tries));
+    }
+    let symptom = |end: End| unhealthy.failed_run(container, status, end);
+    if let Some((command, problem)) = bad_command(error) {
+        let pod_problem = pod_problem(
+            &format!("the command \"{command}\" {problem}"),
+            "correct the command, or the image",
+        );
+        let is_hopeless = !may_come_from_volume(command, container);
+        return Some(if is_hopeless {
+            pod_problem.with(OutlookDetail::NeedsChange)
+        } else {
+            pod_problem.blaming(symptom(End::BadCommand))
+        });
+    }
+    let error = error
+        .rsplit("unable to start container process: ")
+        .next()
+        .unwrap_or(error);
+    Some(
+        if error.contains("runAsNonRoot") || error.contains("breaks non-root policy") {
+            // What follows names the pod.
+            let problem = error.split(" (pod: ").next().unwrap_or(error);
+            pod_problem(
+                problem,
+                "set runAsUser to a number other than 0, or give the image a numeric USER",
+            )
+            .with(OutlookDetail::NeedsChange)
+        } else if error.contains(WRONG_ARCHITECTURE) {
+            for_another_architecture(unhealthy, pod_problem(error, ""))
+        } else if error.contains("postStart") {
+            pod_problem(
+                error,
+                "correct the hook: see kubectl describe pod for its output",
+            )
+        } else if error.contains("OOM") || error.contains("memory limit") {
+            pod_problem(error, "raise limits.memory").blaming(symptom(End::OutOfMemory))
+        } else {
+            pod_problem(error, "correct that in the container's spec or image")
+        },
+    )
+}
+
+/// It is hopeless only if no node of another architecture could be had.
+pub fn for_another_architecture(
+    unhealthy: &UnhealthyPod<'_>,
+    pod_problem: PodProblem,
+) -> PodProblem {
+    match unhealthy.only_architecture() {
+        Some(name) => PodProblem {
+            fix: format!(
+                "build the image for {name}, which is what every node that it could get has"
+            ),
+            ..pod_problem.with(OutlookDetail::NeedsChange)
+        },
+        None => PodProblem {
+            fix: "build the image for every architecture, or select its own by kubernetes.io/arch"
+                .into(),
+            ..pod_problem
+        },
+    }
+}
+
+fn bad_command(error: &str) -> Option<(&str, &'static str)> {
+    let by_runc = error
+        .split_once("exec: \"")
+        .and_then(|(_, rest)| rest.split_once("\": "));
+    let by_crun = || {
+        let starts = ["executable file `", "the path `"];
+        starts
+            .iter()
+            .find_map(|start| error.split_once(start))?
+            .1
+            .split_once("` ")
+    };
+    let (command, problem) = by_runc.or_else(by_crun)?;
+    let has_any = |wordings: &[&str]| wordings.iter().any(|words| problem.contains(words));
+    if has_any(&[
+        "permission denied",
+        "is a directory",
+        "is not executable",
+        "is not a regular file",
+    ]) {
+        Some((command, "is not executable"))
+    } else {
+        has_any(&["no such file", "not found"]).then_some((command, "does not exist"))
+    }
+}
+
+fn may_come_from_volume(command: &str, container: &Container) -> bool {
+    let mut mounts = container
+        .volume_mounts
+        .iter()
+        .map(|mount| mount.mount_path.trim_end_matches('/'));
+    if command.starts_with('/') {
+        mounts.any(|mount| {
+            command
+                .strip_prefix(mount)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        })
+    } else {
+        mounts.any(|mount| !mount.contains("/run/secrets/"))
+    }
+}
+
+pub fn of_pod(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
+    let UnhealthyPod { pod, status, .. } = unhealthy;
+    let has_sandbox = status
+        .conditions
+        .if_true("PodReadyToStartContainers")
+        .is_some();
+    if has_sandbox
+        || pod.is_finished()
+        || status
+            .containers()
+            .any(|container| container.state.waiting.is_none())
+    {
+        return None;
+    }
+    let reasons = [
+        "FailedMount",
+        "FailedAttachVolume",
+        "FailedCreatePodSandBox",
+    ];
+    let event = reasons
+        .iter()
+        .filter_map(|reason| unhealthy.latest(reason))
+        .max_by_key(|event| event.last)?;
+    let error = one_line(&event.message, 500);
+    // Kubernetes itself makes this one, moments after the namespace.
+    if error.contains("\"kube-root-ca.crt\"")
+        && unhealthy.seconds_since(event.first) < SETTLING * 15
+    {
+        return None;
+    }
+    if let Some(missing) = config::find(unhealthy, "a volume cannot be mounted", &error) {
+        return Some(missing.tried(Tries::LastBlind(event.last)));
+    }
+    // Each try at a sandbox is an event of its own.
+    let first = unhealthy
+        .events(&event.reason)
+        .map(|event| event.first)
+        .min()?;
+    let has_lasted = event.count >= 3 || unhealthy.seconds_since(first) >= SETTLING;
+    has_lasted.then(|| of_mount_or_sandbox(unhealthy, event, &error))
+}
+
+fn of_mount_or_sandbox(unhealthy: &UnhealthyPod<'_>, event: &Event, error: &str) -> PodProblem {
+    let node = &*unhealthy.pod.node;
+    let is_about_the_node =
+        error.contains("network") || error.contains("list of registered CSI drivers");
+    if is_about_the_node
+        && unhealthy
+            .context
+            .nodes
+            .young
+            .iter()
+            .any(|young| young.name() == node)
+    {
+        let message = format!("its node is not yet set up: {error}");
+        return PodProblem::being_resolved(
+            Cause::StartFailed,
+            message,
+            format!("node {node} being set up"),
+        );
+    }
+    if event.reason != "FailedCreatePodSandBox" {
+        return volumes::unmounted(unhealthy, event);
+    }
+    let fix = if error.contains("network") {
+        "see the network plugin on that node, and that it has addresses left"
+    } else if error.contains("no runtime for") {
+        "select nodes that have the runtime of its RuntimeClass"
+    } else {
+        "check the pod's memory limit and sysctls"
+    };
+    let message = format!("the pod's sandbox cannot be made: {error}");
+    PodProblem::new(Cause::StartFailed, message, fix)
+        .tried(Tries::Last(event.last))
+        .with(OutlookDetail::Outage(format!(
+            "the runtime and the network of node {node}"
+        )))
+}

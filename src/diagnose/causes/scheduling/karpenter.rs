@@ -1,0 +1,203 @@
+//! Karpenter's refusals, and the NodeClaims that it keeps replacing.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::cache::kinds::autoscaling::node_claims::NodeClaims;
+use crate::cache::kinds::autoscaling::node_pools::NodePools;
+use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
+use crate::diagnose::nodes;
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::OutlookDetail;
+use crate::fit::room::PodRoom;
+use crate::model::api::cause::Cause;
+use crate::model::k8s::event::MAX_MESSAGE;
+use crate::model::k8s::pool::karpenter::{NODE_POOL_LABEL, NodePool};
+use crate::model::quantity::Quantity;
+use crate::model::text::one_line;
+
+/// How those of its reasons begin that hold until a pool or the pod is changed.
+const LASTING: [&str; 6] = [
+    "incompatible requirements",
+    "incompatible volume requirements",
+    "did not tolerate",
+    "checking host port usage",
+    "pod has Dynamic Resource Allocation requirements",
+    "node selector term with matchFields",
+];
+
+/// Types over a pool's remaining limit are dropped before any other test, so a refusal by size or by
+/// type lasts only if none that matters can have been.
+fn has_room(pool: &NodePool, room: &PodRoom) -> bool {
+    pool.pool.limits.iter().all(|(resource, limit)| {
+        let large_node = match resource {
+            "cpu" => Quantity::whole(192),
+            "memory" => Quantity::MEBIBYTE * (3 << 19),
+            _ => Quantity::whole(8),
+        };
+        let used = pool.status.resources.of(resource);
+        !used.is_positive() || *limit - used >= large_node.max(room.requests.of(resource) * 2)
+    })
+}
+
+/// `reason` is what one pool gave.
+fn is_lasting(reason: &str, pools: &[Arc<NodePool>], room: &PodRoom) -> bool {
+    let named = pools.iter().find(|pool| {
+        let name = &pool.name;
+        reason.contains(&format!("(NodePool={name})"))
+            || reason.contains(&format!("nodepool \"{name}\""))
+            || reason.contains(&format!("{NODE_POOL_LABEL} In [{name}]"))
+    });
+    // An offering can be absent for a while.
+    let is_about_types = [
+        "no instance type has enough resources",
+        "no instance type met all requirements",
+    ]
+    .iter()
+    .any(|words| reason.starts_with(words));
+    let mut concerned = named.map_or(pools, std::slice::from_ref).iter();
+    LASTING.iter().any(|words| reason.starts_with(words))
+        || named.is_some_and(|pool| !room.pools.contains(&pool.pool.label))
+        || (is_about_types && concerned.all(|pool| has_room(pool, room)))
+}
+
+pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &PodRoom) -> Option<PodProblem> {
+    let said = &unhealthy.latest("FailedScheduling")?.message;
+    let store = unhealthy.context.store::<NodePools>();
+    let pools = store.all();
+    let mut reasons: Vec<&str> = said
+        .trim_start_matches("Failed to schedule pod, ")
+        .split("; ")
+        .collect();
+    // The pools that came nearest to taking it go first.
+    reasons.sort_by_key(|reason| {
+        let is_beside_the_point = reason.contains("limits") && is_lasting(reason, &pools, room);
+        (
+            is_beside_the_point,
+            LASTING.iter().any(|words| reason.starts_with(words)),
+        )
+    });
+    let passing = reasons
+        .iter()
+        .find(|reason| !is_lasting(reason, &pools, room));
+    // A pool that is not ready is left out of the answer.
+    let awaits_a_pool = pools.iter().any(|pool| {
+        room.pools.contains(&pool.pool.label)
+            && pool
+                .status
+                .conditions
+                .get("Ready")
+                .is_some_and(|ready| ready.status != "True")
+    });
+    let is_hopeless = passing.is_none()
+        && !room.has_node
+        && !awaits_a_pool
+        && said.len() + 4 < MAX_MESSAGE
+        && (store.is_complete() || !reasons.iter().any(|reason| is_by_type(reason)));
+
+    let mut shown: Vec<&str> = reasons
+        .iter()
+        .map(|reason| reason.split(", requirements=").next().unwrap_or(reason))
+        .collect();
+
+    shown.dedup();
+    let fix = fix(passing.copied(), shown[0]);
+    let message = format!(
+        "Karpenter will launch no node for it: {}",
+        one_line(&shown.join("; "), 600)
+    );
+    let outlook = if is_hopeless {
+        OutlookDetail::NeedsOtherChange
+    } else {
+        OutlookDetail::Quiet
+    };
+    let pod_problem = PodProblem::new(Cause::Unschedulable, message, fix).with(outlook);
+    Some(PodProblem {
+        waits_its_turn: !is_hopeless,
+        ..pod_problem
+    })
+}
+
+fn is_by_type(reason: &str) -> bool {
+    reason.starts_with("no instance type")
+}
+
+/// `passing` is a reason that may not last, and `nearest` that of the pool that came nearest to taking the pod.
+fn fix(passing: Option<&str>, nearest: &str) -> &'static str {
+    match passing {
+        Some(reason) if reason.contains("offering") => {
+            "allow more instance types, zones or capacity types, or correct the pod's selector"
+        }
+        Some(reason) if reason.contains("limits") || is_by_type(reason) => {
+            "raise the NodePool's limits, or free some of what it has"
+        }
+        _ if nearest.contains("enough resources") => {
+            "request less, or let a NodePool launch larger instance types"
+        }
+        _ if nearest.contains("tolerate") => {
+            "tolerate a NodePool's taints, or add a NodePool without them"
+        }
+        _ => "select what a NodePool offers, or add a NodePool that suits it",
+    }
+}
+
+/// Karpenter deletes a NodeClaim that gets no machine or no node, and makes another, so that none grows old.
+/// `first` is when it first nominated one for the pod.
+pub fn replaced_claims(unhealthy: &UnhealthyPod<'_>, first: Timestamp) -> Option<PodProblem> {
+    let context = unhealthy.context;
+    let claims = context.store::<NodeClaims>();
+    let names: BTreeSet<&str> = unhealthy
+        .events("Nominated")
+        .filter_map(|event| {
+            event
+                .message
+                .split("nodeclaim/")
+                .nth(1)?
+                .split([',', ' '])
+                .next()
+        })
+        .collect();
+    let gone: Vec<&&str> = names
+        .iter()
+        .filter(|name| claims.is_complete() && claims.get("", name).is_none())
+        .collect();
+    let (pool_name, _) = gone.first()?.rsplit_once('-')?;
+    let pool = context.store::<NodePools>().get("", pool_name);
+    let health = pool
+        .as_ref()
+        .and_then(|pool| pool.status.conditions.get("NodeRegistrationHealthy"));
+    let sickness = health.filter(|health| health.status == "False");
+    if sickness.is_none() && (gone.len() < 2 || names.len() < 3) {
+        return None;
+    }
+    let why =
+        sickness.map(|health| format!(" ({}: {})", health.reason, one_line(&health.message, 300)));
+    let message = format!(
+        "its NodeClaims from NodePool \"{pool_name}\" keep being replaced before their node joins{}",
+        why.unwrap_or_default()
+    );
+    let fix = format!(
+        "see kubectl describe nodeclaims for a lack of capacity; or {}",
+        nodes::FIX
+    );
+    let launched = claims.filter(|claim| {
+        claim.metadata.labels.text(NODE_POOL_LABEL) == Some(pool_name)
+            && claim.metadata.creation_timestamp >= first
+            && claim.status.conditions.if_true("Launched").is_some()
+            && claim.status.conditions.if_true("Initialized").is_none()
+    });
+    let is_in_time = !context
+        .policy
+        .nodes
+        .join_timeout
+        .has_passed(first, context.now);
+    let outlook = match launched.first().filter(|_| is_in_time) {
+        Some(claim) => {
+            OutlookDetail::Awaiting(format!("the node of NodeClaim \"{}\"", claim.metadata.name))
+        }
+        None => OutlookDetail::Quiet,
+    };
+    Some(PodProblem::new(Cause::NodeNeverJoined, message, fix).with(outlook))
+}

@@ -1,0 +1,278 @@
+//! A pod that has no node.
+
+pub mod autoscaling;
+pub mod karpenter;
+
+use super::containers::config;
+use super::unhealthy_pod::UnhealthyPod;
+use super::{rollout, volumes};
+use crate::diagnose::nodes;
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::OutlookDetail;
+use crate::diagnose::symptom::Symptom;
+use crate::fit::checks::{daemon_overhead, node_size, placement};
+use crate::fit::nodes::capacity::Ground;
+use crate::fit::room::PodRoom;
+use crate::fit::{Ruling, Severity};
+use crate::model::api::cause::Cause;
+use crate::model::k8s::meta::Meta;
+use crate::model::names;
+use crate::model::text::one_line;
+use crate::model::workload::Workload;
+
+/// An autoscaler announces a node within this many seconds.
+const ANNOUNCING: i64 = 30;
+/// One that has shown no sign of itself in this many seconds is not there.
+const SHOWING: i64 = 60;
+/// A pod that is being replaced gives up its room within this many seconds.
+const DISPLACING: i64 = 120;
+
+/// A pod that the scheduler has refused.
+struct UnscheduledPod<'a> {
+    unhealthy: &'a UnhealthyPod<'a>,
+    reason: String,
+    waited: i64,
+    room: PodRoom,
+    /// What judging finds about its size or its place.
+    ruling: Option<Ruling>,
+}
+
+pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
+    let UnhealthyPod {
+        pod,
+        status,
+        context,
+        ..
+    } = unhealthy;
+    if let Some(node) = context
+        .nodes
+        .absent
+        .iter()
+        .find(|node| node.reference.name == *pod.node)
+    {
+        let message = format!("it is bound to a node that never came up: {}", node.message);
+        return Some(PodProblem::new(Cause::NodeNeverJoined, message, nodes::FIX));
+    }
+    let refusal = match status.conditions.get("PodScheduled") {
+        Some(refusal) if refusal.status == "False" && refusal.reason == "Unschedulable" => refusal,
+        None if pod.node.is_empty() => {
+            return config::of_device_claims(unhealthy)
+                .or_else(|| volumes::while_binding(unhealthy));
+        }
+        _ => return None,
+    };
+    let reason = refusal
+        .message
+        .split(" preemption:")
+        .next()
+        .unwrap_or_default();
+    let reason = reason.replace(" no new claims to deallocate,", "");
+    let about_nodes = [
+        &node_size::CHECK,
+        &placement::CHECK,
+        &daemon_overhead::CHECK,
+    ];
+    let mut rulings = context.judge(&as_workload(unhealthy)).rulings.into_iter();
+    let unknown = || PodRoom {
+        has_node: true,
+        unknown_growth: Some(Ground::Unread),
+        ..PodRoom::default()
+    };
+    let refused = UnscheduledPod {
+        unhealthy,
+        reason: one_line(
+            reason
+                .trim_end_matches(". not found")
+                .trim_end_matches(['.', ',']),
+            400,
+        ),
+        waited: unhealthy.seconds_since(refusal.last_transition_time.unwrap_or(pod.created.time())),
+        room: unhealthy.room().unwrap_or_else(unknown),
+        ruling: rulings.find(|ruling| about_nodes.contains(&ruling.found.check)),
+    };
+    // What an autoscaler announces outranks any conclusion of ours.
+    autoscaling::awaited_node(unhealthy, &refused.room)
+        .or_else(|| Some(refused.in_view_of_nodes(refused.pod_problem()?)))
+}
+
+/// The pod as it really is, with the skips of its workload.
+fn as_workload(
+    UnhealthyPod {
+        pod, spec, group, ..
+    }: &UnhealthyPod<'_>,
+) -> Workload {
+    let skipped = group.annotation(names::SKIP);
+    let meta = Meta {
+        name: pod.name.clone(),
+        namespace: pod.namespace.clone(),
+        uid: pod.uid.clone(),
+        annotations: skipped
+            .map(|checks| (names::SKIP, checks.into()))
+            .into_iter()
+            .collect(),
+        ..Meta::default()
+    };
+    Workload::of_pod(meta, (*spec).clone())
+}
+
+impl UnscheduledPod<'_> {
+    fn pod_problem(&self) -> Option<PodProblem> {
+        let Self {
+            unhealthy,
+            reason,
+            room,
+            ..
+        } = self;
+        let too_large = self
+            .ruling
+            .as_ref()
+            .filter(|ruling| ruling.found.check == &node_size::CHECK);
+        if too_large.is_some_and(|ruling| ruling.severity != Severity::Warn) {
+            return Some(self.as_found()?.with(OutlookDetail::NeedsChange));
+        }
+        let node = &unhealthy.status.nominated_node_name;
+        if !node.is_empty() {
+            let message = format!("other pods are making room on {node}");
+            return Some(PodProblem::being_resolved(
+                Cause::Unschedulable,
+                message,
+                "the end of the pods that it preempts",
+            ));
+        }
+        let held = rollout::held_by_old_pod(unhealthy, reason);
+        if let Some(pod_problem) = held.filter(|_| self.has_had_its_time(room.expects_growth)) {
+            return Some(self.of_blocked_rollout(pod_problem));
+        }
+        if reason.to_lowercase().contains("persistentvolume")
+            || reason.contains("volume node affinity")
+        {
+            return volumes::unschedulable(unhealthy, reason, self.waited);
+        }
+        if !self.has_had_its_time(room.expects_growth || room.unknown_growth.is_some()) {
+            return None;
+        }
+        let is_skipped = unhealthy.group.annotation(names::SKIP).is_some();
+        let has_no_autoscaler =
+            room.unknown_growth == Some(Ground::Cloud) && self.waited >= SHOWING;
+        if too_large.is_some() && has_no_autoscaler && !is_skipped {
+            return Some(self.as_found()?.with(OutlookDetail::NeedsChange));
+        }
+        karpenter::refusal(unhealthy, room)
+            .or_else(|| autoscaling::refusal(unhealthy, room))
+            .or_else(|| self.as_found())
+            .or_else(|| Some(self.for_now()))
+    }
+
+    /// A node that is on its way, or on its way back, may yet take the pod. If none is, the pod's own
+    /// demands may be to blame.
+    fn in_view_of_nodes(&self, pod_problem: PodProblem) -> PodProblem {
+        let context = self.unhealthy.context;
+        let may_be_helped =
+            pod_problem.outlook == OutlookDetail::Quiet || pod_problem.waits_its_turn;
+        if pod_problem.cause != Cause::Unschedulable || !may_be_helped {
+            return pod_problem;
+        }
+        // A pod that fits a node which another pod has asked for gets no Event of its own.
+        if context.nodes.is_scaling_up && self.waited < context.policy.nodes.join_timeout.as_secs()
+        {
+            let message = format!(
+                "no node can take it now, and an autoscaler is adding one: {}",
+                self.reason
+            );
+            return PodProblem::being_resolved(
+                Cause::Unschedulable,
+                message,
+                "the scale-up that is in progress",
+            );
+        }
+        // The scheduler does not say which taint keeps a pod off a node.
+        if let Some(node) = self.unhealthy.ailing_node() {
+            let ailment = node.ailment().unwrap_or_default();
+            return pod_problem.with(OutlookDetail::Outage(format!(
+                "node {}, which is {ailment}",
+                node.name()
+            )));
+        }
+        if self.room.expects_growth || context.inputs.capacity.is_none() {
+            return pod_problem;
+        }
+        pod_problem.blaming(Symptom::NoNode)
+    }
+
+    /// Whether it is past the moments in which a refusal is routine.
+    fn has_had_its_time(&self, may_grow: bool) -> bool {
+        let Self {
+            unhealthy, waited, ..
+        } = self;
+        let mut own = unhealthy.group.pods.iter();
+        let is_displacing =
+            *waited < DISPLACING && own.any(|pod| pod.deleting && !pod.is_finished());
+        !is_displacing
+            && (!may_grow
+                || *waited >= ANNOUNCING
+                || autoscaling::last_refusal(unhealthy).is_some())
+    }
+
+    fn as_found(&self) -> Option<PodProblem> {
+        let finding = &self.ruling.as_ref()?.found.finding;
+        Some(PodProblem::new(
+            Cause::Unschedulable,
+            &finding.message,
+            &finding.fix,
+        ))
+    }
+
+    fn of_blocked_rollout(&self, pod_problem: PodProblem) -> PodProblem {
+        // A node that is only full or cordoned now may take it later, and so may a new one. Whoever may
+        // not read the nodes cannot tell whether a taint will pass.
+        let is_blind = self.unhealthy.context.inputs.capacity.is_none();
+        let passing = ["Insufficient", "Too many pods", "were unschedulable"];
+        let may_get_a_node = self.room.expects_growth
+            || (is_blind && self.reason.contains("taint"))
+            || passing.iter().any(|words| self.reason.contains(words));
+        let is_hopeless = pod_problem.cause == Cause::VolumeUnavailable || !may_get_a_node;
+        pod_problem
+            .with(if is_hopeless {
+                OutlookDetail::NeedsOtherChange
+            } else {
+                OutlookDetail::Quiet
+            })
+            .waiting_its_turn()
+    }
+
+    /// Its size and its selector are fine, so it is other pods that keep it out.
+    fn for_now(&self) -> PodProblem {
+        let Self {
+            unhealthy, reason, ..
+        } = self;
+        let has = |words: &str| reason.contains(words);
+        let is_full = has("Insufficient") || has("Too many pods");
+        let fix = if is_full && unhealthy.revision.keeps_old_pods {
+            // What old pods request is not kept, so their going may or may not make room.
+            &format!(
+                "request less, or add a node; or, if its old pods hold that room, {}",
+                rollout::strategy_fix(unhealthy.group.kind())
+            )
+        } else if is_full {
+            "free some room, request less, or add a node"
+        } else if has("free ports") {
+            "use another host port, run fewer replicas, or add a node"
+        } else if has("topology spread") {
+            "label the nodes with that topology key, add nodes, or set whenUnsatisfiable: ScheduleAnyway"
+        } else if has("anti-affinity") {
+            "make the anti-affinity preferred, run fewer replicas, or add a node"
+        } else if has("pod affinity") {
+            "start the pods that its affinity names, or make the affinity preferred"
+        } else if has("claim") {
+            "see kubectl describe resourceclaims: a node must have the devices that it asks for"
+        } else {
+            "see kubectl get nodes: one that suits it must be ready and not cordoned"
+        };
+        let how = if is_full && self.room.has_node {
+            "it would fit an empty node, but none has room now"
+        } else {
+            "no node can take it now"
+        };
+        PodProblem::new(Cause::Unschedulable, format!("{how}: {reason}"), fix).waiting_its_turn()
+    }
+}

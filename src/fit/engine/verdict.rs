@@ -1,0 +1,183 @@
+//! Findings with their consequences, and the one place where they become text.
+
+use crate::cache::kinds::quotas::Quotas;
+use crate::cache::watched;
+use crate::fit::definition::Found;
+use crate::fit::finding::Finding;
+use crate::model::names;
+use crate::model::text::one_line;
+
+/// The API server may cut a longer warning.
+const WARNING_BYTES: usize = 256;
+const MOST_SHOWN: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Deny,
+    /// Only `mode: warn` keeps it from being a denial.
+    WouldDeny,
+    Warn,
+}
+
+impl Severity {
+    /// As in logs, metrics and JSON output.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Deny => "denied",
+            Self::WouldDeny => "would-deny",
+            Self::Warn => "warned",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Ruling {
+    pub found: Found,
+    pub severity: Severity,
+    pub remark: Option<Remark>,
+}
+
+/// Why something that is normally denied is not.
+#[derive(Clone, Copy, Debug)]
+pub enum Remark {
+    Excused(&'static str),
+    Doubted(&'static str),
+    Growth,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    /// `Deployment "api"`.
+    pub subject: String,
+    /// Denials first.
+    pub rulings: Vec<Ruling>,
+    /// The checks that are skipped already; `None` where skipping is not allowed.
+    skipped: Option<String>,
+}
+
+impl Verdict {
+    pub fn new(subject: String, mut rulings: Vec<Ruling>, skipped: Option<&str>) -> Self {
+        rulings.sort_by_key(|ruling| ruling.severity);
+        Self {
+            subject,
+            rulings,
+            skipped: skipped.map(|checks| one_line(checks, 200)),
+        }
+    }
+
+    pub fn worst(&self) -> Option<Severity> {
+        self.rulings.first().map(|ruling| ruling.severity)
+    }
+
+    /// The findings that enforcing denies.
+    pub fn fatal(&self) -> impl Iterator<Item = &Found> {
+        self.rulings
+            .iter()
+            .filter(|ruling| ruling.severity != Severity::Warn)
+            .map(|ruling| &ruling.found)
+    }
+
+    /// Whether a real pod of the workload could change it, or tell more.
+    pub fn wants_sample_pod(&self) -> bool {
+        self.rulings.iter().any(|ruling| {
+            let is_at_stake = ruling.severity != Severity::Warn
+                || matches!(ruling.remark, Some(Remark::Doubted(_) | Remark::Growth));
+            is_at_stake && !ruling.found.finding.is_outlandish
+        })
+    }
+
+    pub fn denial(&self) -> Option<String> {
+        if self.worst() != Some(Severity::Deny) {
+            return None;
+        }
+        let mut text = format!("{} can never run:", one_line(&self.subject, 400));
+        for Found { check, finding } in self.fatal().take(MOST_SHOWN) {
+            let [message, at, fix] =
+                [&finding.message, &finding.at, &finding.fix].map(|part| one_line(part, 1000));
+            let check = check.name;
+            text += &format!("\n  [{check}] {message}.\n    at:  {at}\n    fix: {fix}");
+        }
+        if let Some(more @ 1..) = self.fatal().count().checked_sub(MOST_SHOWN) {
+            text += &format!("\n  and {more} more.");
+        }
+        if self
+            .fatal()
+            .any(|found| found.check.needs.contains(&watched::<Quotas>()))
+        {
+            text += "\nIf this apply also raises the quota, apply again.";
+        }
+        if let Some(skipped) = self
+            .skipped
+            .as_deref()
+            .filter(|_| self.fatal().all(|found| !found.finding.ceiling))
+        {
+            let kept = skipped
+                .split(',')
+                .map(str::trim)
+                .filter(|name| !name.is_empty());
+            let mut checks: Vec<&str> = kept
+                .chain(self.fatal().map(|found| found.check.name))
+                .collect();
+            checks.dedup();
+            let checks = checks.join(",");
+            text += &format!(
+                "\nTo apply it anyway, annotate it {}: \"{checks}\"",
+                names::SKIP
+            );
+        }
+        Some(text)
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let warned = self
+            .rulings
+            .iter()
+            .filter(|ruling| ruling.severity != Severity::Deny);
+        warned
+            .take(MOST_SHOWN)
+            .map(|ruling| ruling.warning(&self.subject))
+            .collect()
+    }
+}
+
+impl Ruling {
+    /// What became of a denial, if this was one.
+    pub fn remark(&self) -> Option<String> {
+        if self.severity == Severity::WouldDeny {
+            return Some("would be denied".into());
+        }
+        Some(match self.remark? {
+            Remark::Excused(excuse) => format!("not denied: {excuse}"),
+            Remark::Doubted(doubt) => {
+                format!(
+                    "{doubt}; checks.{}: strict denies it",
+                    self.found.check.name
+                )
+            }
+            Remark::Growth => "capacity.growth: fixed denies it".into(),
+        })
+    }
+
+    /// One line. When it is too long the message gives way first, then the fix.
+    fn warning(&self, subject: &str) -> String {
+        let Finding {
+            message, at, fix, ..
+        } = &self.found.finding;
+        let remark = self
+            .remark()
+            .map(|remark| format!(" ({remark})"))
+            .unwrap_or_default();
+        let head = format!(
+            "[{}] {}{remark}: ",
+            self.found.check.name,
+            one_line(subject, 64)
+        );
+        let room = WARNING_BYTES - head.len() - ". Fix: ".len();
+        let fix = one_line(fix, room.saturating_sub(message.len()).max(room / 4));
+        let mut line = format!("{head}{}. Fix: {fix}", one_line(message, room - fix.len()));
+        if line.len() + at.len() + " (at )".len() <= WARNING_BYTES {
+            line += &format!(" (at {})", one_line(at, WARNING_BYTES));
+        }
+        line
+    }
+}

@@ -1,0 +1,138 @@
+//! What a workload is judged against, and what each check is given.
+
+pub mod pod_changes;
+pub mod quota_usage;
+pub mod rollback;
+pub mod trace;
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use self::quota_usage::QuotaUsage;
+use self::rollback::Rollback;
+use super::nodes::candidates::Candidates;
+use super::nodes::capacity::Capacity;
+use crate::cache::kinds::cluster::namespaces::Namespaces;
+use crate::cache::{Store, Stores, Watched, WatchedKind, watched};
+use crate::model::Str;
+use crate::model::k8s::pod::PodObject;
+use crate::model::map::Labels;
+use crate::model::resources::demand::{EffectivePod, Footprint};
+use crate::model::resources::quota::Quota;
+use crate::model::workload::{PodSet, Workload};
+use crate::policy::Policy;
+
+#[derive(Clone)]
+pub struct CheckInputs<'a> {
+    pub stores: &'a Stores,
+    /// `None` when nothing is known about nodes.
+    pub capacity: Option<Arc<Capacity>>,
+    /// What others hold of the quotas. It takes a list of pods, so it is made only on request.
+    pub usage: Option<Arc<QuotaUsage>>,
+    /// A pod that the workload has now, which shows what becomes of its template. Also only on request.
+    pub sample_pod: Option<&'a PodObject>,
+    /// Whether an update returns to an earlier pod template. Also only on request.
+    pub rollback: Rollback,
+    /// The objects that are applied with the workload are not there, and will not be.
+    pub is_dry_run: bool,
+    /// What had to be read again could not be.
+    pub is_unconfirmed: bool,
+    /// The workload runs already, so what a quota has used says nothing new about it.
+    pub is_audit: bool,
+    pub now: Instant,
+}
+
+impl<'a> CheckInputs<'a> {
+    pub fn new(stores: &'a Stores, capacity: Option<Arc<Capacity>>, now: Instant) -> Self {
+        Self {
+            stores,
+            capacity,
+            usage: None,
+            sample_pod: None,
+            rollback: Rollback::No,
+            is_dry_run: false,
+            is_unconfirmed: false,
+            is_audit: false,
+            now,
+        }
+    }
+}
+
+pub fn namespace_labels(stores: &Stores, namespace: &str) -> Arc<Labels> {
+    // The API server puts this label on every namespace, also on one too new to be seen yet.
+    let usual = || {
+        Arc::new(Labels::from_iter([(
+            "kubernetes.io/metadata.name",
+            namespace.into(),
+        )]))
+    };
+    stores
+        .get::<Namespaces>()
+        .get("", namespace)
+        .unwrap_or_else(usual)
+}
+
+/// What an update replaces.
+#[derive(Clone, Copy)]
+pub struct Previous<'a> {
+    pub workload: &'a Workload,
+    /// It is changed through its `scale` subresource, and so not as part of an apply.
+    pub is_scaled: bool,
+    /// Whether the templates differ in a field that `Workload` does not keep. Asked only when it matters.
+    pub differs_otherwise: &'a dyn Fn() -> bool,
+}
+
+/// One pod set of one workload.
+pub struct Case<'a> {
+    pub workload: &'a Workload,
+    pub set: &'a PodSet,
+    pub pod: &'a EffectivePod<'a>,
+    /// How many pods are wanted at once, a DaemonSet's included.
+    pub replicas: i64,
+    /// The pods that the set has now, and how many.
+    pub running: Option<(&'a Footprint, i64)>,
+    /// The workload and the set as they were before an update.
+    pub previous: Option<(&'a Workload, &'a PodSet)>,
+    /// An apply changes a workload that exists.
+    pub is_update: bool,
+    pub rolls_out: &'a dyn Fn() -> bool,
+    pub nodes: Option<&'a Candidates<'a>>,
+    pub quotas: &'a [Arc<Quota>],
+    pub inputs: &'a CheckInputs<'a>,
+    pub policy: &'a Policy,
+    /// Those of the check that is running.
+    pub needs: &'static [WatchedKind],
+    /// Kept for `changes::may_supply`.
+    pub is_mutated: OnceCell<bool>,
+}
+
+impl Case<'_> {
+    /// The claims that all its pods name, each with the path of its volume.
+    pub fn named_claims(&self) -> impl Iterator<Item = (&Str, String)> {
+        let templates = self
+            .workload
+            .claims
+            .iter()
+            .flat_map(|claims| &claims.templates);
+        // A claim template replaces the volume of its name.
+        let replaced: HashSet<&Str> = templates.map(|template| &template.name).collect();
+        let volumes = self.pod.spec.volumes.iter().enumerate();
+        volumes.filter_map(move |(index, volume)| {
+            let claim = volume
+                .persistent_volume_claim
+                .as_ref()
+                .filter(|_| !replaced.contains(&volume.name))?;
+            Some((&claim.name, self.path(&format!("volumes[{index}]"))))
+        })
+    }
+    pub fn store<K: Watched>(&self) -> &Store<K> {
+        debug_assert!(
+            self.needs.contains(&watched::<K>()),
+            "list {} in the check's needs",
+            K::RESOURCE
+        );
+        self.inputs.stores.get()
+    }
+}

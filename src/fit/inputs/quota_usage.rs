@@ -1,0 +1,135 @@
+//! How much of a namespace's quotas is held for good by workloads other than the one being judged.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use crate::cache::Stores;
+use crate::cache::kinds::quotas::Quotas;
+use crate::fit::defaults;
+use crate::model::Str;
+use crate::model::k8s::meta::Meta;
+use crate::model::resources::demand::Footprint;
+use crate::model::resources::held_pod::{HeldPod, Holder};
+
+use crate::model::k8s::release::Release;
+use crate::model::quantity::Quantity;
+use crate::model::resources::quota::Quota;
+use crate::model::workload::{Kind, Workload};
+
+/// What runs in a namespace.
+#[derive(Default)]
+pub struct NamespaceWorkloads {
+    /// Long-running ones.
+    pub workloads: Vec<Arc<Workload>>,
+    /// `None` when pods are not known, as in a file without them: templates then stand for them.
+    pub pods: Option<Vec<Arc<HeldPod>>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct QuotaUsage(BTreeMap<(Str, Str), Held>);
+
+#[derive(Clone, Debug, Default)]
+pub struct Held {
+    pub total: Quantity,
+    pub holders: usize,
+    pub largest: (Quantity, String),
+}
+
+/// Whether `other` is `subject`, or may go away when `subject` is deployed.
+pub fn is_related(subject: &Workload, other: &Workload) -> bool {
+    let is_operated = subject.kind == Kind::Custom || subject.meta.owner().is_some();
+    (subject.kind == other.kind && subject.meta.name == other.meta.name)
+        || (is_operated && other.meta.owner().is_some())
+        || Release::of(&subject.meta).is(&Release::of(&other.meta))
+}
+
+fn deployment_of(meta: &Meta) -> Option<Str> {
+    let owner = meta.owner().filter(|owner| owner.is("apps", "Deployment"));
+    owner.map(|owner| owner.uid.clone())
+}
+
+impl QuotaUsage {
+    /// Those for which `is_related` holds are left out.
+    pub fn new(
+        stores: &Stores,
+        namespace: &str,
+        present: &NamespaceWorkloads,
+        is_related: &dyn Fn(&Workload) -> bool,
+    ) -> Self {
+        let quotas = &stores.get::<Quotas>().in_namespace(namespace);
+        let by_uid: HashMap<&str, &Workload> = present
+            .workloads
+            .iter()
+            .map(|w| (w.meta.uid.as_str(), &**w))
+            .collect();
+        let mut usage = Self::default();
+        let mut pods_of: HashMap<Str, Vec<&Footprint>> = HashMap::new();
+        for HeldPod { footprint, holder } in present.pods.iter().flatten().map(Arc::as_ref) {
+            match holder {
+                Some(Holder::Owner(owner)) => {
+                    let set = by_uid.get(owner.uid.as_str());
+                    let above = set.and_then(|set| deployment_of(&set.meta));
+                    let holder = above.unwrap_or_else(|| owner.uid.clone());
+                    pods_of.entry(holder).or_default().push(footprint);
+                }
+                Some(Holder::Itself(pod)) if !is_related(pod) => {
+                    usage.add(quotas, &pod.label(), &|quota, key| {
+                        quota.usage(footprint, key)
+                    });
+                }
+                _ => {}
+            }
+        }
+        for workload in &present.workloads {
+            if workload.meta.is_deleting()
+                || deployment_of(&workload.meta).is_some()
+                || is_related(workload)
+            {
+                continue;
+            }
+            // One that has just been told to shrink holds for good only what it is shrinking to.
+            let template = defaults::footprint(stores, namespace, workload.pod());
+            let wanted = workload.desired_pods();
+            let pods = pods_of
+                .get(&workload.meta.uid)
+                .map_or(&[][..], Vec::as_slice);
+            usage.add(quotas, &workload.label(), &|quota, key| {
+                let each = quota.usage(&template, key);
+                let now = match present.pods {
+                    Some(_) => pods
+                        .iter()
+                        .fold(Quantity::ZERO, |sum, pod| sum + quota.usage(pod, key)),
+                    None => each * workload.status.replicas,
+                };
+                now.min(each * wanted)
+            });
+        }
+        usage
+    }
+
+    pub fn add(
+        &mut self,
+        quotas: &[Arc<Quota>],
+        holder: &str,
+        usage: &dyn Fn(&Quota, &str) -> Quantity,
+    ) {
+        for (quota, key) in quotas
+            .iter()
+            .flat_map(|quota| quota.hard.iter().map(move |(key, _)| (quota, key)))
+        {
+            let amount = usage(quota, key);
+            if amount.is_positive() {
+                let held = self.0.entry((quota.name.clone(), key.into())).or_default();
+                held.total = held.total + amount;
+                held.holders += 1;
+                if amount > held.largest.0 {
+                    held.largest = (amount, holder.into());
+                }
+            }
+        }
+    }
+
+    pub fn held(&self, quota: &Quota, key: &str) -> Option<&Held> {
+        self.0.get(&(quota.name.clone(), key.into()))
+    }
+}

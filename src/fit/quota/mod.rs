@@ -1,0 +1,5 @@
+//! TODO
+
+pub mod gang;
+pub mod remaining;
+pub mod total;

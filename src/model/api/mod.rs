@@ -1,0 +1,6 @@
+//! TODO
+
+pub mod cause;
+pub mod diagnosis;
+pub mod patience;
+pub mod report;

@@ -1,0 +1,187 @@
+//! Nodes, and the shapes that they and their departed kin offer to pods.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::meta::{Conditions, Meta, Reference};
+use super::pool::cluster_api::CLUSTER_NAME;
+use super::selector::Taint;
+use crate::model::map::{Labels, Resources};
+use crate::model::{Str, names};
+
+/// All that decides whether a pod could run on a node when nothing else does.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Shape {
+    pub name: Str,
+    pub allocatable: Resources,
+    pub labels: Labels,
+    /// Only lasting taints.
+    pub taints: Vec<Taint>,
+}
+
+/// Who made a node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeOrigin {
+    /// The scheme of its `providerID`, such as `aws`; empty if that is no cloud's.
+    pub cloud: Str,
+    /// The Cluster API cluster that it belongs to, if any.
+    pub cluster: Str,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "NodeObject")]
+pub struct Node {
+    pub shape: Arc<Shape>,
+    pub origin: NodeOrigin,
+    pub uid: Str,
+    pub created: Timestamp,
+    /// Only Plimsoll's own.
+    pub annotations: Labels,
+    pub cordoned: bool,
+    pub ready: bool,
+    /// It has a taint or a condition that keeps pods off it for now, as under disk pressure.
+    pub is_under_pressure: bool,
+    /// No kubelet has ever reported for it.
+    pub silent: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeObject {
+    metadata: Meta,
+    spec: NodeSpec,
+    status: NodeStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeSpec {
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    unschedulable: bool,
+    taints: Vec<Taint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeStatus {
+    capacity: Resources,
+    allocatable: Resources,
+    conditions: Conditions,
+}
+
+impl From<NodeObject> for Node {
+    fn from(
+        NodeObject {
+            metadata: mut meta,
+            mut spec,
+            status,
+        }: NodeObject,
+    ) -> Self {
+        let mut allocatable = if status.allocatable.is_empty() {
+            status.capacity
+        } else {
+            status.allocatable
+        };
+        allocatable.retain(|_, amount| amount.is_positive());
+        let is_passing = |taint: &Taint| !taint.is_lasting() && taint.effect != "PreferNoSchedule";
+        let pressures = [
+            "MemoryPressure",
+            "DiskPressure",
+            "PIDPressure",
+            "NetworkUnavailable",
+        ];
+        let is_under_pressure = spec.taints.iter().any(is_passing)
+            || pressures
+                .iter()
+                .any(|name| status.conditions.if_true(name).is_some());
+        spec.taints.retain(Taint::is_lasting);
+        spec.taints.shrink_to_fit();
+        let scheme = spec.provider_id.split(':').next().unwrap_or_default();
+        let is_local = matches!(scheme, "kind" | "k3s" | "rke2" | "talos");
+        let origin = NodeOrigin {
+            cloud: if is_local { "" } else { scheme }.into(),
+            cluster: meta
+                .annotations
+                .text(CLUSTER_NAME)
+                .unwrap_or_default()
+                .into(),
+        };
+        meta.annotations
+            .retain(|key, _| key.starts_with("plimsoll.dev/"));
+        Self {
+            origin,
+            shape: Arc::new(Shape {
+                name: meta.name,
+                allocatable: allocatable.trimmed(),
+                labels: meta.labels.trimmed(),
+                taints: spec.taints,
+            }),
+            uid: meta.uid,
+            created: meta.creation_timestamp,
+            annotations: meta.annotations.trimmed(),
+            is_under_pressure,
+            cordoned: spec.unschedulable,
+            ready: status.conditions.if_true("Ready").is_some(),
+            silent: status
+                .conditions
+                .get("Ready")
+                .is_none_or(|ready| ready.reason == "NodeStatusNeverUpdated"),
+        }
+    }
+}
+
+impl Node {
+    pub fn name(&self) -> &str {
+        &self.shape.name
+    }
+
+    pub fn reference(&self) -> Reference {
+        Reference::new("v1", "Node", self.name(), &self.uid)
+    }
+
+    /// Why it takes no pods for now, if it does not.
+    pub fn ailment(&self) -> Option<&'static str> {
+        let ailments = [
+            (self.cordoned, "cordoned"),
+            (!self.ready, "not ready"),
+            (self.is_under_pressure, "under pressure or tainted for now"),
+        ];
+        ailments
+            .into_iter()
+            .find_map(|(has, words)| has.then_some(words))
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        let roles = ["control-plane", "controlplane", "master", "etcd"];
+        roles.iter().any(|role| {
+            self.shape
+                .labels
+                .has(&format!("node-role.kubernetes.io/{role}"))
+        })
+    }
+
+    pub fn retiring_since(&self) -> Option<Timestamp> {
+        self.annotations
+            .text(names::RETIRING)
+            .map(|since| since.parse().unwrap_or_default())
+    }
+}
+
+/// A machine that Karpenter has asked for.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeClaim {
+    pub api_version: Str,
+    pub metadata: Meta,
+    pub status: NodeClaimStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct NodeClaimStatus {
+    pub conditions: Conditions,
+}

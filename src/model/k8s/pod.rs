@@ -1,0 +1,320 @@
+//! A live Pod. A watcher holds every pod of a cluster, so a healthy one keeps almost nothing.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::container::{ContainerStatus, STATUS_LAG, WRONG_ARCHITECTURE};
+use super::meta::{Condition, Conditions, Meta, Reference};
+use super::pod_spec::PodSpec;
+use crate::model::map::Labels;
+use crate::model::text::one_line;
+use crate::model::{Str, names};
+
+/// A Pod as the API server sends it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PodObject {
+    pub metadata: Meta,
+    pub spec: PodSpec,
+    pub status: PodStatus,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub name: Str,
+    pub namespace: Str,
+    pub uid: Str,
+    pub node: Arc<str>,
+    pub labels: Arc<Labels>,
+    /// Only the annotations that protection and diagnosis read.
+    pub annotations: Arc<Labels>,
+    pub owner: Option<Arc<Reference>>,
+    pub created: Second,
+    pub started: Option<Second>,
+    /// The seconds from its start until it last became ready.
+    pub took: u16,
+    /// The first that it holds, or zero.
+    pub host_port: u16,
+    /// The images of its containers that are running.
+    pub images: Arc<Vec<Str>>,
+    pub phase: Phase,
+    pub ready: bool,
+    pub deleting: bool,
+    /// The Unix second by which a pod that is being deleted should be gone.
+    pub grace_ends: i64,
+    pub runs_to_completion: bool,
+    /// Absent when the pod has succeeded, or is ready and has never had a container end.
+    pub detail: Option<Box<Detail>>,
+}
+
+/// A time to the second, as Kubernetes gives them, in a quarter of a `Timestamp`'s room. It spans 1970 to 2106.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Second(u32);
+
+impl From<Timestamp> for Second {
+    fn from(time: Timestamp) -> Self {
+        Self(time.as_second().max(0).try_into().unwrap_or(u32::MAX))
+    }
+}
+
+impl Second {
+    pub fn time(self) -> Timestamp {
+        Timestamp::constant(self.0.into(), 0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Detail {
+    pub spec: PodSpec,
+    pub status: PodStatus,
+}
+
+impl Detail {
+    fn new(mut spec: PodSpec, mut status: PodStatus) -> Self {
+        status.cut_messages();
+        status
+            .conditions
+            .0
+            .retain(|condition| !condition.is_routine());
+        spec.volumes
+            .retain(|volume| volume.claim("").is_some() || volume.image.is_some());
+        spec.volumes.shrink_to_fit();
+        // A controller makes thousands of pods that a kubelet rejects, and only the reason matters.
+        let spec = if status.is_rejected() {
+            PodSpec::default()
+        } else {
+            spec
+        };
+        Self { spec, status }
+    }
+}
+
+/// The annotation that marks a GitLab job's pod.
+pub const GITLAB_JOB: &str = "job.runner.gitlab.com/id";
+
+impl From<PodObject> for Pod {
+    fn from(
+        PodObject {
+            metadata: mut meta,
+            spec,
+            status,
+        }: PodObject,
+    ) -> Self {
+        let readiness = status.conditions.if_true("Ready");
+        let ready = readiness.is_some();
+        let ready_at = readiness.and_then(|ready| ready.last_transition_time);
+        let took = ready_at
+            .zip(status.start_time)
+            .map_or(0, |(end, start)| end.as_second() - start.as_second());
+        let at_work = status.containers().filter(|c| c.state.running.is_some());
+        let at_work: BTreeSet<&Str> = at_work.map(|container| &container.name).collect();
+        let running = spec
+            .all_containers()
+            .filter(|container| at_work.contains(&container.name));
+        let uneventful = ready
+            && status.conditions.if_true("DisruptionTarget").is_none()
+            && status
+                .containers()
+                .all(|container| container.restart_count == 0)
+            && status
+                .container_statuses
+                .iter()
+                .all(|container| container.state.running.is_some());
+        let plain = uneventful || status.phase == Phase::Succeeded;
+        meta.annotations
+            .retain(|key, _| key.starts_with("plimsoll.dev/") || key == GITLAB_JOB);
+        if meta.annotations.has(names::ADDED) {
+            meta.annotations.set(names::ADDED, Str::default());
+        }
+        Self {
+            owner: meta.owner().cloned().map(Arc::new),
+            deleting: meta.is_deleting(),
+            grace_ends: meta.deletion_timestamp.map_or(0, Timestamp::as_second),
+            name: meta.name,
+            namespace: meta.namespace,
+            uid: meta.uid,
+            node: spec.node_name.as_str().into(),
+            labels: Arc::new(meta.labels.trimmed()),
+            annotations: Arc::new(meta.annotations.trimmed()),
+            created: meta.creation_timestamp.into(),
+            started: status.start_time.map(Second::from),
+            took: took.clamp(0, u16::MAX.into()) as u16,
+            host_port: spec.host_port().unwrap_or(0) as u16,
+            images: Arc::new(running.map(|container| container.image.clone()).collect()),
+            phase: status.phase,
+            ready,
+            runs_to_completion: spec.runs_to_completion(),
+            detail: (!plain).then(|| Box::new(Detail::new(spec, status))),
+        }
+    }
+}
+
+impl Pod {
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Neither finished nor on its way out.
+    pub fn is_active(&self) -> bool {
+        !self.is_finished() && !self.deleting
+    }
+
+    /// Terminating, and not stuck at that, as a pod on a dead node or with a finalizer can be for good.
+    pub fn is_about_to_go(&self, now: Timestamp) -> bool {
+        self.deleting && !self.is_finished() && now.as_second() <= self.grace_ends + STATUS_LAG
+    }
+
+    pub fn is_rejected(&self) -> bool {
+        self.detail
+            .as_ref()
+            .is_some_and(|detail| detail.status.is_rejected())
+    }
+
+    pub fn ready_since(&self) -> Option<Timestamp> {
+        let started = self.started.filter(|_| self.ready)?;
+        Some(Second(started.0.saturating_add(self.took.into())).time())
+    }
+
+    /// When it became ready, if it is and has never had a container end.
+    pub fn well_since(&self) -> Option<Timestamp> {
+        self.ready_since().filter(|_| self.detail.is_none())
+    }
+
+    /// Whether it is ready, and each container has outlasted its last failure.
+    pub fn is_serving(&self, now: Timestamp) -> bool {
+        let details = self.detail.iter();
+        let mut containers = details.flat_map(|detail| &detail.status.container_statuses);
+        self.ready && containers.all(|container| container.is_steady(now))
+    }
+
+    /// When its containers stopped being ready, if they once were and now are not.
+    pub fn unready_since(&self) -> Option<Timestamp> {
+        let condition = self
+            .detail
+            .as_ref()?
+            .status
+            .conditions
+            .get("ContainersReady")?;
+        // A pod that has never been ready got the condition as it started.
+        let changed = condition.last_transition_time?;
+        let has_changed = changed.as_second() > self.started?.time().as_second() + 1;
+        (condition.status != "True" && has_changed).then_some(changed)
+    }
+
+    pub fn has_been_ready(&self) -> bool {
+        self.ready || self.unready_since().is_some()
+    }
+
+    pub fn is_protected(&self) -> bool {
+        self.labels.is_true(names::PROTECTED)
+    }
+
+    pub fn reference(&self) -> Reference {
+        Reference::new("v1", "Pod", &self.name, &self.uid)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    pub phase: Phase,
+    pub reason: Str,
+    pub message: String,
+    pub nominated_node_name: Str,
+    pub start_time: Option<Timestamp>,
+    pub conditions: Conditions,
+    pub init_container_statuses: Vec<ContainerStatus>,
+    pub container_statuses: Vec<ContainerStatus>,
+}
+
+impl Condition {
+    /// A step that a pod has passed, and that no diagnosis looks back at.
+    fn is_routine(&self) -> bool {
+        self.status == "True" && matches!(self.r#type.as_str(), "PodScheduled" | "Initialized")
+    }
+}
+
+impl PodStatus {
+    pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.init_container_statuses
+            .iter()
+            .chain(&self.container_statuses)
+    }
+
+    /// Its kubelet would not admit it.
+    pub fn is_rejected(&self) -> bool {
+        let endings = [
+            "",
+            "Evicted",
+            "Shutdown",
+            "NodeShutdown",
+            "Terminated",
+            "Preempting",
+            "DeadlineExceeded",
+            "NodeLost",
+        ];
+        self.phase == Phase::Failed
+            && !endings.contains(&self.reason.as_str())
+            && self.conditions.if_true("DisruptionTarget").is_none()
+    }
+
+    fn cut_messages(&mut self) {
+        for container in self
+            .init_container_statuses
+            .iter_mut()
+            .chain(&mut self.container_statuses)
+        {
+            for state in [&mut container.state, &mut container.last_state] {
+                if let Some(waiting) = &mut state.waiting {
+                    waiting.message = one_line(&waiting.message, 1000);
+                }
+                if let Some(ended) = &mut state.terminated {
+                    // The message of a container that ran is its own output, or the tail of its log.
+                    ended.message = if ended.never_started() {
+                        one_line(&ended.message, 1000)
+                    } else if ended.message.trim_end().ends_with(WRONG_ARCHITECTURE) {
+                        WRONG_ARCHITECTURE.into()
+                    } else {
+                        String::new()
+                    };
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_kept_exactly_or_held_at_the_end_of_the_span() {
+        for (given, kept) in [
+            ("2026-03-01T10:20:30Z", "2026-03-01T10:20:30Z"),
+            ("2040-01-01T00:00:00Z", "2040-01-01T00:00:00Z"),
+            ("0001-01-01T00:00:00Z", "1970-01-01T00:00:00Z"),
+            ("9000-01-01T00:00:00Z", "2106-02-07T06:28:15Z"),
+        ] {
+            assert_eq!(
+                Second::from(given.parse::<Timestamp>().unwrap())
+                    .time()
+                    .to_string(),
+                kept
+            );
+        }
+    }
+}

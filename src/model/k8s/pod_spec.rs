@@ -1,0 +1,293 @@
+//! A pod's specification, in a Pod or in a template.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::affinity::{Affinity, NodeTerm, PodTerm};
+use super::selector::Toleration;
+use super::storage::ClaimTemplate;
+use crate::model::Str;
+use crate::model::map::{Labels, Resources};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    #[serde(deserialize_with = "crate::model::or_default")]
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    pub resources: Requirements,
+    pub overhead: Resources,
+    pub node_name: Str,
+    pub node_selector: Labels,
+    pub affinity: Option<Box<Affinity>>,
+    pub tolerations: Vec<Toleration>,
+    pub host_network: bool,
+    pub restart_policy: Str,
+    pub scheduler_name: Str,
+    pub scheduling_gates: Vec<IgnoredAny>,
+    pub runtime_class_name: Str,
+    pub priority_class_name: Str,
+    pub service_account_name: Str,
+    pub active_deadline_seconds: Option<i64>,
+    pub volumes: Vec<Volume>,
+    pub image_pull_secrets: Vec<LocalReference>,
+    pub resource_claims: Vec<DeviceClaim>,
+    pub topology_spread_constraints: Vec<Spread>,
+    pub security_context: RunAs,
+    pub os: Option<Box<LocalReference>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spread {
+    pub topology_key: Str,
+    pub when_unsatisfiable: Str,
+}
+
+/// Of a security context, who the process runs as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RunAs {
+    pub run_as_non_root: Option<bool>,
+    pub run_as_user: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct LocalReference {
+    #[serde(alias = "claimName")]
+    pub name: Str,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Volume {
+    pub name: Str,
+    pub persistent_volume_claim: Option<LocalReference>,
+    pub ephemeral: Option<Box<Ephemeral>>,
+    pub empty_dir: Option<EmptyDir>,
+    pub image: Option<Box<ImageVolume>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ImageVolume {
+    pub reference: Str,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Ephemeral {
+    pub volume_claim_template: Option<ClaimTemplate>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct EmptyDir {
+    pub medium: Str,
+}
+
+impl Volume {
+    /// The claim that it is, in a pod of this name.
+    pub fn claim(&self, pod: &str) -> Option<Str> {
+        let named = self
+            .persistent_volume_claim
+            .as_ref()
+            .map(|claim| claim.name.clone());
+        named.or(self
+            .ephemeral
+            .as_ref()
+            .map(|_| format!("{pod}-{}", self.name).into()))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DeviceClaim {
+    pub resource_claim_name: Option<Str>,
+    pub resource_claim_template_name: Option<Str>,
+}
+
+impl PodSpec {
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.init_containers.iter().chain(&self.containers)
+    }
+
+    pub fn runs_to_completion(&self) -> bool {
+        matches!(self.restart_policy.as_str(), "Never" | "OnFailure")
+    }
+
+    /// The terms of the required node affinity, of which one must match.
+    pub fn node_terms(&self) -> Option<&[NodeTerm]> {
+        Some(
+            &self
+                .affinity
+                .as_ref()?
+                .node_affinity
+                .required
+                .as_ref()?
+                .node_selector_terms,
+        )
+    }
+
+    pub fn required_anti_affinity(&self) -> &[PodTerm] {
+        self.affinity
+            .as_ref()
+            .map_or(&[], |affinity| &affinity.pod_anti_affinity.required)
+    }
+
+    pub fn required_affinity(&self) -> &[PodTerm] {
+        self.affinity
+            .as_ref()
+            .map_or(&[], |affinity| &affinity.pod_affinity.required)
+    }
+
+    pub fn has_cross_namespace_affinity(&self) -> bool {
+        let both = self
+            .affinity
+            .iter()
+            .flat_map(|affinity| [&affinity.pod_affinity, &affinity.pod_anti_affinity]);
+        both.flat_map(|terms| {
+            terms
+                .required
+                .iter()
+                .chain(terms.preferred.iter().map(|p| &p.pod_affinity_term))
+        })
+        .any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some())
+    }
+
+    /// The ports of the node that it holds while it runs.
+    pub fn host_ports(&self) -> impl Iterator<Item = (i32, &Port)> {
+        let sidecars = self.init_containers.iter().filter(|c| c.is_sidecar());
+        let ports = self
+            .containers
+            .iter()
+            .chain(sidecars)
+            .flat_map(|container| &container.ports);
+        let numbered = ports.map(|port| {
+            (
+                if self.host_network {
+                    port.container_port
+                } else {
+                    port.host_port
+                },
+                port,
+            )
+        });
+        numbered.filter(|(number, _)| *number > 0)
+    }
+
+    pub fn host_port(&self) -> Option<i32> {
+        self.host_ports().next().map(|(number, _)| number)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    pub name: Str,
+    pub image: Str,
+    pub resources: Requirements,
+    pub restart_policy: Str,
+    pub ports: Vec<Port>,
+    pub volume_mounts: Vec<Mount>,
+    pub startup_probe: Option<Box<Probe>>,
+    pub liveness_probe: Option<Box<Probe>>,
+    pub readiness_probe: Option<Box<Probe>>,
+    pub lifecycle: Option<Box<Lifecycle>>,
+    pub security_context: RunAs,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Lifecycle {
+    pub post_start: Option<LifecycleHandler>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LifecycleHandler {
+    pub http_get: Option<ProbeTarget>,
+}
+
+impl Container {
+    /// For an init container: whether it keeps running beside the others.
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Requirements {
+    pub requests: Resources,
+    pub limits: Resources,
+}
+
+impl Requirements {
+    /// In a Pod, though not in a template, a missing request copies the limit.
+    pub fn in_a_pod(&self) -> Self {
+        let mut resources = self.clone();
+        resources.requests.fill_from(&self.limits);
+        resources
+    }
+    pub fn is_empty(&self) -> bool {
+        self.requests.is_empty() && self.limits.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Port {
+    pub name: Str,
+    pub container_port: i32,
+    pub host_port: i32,
+    pub protocol: Protocol,
+    #[serde(rename = "hostIP")]
+    pub host_ip: Option<Box<str>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Protocol {
+    Udp,
+    Sctp,
+    #[default]
+    #[serde(other)]
+    Tcp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Mount {
+    pub name: Str,
+    pub mount_path: Str,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Probe {
+    pub initial_delay_seconds: i32,
+    pub period_seconds: i32,
+    pub failure_threshold: i32,
+    #[serde(rename = "httpGet", alias = "tcpSocket", alias = "grpc")]
+    pub target: Option<ProbeTarget>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct ProbeTarget {
+    /// Zero where it is left to an operator, as Knative allows.
+    #[serde(default = "no_port")]
+    pub port: IntOrString,
+}
+
+fn no_port() -> IntOrString {
+    IntOrString::Int(0)
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "a whole number or a string")]
+pub enum IntOrString {
+    Int(i32),
+    String(Str),
+}

@@ -1,0 +1,5 @@
+//! TODO
+
+pub mod demand;
+pub mod held_pod;
+pub mod quota;

@@ -1,0 +1,460 @@
+//! The eight built-in workload kinds, and custom ones, in one shape.
+
+pub mod custom;
+pub mod defaulted;
+pub mod fingerprint;
+pub mod from_custom;
+pub mod gang;
+pub mod hook;
+pub mod kind;
+pub mod limits;
+pub mod operator;
+pub mod uses;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+pub use self::custom::CustomKind;
+use self::fingerprint::Fingerprint;
+use self::gang::{Gang, Role};
+pub use self::kind::Kind;
+use super::Str;
+use super::duration::Duration;
+use super::k8s::meta::{Conditions, Meta, Reference};
+use super::k8s::pod_spec::{IntOrString, PodSpec};
+use super::k8s::storage::{ClaimTemplate, SetClaims};
+use super::map::Labels;
+
+/// A Deployment's default, which kinds that have no such field get too.
+pub const USUAL_PROGRESS_DEADLINE: Duration = Duration::seconds(600);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workload {
+    pub kind: Kind,
+    /// The kind's name, which for a custom one only the object knows.
+    pub kind_name: Str,
+    pub meta: Meta,
+    /// Never empty. A built-in kind has one.
+    pub pod_sets: Vec<PodSet>,
+    /// Of a custom kind whose sets count together.
+    pub gang: Option<Gang>,
+    pub completions: Option<i64>,
+    pub suspended: bool,
+    pub paused: bool,
+    pub starts_in_order: bool,
+    pub managed_by: Str,
+    pub strategy: Strategy,
+    pub progress_deadline_seconds: Option<i32>,
+    pub min_ready_seconds: i32,
+    /// Kubernetes deletes this Job some time after it has finished.
+    pub has_time_to_live: bool,
+    /// That of the pod template of a Deployment, StatefulSet or DaemonSet that is being watched.
+    pub fingerprint: Option<Fingerprint>,
+    /// Every container has a readiness probe, so that a ready pod has shown that it works.
+    pub is_probed: bool,
+    /// A StatefulSet's, if it makes any.
+    pub claims: Option<Box<SetClaims>>,
+    pub status: WorkloadStatus,
+}
+
+/// The pods that are made from one template.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodSet {
+    /// Tells it from the workload's others; empty where there is one.
+    pub name: Str,
+    /// The path of the pod spec within the object.
+    pub spec_path: Str,
+    /// The path of the field that sets `count`.
+    pub count_path: Str,
+    /// How many pods are wanted at once. A DaemonSet's depends on the nodes, and is 1 here.
+    pub count: i64,
+    pub template: Arc<Template>,
+    pub role: Role,
+}
+
+impl PodSet {
+    /// How many of its pods have to run at once.
+    pub fn needed(&self) -> i64 {
+        self.role
+            .least
+            .map_or(self.count, |least| self.count.min(least.into()))
+    }
+
+    /// Its pod spec within the whole object, with the fields that `Template` leaves out.
+    pub fn spec_in<'a>(&self, object: &'a Value) -> &'a Value {
+        find(&self.spec_path, object)
+    }
+
+    /// The same for its whole pod template.
+    pub fn template_in<'a>(&self, object: &'a Value) -> &'a Value {
+        find(self.spec_path.trim_end_matches(".spec"), object)
+    }
+}
+
+fn find<'a>(path: &str, object: &'a Value) -> &'a Value {
+    let pointer = format!("/{}", path.replace(['.', '['], "/").replace(']', ""));
+    object.pointer(&pointer).unwrap_or(&Value::Null)
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Template {
+    pub metadata: TemplateMeta,
+    pub spec: PodSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct TemplateMeta {
+    pub labels: Labels,
+    pub annotations: Labels,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Strategy {
+    pub r#type: Str,
+    pub rolling_update: RollingUpdate,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RollingUpdate {
+    max_unavailable: Option<IntOrString>,
+    max_surge: Option<IntOrString>,
+    pub partition: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadStatus {
+    pub observed_generation: i64,
+    #[serde(
+        alias = "currentNumberScheduled",
+        alias = "active",
+        deserialize_with = "count"
+    )]
+    pub replicas: i64,
+    #[serde(alias = "updatedNumberScheduled")]
+    pub updated_replicas: i64,
+    #[serde(alias = "numberAvailable")]
+    pub available_replicas: i64,
+    pub desired_number_scheduled: i64,
+    pub succeeded: i64,
+    pub update_revision: Str,
+    pub conditions: Conditions,
+}
+
+/// `active` is a number on a Job, and a list on a CronJob.
+fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
+    Ok(Value::deserialize(deserializer)?.as_i64().unwrap_or(0))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WorkloadObject<S> {
+    metadata: Meta,
+    spec: S,
+    status: WorkloadStatus,
+}
+
+/// Any built-in controller of pods, as the API server sends it.
+#[derive(Deserialize)]
+pub struct ControllerObject(WorkloadObject<WorkloadSpec>);
+
+/// The same, with the fingerprint of its whole pod template.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub struct RevisedObject(pub ControllerObject, pub Fingerprint);
+
+impl TryFrom<Value> for RevisedObject {
+    type Error = serde_json::Error;
+
+    fn try_from(object: Value) -> serde_json::Result<Self> {
+        let fingerprint = Fingerprint::of(&object["spec"]["template"]);
+        Ok(Self(serde_json::from_value(object)?, fingerprint))
+    }
+}
+
+/// The fields of every controller's spec together.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WorkloadSpec {
+    replicas: Option<i32>,
+    parallelism: Option<i32>,
+    completions: Option<i32>,
+    suspend: bool,
+    paused: bool,
+    progress_deadline_seconds: Option<i32>,
+    min_ready_seconds: i32,
+    ttl_seconds_after_finished: Option<i32>,
+    managed_by: Str,
+    pod_management_policy: Str,
+    #[serde(alias = "updateStrategy")]
+    strategy: Strategy,
+    template: Arc<Template>,
+    job_template: Option<Box<WorkloadObject<WorkloadSpec>>>,
+    volume_claim_templates: Vec<ClaimTemplate>,
+    ordinals: Ordinals,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ordinals {
+    start: i32,
+}
+
+impl Workload {
+    pub fn parse<'de, D: Deserializer<'de>>(kind: Kind, object: D) -> Result<Self, D::Error> {
+        if kind == Kind::Pod {
+            let WorkloadObject { metadata, spec, .. } =
+                WorkloadObject::<PodSpec>::deserialize(object)?;
+            return Ok(Self::of_pod(metadata, spec));
+        }
+        WorkloadObject::deserialize(object).map(|object| Self::assemble(kind, object))
+    }
+
+    pub fn from_json(kind: Kind, json: &str) -> serde_json::Result<Self> {
+        Self::parse(kind, &mut serde_json::Deserializer::from_str(json))
+    }
+
+    pub fn of_controller(kind: Kind, object: ControllerObject) -> Self {
+        Self::assemble(kind, object.0)
+    }
+
+    pub fn of_pod(metadata: Meta, spec: PodSpec) -> Self {
+        let labels = TemplateMeta {
+            labels: metadata.labels.clone(),
+            annotations: Labels::new(),
+        };
+        let spec = WorkloadSpec {
+            template: Arc::new(Template {
+                metadata: labels,
+                spec,
+            }),
+            ..WorkloadSpec::default()
+        };
+        Self::assemble(
+            Kind::Pod,
+            WorkloadObject {
+                metadata,
+                spec,
+                status: WorkloadStatus::default(),
+            },
+        )
+    }
+
+    /// One of a custom kind. There must be a set.
+    pub fn of_pod_sets(kind_name: &str, metadata: Meta, pod_sets: Vec<PodSet>) -> Self {
+        let object = WorkloadObject {
+            metadata,
+            ..WorkloadObject::default()
+        };
+        Self {
+            kind_name: kind_name.into(),
+            pod_sets,
+            ..Self::assemble(Kind::Custom, object)
+        }
+    }
+
+    fn assemble(
+        kind: Kind,
+        WorkloadObject {
+            metadata,
+            mut spec,
+            status,
+        }: WorkloadObject<WorkloadSpec>,
+    ) -> Self {
+        let mut suspended = spec.suspend;
+        if let Some(job) = spec.job_template.take().filter(|_| kind == Kind::CronJob) {
+            spec = job.spec;
+            suspended |= spec.suspend;
+        }
+        let (spec_path, count_path) = match kind {
+            Kind::Pod => ("spec", ""),
+            Kind::CronJob => (
+                "spec.jobTemplate.spec.template.spec",
+                "spec.jobTemplate.spec.parallelism",
+            ),
+            Kind::Job => ("spec.template.spec", "spec.parallelism"),
+            Kind::DaemonSet => ("spec.template.spec", ""),
+            _ => ("spec.template.spec", "spec.replicas"),
+        };
+        let at_once = spec
+            .replicas
+            .or(spec.parallelism)
+            .unwrap_or(1)
+            .min(spec.completions.unwrap_or(i32::MAX));
+        let mut containers = spec.template.spec.containers.iter();
+        Self {
+            kind,
+            kind_name: Str::const_new(kind.name()),
+            is_probed: containers.all(|container| container.readiness_probe.is_some()),
+            fingerprint: None,
+            has_time_to_live: spec.ttl_seconds_after_finished.is_some(),
+            min_ready_seconds: spec.min_ready_seconds,
+            meta: metadata,
+            pod_sets: vec![PodSet {
+                name: Str::default(),
+                spec_path: Str::const_new(spec_path),
+                count_path: Str::const_new(count_path),
+                count: at_once.max(0).into(),
+                template: spec.template,
+                role: Role::default(),
+            }],
+            gang: None,
+            completions: spec.completions.map(i64::from),
+            suspended,
+            paused: spec.paused,
+            starts_in_order: kind == Kind::StatefulSet && spec.pod_management_policy != "Parallel",
+            managed_by: spec.managed_by,
+            strategy: spec.strategy,
+            progress_deadline_seconds: spec.progress_deadline_seconds,
+            claims: (!spec.volume_claim_templates.is_empty()).then(|| {
+                Box::new(SetClaims {
+                    templates: spec.volume_claim_templates,
+                    first_ordinal: spec.ordinals.start.into(),
+                })
+            }),
+            status,
+        }
+    }
+
+    /// The pod of the first set, which for a built-in kind is the only one.
+    pub fn pod(&self) -> &PodSpec {
+        &self.pod_sets[0].template.spec
+    }
+
+    /// One of Plimsoll's annotations, from the workload or else from a pod template. An operator
+    /// often lets its users annotate only the template.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        let of_templates = self.pod_sets.iter().map(|set| &set.template.metadata);
+        let of_templates = of_templates.map(|template| &template.annotations);
+        let mut all = [&self.meta.annotations].into_iter().chain(of_templates);
+        all.find_map(|annotations| annotations.text(key))
+    }
+
+    /// How many pods are wanted at once, of all sets.
+    pub fn replicas(&self) -> i64 {
+        self.pod_sets.iter().map(|set| set.count).sum()
+    }
+
+    /// Whether its pods are meant to run for good.
+    pub fn is_long_running(&self) -> bool {
+        self.kind.is_long_running() && self.gang.is_none_or(|gang| !gang.runs_to_completion)
+    }
+
+    /// As the `scale` subresource leaves it.
+    pub fn scaled_to(mut self, replicas: i64) -> Self {
+        self.pod_sets[0].count = replicas.min(i32::MAX.into());
+        self
+    }
+
+    /// `Deployment "api"`.
+    pub fn label(&self) -> String {
+        format!("{} \"{}\"", self.kind_name, self.meta.display_name())
+    }
+
+    pub fn reference(&self) -> Reference {
+        Reference::new(
+            self.kind.api_version(),
+            self.kind.name(),
+            &self.meta.name,
+            &self.meta.uid,
+        )
+    }
+
+    /// Why a set's pods are not about to run in this cluster, if they are not.
+    pub fn inactive_reason(&self, set: &PodSet) -> Option<&'static str> {
+        let pod = &set.template.spec;
+        let is_queued = |labels: &Labels| labels.has("kueue.x-k8s.io/queue-name");
+        let reasons = [
+            (set.count == 0, "it has no replicas"),
+            (self.suspended, "it is suspended"),
+            (!pod.scheduling_gates.is_empty(), "it has scheduling gates"),
+            (self.is_managed_elsewhere(), "another controller manages it"),
+            (
+                is_queued(&self.meta.labels) || is_queued(&set.template.metadata.labels),
+                "Kueue queues it",
+            ),
+            (
+                !matches!(pod.scheduler_name.as_str(), "" | "default-scheduler"),
+                "it has its own scheduler",
+            ),
+        ];
+        reasons
+            .into_iter()
+            .find_map(|(holds, reason)| holds.then_some(reason))
+    }
+
+    /// What tells one revision of a Deployment, StatefulSet or DaemonSet from another. A Deployment's
+    /// ReplicaSets have it too.
+    pub fn revision(&self) -> Option<&str> {
+        let annotation = |key: &str| self.meta.annotations.text(key);
+        match self.kind {
+            Kind::Deployment | Kind::ReplicaSet => annotation("deployment.kubernetes.io/revision"),
+            Kind::DaemonSet => annotation("deprecated.daemonset.template.generation"),
+            Kind::StatefulSet => Some(&self.status.update_revision),
+            _ => None,
+        }
+    }
+
+    /// Its replicas, or for a DaemonSet, the nodes that its controller has counted.
+    pub fn desired_pods(&self) -> i64 {
+        match self.kind {
+            Kind::DaemonSet => self.status.desired_number_scheduled,
+            _ => self.replicas(),
+        }
+    }
+
+    pub fn progress_deadline(&self) -> Duration {
+        let own = self.progress_deadline_seconds;
+        own.map_or(USUAL_PROGRESS_DEADLINE, |it| Duration::seconds(it.into()))
+    }
+
+    pub fn is_managed_elsewhere(&self) -> bool {
+        !matches!(
+            self.managed_by.as_str(),
+            "" | "kubernetes.io/job-controller"
+        )
+    }
+
+    /// Whether a DaemonSet's update adds a node's new pod before it removes the old.
+    pub fn surges(&self) -> bool {
+        match &self.strategy.rolling_update.max_surge {
+            Some(IntOrString::Int(pods)) => *pods > 0,
+            Some(IntOrString::String(share)) => share != "0%",
+            None => false,
+        }
+    }
+
+    /// Whether an update stops working pods before it has a replacement for any: all of a Deployment's,
+    /// or one after another of a StatefulSet's or a DaemonSet's.
+    pub fn stops_pods_first(&self) -> bool {
+        let strategy = self.strategy.r#type.as_str();
+        match self.kind {
+            _ if self.paused || strategy == "OnDelete" => false,
+            Kind::Deployment => strategy == "Recreate" || self.max_unavailable() >= self.replicas(),
+            Kind::StatefulSet => self.strategy.rolling_update.partition < self.replicas(),
+            Kind::DaemonSet => !self.surges(),
+            _ => false,
+        }
+    }
+
+    /// How many pods a Deployment's rolling update may take away before it has added one.
+    pub fn max_unavailable(&self) -> i64 {
+        let hundredths = |value: &Option<IntOrString>| match value {
+            Some(IntOrString::Int(pods)) => i64::from(*pods) * 100,
+            Some(IntOrString::String(share)) => {
+                i64::from(share.trim_end_matches('%').parse::<i32>().unwrap_or(25))
+                    * self.replicas()
+            }
+            None => 25 * self.replicas(),
+        };
+        let rolling = &self.strategy.rolling_update;
+        (hundredths(&rolling.max_unavailable) / 100)
+            .max(i64::from(hundredths(&rolling.max_surge) == 0))
+    }
+}

@@ -1,0 +1,4 @@
+//! TODO
+
+pub mod never_joined;
+pub mod retirement;
