@@ -5,11 +5,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::group::{Context, PodGroup};
-use super::revision::completion::{ROLLED_OUT, held_back, is_done, own_progress};
 use crate::model::api::cause::Impact;
 use crate::model::k8s::meta::Condition;
 use crate::model::k8s::pod::{Phase, Pod};
 use crate::model::text::count;
+use crate::model::workload::status::ROLLED_OUT;
 use crate::model::workload::{Kind, Workload};
 
 #[derive(Default)]
@@ -51,13 +51,11 @@ impl<'a> Revision<'a> {
         let Some(workload) = group.workload.as_deref() else {
             return Self::of_pod(group);
         };
-        let status = &workload.status;
         let mut revision = Self {
             creator: Some(workload),
             desired: workload.desired_pods(),
-            done: is_done(workload),
-            is_observed: workload.kind == Kind::Job
-                || status.observed_generation >= workload.meta.generation,
+            done: workload.is_complete(),
+            is_observed: workload.is_observed(),
             ..Self::default()
         };
         let is_current: Box<dyn Fn(&Pod) -> bool + 'a> = match workload.kind {
@@ -110,7 +108,7 @@ impl<'a> Revision<'a> {
         self.keeps_old_pods = workload.strategy.r#type != "Recreate"
             && status.available_replicas <= workload.replicas() - workload.max_unavailable();
         self.creator = set;
-        if own_progress(workload).is_none_or(|progress| progress.reason != ROLLED_OUT) {
+        if !workload.has_progress_reason(ROLLED_OUT) {
             self.minimum = workload.replicas() - workload.max_unavailable();
         }
         // Under Recreate, the number still names the old set until its pods are gone.
@@ -130,7 +128,7 @@ impl<'a> Revision<'a> {
     }
 
     fn stateful_set(&mut self, workload: &'a Workload) -> Box<dyn Fn(&Pod) -> bool + 'a> {
-        let (status, held_back) = (&workload.status, held_back(workload));
+        let (status, held_back) = (&workload.status, workload.held_back());
         self.proof = Proof::Label("controller-revision-hash", &status.update_revision);
         Box::new(move |pod| {
             let ordinal = pod
@@ -157,20 +155,9 @@ impl<'a> Revision<'a> {
     }
 
     fn job(&mut self, workload: &'a Workload) -> Box<dyn Fn(&Pod) -> bool + 'a> {
-        let (status, conditions) = (&workload.status, &workload.status.conditions);
-        let left = workload.completions.map_or(
-            if status.succeeded > 0 {
-                status.replicas
-            } else {
-                i64::MAX
-            },
-            |all| all - status.succeeded,
-        );
-        self.desired = workload.replicas().min(left).max(0);
-        self.failure = conditions
-            .if_true("Failed")
-            .or(conditions.if_true("FailureTarget"));
-        let is_over = self.done || conditions.if_true("SuccessCriteriaMet").is_some();
+        self.desired = workload.desired_job_pods();
+        self.failure = workload.status.job_failure();
+        let is_over = workload.status.job_will_complete();
         self.is_idle = self.failure.is_none()
             && (is_over || workload.suspended || workload.is_managed_elsewhere());
         self.is_retried_in_new_pods = workload.pod().restart_policy == "Never";

@@ -177,12 +177,7 @@ pub fn as_sibling(group: &PodGroup, assessment: &Assessment, now: Timestamp) -> 
         .as_ref()
         .is_some_and(|owner| owner.kind == "CronJob");
     let workload = group.workload.as_ref();
-    let completion = workload.and_then(|job| {
-        job.status
-            .conditions
-            .if_true("Complete")?
-            .last_transition_time
-    });
+    let completion = workload.and_then(|job| job.status.job_completed_at());
     let ready = revision
         .pods
         .iter()

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{Policy, SAFE_TO_EVICT};
-use crate::input::yaml::{self, DocumentError, RepeatedKeys};
+use crate::input::yaml::{self, DocumentError, Located, RepeatedKeys};
 use crate::model::text::{closest, likely_meant};
 
 /// The ConfigMap's keys, from the weakest to the strongest.
@@ -76,8 +76,9 @@ fn lay_over(
             ));
         }
     };
-    merge(merged, layer.to_json());
-    merge(written, layer.to_json());
+    let migrated = migrate(layer, merged);
+    merge(merged, migrated.clone());
+    merge(written, migrated);
     let at = |path: String, cause: &str| {
         DocumentError::new(layer.line_of(&path), format!("{path}: {cause}"))
     };
@@ -93,6 +94,17 @@ fn lay_over(
     match mistake(&policy) {
         Some((path, cause)) => Err(at(path, cause)),
         None => Ok(Some(policy)),
+    }
+}
+
+/// A stored policy may have an unquoted `y` or `n` where text belongs, as in `namespaces: [n]`. To
+/// Kubernetes those are booleans, so a policy that is invalid with booleans gets them quoted.
+fn migrate(layer: &Located, base: &Value) -> Value {
+    let mut merged = base.clone();
+    merge(&mut merged, layer.to_json());
+    match serde_json::from_value::<Policy>(merged) {
+        Ok(_) => layer.to_json(),
+        Err(_) => layer.to_json_quoting(&["y", "Y", "n", "N"]),
     }
 }
 
@@ -206,6 +218,15 @@ mod tests {
         ];
         from_config_map(&data.into(), &["node-size", "quota", "units"])
             .map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_stored_policy_with_y_or_n_as_text_opens_unchanged() {
+        let text = "allowSkip: no\nexempt: {namespaces: [n, Y]}\nprotect: {annotations: {a: y}}";
+        let quoted =
+            "allowSkip: false\nexempt: {namespaces: ['n', 'Y']}\nprotect: {annotations: {a: 'y'}}";
+        assert_eq!(load("", text), Ok(load("", quoted).unwrap()));
+        assert!(!load("", "allowSkip: n").unwrap().allow_skip);
     }
 
     #[test]

@@ -12,7 +12,6 @@ use crate::cache::offline;
 use crate::diagnose::ending::{Terms, Timer, Waiter, advance};
 use crate::diagnose::log::Log;
 use crate::diagnose::record::{self, Observation};
-use crate::diagnose::revision::completion::is_done;
 use crate::diagnose::revision::stored::StoredRevision;
 use crate::diagnose::{Assessment, PodGroup, Problem};
 use crate::model::api::diagnosis::DiagnosisStatus;
@@ -242,7 +241,10 @@ impl Replay {
         if self.viewer == Viewer::Watcher {
             store_diagnosis(&group, &assessment, process, cluster, course);
         }
-        course.is_complete = group.workload.as_deref().is_some_and(is_done);
+        course.is_complete = group
+            .workload
+            .as_deref()
+            .is_some_and(|workload| workload.is_complete());
         if let Some(problem) = assessment.problem.filter(|_| second >= 0) {
             if problem.decision.is_due && !assessment.done {
                 course.ended.get_or_insert((second, problem.clone()));

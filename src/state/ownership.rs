@@ -216,7 +216,7 @@ impl Ownership {
             }
             Some(owner) if workload.kind == Kind::Job => {
                 let siblings = self.children.entry(owner.uid.clone()).or_default();
-                if is_complete(workload) {
+                if workload.status.job_is_complete() {
                     self.changed.extend(siblings.iter().cloned());
                 }
                 siblings.push(uid.clone());
@@ -306,7 +306,7 @@ impl Ownership {
         }
         pods.sort_by(|a, b| a.name.cmp(&b.name));
         let owner = workload.meta.owner();
-        let has_failed = workload.status.conditions.if_true("Failed").is_some();
+        let has_failed = workload.status.job_has_failed();
         let siblings = owner
             .filter(|_| has_failed)
             .and_then(|owner| self.children.get(&owner.uid))
@@ -323,7 +323,8 @@ impl Ownership {
                 .collect(),
             pods,
             superseded: siblings.any(|job| {
-                is_complete(job) && job.meta.creation_timestamp > workload.meta.creation_timestamp
+                job.status.job_is_complete()
+                    && job.meta.creation_timestamp > workload.meta.creation_timestamp
             }),
             workload: Some(workload.clone()),
         })
@@ -351,8 +352,4 @@ impl Ownership {
                 .get(uid)
                 .is_some_and(|pods| pods.iter().any(|pod| pod.is_active()))
     }
-}
-
-fn is_complete(job: &Workload) -> bool {
-    job.status.conditions.if_true("Complete").is_some()
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use kube::Client;
 use kube::api::ListParams;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::autoscaled;
@@ -22,7 +23,7 @@ use crate::fit::inputs::rollback::{Digest, Rollback, TemplateChange};
 use crate::input::files::Input;
 use crate::input::manifest::{InputError, Manifest};
 use crate::model::k8s::pod::PodObject;
-use crate::model::workload::{Kind, Workload};
+use crate::model::workload::{Kind, Workload, WorkloadStatus};
 use crate::model::{Str, names};
 use crate::state::ClusterCache;
 use crate::state::listings::{read_digests, read_pods, read_workloads};
@@ -275,10 +276,8 @@ impl ClusterSource {
                     .meta
                     .owner()
                     .is_some_and(|owner| Kind::named(owner.group(), &owner.kind).is_some());
-                let is_over = matches!(
-                    object["status"]["phase"].as_str(),
-                    Some("Succeeded" | "Failed")
-                ) || workload.status.conditions.are_finished();
+                let is_over = WorkloadStatus::deserialize(&object["status"])
+                    .is_ok_and(|status| status.is_finished());
                 (!is_made && !is_over).then(|| Box::new(workload))
             };
             all.extend(

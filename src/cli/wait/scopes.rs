@@ -68,7 +68,7 @@ impl Scopes {
         cache.store::<Jobs>().listen(move |old, new| {
             let Some(job) = new.or(old) else { return };
             let target = Target::built_in(&job.meta.namespace, Kind::Job, &job.meta.name);
-            if job.status.conditions.are_finished() && job.has_time_to_live {
+            if job.status.is_finished() && job.has_time_to_live {
                 finished_jobs.lock().insert(target, job.clone());
             } else {
                 finished_jobs.lock().remove(&target);

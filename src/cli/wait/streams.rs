@@ -113,7 +113,7 @@ impl Streams {
         if group
             .workload
             .as_ref()
-            .is_some_and(|job| job.status.conditions.are_finished())
+            .is_some_and(|job| job.status.is_finished())
         {
             for pod in followed.values_mut() {
                 pod.is_over = true;

@@ -7,14 +7,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::diagnose::problem::Problem;
-use crate::diagnose::revision::completion::ROLLED_OUT;
 use crate::model::duration::Duration;
 use crate::model::k8s::meta::{Condition, Conditions};
 use crate::model::names::{CONDITION_PREFIX, SAVED_PROGRESS};
+use crate::model::workload::status::{DEADLINE_EXCEEDED, ROLLED_OUT};
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Signal;
-
-pub(super) const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
 
 /// The time that follows these words is read back by `lapse_time`, since only a Deployment's conditions
 /// have a field that could hold it.
@@ -151,13 +149,8 @@ pub fn setting(workload: &Workload, signals: &Signals<'_>) -> Option<Value> {
 
 /// Not a real deadline, and not that of a complete Deployment, whose controller would write it back at once.
 fn replaceable_progress(workload: &Workload) -> Option<&Condition> {
-    let status = &workload.status;
-    let is_complete = [
-        status.replicas,
-        status.updated_replicas,
-        status.available_replicas,
-    ] == [workload.replicas(); 3];
-    let progress = status.conditions.get("Progressing");
+    let is_complete = workload.has_only_updated_available_pods();
+    let progress = workload.status.conditions.get("Progressing");
     progress.filter(|own| {
         workload.kind == Kind::Deployment && own.reason != DEADLINE_EXCEEDED && !is_complete
     })

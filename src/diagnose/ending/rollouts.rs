@@ -3,20 +3,19 @@
 
 use jiff::Timestamp;
 
-use super::conditions::DEADLINE_EXCEEDED;
 use crate::diagnose::current::Revision;
 use crate::diagnose::group::PodGroup;
-use crate::diagnose::revision::completion::{is_done, own_progress};
 use crate::diagnose::siblings;
 use crate::model::Str;
 use crate::model::k8s::release::{HELM_RELEASE, Release};
 use crate::model::workload::Workload;
+use crate::model::workload::status::DEADLINE_EXCEEDED;
 
 /// Whether a deploy tool that waits for this workload is waiting still.
 pub fn is_under_way(workload: &Workload) -> bool {
-    let has_timed_out = own_progress(workload).is_some_and(|it| it.reason == DEADLINE_EXCEEDED);
+    let has_timed_out = workload.has_progress_reason(DEADLINE_EXCEEDED);
     let is_by_hand = workload.paused || workload.strategy.r#type == "OnDelete";
-    !(is_done(workload) || has_timed_out || is_by_hand || workload.meta.is_deleting())
+    !(workload.is_complete() || has_timed_out || is_by_hand || workload.meta.is_deleting())
 }
 
 /// What tells which deploy a workload belongs to.

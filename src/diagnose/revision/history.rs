@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::completion::{has_ever_completed, is_rolled_out};
 use super::past::{Baseline, Evictions, Manner, Past};
 use super::stored::Revisions;
 use crate::model::Str;
@@ -194,11 +193,11 @@ impl History {
             self.breakdowns.remove(uid);
         }
         entry.present.is_probed = workload.is_probed;
-        if !is_known && workload.is_probed && has_ever_completed(workload) {
+        if !is_known && workload.is_probed && workload.has_ever_completed() {
             entry.mark_good(template);
         }
         // Only the first completion counts: a status cannot tell a later one from a crash loop's.
-        if is_rolled_out(workload) && entry.present.completion.is_none() {
+        if workload.is_rolled_out() && entry.present.completion.is_none() {
             self.note_complete(workload, &[], now);
         } else if entry.is_seen_whole {
             entry.mark_unproven(template);
@@ -311,7 +310,7 @@ impl History {
             || serving.is_some()
             || !RECENT.has_passed(revisions.created, now)
             || (workload.status.conditions.get("Progressing").is_some()
-                && !has_ever_completed(workload));
+                && !workload.has_ever_completed());
         if is_under_way && !revisions.is_return {
             entry.mark_unproven(revisions.template);
         }

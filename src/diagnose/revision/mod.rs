@@ -5,7 +5,6 @@
 //! together give its `Past`, which is all that the rest of `diagnose` reads.
 
 pub mod changes;
-pub mod completion;
 mod differ;
 pub mod history;
 mod hosts;

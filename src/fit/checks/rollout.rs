@@ -109,10 +109,7 @@ fn shared_by_replicas(case: &Case<'_>) -> Option<Finding> {
 
 /// While a rollout is under way, an update may be its undoing, which needs no new pod.
 fn adds_before_removing(case: &Case<'_>, old: &Workload) -> bool {
-    let (new, status) = (case.workload, &old.status);
-    let is_settled = status.replicas > 0
-        && status.updated_replicas == status.replicas
-        && status.observed_generation >= old.meta.generation;
+    let (new, is_settled) = (case.workload, old.has_only_updated_pods());
     let surges = match new.kind {
         Kind::Deployment => {
             new.strategy.r#type != "Recreate" && new.max_unavailable() == 0 && !new.paused

@@ -83,8 +83,7 @@ pub fn resizer(stores: &Stores, workload: &Workload) -> Option<&'static str> {
 /// Whether a workload may have pods that were made from the template that it has now.
 pub fn may_have_sample_pod(workload: &Workload) -> bool {
     let status = &workload.status;
-    let is_rolled_out =
-        status.observed_generation >= workload.meta.generation && status.updated_replicas > 0;
+    let is_rolled_out = workload.is_observed() && status.updated_replicas > 0;
     // A gang's pods do not say which of its templates they came from.
     workload.kind.is_long_running()
         && workload.gang.is_none()

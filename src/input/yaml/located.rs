@@ -33,6 +33,8 @@ pub struct Located {
 #[derive(Clone, Debug)]
 pub(super) enum Content {
     Scalar(Value),
+    /// An unquoted boolean, with its spelling, such as `yes`.
+    Boolean(bool, Str),
     List(Vec<Located>),
     Map(Vec<(Str, Located)>),
 }
@@ -69,7 +71,7 @@ impl Located {
     /// Whether any map within has a list of maps under this key.
     pub fn has_list_of_maps(&self, key: &str) -> bool {
         match &self.content {
-            Content::Scalar(_) => false,
+            Content::Scalar(_) | Content::Boolean(..) => false,
             Content::List(items) => items.iter().any(|item| item.has_list_of_maps(key)),
             Content::Map(entries) => entries.iter().any(|(name, value)| match &value.content {
                 Content::List(items) if name == key => items.iter().any(Self::is_map),
@@ -87,17 +89,27 @@ impl Located {
                 .filter(|(key, _)| key == "items")
                 .flat_map(|(_, list)| list.into_items())
                 .collect(),
-            Content::Scalar(_) => Vec::new(),
+            Content::Scalar(_) | Content::Boolean(..) => Vec::new(),
         }
     }
 
     pub fn to_json(&self) -> Value {
+        self.to_json_quoting(&[])
+    }
+
+    /// The value as it would be if the booleans that are spelt like one of `words` were in quotes.
+    pub fn to_json_quoting(&self, words: &[&str]) -> Value {
         match &self.content {
+            Content::Boolean(_, word) if words.contains(&word.as_str()) => word.as_str().into(),
+            Content::Boolean(value, _) => (*value).into(),
             Content::Scalar(value) => value.clone(),
-            Content::List(items) => items.iter().map(Self::to_json).collect(),
+            Content::List(items) => items
+                .iter()
+                .map(|item| item.to_json_quoting(words))
+                .collect(),
             Content::Map(entries) => entries
                 .iter()
-                .map(|(key, value)| (key.as_str(), value.to_json()))
+                .map(|(key, value)| (key.as_str(), value.to_json_quoting(words)))
                 .collect(),
         }
     }
@@ -115,7 +127,7 @@ impl Located {
                 .filter_map(|(key, value)| Some((value, path.strip_prefix(key.as_str())?)))
                 .filter(|(_, rest)| rest.is_empty() || rest.starts_with(['.', '[']))
                 .min_by_key(|(_, rest)| rest.len()),
-            Content::Scalar(_) => None,
+            Content::Scalar(_) | Content::Boolean(..) => None,
         };
         step.map_or(self.line, |(child, rest)| child.line_of(rest))
     }

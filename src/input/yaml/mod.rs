@@ -37,7 +37,7 @@ pub fn parse(bytes: &[u8], repeated: RepeatedKeys) -> Result<Vec<Located>, Docum
             part.into()
         };
         let read = tree::read(&yaml, lines_before, repeated, &mut copied);
-        documents.extend(read.map_err(|error| template_symptom(&text, error))?);
+        documents.extend(read.map_err(|error| point_at_template(&text, error))?);
         lines_before += part.bytes().filter(|byte| *byte == b'\n').count();
     }
     Ok(documents)
@@ -112,7 +112,7 @@ pub const UNRENDERED: &str =
     "this is a template that has not been rendered; check the output of helm template instead";
 
 /// A template's braces derail the parser on their line or just after it.
-fn template_symptom(text: &str, error: DocumentError) -> DocumentError {
+fn point_at_template(text: &str, error: DocumentError) -> DocumentError {
     let mut near = (1..)
         .zip(text.lines())
         .take(error.line)

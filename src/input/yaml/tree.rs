@@ -64,6 +64,7 @@ fn extent(value: &Located) -> (usize, usize) {
     let fold = |(size, depth): (usize, usize), (s, d): (usize, usize)| (size + s, depth.max(d + 1));
     match &value.content {
         Content::Scalar(scalar) => (1 + scalar.as_str().map_or(0, |text| text.len() / 32), 0),
+        Content::Boolean(..) => (1, 0),
         Content::List(items) => items.iter().map(extent).fold((1, 0), fold),
         Content::Map(entries) => entries
             .iter()
@@ -152,9 +153,10 @@ impl<'a> Reader<'a> {
                 &text,
                 tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref(),
             )),
-            Event::Scalar(text, ScalarStyle::Plain, ..) if !self.keeps_as_text(&text) => {
-                Content::Scalar(scalar::plain(&text))
-            }
+            Event::Scalar(text, ScalarStyle::Plain, ..) => match scalar::plain(&text) {
+                Value::Bool(value) => Content::Boolean(value, text.into()),
+                other => Content::Scalar(other),
+            },
             Event::Scalar(text, ..) => Content::Scalar(text.into_owned().into()),
             Event::SequenceStart(..) => {
                 let mut items = Vec::new();
@@ -187,11 +189,6 @@ impl<'a> Reader<'a> {
         Ok(value)
     }
 
-    /// Policies that are in force have `y` and `n` as text.
-    fn keeps_as_text(&self, text: &str) -> bool {
-        self.repeated == RepeatedKeys::Refused && matches!(text, "y" | "Y" | "n" | "N")
-    }
-
     /// `None` is the merge key. To kubectl, the key `on` is "true" and `0x10` is "16".
     fn key(
         &mut self,
@@ -204,6 +201,7 @@ impl<'a> Reader<'a> {
             (_, Some((text, ScalarStyle::Plain))) if text == "<<" => Ok(None),
             (_, Some((text, _))) if self.repeated == RepeatedKeys::Refused => Ok(Some(text)),
             (Content::Scalar(Value::String(text)), _) => Ok(Some(text.into())),
+            (Content::Boolean(value, _), _) => Ok(Some(value.to_string().into())),
             (Content::Scalar(other), _) if !other.is_null() => Ok(Some(other.to_string().into())),
             _ => Err(DocumentError::new(line, "a key must be text")),
         }

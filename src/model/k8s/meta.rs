@@ -154,13 +154,6 @@ impl Conditions {
             .filter(|condition| condition.status == "True")
     }
 
-    /// Whether they say that a Job has completed or failed.
-    pub fn are_finished(&self) -> bool {
-        self.if_true("Complete")
-            .or(self.if_true("Failed"))
-            .is_some()
-    }
-
     /// The condition of this type, if it is Plimsoll that set it.
     pub fn ours(&self, name: &str) -> Option<&Condition> {
         let is_ours =

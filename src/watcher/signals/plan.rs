@@ -64,13 +64,8 @@ impl Due<'_> {
     }
 
     fn fail_job(&self, now: Timestamp) -> Option<SignalWrite> {
-        let (job, endings) = (
-            &self.workload,
-            ["FailureTarget", "Failed", "Complete", "SuccessCriteriaMet"],
-        );
-        let has_ended = endings
-            .iter()
-            .any(|end| job.status.conditions.if_true(end).is_some());
+        let job = &self.workload;
+        let has_ended = job.status.job_will_complete() || job.status.job_failure().is_some();
         let patch = conditions::failing_job(job, self.problem, now);
         SignalWrite::new("fail-job", job, patch.filter(|_| !has_ended))
     }

@@ -44,9 +44,9 @@ impl Watched for DaemonTemplates {
 /// Whether a pod of its present template has been made for each of its nodes, for the scheduler to
 /// place. One from a file has no status, and is taken at its word.
 fn has_its_pods(workload: &Workload) -> bool {
-    let Workload { status, meta, .. } = workload;
-    let is_rolled_out = status.observed_generation >= meta.generation
-        && status.updated_replicas >= status.desired_number_scheduled;
+    let status = &workload.status;
+    let is_rolled_out =
+        workload.is_observed() && status.updated_replicas >= status.desired_number_scheduled;
     (is_rolled_out || status.observed_generation == 0)
         && workload.inactive_reason(&workload.pod_sets[0]).is_none()
         && workload.pod().node_name.is_empty()

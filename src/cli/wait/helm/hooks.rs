@@ -54,7 +54,7 @@ impl LiveHook {
             object,
             kind: manifest.built_in(),
             label: format!("{}/{}", manifest.kind.to_lowercase(), meta.name),
-            has_ended: status.is_over(),
+            has_ended: status.is_finished(),
             namespace: meta.namespace,
             uid: meta.uid,
             policies: record.delete_policies.clone(),

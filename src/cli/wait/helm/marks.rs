@@ -6,10 +6,9 @@ use serde::Deserialize;
 
 use crate::cli::targets::Target;
 use crate::client::{self, ApiFailure};
-use crate::model::Str;
-use crate::model::k8s::meta::{Conditions, Meta};
+use crate::model::k8s::meta::Meta;
 use crate::model::k8s::release::HELM_RELEASE;
-use crate::model::workload::Kind;
+use crate::model::workload::{Kind, WorkloadStatus};
 
 pub const HOOK: &str = "helm.sh/hook";
 
@@ -18,21 +17,7 @@ pub const HOOK: &str = "helm.sh/hook";
 #[serde(default)]
 pub struct HookCandidate {
     pub metadata: Meta,
-    pub status: HookStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct HookStatus {
-    phase: Str,
-    conditions: Conditions,
-}
-
-impl HookStatus {
-    /// Whether it is that of a Pod or a Job that has succeeded or failed.
-    pub fn is_over(&self) -> bool {
-        matches!(self.phase.as_str(), "Succeeded" | "Failed") || self.conditions.are_finished()
-    }
+    pub status: WorkloadStatus,
 }
 
 /// Whether the value of `helm.sh/hook` names an event of an install, an upgrade or a rollback.
@@ -56,7 +41,7 @@ pub async fn find(
         let is_hook = |HookCandidate { metadata, status }| {
             let is_named = |name: Option<&str>| name == Some(release);
             let is_hook = metadata.annotations.text(HOOK).is_some_and(is_deploy_hook)
-                && !status.is_over()
+                && !status.is_finished()
                 && ["app.kubernetes.io/instance", "release"]
                     .iter()
                     .any(|key| is_named(metadata.labels.text(key)));
