@@ -1,7 +1,7 @@
 //! Plimsoll: an admission webhook, a watcher and a kubectl plugin in one program.
 //!
-//! `model`, `policy`, `fit`, `protect` and `diagnose` decide: they do no I/O and are handed the time.
-//! `docs/architecture.md` has the rest.
+//! `model`, `policy`, `fit`, `protect` and `diagnose` make the decisions. They do no I/O, and are
+//! given the time. `docs/development/architecture.md` explains the rest.
 
 mod cache;
 mod cli;

@@ -23,7 +23,7 @@ impl DocumentError {
     }
 }
 
-/// A value, and the line that it, or the key that holds it, is on.
+/// A value with its line. For a value in a map, that is the line of its key.
 #[derive(Clone, Debug)]
 pub struct Located {
     pub line: usize,

@@ -1,4 +1,6 @@
 //! YAML and JSON as people save them, read the way kubectl reads them, with the line of every key.
+//!
+//! `tree` builds a `Located` value from the parser's events, and `scalar` decides what an unquoted word means.
 
 mod located;
 mod scalar;
@@ -13,7 +15,7 @@ pub use self::tree::RepeatedKeys;
 
 pub const MAX_BYTES: usize = 64 << 20;
 
-/// Every document that is not empty.
+/// Reads every document that is not empty.
 pub fn parse(bytes: &[u8], repeated: RepeatedKeys) -> Result<Vec<Located>, DocumentError> {
     if bytes.len() > MAX_BYTES {
         return Err(DocumentError::new(
@@ -43,7 +45,7 @@ pub fn parse(bytes: &[u8], repeated: RepeatedKeys) -> Result<Vec<Located>, Docum
     Ok(documents)
 }
 
-/// UTF-8, unless a byte order mark says UTF-16, as kubectl has it.
+/// Like kubectl, this reads UTF-8 unless a byte order mark says UTF-16.
 fn decode(bytes: &[u8]) -> Result<String, DocumentError> {
     let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(bytes);
     if is_damaged {
@@ -58,11 +60,11 @@ fn decode(bytes: &[u8]) -> Result<String, DocumentError> {
         );
         return Err(DocumentError::new(line, cause));
     }
-    // Files joined with `cat` have a mark at the start of each, which YAML allows and its parser does not.
+    // Files joined with `cat` keep their byte order marks. YAML allows that, but the parser does not.
     Ok(text.replace("\n\u{feff}", "\n"))
 }
 
-/// JSON values one after another, as `jq` prints them. kubectl reads that, and it is not YAML until it is split.
+/// Splits JSON values that follow one another, as `jq` prints them. kubectl accepts that; YAML does not.
 fn json_values(text: &str) -> Option<Vec<&str>> {
     text.trim_start().starts_with('{').then_some(())?;
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
@@ -75,7 +77,7 @@ fn json_values(text: &str) -> Option<Vec<&str>> {
     Some(parts)
 }
 
-/// JSON's strings may hold a few characters that YAML's may not.
+/// Escapes the few characters that a JSON string may hold and a YAML string may not.
 fn json_as_yaml(json: &str) -> Cow<'_, str> {
     let is_banned = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
     if !json.contains(is_banned) {
@@ -91,7 +93,7 @@ fn json_as_yaml(json: &str) -> Cow<'_, str> {
     json.chars().map(escaped).collect()
 }
 
-/// kubectl cuts a file at its `---` lines before it parses anything, and so takes `---#` for one too.
+/// kubectl cuts a file at its `---` lines before it parses anything, so `---#` separates documents too.
 fn yaml_documents(text: &str) -> Vec<&str> {
     let (mut parts, mut start, mut at) = (Vec::new(), 0, 0);
     for line in text.split_inclusive('\n') {
@@ -111,7 +113,7 @@ fn yaml_documents(text: &str) -> Vec<&str> {
 pub const UNRENDERED: &str =
     "this is a template that has not been rendered; check the output of helm template instead";
 
-/// A template's braces derail the parser on their line or just after it.
+/// If the error is on a line with `{{ }}`, or just after one, the likely cause is an unrendered template.
 fn point_at_template(text: &str, error: DocumentError) -> DocumentError {
     let mut near = (1..)
         .zip(text.lines())

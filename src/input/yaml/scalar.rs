@@ -16,7 +16,7 @@ pub fn plain(text: &str) -> Value {
     }
 }
 
-/// `tag` is the name of one of YAML's own, such as `int`. Under any other, the text is text.
+/// `tag` names one of YAML's standard tags, such as `int`. With any other tag the scalar is a string.
 pub fn tagged(text: &str, tag: Option<&str>) -> Value {
     match tag {
         Some("int" | "float" | "bool" | "null") => plain(text),

@@ -1,6 +1,6 @@
-//! Parser events to a tree: anchors, merge keys, and the limits on them.
+//! Builds a tree from the parser's events, expanding aliases and merge keys within limits.
 //!
-//! A YAML library's own tree has no lines, and every finding is reported with one.
+//! A YAML library's tree would not do, because it has no line numbers and every finding needs one.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -13,10 +13,10 @@ use super::scalar;
 use crate::model::Str;
 
 const MAX_DEPTH: usize = 100;
-/// What anchors and aliases may add to one input, in values; 32 bytes of text count as one.
+/// How many values anchors and aliases may add to one input. 32 bytes of text count as one value.
 const MAX_COPIED: usize = 1_000_000;
 
-/// Each costs one more pass over its document.
+/// How many comments with no space before them are accepted. Each costs one more pass over the document.
 const MAX_GLUED_COMMENTS: usize = 20;
 
 struct Reader<'a> {
@@ -29,7 +29,7 @@ struct Reader<'a> {
     glued_comment: Option<usize>,
 }
 
-/// kubectl takes `"a"#b` for a comment and the parser does not, so a space is put before each.
+/// kubectl reads the `#b` of `"a"#b` as a comment and the parser refuses it, so this inserts a space and retries.
 pub fn read(
     text: &str,
     lines_before: usize,
@@ -59,7 +59,7 @@ pub fn read(
     }
 }
 
-/// How much a value weighs against `MAX_COPIED`, and how deep it is.
+/// A value's size as `MAX_COPIED` counts it, and its depth.
 fn extent(value: &Located) -> (usize, usize) {
     let fold = |(size, depth): (usize, usize), (s, d): (usize, usize)| (size + s, depth.max(d + 1));
     match &value.content {
@@ -208,7 +208,7 @@ impl<'a> Reader<'a> {
     }
 
     fn entries(&mut self, depth: usize) -> Result<Vec<(Str, Located)>, DocumentError> {
-        // Of each key, the last one here is kept.
+        // If a key is repeated, its last entry in this list wins.
         let (mut entries, mut own_keys) = (Vec::new(), HashSet::new());
         let is_strict = self.repeated == RepeatedKeys::Refused;
         while let Some((event, line)) = Some(self.next()?).filter(|(event, _)| event.is_node()) {
@@ -226,7 +226,7 @@ impl<'a> Reader<'a> {
                     ));
                 }
                 Some(key) => entries.push((key, value)),
-                // YAML lets a map's own keys win. kubectl lets a merge replace those before it.
+                // In YAML a map's keys win over merged ones. In kubectl a merge replaces earlier keys.
                 None => entries.extend(
                     merged(value)?
                         .into_iter()
@@ -242,7 +242,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The entries that `<<` brings, the weakest first.
+/// The entries that `<<` brings, ordered so that later ones win.
 fn merged(value: Located) -> Result<Vec<(Str, Located)>, DocumentError> {
     let (line, mut entries) = (value.line, Vec::new());
     let sources = match value.content {
@@ -262,6 +262,6 @@ fn merged(value: Located) -> Result<Vec<(Str, Located)>, DocumentError> {
 pub enum RepeatedKeys {
     /// For manifests, which are read as kubectl reads them, with its departures from YAML.
     LastWins,
-    /// For the policy.
+    /// For the policy, where a repeated key is a mistake and keys are always text.
     Refused,
 }
