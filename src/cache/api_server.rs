@@ -1,4 +1,4 @@
-//! What the API server says of itself.
+//! The API server's version, and whether the cluster may be GKE Autopilot.
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ApiServer {

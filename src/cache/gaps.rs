@@ -1,16 +1,17 @@
-//! The objects that exist and have no row. While a namespace has one, absence from it proves nothing.
+//! Tracks the objects that exist but were not stored. While a namespace has such a gap, a missing row does not prove
+//! that an object is missing.
 
 use std::collections::BTreeMap;
 
 use crate::model::Str;
 
-/// Past this many in a namespace the names are not kept, so only a new listing closes those gaps.
-const MOST_NAMED: usize = 1000;
+/// Further gaps in a namespace share one unnamed entry, which only the next full list can clear.
+const MAX_NAMED_GAPS: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Gap {
     Unreadable,
-    /// It is over a limit, or its namespace has used up its share.
+    /// The object is too large, or its namespace has used up its share of memory.
     Dropped,
 }
 
@@ -19,7 +20,7 @@ pub enum Gap {
 pub struct Gaps(BTreeMap<Str, BTreeMap<Str, (u32, Gap)>>);
 
 impl Gaps {
-    /// Tells whether that is a change.
+    /// Records the object's gap, or clears it with `None`. Returns whether anything changed.
     pub fn set(&mut self, namespace: &str, name: &str, gap: Option<Gap>, listing: u32) -> bool {
         let Some(gap) = gap else {
             let Some(names) = self.0.get_mut(namespace) else {
@@ -32,12 +33,12 @@ impl Gaps {
             return was_gap;
         };
         let names = self.0.entry(namespace.into()).or_default();
-        let is_named = names.len() < MOST_NAMED || names.contains_key(name);
+        let is_named = names.len() < MAX_NAMED_GAPS || names.contains_key(name);
         let before = names.insert(if is_named { name } else { "" }.into(), (listing, gap));
         before.is_none_or(|(_, before)| before != gap)
     }
 
-    /// Closes those that this listing has not shown, and tells whether there were any.
+    /// Clears the gaps that this listing has not seen. Returns whether there were any.
     pub fn keep_only(&mut self, listing: u32) -> bool {
         let before = self.count(|_| true);
         self.0.retain(|_, names| {
@@ -56,7 +57,7 @@ impl Gaps {
         self.0.is_empty()
     }
 
-    /// One of the namespace's, if it has any.
+    /// Any one gap in the namespace.
     pub fn within(&self, namespace: &str) -> Option<Gap> {
         self.0.get(namespace)?.values().next().map(|(_, gap)| *gap)
     }

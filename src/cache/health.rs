@@ -1,18 +1,18 @@
-//! How far a store can be trusted.
+//! Whether a store's rows are recent enough to be trusted.
 
 use std::time::{Duration, Instant};
 
-/// Each watch gives a sign of life every 25 s, so this is two missed ones.
+/// A working watch reconnects every 25 s, so this allows for two missed reconnections.
 const STALE_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Freshness {
     Fresh,
-    /// The rows were right once, and nothing has been heard for a while.
+    /// The store was filled, but its watch has been silent for too long.
     Stale,
-    /// The cluster has no such resource, so there are rightly no rows.
+    /// The API server does not serve this resource, so the store is correctly empty.
     NotServed,
-    /// That a row is absent proves nothing. With no problem, nothing has tried to read it yet.
+    /// The store has never been filled. `None` means that no read has failed yet.
     Unavailable(Option<ReadError>),
 }
 
@@ -22,6 +22,7 @@ pub struct ReadError {
     pub message: String,
 }
 
+/// When a store was last known to match the API server.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Contact {
     #[default]
@@ -29,7 +30,7 @@ pub enum Contact {
     At(Instant),
     /// Discovery said at this moment that there is no such resource.
     NotServed(Instant),
-    /// From a file or one listing, which does not age.
+    /// The store was filled once, from a file or a list, and never becomes stale.
     Snapshot,
 }
 
@@ -56,7 +57,7 @@ impl Health {
         }
     }
 
-    /// Whether it has ever been complete.
+    /// Whether the store has ever been filled.
     pub fn is_known(&self) -> bool {
         self.contact != Contact::Never
     }
@@ -65,12 +66,12 @@ impl Health {
         matches!(self.freshness(now), Freshness::Fresh | Freshness::NotServed)
     }
 
-    /// Whether it is current, and its last call succeeded.
+    /// Whether the store is current and its last API call succeeded.
     pub fn is_followed(&self) -> bool {
         self.problem.is_none() && self.is_current(Instant::now())
     }
 
-    /// Whether it was asked for and could not be had.
+    /// Whether reading failed before the store was ever filled.
     pub fn has_failed(&self) -> bool {
         !self.is_known() && self.problem.is_some()
     }
@@ -81,7 +82,7 @@ impl Health {
             .is_some_and(|problem| problem.is_forbidden)
     }
 
-    /// How long ago it was last right; zero until it is known.
+    /// The time since the last contact; zero for a snapshot, or before the first contact.
     pub fn age(&self, now: Instant) -> Duration {
         match self.contact {
             Contact::At(at) | Contact::NotServed(at) => now.saturating_duration_since(at),

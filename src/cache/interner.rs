@@ -1,4 +1,4 @@
-//! One copy of a value that many rows have in common.
+//! Saves memory by keeping one copy of a value that many rows have in common.
 
 use std::collections::HashSet;
 use std::hash::Hash;
@@ -20,6 +20,7 @@ impl<T: Hash + Eq + ?Sized> Interner<T> {
         })
     }
 
+    /// Points `value` at the shared copy, or makes it the shared copy.
     pub fn share(&mut self, value: &mut Arc<T>) {
         if let Some(known) = self.values.get(value) {
             *value = known.clone();

@@ -1,4 +1,4 @@
-//! What it takes to watch a kind.
+//! The `Watched` trait, which says where a kind is served and which of its fields are stored.
 
 use std::fmt;
 
@@ -8,29 +8,47 @@ pub trait Watched: 'static {
     const RESOURCE: Resource;
     /// The fields that are parsed.
     type Object: DeserializeOwned;
-    /// What is kept.
+    /// The form in which an object is stored.
     type Row: Clone + fmt::Debug + PartialEq + Send + Sync;
 
     /// `None` leaves the object out.
     fn trim(object: Self::Object) -> Option<Self::Row>;
 
-    /// Whether an index made from these rows has to be made again for this change.
-    fn is_news(_old: &Self::Row, _new: &Self::Row) -> bool {
+    /// Whether this change requires rebuilding the index that is made from these rows.
+    fn affects_index(_old: &Self::Row, _new: &Self::Row) -> bool {
         true
     }
 }
 
-/// Which of a resource's objects bear on a workload.
+/// Declares a watched kind whose parsed objects are stored unchanged, as `Name: Row = resource`.
+macro_rules! stored_whole {
+    ($name:ident: $row:ty = $resource:expr) => {
+        pub struct $name;
+
+        impl $crate::cache::Watched for $name {
+            const RESOURCE: Resource = $resource;
+            type Object = $row;
+            type Row = $row;
+
+            fn trim(object: $row) -> Option<$row> {
+                Some(object)
+            }
+        }
+    };
+}
+pub(super) use stored_whole;
+
+/// Which of a resource's objects matter to a workload.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
-    /// It has no namespaces, and all count.
+    /// All objects of a cluster-scoped resource.
     Cluster,
     /// The Namespace of the workload itself.
     Namespace,
-    /// Those in the workload's namespace. They are read again before a denial that rests on them.
+    /// The objects in the workload's namespace. A recheck reads them again before a denial.
     WorkloadNamespace,
     AllNamespaces,
-    /// Those in Plimsoll's namespace.
+    /// The objects in Plimsoll's namespace.
     OwnNamespace,
 }
 
@@ -41,12 +59,12 @@ pub struct Resource {
     pub plural: &'static str,
     pub scope: Scope,
     pub name: Option<&'static str>,
-    /// A field selector, which only spares the reading of objects that `trim` leaves out.
+    /// A field selector that saves traffic. `trim` must leave out the same objects, since files are not filtered.
     pub fields: Option<&'static str>,
     pub metadata_only: bool,
-    /// A server becomes ready without it.
+    /// The webhook and the watcher become ready even if they cannot read this resource.
     pub optional: bool,
-    /// It may be absent, or served at another version than `api_version`.
+    /// The resource is looked up by discovery, since it may be absent or served at another version.
     pub discovered: bool,
 }
 
@@ -70,8 +88,8 @@ impl Resource {
         }
     }
 
-    /// The namespace and the name to ask for. `namespace` is the workloads'; empty, they are anywhere.
-    pub fn narrowing<'a>(
+    /// The namespace and the name to request, for the workloads of `namespace`, or with `""` of all namespaces.
+    pub fn namespace_and_name<'a>(
         &self,
         own_namespace: &'a str,
         namespace: &'a str,
@@ -94,8 +112,8 @@ impl Resource {
         self
     }
 
-    /// Whether tenants make its objects, so that what is kept of them needs a bound.
-    pub fn is_tenants(&self) -> bool {
+    /// Whether tenants create these objects, so that their memory must be limited.
+    pub fn is_made_by_tenants(&self) -> bool {
         matches!(self.scope, Scope::WorkloadNamespace | Scope::AllNamespaces)
     }
 

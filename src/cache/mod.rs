@@ -1,8 +1,7 @@
-//! The cluster's objects, cut down to what is read, with how far they can be trusted.
-//!
-//! ```text
-//! source (watch, one listing, or a file) -> kinds/* trim each object -> store -> readers
-//! ```
+//! Read-only, in-memory copies of the cluster's objects. Each kind in `kinds` has one `Store`, which holds a row for
+//! each object: only the fields that Plimsoll reads. A store also knows how old its rows are and which objects it could
+//! not keep, so a reader can tell "there is no such ResourceQuota" from "it is not known". Nothing here calls the API
+//! server: `crate::reflector` fills the stores from lists and watches, and `offline` fills them from files.
 
 pub mod api_server;
 mod gaps;

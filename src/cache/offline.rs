@@ -8,23 +8,19 @@ use super::health::Health;
 use super::kind::{Resource, Scope};
 use super::stores::Stores;
 use crate::model::k8s::meta::group_of;
+use crate::model::workload::custom::path;
 
-/// Makes the stores as they would be once an object from a file is applied. It must name its namespace.
+/// Stores an object from a file, as if it had been applied. A namespaced object must name its namespace.
 pub fn apply(
     stores: &Stores,
     own_namespace: &str,
     object: &Value,
 ) -> Result<(), serde_path_to_error::Error<serde_json::Error>> {
-    let text = |pointer: &str| {
-        object
-            .pointer(pointer)
-            .and_then(Value::as_str)
-            .unwrap_or_default()
-    };
+    let text = |field: &str| path::text(object, field);
     let (namespace, name) = (text("/metadata/namespace"), text("/metadata/name"));
     for (kind, store) in &stores.all {
         let resource = kind.resource;
-        let (only_in, only_name) = resource.narrowing(own_namespace, "");
+        let (only_in, only_name) = resource.namespace_and_name(own_namespace, "");
         if (group_of(resource.api_version), resource.kind)
             == (group_of(text("/apiVersion")), text("/kind"))
             && (only_in.is_empty() || only_in == namespace)
@@ -40,26 +36,19 @@ pub fn apply(
     Ok(())
 }
 
-/// Takes the stores of these resources to hold all that there is.
+/// Declares that the stores of these resources hold every object that exists.
 pub fn declare_complete(stores: &Stores, is_complete: impl Fn(&Resource) -> bool) {
-    for (_, store) in stores
-        .all
-        .iter()
-        .filter(|(kind, _)| is_complete(kind.resource))
-    {
-        store.set_health(Health::COMPLETE);
+    for (kind, store) in &stores.all {
+        if is_complete(kind.resource) {
+            store.set_health(Health::COMPLETE);
+        }
     }
 }
 
-/// Makes the stores as they would be once an object is deleted.
+/// Removes an object from the stores, as if it had been deleted.
 #[cfg(test)]
 pub fn delete(stores: &Stores, object: &Value) {
-    let text = |field: &str| {
-        object["metadata"][field]
-            .as_str()
-            .unwrap_or_default()
-            .into()
-    };
+    let text = |field: &str| path::text(&object["metadata"], field).into();
     for (kind, store) in &stores.all {
         if object["kind"] == kind.resource.kind {
             store.remove(&(text("namespace"), text("name")));
@@ -67,17 +56,15 @@ pub fn delete(stores: &Stores, object: &Value) {
     }
 }
 
-/// As if a watch of this resource had just been heard from for the last time.
+/// Sets the last contact of this resource's stores to a second ago, so that they can become stale.
 #[cfg(test)]
 pub fn start_ageing(stores: &Stores, plural: &str) {
-    for (_, store) in stores
-        .all
-        .iter()
-        .filter(|(kind, _)| kind.resource.plural == plural)
-    {
-        store.set_health(Health {
-            contact: Contact::At(std::time::Instant::now() - std::time::Duration::from_secs(1)),
-            problem: None,
-        });
+    for (kind, store) in &stores.all {
+        if kind.resource.plural == plural {
+            store.set_health(Health {
+                contact: Contact::At(std::time::Instant::now() - std::time::Duration::from_secs(1)),
+                problem: None,
+            });
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! How much is kept of one object, and of one namespace.
+//! Limits the memory that one object, and one namespace, may take in the stores.
 
 use std::collections::HashMap;
 use std::fmt::{self, Debug, Write};
@@ -7,20 +7,22 @@ use parking_lot::Mutex;
 
 use crate::model::Str;
 
-const HEAVIEST_ROW: usize = 512 << 10;
-/// A row's key, and its place in the store.
+const MAX_ROW_BYTES: usize = 512 << 10;
+/// The bytes of a row's key and of its entry in the store's map.
 const ROW_OVERHEAD: usize = 400;
-const USUAL_SHARE: usize = 32 << 20;
+const DEFAULT_SHARE: usize = 32 << 20;
 
-/// Somewhat more than the bytes that a row takes; `None` if that is too much to keep.
+/// Estimates a row's memory in bytes, erring on the high side. Returns `None` if the row is too large to keep.
 ///
-/// Printing a row visits each of its strings and list items, so no kind needs code of its own here.
+/// The estimate adds up the pieces of the row's `Debug` output, at a word or more each, without building the text. A
+/// derived `Debug` visits every string and list item, so the limit covers each field that is added later. A
+/// hand-written count for each row type could miss one. Row types must therefore not hide fields from `Debug`.
 pub fn weigh(row: &impl Debug) -> Option<u32> {
     struct Scale(usize);
     impl Write for Scale {
         fn write_str(&mut self, piece: &str) -> fmt::Result {
             self.0 += piece.len().max(size_of::<usize>());
-            (self.0 <= HEAVIEST_ROW).then_some(()).ok_or(fmt::Error)
+            (self.0 <= MAX_ROW_BYTES).then_some(()).ok_or(fmt::Error)
         }
     }
     let mut scale = Scale(ROW_OVERHEAD);
@@ -28,7 +30,7 @@ pub fn weigh(row: &impl Debug) -> Option<u32> {
     scale.0.try_into().ok()
 }
 
-/// The weight of each namespace's rows, in all the stores that share this.
+/// The estimated bytes that each namespace takes, summed over a set of stores.
 pub struct Shares {
     limit: usize,
     held: Mutex<HashMap<Str, usize>>,
@@ -36,7 +38,7 @@ pub struct Shares {
 
 impl Default for Shares {
     fn default() -> Self {
-        Self::of(USUAL_SHARE)
+        Self::of(DEFAULT_SHARE)
     }
 }
 
@@ -48,7 +50,8 @@ impl Shares {
         }
     }
 
-    /// Gives back `old` and takes `new`. Tells whether there was room; if not, it takes nothing.
+    /// Replaces a row of weight `old` with one of weight `new`, and returns whether the namespace has room for it.
+    /// `old` is released either way.
     pub(super) fn exchange(&self, namespace: &str, old: u32, new: u32) -> bool {
         if old == new {
             return true;

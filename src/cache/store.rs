@@ -1,4 +1,4 @@
-//! The rows of one kind. Anyone may read them; only this folder writes.
+//! The rows of one kind. Readers use `Store`; the code that fills it uses `StoreWriter`.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -18,7 +18,7 @@ use crate::model::workload::limits::{self, TooLarge};
 /// Namespace and name.
 pub type Key = (Str, Str);
 type Row<K> = Arc<<K as Watched>::Row>;
-/// Told of the row before and after each change.
+/// Is called with the old row and the new row after each change.
 type Listener<K> = Box<dyn Fn(Option<&Row<K>>, Option<&Row<K>>) + Send + Sync>;
 
 pub struct Store<K: Watched> {
@@ -37,7 +37,7 @@ struct Contents<K: Watched> {
 }
 
 struct Kept<K: Watched> {
-    /// The number of the listing during which it was last seen.
+    /// The number of the last listing that included the object.
     seen: u32,
     weight: u32,
     row: Row<K>,
@@ -54,7 +54,7 @@ pub enum NotKept {
     NoRoom,
 }
 
-/// One string takes less room than two, and sorts as the pair does.
+/// One string takes less memory than two, and sorts in the same order as the pair.
 fn joined(namespace: &str, name: &str) -> Str {
     let mut key = Str::with_capacity(namespace.len() + 1 + name.len());
     key.extend([namespace, "\0", name]);
@@ -81,12 +81,12 @@ impl<K: Watched> Store<K> {
         self.health.lock().clone()
     }
 
-    /// Whether every object has been read, so that a row's absence means something.
+    /// Whether every object has been stored, so that a missing row proves a missing object.
     pub fn is_complete(&self) -> bool {
         self.health.lock().is_known() && self.contents.read().gaps.is_empty()
     }
 
-    /// The same, for one namespace; `""` for a kind that has none.
+    /// Like `is_complete`, for one namespace. Pass `""` for a cluster-scoped kind.
     pub fn is_complete_in(&self, namespace: &str) -> bool {
         self.health.lock().is_known() && self.gap_in(namespace).is_none()
     }
@@ -126,16 +126,11 @@ impl<K: Watched> Store<K> {
 
     pub fn filter(&self, keep: impl Fn(&K::Row) -> bool) -> Vec<Row<K>> {
         let contents = self.contents.read();
-        contents
-            .rows
-            .values()
-            .map(|kept| &kept.row)
-            .filter(|row| keep(row))
-            .cloned()
-            .collect()
+        let rows = contents.rows.values().map(|kept| &kept.row);
+        rows.filter(|row| keep(row)).cloned().collect()
     }
 
-    /// To be called before the store is filled.
+    /// Adds a listener. Call this before the store is filled, since existing rows are not replayed.
     pub fn listen(
         &self,
         listener: impl Fn(Option<&Row<K>>, Option<&Row<K>>) + Send + Sync + 'static,
@@ -149,38 +144,27 @@ impl<K: Watched> Store<K> {
         }
     }
 
-    /// `Ok(None)` is for an object that is gone, or left out. Tells whether there was room for a row.
+    /// Replaces an object's row; `Ok(None)` removes it. Returns false if the object was dropped for its size.
     fn set(&self, (namespace, name): &Key, row: Result<Option<K::Row>, Gap>) -> bool {
         let weighed = row.and_then(|row| row.as_ref().map(Self::weighed).transpose());
         let (key, mut contents) = (joined(namespace, name), self.contents.write());
         let (seen, old) = (contents.listing, contents.rows.remove(&key));
-        let weights = (
-            old.as_ref().map_or(0, |old| old.weight),
-            weighed.iter().flatten().map(|(weight, _)| weight).sum(),
-        );
-        let has_room = self.shares.exchange(namespace, weights.0, weights.1);
+        let old_weight = old.as_ref().map_or(0, |old| old.weight);
+        let weight = weighed.iter().flatten().map(|(weight, _)| weight).sum();
+        let has_room = self.shares.exchange(namespace, old_weight, weight);
         let weighed = if has_room { weighed } else { Err(Gap::Dropped) };
         let gap = weighed.as_ref().err().copied();
-        let mut is_news = contents.gaps.set(namespace, name, gap, seen);
+        let mut affects_index = contents.gaps.set(namespace, name, gap, seen);
 
-        let (old, mut new) = (
-            old.map(|old| old.row),
-            weighed.ok().flatten().map(|(_, row)| row),
-        );
+        let old = old.map(|old| old.row);
+        let mut new = weighed.ok().flatten().map(|(_, row)| row);
         let is_same = old == new;
         if is_same {
-            // Listeners know a row by its address.
+            // Listeners identify a row by its address, so an unchanged row keeps its allocation.
             new.clone_from(&old);
         }
         if let Some(row) = new.clone() {
-            contents.rows.insert(
-                key,
-                Kept {
-                    seen,
-                    weight: weights.1,
-                    row,
-                },
-            );
+            contents.rows.insert(key, Kept { seen, weight, row });
         }
         drop(contents);
 
@@ -188,30 +172,32 @@ impl<K: Watched> Store<K> {
             for listener in self.listeners.read().iter() {
                 listener(old.as_ref(), new.as_ref());
             }
-            is_news |= old.zip(new).is_none_or(|(old, new)| K::is_news(&old, &new));
+            affects_index |= old
+                .zip(new)
+                .is_none_or(|(old, new)| K::affects_index(&old, &new));
         }
-        if is_news {
+        if affects_index {
             self.wake_indexer();
         }
         gap != Some(Gap::Dropped)
     }
 
     fn weighed(row: &K::Row) -> Result<(u32, Row<K>), Gap> {
-        let weight = if K::RESOURCE.is_tenants() {
+        let weight = if K::RESOURCE.is_made_by_tenants() {
             share::weigh(row)
         } else {
             Some(0)
         };
-        // Parsing leaves spare room in every list, and a copy has none.
+        // Parsing leaves spare capacity in every list, and cloning removes it.
         Ok((weight.ok_or(Gap::Dropped)?, Arc::new(row.clone())))
     }
 }
 
 /// The writing side of a store, whatever its kind.
 pub trait StoreWriter: Any + Send + Sync {
-    /// An object that is not kept loses its row, and leaves a gap.
+    /// Parses and stores an object. If it cannot be kept, its old row is removed and a gap is recorded.
     fn put(&self, key: &Key, json: &str) -> Result<(), NotKept>;
-    /// Like `put`, with the path of a mistake. Nothing changes if there is one.
+    /// Like `put`, but a parse error names the field and leaves the store unchanged.
     fn put_value(
         &self,
         key: &Key,
@@ -219,7 +205,7 @@ pub trait StoreWriter: Any + Send + Sync {
     ) -> Result<(), serde_path_to_error::Error<serde_json::Error>>;
     fn remove(&self, key: &Key);
     fn begin_listing(&self);
-    /// Removes what has not been put since `begin_listing`.
+    /// Removes the objects that have not been put since `begin_listing`.
     fn end_listing(&self);
     fn health(&self) -> Health;
     fn set_health(&self, health: Health);
@@ -297,10 +283,8 @@ impl<K: Watched> StoreWriter for Store<K> {
     }
 
     fn unreadable(&self) -> usize {
-        self.contents
-            .read()
-            .gaps
-            .count(|gap| gap == Gap::Unreadable)
+        let contents = self.contents.read();
+        contents.gaps.count(|gap| gap == Gap::Unreadable)
     }
 
     fn is_complete(&self) -> bool {

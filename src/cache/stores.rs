@@ -1,4 +1,4 @@
-//! A store for each of a set of kinds, found by its type.
+//! A set of stores, one for each kind, looked up by the kind's type.
 
 use std::any::{Any, TypeId};
 use std::sync::Arc;
@@ -8,14 +8,13 @@ use parking_lot::RwLock;
 use tokio::sync::Notify;
 
 use super::api_server::ApiServer;
-
 use super::gaps::Gap;
 use super::health::Health;
 use super::kind::{Resource, Watched};
 use super::share::Shares;
 use super::store::{Store, StoreWriter};
 
-/// A `Watched` kind as a value, for lists of what is needed.
+/// A `Watched` kind as a value, so that a reader can list the kinds that it needs.
 #[derive(Clone, Copy, Debug)]
 pub struct WatchedKind {
     id: TypeId,
@@ -58,7 +57,7 @@ impl Stores {
         stores
     }
 
-    /// These stores, and for the other kinds those of `base`.
+    /// Adds the stores of `base`, which are used only for the kinds that `self` lacks.
     pub fn over(mut self, base: &Self) -> Self {
         self.all.extend(base.all.iter().cloned());
         self.server = base.server.clone();
@@ -66,14 +65,12 @@ impl Stores {
     }
 
     fn find(&self, wanted: WatchedKind) -> Option<&dyn StoreWriter> {
-        self.all
-            .iter()
-            .find(|(kind, _)| *kind == wanted)
-            .map(|(_, store)| &**store)
+        let (_, store) = self.all.iter().find(|(kind, _)| *kind == wanted)?;
+        Some(&**store)
     }
 
     /// # Panics
-    /// If the kind is in no list of needs, which any test of its reader shows.
+    /// If no reader listed the kind as needed. Any test of that reader shows the omission.
     pub fn get<K: Watched>(&self) -> &Store<K> {
         let store = self
             .find(watched::<K>())
@@ -111,7 +108,7 @@ impl Stores {
             .map(|(kind, _)| *kind)
     }
 
-    /// Has `indexer` woken by each change of one of `kinds` that is news.
+    /// Notifies `indexer` of each change to one of `kinds` that affects the index.
     pub fn wake_on(&self, kinds: impl IntoIterator<Item = WatchedKind>, indexer: &Arc<Notify>) {
         for store in kinds.into_iter().filter_map(|kind| self.find(kind)) {
             store.set_indexer(indexer.clone());

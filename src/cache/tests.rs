@@ -1,4 +1,4 @@
-//! What a store keeps of a tenant that makes too much.
+//! Tests of the memory limits for one object and for one namespace.
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, quota};

@@ -1,4 +1,4 @@
-//! Where a cache gets the time, so that a test can replay minutes in milliseconds.
+//! The source of the current time. A test replaces it to replay minutes in milliseconds.
 
 use std::sync::Arc;
 

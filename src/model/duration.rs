@@ -82,7 +82,7 @@ impl<'de> Deserialize<'de> for Duration {
     }
 }
 
-/// A number is read as its text, so that `30` gets the error that says how to write it.
+/// Parses a number as if it were a string, so that a bare `30` gets the error that shows how to write a duration.
 pub(super) fn parse_scalar<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
     deserializer: D,
 ) -> Result<T, D::Error> {

@@ -15,12 +15,12 @@ pub struct Map<V>(Vec<(Str, V)>);
 pub type Labels = Map<Str>;
 pub type Resources = Map<Quantity>;
 
-/// A copy of the whole object that nothing here reads, so it is never kept.
+/// This annotation is a copy of the whole object. Plimsoll never reads it, so parsing drops it.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[cfg(test)]
 thread_local! {
-    /// A measure of work that no clock disturbs.
+    /// Counts lookups, so that tests can measure work without timing it.
     pub static LOOKUPS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
 }
 
@@ -62,7 +62,7 @@ impl<V> Map<V> {
         self.0.is_empty()
     }
 
-    /// With no room to spare, for keeping.
+    /// Frees the spare capacity of a map that will be kept for long.
     pub fn trimmed(mut self) -> Self {
         self.0.shrink_to_fit();
         self
@@ -95,7 +95,7 @@ impl Resources {
             .filter(|(_, amount)| amount.is_positive())
     }
 
-    /// `combine` is given the amount here, if there is one, and the other's.
+    /// For each entry of `other`, calls `combine` with this map's amount, if any, and the other amount.
     fn merge(&mut self, other: &Self, combine: fn(Option<Quantity>, Quantity) -> Quantity) {
         let mut missing = Vec::new();
         for (name, amount) in &other.0 {
@@ -118,7 +118,7 @@ impl Resources {
         self.merge(other, |own, least| own.unwrap_or_default().max(least));
     }
 
-    /// Copies the entries that are missing here, and tells whether there were any.
+    /// Copies the entries that this map lacks, and returns whether there were any.
     pub fn fill_from(&mut self, other: &Self) -> bool {
         let before = self.len();
         self.merge(other, Option::unwrap_or);

@@ -1,6 +1,7 @@
-//! Kubernetes objects, cut down to the fields that Plimsoll reads, and their arithmetic.
-//!
-//! Everything here is pure. Unknown fields are ignored, so newer API servers keep working.
+//! The data types that all other modules share: Kubernetes objects cut down to the fields that Plimsoll reads (`k8s`),
+//! one type for every kind of workload (`workload`), the arithmetic of requests and quotas (`resources`), and
+//! Plimsoll's custom resources (`api`). Nothing here calls the API server. Parsing ignores unknown fields, so that
+//! newer API servers keep working.
 
 pub mod api;
 pub mod clock;

@@ -1,6 +1,6 @@
-//! The names that Plimsoll writes into a cluster or reads from it. All are public interface.
+//! The names that Plimsoll writes into a cluster or reads from it. They are all public, so none may change.
 
-/// Both webhook registrations.
+/// The name of both the validating and the mutating webhook configuration.
 pub const REGISTRATION: &str = "plimsoll";
 pub const POLICY_CONFIG_MAP: &str = "plimsoll-policy";
 pub const KINDS_CONFIG_MAP: &str = "plimsoll-kinds";
@@ -15,16 +15,16 @@ pub const DRAIN_BUDGET: &str = "plimsoll-protected";
 /// On the registration: the namespace that Plimsoll is installed in.
 pub const OWN_NAMESPACE: &str = "plimsoll.dev/namespace";
 pub const SKIP: &str = "plimsoll.dev/skip";
-/// On a workload or its pod template: how long a failure that nothing is curing is put up with.
+/// On a workload or its pod template: how long a problem may last before the deploy is ended.
 pub const PATIENCE: &str = "plimsoll.dev/patience";
 /// On the dry run that `plimsoll status` sends.
 pub const PROBE: &str = "plimsoll.dev/probe";
-/// The name of the pod with which `plimsoll check` tries other admission controllers.
+/// The pod that `plimsoll check` sends as a dry run, to see what other admission controllers do with it.
 pub const TRIAL_POD: &str = "plimsoll-check";
 /// What the webhook answers to the dry run of `plimsoll status`.
 pub const PROBE_ANSWER: &str = "Plimsoll answered the status probe";
 
-/// Starts each warning in which the webhook tells `plimsoll status` of one link, as `NAME STATE: DETAIL`.
+/// Starts each warning in which the webhook reports one dependency to `plimsoll status`, as `NAME STATE: DETAIL`.
 pub const PROBE_LINK: &str = "[plimsoll] link ";
 
 pub const PROTECTED: &str = "plimsoll.dev/protected";
@@ -39,16 +39,16 @@ pub const BLOCK_DRAIN: &str = "plimsoll.dev/block-drain";
 pub const RETIRE: &str = "plimsoll.dev/retire";
 /// On a node: when its retirement began.
 pub const RETIRING: &str = "plimsoll.dev/retiring";
-/// On a node: the cordon is Plimsoll's.
+/// On a node: Plimsoll cordoned it, and so may uncordon it.
 pub const CORDONED: &str = "plimsoll.dev/cordoned";
 
-/// Starts the message of each condition that Plimsoll sets, which tells them from other tools'.
+/// Starts the message of each condition that Plimsoll sets, to distinguish it from a controller's.
 pub const CONDITION_PREFIX: &str = "Plimsoll: ";
 
-/// The condition that holds a Deployment's own `Progressing` while Plimsoll's stands in its place.
+/// The condition that saves a Deployment's real `Progressing` condition while a signal replaces it.
 pub const SAVED_PROGRESS: &str = "ProgressingBeforePlimsoll";
 
-/// Whether Plimsoll keeps its hands off a namespace, whatever the policy says.
+/// Whether Plimsoll leaves a namespace alone, whatever the policy says.
 pub fn is_off_limits(namespace: &str, own_namespace: &str) -> bool {
     namespace == "kube-system" || namespace == own_namespace
 }

@@ -1,4 +1,4 @@
-//! Making other people's text safe to show, and guessing what a misspelling meant.
+//! Makes untrusted text safe to show, and suggests corrections for misspellings.
 
 /// `text` as one line of at most `max` bytes, with nothing that a terminal would act on.
 pub fn one_line(text: &str, max: usize) -> String {
@@ -24,7 +24,7 @@ pub fn one_line(text: &str, max: usize) -> String {
     line
 }
 
-/// The option that is the fewest edits from `word`, and how many.
+/// The option that is the fewest edits from `word`, with the number of edits.
 pub fn closest<'a>(
     word: &str,
     options: impl IntoIterator<Item = &'a str>,
@@ -36,9 +36,9 @@ pub fn closest<'a>(
         .min()
 }
 
-/// The option that `word` is probably a slip for.
+/// The option of which `word` is probably a misspelling.
 pub fn likely_meant<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    // Comparing two words takes the product of their lengths.
+    // The time to compare two words is the product of their lengths.
     const LONGEST: usize = 80;
     let most_edits = (word.len() / 4).clamp(1, 3);
     let is_near =

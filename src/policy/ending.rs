@@ -11,7 +11,7 @@ use crate::model::duration::Duration;
 
 pub const USUAL_PATIENCE: Duration = Duration::seconds(90);
 
-/// What the watcher does about a doomed deploy, besides reporting it.
+/// Whether, when and how the watcher ends a failing deploy.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(
@@ -23,22 +23,22 @@ pub const USUAL_PATIENCE: Duration = Duration::seconds(90);
 pub struct Diagnose {
     /// Whether deploys are ended at all.
     pub stall: bool,
-    /// How long a failure that the deploy is shown to be at fault for is put up with.
+    /// How long a problem may last before the deploy is ended, given evidence that the deploy caused it.
     pub patience: Patiences,
-    /// The conditions that end a deploy.
+    /// The status conditions that are set to end a deploy.
     pub signals: Vec<Signal>,
     /// Ends a deploy once a cause has lasted this long, whatever its outlook.
     #[serde(deserialize_with = "strict::named_keys")]
     pub stall_after: BTreeMap<Cause, Duration>,
-    /// How long the signals stand, once the other workloads of the deploy are ready or have failed.
+    /// How long the signals stay set after the deploy's other workloads are ready or have failed.
     pub stall_for: Duration,
-    /// Whether a Job is failed where a Deployment would be stalled.
+    /// Whether the watcher also fails Jobs, by the rules by which it ends other deploys.
     pub fail_jobs: bool,
     /// How many of the last lines of a failed run's log a Diagnosis and a signal may hold.
     pub log_lines: LogLines,
 }
 
-/// The watcher reads no more of a log than this many lines.
+/// The most lines that the watcher reads of a log.
 pub const MOST_LOG_LINES: u8 = 50;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -68,7 +68,7 @@ impl TryFrom<u32> for LogLines {
     expecting = "a map with update and install"
 )]
 pub struct Patiences {
-    /// When an earlier revision works, or did until this rollout.
+    /// The patience when an earlier revision works, or worked until this rollout.
     pub update: Patience,
     pub install: Patience,
 }

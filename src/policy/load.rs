@@ -1,4 +1,4 @@
-//! From the text of the ConfigMap to a `Policy`, or to an error with its line.
+//! Parses the policy's ConfigMap into a `Policy`. An error names the line and the key.
 
 use std::collections::BTreeMap;
 
@@ -8,14 +8,14 @@ use super::{Policy, SAFE_TO_EVICT};
 use crate::input::yaml::{self, DocumentError, Located, RepeatedKeys};
 use crate::model::text::{closest, likely_meant};
 
-/// The ConfigMap's keys, from the weakest to the strongest.
+/// The ConfigMap's keys. The later one takes precedence.
 pub const KEYS: [&str; 2] = ["chart.yaml", "policy.yaml"];
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum PolicyError {
     #[error("{0}, {1}")]
     In(String, DocumentError),
-    #[error("the ConfigMap key \"{0}\" is not read; did you mean \"{1}\"?")]
+    #[error("Plimsoll does not read the ConfigMap key \"{0}\"; did you mean \"{1}\"?")]
     MisspeltKey(String, &'static str),
 }
 
@@ -36,7 +36,7 @@ pub fn from_config_map(
     )
 }
 
-/// Named texts, each laid over the defaults and those before it.
+/// Merges named YAML texts over the defaults. Later texts take precedence.
 pub fn from_layers<'a>(
     layers: impl IntoIterator<Item = (&'a str, &'a [u8])>,
     checks: &[&str],
@@ -53,7 +53,7 @@ pub fn from_layers<'a>(
     Ok(policy)
 }
 
-/// `merged` has the defaults under it, and `written` has not.
+/// Merges one text into `merged`, which includes the defaults, and into `written`, which does not.
 fn lay_over(
     [merged, written]: [&mut Value; 2],
     text: &[u8],
@@ -66,13 +66,13 @@ fn lay_over(
         [layer] => {
             return Err(DocumentError::new(
                 layer.line,
-                "a policy is a map of keys, such as \"mode: warn\"",
+                "the policy must be a YAML map, such as \"mode: warn\"",
             ));
         }
         [_, second, ..] => {
             return Err(DocumentError::new(
                 second.line,
-                "a policy is one document; remove the ---",
+                "the policy must be one YAML document; remove the ---",
             ));
         }
     };
@@ -83,13 +83,11 @@ fn lay_over(
         DocumentError::new(layer.line_of(&path), format!("{path}: {cause}"))
     };
     let policy: Policy = serde_path_to_error::deserialize(&*merged).map_err(|error| {
-        at(
-            error.path().to_string(),
-            &reword(&error.inner().to_string()),
-        )
+        let cause = reword(&error.inner().to_string());
+        at(error.path().to_string(), &cause)
     })?;
     if let Some((path, name)) = unknown_check(&policy, checks) {
-        return Err(at(path, &unknown("name", name, checks)));
+        return Err(at(path, &unknown("check", name, checks)));
     }
     match mistake(&policy) {
         Some((path, cause)) => Err(at(path, cause)),
@@ -97,8 +95,8 @@ fn lay_over(
     }
 }
 
-/// A stored policy may have an unquoted `y` or `n` where text belongs, as in `namespaces: [n]`. To
-/// Kubernetes those are booleans, so a policy that is invalid with booleans gets them quoted.
+/// A stored policy may have an unquoted `y` or `n` as a string, as in `namespaces: [n]`. Kubernetes' YAML reads those
+/// as booleans, so they are read as strings if the policy is otherwise invalid.
 fn migrate(layer: &Located, base: &Value) -> Value {
     let mut merged = base.clone();
     merge(&mut merged, layer.to_json());
@@ -143,30 +141,22 @@ fn unknown(noun: &str, word: &str, valid: &[&str]) -> String {
     )
 }
 
-/// Values that are well formed but would stop or pin everything.
+/// Finds a well-formed value that would deny or protect every pod.
 fn mistake(policy: &Policy) -> Option<(String, &'static str)> {
-    if let Some((name, _)) = policy
-        .capacity
-        .ceiling
-        .0
-        .iter()
-        .find(|(name, most)| !most.is_positive() && !name.contains('/'))
+    let mut ceilings = policy.capacity.ceiling.0.iter();
+    if let Some((name, _)) =
+        ceilings.find(|(name, most)| !most.is_positive() && !name.contains('/'))
     {
         return Some((
             format!("capacity.ceiling.{name}"),
-            "a ceiling of 0 would deny every pod; null removes it",
+            "a ceiling of 0 would deny every pod; write null to have no ceiling",
         ));
     }
-    let overridden = policy
-        .overrides
-        .iter()
-        .enumerate()
-        .filter_map(|(index, entry)| {
-            Some((
-                format!("overrides[{index}].protect.rules"),
-                entry.protect.as_ref()?.rules.as_ref()?,
-            ))
-        });
+    let overrides = policy.overrides.iter().enumerate();
+    let overridden = overrides.filter_map(|(index, entry)| {
+        let rules = entry.protect.as_ref()?.rules.as_ref()?;
+        Some((format!("overrides[{index}].protect.rules"), rules))
+    });
     overridden
         .chain([("protect.rules".into(), &policy.protect.rules)])
         .find_map(|(path, rules)| {
@@ -175,15 +165,15 @@ fn mistake(policy: &Policy) -> Option<(String, &'static str)> {
                 .position(|rule| rule.owner_kind.is_none() && rule.pod_selector.is_none())?;
             Some((
                 format!("{path}[{index}]"),
-                "a rule needs ownerKind or podSelector",
+                "a rule needs ownerKind or podSelector, or it would protect every pod",
             ))
         })
 }
 
-/// serde's message, in a policy author's words and with the nearest valid spelling.
+/// Rewrites serde's error message in an admin's words, and suggests the nearest valid spelling.
 fn reword(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
-    let start = [("unknown field", "key"), ("unknown variant", "name")]
+    let start = [("unknown field", "key"), ("unknown variant", "value")]
         .into_iter()
         .find(|(start, _)| message.starts_with(start));
     if let (Some((_, noun)), Some(word)) = (start, quoted.next()) {
@@ -265,7 +255,7 @@ mod tests {
     }
 
     #[test]
-    fn each_kind_of_mistake_names_its_line_its_key_and_the_cure() {
+    fn each_kind_of_mistake_names_its_line_its_key_and_the_fix() {
         for (text, expected) in [
             (
                 "mode: warn\ncapacty: {}",
@@ -273,11 +263,11 @@ mod tests {
             ),
             (
                 "mode: enforced",
-                "line 1: mode: unknown name \"enforced\"; did you mean \"enforce\"?",
+                "line 1: mode: unknown value \"enforced\"; did you mean \"enforce\"?",
             ),
             (
                 "checks:\n  node_size: warn",
-                "line 2: checks.node_size: unknown name \"node_size\"; did you mean \"node-size\"?",
+                "line 2: checks.node_size: unknown check \"node_size\"; did you mean \"node-size\"?",
             ),
             (
                 "\nallowSkip: maybe",
@@ -300,7 +290,10 @@ mod tests {
                 "protect:\n  annotations:\n    a: true",
                 "put the value in quotes",
             ),
-            ("protect:\n  annotations:\n    a b: c", "is not a valid key"),
+            (
+                "protect:\n  annotations:\n    a b: c",
+                "is not a valid label",
+            ),
             (
                 "protect:\n  rules:\n  - {}",
                 "line 3: protect.rules[0]: a rule needs",
@@ -319,7 +312,7 @@ mod tests {
             ),
             (
                 "diagnose:\n  stallAfter:\n    Crashloop: 5m",
-                "line 3: diagnose.stallAfter.Crashloop: unknown name",
+                "line 3: diagnose.stallAfter.Crashloop: unknown value",
             ),
             (
                 "mode: warn\nmode: enforce",
@@ -327,9 +320,9 @@ mod tests {
             ),
             (
                 "mode: warn\n---\nmode: warn",
-                "line 3: a policy is one document",
+                "line 3: the policy must be one YAML document",
             ),
-            ("warn", "line 1: a policy is a map"),
+            ("warn", "line 1: the policy must be a YAML map"),
         ] {
             let error = load("", text).unwrap_err();
             assert!(

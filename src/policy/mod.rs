@@ -1,6 +1,6 @@
-//! The policy: its keys, their defaults, and what applies in one namespace.
-//!
-//! `load` turns the ConfigMap's text into these types; `schema` (a test) turns them into JSON Schema.
+//! The admin's settings, from the ConfigMap `plimsoll-policy`. `load` merges the ConfigMap's keys over the defaults
+//! into one `Policy`. Its methods named `*_in` apply the `overrides` that match a Namespace's labels. The doc comments
+//! of the policy's types are published in `docs/policy.schema.json`, so they are written for admins.
 
 mod ending;
 pub mod load;
@@ -19,7 +19,6 @@ pub use self::ending::{Diagnose, MOST_LOG_LINES, Signal, USUAL_PATIENCE};
 pub use self::protection::{Preset, Protection};
 use self::protection::{ProtectionOverride, SAFE_TO_EVICT};
 use self::strict::{Amounts, NodeShape, StrictSelector};
-
 use crate::model::duration::Duration;
 use crate::model::map::Labels;
 
@@ -35,7 +34,7 @@ use crate::model::map::Labels;
 pub struct Policy {
     /// `warn` turns every denial into a warning and ends no deploy, for a trial.
     pub mode: Mode,
-    /// What each check does with a finding that it has proved.
+    /// The action of each check when it has proved a finding.
     pub checks: BTreeMap<String, Action>,
     /// Whether the annotation `plimsoll.dev/skip` is honoured.
     pub allow_skip: bool,
@@ -44,9 +43,9 @@ pub struct Policy {
     pub protect: Protection,
     pub diagnose: Diagnose,
     pub nodes: NodesPolicy,
-    /// Changes for some namespaces. All that match apply, in order.
+    /// Settings for some namespaces. Every entry that matches a namespace applies, in order.
     pub overrides: Vec<Override>,
-    /// The admin has written `SAFE_TO_EVICT` into `protect.annotations`, so it is not just a default.
+    /// Whether the admin wrote `SAFE_TO_EVICT` in `protect.annotations`, rather than getting it by default.
     #[serde(skip)]
     pub names_safe_to_evict: bool,
 }
@@ -80,7 +79,7 @@ pub enum Mode {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
-    /// Denies also what the same apply or another webhook might cure.
+    /// Denies even a finding that the same apply or another webhook might fix.
     Strict,
     Deny,
     Warn,
@@ -97,7 +96,7 @@ pub struct Exempt {
     pub groups: Vec<String>,
 }
 
-/// What nodes the cluster could have.
+/// Which nodes the cluster could get.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(
@@ -109,7 +108,7 @@ pub struct Exempt {
 pub struct CapacityPolicy {
     /// Whether nodes larger than the known ones can appear.
     pub growth: Growth,
-    /// How long the shape of a departed node still counts.
+    /// How long the shape of a removed node, or a sign of an autoscaler, is remembered.
     pub remember: Duration,
     /// No pod may request more than this, whatever nodes could appear.
     pub ceiling: Amounts,
@@ -143,7 +142,7 @@ pub enum Growth {
     Elastic,
 }
 
-/// Nodes that never come up, and nodes that should go.
+/// How the watcher handles nodes that never come up, and nodes that should be retired.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(
@@ -153,9 +152,9 @@ pub enum Growth {
     expecting = "a map"
 )]
 pub struct NodesPolicy {
-    /// How long a new node has to report.
+    /// How long a node may take to come up before it is reported.
     pub join_timeout: Duration,
-    /// Whether the Node object of one that never did is deleted.
+    /// Whether the Node object of a node that never came up is deleted.
     pub delete_never_joined: bool,
     pub retire: Retire,
 }
@@ -184,7 +183,7 @@ pub struct Retire {
     /// Nodes older than this are retired, besides those annotated `plimsoll.dev/retire`.
     pub max_age: Option<Duration>,
     pub max_concurrent: u32,
-    /// A node that is still not drained after this long gives up its turn.
+    /// A node that is not drained after this long stops counting towards `maxConcurrent`.
     pub give_way_after: Duration,
 }
 
@@ -215,13 +214,14 @@ pub struct Override {
 }
 
 impl Policy {
-    /// What stands in while the admin's policy is not known: it denies and ends nothing.
+    /// The policy that is used while the admin's is not known. It denies nothing and ends no deploy.
     pub fn cautious() -> Self {
         Self {
             mode: Mode::Warn,
             ..Self::default()
         }
     }
+
     fn overrides_for<'a>(
         &'a self,
         namespace: &Labels,
@@ -238,13 +238,10 @@ impl Policy {
             .unwrap_or(self.mode)
     }
 
-    /// `None` leaves the check its own default.
+    /// The action that the admin set for a check, or `None` if the check's default applies.
     pub fn action_in(&self, namespace: &Labels, check: &str) -> Option<Action> {
-        let mut layers = self
-            .overrides_for(namespace)
-            .rev()
-            .map(|entry| &entry.checks)
-            .chain([&self.checks]);
+        let overrides = self.overrides_for(namespace).rev();
+        let mut layers = overrides.map(|entry| &entry.checks).chain([&self.checks]);
         layers.find_map(|checks| checks.get(check).copied())
     }
 
@@ -254,10 +251,8 @@ impl Policy {
             let annotations = &mut protection.to_mut().annotations;
             annotations.retain(|key, _| key.0 != SAFE_TO_EVICT);
         }
-        for change in self
-            .overrides_for(namespace)
-            .filter_map(|entry| entry.protect.as_ref())
-        {
+        let overrides = self.overrides_for(namespace);
+        for change in overrides.filter_map(|entry| entry.protect.as_ref()) {
             change.apply(protection.to_mut());
         }
         protection
@@ -265,10 +260,8 @@ impl Policy {
 
     pub fn diagnose_in(&self, namespace: &Labels) -> Cow<'_, Diagnose> {
         let mut diagnose = Cow::Borrowed(&self.diagnose);
-        for change in self
-            .overrides_for(namespace)
-            .filter_map(|entry| entry.diagnose.as_ref())
-        {
+        let overrides = self.overrides_for(namespace);
+        for change in overrides.filter_map(|entry| entry.diagnose.as_ref()) {
             change.apply(diagnose.to_mut());
         }
         diagnose

@@ -10,7 +10,7 @@ use crate::model::duration::Duration;
 /// On GKE Autopilot, `"false"` asks for an extended-duration pod, which costs more and may never start.
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
-/// Which pods are kept from being disrupted, and for how long.
+/// Which pods are protected from autoscalers, and for how long.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(
@@ -101,7 +101,7 @@ pub struct ProtectionOverride {
     pub rules: Option<Vec<ProtectionRule>>,
     annotations: BTreeMap<LabelKey, Option<String>>,
     release_stuck_after: Option<Duration>,
-    /// `null` lifts the cluster-wide limit.
+    /// `null` removes the cluster-wide limit.
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     max_duration: Option<Option<Duration>>,
     pub(super) block_drain: Option<bool>,
@@ -113,19 +113,11 @@ fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<Dur
 
 impl ProtectionOverride {
     pub(super) fn apply(&self, base: &mut Protection) {
-        let Self {
-            presets,
-            rules,
-            annotations,
-            release_stuck_after,
-            max_duration,
-            block_drain,
-        } = self.clone();
-        base.presets = presets.unwrap_or_else(|| std::mem::take(&mut base.presets));
-        base.rules = rules.unwrap_or_else(|| std::mem::take(&mut base.rules));
-        base.annotations.extend(annotations);
-        base.release_stuck_after = release_stuck_after.unwrap_or(base.release_stuck_after);
-        base.max_duration = max_duration.unwrap_or(base.max_duration);
-        base.block_drain = block_drain.unwrap_or(base.block_drain);
+        base.presets = self.presets.as_ref().unwrap_or(&base.presets).clone();
+        base.rules = self.rules.as_ref().unwrap_or(&base.rules).clone();
+        base.annotations.extend(self.annotations.clone());
+        base.release_stuck_after = self.release_stuck_after.unwrap_or(base.release_stuck_after);
+        base.max_duration = self.max_duration.unwrap_or(base.max_duration);
+        base.block_drain = self.block_drain.unwrap_or(base.block_drain);
     }
 }

@@ -1,5 +1,5 @@
-//! Policy values that borrow Kubernetes' forms. Unlike objects from the API server, nothing has
-//! validated them, so every slip is refused here.
+//! Selectors, labels, resource lists and taints as they are written in the policy. The API server does not validate the
+//! text of a ConfigMap, so these types refuse every mistake themselves.
 
 use std::collections::BTreeMap;
 
@@ -38,7 +38,7 @@ impl TryFrom<String> for LabelKey {
             return Ok(Self(key));
         }
         Err(format!(
-            "\"{key}\" is not a valid key; write a name, or a domain and a name, like example.com/team"
+            "\"{key}\" is not a valid label, annotation or taint key; write it like team or example.com/team"
         ))
     }
 }
@@ -56,12 +56,12 @@ impl TryFrom<String> for LabelValue {
             return Ok(Self(value));
         }
         Err(format!(
-            "\"{value}\" is not a valid label value; use up to 63 letters, digits, '-', '_' and '.'"
+            "\"{value}\" is not a valid label value; use up to 63 letters, digits, '-', '_' and '.', and start and end with a letter or digit"
         ))
     }
 }
 
-/// Reads a map whose keys are names from a list. Reading each as text first puts it in an error's path.
+/// Reads a map whose keys are an enum's names. Each key is read as a string first, so that an error's path includes it.
 pub fn named_keys<'de, D, K, V>(deserializer: D) -> Result<BTreeMap<K, V>, D::Error>
 where
     D: Deserializer<'de>,
@@ -147,25 +147,19 @@ enum SetOperator {
 impl TryFrom<Expression> for CheckedExpression {
     type Error = &'static str;
 
-    fn try_from(
-        Expression {
-            key,
-            operator,
-            values,
-        }: Expression,
-    ) -> Result<Self, &'static str> {
-        let operator = match (operator, values.is_empty()) {
+    fn try_from(written: Expression) -> Result<Self, &'static str> {
+        let operator = match (written.operator, written.values.is_empty()) {
             (SetOperator::In, false) => Operator::In,
             (SetOperator::NotIn, false) => Operator::NotIn,
             (SetOperator::Exists, true) => Operator::Exists,
             (SetOperator::DoesNotExist, true) => Operator::DoesNotExist,
-            (_, true) => return Err("In and NotIn need values"),
-            (_, false) => return Err("Exists and DoesNotExist take no values"),
+            (_, true) => return Err("the operators In and NotIn need values"),
+            (_, false) => return Err("the operators Exists and DoesNotExist take no values"),
         };
         Ok(Self(Requirement {
-            key: key.0.into(),
+            key: written.key.0.into(),
             operator,
-            values: values.into_iter().map(|v| v.0.into()).collect(),
+            values: written.values.into_iter().map(|v| v.0.into()).collect(),
         }))
     }
 }
@@ -204,7 +198,7 @@ impl TryFrom<Quantity> for Amount {
 
     fn try_from(amount: Quantity) -> Result<Self, String> {
         if amount < Quantity::ZERO {
-            Err(format!("{amount} is negative"))
+            Err(format!("{amount} is negative; write 0 or more"))
         } else {
             Ok(Self(amount))
         }
@@ -213,12 +207,9 @@ impl TryFrom<Quantity> for Amount {
 
 impl From<BTreeMap<ResourceName, Option<Amount>>> for Amounts {
     fn from(written: BTreeMap<ResourceName, Option<Amount>>) -> Self {
-        Self(
-            written
-                .into_iter()
-                .filter_map(|(name, amount)| Some((name.0, amount?.0)))
-                .collect(),
-        )
+        let written = written.into_iter();
+        let given = written.filter_map(|(name, amount)| Some((name.0, amount?.0)));
+        Self(given.collect())
     }
 }
 

@@ -1,4 +1,7 @@
-//! Where stores get their objects: a live cluster, one listing, or a file.
+//! The lists and watches that fill the stores of `crate::cache`, like client-go's reflector. For each kind, a task
+//! lists the objects, watches from the list's resourceVersion, and lists again when that version has expired. It
+//! records each contact and each failure in the store's `Health`. A command that needs only one look at the cluster
+//! lists without watching.
 
 mod recovery;
 mod watch;
@@ -14,6 +17,7 @@ use crate::cache::{Health, Resource, Scope, StoreWriter, Stores};
 use crate::client::ApiFailure;
 use crate::tasks::Tasks;
 
+/// Fills stores from a live cluster.
 pub struct Live<'a> {
     pub client: &'a Client,
     pub own_namespace: &'a str,
@@ -26,7 +30,7 @@ impl Live<'_> {
         store: &Arc<dyn StoreWriter>,
         namespace: &str,
     ) -> Watch {
-        let (namespace, name) = resource.narrowing(self.own_namespace, namespace);
+        let (namespace, name) = resource.namespace_and_name(self.own_namespace, namespace);
         Watch {
             client: self.client.clone(),
             resource,
@@ -36,7 +40,7 @@ impl Live<'_> {
         }
     }
 
-    /// Keeps the stores current for the workloads of one namespace, or with `""` of all.
+    /// Starts a watch for each store, for the workloads of one namespace, or with `""` of all namespaces.
     pub fn watch(&self, stores: &Stores, namespace: &str, tasks: &mut Tasks) {
         for (kind, store) in &stores.all {
             let watch = self.watch_of(kind.resource, store, namespace);
@@ -44,23 +48,21 @@ impl Live<'_> {
         }
     }
 
-    /// Asks the API server about itself.
+    /// Reads the API server's version and API groups into `stores.server`.
     pub async fn describe_server(&self, stores: &Stores) -> kube::Result<()> {
         let (version, groups) = tokio::try_join!(
             self.client.apiserver_version(),
             self.client.list_api_groups()
         )?;
+        let mut groups = groups.groups.iter();
         *stores.server.write() = ApiServer {
             minor: minor_of(&version.git_version),
-            serves_gke_autopilot: groups
-                .groups
-                .iter()
-                .any(|group| group.name == "auto.gke.io"),
+            serves_gke_autopilot: groups.any(|group| group.name == "auto.gke.io"),
         };
         Ok(())
     }
 
-    /// Fills the stores once. Each namespace is read by itself, since few may list across all.
+    /// Fills the stores once. Each namespace is listed separately, since few users may list across all namespaces.
     pub async fn list(&self, stores: &Stores, namespaces: &[&str]) {
         let mut fillings = Vec::new();
         for (kind, store) in &stores.all {
@@ -81,11 +83,8 @@ impl Live<'_> {
 async fn fill(store: Arc<dyn StoreWriter>, parts: Vec<Watch>) {
     let list = |part: Watch| async move {
         let mut listed = part.list().await;
-        // It expires if etcd is compacted between its pages.
-        if listed
-            .as_ref()
-            .is_err_and(|error| error.code() == Some(410))
-        {
+        // A paginated list expires if etcd is compacted between its pages.
+        if matches!(&listed, Err(error) if error.code() == Some(410)) {
             listed = part.list().await;
         }
         if let Err(error) = listed {

@@ -1,11 +1,11 @@
-//! What a watch does next, after each way in which a call can end.
+//! Decides whether a reflector lists or watches next, and how long it waits first.
 
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 /// How often discovery is asked again about a resource that is not served.
-const LOOK_AGAIN: Duration = Duration::from_secs(3);
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(3);
 const BACK_OFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(100))
     .with_max_delay(Duration::from_secs(2))
@@ -16,7 +16,7 @@ const BACK_OFF: ExponentialBuilder = ExponentialBuilder::new()
 pub enum Outcome {
     Listed,
     NotServed,
-    /// The server closed the watch in good order, after this long.
+    /// The server closed the watch normally, after this long.
     Ended(Duration),
     /// With the HTTP status.
     Refused(u16),
@@ -44,13 +44,13 @@ impl Recovery {
         }
     }
 
-    /// Moves to the next step, and gives the pause before it.
+    /// Chooses the next step, and returns the pause before it.
     ///
     /// | outcome | next |
     /// |---|---|
     /// | listed, or ended | watch |
     /// | not served | list, in a while |
-    /// | unreachable, busy, or a passing server error | the same again, so no list is repeated for nothing |
+    /// | unreachable, 429, 502 or 503 | the same step again, which avoids a needless list |
     /// | 410 Gone, 504 (the version is too new), any other refusal, unreadable | list |
     pub fn plan(&mut self, outcome: Outcome) -> Duration {
         match outcome {
@@ -58,7 +58,7 @@ impl Recovery {
                 self.step = WatchStep::Watch;
                 Duration::ZERO
             }
-            Outcome::NotServed => LOOK_AGAIN,
+            Outcome::NotServed => DISCOVERY_INTERVAL,
             Outcome::Ended(lasted) => {
                 self.delays = BACK_OFF.build();
                 // A server that ends each watch at once is not asked again in a tight loop.
@@ -67,7 +67,7 @@ impl Recovery {
             Outcome::Unreachable | Outcome::Refused(429 | 502 | 503) => {
                 self.delays.next().unwrap_or_default()
             }
-            // An account may be allowed to list and not to watch; then it lists, at this pace.
+            // An account that may list but not watch ends up polling at this pace.
             Outcome::Refused(_) | Outcome::Unreadable => {
                 self.step = WatchStep::List;
                 self.delays.next().unwrap_or_default()
@@ -106,7 +106,10 @@ mod tests {
             assert_eq!(after(&[Outcome::Listed, outcome]).0, step, "{outcome:?}");
         }
         assert_eq!(after(&[Outcome::Unreachable]).0, WatchStep::List);
-        assert_eq!(after(&[Outcome::NotServed]), (WatchStep::List, LOOK_AGAIN));
+        assert_eq!(
+            after(&[Outcome::NotServed]),
+            (WatchStep::List, DISCOVERY_INTERVAL)
+        );
     }
 
     #[test]

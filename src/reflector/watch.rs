@@ -1,7 +1,7 @@
-//! Keeps a store equal to the API server's objects, and notes when it last was.
+//! Keeps one store equal to the API server's objects, and records when it was last known to be.
 //!
-//! kube's `watcher` is not used: it hides reconnections, so a quiet watch and a dead one look alike,
-//! and a denial must never rest on a dead one.
+//! kube's `watcher` is not used because it hides reconnections, so a quiet watch and a dead one look alike. A denial
+//! must never depend on a dead watch.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,15 +21,16 @@ use crate::client::{self, ApiFailure, Listing};
 use crate::model::Str;
 use crate::model::k8s::meta::group_of;
 
-/// Each watch ends after this many seconds, so that even a quiet one gives a sign of life.
+/// Each watch ends after this many seconds, so that even a quiet one shows that it works.
 const WATCH_SECONDS: u32 = 25;
-/// A version that has expired is reported within this time, and not by the status code.
+/// The API server reports an expired resourceVersion in the stream, after a 200 status. So a watch counts as working
+/// only once it has delivered an event or lasted this long.
 const FIRST_MOMENTS: Duration = Duration::from_secs(1);
 
 pub struct Watch {
     pub client: Client,
     pub resource: &'static Resource,
-    /// Empty for all, or for a resource that has none.
+    /// Empty for all namespaces, or for a cluster-scoped resource.
     pub namespace: Str,
     pub name: Option<Str>,
     pub store: Arc<dyn StoreWriter>,
@@ -73,7 +74,8 @@ impl Watch {
         Ok(outcome)
     }
 
-    /// Adds the objects to the store, and gives where to watch from; `None` if they are not served.
+    /// Adds the objects to the store. Returns the request and version to watch from, or `None` if the resource is not
+    /// served.
     pub async fn list(&self) -> Result<Option<(Listing, String)>> {
         let Some(resource) = self.served().await? else {
             return Ok(None);
@@ -102,21 +104,16 @@ impl Watch {
     }
 
     async fn served(&self) -> Result<Option<ApiResource>> {
-        let Resource {
-            api_version,
-            kind,
-            discovered,
-            ..
-        } = *self.resource;
-        if !discovered {
-            return Ok(Some(client::resource_of(self.resource)));
+        let wanted = self.resource;
+        if !wanted.discovered {
+            return Ok(Some(client::resource_of(wanted)));
         }
-        match kube::discovery::group(&self.client, group_of(api_version)).await {
+        match kube::discovery::group(&self.client, group_of(wanted.api_version)).await {
             Ok(group) => Ok(group
                 .resources_by_stability()
                 .into_iter()
                 .map(|(found, _)| found)
-                .find(|found| found.kind == kind)),
+                .find(|found| found.kind == wanted.kind)),
             Err(Error::Discovery(DiscoveryError::MissingApiGroup(_))) => Ok(None),
             Err(error) => Err(error),
         }
@@ -141,18 +138,18 @@ impl Watch {
             .request_events::<Box<RawValue>>(request.map_err(Error::BuildRequest)?)
             .await?;
         let mut events = std::pin::pin!(events);
-        let mut patience = FIRST_MOMENTS;
+        let mut max_silence = FIRST_MOMENTS;
         loop {
-            match timeout(patience, events.try_next()).await {
+            match timeout(max_silence, events.try_next()).await {
                 Ok(event) => match event? {
                     Some(event) => *version = self.apply(event)?,
                     None => break,
                 },
-                Err(_) if patience == FIRST_MOMENTS => {}
+                Err(_) if max_silence == FIRST_MOMENTS => {}
                 Err(silence) => return Err(Error::Service(silence.into())),
             }
             self.note_contact(Contact::At(Instant::now()));
-            patience = Duration::from_secs((WATCH_SECONDS + 5).into());
+            max_silence = Duration::from_secs((WATCH_SECONDS + 5).into());
         }
         if opened.elapsed() >= FIRST_MOMENTS {
             self.note_contact(Contact::At(Instant::now()));
@@ -160,14 +157,14 @@ impl Watch {
         Ok(Outcome::Ended(opened.elapsed()))
     }
 
-    /// Gives the version that the store is now at.
+    /// Applies an event to the store, and returns its resourceVersion.
     fn apply(&self, event: WatchEvent<Box<RawValue>>) -> Result<String> {
         match event {
             WatchEvent::Added(object) | WatchEvent::Modified(object) => {
                 Ok(self.put(object.get())?.1)
             }
             WatchEvent::Deleted(object) => {
-                // The last state of a deleted object can be the only sight of how it ended.
+                // Listeners get the final state first, since it may be the only record of how the object ended.
                 let (key, version) = self.put(object.get())?;
                 self.store.remove(&key);
                 Ok(version)
@@ -182,7 +179,7 @@ impl Watch {
         let key = (metadata.namespace, metadata.name);
         if let Err(error) = self.store.put(&key, json) {
             let (namespace, name) = (key.0.as_str(), key.1.as_str());
-            tracing::warn!(resource = %self.resource, namespace, name, %error, "passing over an object");
+            tracing::warn!(resource = %self.resource, namespace, name, %error, "ignoring an object");
         }
         Ok((key, metadata.resource_version.into()))
     }
@@ -206,7 +203,7 @@ impl Watch {
             is_forbidden: error.is_forbidden(),
             message: error.describe(),
         });
-        // That a resource was not served says nothing once the server answers for it.
+        // Any status but 404 suggests that the resource is served after all, so the empty store cannot be trusted.
         if matches!(contact, Contact::NotServed(_)) && error.code().is_some_and(|code| code != 404)
         {
             contact = Contact::Never;

@@ -35,7 +35,7 @@ subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.root.
 {{- end }}
 {{- end }}
 
-{{/* What both servers read in order to judge a workload. */}}
+{{/* The rules with which the webhook and the watcher read what they need to judge a workload. */}}
 {{- define "plimsoll.rules.views" }}
 - {apiGroups: [""], resources: [nodes, namespaces, resourcequotas, limitranges, serviceaccounts], verbs: [list, watch]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}

@@ -16,7 +16,7 @@ clonesets.apps.kruise.io: true
 deploymentconfigs.apps.openshift.io: true
 {{- end }}
 
-{{/* Those, with what customKinds adds and switches off, as a JSON list of group, resource and scales. */}}
+{{/* The known kinds, plus those that customKinds adds and minus those that it disables, as a JSON list of group, resource and scales. */}}
 {{- define "plimsoll.kinds" }}
 {{- $all := include "plimsoll.knownKinds" . | fromYaml }}
 {{- range .Values.customKinds }}

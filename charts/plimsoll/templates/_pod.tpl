@@ -11,14 +11,14 @@ app.kubernetes.io/name: plimsoll
 app.kubernetes.io/component: {{ . }}
 {{- end }}
 
-{{/* Takes (list $ name). Names are fixed: a cluster has one Plimsoll. */}}
+{{/* Takes (list $ name). Names have no release prefix, because a cluster has only one Plimsoll. */}}
 {{- define "plimsoll.metadata" -}}
 name: {{ index . 1 }}
 namespace: {{ (first .).Release.Namespace | quote }}
 labels: {{- include "plimsoll.labels" (first .) | nindent 2 }}
 {{- end }}
 
-{{/* The name of a Secret that someone else keeps, or nothing. */}}
+{{/* The name of the certificate's Secret if cert-manager or the admin provides it; otherwise empty. */}}
 {{- define "plimsoll.externalSecret" -}}
 {{ .Values.certificates.existingSecret | default (ternary "plimsoll-cert-manager" "" .Values.certificates.certManager.enabled) }}
 {{- end }}

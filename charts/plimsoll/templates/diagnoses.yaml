@@ -27,7 +27,7 @@ spec:
         - {name: Fix, type: string, jsonPath: .status.fix, priority: 1}
       schema:
         openAPIV3Schema:
-          description: What is wrong with one workload, as Plimsoll's watcher sees it.
+          description: The problem that Plimsoll's watcher has found with one workload.
           type: object
           properties:
             spec:
@@ -44,12 +44,12 @@ spec:
                 message: {type: string}
                 fix: {type: string}
                 outlook: {type: string, description: "NeedsChange, Awaiting or Quiet."}
-                awaiting: {type: string, description: What is under way that may cure it.}
-                changes: {type: array, items: {type: string}, description: "How the failing pod template differs from the last good one, the likeliest culprit first."}
-                evidence: {type: string, description: What shows that the deploy itself is at fault.}
-                notEndedBecause: {type: string, description: Why a deploy that nothing visible is curing is left to its own timeout.}
+                awaiting: {type: string, description: Something under way that may fix the problem.}
+                changes: {type: array, items: {type: string}, description: "How the failing pod template differs from the last good revision, with the most suspect change first."}
+                evidence: {type: string, description: The proof that the deploy itself caused the problem.}
+                notEndedBecause: {type: string, description: "Why the deploy is left to its tool's timeout, although nothing is seen to be fixing it."}
                 log: {type: array, items: {type: string}, description: "The end of the failed run's log, if diagnose.logLines allows that."}
-                endsAt: {type: string, format: date-time, description: "The earliest that the deploy is ended, if it will be."}
+                endsAt: {type: string, format: date-time, description: The earliest time at which the deploy may be ended.}
                 affectedPods: {type: integer}
                 since: {type: string, format: date-time, description: When this impact and cause began.}
                 updated: {type: string, format: date-time}
@@ -68,7 +68,7 @@ spec:
                       until: {type: string, format: date-time}
                       log: {type: array, items: {type: string}}
                 deploy:
-                  description: What the watcher has seen of this deploy, kept for the next leader. A template is named by a hash.
+                  description: The history of this deploy, stored for the watcher's next leader. Each pod template is identified by a hash.
                   type: object
                   properties:
                     uid: {type: string}
@@ -83,7 +83,7 @@ spec:
                     heldSince: {type: string, format: date-time}
                     quietSince: {type: string, format: date-time}
                 stalls:
-                  description: The revisions that have been signalled, each of which is signalled only once.
+                  description: The revisions that have been ended. No revision is ended twice.
                   type: array
                   items:
                     type: object

@@ -1,6 +1,6 @@
 {{- /*
-A write holds a seat in its sender's priority level while the webhook reviews it. If the reads that confirm a denial
-needed seats in the same level, as those of any service account do, they could be left waiting for the write that waits for them.
+A write holds a seat in its sender's priority level while the webhook reviews it. The webhook's recheck before a denial reads from
+the API server. If those reads shared the service accounts' level, they could queue behind the very writes that are waiting for them.
 */}}
 {{- with dig "concurrencyShares" 5 .Values.webhook | int }}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
@@ -24,14 +24,14 @@ metadata:
   labels: {{- include "plimsoll.labels" $ | nindent 4 }}
 spec:
   priorityLevelConfiguration: {name: plimsoll-webhook}
-  # Before Kubernetes' schemas for service accounts, the first of which is at 900.
+  # This must come before Kubernetes' schemas for service accounts, which start at 900.
   matchingPrecedence: 850
   distinguisherMethod: {type: ByNamespace}
   rules:
     - subjects:
         - kind: ServiceAccount
           serviceAccount: {name: plimsoll-webhook, namespace: {{ quote $.Release.Namespace }}}
-      # Listing the whole cluster is no part of a review, and stays with the other service accounts.
+      # Cluster-wide lists are not part of a review, so they stay in the service accounts' level.
       resourceRules:
         - {verbs: [get, list, watch], apiGroups: ["*"], resources: ["*"], namespaces: ["*"]}
 {{- end }}

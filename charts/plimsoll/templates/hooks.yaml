@@ -1,4 +1,4 @@
-{{- /* Takes root, name, when, args, cluster and namespaced. Its rights exist only while it runs. */}}
+{{- /* A hook's Job and its service account, which exists only while the hook runs. Takes root, name, when, args, cluster and namespaced. */}}
 {{- define "plimsoll.hook" }}
 {{- $annotations := dict "helm.sh/hook" .when "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- include "plimsoll.account" (merge (dict "annotations" (merge (dict "helm.sh/hook-weight" "-1") $annotations)) .) }}
@@ -65,15 +65,15 @@ spec:
 {{- end }}
 {{- if and $hooks.cleanup (not .Values.webhook.url) }}
 ---
-{{- /* `helm template | kubectl apply` runs hooks at once, hence --if-uninstalled. */}}
+{{- /* `helm template | kubectl apply` runs this hook at install time, so --if-uninstalled makes it do nothing then. */}}
 {{- $args := list "cleanup" "--purge" "--if-uninstalled" "--namespace" $home }}
 {{- include "plimsoll.hook" (dict "root" . "name" "cleanup" "when" "post-delete" "args" $args "cluster" (include "plimsoll.cleanup.cluster" .) "namespaced" (dict $home (include "plimsoll.cleanup.home" .))) }}
 {{- end }}
-{{- /* What a watcher has set, and one that is off or has lost the right could never take off. */}}
+{{- /* A watcher that is disabled or has lost a right cannot undo its cordons, signals or budgets, so this hook does. */}}
 {{- $stranded := ternary (list) (list "nodes") .Values.watcher.enabled }}
-{{- range $marks, $right := dict "stalls" "endDeploys" "budgets" "budgets" }}
+{{- range $changes, $right := dict "stalls" "endDeploys" "budgets" "budgets" }}
 {{- if not (and $.Values.watcher.enabled (include "plimsoll.keepsRight" (list $ $right))) }}
-{{- $stranded = append $stranded $marks }}
+{{- $stranded = append $stranded $changes }}
 {{- end }}
 {{- end }}
 {{- if and $stranded $hooks.cleanup (not .Values.webhook.url) }}

@@ -1,4 +1,4 @@
-{{- /* No caBundle is rendered: the replicas write it, and Helm would fight them over a field that it knew. */}}
+{{- /* The webhook's replicas write the caBundle. It is not rendered here, because Helm would then overwrite it. */}}
 {{- define "plimsoll.registration" -}}
 apiVersion: admissionregistration.k8s.io/v1
 metadata:

@@ -13,13 +13,13 @@ spec:
       storage: true
       schema:
         openAPIV3Schema:
-          description: What Plimsoll denied, would have denied, warned about or ended in one namespace. plimsoll report shows it.
+          description: The workloads that Plimsoll denied, would have denied, warned about or ended in one namespace. Read it with plimsoll report.
           type: object
           properties:
             status:
               type: object
               properties:
-                crowdedUntil: {type: string, format: date-time, description: Entries from until then have had to make room.}
+                crowdedUntil: {type: string, format: date-time, description: Entries up to this time have been dropped to make room.}
                 entries:
                   type: array
                   items:

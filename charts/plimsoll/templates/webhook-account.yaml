@@ -1,9 +1,9 @@
 {{- define "plimsoll.webhook.cluster" }}
 {{- include "plimsoll.rules.views" . }}
-# To confirm a denial, and to find the template behind a scale request.
+# To recheck before a denial, and to find the template behind a scale request.
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list]}
-# To tell a rollback, which is never denied.
+# To recognise a rollback, which is never denied.
 - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
 - {apiGroups: [batch], resources: [jobs], verbs: [list]}
 - apiGroups: [admissionregistration.k8s.io]

@@ -3,7 +3,7 @@
 {{- $port := $webhook.port | default (ternary 10260 10250 $webhook.hostNetwork) | int }}
 {{- $adminPort := $webhook.adminPort | default (ternary 10261 8080 $webhook.hostNetwork) | int }}
 {{- if and $webhook.hostNetwork (eq $port 10250) }}
-{{- fail "webhook.port 10250 is the kubelet's under hostNetwork; choose another" }}
+{{- fail "webhook.port cannot be 10250 with hostNetwork, because the kubelet uses that port; choose another" }}
 {{- end }}
 {{- $extra := merge (include "plimsoll.spread" (list "webhook" $webhook) | fromYaml) (dict "hostNetwork" $webhook.hostNetwork) }}
 apiVersion: apps/v1
@@ -14,7 +14,7 @@ spec:
   selector:
     matchLabels: {{- include "plimsoll.selector" "webhook" | nindent 6 }}
   strategy:
-    {{- /* Under hostNetwork a new pod may need the very port that an old one holds. */}}
+    {{- /* With hostNetwork, a new pod may need the port that an old pod still holds. */}}
     rollingUpdate: {maxSurge: {{ ternary 0 1 $webhook.hostNetwork }}, maxUnavailable: {{ ternary 1 0 $webhook.hostNetwork }}}
   template:
     {{- include "plimsoll.pod" (dict "root" . "name" "webhook" "pod" $webhook "place" $webhook "extra" $extra) | nindent 4 }}

@@ -1,22 +1,9 @@
-//! What the watcher has recorded.
+//! The Diagnoses that the watcher has written.
 
-use crate::cache::kind::{Resource, Scope, Watched};
+use crate::cache::kind::{Resource, Scope, stored_whole};
 use crate::model::api::diagnosis::Diagnosis;
 
-pub struct Diagnoses;
-
-impl Watched for Diagnoses {
-    const RESOURCE: Resource = Resource::new(
-        "plimsoll.dev/v1alpha1",
-        "Diagnosis",
-        "diagnoses",
-        Scope::WorkloadNamespace,
-    )
-    .discovered();
-    type Object = Diagnosis;
-    type Row = Diagnosis;
-
-    fn trim(diagnosis: Diagnosis) -> Option<Diagnosis> {
-        Some(diagnosis)
-    }
+stored_whole! {
+    Diagnoses: Diagnosis =
+        Resource::new("plimsoll.dev/v1alpha1", "Diagnosis", "diagnoses", Scope::WorkloadNamespace).discovered()
 }

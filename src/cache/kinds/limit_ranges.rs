@@ -1,17 +1,8 @@
 //! LimitRanges.
 
-use crate::cache::kind::{Resource, Scope, Watched};
+use crate::cache::kind::{Resource, Scope, stored_whole};
 use crate::model::k8s::namespace_rules::LimitRange;
 
-pub struct LimitRanges;
-
-impl Watched for LimitRanges {
-    const RESOURCE: Resource =
-        Resource::new("v1", "LimitRange", "limitranges", Scope::WorkloadNamespace);
-    type Object = LimitRange;
-    type Row = LimitRange;
-
-    fn trim(range: LimitRange) -> Option<LimitRange> {
-        Some(range)
-    }
+stored_whole! {
+    LimitRanges: LimitRange = Resource::new("v1", "LimitRange", "limitranges", Scope::WorkloadNamespace)
 }

@@ -1,4 +1,5 @@
-//! One file for each watched kind. It is watched once something lists it as needed.
+//! The kinds that can be stored, each with its API resource and the fields that are kept of it. A process watches only
+//! the kinds that one of its readers lists as needed.
 
 pub mod autoscaling;
 pub mod budgets;

@@ -1,21 +1,8 @@
 //! ResourceQuotas.
 
-use crate::cache::kind::{Resource, Scope, Watched};
+use crate::cache::kind::{Resource, Scope, stored_whole};
 use crate::model::resources::quota::Quota;
 
-pub struct Quotas;
-
-impl Watched for Quotas {
-    const RESOURCE: Resource = Resource::new(
-        "v1",
-        "ResourceQuota",
-        "resourcequotas",
-        Scope::WorkloadNamespace,
-    );
-    type Object = Quota;
-    type Row = Quota;
-
-    fn trim(quota: Quota) -> Option<Quota> {
-        Some(quota)
-    }
+stored_whole! {
+    Quotas: Quota = Resource::new("v1", "ResourceQuota", "resourcequotas", Scope::WorkloadNamespace)
 }

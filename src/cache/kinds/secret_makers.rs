@@ -1,4 +1,4 @@
-//! The objects from which a controller makes a Secret. Plimsoll reads no Secret but its own.
+//! The objects from which a controller makes a Secret. They are watched because Plimsoll may not read Secrets.
 
 use serde::Deserialize;
 
@@ -18,7 +18,7 @@ pub struct SecretMaker {
     /// `ExternalSecret "db"`.
     pub label: String,
     pub secret: Str,
-    /// Otherwise it only adds keys to a Secret that something else has to make.
+    /// False if it only adds keys to a Secret that something else has to create.
     pub creates_it: bool,
     pub progress: SecretProgress,
 }
@@ -27,7 +27,7 @@ pub struct SecretMaker {
 pub enum SecretProgress {
     AtWork,
     Done,
-    /// Its last attempt failed, and its controller goes on trying.
+    /// The last attempt failed, and the controller keeps trying.
     Retrying,
     Failed,
 }
@@ -67,47 +67,36 @@ struct MakerStatus {
     conditions: Conditions,
 }
 
-fn trim(
-    MakerObject {
-        metadata,
-        spec,
-        status,
-    }: MakerObject,
-    kind: &str,
-    outcome: &str,
-) -> SecretMaker {
-    let is = |name: &str, value: &str| {
-        status
-            .conditions
-            .get(name)
-            .is_some_and(|c| c.status == value)
-    };
-    // A Certificate is not ready while it is being issued, too.
-    let failure = if kind == "Certificate" {
-        "Issuing"
-    } else {
-        outcome
-    };
-    // A SealedSecret has neither field: its Secret always has the SealedSecret's own name.
-    let names = [spec.secret_name, spec.target.name];
+/// How a kind's status conditions report its progress.
+struct ProgressRules {
+    /// This condition is `True` once the Secret is written.
+    done: &'static str,
+    /// This condition is `False` after a failed attempt.
+    attempt: &'static str,
+    after_failure: SecretProgress,
+}
+
+fn trim(object: MakerObject, kind: &str, rules: ProgressRules) -> SecretMaker {
+    let (name, spec, conditions) = (object.metadata.name, object.spec, object.status.conditions);
+    let attempt = conditions.get(rules.attempt);
+    // A SealedSecret has neither field: its Secret always has the SealedSecret's name.
+    let mut names = [spec.secret_name, spec.target.name].into_iter();
     SecretMaker {
-        label: format!("{kind} \"{}\"", metadata.name),
-        secret: names
-            .into_iter()
-            .find(|name| !name.is_empty())
-            .unwrap_or(metadata.name),
+        label: format!("{kind} \"{name}\""),
+        secret: names.find(|name| !name.is_empty()).unwrap_or(name),
         creates_it: !matches!(spec.target.creation_policy.as_str(), "Merge" | "None"),
-        progress: match (is(outcome, "True"), is(failure, "False")) {
-            (true, _) => SecretProgress::Done,
-            (false, true) if kind == "ExternalSecret" => SecretProgress::Retrying,
-            (false, true) => SecretProgress::Failed,
-            (false, false) => SecretProgress::AtWork,
+        progress: if conditions.if_true(rules.done).is_some() {
+            SecretProgress::Done
+        } else if attempt.is_some_and(|attempt| attempt.status == "False") {
+            rules.after_failure
+        } else {
+            SecretProgress::AtWork
         },
     }
 }
 
 macro_rules! secret_maker {
-    ($name:ident, $api_version:literal, $kind:literal, $plural:literal, $outcome:literal) => {
+    ($name:ident, $api_version:literal, $kind:literal, $plural:literal, $rules:expr) => {
         pub struct $name;
 
         impl Watched for $name {
@@ -117,33 +106,25 @@ macro_rules! secret_maker {
             type Row = SecretMaker;
 
             fn trim(object: MakerObject) -> Option<SecretMaker> {
-                Some(trim(object, $kind, $outcome))
+                Some(trim(object, $kind, $rules))
             }
         }
     };
 }
 
-secret_maker!(
-    ExternalSecrets,
-    "external-secrets.io/v1",
-    "ExternalSecret",
-    "externalsecrets",
-    "Ready"
-);
-secret_maker!(
-    SealedSecrets,
-    "bitnami.com/v1alpha1",
-    "SealedSecret",
-    "sealedsecrets",
-    "Synced"
-);
-secret_maker!(
-    Certificates,
-    "cert-manager.io/v1",
-    "Certificate",
-    "certificates",
-    "Ready"
-);
+secret_maker! {
+    ExternalSecrets, "external-secrets.io/v1", "ExternalSecret", "externalsecrets",
+    ProgressRules { done: "Ready", attempt: "Ready", after_failure: SecretProgress::Retrying }
+}
+secret_maker! {
+    SealedSecrets, "bitnami.com/v1alpha1", "SealedSecret", "sealedsecrets",
+    ProgressRules { done: "Synced", attempt: "Synced", after_failure: SecretProgress::Failed }
+}
+// `Ready=False` is not a failure here, because a Certificate also has it while it is being issued.
+secret_maker! {
+    Certificates, "cert-manager.io/v1", "Certificate", "certificates",
+    ProgressRules { done: "Ready", attempt: "Issuing", after_failure: SecretProgress::Failed }
+}
 
 #[cfg(test)]
 mod tests {

@@ -1,4 +1,4 @@
-//! That a ServiceAccount exists.
+//! ServiceAccounts, of which only the names are kept.
 
 use serde::de::IgnoredAny;
 

@@ -1,10 +1,10 @@
-//! Plimsoll's own three ConfigMaps.
+//! Plimsoll's three ConfigMaps: the policy, the custom kinds and the remembered node shapes.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::cache::kind::{Resource, Scope, Watched};
+use crate::cache::kind::{Resource, Scope, stored_whole};
 use crate::model::k8s::meta::Meta;
 use crate::model::names;
 
@@ -15,23 +15,8 @@ pub struct ConfigMap {
     pub data: BTreeMap<String, String>,
 }
 
-macro_rules! own_config_map {
-    ($kind:ident, $name:expr) => {
-        pub struct $kind;
+const CONFIG_MAPS: Resource = Resource::new("v1", "ConfigMap", "configmaps", Scope::OwnNamespace);
 
-        impl Watched for $kind {
-            const RESOURCE: Resource =
-                Resource::new("v1", "ConfigMap", "configmaps", Scope::OwnNamespace).named($name);
-            type Object = ConfigMap;
-            type Row = ConfigMap;
-
-            fn trim(map: ConfigMap) -> Option<ConfigMap> {
-                Some(map)
-            }
-        }
-    };
-}
-
-own_config_map!(PolicyMap, names::POLICY_CONFIG_MAP);
-own_config_map!(CustomKindsMap, names::KINDS_CONFIG_MAP);
-own_config_map!(ShapesMap, names::SHAPES_CONFIG_MAP);
+stored_whole! { PolicyMap: ConfigMap = CONFIG_MAPS.named(names::POLICY_CONFIG_MAP) }
+stored_whole! { CustomKindsMap: ConfigMap = CONFIG_MAPS.named(names::KINDS_CONFIG_MAP) }
+stored_whole! { ShapesMap: ConfigMap = CONFIG_MAPS.named(names::SHAPES_CONFIG_MAP) }

@@ -4,13 +4,13 @@ use fixedbitset::FixedBitSet;
 
 const STEP: usize = 64;
 
-/// Answers in time proportional to a set of bits, never by walking the nodes.
+/// Answers each query with a few bit-set operations and at most `STEP` single nodes, however many nodes there are.
 #[derive(Debug)]
 pub struct NodesBySize {
     amounts: Vec<i64>,
     /// Largest first; among equals, the lowest index first.
     order: Vec<usize>,
-    /// `above[r]` is the first `r * STEP` of `order`.
+    /// `above[r]` is the set of the `r * STEP` largest nodes.
     above: Vec<FixedBitSet>,
 }
 

@@ -1,4 +1,4 @@
-//! One pod against every possible node: which match it, which admit it, which are large enough.
+//! Compares one pod with every node and node pool: whether it selects it, tolerates its taints and fits on it.
 
 use fixedbitset::FixedBitSet;
 
@@ -13,14 +13,14 @@ use crate::policy::{Growth, Policy};
 pub struct Candidates<'a> {
     pub capacity: &'a Capacity,
     pub constraints: Constraints,
-    /// Whether the selector and affinity match anything. If not, everything counts as selected.
+    /// Whether the selector and affinity match any node or pool. If not, all of them count as selected.
     pub matched: bool,
     pub selected: FixedBitSet,
     pub tolerated: FixedBitSet,
-    /// Large enough, selected or not.
+    /// The nodes that are large enough, whether selected or not.
     pub fitting: FixedBitSet,
     pub pools: Vec<PoolFit<'a>>,
-    /// What the pod requests, of the resources that some candidate offers.
+    /// The pod's requests for the resources that some candidate offers. The other resources are in `unoffered`.
     pub demand: Vec<(&'a str, Quantity)>,
     pub unoffered: Vec<&'a str>,
     pub unknown_growth: Option<&'a UnknownGrowth>,
@@ -33,7 +33,7 @@ pub struct PoolFit<'a> {
     pub fits: bool,
 }
 
-/// The candidate that has the most of something.
+/// The node or pool that has the most of a resource.
 pub struct Largest {
     pub amount: Quantity,
     pub name: String,
@@ -83,26 +83,18 @@ impl<'a> Candidates<'a> {
         }
 
         let is_dynamic = |resource: &str| {
+            let mut served = capacity.dynamic_resources.iter();
             resource.starts_with("deviceclass.resource.kubernetes.io/")
-                || capacity
-                    .dynamic_resources
-                    .iter()
-                    .any(|name| name == resource)
+                || served.any(|name| name == resource)
         };
-        let asked = pod
-            .footprint
-            .requests
-            .positive()
-            .filter(|(resource, _)| !is_dynamic(resource));
+        let requests = pod.footprint.requests.positive();
+        let asked = requests.filter(|(resource, _)| !is_dynamic(resource));
         let (demand, unoffered): (Vec<_>, Vec<_>) =
             asked.partition(|(resource, _)| is_offered(resource, capacity, &selected, &pools));
-        for candidate in &mut pools {
-            candidate.fits = demand.iter().all(|(resource, amount)| {
-                candidate
-                    .pool
-                    .most(resource)
-                    .is_none_or(|most| *amount <= most)
-            });
+        for PoolFit { pool, fits, .. } in &mut pools {
+            *fits = demand
+                .iter()
+                .all(|(resource, amount)| pool.most(resource).is_none_or(|most| *amount <= most));
         }
         Self {
             matched,
@@ -130,7 +122,7 @@ impl<'a> Candidates<'a> {
         })
     }
 
-    /// Those of `nodes` that exist, and whose taints the pod tolerates.
+    /// Narrows `nodes` to the existing nodes whose taints the pod tolerates.
     pub fn admitting(&self, mut nodes: FixedBitSet) -> FixedBitSet {
         nodes.intersect_with(&self.tolerated);
         nodes.intersect_with(&self.capacity.existing);
@@ -141,7 +133,7 @@ impl<'a> Candidates<'a> {
         self.eligible().count_ones(..) as i64
     }
 
-    /// The nodes, remembered ones too, where the pod could run alone.
+    /// The existing and remembered nodes on which the pod could run if they were empty.
     pub fn usable(&self) -> FixedBitSet {
         let mut nodes = self.selected.clone();
         nodes.intersect_with(&self.tolerated);
@@ -156,14 +148,14 @@ impl<'a> Candidates<'a> {
             .map(|p| p.pool)
     }
 
-    /// Whether there is more reason than being in a cloud to expect a node for the pod.
+    /// Whether a node may be added for the pod. Merely running in a cloud does not count.
     pub fn expects_growth(&self) -> bool {
         self.unknown_growth
             .is_some_and(|growth| growth.ground != Ground::Cloud)
             || self.usable_pools().next().is_some()
     }
 
-    /// Whether `placement` and `node-size` both pass, so that finer questions make sense.
+    /// Whether the checks `placement` and `node-size` both pass. More detailed checks make sense only then.
     pub fn has_a_place(&self) -> bool {
         self.matched
             && self.unoffered.is_empty()
@@ -179,7 +171,7 @@ impl<'a> Candidates<'a> {
         }
     }
 
-    /// `None` if there is no candidate, or one has no bound.
+    /// Returns `None` if there is no candidate, or if a pool has no upper limit for the resource.
     pub fn largest(&self, resource: &str) -> Option<Largest> {
         let by_size = self.capacity.allocatable.get(resource);
         let mut largest = by_size
@@ -189,14 +181,10 @@ impl<'a> Candidates<'a> {
                 name: self.node_name(node),
                 exists: self.capacity.existing.contains(node),
             });
-        for pool in self
-            .pools
-            .iter()
-            .filter(|p| p.selected && !p.pool.size_unknown)
-            .map(|p| p.pool)
-        {
+        let selected = self.pools.iter().filter(|p| p.selected);
+        for pool in selected.map(|p| p.pool).filter(|pool| !pool.size_unknown) {
             let amount = pool.most(resource)?;
-            // On a tie the pool is named: it is the limit that someone can raise.
+            // On a tie the pool is named, because its limit is the one that an admin can raise.
             if largest
                 .as_ref()
                 .is_none_or(|largest| amount >= largest.amount)

@@ -1,6 +1,6 @@
-//! Every node that is or could be, indexed so that a review never walks them.
+//! An index of the nodes that the cluster has or could get, so that a review never loops over them.
 //!
-//! A set of nodes is a set of bits, so a selector, the taints and a size test are a few ANDs each.
+//! A set of nodes is a bit set, so testing a selector, the taints or a size takes a few ANDs.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -19,7 +19,6 @@ use crate::model::k8s::pool::Pool;
 use crate::model::k8s::selector::{Operator, Requirement, Taint};
 use crate::model::map::Map;
 use crate::model::quantity::Quantity;
-
 use crate::policy::Growth;
 
 #[derive(Default)]
@@ -27,18 +26,18 @@ pub struct CapacityParts {
     pub nodes: Vec<Arc<Shape>>,
     pub remembered: Vec<Arc<Shape>>,
     pub pools: Vec<Pool>,
-    /// The keys of taints that new nodes lose.
+    /// The keys of the taints that are removed once a node has started.
     pub startup_taints: Vec<Str>,
     pub daemons: Vec<Daemon>,
     pub unknown_growth: Option<UnknownGrowth>,
     pub is_gke_autopilot: bool,
     /// Extended resources that a DRA driver serves, which no node lists.
     pub dynamic_resources: Vec<Str>,
-    /// `None` if not all could be read.
+    /// `None` if some ResourceSlices could not be read.
     pub slices: Option<Vec<Arc<Slice>>>,
 }
 
-/// Nodes of unknown size may appear.
+/// Why nodes of unknown size may be added to the cluster.
 #[derive(Clone, Debug)]
 pub struct UnknownGrowth {
     pub ground: Ground,
@@ -47,18 +46,18 @@ pub struct UnknownGrowth {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ground {
-    /// The policy says so.
+    /// The policy sets `capacity.growth: elastic`.
     Elastic,
-    /// What would tell cannot be read.
+    /// The nodes or the autoscalers' objects could not all be read.
     Unread,
-    /// Something that adds nodes has shown itself.
+    /// There is a sign of an autoscaler whose node sizes are not known, or the cluster has no nodes.
     Sign,
-    /// Nothing has, but in a cloud it need not.
+    /// The nodes are in a cloud, whose autoscaler may be invisible from inside the cluster.
     Cloud,
 }
 
 impl Ground {
-    pub fn since(self, why: String) -> UnknownGrowth {
+    pub(super) fn because(self, why: String) -> UnknownGrowth {
         UnknownGrowth {
             ground: self,
             why: why.into(),
@@ -66,7 +65,7 @@ impl Ground {
     }
 }
 
-/// The nodes that have one label value. Most hostnames have one, and most zones a great many.
+/// The nodes that have one label value. A hostname usually has one node, and a zone has many.
 enum Holders {
     One(usize),
     Few(Vec<usize>),
@@ -100,7 +99,7 @@ impl Holders {
 struct LabelIndex {
     any: FixedBitSet,
     values: HashMap<Str, Holders>,
-    /// The only values that `Gt` and `Lt` can accept.
+    /// The values that are integers, which are the only ones that `Gt` and `Lt` can match.
     numbers: Vec<Str>,
 }
 
@@ -116,7 +115,7 @@ pub struct Capacity {
     pub devices: Option<Inventory>,
     pub taints: Vec<(Taint, FixedBitSet)>,
     pub allocatable: Map<NodesBySize>,
-    /// Allocatable, less what the DaemonSets take.
+    /// Allocatable, minus the resources that DaemonSets reserve on each node.
     pub spare: Map<NodesBySize>,
     labels: HashMap<Str, LabelIndex>,
 }
@@ -145,11 +144,11 @@ fn index_labels(shapes: &[Arc<Shape>], existing_count: usize) -> HashMap<Str, La
     labels
 }
 
-fn index_taints(shapes: &[Arc<Shape>], passing: &[Str]) -> Vec<(Taint, FixedBitSet)> {
+fn index_taints(shapes: &[Arc<Shape>], startup: &[Str]) -> Vec<(Taint, FixedBitSet)> {
     let mut taints: BTreeMap<Taint, FixedBitSet> = BTreeMap::new();
     for (node, shape) in shapes.iter().enumerate() {
-        // A shape may have been stored before a taint was known to pass.
-        let is_lasting = |taint: &&Taint| taint.is_lasting() && !passing.contains(&taint.key);
+        // A remembered shape may have been stored by a release that did not know a taint to be temporary.
+        let is_lasting = |taint: &&Taint| taint.is_lasting() && !startup.contains(&taint.key);
         for taint in shape.taints.iter().filter(is_lasting) {
             taints
                 .entry(taint.clone())
@@ -185,7 +184,6 @@ impl Capacity {
             .iter()
             .map(|name| (*name, NodesBySize::new(amounts(name))))
             .collect();
-        let spare = Map::new();
         let mut capacity = Self {
             devices: parts
                 .slices
@@ -199,14 +197,14 @@ impl Capacity {
             dynamic_resources: parts.dynamic_resources,
             taints,
             allocatable,
-            spare,
+            spare: Map::new(),
             labels,
         };
-        capacity.spare = capacity.less_daemons();
+        capacity.spare = capacity.spare_after_daemons();
         capacity
     }
 
-    fn less_daemons(&self) -> Map<NodesBySize> {
+    fn spare_after_daemons(&self) -> Map<NodesBySize> {
         let hosts = |daemon: &Daemon| {
             let mut nodes = self.selected(&daemon.constraints);
             nodes.intersect_with(&self.tolerated(&daemon.constraints));
@@ -249,22 +247,16 @@ impl Capacity {
         if let Some(index) = self.labels.get(&wanted.key) {
             match wanted.operator {
                 Operator::In | Operator::NotIn => {
-                    for holders in wanted
-                        .values
-                        .iter()
-                        .filter_map(|value| index.values.get(value))
-                    {
+                    let values = wanted.values.iter();
+                    for holders in values.filter_map(|value| index.values.get(value)) {
                         holders.add_to(&mut nodes);
                     }
                 }
                 Operator::Exists | Operator::DoesNotExist => nodes.union_with(&index.any),
                 Operator::Unknown => {}
                 _ => {
-                    for value in index
-                        .numbers
-                        .iter()
-                        .filter(|value| wanted.accepts(Some(value)))
-                    {
+                    let numbers = index.numbers.iter();
+                    for value in numbers.filter(|value| wanted.accepts(Some(value))) {
                         index.values[value].add_to(&mut nodes);
                     }
                 }
@@ -308,7 +300,7 @@ impl Capacity {
         nodes
     }
 
-    /// The nodes that have all of `demand`, on the sizes given.
+    /// The nodes that have room for all of `demand`. `sizes` is `allocatable` or `spare`.
     pub fn having<'a>(
         &self,
         sizes: &Map<NodesBySize>,

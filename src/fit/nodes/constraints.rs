@@ -7,14 +7,14 @@ use crate::model::k8s::selector::{Operator, Requirement, Taint, Toleration};
 use crate::model::resources::demand::EffectivePod;
 use crate::model::workload::Kind;
 
-/// A node's name, indexed as if it were a label. No real key has a space.
+/// The key under which a node's name is indexed like a label. No real label key has a space.
 pub const NODE_NAME: &str = "node name";
 
 #[derive(Clone, Debug, Default)]
 pub struct Constraints {
-    /// All must hold.
+    /// A node must meet all of these.
     pub required: Vec<Requirement>,
-    /// All of any one must hold; an empty one never does.
+    /// The node affinity's terms. A node must meet every requirement of one term, and an empty term matches no node.
     pub alternatives: Option<Vec<Vec<Requirement>>>,
     tolerations: Vec<Toleration>,
     bypasses_scheduler: bool,
@@ -38,18 +38,11 @@ impl Constraints {
     /// Where the pods of a workload of this kind can run.
     pub fn of(pod: &EffectivePod<'_>, kind: Kind) -> Self {
         let mut constraints = Self::of_template(pod.spec);
-        if let Some(class) = pod
-            .defaults
-            .runtime_class
-            .as_ref()
-            .map(|class| &class.scheduling)
-        {
-            constraints.required.extend(
-                class
-                    .node_selector
-                    .iter()
-                    .map(|(key, value)| Requirement::equals(key, value)),
-            );
+        if let Some(class) = &pod.defaults.runtime_class {
+            let class = &class.scheduling;
+            let selector = class.node_selector.iter();
+            let required = selector.map(|(key, value)| Requirement::equals(key, value));
+            constraints.required.extend(required);
             if kind != Kind::DaemonSet {
                 constraints
                     .tolerations
@@ -59,7 +52,8 @@ impl Constraints {
         constraints
     }
 
-    /// All that the DaemonSet controller goes by: a RuntimeClass is applied only to the pods that it makes.
+    /// The constraints without the RuntimeClass's. The DaemonSet controller chooses nodes by these alone, because a
+    /// RuntimeClass is applied only when a pod is created.
     pub fn of_template(spec: &PodSpec) -> Self {
         let selector = spec.node_selector.iter();
         let named = Some((NODE_NAME, &spec.node_name)).filter(|(_, name)| !name.is_empty());
@@ -83,33 +77,24 @@ impl Constraints {
         }
     }
 
-    /// Whether no node at all could meet both these and a volume's.
+    /// Whether no possible node could meet both these constraints and a volume's.
     pub fn contradicts(&self, volume: &Self) -> bool {
         let clash = |own: &[Requirement], theirs: &[Requirement]| {
             let mut lists = theirs
                 .iter()
                 .filter(|listed| listed.operator == Operator::In);
             lists.any(|listed| {
-                let rules = || {
-                    self.required
-                        .iter()
-                        .chain(own)
-                        .filter(|rule| rule.key == listed.key)
-                };
-                listed
-                    .values
-                    .iter()
-                    .all(|value| rules().any(|rule| !rule.accepts(Some(value))))
+                let rules = self.required.iter().chain(own);
+                let rules = rules.filter(|rule| rule.key == listed.key);
+                let mut values = listed.values.iter();
+                values.all(|value| rules.clone().any(|rule| !rule.accepts(Some(value))))
             })
         };
-        volume
-            .alternatives
-            .iter()
-            .flatten()
-            .all(|theirs| match &self.alternatives {
-                Some(any) => any.iter().all(|own| clash(own, theirs)),
-                None => clash(&[], theirs),
-            })
+        let mut terms = volume.alternatives.iter().flatten();
+        terms.all(|theirs| match &self.alternatives {
+            Some(any) => any.iter().all(|own| clash(own, theirs)),
+            None => clash(&[], theirs),
+        })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Requirement> {
@@ -119,7 +104,7 @@ impl Constraints {
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        // The kubelet itself heeds only NoExecute.
+        // A pod with `nodeName` skips the scheduler, and the kubelet enforces only NoExecute taints.
         (self.bypasses_scheduler && taint.effect != "NoExecute")
             || self.tolerations.iter().any(|t| t.tolerates(taint))
     }
@@ -137,7 +122,7 @@ impl Constraints {
                 .is_none_or(|any| any.iter().any(|all| !all.is_empty() && met(all)))
     }
 
-    /// Whether it picks nodes by something that only some of a pool's nodes will have.
+    /// Whether the pod selects a label value that only some of a pool's nodes will have, such as one zone.
     pub fn is_narrower_than(&self, pool: &Pool) -> bool {
         let is_common = |key: &str| matches!(key, "kubernetes.io/os" | "kubernetes.io/arch");
         let is_fixed = |key: &str| {

@@ -1,4 +1,4 @@
-//! The DaemonSets, as a tax on the nodes that they run on.
+//! The resources that DaemonSets reserve on each node.
 
 use std::collections::HashMap;
 
@@ -12,26 +12,24 @@ use crate::model::quantity::Quantity;
 use crate::model::resources::demand::EffectivePod;
 use crate::model::workload::Workload;
 
-const MOST_OF_A_NAMESPACE: usize = 100;
+const MAX_PER_NAMESPACE: usize = 100;
 
 pub struct Daemon {
     pub namespace: Str,
     pub name: Str,
     pub constraints: Constraints,
     pub requests: Resources,
-    /// The nodes that its pods are waiting for.
+    /// The nodes on which its pod is not scheduled yet. It reserves nothing there.
     pub unplaced: Vec<Str>,
 }
 
 pub fn all(stores: &Stores) -> Vec<Daemon> {
-    let (sets, pods) = (
-        stores.get::<DaemonTemplates>().all(),
-        stores.get::<UnplacedDaemons>(),
-    );
+    let sets = stores.get::<DaemonTemplates>().all();
+    let pods = stores.get::<UnplacedDaemons>();
     let mut daemons = Vec::new();
     for sets in sets.chunk_by(|a, b| a.meta.namespace == b.meta.namespace) {
         let namespace = &sets[0].meta.namespace;
-        // Where pods or LimitRanges are missing from the stores, nothing can be said.
+        // A dropped pod or LimitRange could make the result wrong, so the namespace is left out.
         if stores.has_dropped(namespace) {
             continue;
         }
@@ -42,12 +40,9 @@ pub fn all(stores: &Stores) -> Vec<Daemon> {
                 .or_default()
                 .push(pod.node.clone());
         }
-        for set in sets.iter().take(MOST_OF_A_NAMESPACE) {
-            daemons.push(daemon(
-                set,
-                stores,
-                unplaced.remove(&set.meta.name).unwrap_or_default(),
-            ));
+        for set in sets.iter().take(MAX_PER_NAMESPACE) {
+            let nodes = unplaced.remove(&set.meta.name).unwrap_or_default();
+            daemons.push(daemon(set, stores, nodes));
         }
     }
     daemons

@@ -1,4 +1,4 @@
-//! The nodes that a cluster has, has had and could get, and whether those are all that there are.
+//! Builds `Capacity` from the stores, and decides whether nodes of unknown size may be added.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,7 +7,6 @@ use super::capacity::{Capacity, CapacityParts, Ground, UnknownGrowth};
 use super::daemons;
 use super::signs::{self, CLUSTER_AUTOSCALER, KARPENTER, RememberedSigns};
 use crate::cache::kinds::autoscaling::autoscaler_status::AutoscalerStatus;
-
 use crate::cache::kinds::autoscaling::machine_groups::{
     MachineDeployments, MachinePools, MachineSets,
 };
@@ -44,17 +43,13 @@ pub fn capacity(
 ) -> Capacity {
     let present: Vec<Arc<Shape>> = nodes.iter().map(|node| node.shape.clone()).collect();
     let shapes = || present.iter().chain(&remembered).map(Arc::as_ref);
-    let (node_pools, groups) = (
-        stores.get::<NodePools>().all(),
-        machine_groups(stores, nodes),
-    );
+    let node_pools = stores.get::<NodePools>().all();
+    let groups = machine_groups(stores, nodes);
 
-    // An autoscaler whose pools can be read can add only what those say.
+    // An autoscaler whose pools can be read adds only the nodes that those pools describe.
     let is_own = |group: &Arc<MachineGroup>| {
-        group.cluster.is_empty()
-            || nodes
-                .iter()
-                .any(|node| node.origin.cluster == group.cluster)
+        let mut clusters = nodes.iter().map(|node| &node.origin.cluster);
+        group.cluster.is_empty() || clusters.any(|cluster| *cluster == group.cluster)
     };
     let (has_groups, has_node_pools) = (groups.iter().any(is_own), !node_pools.is_empty());
     let mut autoscalers = signs
@@ -66,7 +61,7 @@ pub fn capacity(
         _ => true,
     });
     let unknown_growth = unread(stores)
-        .or(unexplained.map(|name| Ground::Sign.since(format!("{name} may add larger nodes"))))
+        .or(unexplained.map(|name| Ground::Sign.because(format!("{name} may add larger nodes"))))
         .or_else(|| without_pools(nodes).filter(|_| !has_groups && !has_node_pools));
 
     let provider_labels = provider_labels(&node_pools, shapes());
@@ -101,19 +96,19 @@ pub fn capacity(
 fn unread(stores: &Stores) -> Option<UnknownGrowth> {
     let mut kinds = NEEDS.into_iter().chain([watched::<Nodes>()]);
     let kind = kinds.find(|kind| !stores.is_complete(*kind))?;
-    Some(Ground::Unread.since(format!("{} could not be read", kind.resource)))
+    Some(Ground::Unread.because(format!("{} could not be read", kind.resource)))
 }
 
 fn without_pools(nodes: &[Arc<Node>]) -> Option<UnknownGrowth> {
     if nodes.iter().all(|node| node.shape.allocatable.is_empty()) {
-        return Some(Ground::Sign.since("the cluster has no nodes now".into()));
+        return Some(Ground::Sign.because("the cluster has no nodes now".into()));
     }
     let mut clouds = nodes.iter().map(|node| &node.origin.cloud);
     let cloud = clouds.find(|cloud| !cloud.is_empty())?;
-    Some(Ground::Cloud.since(format!("its cloud ({cloud}) may add larger nodes")))
+    Some(Ground::Cloud.because(format!("its cloud ({cloud}) may add larger nodes")))
 }
 
-/// Without those that the nodes show to be another cluster's.
+/// The Cluster API machine groups, except those of other clusters, as a management cluster has.
 fn machine_groups(stores: &Stores, nodes: &[Arc<Node>]) -> Vec<Arc<MachineGroup>> {
     let mut groups = stores.get::<MachineDeployments>().all();
     groups.extend(stores.get::<MachineSets>().all());
@@ -125,7 +120,7 @@ fn machine_groups(stores: &Stores, nodes: &[Arc<Node>]) -> Vec<Arc<MachineGroup>
     groups
 }
 
-/// A static pool that has a node is known by that node.
+/// Whether the pool's limits count. A static pool (one with `replicas`) that has a node is judged by that node.
 fn may_launch(pool: &NodePool, nodes: &[Arc<Shape>]) -> bool {
     let is_its_node = |node: &Arc<Shape>| {
         !node.allocatable.is_empty() && node.labels.get(NODE_POOL_LABEL) == Some(&pool.name)
@@ -134,7 +129,7 @@ fn may_launch(pool: &NodePool, nodes: &[Arc<Shape>]) -> bool {
         .is_none_or(|replicas| replicas > 0 && !nodes.iter().any(is_its_node))
 }
 
-/// Each Karpenter provider has labels of its own: those of a node that its pool does not declare.
+/// The label keys that the Karpenter provider adds: those that a node has and its NodePool does not declare.
 fn provider_labels<'a>(
     pools: &[Arc<NodePool>],
     shapes: impl Iterator<Item = &'a Shape>,
@@ -150,6 +145,7 @@ fn provider_labels<'a>(
     keys
 }
 
+/// The pool with the provider's labels and the NodeOverlays applied.
 fn completed(node_pool: &NodePool, stores: &Stores, provider_labels: &BTreeSet<&str>) -> Pool {
     let mut pool = node_pool.pool.clone();
     pool.provider_labels

@@ -1,4 +1,4 @@
-//! How many devices of each DRA driver each node can be given, at most.
+//! The most devices of each DRA driver that each node can be given.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -9,10 +9,10 @@ use crate::model::Str;
 use crate::model::k8s::device::Slice;
 use crate::model::k8s::node::Shape;
 
-/// Stands for a number that is not known.
+/// An unknown number of devices, which satisfies any request.
 const ANY_NUMBER: i64 = i64::MAX;
 
-/// Devices by driver.
+/// The number of devices of each driver that one node can be given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stock(BTreeMap<Str, i64>);
 
@@ -22,7 +22,7 @@ impl Stock {
         *has = has.saturating_add(devices);
     }
 
-    /// Of one driver, or of all.
+    /// The devices of one driver, or with `None` of all drivers.
     pub fn of(&self, driver: Option<&str>) -> i64 {
         match driver {
             Some(driver) => self.0.get(driver).copied().unwrap_or(0),
@@ -31,10 +31,10 @@ impl Stock {
     }
 }
 
-/// Each stock that occurs, with the nodes that have it. There are few, however many nodes there are.
+/// Each distinct stock, with the nodes that have it. Even a large cluster has only a few.
 pub type Inventory = Vec<(Stock, FixedBitSet)>;
 
-/// `nodes` are the existing ones, which are the first of `all` shapes.
+/// `nodes` are the existing nodes. `all` is the size of a node set, which includes the remembered shapes.
 pub fn of(slices: &[Arc<Slice>], nodes: &[Arc<Shape>], all: usize) -> Inventory {
     let mut pools: HashMap<(&str, &str), Vec<&Slice>> = HashMap::new();
     for slice in slices {
@@ -43,7 +43,7 @@ pub fn of(slices: &[Arc<Slice>], nodes: &[Arc<Shape>], all: usize) -> Inventory 
             .or_default()
             .push(slice);
     }
-    // What is not one node's may be within reach of any.
+    // Devices that are not tied to one node are counted for every node.
     let (mut common, mut own) = (Stock::default(), HashMap::<&str, Stock>::new());
     for mut pool in pools.into_values() {
         let newest = pool.iter().map(|slice| slice.pool.generation).max();

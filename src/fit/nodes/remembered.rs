@@ -1,4 +1,4 @@
-//! The shapes of nodes that the cluster has had, and their stored form.
+//! Remembers the shapes of removed nodes, since a node group that has scaled to zero can come back.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::model::k8s::node::Shape;
 use crate::model::k8s::selector::{HOSTNAME, Taint};
 use crate::model::map::{Labels, Map};
 
-/// The ConfigMap key. A new format gets a new key, so that a rollback still finds its own.
+/// The ConfigMap key. Each format needs a different key, so that Plimsoll can still read it after a rollback.
 pub const KEY: &str = "shapes.v1.json";
 /// A ConfigMap holds 1 MiB. Past this, the smallest shapes are left out.
 const MAX_STORED_BYTES: usize = 768 << 10;
@@ -24,7 +24,8 @@ struct Remembered {
     shape: Arc<Shape>,
 }
 
-/// Machines of one type differ a little in memory and disk; those count as one shape, the largest.
+/// Groups equivalent nodes. Machines of one type differ a little in memory and disk, so those are compared in whole
+/// GiB, and the largest amount is remembered.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Class {
     cpu: i64,
@@ -36,7 +37,7 @@ struct Class {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RememberedShapes(BTreeMap<Class, Remembered>);
 
-/// Label keys that name a machine rather than describe it.
+/// The label keys that differ on every node, such as an instance ID, and so say nothing of a node's type.
 fn identifying_keys(nodes: &[Arc<Shape>]) -> HashSet<&str> {
     let mut values: HashMap<&str, (usize, HashSet<&Str>)> = HashMap::new();
     for (key, value) in nodes.iter().flat_map(|node| node.labels.iter()) {
@@ -73,12 +74,11 @@ impl RememberedShapes {
             ..
         } = &*seen.shape;
         let coarse = |name: &str| {
-            allocatable.of(name).scheduler_units(name)
-                >> if matches!(name, "memory" | "ephemeral-storage") {
-                    30
-                } else {
-                    0
-                }
+            let units = allocatable.of(name).scheduler_units(name);
+            match name {
+                "memory" | "ephemeral-storage" => units >> 30,
+                _ => units,
+            }
         };
         let sizes = allocatable
             .iter()
@@ -113,7 +113,8 @@ impl RememberedShapes {
             .retain(|_, seen| !after.has_passed(seen.last_seen, now));
     }
 
-    /// The shapes that `present` does not have. One that it has would only blur a choice of nodes by name.
+    /// The shapes that are not in `present`. A copy of an existing node lacks its name, so it would wrongly match a
+    /// selector that excludes that node by name.
     pub fn beyond(&self, present: &Self) -> Vec<Arc<Shape>> {
         let is_gone = |(class, own): &(&Class, &Remembered)| {
             present
@@ -128,7 +129,7 @@ impl RememberedShapes {
             .collect()
     }
 
-    /// Whether storing this would add a shape to `stored`, or move a seen on by `slack`.
+    /// Whether `stored` is worth rewriting: it lacks a shape, has another size for one, or is `slack` or more behind.
     pub fn is_ahead_of(&self, stored: &Self, slack: Duration) -> bool {
         self.storable().any(|(class, own)| {
             stored.0.get(class).is_none_or(|old| {

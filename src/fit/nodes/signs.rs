@@ -1,5 +1,5 @@
-//! The signs that something adds nodes. They come and go, as when cluster-autoscaler restarts, so
-//! they are remembered like shapes.
+//! The signs that an autoscaler is running. A sign can vanish for a while, as when cluster-autoscaler restarts, so
+//! signs are remembered like node shapes.
 
 use std::collections::BTreeMap;
 
@@ -12,17 +12,17 @@ use crate::model::k8s::event::Event;
 use crate::model::k8s::node::Shape;
 use crate::model::k8s::pool::karpenter::NODE_POOL_LABEL;
 
-/// The key in the ConfigMap of the shapes.
+/// The key in the ConfigMap `plimsoll-shapes`.
 pub const KEY: &str = "autoscalers.v1.json";
 pub const CLUSTER_AUTOSCALER: &str = "cluster-autoscaler";
 pub const KARPENTER: &str = "Karpenter";
 
-/// When each autoscaler last showed itself.
+/// When a sign of each autoscaler was last seen.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct RememberedSigns(BTreeMap<Str, Timestamp>);
 
 impl RememberedSigns {
-    /// Tells whether it is new.
+    /// Records a sign, and returns whether it is the first of that autoscaler.
     pub fn note(&mut self, autoscaler: &str, at: Timestamp) -> bool {
         let known = self.0.get(autoscaler).copied();
         self.0
@@ -44,7 +44,7 @@ impl RememberedSigns {
         self.0.keys().map(Str::as_str)
     }
 
-    /// Whether storing this would add a sign to `stored`, or move one on by `slack`.
+    /// Whether `stored` is worth rewriting: it lacks an autoscaler, or is `slack` or more behind.
     pub fn is_ahead_of(&self, stored: &Self, slack: Duration) -> bool {
         self.0.iter().any(|(autoscaler, at)| {
             let known = stored.0.get(autoscaler);
@@ -62,7 +62,7 @@ pub fn of_event(event: &Event) -> Option<&'static str> {
     }
 }
 
-/// What makes nodes like this one on demand.
+/// The autoscaler or service that adds such nodes on demand, going by the node's labels and taints.
 pub fn of_shape(Shape { labels, taints, .. }: &Shape) -> Option<&'static str> {
     let is_virtual = labels.text("type") == Some("virtual-kubelet")
         || labels.has("vcluster.loft.sh/fake-node")

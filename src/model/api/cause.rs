@@ -1,4 +1,4 @@
-//! Why a workload is in trouble, and how badly.
+//! The cause, impact and outlook of a workload's problem.
 
 use std::fmt;
 
@@ -24,8 +24,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Whether it is a failure of a container that has started. One such failure shows as any of
-    /// these causes, from run to run.
+    /// Whether a container fails after it has started. From run to run, one bug can show as any of these causes.
     pub fn is_of_a_run(self) -> bool {
         matches!(self, Self::CrashLoop | Self::OOMKilled | Self::NeverReady)
     }
@@ -35,14 +34,14 @@ impl Cause {
     }
 }
 
-/// What could still cure a trouble.
+/// What could still fix a problem.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Outlook {
-    /// Only a person.
+    /// Someone has to change the workload or the cluster.
     NeedsChange,
-    /// Something visible that is under way.
+    /// Something that may fix it is under way, such as a scale-up.
     Awaiting,
-    /// Time might, but nothing visible is at work.
+    /// It may go away in time, but nothing is seen to be fixing it.
     Quiet,
 }
 
@@ -74,7 +73,7 @@ impl fmt::Display for Impact {
     }
 }
 
-/// A name in a stored object, which a later release may have written.
+/// An enum's value in a stored object. It is `Unknown` if a later release added it.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(untagged)]
 pub enum StoredName<T> {

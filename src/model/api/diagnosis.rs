@@ -1,4 +1,4 @@
-//! The `Diagnosis` object. What a later release wrote into one is shown and kept, though not understood.
+//! The `Diagnosis` object. Fields and names that a later release wrote are kept, so that a rollback loses nothing.
 
 use std::collections::BTreeMap;
 
@@ -38,19 +38,19 @@ pub struct DiagnosisStatus {
     pub outlook: Option<StoredName<Outlook>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub awaiting: Option<String>,
-    /// How the failing template differs from the last good one, the likeliest culprit first.
+    /// How the failing template differs from the last good revision, with the most suspect change first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<String>,
-    /// What shows that the deploy itself is at fault.
+    /// The proof that the deploy itself caused the problem.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evidence: Option<String>,
-    /// Why a deploy that nothing visible is curing is left to its own timeout.
+    /// Why the deploy is left to its tool's timeout, although nothing is seen to be fixing it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_ended_because: Option<String>,
     /// The end of the failed run's log, if `diagnose.logLines` allows that.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub log: Vec<String>,
-    /// The earliest that the deploy is ended, if it will be.
+    /// The earliest time at which the deploy may be ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ends_at: Option<Timestamp>,
     #[serde(default)]
@@ -65,7 +65,7 @@ pub struct DiagnosisStatus {
     /// Newest first.
     #[serde(default)]
     pub history: Vec<Incident>,
-    /// Kept here so that a restart does not signal a revision twice.
+    /// The revisions that have been ended, so that a restarted watcher does not end one twice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stalls: Vec<Stall>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -81,19 +81,20 @@ pub struct Incident {
     pub message: String,
     pub since: Timestamp,
     pub until: Timestamp,
-    /// Kept for the newest incident that had one, since a rollback removes the pod.
+    /// Kept only for the newest incident that had a log, since a rollback deletes the pod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub log: Vec<String>,
     #[serde(flatten)]
     pub unknown_fields: BTreeMap<String, Value>,
 }
 
+/// Records that a signal was set for one revision.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Stall {
     pub uid: Str,
-    /// The workload's, when it was signalled.
+    /// The workload's generation when the signal was set.
     pub generation: i64,
-    /// As its controller names it. Where none is stored, the generation stands for it.
+    /// The controller's name for the revision. If it is absent, the generation identifies the revision.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<Str>,
     pub at: Timestamp,
@@ -109,7 +110,7 @@ impl Stall {
         }
     }
 
-    /// Whether the workload still has the revision that was signalled. Scaling makes no new one.
+    /// Whether the workload still has this revision. Scaling does not change the revision.
     pub fn is_of(&self, workload: &Workload) -> bool {
         match &self.revision {
             Some(revision) => workload.revision() == Some(revision),
@@ -118,34 +119,34 @@ impl Stall {
     }
 }
 
-/// What has been seen of the failing deploy that the cluster does not show, kept for the next leader.
+/// The history of the failing deploy, which the cluster does not show. It is stored for the next leader.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Deploy {
-    /// The workload's.
+    /// The workload's uid.
     pub uid: Str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub template: Option<Fingerprint>,
-    /// The newest earlier template that was complete.
+    /// The last good revision's template.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_good: Option<Fingerprint>,
-    /// The seconds that its quickest pod took to become ready.
+    /// The seconds that the last good revision's quickest pod took to become ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_good_start: Option<u16>,
     /// No revision was working when this deploy began.
     pub follows_failure: bool,
-    /// The latest templates that have been complete.
+    /// The most recent templates that rolled out completely.
     pub good: Vec<Fingerprint>,
-    /// The latest templates that are known never to have been complete.
+    /// The most recent templates that are known never to have rolled out.
     pub unproven: Vec<Fingerprint>,
     /// A pod of this template has been ready.
     pub was_ready: bool,
     /// How many of its pods were evicted for their own storage limit.
     pub evictions: usize,
-    /// Since when the cause has held up the deploy.
+    /// When the cause began to hold up the deploy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_since: Option<Timestamp>,
-    /// Since when nothing has been awaited.
+    /// When the outlook became `Quiet`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quiet_since: Option<Timestamp>,
 }

@@ -1,4 +1,4 @@
-//! How long a failure that nothing visible is curing is put up with.
+//! How long a problem may last before the deploy is ended, while nothing is seen to be fixing it.
 
 use std::fmt;
 use std::str::FromStr;
@@ -14,7 +14,7 @@ pub enum Patience {
 }
 
 impl Patience {
-    /// What a workload's author has set. What cannot be read means `never`.
+    /// Parses the annotation `plimsoll.dev/patience`. An invalid value means `never`.
     pub fn annotated(text: &str) -> Self {
         text.parse().unwrap_or(Self::Never)
     }

@@ -1,4 +1,4 @@
-//! What a `Report` holds, and how it stays within its bounds. Names are text, so that a later release's are kept.
+//! The contents of a `Report`, and its size limit. Verdicts are strings, so that those of a later release are kept.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -22,11 +22,11 @@ const WARNED: &str = "warned";
 pub const RAN: &str = "ran";
 pub const RAN_IN_PART: &str = "ran-in-part";
 pub const DID_NOT_RUN: &str = "did-not-run";
-/// An ended deploy has this outcome for as long as the workload keeps its template and fails.
+/// An ended deploy has this outcome while the workload keeps its template and keeps failing.
 pub const NOT_YET: &str = "not-yet-completed";
 pub const COMPLETED: &str = "completed";
 pub const DID_NOT_COMPLETE: &str = "did-not-complete";
-/// The better outcome stands, since one run shows that a denial would have been wrong.
+/// An outcome is replaced only by a later one in this list, since one run proves that a denial would have been wrong.
 const OUTCOMES: [&str; 6] = [
     DID_NOT_RUN,
     RAN_IN_PART,
@@ -40,7 +40,7 @@ const OUTCOMES: [&str; 6] = [
 #[serde(default)]
 pub struct ReportRecord {
     pub entries: Vec<ReportEntry>,
-    /// When the newest entry that had to make room was last added to.
+    /// The latest `last` of the entries that were dropped to make room. Counts before then may be too low.
     #[serde(rename = "crowdedUntil", skip_serializing_if = "Option::is_none")]
     pub crowded_until: Option<Timestamp>,
 }
@@ -57,22 +57,22 @@ pub struct ReportEntry {
     pub count: u32,
     pub first: Timestamp,
     pub last: Timestamp,
-    /// These three are of the last time.
+    /// The message, uid and generation are those of the latest occurrence.
     pub message: String,
     pub uid: Str,
     pub generation: i64,
-    /// For an ending, the pod template of the last time.
+    /// For an ended deploy, the latest pod template.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub template: Option<Fingerprint>,
-    /// For an ending, how many of the deploys then completed, and when the last one did.
+    /// For an ended deploy, how many times it completed after all.
     #[serde(skip_serializing_if = "is_zero")]
     pub completed: u32,
     #[serde(rename = "lastCompleted", skip_serializing_if = "Option::is_none")]
     pub last_completed: Option<Timestamp>,
-    /// For a would-be denial or an ending, what the watcher saw become of the workload.
+    /// For a would-be denial or an ended deploy, what happened to the workload afterwards.
     #[serde(skip_serializing_if = "Str::is_empty")]
     pub outcome: Str,
-    /// What kept it from running.
+    /// The cause that kept the workload from running.
     #[serde(skip_serializing_if = "Str::is_empty")]
     pub cause: Str,
 }
@@ -90,7 +90,7 @@ impl ReportEntry {
         now: Timestamp,
     ) -> Self {
         let (meta, now) = (&workload.meta, Second::from(now).time());
-        // Objects with made-up names would each take an entry.
+        // Objects with generated names share one entry.
         let name = match meta.generate_name.as_str() {
             "" => meta.name.to_string(),
             stem => format!("{stem}*"),
@@ -118,12 +118,12 @@ impl ReportEntry {
         self.verdict == ENDED || self.verdict == WOULD_END
     }
 
-    /// Whether it is still worth seeing what becomes of the workload.
+    /// Whether the outcome may still change, so that the watcher should keep following the workload.
     pub fn is_open(&self) -> bool {
         (self.verdict == WOULD_DENY && self.outcome != RAN) || self.outcome == NOT_YET
     }
 
-    /// Takes an outcome if it is better than the one that it has, and tells whether it did.
+    /// Sets the outcome if it comes later in `OUTCOMES` than the current one. Returns whether it did.
     pub fn conclude(&mut self, outcome: &str, cause: &str, now: Timestamp) -> bool {
         let rank = |name: &str| OUTCOMES.iter().position(|known| *known == name);
         let is_better = rank(outcome) > rank(&self.outcome);
@@ -138,17 +138,14 @@ impl ReportEntry {
     }
 
     fn absorb(&mut self, other: Self) {
-        // A deploy is ended once, however often its conditions are written or it is scaled.
+        // A deploy counts as ended once, however often its signal is rewritten or the workload is scaled.
         let is_same_template =
             self.is_open() && self.template.is_some() && self.template == other.template;
         let is_repeat = self.is_ending()
             && self.uid == other.uid
             && (self.generation == other.generation || is_same_template);
-        self.count = self.count.saturating_add(if is_repeat {
-            other.count.saturating_sub(1)
-        } else {
-            other.count
-        });
+        let added = other.count.saturating_sub(is_repeat.into());
+        self.count = self.count.saturating_add(added);
         self.first = self.first.min(other.first);
         if other.last >= self.last {
             if self.is_ending() && !is_repeat {
@@ -161,27 +158,21 @@ impl ReportEntry {
 }
 
 impl ReportRecord {
-    /// When it is full, the oldest warning makes room, or else the oldest entry.
+    /// Adds or merges an entry. A full report drops its oldest warning, or else its oldest entry.
     pub fn add(&mut self, entry: ReportEntry) {
-        match self
-            .entries
-            .iter_mut()
-            .find(|known| known.key() == entry.key())
-        {
+        let mut all = self.entries.iter_mut();
+        match all.find(|known| known.key() == entry.key()) {
             Some(known) => known.absorb(entry),
             None => self.entries.push(entry),
         }
         while self.entries.len() > MOST_ENTRIES {
             let worth = |index: &usize| {
-                (
-                    self.entries[*index].verdict != WARNED,
-                    self.entries[*index].last,
-                )
+                let entry = &self.entries[*index];
+                (entry.verdict != WARNED, entry.last)
             };
             let least = (0..self.entries.len()).min_by_key(worth).unwrap_or(0);
-            self.crowded_until = self
-                .crowded_until
-                .max(Some(self.entries.remove(least).last));
+            let dropped = self.entries.remove(least);
+            self.crowded_until = self.crowded_until.max(Some(dropped.last));
         }
     }
 
@@ -192,7 +183,7 @@ impl ReportRecord {
         }
     }
 
-    /// Leaves only what has happened within `span`.
+    /// Drops the entries that are older than `span`.
     pub fn keep_last(&mut self, span: Duration, now: Timestamp) {
         self.entries
             .retain(|entry| !span.has_passed(entry.last, now));

@@ -62,7 +62,7 @@ pub struct PodTerm {
 }
 
 impl PodTerm {
-    /// Whether it surely takes in a pod with these labels, in the namespace of the term's own pod.
+    /// Whether the term certainly matches a pod with these labels in `namespace`, the namespace of the term's pod.
     pub fn selects(&self, labels: &Labels, namespace: &Str) -> bool {
         let selector = self.label_selector.as_ref();
         let in_namespace = match &self.namespace_selector {

@@ -17,7 +17,7 @@ pub struct ContainerStatus {
 }
 
 impl ContainerStatus {
-    /// The most recent time that the container ended.
+    /// The container's most recent termination.
     pub fn last_end(&self) -> Option<&Terminated> {
         self.state
             .terminated
@@ -34,7 +34,7 @@ impl ContainerStatus {
         self.state.running.as_ref()?.started_at
     }
 
-    /// Whether it has now run for clearly longer than it lasted the time before.
+    /// Whether the current run has lasted clearly longer than the previous one.
     pub fn is_steady(&self, now: Timestamp) -> bool {
         self.running_since().is_some_and(|since| {
             self.last_end()
@@ -74,7 +74,7 @@ pub struct Terminated {
     pub finished_at: Option<Timestamp>,
 }
 
-/// What Linux says of a binary for another architecture.
+/// The error that Linux gives for a binary of another architecture.
 pub const WRONG_ARCHITECTURE: &str = "exec format error";
 
 /// On a busy node, a container can still be reported as running this many seconds after it has ended.
@@ -95,12 +95,12 @@ impl Terminated {
         }
     }
 
-    /// A run of over a minute was doing its work, not failing to start.
+    /// Whether the run was short enough to count as a failure to start.
     pub fn was_brief(&self) -> bool {
         self.lasted() <= 60
     }
 
-    /// Whether a run that began at `since` has shown that it is not ending the way this one did.
+    /// Whether a later run, begun at `since`, has lasted long enough to show that it will not end like this one.
     pub fn is_outlasted(&self, since: Timestamp, now: Timestamp) -> bool {
         let needed = if self.was_brief() {
             self.lasted() * 3 / 2 + STATUS_LAG

@@ -1,6 +1,7 @@
 //! Dynamic resource allocation: the devices that drivers publish, and those that claims ask for.
 //!
-//! The fields of `v1beta1` are read too. All that is not understood is taken to match, so a count is never too low.
+//! The fields of `v1beta1` are read too. A selector that is not understood is assumed to match, so that the available
+//! devices are never undercounted.
 
 use serde::Deserialize;
 
@@ -31,7 +32,7 @@ struct Cel {
 }
 
 impl DeviceSelector {
-    /// The one driver that it can match, if it is `device.driver == "x"` alone or before `&&`.
+    /// The only driver that can match, if the expression is `device.driver == "x"`, alone or followed by `&&`.
     fn driver(&self) -> Option<Str> {
         let text = self.cel.expression.trim();
         let rest = text
@@ -86,10 +87,10 @@ impl DeviceClass {
 pub struct Slice {
     pub driver: Str,
     pub pool: SlicePool,
-    /// Empty if its devices are not those of one node.
+    /// Empty if its devices are not tied to one node.
     pub node: Str,
     pub devices: usize,
-    /// One of them can be given out many times.
+    /// At least one device can be allocated to several claims.
     pub is_shareable: bool,
 }
 
@@ -120,11 +121,8 @@ struct Device {
 impl From<DeviceObject<SliceSpec>> for Slice {
     fn from(DeviceObject { spec, .. }: DeviceObject<SliceSpec>) -> Self {
         let is_shareable = |device: &Device| {
-            device
-                .basic
-                .as_deref()
-                .unwrap_or(device)
-                .allow_multiple_allocations
+            let device = device.basic.as_deref().unwrap_or(device);
+            device.allow_multiple_allocations
         };
         Self {
             driver: spec.driver,
@@ -136,7 +134,7 @@ impl From<DeviceObject<SliceSpec>> for Slice {
     }
 }
 
-/// What a ResourceClaim asks for, or each one that is made from a template.
+/// The devices that a ResourceClaim or a ResourceClaimTemplate asks for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResourceClaim {
     pub release: Release,
@@ -176,7 +174,7 @@ struct DeviceRequest {
 impl DeviceRequest {
     fn choice(&self) -> Choice {
         let count = match self.allocation_mode.as_str() {
-            // It takes no device from the other requests.
+            // Admin access takes no device away from other requests.
             _ if self.admin_access => 0,
             "" | "ExactCount" => self.count.unwrap_or(1).max(0).into(),
             "All" => 1,

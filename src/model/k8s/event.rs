@@ -1,4 +1,4 @@
-//! Kubernetes Events, kept only for the reasons that are evidence of something.
+//! Kubernetes Events. Only those with a reason that diagnosis reads are kept.
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -7,10 +7,10 @@ use super::meta::group_of;
 use crate::model::Str;
 use crate::model::text::one_line;
 
-/// Karpenter gives a reason for each of its pools, and a kubelet one for each credential.
+/// This is generous because Karpenter lists a reason for each pool, and a kubelet one for each credential.
 pub const MAX_MESSAGE: usize = 8000;
 
-/// The reason under which any Event about a custom resource is kept. Its message names that resource.
+/// Any Event about a custom resource is stored with this reason, and with the resource's name as its message.
 pub const OPERATOR_AT_WORK: &str = "OperatorAtWork";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,12 +68,13 @@ impl EventObject {
             && self.reporting_component != "plimsoll"
     }
 
-    pub fn into_evidence(mut self) -> Option<Event> {
+    /// Returns `None` for an Event that diagnosis does not read.
+    pub fn trim(mut self) -> Option<Event> {
         if self.is_by_an_operator() {
             let Involved { kind, name, .. } = std::mem::take(&mut self.involved_object);
             (self.reason, self.message) = (OPERATOR_AT_WORK.into(), format!("{kind} \"{name}\""));
         }
-        let is_evidence = match self.reason.as_str() {
+        let is_read = match self.reason.as_str() {
             OPERATOR_AT_WORK => true,
             "FailedCreate"
             | "FailedMount"
@@ -83,7 +84,7 @@ impl EventObject {
             "TriggeredScaleUp" | "NotTriggerScaleUp" | "ScaleDown" | "Nominated" | "Evicted"
             | "Disrupted" => true,
             "ProvisioningFailed" | "FailedResourceClaimCreation" => true,
-            // Karpenter's, and not the scheduler's.
+            // Only Karpenter's Event is wanted; the scheduler's has the same reason.
             "FailedScheduling" => self.message.starts_with("Failed to schedule pod"),
             // A first pull is routine.
             "Pulling" => self.count > 1,
@@ -91,7 +92,7 @@ impl EventObject {
             "Killing" => self.message.contains(" probe"),
             _ => false,
         };
-        is_evidence.then_some(())?;
+        is_read.then_some(())?;
         let series = self.series.unwrap_or_default();
         let first = self
             .first_timestamp

@@ -1,15 +1,15 @@
-//! The grammar of image names, by which a kubelet refuses one before it tries to pull.
+//! The grammar of image names. A kubelet refuses a name that breaks it, without trying to pull.
 
 const LONGEST_NAME: usize = 255;
 const LONGEST_TAG: usize = 128;
 
-/// Why `[HOST/]PATH[:TAG][@DIGEST]` cannot be parsed, if it surely cannot.
+/// Why the name certainly cannot be parsed as `[HOST/]PATH[:TAG][@DIGEST]`.
 pub fn mistake(image: &str) -> Option<&'static str> {
     if image.contains(char::is_whitespace) {
         return Some("it has a space in it");
     }
     if image.contains("://") {
-        return Some("it starts with a scheme");
+        return Some("it starts with a URL scheme");
     }
     let (rest, digest) = split(image, image.find('@'));
     let last_part = rest.rfind('/').unwrap_or(0);
@@ -21,15 +21,15 @@ pub fn mistake(image: &str) -> Option<&'static str> {
     if path.contains(|c: char| c.is_ascii_uppercase()) && is_path(&path.to_ascii_lowercase()) {
         Some("its repository has a capital letter")
     } else if !is_path(path) || path.len() > LONGEST_NAME {
-        Some(
-            "its repository is not made of lowercase letters and digits with . _ - or / between them",
-        )
+        Some("its repository must be lowercase letters and digits, separated by . _ - or /")
     } else if tag == Some("") {
         Some("its tag is empty")
     } else if tag.is_some_and(|tag| !is_tag(tag)) {
-        Some("its tag is not up to 128 letters, digits and _ . -, starting with neither . nor -")
+        Some(
+            "its tag must be at most 128 letters, digits and _ . -, and must not start with . or -",
+        )
     } else if digest.is_some_and(|digest| !is_digest(digest)) {
-        Some("its digest is not like sha256: and 64 hexadecimal digits")
+        Some("its digest must be like sha256: followed by 64 hexadecimal digits")
     } else {
         None
     }

@@ -24,7 +24,7 @@ pub struct Meta {
     #[serde(deserialize_with = "crate::model::or_default")]
     pub creation_timestamp: Timestamp,
     pub deletion_timestamp: Option<Timestamp>,
-    /// No apply sets its replicas, so a change of them is an autoscaler's or `kubectl scale`'s.
+    /// No manager owns `spec.replicas` except through a subresource, so an autoscaler or `kubectl scale` changes it.
     #[serde(
         rename = "managedFields",
         deserialize_with = "no_manager_sets_replicas"
@@ -59,7 +59,7 @@ fn no_manager_sets_replicas<'de, D: Deserializer<'de>>(deserializer: D) -> Resul
 }
 
 impl Meta {
-    /// The controller, or else the first owner. A static pod's Node is not an owner in this sense.
+    /// The controller, or else the first owner. The Node that owns a static pod does not count.
     pub fn owner(&self) -> Option<&Reference> {
         let owners = &self.owner_references;
         owners
@@ -154,20 +154,17 @@ impl Conditions {
             .filter(|condition| condition.status == "True")
     }
 
-    /// The condition of this type, if it is Plimsoll that set it.
+    /// The condition of this type, if Plimsoll set it.
     pub fn ours(&self, name: &str) -> Option<&Condition> {
         let is_ours =
             |condition: &&Condition| condition.message.starts_with(names::CONDITION_PREFIX);
         self.get(name).filter(is_ours)
     }
 
-    /// Whether anything that Plimsoll set to end a deploy is still there.
+    /// Whether a signal, or the condition that a signal saved, is still set.
     pub fn are_marked(&self) -> bool {
-        let marks = [
-            self.ours("Stalled"),
-            self.ours("Progressing"),
-            self.get(names::SAVED_PROGRESS),
-        ];
-        marks.iter().any(Option::is_some)
+        self.ours("Stalled").is_some()
+            || self.ours("Progressing").is_some()
+            || self.get(names::SAVED_PROGRESS).is_some()
     }
 }

@@ -1,4 +1,6 @@
-//! TODO
+//! Kubernetes' objects, with only the fields that Plimsoll reads. They are used instead of k8s-openapi's types because
+//! a whole cluster has to fit in memory. Where a type `XObject` exists, it is the form that the API server sends, and
+//! `X` is the smaller form that is kept.
 
 pub mod affinity;
 pub mod container;

@@ -43,7 +43,7 @@ struct LimitRangeSpec {
 
 impl From<LimitRangeObject> for LimitRange {
     fn from(LimitRangeObject { metadata, mut spec }: LimitRangeObject) -> Self {
-        // The API server fills these in; a LimitRange read from a file has not been through it.
+        // The API server fills in these defaults, but a LimitRange from a file lacks them.
         for limit in spec
             .limits
             .iter_mut()

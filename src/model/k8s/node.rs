@@ -1,4 +1,4 @@
-//! Nodes, and the shapes that they and their departed kin offer to pods.
+//! Nodes, and Karpenter's NodeClaims.
 
 use std::sync::Arc;
 
@@ -11,21 +11,21 @@ use super::selector::Taint;
 use crate::model::map::{Labels, Resources};
 use crate::model::{Str, names};
 
-/// All that decides whether a pod could run on a node when nothing else does.
+/// The properties of a node that decide whether a pod could run on it if it were empty.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Shape {
     pub name: Str,
     pub allocatable: Resources,
     pub labels: Labels,
-    /// Only lasting taints.
+    /// Temporary taints are left out.
     pub taints: Vec<Taint>,
 }
 
 /// Who made a node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeOrigin {
-    /// The scheme of its `providerID`, such as `aws`; empty if that is no cloud's.
+    /// The scheme of its `providerID`, such as `aws`. Empty for a local cluster such as kind.
     pub cloud: Str,
     /// The Cluster API cluster that it belongs to, if any.
     pub cluster: Str,
@@ -38,11 +38,11 @@ pub struct Node {
     pub origin: NodeOrigin,
     pub uid: Str,
     pub created: Timestamp,
-    /// Only Plimsoll's own.
+    /// Only the `plimsoll.dev/` annotations.
     pub annotations: Labels,
     pub cordoned: bool,
     pub ready: bool,
-    /// It has a taint or a condition that keeps pods off it for now, as under disk pressure.
+    /// A temporary taint or a condition, such as DiskPressure, keeps pods off it.
     pub is_under_pressure: bool,
     /// No kubelet has ever reported for it.
     pub silent: bool,
@@ -74,27 +74,23 @@ struct NodeStatus {
 }
 
 impl From<NodeObject> for Node {
-    fn from(
-        NodeObject {
-            metadata: mut meta,
-            mut spec,
-            status,
-        }: NodeObject,
-    ) -> Self {
+    fn from(node: NodeObject) -> Self {
+        let (mut meta, mut spec, status) = (node.metadata, node.spec, node.status);
         let mut allocatable = if status.allocatable.is_empty() {
             status.capacity
         } else {
             status.allocatable
         };
         allocatable.retain(|_, amount| amount.is_positive());
-        let is_passing = |taint: &Taint| !taint.is_lasting() && taint.effect != "PreferNoSchedule";
+        let is_temporary =
+            |taint: &Taint| !taint.is_lasting() && taint.effect != "PreferNoSchedule";
         let pressures = [
             "MemoryPressure",
             "DiskPressure",
             "PIDPressure",
             "NetworkUnavailable",
         ];
-        let is_under_pressure = spec.taints.iter().any(is_passing)
+        let is_under_pressure = spec.taints.iter().any(is_temporary)
             || pressures
                 .iter()
                 .any(|name| status.conditions.if_true(name).is_some());
@@ -102,13 +98,10 @@ impl From<NodeObject> for Node {
         spec.taints.shrink_to_fit();
         let scheme = spec.provider_id.split(':').next().unwrap_or_default();
         let is_local = matches!(scheme, "kind" | "k3s" | "rke2" | "talos");
+        let cluster = meta.annotations.text(CLUSTER_NAME).unwrap_or_default();
         let origin = NodeOrigin {
             cloud: if is_local { "" } else { scheme }.into(),
-            cluster: meta
-                .annotations
-                .text(CLUSTER_NAME)
-                .unwrap_or_default()
-                .into(),
+            cluster: cluster.into(),
         };
         meta.annotations
             .retain(|key, _| key.starts_with("plimsoll.dev/"));
@@ -143,14 +136,17 @@ impl Node {
         Reference::new("v1", "Node", self.name(), &self.uid)
     }
 
-    /// Why it takes no pods for now, if it does not.
+    /// Why it takes no pods at the moment, if that is so.
     pub fn ailment(&self) -> Option<&'static str> {
-        let ailments = [
+        let reasons = [
             (self.cordoned, "cordoned"),
             (!self.ready, "not ready"),
-            (self.is_under_pressure, "under pressure or tainted for now"),
+            (
+                self.is_under_pressure,
+                "under pressure or temporarily tainted",
+            ),
         ];
-        ailments
+        reasons
             .into_iter()
             .find_map(|(has, words)| has.then_some(words))
     }

@@ -1,4 +1,4 @@
-//! A live Pod. A watcher holds every pod of a cluster, so a healthy one keeps almost nothing.
+//! A live Pod. The watcher stores every pod of a cluster, so very little is kept of a healthy one.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ pub struct Pod {
     pub started: Option<Second>,
     /// The seconds from its start until it last became ready.
     pub took: u16,
-    /// The first that it holds, or zero.
+    /// Its first host port, or zero.
     pub host_port: u16,
     /// The images of its containers that are running.
     pub images: Arc<Vec<Str>>,
@@ -46,11 +46,11 @@ pub struct Pod {
     /// The Unix second by which a pod that is being deleted should be gone.
     pub grace_ends: i64,
     pub runs_to_completion: bool,
-    /// Absent when the pod has succeeded, or is ready and has never had a container end.
+    /// The spec and status. `None` if the pod has succeeded, or is ready and no container has ever ended.
     pub detail: Option<Box<Detail>>,
 }
 
-/// A time to the second, as Kubernetes gives them, in a quarter of a `Timestamp`'s room. It spans 1970 to 2106.
+/// A time in whole seconds from 1970 to 2106, in a quarter of a `Timestamp`'s memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Second(u32);
 
@@ -82,38 +82,29 @@ impl Detail {
         spec.volumes
             .retain(|volume| volume.claim("").is_some() || volume.image.is_some());
         spec.volumes.shrink_to_fit();
-        // A controller makes thousands of pods that a kubelet rejects, and only the reason matters.
-        let spec = if status.is_rejected() {
-            PodSpec::default()
-        } else {
-            spec
-        };
+        // A controller can create thousands of pods that a kubelet rejects, and only the reason matters.
+        if status.is_rejected() {
+            spec = PodSpec::default();
+        }
         Self { spec, status }
     }
 }
 
-/// The annotation that marks a GitLab job's pod.
+/// The annotation that identifies a GitLab job's pod.
 pub const GITLAB_JOB: &str = "job.runner.gitlab.com/id";
 
 impl From<PodObject> for Pod {
-    fn from(
-        PodObject {
-            metadata: mut meta,
-            spec,
-            status,
-        }: PodObject,
-    ) -> Self {
+    fn from(pod: PodObject) -> Self {
+        let (mut meta, spec, status) = (pod.metadata, pod.spec, pod.status);
         let readiness = status.conditions.if_true("Ready");
         let ready = readiness.is_some();
         let ready_at = readiness.and_then(|ready| ready.last_transition_time);
         let took = ready_at
             .zip(status.start_time)
             .map_or(0, |(end, start)| end.as_second() - start.as_second());
-        let at_work = status.containers().filter(|c| c.state.running.is_some());
-        let at_work: BTreeSet<&Str> = at_work.map(|container| &container.name).collect();
-        let running = spec
-            .all_containers()
-            .filter(|container| at_work.contains(&container.name));
+        let started = status.containers().filter(|c| c.state.running.is_some());
+        let started: BTreeSet<&Str> = started.map(|container| &container.name).collect();
+        let running = spec.all_containers().filter(|c| started.contains(&c.name));
         let uneventful = ready
             && status.conditions.if_true("DisruptionTarget").is_none()
             && status
@@ -157,12 +148,13 @@ impl Pod {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
-    /// Neither finished nor on its way out.
+    /// Whether it is neither finished nor terminating.
     pub fn is_active(&self) -> bool {
         !self.is_finished() && !self.deleting
     }
 
-    /// Terminating, and not stuck at that, as a pod on a dead node or with a finalizer can be for good.
+    /// Whether it is terminating and not overdue. A pod on a dead node or with a finalizer can stay terminating for
+    /// ever.
     pub fn is_about_to_go(&self, now: Timestamp) -> bool {
         self.deleting && !self.is_finished() && now.as_second() <= self.grace_ends + STATUS_LAG
     }
@@ -178,27 +170,23 @@ impl Pod {
         Some(Second(started.0.saturating_add(self.took.into())).time())
     }
 
-    /// When it became ready, if it is and has never had a container end.
+    /// When it became ready, if it is ready and no container has ever ended.
     pub fn well_since(&self) -> Option<Timestamp> {
         self.ready_since().filter(|_| self.detail.is_none())
     }
 
-    /// Whether it is ready, and each container has outlasted its last failure.
+    /// Whether it is ready, and each container has run for clearly longer than before its last failure.
     pub fn is_serving(&self, now: Timestamp) -> bool {
         let details = self.detail.iter();
         let mut containers = details.flat_map(|detail| &detail.status.container_statuses);
         self.ready && containers.all(|container| container.is_steady(now))
     }
 
-    /// When its containers stopped being ready, if they once were and now are not.
+    /// When its containers stopped being ready, if they have been ready before.
     pub fn unready_since(&self) -> Option<Timestamp> {
-        let condition = self
-            .detail
-            .as_ref()?
-            .status
-            .conditions
-            .get("ContainersReady")?;
-        // A pod that has never been ready got the condition as it started.
+        let conditions = &self.detail.as_ref()?.status.conditions;
+        let condition = conditions.get("ContainersReady")?;
+        // If the pod has never been ready, the condition dates from the pod's start.
         let changed = condition.last_transition_time?;
         let has_changed = changed.as_second() > self.started?.time().as_second() + 1;
         (condition.status != "True" && has_changed).then_some(changed)
@@ -242,7 +230,7 @@ pub struct PodStatus {
 }
 
 impl Condition {
-    /// A step that a pod has passed, and that no diagnosis looks back at.
+    /// Whether it only records a step that the pod has passed. Diagnosis never reads such conditions.
     fn is_routine(&self) -> bool {
         self.status == "True" && matches!(self.r#type.as_str(), "PodScheduled" | "Initialized")
     }
@@ -255,7 +243,7 @@ impl PodStatus {
             .chain(&self.container_statuses)
     }
 
-    /// Its kubelet would not admit it.
+    /// Whether the kubelet refused to admit the pod, as with `OutOfcpu`.
     pub fn is_rejected(&self) -> bool {
         let endings = [
             "",
@@ -273,17 +261,14 @@ impl PodStatus {
     }
 
     fn cut_messages(&mut self) {
-        for container in self
-            .init_container_statuses
-            .iter_mut()
-            .chain(&mut self.container_statuses)
-        {
+        let init = self.init_container_statuses.iter_mut();
+        for container in init.chain(&mut self.container_statuses) {
             for state in [&mut container.state, &mut container.last_state] {
                 if let Some(waiting) = &mut state.waiting {
                     waiting.message = one_line(&waiting.message, 1000);
                 }
                 if let Some(ended) = &mut state.terminated {
-                    // The message of a container that ran is its own output, or the tail of its log.
+                    // The message of a container that ran is its output, which may be secret, so it is not kept.
                     ended.message = if ended.never_started() {
                         one_line(&ended.message, 1000)
                     } else if ended.message.trim_end().ends_with(WRONG_ARCHITECTURE) {

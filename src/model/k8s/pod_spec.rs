@@ -44,7 +44,7 @@ pub struct Spread {
     pub when_unsatisfiable: Str,
 }
 
-/// Of a security context, who the process runs as.
+/// The fields of a security context that say which user the process runs as.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RunAs {
@@ -88,16 +88,13 @@ pub struct EmptyDir {
 }
 
 impl Volume {
-    /// The claim that it is, in a pod of this name.
+    /// The name of the volume's PersistentVolumeClaim, in a pod of this name.
     pub fn claim(&self, pod: &str) -> Option<Str> {
-        let named = self
-            .persistent_volume_claim
-            .as_ref()
-            .map(|claim| claim.name.clone());
-        named.or(self
-            .ephemeral
-            .as_ref()
-            .map(|_| format!("{pod}-{}", self.name).into()))
+        match (&self.persistent_volume_claim, &self.ephemeral) {
+            (Some(claim), _) => Some(claim.name.clone()),
+            (None, Some(_)) => Some(format!("{pod}-{}", self.name).into()),
+            (None, None) => None,
+        }
     }
 }
 
@@ -119,15 +116,8 @@ impl PodSpec {
 
     /// The terms of the required node affinity, of which one must match.
     pub fn node_terms(&self) -> Option<&[NodeTerm]> {
-        Some(
-            &self
-                .affinity
-                .as_ref()?
-                .node_affinity
-                .required
-                .as_ref()?
-                .node_selector_terms,
-        )
+        let required = self.affinity.as_ref()?.node_affinity.required.as_ref()?;
+        Some(&required.node_selector_terms)
     }
 
     pub fn required_anti_affinity(&self) -> &[PodTerm] {
@@ -143,36 +133,28 @@ impl PodSpec {
     }
 
     pub fn has_cross_namespace_affinity(&self) -> bool {
-        let both = self
-            .affinity
-            .iter()
-            .flat_map(|affinity| [&affinity.pod_affinity, &affinity.pod_anti_affinity]);
-        both.flat_map(|terms| {
-            terms
-                .required
-                .iter()
-                .chain(terms.preferred.iter().map(|p| &p.pod_affinity_term))
+        let Some(affinity) = &self.affinity else {
+            return false;
+        };
+        let both = [&affinity.pod_affinity, &affinity.pod_anti_affinity];
+        both.iter().any(|terms| {
+            let preferred = terms.preferred.iter().map(|p| &p.pod_affinity_term);
+            let mut all = terms.required.iter().chain(preferred);
+            all.any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some())
         })
-        .any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some())
     }
 
-    /// The ports of the node that it holds while it runs.
+    /// The node's ports that the pod occupies while it runs.
     pub fn host_ports(&self) -> impl Iterator<Item = (i32, &Port)> {
         let sidecars = self.init_containers.iter().filter(|c| c.is_sidecar());
-        let ports = self
-            .containers
-            .iter()
-            .chain(sidecars)
-            .flat_map(|container| &container.ports);
+        let containers = self.containers.iter().chain(sidecars);
+        let ports = containers.flat_map(|container| &container.ports);
         let numbered = ports.map(|port| {
-            (
-                if self.host_network {
-                    port.container_port
-                } else {
-                    port.host_port
-                },
-                port,
-            )
+            if self.host_network {
+                (port.container_port, port)
+            } else {
+                (port.host_port, port)
+            }
         });
         numbered.filter(|(number, _)| *number > 0)
     }
@@ -225,12 +207,13 @@ pub struct Requirements {
 }
 
 impl Requirements {
-    /// In a Pod, though not in a template, a missing request copies the limit.
+    /// Defaults each missing request to its limit, as the API server does in a Pod but not in a template.
     pub fn in_a_pod(&self) -> Self {
         let mut resources = self.clone();
         resources.requests.fill_from(&self.limits);
         resources
     }
+
     pub fn is_empty(&self) -> bool {
         self.requests.is_empty() && self.limits.is_empty()
     }

@@ -1,4 +1,4 @@
-//! The marks by which deploy tools tell what they installed together.
+//! The labels and annotations by which Helm, Argo CD, Flux and kubectl identify what they installed together.
 
 use super::meta::Meta;
 use crate::model::Str;
@@ -11,9 +11,10 @@ const LABELS: [&str; 5] = [
     "applyset.kubernetes.io/part-of",
 ];
 const ANNOTATIONS: [&str; 2] = [HELM_RELEASE, "argocd.argoproj.io/tracking-id"];
-/// Helm puts this annotation on all that it applies, except hooks.
+/// Helm puts this annotation on every object that it applies, except hooks.
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 
+/// The release names that an object carries, each with the key that gave it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Release(Vec<(&'static str, Str)>);
 
@@ -22,33 +23,33 @@ impl Release {
         let labels = LABELS.map(|key| Some((key, meta.labels.text(key)?)));
         let annotations =
             ANNOTATIONS.map(|key| Some((key, meta.annotations.text(key)?.split(':').next()?)));
-        let marks = labels.into_iter().chain(annotations).flatten();
-        Self(marks.map(|(key, name)| (key, name.into())).collect())
+        let names = labels.into_iter().chain(annotations).flatten();
+        Self(names.map(|(key, name)| (key, name.into())).collect())
     }
 
-    /// Whether a label or an annotation is one that `of` reads.
-    pub fn is_mark(key: &str) -> bool {
+    /// Whether `of` reads this label or annotation.
+    pub fn reads_key(key: &str) -> bool {
         LABELS.contains(&key) || ANNOTATIONS.contains(&key)
     }
 
     pub fn is(&self, other: &Self) -> bool {
-        self.0.iter().any(|mark| other.0.contains(mark))
+        self.0.iter().any(|name| other.0.contains(name))
     }
 
     pub fn is_unmarked(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Adds the marks of another object that is applied with it.
+    /// Adds the release names of another object that is applied together with this one.
     pub fn include(&mut self, other: Self) {
-        for mark in other.0 {
-            if !self.0.contains(&mark) {
-                self.0.push(mark);
+        for name in other.0 {
+            if !self.0.contains(&name) {
+                self.0.push(name);
             }
         }
     }
 
-    /// Whether a deploy tool brings the object, and so maybe others with it.
+    /// Whether a deploy tool manages the object, and so may apply other objects with it.
     pub fn marks(meta: &Meta) -> bool {
         let by_tool = ["app.kubernetes.io/managed-by", "helm.sh/chart"];
         !Self::of(meta).is_unmarked() || by_tool.iter().any(|key| meta.labels.has(key))

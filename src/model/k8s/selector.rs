@@ -19,7 +19,7 @@ pub enum Operator {
     Lt,
     Gte,
     Lte,
-    /// From a newer Kubernetes. It matches everything, so that it can prove no denial.
+    /// An operator from a newer Kubernetes. It matches everything, so that it never causes a denial.
     #[serde(other)]
     Unknown,
 }
@@ -40,6 +40,7 @@ impl Requirement {
             values: Vec::new(),
         }
     }
+
     pub fn equals(key: &str, value: &str) -> Self {
         Self {
             key: key.into(),
@@ -52,12 +53,8 @@ impl Requirement {
     pub fn accepts(&self, value: Option<&str>) -> bool {
         let listed = || value.is_some_and(|value| self.values.iter().any(|v| v == value));
         let order = || {
-            Some(
-                value?
-                    .parse::<i64>()
-                    .ok()?
-                    .cmp(&self.values.first()?.parse().ok()?),
-            )
+            let bound: i64 = self.values.first()?.parse().ok()?;
+            Some(value?.parse::<i64>().ok()?.cmp(&bound))
         };
         match self.operator {
             Operator::In => listed(),
@@ -115,9 +112,10 @@ pub struct Taint {
 }
 
 impl Taint {
-    /// Whether it keeps pods off for good, unlike a preference or the mark of a passing state.
+    /// Whether it keeps pods off permanently, unlike `PreferNoSchedule` or the taint of a node that is starting or
+    /// leaving.
     pub fn is_lasting(&self) -> bool {
-        const PASSING: [&str; 10] = [
+        const TEMPORARY: [&str; 10] = [
             "readiness.k8s.io/",
             "ignore-taint.cluster-autoscaler.kubernetes.io/",
             "node.kubernetes.io/",
@@ -131,7 +129,7 @@ impl Taint {
         ];
         self.effect != "PreferNoSchedule"
             && !self.key.ends_with("/agent-not-ready")
-            && !PASSING.iter().any(|prefix| self.key.starts_with(prefix))
+            && !TEMPORARY.iter().any(|prefix| self.key.starts_with(prefix))
     }
 }
 
@@ -159,7 +157,7 @@ impl Toleration {
     }
 }
 
-/// The `matchLabels` of a selector as a query for a list, which may match more than the whole selector.
+/// A selector's `matchLabels` as a `labelSelector` query. Without `matchExpressions`, it may match too much.
 pub fn equality_terms(selector: &serde_json::Value) -> String {
     let labels = selector["matchLabels"].as_object().into_iter().flatten();
     let terms = labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)));

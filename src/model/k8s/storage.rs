@@ -7,7 +7,7 @@ use crate::model::Str;
 use crate::model::map::Resources;
 use crate::model::quantity::Quantity;
 
-/// The forerunner of `storageClassName`, which still outranks it.
+/// The predecessor of `storageClassName`. It wins if both are set.
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 
 /// A PersistentVolumeClaim, or a template for some.
@@ -102,6 +102,7 @@ impl SetClaims {
                 .map(move |template| format!("{}-{set}-{ordinal}", template.name))
         })
     }
+
     /// Which template a claim of this name is from, if it is for one of the set's first `replicas` pods.
     pub fn template_of<'a>(&self, claim: &'a str, set: &str, replicas: i64) -> Option<&'a str> {
         let (stem, ordinal) = claim.rsplit_once('-')?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::text::one_line;
 
-/// An exact number of thousandths, which is what a resource list stores.
+/// An exact number of thousandths, the precision to which the API server rounds a resource list.
 ///
 /// Arithmetic saturates at 10^30 units, far past anything that a cluster can hold.
 #[derive(Clone, Copy, Debug, Default)]

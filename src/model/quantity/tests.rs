@@ -119,11 +119,8 @@ fn the_api_server_agrees_on_generated_spellings() {
         );
         let stored = reply.body["spec"]["hard"]["cpu"].as_str().map(q);
         assert_eq!(ours, stored, "{spelling:?}: {}", reply.body);
-        *(if stored.is_some() {
-            &mut accepted
-        } else {
-            &mut refused
-        }) += 1;
+        accepted += usize::from(stored.is_some());
+        refused += usize::from(stored.is_none());
     }
     assert!(
         accepted >= 800 && refused >= 200,

@@ -9,14 +9,14 @@ use crate::model::k8s::pod_spec::{Container, PodSpec, Requirements};
 use crate::model::map::Resources;
 use crate::model::quantity::Quantity;
 
-/// What the cluster adds to a pod on its way in.
+/// The cluster's objects from which admission fills in a pod's defaults.
 #[derive(Clone, Default)]
 pub struct Defaults {
     /// In the order in which their defaults are applied.
     pub limit_ranges: Vec<Arc<LimitRange>>,
     pub runtime_class: Option<Arc<RuntimeClass>>,
     pub priority_class: Str,
-    /// Until Kubernetes 1.37, pod-level requests are defaulted before the LimitRanges apply.
+    /// Before Kubernetes 1.37, pod-level requests are defaulted before the LimitRanges apply.
     pub pod_level_comes_first: bool,
 }
 
@@ -41,7 +41,7 @@ pub struct EffectiveContainer<'a> {
     pub resources: Requirements,
 }
 
-/// What the scheduler and a quota see of a pod. Overhead is included.
+/// The properties of a pod that the scheduler and a quota count. Overhead is included.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Footprint {
     pub requests: Resources,
@@ -92,12 +92,12 @@ impl Footprint {
     }
 }
 
-/// The larger of the running pod and each step of its start.
+/// A pod's requests or limits: the larger of its running containers' sum and the peak while each init container runs.
 pub fn aggregate(
     containers: &[EffectiveContainer<'_>],
     side: fn(&Requirements) -> &Resources,
 ) -> Resources {
-    // What runs on so far, and the most that a step has needed.
+    // For each resource: the sum of the containers that keep running, and the peak of the init containers.
     let mut amounts: BTreeMap<&str, (Quantity, Quantity)> = BTreeMap::new();
     for container in containers {
         let runs_on = !container.is_init || container.written.is_sidecar();
@@ -110,17 +110,11 @@ pub fn aggregate(
             }
         }
     }
-    let peak = |(name, (running, starting)): (_, (Quantity, Quantity))| {
-        (
-            name,
-            if starting > running {
-                starting
-            } else {
-                running
-            },
-        )
-    };
-    amounts.into_iter().map(peak).collect()
+    // `max` returns its second argument on a tie, so the running containers' suffix is the one that is printed.
+    let amounts = amounts.into_iter();
+    amounts
+        .map(|(name, (running, starting))| (name, starting.max(running)))
+        .collect()
 }
 
 fn is_pod_level(resource: &str) -> bool {
@@ -128,17 +122,10 @@ fn is_pod_level(resource: &str) -> bool {
 }
 
 fn containers_of(spec: &PodSpec) -> Vec<EffectiveContainer<'_>> {
-    let init = spec
-        .init_containers
-        .iter()
-        .enumerate()
-        .map(|entry| (true, entry));
-    let app = spec
-        .containers
-        .iter()
-        .enumerate()
-        .map(|entry| (false, entry));
-    init.chain(app)
+    let init = spec.init_containers.iter().enumerate();
+    let app = spec.containers.iter().enumerate();
+    init.map(|entry| (true, entry))
+        .chain(app.map(|entry| (false, entry)))
         .map(|(is_init, (index, written))| EffectiveContainer {
             written,
             is_init,
@@ -148,7 +135,7 @@ fn containers_of(spec: &PodSpec) -> Vec<EffectiveContainer<'_>> {
         .collect()
 }
 
-/// Under a pod-level limit, a missing request is the containers' sum, or else that limit.
+/// The pod-level resources. If there are limits, a missing request defaults to the containers' sum, or else the limit.
 fn pod_level_of(spec: &PodSpec, containers: &[EffectiveContainer<'_>]) -> Requirements {
     let mut pod_level = spec.resources.clone();
     if !pod_level.limits.is_empty() {
@@ -167,17 +154,11 @@ impl<'a> EffectivePod<'a> {
             .pod_level_comes_first
             .then(|| pod_level_of(spec, &containers));
         let mut defaulted = false;
-        for limit in defaults
-            .limit_ranges
-            .iter()
-            .filter_map(|range| range.for_containers())
-        {
-            for container in &mut containers {
-                defaulted |= container.resources.limits.fill_from(&limit.default);
-                defaulted |= container
-                    .resources
-                    .requests
-                    .fill_from(&limit.default_request);
+        let ranges = defaults.limit_ranges.iter();
+        for limit in ranges.filter_map(|range| range.for_containers()) {
+            for EffectiveContainer { resources, .. } in &mut containers {
+                defaulted |= resources.limits.fill_from(&limit.default);
+                defaulted |= resources.requests.fill_from(&limit.default_request);
             }
         }
 
@@ -209,7 +190,7 @@ impl<'a> EffectivePod<'a> {
         }
     }
 
-    /// The first LimitRange that has a default for this side of a resource.
+    /// The name of the first LimitRange that has a default request or limit for the resource.
     pub fn default_source(&self, side: Side, resource: &str) -> Option<&'a str> {
         let supplies = |range: &&Arc<LimitRange>| {
             range.for_containers().is_some_and(|limit| match side {
@@ -217,11 +198,8 @@ impl<'a> EffectivePod<'a> {
                 Side::Limits => limit.default.has(resource),
             })
         };
-        self.defaults
-            .limit_ranges
-            .iter()
-            .find(supplies)
-            .map(|range| range.name.as_str())
+        let range = self.defaults.limit_ranges.iter().find(supplies)?;
+        Some(&range.name)
     }
 }
 

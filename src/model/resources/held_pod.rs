@@ -1,4 +1,4 @@
-//! A pod as what it holds of its namespace's quotas.
+//! A live pod, reduced to the quota that it uses and the workload that it belongs to.
 
 use serde::Deserialize;
 
@@ -13,25 +13,20 @@ use crate::model::workload::Workload;
 #[serde(from = "PodObject")]
 pub struct HeldPod {
     pub footprint: Footprint,
-    /// `None` if it is on its way out, or will finish.
+    /// `None` if the pod is terminating, has finished or will finish.
     pub holder: Option<Holder>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Holder {
     Owner(Reference),
-    /// A bare pod, of which only the name and the marks of its release are kept.
+    /// A bare pod. Of its labels and annotations, only those that name its release are kept.
     Itself(Box<Workload>),
 }
 
 impl From<PodObject> for HeldPod {
-    fn from(
-        PodObject {
-            metadata,
-            spec,
-            status,
-        }: PodObject,
-    ) -> Self {
+    fn from(pod: PodObject) -> Self {
+        let (metadata, spec, status) = (pod.metadata, pod.spec, pod.status);
         let is_lasting = !metadata.is_deleting()
             && !matches!(status.phase, Phase::Succeeded | Phase::Failed)
             && !spec.runs_to_completion();
@@ -47,8 +42,8 @@ impl Holder {
         if let Some(owner) = meta.owner() {
             return Self::Owner(owner.clone());
         }
-        meta.labels.retain(|key, _| Release::is_mark(key));
-        meta.annotations.retain(|key, _| Release::is_mark(key));
+        meta.labels.retain(|key, _| Release::reads_key(key));
+        meta.annotations.retain(|key, _| Release::reads_key(key));
         Self::Itself(Box::new(Workload::of_pod(meta, PodSpec::default())))
     }
 }

@@ -1,4 +1,4 @@
-//! ResourceQuotas, and what a pod takes of one.
+//! ResourceQuotas, and how much of one a pod uses.
 
 use serde::Deserialize;
 
@@ -53,24 +53,15 @@ struct QuotaScope {
 }
 
 impl From<QuotaObject> for Quota {
-    fn from(
-        QuotaObject {
-            metadata,
-            spec,
-            status,
-        }: QuotaObject,
-    ) -> Self {
-        // The status trails an edit by moments, so only the more generous of the two proves anything.
+    fn from(quota: QuotaObject) -> Self {
+        let (metadata, spec, status) = (quota.metadata, quota.spec, quota.status);
+        // The status lags behind an edit of the spec, so the larger limit is used, which cannot cause a wrong denial.
         let hard = spec
             .hard
             .iter()
             .map(|(name, limit)| (name, status.hard.of(name).max(*limit)))
             .collect();
-        let plain = spec.scopes.into_iter().map(|key| Requirement {
-            key,
-            operator: Operator::Exists,
-            values: vec![],
-        });
+        let plain = spec.scopes.iter().map(|key| Requirement::exists(key));
         let selected = spec.scope_selector.match_expressions.into_iter();
         let selected = selected.map(|s| Requirement {
             key: s.scope_name,
@@ -87,7 +78,7 @@ impl From<QuotaObject> for Quota {
     }
 }
 
-/// One line of a quota, as it bears on one pod.
+/// One key of a quota's `hard`, with the amount of it that one pod uses.
 #[derive(Clone, Copy)]
 pub struct Charge<'a> {
     pub quota: &'a Quota,
@@ -119,7 +110,7 @@ impl Quota {
         self.scopes.iter().any(|scope| scope.key == name)
     }
 
-    /// What one such pod takes of one line.
+    /// How much one such pod uses of a key such as `requests.cpu`.
     pub fn usage(&self, pod: &Footprint, key: &str) -> Quantity {
         let is_native = |resource: &str| matches!(resource, "cpu" | "memory" | "ephemeral-storage");
         match (key, key.split_once('.')) {
@@ -132,7 +123,7 @@ impl Quota {
         }
     }
 
-    /// The lines that the pod takes something of.
+    /// The keys of which the pod uses a positive amount.
     pub fn charges<'a>(&'a self, pod: &'a Footprint) -> impl Iterator<Item = Charge<'a>> {
         let all = self.hard.iter().map(|(key, hard)| Charge {
             quota: self,

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::model::drop_nulls;
 
-/// What is left of a template without what the API server or kubectl put there.
+/// The template as its author wrote it, without the fields that the API server or kubectl added.
 pub fn written(mut template: Value) -> Value {
     fn strip(value: &mut Value) {
         match value {

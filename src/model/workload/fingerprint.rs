@@ -1,11 +1,11 @@
-//! A short name for a pod template, by which a return to an earlier one is recognised.
+//! A hash of a pod template, by which a rollback to an earlier template is recognised.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::model::text::stable_hash;
 
-/// It is stored in Diagnoses and Reports, so the way that it is worked out must not change.
+/// Fingerprints are stored in Diagnoses and Reports, so their calculation must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct Fingerprint(u32);
 
@@ -17,8 +17,8 @@ impl Fingerprint {
     }
 }
 
-/// A template's labels, annotations and spec, without the keys that change nothing about its pods.
-/// So `kubectl rollout restart` leaves a template the same.
+/// A template's labels, annotations and spec, without the keys that do not affect its pods. For example, `kubectl
+/// rollout restart` does not change the result.
 pub fn essence(template: &Value) -> Value {
     let meaningful = |field: &str| -> Map<String, Value> {
         let entries = template["metadata"][field]

@@ -1,4 +1,4 @@
-//! From an object of a custom kind to a workload.
+//! Reads an object of a custom kind into a `Workload`.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -14,11 +14,11 @@ use crate::model::Str;
 use crate::model::k8s::meta::Meta;
 use crate::model::text::one_line;
 
-/// Each set is judged against the nodes and the quotas, so their number bounds the work.
+/// Each pod set is checked against the nodes and the quotas, so this limits the work of a review.
 const MAX_POD_SETS: usize = 64;
 
 impl Workload {
-    /// Like `CustomKind::read`, for a caller that cannot warn: only the template at a `templatePath` is ever an error.
+    /// Like `CustomKind::read`, for a caller that cannot warn. Errors are ignored unless the kind has a `templatePath`.
     pub fn custom(kind: &CustomKind, object: &Value) -> Result<Option<Self>, String> {
         match kind.read(object) {
             Err(_) if kind.template_path.is_empty() => Ok(None),
@@ -28,8 +28,8 @@ impl Workload {
 }
 
 impl CustomKind {
-    /// `None` if it rightly has no template, like a Rollout that borrows a Deployment's. An error says what is
-    /// unexpected about its shape. The object must have no nulls.
+    /// Returns `None` if the object needs no template, like a Rollout that refers to a Deployment's. An error says what
+    /// is unexpected about the object. The caller must have removed its nulls.
     pub fn read(&self, object: &Value) -> Result<Option<Workload>, String> {
         self.require_version(path::text(object, "apiVersion"))?;
         if path::is_set(object, &self.borrows_if) {
@@ -67,7 +67,7 @@ impl CustomKind {
         Ok(Some(workload))
     }
 
-    /// As the `scale` subresource leaves it; `None` where it is not known what that sets.
+    /// Reads the object as it would be after a `scale` request. Returns `None` if the scaled field is not known.
     pub fn read_scaled(
         &self,
         object: &mut Value,
@@ -105,7 +105,7 @@ impl CustomKind {
         }
         let (known, version) = (self.versions.join(" and "), one_line(version, 40));
         Err(format!(
-            "Plimsoll knows {known} of this kind, not {version}"
+            "Plimsoll supports only {known} of this kind, not {version}"
         ))
     }
 
@@ -146,19 +146,19 @@ impl CustomKind {
             let Some(mut set) = pod_set(layout, place, is_autoscaled)? else {
                 continue;
             };
-            // An update's sets are matched by name, so no two may share one.
+            // The old and new pod sets of an update are matched by name, so names must be unique.
             if (set.name.is_empty() && places.len() > 1) || !names.insert(set.name.clone()) {
                 set.name = set.spec_path.trim_end_matches(".spec").into();
             }
             set.role.is_alone |= is_in_order;
-            self.hand_down(object, &mut set);
+            self.inherit_pod_fields(object, &mut set);
             sets.push(set);
         }
         Ok(sets)
     }
 
-    /// What the operator copies from the object into each pod.
-    fn hand_down(&self, object: &Value, set: &mut PodSet) {
+    /// Copies the scheduler and the priority class from the object into the pod, as the operator would.
+    fn inherit_pod_fields(&self, object: &Value, set: &mut PodSet) {
         let pod = &mut Arc::make_mut(&mut set.template).spec;
         for (field, from) in [
             (&mut pod.scheduler_name, &self.scheduler.path),
@@ -214,8 +214,8 @@ fn pod_set(
     }))
 }
 
-/// Where fewer pods are enough than the sets ask for, each set needs only those that the others cannot make up.
-/// Gives how many are then needed of the sets that run together.
+/// If the workload can run with only `enough` pods, lowers each set's minimum to the pods that the other sets cannot
+/// supply. Returns how many pods the sets that run together need in total, or zero if nothing was lowered.
 fn settle_for(enough: i64, sets: &mut [PodSet]) -> u32 {
     if enough >= sets.iter().map(PodSet::needed).sum() {
         return 0;

@@ -1,4 +1,4 @@
-//! Helm hooks, and what exists by the time that one runs.
+//! The order in which Helm runs hooks and creates other objects.
 
 use crate::model::map::Labels;
 
@@ -24,7 +24,7 @@ impl HelmHook {
         self.phases.iter().any(|own| own == phase)
     }
 
-    /// Whether it has to finish before Helm makes an object that is the hook `other`, or no hook.
+    /// Whether this hook must finish before Helm creates `other`. `None` is an object that is not a hook.
     pub fn precedes(&self, other: Option<&Self>, is_upgrade: bool) -> bool {
         let phase = if is_upgrade {
             "pre-upgrade"

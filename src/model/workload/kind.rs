@@ -55,7 +55,7 @@ const BUILT_IN: [(Kind, &str, &str, &str, &str); 8] = [
 pub type RevisionKind = [&'static str; 3];
 
 impl Kind {
-    /// Where its earlier pod templates are kept. An operator uses either of two kinds, if any.
+    /// The kinds that hold its earlier pod templates. An operator may use either of two kinds, or neither.
     pub fn revision_kinds(self) -> &'static [RevisionKind] {
         const SETS: RevisionKind = ["apps/v1", "ReplicaSet", "replicasets"];
         const REVISIONS: RevisionKind = ["apps/v1", "ControllerRevision", "controllerrevisions"];
@@ -117,7 +117,7 @@ impl Kind {
         self.row().3
     }
 
-    /// Whether all its replicas are meant to run at once, and for good.
+    /// Whether all its replicas are meant to run at once, and indefinitely.
     pub fn is_long_running(self) -> bool {
         !matches!(self, Self::Pod | Self::Job | Self::CronJob)
     }

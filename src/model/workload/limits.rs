@@ -1,15 +1,15 @@
-//! How large an object may be and still be judged. The limits count structure, never text.
+//! Limits the size of the objects that Plimsoll judges. The limits count values and list items, not bytes.
 
 use crate::model::k8s::affinity::PodTerm;
 use crate::model::k8s::pod_spec::PodSpec;
 use crate::model::k8s::selector::Requirement;
 
-/// Each value can take a hundred times its length once parsed.
-const MOST_VALUES: usize = 100_000;
-const MOST_PARTS: usize = 10_000;
-/// Each is tried on every node and pool.
-const MOST_NODE_RULES: usize = 1_000;
-/// serde_json builds nothing that lies deeper.
+/// A parsed value can take a hundred times the memory of its JSON.
+const MAX_VALUES: usize = 100_000;
+const MAX_PARTS: usize = 10_000;
+/// Each rule is tested against every node and pool.
+const MAX_NODE_RULES: usize = 1_000;
+/// serde_json refuses deeper nesting, so deeper values take no memory.
 const DEEPEST_PARSED: usize = 128;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -26,15 +26,15 @@ pub fn at_most(limit: usize, what: &'static str, count: usize) -> Result<(), Too
     Ok(())
 }
 
-/// For valid JSON, before it is parsed.
+/// Checks the number of values in valid JSON without parsing it.
 pub fn check_values(json: &str) -> Result<(), TooLarge> {
-    if json.len() <= 2 * MOST_VALUES {
+    if json.len() <= 2 * MAX_VALUES {
         return Ok(());
     }
-    at_most(MOST_VALUES, "values", count_values(json))
+    at_most(MAX_VALUES, "values", count_values(json))
 }
 
-/// A value starts a list or a map, or follows a comma.
+/// Counts the values, each of which is first in a list or map, or follows a comma.
 fn count_values(json: &str) -> usize {
     let (mut values, mut depth, mut in_string) = (0, 0_usize, false);
     let mut bytes = json.bytes();
@@ -55,12 +55,12 @@ fn count_values(json: &str) -> usize {
     values
 }
 
-/// For all the pod specs of one workload together.
+/// Checks the total size of one workload's pod specs.
 pub fn check_pods<'a>(specs: impl Iterator<Item = &'a PodSpec> + Clone) -> Result<(), TooLarge> {
     let rules = specs.clone().map(node_rules).sum();
-    at_most(MOST_NODE_RULES, "rules that select nodes", rules)?;
+    at_most(MAX_NODE_RULES, "rules that select nodes", rules)?;
     let what = "containers, amounts, volumes and other parts";
-    at_most(MOST_PARTS, what, specs.map(parts).sum())
+    at_most(MAX_PARTS, what, specs.map(parts).sum())
 }
 
 fn node_rules(spec: &PodSpec) -> usize {
@@ -69,7 +69,7 @@ fn node_rules(spec: &PodSpec) -> usize {
     spec.node_selector.len() + rules.sum::<usize>()
 }
 
-/// The entries of all the lists and maps that judging goes through.
+/// Counts the entries of all the lists and maps that the checks loop over.
 pub fn parts(spec: &PodSpec) -> usize {
     let of_containers = spec.all_containers().map(|container| {
         let amounts = &container.resources;

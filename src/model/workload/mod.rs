@@ -1,4 +1,6 @@
-//! The eight built-in workload kinds, and custom ones, in one shape.
+//! `Workload` represents Pods, Deployments, Jobs, the five other built-in kinds and custom kinds alike. A workload has
+//! metadata, a status, and one or more pod sets, each of which is a pod template with a count. A built-in kind has one
+//! pod set, while a RayCluster has one for its head and one for each group of workers.
 
 pub mod custom;
 pub mod defaulted;
@@ -29,18 +31,18 @@ use super::k8s::pod_spec::{IntOrString, PodSpec};
 use super::k8s::storage::{ClaimTemplate, SetClaims};
 use super::map::Labels;
 
-/// A Deployment's default, which kinds that have no such field get too.
+/// A Deployment's default, which is also used for the kinds that have no progress deadline.
 pub const USUAL_PROGRESS_DEADLINE: Duration = Duration::seconds(600);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
     pub kind: Kind,
-    /// The kind's name, which for a custom one only the object knows.
+    /// The kind's name, such as `RayCluster` for `Kind::Custom`.
     pub kind_name: Str,
     pub meta: Meta,
     /// Never empty. A built-in kind has one.
     pub pod_sets: Vec<PodSet>,
-    /// Of a custom kind whose sets count together.
+    /// Set for a custom kind that has several pod sets or runs to completion.
     pub gang: Option<Gang>,
     pub completions: Option<i64>,
     pub suspended: bool,
@@ -52,11 +54,11 @@ pub struct Workload {
     pub min_ready_seconds: i32,
     /// Kubernetes deletes this Job some time after it has finished.
     pub has_time_to_live: bool,
-    /// That of the pod template of a Deployment, StatefulSet or DaemonSet that is being watched.
+    /// The pod template's fingerprint. Set only for a watched Deployment, StatefulSet or DaemonSet.
     pub fingerprint: Option<Fingerprint>,
     /// Every container has a readiness probe, so that a ready pod has shown that it works.
     pub is_probed: bool,
-    /// A StatefulSet's, if it makes any.
+    /// A StatefulSet's volume claim templates, if it has any.
     pub claims: Option<Box<SetClaims>>,
     pub status: WorkloadStatus,
 }
@@ -64,7 +66,7 @@ pub struct Workload {
 /// The pods that are made from one template.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodSet {
-    /// Tells it from the workload's others; empty where there is one.
+    /// Unique within the workload. It may be empty if there is only one set.
     pub name: Str,
     /// The path of the pod spec within the object.
     pub spec_path: Str,
@@ -89,7 +91,7 @@ impl PodSet {
         find(&self.spec_path, object)
     }
 
-    /// The same for its whole pod template.
+    /// Its whole pod template within the object.
     pub fn template_in<'a>(&self, object: &'a Value) -> &'a Value {
         find(self.spec_path.trim_end_matches(".spec"), object)
     }
@@ -141,7 +143,7 @@ struct WorkloadObject<S> {
 #[derive(Deserialize)]
 pub struct ControllerObject(WorkloadObject<WorkloadSpec>);
 
-/// The same, with the fingerprint of its whole pod template.
+/// A controller, with the fingerprint of its whole pod template.
 #[derive(Deserialize)]
 #[serde(try_from = "Value")]
 pub struct RevisedObject(pub ControllerObject, pub Fingerprint);
@@ -223,7 +225,7 @@ impl Workload {
         )
     }
 
-    /// One of a custom kind. There must be a set.
+    /// A workload of a custom kind. `pod_sets` must not be empty.
     pub fn of_pod_sets(kind_name: &str, metadata: Meta, pod_sets: Vec<PodSet>) -> Self {
         let object = WorkloadObject {
             metadata,
@@ -236,14 +238,8 @@ impl Workload {
         }
     }
 
-    fn assemble(
-        kind: Kind,
-        WorkloadObject {
-            metadata,
-            mut spec,
-            status,
-        }: WorkloadObject<WorkloadSpec>,
-    ) -> Self {
+    fn assemble(kind: Kind, object: WorkloadObject<WorkloadSpec>) -> Self {
+        let mut spec = object.spec;
         let mut suspended = spec.suspend;
         if let Some(job) = spec.job_template.take().filter(|_| kind == Kind::CronJob) {
             spec = job.spec;
@@ -272,7 +268,7 @@ impl Workload {
             fingerprint: None,
             has_time_to_live: spec.ttl_seconds_after_finished.is_some(),
             min_ready_seconds: spec.min_ready_seconds,
-            meta: metadata,
+            meta: object.metadata,
             pod_sets: vec![PodSet {
                 name: Str::default(),
                 spec_path: Str::const_new(spec_path),
@@ -295,7 +291,7 @@ impl Workload {
                     first_ordinal: spec.ordinals.start.into(),
                 })
             }),
-            status,
+            status: object.status,
         }
     }
 
@@ -318,12 +314,12 @@ impl Workload {
         self.pod_sets.iter().map(|set| set.count).sum()
     }
 
-    /// Whether its pods are meant to run for good.
+    /// Whether its pods are meant to run indefinitely.
     pub fn is_long_running(&self) -> bool {
         self.kind.is_long_running() && self.gang.is_none_or(|gang| !gang.runs_to_completion)
     }
 
-    /// As the `scale` subresource leaves it.
+    /// The workload as it would be after a `scale` request.
     pub fn scaled_to(mut self, replicas: i64) -> Self {
         self.pod_sets[0].count = replicas.min(i32::MAX.into());
         self
@@ -343,7 +339,7 @@ impl Workload {
         )
     }
 
-    /// Why a set's pods are not about to run in this cluster, if they are not.
+    /// Why a set's pods are not about to be scheduled, or `None` if they are.
     pub fn inactive_reason(&self, set: &PodSet) -> Option<&'static str> {
         let pod = &set.template.spec;
         let is_queued = |labels: &Labels| labels.has("kueue.x-k8s.io/queue-name");
@@ -358,7 +354,7 @@ impl Workload {
             ),
             (
                 !matches!(pod.scheduler_name.as_str(), "" | "default-scheduler"),
-                "it has its own scheduler",
+                "it uses another scheduler",
             ),
         ];
         reasons
@@ -366,8 +362,7 @@ impl Workload {
             .find_map(|(holds, reason)| holds.then_some(reason))
     }
 
-    /// What tells one revision of a Deployment, StatefulSet or DaemonSet from another. A Deployment's
-    /// ReplicaSets have it too.
+    /// The controller's name for the current revision. A ReplicaSet has the name of its Deployment's revision.
     pub fn revision(&self) -> Option<&str> {
         let annotation = |key: &str| self.meta.annotations.text(key);
         match self.kind {
@@ -399,8 +394,8 @@ impl Workload {
         }
     }
 
-    /// Whether an update stops working pods before it has a replacement for any: all of a Deployment's,
-    /// or one after another of a StatefulSet's or a DaemonSet's.
+    /// Whether an update stops working pods before any replacement is ready. A Deployment must stop all its pods to
+    /// count; a StatefulSet or DaemonSet stops one at a time.
     pub fn stops_pods_first(&self) -> bool {
         let strategy = self.strategy.r#type.as_str();
         match self.kind {

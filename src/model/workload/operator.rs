@@ -1,11 +1,11 @@
-//! Telling an operator's writes from a person's. An operator has nobody to show a denial to, and only tries again.
+//! Distinguishes an operator's writes from a person's. An operator shows a denial to nobody, and only tries again.
 
 use super::{CustomKind, Kind, Workload};
 
-/// It suspends and resumes the jobs of every kind.
+/// Kueue suspends and resumes jobs of every kind.
 const KUEUE: &str = "kueue-controller";
 
-/// Whether the operator of one of `kinds` made it, or it is of a custom kind and any controller did.
+/// Whether the operator of one of `kinds` created the workload. For a custom kind, any controller counts.
 pub fn made(workload: &Workload, kinds: &[CustomKind]) -> bool {
     let Some(owner) = workload.meta.owner() else {
         return false;
@@ -17,17 +17,13 @@ pub fn made(workload: &Workload, kinds: &[CustomKind]) -> bool {
     (workload.kind == Kind::Custom && owner.controller) || kinds.iter().any(is_its)
 }
 
-/// Whether an update of an object of `kind` by this user is its operator's, Kueue's, or its own autoscaler's.
+/// Whether this update comes from the kind's operator, from Kueue, or from the object's built-in autoscaler.
 pub fn updates(kind: &CustomKind, user: &str, old: &Workload, new: &Workload) -> bool {
     let Some(account) = user.strip_prefix("system:serviceaccount:") else {
         return false;
     };
-    let mut known = kind
-        .operator
-        .accounts
-        .iter()
-        .map(|part| part.as_str())
-        .chain([KUEUE]);
+    let accounts = kind.operator.accounts.iter();
+    let mut known = accounts.map(|part| part.as_str()).chain([KUEUE]);
     // Ray's autoscaler runs in the head pod, under whatever account that has.
     let is_autoscaler = || {
         let keeps_templates = (old.pod_sets.iter().map(|set| &set.template))

@@ -1,4 +1,5 @@
-//! The objects that a pod cannot start without. They are read from a manifest, since the webhook keeps none of this.
+//! Finds the Secrets, ConfigMaps and other objects that a pod cannot start without. It reads the raw manifest, because
+//! `PodSpec` leaves those fields out.
 
 use std::collections::HashSet;
 
@@ -88,14 +89,14 @@ fn sources(parent: &Value, [secret, config_map]: [&str; 2], path: &str) -> Vec<U
     .concat()
 }
 
-/// The class of a claim or of a template for some, unless it names its volume.
+/// The StorageClass of a claim or claim template, unless the claim names its volume.
 pub fn of_claim(claim: &Value, path: &str) -> Option<Use> {
     let at = format!("{path}.spec.storageClassName");
     named(Used::StorageClass, &claim["spec"]["storageClassName"], at)
         .filter(|_| claim["spec"]["volumeName"].is_null())
 }
 
-/// `replaced` are the names of the volumes that a StatefulSet's claim templates stand in for.
+/// `replaced` names the volumes that a StatefulSet's claim templates replace.
 pub fn of_pod(spec: &Value, path: &str, replaced: &HashSet<&str>) -> Vec<Use> {
     let account = named(
         Used::ServiceAccount,

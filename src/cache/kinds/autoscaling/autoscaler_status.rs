@@ -38,7 +38,7 @@ impl Watched for AutoscalerStatus {
         })
     }
 
-    fn is_news(_old: &Activity, _new: &Activity) -> bool {
+    fn affects_index(_old: &Activity, _new: &Activity) -> bool {
         false
     }
 }

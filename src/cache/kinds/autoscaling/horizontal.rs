@@ -1,4 +1,4 @@
-//! The fewest replicas that an HPA or a KEDA ScaledObject leaves its target.
+//! The minimum replicas that an HPA or a KEDA ScaledObject sets for its target.
 
 use serde::Deserialize;
 
@@ -30,21 +30,20 @@ pub struct Minimum {
     pub starts_from_zero: bool,
 }
 
-fn trim(HpaObject { metadata, mut spec }: HpaObject, kind: &str) -> Option<Minimum> {
-    // KEDA's own HPA repeats its ScaledObject, which the input may be changing.
-    let is_copy = metadata
-        .owner()
-        .is_some_and(|owner| owner.kind == "ScaledObject");
-    let is_paused = metadata
-        .annotations
-        .has("autoscaling.keda.sh/paused-replicas")
-        || metadata.annotations.is_true("autoscaling.keda.sh/paused");
+fn trim(object: HpaObject, kind: &str, starts_from_zero: bool) -> Option<Minimum> {
+    let HpaObject { metadata, mut spec } = object;
+    // The HPA that KEDA creates repeats its ScaledObject, which the manifests being checked may change.
+    let owner = metadata.owner();
+    let is_copy = owner.is_some_and(|owner| owner.kind == "ScaledObject");
+    let annotations = &metadata.annotations;
+    let is_paused = annotations.has("autoscaling.keda.sh/paused-replicas")
+        || annotations.is_true("autoscaling.keda.sh/paused");
     if spec.scale_target_ref.kind.is_empty() {
         spec.scale_target_ref.kind = "Deployment".into();
     }
     (!is_copy && !is_paused).then(|| Minimum {
         label: format!("{kind} \"{}\"", metadata.name),
-        starts_from_zero: kind == "ScaledObject",
+        starts_from_zero,
         target: spec.scale_target_ref,
         replicas: spec.min_replicas.min(i32::MAX.into()),
     })
@@ -64,7 +63,7 @@ impl Watched for HorizontalAutoscalers {
     type Row = Minimum;
 
     fn trim(object: HpaObject) -> Option<Minimum> {
-        trim(object, Self::RESOURCE.kind)
+        trim(object, Self::RESOURCE.kind, false)
     }
 }
 
@@ -82,6 +81,6 @@ impl Watched for ScaledObjects {
     type Row = Minimum;
 
     fn trim(object: HpaObject) -> Option<Minimum> {
-        trim(object, Self::RESOURCE.kind)
+        trim(object, Self::RESOURCE.kind, true)
     }
 }

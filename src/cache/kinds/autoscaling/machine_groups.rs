@@ -1,4 +1,4 @@
-//! The groups of machines of Cluster API, whose annotations give their sizes.
+//! Cluster API's groups of machines, whose annotations give the size of their nodes.
 
 use crate::cache::kind::{Resource, Scope, Watched};
 use crate::model::k8s::pool::cluster_api::{GroupObject, MachineGroup};
@@ -34,7 +34,7 @@ machine_group!(MachineSets, "MachineSet", "machinesets");
 machine_group!(MachinePools, "MachinePool", "machinepools");
 
 fn trim(object: GroupObject, kind: &str) -> Option<MachineGroup> {
-    // A MachineDeployment's sets copy its annotations, old ones included.
+    // A MachineDeployment's MachineSets copy its annotations, and old MachineSets keep outdated ones.
     let owner = object.metadata.owner();
     let is_copy = owner.is_some_and(|owner| owner.kind == "MachineDeployment");
     object.into_group(kind).filter(|_| !is_copy)

@@ -1,4 +1,4 @@
-//! TODO
+//! The objects of the autoscalers that add nodes, add replicas or change requests.
 
 pub mod autoscaler_status;
 pub mod horizontal;

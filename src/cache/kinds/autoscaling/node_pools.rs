@@ -1,6 +1,6 @@
 //! Karpenter's NodePools and NodeOverlays.
 
-use crate::cache::kind::{Resource, Scope, Watched};
+use crate::cache::kind::{Resource, Scope, Watched, stored_whole};
 use crate::model::k8s::pool::karpenter::{NodeOverlay, NodePool};
 
 pub struct NodePools;
@@ -15,26 +15,13 @@ impl Watched for NodePools {
         Some(pool)
     }
 
-    fn is_news(old: &NodePool, new: &NodePool) -> bool {
+    fn affects_index(old: &NodePool, new: &NodePool) -> bool {
         (&old.pool, old.replicas, &old.startup_taints)
             != (&new.pool, new.replicas, &new.startup_taints)
     }
 }
 
-pub struct NodeOverlays;
-
-impl Watched for NodeOverlays {
-    const RESOURCE: Resource = Resource::new(
-        "karpenter.sh/v1alpha1",
-        "NodeOverlay",
-        "nodeoverlays",
-        Scope::Cluster,
-    )
-    .discovered();
-    type Object = NodeOverlay;
-    type Row = NodeOverlay;
-
-    fn trim(overlay: NodeOverlay) -> Option<NodeOverlay> {
-        Some(overlay)
-    }
+stored_whole! {
+    NodeOverlays: NodeOverlay =
+        Resource::new("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays", Scope::Cluster).discovered()
 }

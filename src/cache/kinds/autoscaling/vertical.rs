@@ -1,4 +1,4 @@
-//! The workloads whose pods a VerticalPodAutoscaler gives other requests.
+//! The workloads whose pods' requests a VerticalPodAutoscaler changes.
 
 use serde::Deserialize;
 

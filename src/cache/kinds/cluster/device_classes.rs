@@ -1,22 +1,9 @@
-//! DeviceClasses: the driver of each, and the extended resource that it stands in for.
+//! DeviceClasses: the driver of each, and the extended resource that it provides.
 
-use crate::cache::kind::{Resource, Scope, Watched};
+use crate::cache::kind::{Resource, Scope, stored_whole};
 use crate::model::k8s::device::DeviceClass;
 
-pub struct DeviceClasses;
-
-impl Watched for DeviceClasses {
-    const RESOURCE: Resource = Resource::new(
-        "resource.k8s.io/v1",
-        "DeviceClass",
-        "deviceclasses",
-        Scope::Cluster,
-    )
-    .discovered();
-    type Object = DeviceClass;
-    type Row = DeviceClass;
-
-    fn trim(class: DeviceClass) -> Option<DeviceClass> {
-        Some(class)
-    }
+stored_whole! {
+    DeviceClasses: DeviceClass =
+        Resource::new("resource.k8s.io/v1", "DeviceClass", "deviceclasses", Scope::Cluster).discovered()
 }

@@ -1,23 +1,13 @@
 //! The devices that DRA drivers publish, and the claims that people write.
 
-use crate::cache::kind::{Resource, Scope, Watched};
+use crate::cache::kind::{Resource, Scope, Watched, stored_whole};
 use crate::model::k8s::device::{DeviceObject, ResourceClaim, ResourceClaimSpec, Slice};
 
 const fn resource(kind: &'static str, plural: &'static str, scope: Scope) -> Resource {
     Resource::new("resource.k8s.io/v1", kind, plural, scope).discovered()
 }
 
-pub struct ResourceSlices;
-
-impl Watched for ResourceSlices {
-    const RESOURCE: Resource = resource("ResourceSlice", "resourceslices", Scope::Cluster);
-    type Object = Slice;
-    type Row = Slice;
-
-    fn trim(slice: Slice) -> Option<Slice> {
-        Some(slice)
-    }
-}
+stored_whole! { ResourceSlices: Slice = resource("ResourceSlice", "resourceslices", Scope::Cluster) }
 
 pub struct ResourceClaimTemplates;
 
@@ -43,7 +33,7 @@ impl Watched for ResourceClaims {
     type Object = DeviceObject<ResourceClaimSpec>;
     type Row = ResourceClaim;
 
-    /// Those that are made for one pod are many, and no template names them.
+    /// Leaves out the claims that are generated for one pod: there are many, and no pod template names them.
     fn trim(DeviceObject { metadata, spec }: Self::Object) -> Option<ResourceClaim> {
         let is_a_pods = metadata.owner().is_some_and(|owner| owner.is("", "Pod"));
         (!is_a_pods).then(|| ResourceClaim::new(&metadata, &spec))

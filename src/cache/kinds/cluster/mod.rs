@@ -1,4 +1,4 @@
-//! TODO
+//! Nodes, Namespaces, storage, devices, classes and other webhooks: what a cluster's admin provides.
 
 pub mod device_classes;
 pub mod devices;

@@ -14,7 +14,7 @@ impl Watched for Nodes {
         Some(node)
     }
 
-    fn is_news(old: &Node, new: &Node) -> bool {
+    fn affects_index(old: &Node, new: &Node) -> bool {
         (&old.shape, &old.origin) != (&new.shape, &new.origin)
     }
 }

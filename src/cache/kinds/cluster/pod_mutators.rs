@@ -7,7 +7,7 @@ use crate::model::k8s::meta::Meta;
 use crate::model::k8s::selector::Selector;
 use crate::model::{Str, names};
 
-/// The requests that one webhook or policy is given.
+/// The requests that one webhook or policy matches.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Reach {

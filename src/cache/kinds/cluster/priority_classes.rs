@@ -1,21 +1,9 @@
 //! PriorityClasses.
 
-use crate::cache::kind::{Resource, Scope, Watched};
+use crate::cache::kind::{Resource, Scope, stored_whole};
 use crate::model::k8s::namespace_rules::PriorityClass;
 
-pub struct PriorityClasses;
-
-impl Watched for PriorityClasses {
-    const RESOURCE: Resource = Resource::new(
-        "scheduling.k8s.io/v1",
-        "PriorityClass",
-        "priorityclasses",
-        Scope::Cluster,
-    );
-    type Object = PriorityClass;
-    type Row = PriorityClass;
-
-    fn trim(class: PriorityClass) -> Option<PriorityClass> {
-        Some(class)
-    }
+stored_whole! {
+    PriorityClasses: PriorityClass =
+        Resource::new("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", Scope::Cluster)
 }

@@ -1,21 +1,9 @@
 //! RuntimeClasses.
 
-use crate::cache::kind::{Resource, Scope, Watched};
+use crate::cache::kind::{Resource, Scope, stored_whole};
 use crate::model::k8s::namespace_rules::RuntimeClass;
 
-pub struct RuntimeClasses;
-
-impl Watched for RuntimeClasses {
-    const RESOURCE: Resource = Resource::new(
-        "node.k8s.io/v1",
-        "RuntimeClass",
-        "runtimeclasses",
-        Scope::Cluster,
-    );
-    type Object = RuntimeClass;
-    type Row = RuntimeClass;
-
-    fn trim(class: RuntimeClass) -> Option<RuntimeClass> {
-        Some(class)
-    }
+stored_whole! {
+    RuntimeClasses: RuntimeClass =
+        Resource::new("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", Scope::Cluster)
 }

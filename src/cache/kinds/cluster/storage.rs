@@ -1,4 +1,4 @@
-//! Volume claims, the volumes that only some nodes can reach, and StorageClasses.
+//! PersistentVolumeClaims, the node affinity of PersistentVolumes, and StorageClasses.
 
 use std::sync::{Arc, LazyLock};
 
@@ -13,7 +13,7 @@ use crate::model::k8s::affinity::{NodeTerm, NodeTerms};
 use crate::model::k8s::meta::Meta;
 use crate::model::k8s::storage::{Access, ClaimObject};
 
-/// A cluster has a great many, so it is kept small.
+/// A PersistentVolumeClaim. A cluster can have a great many, so few fields are kept.
 #[derive(Clone, Debug, PartialEq)]
 pub struct VolumeClaim {
     /// `None` asks for the default class, and `""` for a volume that has no class.
@@ -75,7 +75,7 @@ struct VolumeAffinity {
     required: Option<NodeTerms>,
 }
 
-/// The node affinity of each PersistentVolume that has one. The volumes of a zone share theirs.
+/// The node affinity of each PersistentVolume that has one. Equal affinities, as in one zone, are stored once.
 pub struct VolumeAffinities;
 
 impl Watched for VolumeAffinities {
@@ -91,12 +91,8 @@ impl Watched for VolumeAffinities {
 
     fn trim(volume: VolumeObject) -> Option<Arc<[NodeTerm]>> {
         static TERMS: LazyLock<Mutex<Interner<[NodeTerm]>>> = LazyLock::new(Interner::new);
-        let mut terms = volume
-            .spec
-            .node_affinity
-            .required?
-            .node_selector_terms
-            .into();
+        let required = volume.spec.node_affinity.required?;
+        let mut terms = required.node_selector_terms.into();
         TERMS.lock().share(&mut terms);
         Some(terms)
     }
@@ -113,7 +109,7 @@ pub struct ClassObject {
 pub struct StorageClass {
     pub name: Str,
     pub provisioner: Str,
-    /// If it is a default, when it was made. Of several, the newest wins.
+    /// The creation time, if it is a default class. Of several defaults, Kubernetes uses the newest.
     pub default_since: Option<Timestamp>,
 }
 
@@ -130,21 +126,17 @@ impl Watched for StorageClasses {
     type Object = ClassObject;
     type Row = StorageClass;
 
-    fn trim(
-        ClassObject {
-            metadata,
-            provisioner,
-        }: ClassObject,
-    ) -> Option<StorageClass> {
-        let marks = [
+    fn trim(class: ClassObject) -> Option<StorageClass> {
+        let metadata = class.metadata;
+        let keys = [
             "storageclass.kubernetes.io/is-default-class",
             "storageclass.beta.kubernetes.io/is-default-class",
         ];
-        let is_default = marks.iter().any(|mark| metadata.annotations.is_true(mark));
+        let is_default = keys.iter().any(|key| metadata.annotations.is_true(key));
         Some(StorageClass {
             default_since: is_default.then_some(metadata.creation_timestamp),
             name: metadata.name,
-            provisioner,
+            provisioner: class.provisioner,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The controllers of pods, as diagnosis needs them.
+//! Deployments, Jobs and the other controllers of pods, cut down to the fields that diagnosis reads.
 
 use std::sync::{Arc, LazyLock};
 
@@ -59,12 +59,10 @@ const KEPT_ANNOTATIONS: [&str; 3] = [
 
 fn trim(mut workload: Workload) -> Option<Workload> {
     static NO_TEMPLATE: LazyLock<Arc<Template>> = LazyLock::new(Arc::default);
+    let owner = workload.meta.owner();
     let is_revision = workload.kind == Kind::ReplicaSet
-        && workload
-            .meta
-            .owner()
-            .is_some_and(|owner| owner.is("apps", "Deployment"));
-    // A Deployment keeps ten sets of history, which would outweigh everything else.
+        && owner.is_some_and(|owner| owner.is("apps", "Deployment"));
+    // A Deployment keeps ten old ReplicaSets by default, which would take more memory than everything else.
     if is_revision && workload.replicas() == 0 && workload.status.replicas == 0 {
         return None;
     }
@@ -75,17 +73,17 @@ fn trim(mut workload: Workload) -> Option<Workload> {
             Arc::new(for_judging(&set.template))
         };
     }
-    let is_mark = |key: &str| !is_revision && Release::is_mark(key);
+    let names_release = |key: &str| !is_revision && Release::reads_key(key);
     let is_kept =
-        |key: &str| is_mark(key) || KEPT_ANNOTATIONS.iter().any(|kept| key.starts_with(kept));
-    workload.meta.labels.retain(|key, _| is_mark(key));
+        |key: &str| names_release(key) || KEPT_ANNOTATIONS.iter().any(|kept| key.starts_with(kept));
+    workload.meta.labels.retain(|key, _| names_release(key));
     workload.meta.annotations.retain(|key, _| is_kept(key));
     let conditions = &mut workload.status.conditions.0;
     conditions.retain(|condition| condition.r#type != "Available");
     Some(workload)
 }
 
-/// Without what has no bearing on its size and place. A diagnosis takes the rest from the failing pod.
+/// Keeps only the fields that decide a pod's size and placement. Diagnosis reads the rest from the failing pod.
 pub fn for_judging(template: &Template) -> Template {
     let Template {
         mut metadata,

@@ -1,4 +1,4 @@
-//! DaemonSets as what they take of the nodes that their pods really have.
+//! The DaemonSets that reserve resources on nodes, and their pods that are not scheduled yet.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use crate::model::k8s::meta::Meta;
 use crate::model::k8s::pod::PodObject;
 use crate::model::workload::{ControllerObject, Kind, Workload, WorkloadStatus, limits};
 
-/// Every review that is short of room goes through these, in whichever namespace.
-const MOST_PARTS: usize = 500;
+/// Larger DaemonSets are ignored, because a review in any namespace may have to go through all DaemonSets.
+const MAX_PARTS: usize = 500;
 
 pub struct DaemonTemplates;
 
@@ -22,15 +22,12 @@ impl Watched for DaemonTemplates {
 
     fn trim(object: ControllerObject) -> Option<Workload> {
         let mut workload = Workload::of_controller(Kind::DaemonSet, object);
-        if !has_its_pods(&workload) || limits::parts(workload.pod()) > MOST_PARTS {
+        if !reserves_resources(&workload) || limits::parts(workload.pod()) > MAX_PARTS {
             return None;
         }
-        let Meta {
-            name, namespace, ..
-        } = workload.meta;
         workload.meta = Meta {
-            name,
-            namespace,
+            name: workload.meta.name,
+            namespace: workload.meta.namespace,
             ..Meta::default()
         };
         workload.status = WorkloadStatus::default();
@@ -41,9 +38,9 @@ impl Watched for DaemonTemplates {
     }
 }
 
-/// Whether a pod of its present template has been made for each of its nodes, for the scheduler to
-/// place. One from a file has no status, and is taken at its word.
-fn has_its_pods(workload: &Workload) -> bool {
+/// Whether each of the DaemonSet's nodes has a pod of the current template that goes through the scheduler. A DaemonSet
+/// from a file has no status, and is assumed to be rolled out.
+fn reserves_resources(workload: &Workload) -> bool {
     let status = &workload.status;
     let is_rolled_out =
         workload.is_observed() && status.updated_replicas >= status.desired_number_scheduled;
@@ -52,7 +49,7 @@ fn has_its_pods(workload: &Workload) -> bool {
         && workload.pod().node_name.is_empty()
 }
 
-/// A DaemonSet's pod that has not got its node.
+/// A DaemonSet's pod that is not scheduled yet.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnplacedDaemon {
     pub daemon_set: Str,
@@ -73,13 +70,8 @@ impl Watched for UnplacedDaemons {
             .owner()
             .filter(|owner| owner.is("apps", "DaemonSet"))?;
         // The controller names the node in the pod's affinity.
-        let node = spec
-            .node_terms()?
-            .first()?
-            .match_fields
-            .first()?
-            .values
-            .first()?;
+        let term = spec.node_terms()?.first()?;
+        let node = term.match_fields.first()?.values.first()?;
         spec.node_name.is_empty().then(|| UnplacedDaemon {
             daemon_set: owner.name.clone(),
             node: node.clone(),

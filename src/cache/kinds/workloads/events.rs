@@ -1,4 +1,4 @@
-//! The Events that are evidence of something.
+//! The Events that diagnosis reads.
 
 use crate::cache::kind::{Resource, Scope, Watched};
 use crate::model::k8s::event::{Event, EventObject};
@@ -11,6 +11,6 @@ impl Watched for Events {
     type Row = Event;
 
     fn trim(object: EventObject) -> Option<Event> {
-        object.into_evidence()
+        object.trim()
     }
 }

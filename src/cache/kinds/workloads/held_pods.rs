@@ -1,4 +1,4 @@
-//! The pods that hold quota for good.
+//! The long-running pods, whose quota will not be freed by their finishing.
 
 use crate::cache::kind::{Resource, Scope, Watched};
 use crate::model::resources::held_pod::HeldPod;

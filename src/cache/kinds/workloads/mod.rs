@@ -1,4 +1,4 @@
-//! TODO
+//! Pods, the controllers that create them, and their Events.
 
 pub mod controllers;
 pub mod daemon_sets;

@@ -1,4 +1,4 @@
-//! The RayClusters on which a RayJob is at work. Their pods look like those of any other cluster.
+//! The RayClusters on which a RayJob is running. Their pods look like those of any other RayCluster.
 
 use serde::Deserialize;
 
@@ -24,14 +24,14 @@ impl Watched for RayJobs {
     const RESOURCE: Resource =
         Resource::new("ray.io/v1", "RayJob", "rayjobs", Scope::WorkloadNamespace).discovered();
     type Object = RayJob;
-    /// The cluster's name.
+    /// The RayCluster's name.
     type Row = Str;
 
     fn trim(RayJob { status }: RayJob) -> Option<Str> {
-        let is_at_work = matches!(
+        let is_running = matches!(
             status.job_deployment_status.as_str(),
             "Initializing" | "Waiting" | "Running"
         );
-        is_at_work.then_some(status.ray_cluster_name)
+        is_running.then_some(status.ray_cluster_name)
     }
 }

@@ -8,12 +8,12 @@ use crate::model::k8s::meta::Meta;
 use crate::model::k8s::selector::Taint;
 use crate::model::map::{Labels, Resources};
 
-/// A label of a group, and an annotation of the nodes that Cluster API made.
+/// A label on a machine group, and an annotation on the nodes that Cluster API made.
 pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MachineGroup {
-    /// A management cluster holds the groups of other clusters too.
+    /// The cluster that gets its nodes. A management cluster holds the groups of other clusters too.
     pub cluster: Str,
     pub pool: Pool,
 }
@@ -42,7 +42,7 @@ fn taint(text: &str) -> Option<Taint> {
 }
 
 impl GroupObject {
-    /// `None` unless it is sized, or an autoscaler grows it.
+    /// Returns `None` unless annotations give the size of its nodes, or let cluster-autoscaler grow it.
     pub fn into_group(self, kind: &str) -> Option<MachineGroup> {
         let meta = &self.metadata;
         let hint = |name: &str| {
@@ -74,7 +74,7 @@ impl GroupObject {
             size_unknown: !sizes.has("cpu") || !sizes.has("memory"),
             // Devices may be stated only in the machine template.
             any_hardware: true,
-            // Its name is not for the tenants of other namespaces to read.
+            // The group's name is left out, because tenants of other namespaces read these messages.
             ..Pool::of_shape(format!("a {kind}"), sizes, &labels, taints)
         };
         let labelled = meta.labels.get(CLUSTER_NAME).cloned();

@@ -26,7 +26,7 @@ pub struct NodePool {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct NodePoolStatus {
-    /// What its nodes take of its limits.
+    /// The resources of its nodes, which count against its limits.
     pub resources: Resources,
     pub conditions: Conditions,
 }
@@ -69,7 +69,7 @@ struct ClassReference {
     group: Str,
 }
 
-/// Gives the instance types that it selects extended resources, or other amounts of them.
+/// Adds extended resources to the instance types that it selects, or changes their amounts.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct NodeOverlay {
@@ -85,12 +85,8 @@ struct OverlaySpec {
 
 impl NodeOverlay {
     pub fn apply(&self, pool: &mut Pool) {
-        if self
-            .spec
-            .requirements
-            .iter()
-            .all(|wanted| pool.can_meet(wanted))
-        {
+        let requirements = &self.spec.requirements;
+        if requirements.iter().all(|wanted| pool.can_meet(wanted)) {
             let mut raised = self.spec.capacity.clone();
             raised.retain(|resource, _| pool.sizes.has(resource));
             pool.sizes.raise_to(&raised);
@@ -146,17 +142,10 @@ fn sizes(requirements: &[Requirement]) -> Resources {
 }
 
 impl From<NodePoolObject> for NodePool {
-    fn from(
-        NodePoolObject {
-            metadata,
-            spec,
-            status,
-        }: NodePoolObject,
-    ) -> Self {
-        let (label, claim) = (
-            format!("NodePool \"{}\"", metadata.name),
-            spec.template.spec,
-        );
+    fn from(object: NodePoolObject) -> Self {
+        let (metadata, spec) = (object.metadata, object.spec);
+        let label = format!("NodePool \"{}\"", metadata.name);
+        let claim = spec.template.spec;
         let labels = &spec.template.metadata.labels;
         let mut pool = Pool::of_shape(label, sizes(&claim.requirements), labels, claim.taints);
         pool.requirements.extend(claim.requirements);
@@ -176,7 +165,7 @@ impl From<NodePoolObject> for NodePool {
         Self {
             replicas: metadata.is_deleting().then_some(0).or(spec.replicas),
             name: metadata.name,
-            status,
+            status: object.status,
             pool,
             startup_taints: claim
                 .startup_taints

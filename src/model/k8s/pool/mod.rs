@@ -1,19 +1,18 @@
-//! Nodes that do not exist yet but could: Karpenter NodePools, Cluster API groups, declared shapes.
+//! Pools of nodes that could be added: Karpenter NodePools, Cluster API groups, and the policy's `nodeShapes`.
 
 pub mod cluster_api;
 pub mod karpenter;
 
+use super::selector::{HOSTNAME, Operator, Requirement, Taint};
 use crate::model::Str;
 use crate::model::map::{Labels, Resources};
-
-use super::selector::{HOSTNAME, Operator, Requirement, Taint};
 use crate::model::quantity::Quantity;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pool {
     /// For messages: `NodePool "spot"`.
     pub label: String,
-    /// What its largest node is said to have.
+    /// The stated resources of its largest node.
     pub sizes: Resources,
     /// The most that all its nodes together may have.
     pub limits: Resources,
@@ -23,11 +22,11 @@ pub struct Pool {
     pub size_unknown: bool,
     pub requirements: Vec<Requirement>,
     pub taints: Vec<Taint>,
-    /// The keys, and the domains of keys, of further labels that its provider sets.
+    /// The label keys, or domains of keys, that its provider sets without declaring them.
     pub provider_labels: Vec<Str>,
 }
 
-/// Labels that the kubelet or a large cloud sets, which a pool's nodes can have without saying so.
+/// Whether the kubelet or a large cloud sets labels in this domain, so that a pool need not declare them.
 fn is_well_known(domain: &str) -> bool {
     let providers = [
         "kubernetes.io",

@@ -1,4 +1,4 @@
-//! What is known of one custom kind, and which kinds are in force.
+//! The description of one custom kind.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -7,7 +7,7 @@ use super::layout::{Count, SetLayout};
 use super::reports::{ReportedProgress, Sign, StatusRules};
 use crate::model::Str;
 
-/// An entry of the table, or of the chart value `customKinds`. An empty path names no field.
+/// An entry of `custom_kinds.yaml` or of the chart value `customKinds`. An empty path names no field.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CustomKind {
@@ -15,20 +15,20 @@ pub struct CustomKind {
     pub resource: Str,
     /// Empty where only the resource is known.
     pub kind: Str,
-    /// Those whose shape this describes; empty for all.
+    /// The API versions that this entry describes; empty for all.
     pub versions: Vec<Str>,
     pub enabled: Option<bool>,
-    /// With `replicas_path`, short for one pod set, of which an object may have none.
+    /// With `replicas_path`, a shorthand for a single optional pod set.
     pub template_path: Str,
     pub replicas_path: Str,
-    /// What the paths of the pod sets start from, if not the object.
+    /// The field from which the pod sets' paths start; empty for the whole object.
     pub root: Str,
     pub pod_sets: Vec<SetLayout>,
-    /// With this field, the pods are described by another object.
+    /// If this field is set, another object has the pod template.
     pub borrows_if: Str,
-    /// With this field, something adds and removes replicas, so that only the minimum has to fit.
+    /// If this field is set, an autoscaler changes the replicas, so only the minimum has to fit.
     pub autoscaled_if: Str,
-    /// The sets start one after another, so that one may be over before the next.
+    /// If this holds, the sets start one after another, and one may finish before the next starts.
     pub in_order_if: Option<Sign>,
     /// Fields that say how many pods, of any sets, are enough to run.
     pub enough_paths: Vec<Str>,
@@ -36,7 +36,7 @@ pub struct CustomKind {
     pub suspend_path: Str,
     /// The field that the `scale` subresource sets.
     pub scale_path: Str,
-    /// The class of the pods whose templates name none.
+    /// The field with the priority class for pods whose templates name none.
     pub priority_class_path: Str,
     pub scheduler: Scheduler,
     pub operator: KindOperator,
@@ -46,26 +46,26 @@ pub struct CustomKind {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Scheduler {
-    /// The scheduler of the pods whose templates name none.
+    /// The field with the scheduler for pods whose templates name none.
     pub path: Str,
-    /// The kind's own, which like the default one needs a node with room for the pod.
+    /// The kind's usual scheduler. It is treated like the default scheduler, since it too needs a node with room.
     pub own: Str,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct KindOperator {
-    /// Parts of `namespace:name` of the service accounts that it is usually installed with.
+    /// Substrings of `namespace:name` of the service accounts that the operator usually runs as.
     pub accounts: Vec<Str>,
-    /// On what it makes under an owner of another kind.
+    /// A label that the operator puts on objects whose owner is of another kind.
     pub label: Str,
     pub managed_by_path: Str,
-    /// What it is called at `managed_by_path`.
+    /// The values of the field at `managed_by_path` that mean this operator.
     pub names: Vec<Str>,
 }
 
 impl CustomKind {
-    /// An admin says where the pods are. The kind's names, its operator and its status stay what they are.
+    /// Merges an admin's entry with the built-in one. The admin's entry says only where the pods are.
     pub fn replacing(self, known: &Self) -> Self {
         Self {
             kind: known.kind.clone(),
@@ -80,7 +80,7 @@ impl CustomKind {
         self.group == group && self.resource == resource
     }
 
-    /// Whether this is the resource of a kind. With no name to go by, by how plurals are usually formed.
+    /// Whether this entry describes the kind. If it names only a resource, the usual plurals of the kind are tried.
     pub fn holds(&self, group: &str, kind: &str) -> bool {
         if self.group != group {
             return false;
@@ -98,7 +98,7 @@ impl CustomKind {
         plurals.iter().any(|plural| self.resource == plural)
     }
 
-    /// What an object's status says; `None` if it is not known how this kind reports.
+    /// The progress that the object's status reports, or `None` if this kind has no status rules.
     pub fn progress(&self, object: &Value) -> Option<ReportedProgress> {
         self.reports.progress(object)
     }

@@ -8,7 +8,8 @@ use crate::model::Str;
 use crate::model::text::one_line;
 use crate::model::workload::gang::Role;
 
-/// One pod set, or with `for_each` one for each item of a list or a map. The other paths then start at the item.
+/// Describes one pod set, or with `for_each`, one for each item of a list or map. The other paths then start at the
+/// item.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SetLayout {
@@ -16,19 +17,19 @@ pub struct SetLayout {
     pub for_each: Str,
     pub name_path: Str,
     pub template_path: Str,
-    /// With no template there is no such set.
+    /// If the template is missing, the set is left out instead of being an error.
     pub optional: bool,
     #[serde(flatten)]
     pub replicas: Count,
     /// The pods of each replica.
     pub times: Count,
-    /// With this field, the set has no pods.
+    /// If this field is set, the set has no pods.
     pub none_if: Str,
-    /// How many of its pods are enough.
+    /// The field that says how many of its pods must run at once.
     pub needed_path: Str,
-    /// Its pods do not need each other.
+    /// Its pods do not need each other, so they can run one at a time.
     pub in_turns: bool,
-    /// With this field it waits for other sets, which may be over by then.
+    /// If this field is set, the set waits for other sets, which may have finished by then.
     pub alone_if: Str,
 }
 
@@ -40,11 +41,11 @@ pub struct Count {
     pub default: Option<i64>,
     pub min_path: Str,
     pub max_path: Str,
-    /// A Job's: no more run at once, and if there are more than run at once, they take turns.
+    /// A Job's `completions`. It caps the count, and if it exceeds the count, the pods can run one at a time.
     pub completions_path: Str,
-    /// With this field, one of them is of another set.
+    /// If this field is set, one of the pods belongs to another set.
     pub less_one_if: Str,
-    /// What is no number counts as not given.
+    /// A value that is not a number counts as missing, instead of being an error.
     #[serde(skip)]
     pub is_lenient: bool,
 }
@@ -62,7 +63,7 @@ impl Place<'_> {
             return Ok(None);
         };
         let number = path::number(found)
-            .ok_or_else(|| format!("{} is no whole number", path::join(&self.path, field)))?;
+            .ok_or_else(|| format!("{} is not a whole number", path::join(&self.path, field)))?;
         Ok(Some(number.clamp(0, i32::MAX.into())))
     }
 }
@@ -100,7 +101,7 @@ impl Count {
 }
 
 impl SetLayout {
-    /// At most `most` of them.
+    /// Finds the set's places in the object, up to `most` of them.
     pub fn places<'a>(
         &self,
         root: &'a Value,
@@ -156,7 +157,6 @@ impl SetLayout {
         Ok(Size {
             count_path: count_path.unwrap_or_default().into(),
             count: count.min(i32::MAX.into()),
-
             role: Role {
                 least: least.map(|least| least.try_into().unwrap_or(u32::MAX)),
                 is_alone: path::is_set(place.value, &self.alone_if),
@@ -164,7 +164,7 @@ impl SetLayout {
         })
     }
 
-    /// The field that it would help most to lower.
+    /// The field that a user should lower to get fewer pods.
     fn count_field(&self, replicas: &Counted, times: &Counted) -> &str {
         if replicas.count == 1 && times.count > 1 {
             &self.times.replicas_path

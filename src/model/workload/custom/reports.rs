@@ -11,9 +11,9 @@ use crate::model::text::one_line;
 pub enum ReportedProgress {
     /// Rolled out, or for a job, completed.
     Ready,
-    /// Its controller has given up, in these words.
+    /// Its controller has given up, with this message.
     Failed(String),
-    /// Its controller reports an error and goes on trying, so time may cure it.
+    /// Its controller reports an error and keeps trying.
     Failing(String),
     /// None of these, or the status is of an earlier generation.
     Pending,
@@ -24,16 +24,17 @@ pub enum ReportedProgress {
 pub struct StatusRules {
     /// Its controller keeps `status.observedGeneration` current.
     observes_generation: bool,
-    /// All must hold, and none of `busy`.
+    /// The object is ready when all of `ready` hold and none of `busy` does.
     ready: Vec<Sign>,
     busy: Vec<Sign>,
     /// Any one is enough.
     failed: Vec<Sign>,
     failing: Vec<Sign>,
-    /// Explains a failure that is not told by a condition.
+    /// The field that explains a failure which has no condition.
     message_path: Str,
 }
 
+/// A test of an object's fields or status conditions.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 pub enum Sign {
@@ -47,7 +48,7 @@ pub enum Sign {
         field: Str,
         is: Str,
     },
-    /// One field against another. A number that is left out is zero.
+    /// Compares two numeric fields. A missing field counts as zero.
     AtLeast {
         field: Str,
         at_least: Str,

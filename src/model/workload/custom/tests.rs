@@ -165,7 +165,7 @@ fn an_unexpected_shape_is_named_and_a_borrowed_template_is_not_one() {
         (
             "rollouts",
             "{replicas: [], template: POD}",
-            "spec.replicas is no whole number",
+            "spec.replicas is not a whole number",
         ),
         (
             "rollouts",
