@@ -1,4 +1,4 @@
-//! From a group's pods to its one trouble.
+//! Combines the problems of a group's pods into the one problem that is reported.
 
 use std::sync::Arc;
 
@@ -16,17 +16,18 @@ use crate::model::k8s::pod::Pod;
 use crate::model::text::one_line;
 use crate::model::workload::Kind;
 
-/// All that is wrong with the current revision.
+/// Everything that is wrong with the pods of the current revision.
 #[derive(Default)]
 struct Survey {
     tally: Tally,
     pod_problems: Vec<PodProblem>,
     affected: i64,
-    /// The context's, with what the pods show now.
+    /// A copy of the context's `past`, updated with what the pods show.
     past: Past,
 }
 
-/// Also gives the context's `past`, with what the pods show now and will not show later.
+/// Assesses a group. Also returns the context's `past`, updated with facts that the pods will not show for long,
+/// such as an eviction.
 pub fn assess(group: &PodGroup, context: &Context<'_>) -> (Assessment, Past) {
     let revision = Revision::of(group);
     let desired = revision.desired;
@@ -69,7 +70,7 @@ impl Survey {
             .pods
             .iter()
             .filter(|pod| flood.is_none() || causes::is_admitted(pod));
-        // Of many pods that a kubelet rejected, one says it all.
+        // The newest pod that a kubelet rejected represents all the rejected pods.
         let (rejected, others): (Vec<&Arc<Pod>>, Vec<_>) = pods.partition(|pod| pod.is_rejected());
         let newest_rejected = rejected.into_iter().max_by_key(|pod| pod.created.time());
         for pod in others.into_iter().chain(newest_rejected) {
@@ -78,7 +79,7 @@ impl Survey {
                     revision.failure.is_some() || !pod_problem.is_forgotten(context.now)
                 });
             survey.tally.add(pod, pod_problem.as_ref());
-            // What may be of another template proves nothing against this one.
+            // A pod that may have another template does not prove that this template needs a change.
             if let Some(pod_problem) = &mut pod_problem
                 && pod_problem.outlook.outlook() == Outlook::NeedsChange
                 && !revision.is_labelled_current(pod)
@@ -109,7 +110,7 @@ impl Survey {
         survey
     }
 
-    /// A pod that replaces an evicted one is not just starting: it is going the same way.
+    /// The replacement of an evicted pod counts as broken, because it will be evicted too.
     fn add_evictions(&mut self, revision: &Revision<'_>, context: &Context<'_>) {
         causes::count_evictions(&mut self.past.evictions, revision, context);
         if let Some(pod_problem) = causes::of_evictions(&self.past.evictions) {
@@ -121,7 +122,7 @@ impl Survey {
         }
     }
 
-    /// Counts the runs that have ended alike from the first that ended as this one did.
+    /// Remembers the first of the consecutive runs that ended in the same way as this one.
     fn note_run(&mut self, symptom: &Symptom) {
         let Symptom::Run(run) = symptom else { return };
         let first = match &self.past.streak {
@@ -182,7 +183,7 @@ impl Survey {
         let is_undecided = |pod_problem: &PodProblem| {
             pod_problem.cause == worst.cause && pod_problem.tries == Tries::Undecided
         };
-        // What was dropped may be the very thing that is about to cure it.
+        // An object that was too large to cache may be about to fix the problem.
         let is_seen_whole = !context.inputs.stores.has_dropped(&group.namespace);
         let message = format!("{}{}", worst.message, revision.consequence(impact));
         let workload = group.workload.as_deref();
@@ -236,7 +237,7 @@ fn holds_up_a_deploy(
     match impact {
         _ if is_paused => false,
         Impact::Blocked => true,
-        // A Job that is only slowed, as by a quota, is still getting there.
+        // A Job that is only slowed down, for example by a quota, will still complete.
         Impact::Degraded => {
             group.kind() != Kind::Job && !context.past.was_complete.unwrap_or(!is_rolling_out)
         }

@@ -1,4 +1,4 @@
-//! What each kind of controller is rolling out now, and which pods belong to that.
+//! The revision that a controller is rolling out, and the pods that belong to it.
 
 use std::sync::Arc;
 
@@ -29,16 +29,16 @@ pub struct Revision<'a> {
     /// The strategy lets no more old pods go until a new one is ready.
     pub keeps_old_pods: bool,
     pub is_retried_in_new_pods: bool,
-    /// Why a Job has failed for good.
+    /// The condition of a Job that has failed permanently.
     pub failure: Option<&'a Condition>,
     pub pod_has_failed: bool,
     proof: Proof<'a>,
 }
 
-/// What shows beyond doubt that a pod is of the revision being rolled out.
+/// How to tell for certain that a pod has the template that is being rolled out.
 #[derive(Default)]
 enum Proof<'a> {
-    /// Its owner does.
+    /// The pod's owner reference is enough.
     #[default]
     Owner,
     Label(&'static str, &'a str),
@@ -87,7 +87,7 @@ impl<'a> Revision<'a> {
             is_observed: true,
             is_idle: is(|pod| pod.phase == Phase::Succeeded && !pod.deleting),
             done: is(|pod| pod.phase == Phase::Succeeded || (pod.ready && !pod.runs_to_completion)),
-            // A pod with an owner may be tried again under another name.
+            // The owner of a failed pod may retry it under another name.
             pod_has_failed: is(|pod| pod.phase == Phase::Failed && pod.owner.is_none()),
             ..Self::default()
         }
@@ -111,13 +111,13 @@ impl<'a> Revision<'a> {
         if !workload.has_progress_reason(ROLLED_OUT) {
             self.minimum = workload.replicas() - workload.max_unavailable();
         }
-        // Under Recreate, the number still names the old set until its pods are gone.
+        // With the Recreate strategy, the revision number names the old ReplicaSet until its pods are gone.
         let has_pods = status.updated_replicas > 0 || workload.paused;
         if workload.paused {
             self.proof = Proof::Nothing;
         }
         Box::new(move |pod| {
-            // While pods are rejected one after another, the count keeps falling to zero.
+            // While pods are rejected one after another, `updatedReplicas` keeps falling to zero.
             (has_pods || pod.is_rejected())
                 && pod
                     .owner
@@ -164,7 +164,7 @@ impl<'a> Revision<'a> {
         Box::new(|_| true)
     }
 
-    /// When its first pod was made, or else the ReplicaSet or Job that is to make one.
+    /// When the first pod was created or, if there is no pod, the ReplicaSet or Job.
     pub fn began(&self) -> Option<Timestamp> {
         let is_its_own = |creator: &&Workload| matches!(creator.kind, Kind::ReplicaSet | Kind::Job);
         let created = self
@@ -178,7 +178,7 @@ impl<'a> Revision<'a> {
             .or(created)
     }
 
-    /// When it began, or else when its template was first seen, or else now.
+    /// Like `began`, but falls back to when the template was first seen, and then to the current time.
     pub fn deployed_at(&self, context: &Context<'_>) -> Timestamp {
         self.began().or(context.past.since).unwrap_or(context.now)
     }
@@ -194,18 +194,18 @@ impl<'a> Revision<'a> {
 
     /// The seconds that the last good revision took to start, if that is known.
     pub fn earlier_start(&self, context: &Context<'_>) -> Option<u16> {
-        // A pod that has been unready since seems to have taken longer, so the quickest tells the most.
+        // A pod that lost readiness later seems to have started slowly, so use the quickest pod.
         let of_pods = self.serving_old_pods(context.now).map(|pod| pod.took).min();
         of_pods.or(context.past.earlier_start)
     }
 
-    /// Whether a StatefulSet has pods yet to make, each only once those before it are ready.
+    /// Whether a StatefulSet is waiting for a pod to be ready before it creates the next.
     pub fn holds_back_pods(&self, group: &PodGroup) -> bool {
         let starts_in_order = group.workload.as_ref().is_some_and(|it| it.starts_in_order);
         starts_in_order && (group.pods.len() as i64) < self.desired
     }
 
-    /// Those of its pods that are beyond doubt of the present template.
+    /// The pods that certainly have the current template.
     pub fn sure_pods(&self) -> impl Iterator<Item = &Pod> {
         let pods = self.pods.iter().map(|pod| &***pod);
         pods.filter(|pod| self.is_labelled_current(pod))
@@ -219,7 +219,7 @@ impl<'a> Revision<'a> {
         }
     }
 
-    /// What follows the cause in a message.
+    /// The text that follows the cause in a message.
     pub fn consequence(&self, impact: Impact) -> String {
         match (
             self.failure,

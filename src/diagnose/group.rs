@@ -1,4 +1,4 @@
-//! What is assessed, and what is known around it.
+//! The inputs of an assessment: a workload with its pods, and what is known of the cluster.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ use crate::model::workload::{Kind, USUAL_PROGRESS_DEADLINE, Workload};
 use crate::model::{Str, names};
 use crate::policy::Policy;
 
-/// The kinds that are read from the stores, besides those that judging reads.
+/// The kinds that an assessment reads, in addition to those that the checks read.
 pub const NEEDS: [WatchedKind; 7] = [
     watched::<Pods>(),
     watched::<Events>(),
@@ -37,7 +37,7 @@ pub const NEEDS: [WatchedKind; 7] = [
     watched::<Certificates>(),
 ];
 
-/// A controller of pods with all that it controls, or a pod that has no such controller.
+/// A workload with its pods, or a pod that no known workload controls.
 #[derive(Clone)]
 pub struct PodGroup {
     pub reference: Reference,
@@ -58,13 +58,13 @@ impl PodGroup {
             .map_or(Kind::Pod, |workload| workload.kind)
     }
 
-    /// Its uid and its present template, under which what is read about it is kept.
+    /// The uid and the current template: the key under which its revisions and log are cached.
     pub fn subject(&self) -> (&Str, Option<Fingerprint>) {
         let template = self.workload.as_ref().and_then(|it| it.fingerprint);
         (&self.reference.uid, template)
     }
 
-    /// One of Plimsoll's annotations, from the workload or its template, or from a lone pod.
+    /// An annotation of the workload, of its pod template, or of a bare pod.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         match &self.workload {
             Some(workload) => workload.annotation(key),
@@ -91,16 +91,16 @@ impl PodGroup {
 pub struct Context<'a> {
     /// The events about the object with this uid.
     pub events: &'a dyn Fn(&str) -> Vec<Arc<Event>>,
-    /// What else in the namespace is, or lately was, on its way up or out.
+    /// The other workloads of the namespace that are starting or stopping, or recently were.
     pub siblings: &'a dyn Fn() -> Arc<[Sibling]>,
     /// Whether any pod is running this image.
     pub is_running: &'a dyn Fn(&str) -> bool,
     /// Whether workloads that nobody deployed began to fail for this cause at about that time.
     pub is_outbreak: &'a dyn Fn(Cause, Timestamp) -> bool,
-    /// Whether a deploy of this workload that was ended for this cause has then completed.
+    /// Whether this workload has completed a deploy that had been ended for this cause.
     pub has_come_back: &'a dyn Fn(Cause) -> bool,
     pub past: Past,
-    /// What the log of one of its containers told when it was last read.
+    /// The last log that was read from one of the workload's containers.
     pub log: Option<&'a Log>,
     pub nodes: &'a NodeNews,
     pub inputs: &'a CheckInputs<'a>,
@@ -109,7 +109,6 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    /// What this container's log told, if it has been read.
     pub fn log_of(&self, source: &LogSource) -> Option<&'a Log> {
         self.log.filter(|log| log.bears_on(source))
     }

@@ -1,4 +1,4 @@
-//! What the shape of a rollout adds to the message and the fix of a container that fails.
+//! Adds hints about the rollout, such as its strategy, to the message and fix of a failing container.
 
 use super::causes::strategy_fix;
 use super::current::Revision;

@@ -1,4 +1,4 @@
-//! The impact comes from counting the pods.
+//! Works out a problem's impact by counting pods.
 
 use jiff::Timestamp;
 
@@ -7,12 +7,12 @@ use super::pod_problem::{Nature, PodProblem};
 use crate::model::api::cause::{Cause, Impact};
 use crate::model::k8s::pod::{Phase, Pod, Second};
 
-/// How the pods of the current revision stand.
+/// How many pods of the current revision are in each state.
 #[derive(Default)]
 pub struct Tally {
     pub working: i64,
     pub starting: i64,
-    /// Failed once and not yet steady again.
+    /// Pods that have failed once and have not run for long since.
     pub restarted: i64,
     pub broken: i64,
     pub being_resolved: i64,
@@ -32,7 +32,7 @@ impl Tally {
         *count += i64::from(pod.is_active());
     }
 
-    /// A Job's retry is not working until it has outlasted the pod that it replaces.
+    /// A Job's retry counts as working only after it has run for longer than the pod that it replaces.
     pub fn discount_retries(
         &mut self,
         revision: &Revision<'_>,
@@ -84,7 +84,7 @@ impl Tally {
         } else if self.being_resolved > 0 {
             Some(Impact::Waiting)
         } else if self.broken > 0 {
-            // The others are still starting, and will tell which of the two it is.
+            // Whether it is Blocked or Degraded depends on the pods that are still starting.
             None
         } else if none_can_work && self.restarted > 0 && (has_never_served || fails_to_start()) {
             Some(Impact::Blocked)

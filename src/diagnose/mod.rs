@@ -1,10 +1,10 @@
-//! Why a workload that was admitted is not working, what could still cure it, and whether its deploy
-//! is to be ended.
+//! Works out why an admitted workload is not working, and whether to end its deploy.
 //!
-//! ```text
-//! pods, events -> causes/* -> a fault for each pod -> impact, outlook -> trouble -> record (what is stored)
-//! revision (the last good one), log -> ending::evidence ---------------^         -> ending::decide
-//! ```
+//! A `PodGroup` is a workload, such as a Deployment, with its pods. `causes` reads each pod's status and Events and
+//! finds a `PodProblem`. `assess` combines those into one `Problem`, with an impact (how bad it is) and an outlook
+//! (what could still fix it). `ending` decides whether the deploy caused the problem, from the container's `log`
+//! and the last good `revision`. `record` turns the problem into the status of a Diagnosis. Nothing here calls the
+//! API server.
 
 mod assess;
 mod causes;

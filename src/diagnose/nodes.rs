@@ -1,4 +1,4 @@
-//! Nodes that have only just come up, and those that were asked for and never did.
+//! Nodes that have just joined, and nodes that were requested but never joined.
 
 use std::sync::Arc;
 
@@ -19,11 +19,11 @@ pub const SETTING_UP: Duration = Duration::seconds(300);
 #[derive(Default)]
 pub struct NodeNews {
     pub absent: Vec<AbsentNode>,
-    /// Those that may still be `SETTING_UP`.
+    /// The nodes that joined within `SETTING_UP`.
     pub young: Vec<Arc<Node>>,
-    /// Those that are cordoned, not ready or under pressure.
+    /// The nodes that are cordoned, not ready or under pressure.
     pub ailing: Vec<Arc<Node>>,
-    /// An autoscaler is adding a node, for whichever pod.
+    /// An autoscaler is adding a node, for any pod.
     pub is_scaling_up: bool,
 }
 

@@ -1,4 +1,5 @@
-//! What may yet cure a pod's fault from outside that pod: the rest of its workload, and of its namespace.
+//! Looks outside a failing pod for something that may fix it: its workload's other pods, and the other workloads of
+//! its namespace.
 
 use jiff::Timestamp;
 
@@ -22,8 +23,8 @@ const REACTING: i64 = 10;
 /// A pod that has not become ready in this time is no longer just starting.
 const STARTING: Duration = Duration::seconds(600);
 
-/// The fault's prospect, and the last change that could have cured it. `is_moving`: other pods of the
-/// revision are on their way up.
+/// Returns the outlook, and the time of the last change that could have fixed the problem. `is_moving` means that
+/// other pods of the revision are starting.
 pub(super) fn of(
     pod_problem: &PodProblem,
     group: &PodGroup,
@@ -101,7 +102,7 @@ pub(super) fn of(
     )
 }
 
-/// Another server's start brings no key, tag or probe path, though a Job's work might.
+/// Whether only a Job could help. Starting a server does not create a key, an image tag or a probe's path.
 fn is_beyond_a_server(pod_problem: &PodProblem, context: &Context<'_>) -> bool {
     match &pod_problem.symptom {
         Symptom::Missing(names) => names.iter().all(|it| it.key.is_some() || it.kind == IMAGE),
@@ -116,7 +117,7 @@ fn is_beyond_a_server(pod_problem: &PodProblem, context: &Context<'_>) -> bool {
     }
 }
 
-/// Whether a new pod is ready, and its controller has yet to let an old one go for it.
+/// Whether a new pod is ready, but its controller is waiting for `minReadySeconds` before it removes an old pod.
 fn is_within_min_ready(group: &PodGroup, revision: &Revision<'_>, now: Timestamp) -> bool {
     let seconds = group.workload.as_ref().map_or(0, |it| it.min_ready_seconds);
     let limit = Duration::seconds(i64::from(seconds) + REACTING);
@@ -124,7 +125,7 @@ fn is_within_min_ready(group: &PodGroup, revision: &Revision<'_>, now: Timestamp
     seconds > 0 && ready_since.any(|since| !limit.has_passed(since, now))
 }
 
-/// A Service that the template's environment names, and that has a pod on its way up.
+/// A Service that the template's environment names, and one of whose pods is starting.
 fn starting_service(group: &PodGroup, context: &Context<'_>) -> Option<String> {
     let is_starting = |pod: &Pod| {
         let mut containers = pod.detail.iter().flat_map(|it| it.status.containers());
@@ -154,8 +155,8 @@ fn starting_service(group: &PodGroup, context: &Context<'_>) -> Option<String> {
     })
 }
 
-/// A failed child is its operator's to retry or give up on. One that `may_be_outdated` may be of a
-/// spec that the operator is about to replace.
+/// Adjusts the problem of a workload that an operator made, since the operator decides whether to retry.
+/// `may_be_outdated` means that the operator may be about to replace the workload.
 pub fn under_an_operator(problem: &mut Problem, may_be_outdated: bool) {
     if problem.is_final || problem.outlook == OutlookDetail::Meant {
         (problem.is_final, problem.outlook) =
@@ -166,7 +167,7 @@ pub fn under_an_operator(problem: &mut Problem, may_be_outdated: bool) {
     }
 }
 
-/// A group as its neighbours see it. `assessment` is made without a look at them.
+/// Describes a group to the other workloads of its namespace. `assessment` must be made without siblings.
 pub fn as_sibling(group: &PodGroup, assessment: &Assessment, now: Timestamp) -> Sibling {
     let revision = Revision::of(group);
     let is_failing = assessment.problem.as_ref().is_some_and(|problem| {

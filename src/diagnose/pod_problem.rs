@@ -20,18 +20,18 @@ pub struct PodProblem {
     pub outlook: OutlookDetail,
     pub tries: Tries,
     pub symptom: Symptom,
-    /// It waits for something that other pods hold, so their progress or their end may cure it.
+    /// The pod needs something that other pods hold, such as quota, so their progress may fix the problem.
     pub waits_its_turn: bool,
     pub log_source: Option<LogSource>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Nature {
-    /// It stays so until something changes.
+    /// The pod stays broken until something changes.
     Broken,
-    /// Something is already seeing to it.
+    /// Something, such as an autoscaler, is already fixing the problem.
     BeingResolved,
-    /// It happened at a moment. `brief`: soon after starting. `steady`: the pod has got over it.
+    /// The pod failed at one moment. It was `brief` if the run was short, and is `steady` if it has recovered.
     Passing {
         at: Timestamp,
         brief: bool,
@@ -77,7 +77,7 @@ impl PodProblem {
         }
     }
 
-    /// Something is seeing to it, so that it is not even a failure yet.
+    /// A problem that is not a failure yet, because something is fixing it.
     pub fn being_resolved(cause: Cause, message: String, awaited: impl Into<String>) -> Self {
         Self {
             nature: Nature::BeingResolved,
@@ -86,7 +86,7 @@ impl PodProblem {
         }
     }
 
-    /// What its container's log told, if that has been read.
+    /// The failing container's log, if it has been read.
     pub fn log<'a>(&self, context: &Context<'a>) -> Option<&'a Log> {
         context.log_of(self.log_source.as_ref()?)
     }
@@ -103,7 +103,7 @@ impl PodProblem {
             .is_some_and(|at| INTERMITTENT_FOR.has_passed(at, now))
     }
 
-    /// The lowest is the one to report. Ties go by the pods' order, so the choice is stable.
+    /// The problem with the lowest rank is reported. Ties keep the pods' order, so the choice is stable.
     pub fn rank(&self) -> (bool, u8, Reverse<Option<Timestamp>>, Cause) {
         let nature = match self.nature {
             Nature::Broken => 0,

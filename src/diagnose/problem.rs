@@ -1,4 +1,4 @@
-//! What an assessment concludes.
+//! The result of an assessment.
 
 use jiff::Timestamp;
 
@@ -32,6 +32,7 @@ impl Assessment {
     }
 }
 
+/// What is wrong with a workload. `assess` builds it, and `ending::decide` reads it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub impact: Impact,
@@ -41,40 +42,38 @@ pub struct Problem {
     pub affected_pods: i64,
     pub outlook: OutlookDetail,
     pub tries: Tries,
-    /// The last change around it that could have cured it.
+    /// The last change in the cluster that could have fixed the problem.
     pub last_change: Option<Timestamp>,
-    /// What the workload's author has set.
+    /// The workload's `plimsoll.dev/patience` annotation.
     pub own_patience: Option<Patience>,
     /// An earlier revision works, or did until this rollout.
     pub is_update: bool,
-    /// A deploy may be waiting for the workload in vain.
+    /// A deploy tool may be waiting for the workload, and the problem keeps it waiting.
     pub holds_up_a_deploy: bool,
     pub is_of_a_job: bool,
-    /// How its template differs from the last good one, the likeliest culprit first.
+    /// How the template differs from the last good revision, with the likeliest culprit first.
     pub changes: Vec<String>,
     pub evidence: Evidence,
-    /// What `ending::decide` has made of it.
     pub decision: Decision,
     /// A Job or a bare pod that will not be tried again.
     pub is_final: bool,
-    /// The pods that showed the cause are gone, so an earlier diagnosis knows more.
+    /// The pods that showed the cause are gone, so an earlier Diagnosis knows more.
     pub is_vague: bool,
     pub last_failure: Option<Timestamp>,
     pub seen_revision: SeenRevision,
     pub log_source: Option<LogSource>,
-    /// Its log could change the grounds, and the last run's has not been read.
+    /// The last run's log could change the evidence, and has not been read.
     pub has_unread_log: bool,
-    /// Its earlier revisions are needed, and have not been read.
     pub has_unread_revisions: bool,
-    /// The policy asks for lines of its log, so that is read even where it decides nothing.
+    /// The policy sets `diagnose.logLines`, so the log is read even if it decides nothing.
     pub wants_log_lines: bool,
-    /// The lines of its log that may be stored.
+    /// The log lines that may be stored.
     pub log: Vec<String>,
-    /// What its Diagnosis keeps for the next leader.
+    /// The state that the Diagnosis keeps for the next leader.
     pub deploy: Option<Deploy>,
 }
 
-/// The version of a workload that a trouble was seen in.
+/// The version of a workload in which a problem was seen.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct SeenRevision {
     pub generation: i64,
@@ -94,7 +93,7 @@ impl SeenRevision {
         }
     }
 
-    /// Whether it is the same deploy as `earlier`. Scaling makes a new generation, and no new deploy.
+    /// Whether this is the same deploy as `earlier`. Scaling raises the generation, but is not a deploy.
     pub fn continues(&self, earlier: &Self) -> bool {
         self.generation == earlier.generation
             || (self.is_scaled
@@ -103,15 +102,15 @@ impl SeenRevision {
     }
 }
 
-/// Whether the deploy itself can be shown to be wrong.
+/// Whether the deploy itself caused the problem.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Evidence {
-    /// `is_of_absence`: something is missing, which may yet come.
+    /// `is_of_absence` means that something is missing, and may still be created.
     Evidence {
         sentence: String,
         is_of_absence: bool,
     },
-    /// It cannot, for this reason.
+    /// Why there is no evidence.
     Doubt(String),
 }
 
@@ -126,32 +125,31 @@ impl Evidence {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Decision {
-    /// The earliest that the deploy is ended; `None` if, as things stand, it never is.
+    /// The earliest time at which the deploy is ended, or `None` if it will not be.
     pub ends_at: Option<Timestamp>,
-    /// That time has come, and an attempt that could have shown a cure has failed too.
+    /// `ends_at` has passed, and a recent enough attempt has failed too.
     pub is_due: bool,
     pub evidence: Option<String>,
     pub not_ended_because: Option<String>,
-    /// It would be due, had an attempt been made since `plimsoll wait` began to count them.
+    /// Ending is due, except that nothing has been attempted since `Waiter::since`.
     pub awaits_attempt: bool,
-    /// The log could decide it, and is to be read.
     pub needs_log: bool,
 }
 
-/// An `Outlook`, with what it takes to act on it.
+/// An `Outlook`, with the distinctions that `ending::decide` needs.
 #[derive(Clone, Debug, PartialEq)]
 pub enum OutlookDetail {
     NeedsChange,
-    /// It rests on another object, which the same apply may yet bring or change.
+    /// The problem depends on another object, which the same apply may still create or change.
     NeedsOtherChange,
-    /// Only a person can cure it, and a person wants it so.
+    /// Someone chose this state, for example by pausing the Deployment.
     Meant,
-    /// Something else is at work. Patience starts anew when that stops.
+    /// Something else is working on the problem. The patience restarts when that stops.
     Awaiting(String),
-    /// A part of the cluster is failing, such as a registry. It is awaited too, but a time that
-    /// someone has set runs on meanwhile.
+    /// A part of the cluster, such as a registry, is failing. Like `Awaiting`, except that a patience annotation or
+    /// `--grace` keeps counting.
     Outage(String),
-    /// The pod's own start is under way, and uses up its patience meanwhile.
+    /// The pod is still starting. The patience keeps counting.
     Starting(String),
     Quiet,
 }
@@ -176,17 +174,17 @@ impl OutlookDetail {
 /// How recently Kubernetes has tried and failed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tries {
-    /// It would show a cure within seconds.
+    /// A fix would show within seconds.
     Continual,
-    /// It tries every few seconds, and does not say when.
+    /// Kubernetes retries every few seconds, and does not say when.
     Frequent,
-    /// It backs off, and the last attempt began then.
+    /// Kubernetes backs off, and its last attempt began at this time.
     Last(Timestamp),
-    /// The same, and what would cure it cannot be seen, so only an attempt can tell.
+    /// Like `Last`, but Plimsoll cannot see a fix (such as a Secret), so only another attempt can show one.
     LastBlind(Timestamp),
-    /// It backs off, and no Event says when it last tried.
+    /// Kubernetes backs off, and no Event says when it last tried.
     Unrecorded,
-    /// An attempt is under way, or too few have been made to go by.
+    /// An attempt is under way, or there have been too few to judge.
     Undecided,
 }
 
@@ -221,12 +219,12 @@ impl Problem {
         }
     }
 
-    /// What has passed needs no cure.
+    /// An intermittent problem has passed, so it has no outlook.
     pub fn outlook(&self) -> Option<Outlook> {
         (self.impact != Impact::Intermittent).then(|| self.outlook.outlook())
     }
 
-    /// Whether there will be a list of changes in a moment.
+    /// Whether `changes` is about to be filled in.
     pub fn expects_changes(&self) -> bool {
         self.is_update && self.has_unread_revisions
     }
@@ -248,7 +246,8 @@ impl Problem {
     }
 }
 
-/// One text of about `room` bytes at most. The message gives way first, so that the fix is never cut off.
+/// Joins the parts into one text of at most `room` bytes without cutting into the fix. The message is shortened
+/// first. Then the changes are left out, and then the evidence.
 pub fn advice(
     message: &str,
     changes: &[String],

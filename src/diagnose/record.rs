@@ -1,4 +1,4 @@
-//! The status of a `Diagnosis`, and when what is seen is worth writing into it.
+//! Builds the status of a Diagnosis, and decides when a change is worth writing.
 
 use jiff::Timestamp;
 
@@ -14,16 +14,16 @@ const KEPT: Duration = Duration::seconds(24 * 3600);
 const MOST_INCIDENTS: usize = 10;
 /// The least time between two writes that change only details.
 const PACE: Duration = Duration::seconds(60);
-/// Evidence arrives in pieces, so a new incident's message may be bettered at once for this long.
+/// Details arrive one by one, so an incident's message is updated without delay for this long.
 const FRESH: Duration = Duration::seconds(15);
-/// A workload with no fault that is still not up keeps its diagnosis this long before it is `Waiting`.
+/// When the cause is gone but the pods are not up, the Diagnosis becomes `Waiting` after this time.
 const HOLD: Duration = Duration::seconds(20);
 
-/// All the groups of one top-level workload together.
+/// The combined state of all the groups of one top-level workload, such as a CronJob's Jobs.
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     pub problem: Option<Problem>,
-    /// Since when something that shows no fault has nevertheless not been up.
+    /// Since when a group that has no problem has been starting.
     pub starting_since: Option<Timestamp>,
     pub stalls: Vec<Stall>,
 }
@@ -31,15 +31,16 @@ pub struct Observation {
 #[derive(Debug, PartialEq)]
 pub enum RecordStep {
     Keep,
-    /// The impact or the cause is new, which also calls for an Event.
+    /// The impact or the cause changed. An Event is sent too.
     Change(DiagnosisStatus),
-    /// The same incident has come to have evidence, which calls for an Event too.
+    /// Evidence was found for the same incident. An Event is sent too.
     Evidence(DiagnosisStatus),
     Refresh(DiagnosisStatus),
     Delete,
 }
 
-/// `deployment-api`. A name that had to be changed or could clash gets a hash.
+/// The name of a workload's Diagnosis, such as `deployment-api`. A name that is not valid or could clash gets a
+/// hash.
 pub fn object_name(workload: &Reference) -> String {
     let plain = format!("{}-{}", workload.kind.to_lowercase(), workload.name);
     let is_valid = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
@@ -60,7 +61,7 @@ pub fn object_name(workload: &Reference) -> String {
 }
 
 impl Observation {
-    /// Adds one group. The worst trouble stands for them all, and the newest among equals.
+    /// Adds one group. The worst problem is kept or, among equals, the newest.
     pub fn include(&mut self, problem: Option<&Problem>, starting_since: Option<Timestamp>) {
         self.starting_since = self.starting_since.into_iter().chain(starting_since).min();
         let Some(new) = problem else { return };
@@ -93,7 +94,7 @@ pub fn next(stored: Option<&DiagnosisStatus>, seen: &Observation, now: Timestamp
             RecordStep::Change(status(problem, Vec::new(), seen, now))
         });
     };
-    // Failures from the time when it was down are that incident, not a new one.
+    // A failure from the time when the workload was down belongs to that incident.
     let is_aftermath = |problem: &&Problem| {
         problem.impact == Impact::Intermittent
             && match old.impact.known() {
@@ -131,7 +132,7 @@ fn without_problem(
             log: Vec::new(),
             ends_at: None,
             affected_pods: 0,
-            // What was known of the deploy would go out of date, since a recovered workload is not written.
+            // A recovered workload's Diagnosis is not updated, so its `deploy` would go out of date.
             deploy: old
                 .deploy
                 .clone()
@@ -140,7 +141,7 @@ fn without_problem(
             ..with_impact(old, impact, now)
         })
     };
-    // A later release may know of a trouble that this one cannot see, so its word stands for a while.
+    // A later version of Plimsoll may have recorded a problem that this one cannot see, so keep it for a day.
     let is_understood = old.impact.known().is_some() && old.cause.known().is_some();
     match (old.impact.known(), starting_since) {
         (Some(Impact::Recovered), _) if KEPT.has_passed(old.since, now) => RecordStep::Delete,
@@ -196,7 +197,7 @@ fn has_problem(
     }
     let mut new = status(problem, old.history.clone(), seen, now);
     let is_same_generation = new.workload_generation == old.workload_generation;
-    // A runtime misses some OOM kills, and a diagnosis must not flap with that.
+    // A container runtime misses some OOM kills, and the cause must not flap because of that.
     let is_unexplained = problem
         .log_source
         .as_ref()
@@ -230,7 +231,7 @@ fn has_problem(
     refresh(old, new, problem.is_final, now)
 }
 
-/// For a Job that has failed for good.
+/// The status of a Job that has failed permanently.
 fn given_up(status: DiagnosisStatus) -> DiagnosisStatus {
     DiagnosisStatus {
         outlook: Some(StoredName::Known(Outlook::NeedsChange)),
@@ -249,14 +250,14 @@ fn without_times(deploy: Deploy) -> Deploy {
     }
 }
 
-/// The same incident, of which details may have changed.
+/// Updates the details of the same incident.
 fn refresh(
     old: &DiagnosisStatus,
     new: DiagnosisStatus,
     is_final: bool,
     now: Timestamp,
 ) -> RecordStep {
-    // A deploy that has been ended was ended when it was.
+    // Once a deploy has been ended, `ends_at` must not move.
     let has_ended = !new.stalls.is_empty();
     let new = DiagnosisStatus {
         ends_at: new

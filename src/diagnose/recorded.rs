@@ -1,12 +1,12 @@
-//! What a command takes from the watcher's Diagnosis. The watcher sees nodes, pools and other
-//! namespaces, which the user of a command often may not.
+//! Lets a command use the watcher's Diagnosis. The watcher sees nodes, pools and other namespaces, which the
+//! command's user often may not read.
 
 use super::ending::evidence::OUTBREAK;
 use super::problem::{Evidence, OutlookDetail, Problem};
 use crate::model::api::cause::{Cause, Impact, Outlook};
 use crate::model::api::diagnosis::DiagnosisStatus;
 
-/// Takes the watcher's view of the same trouble. With `sees_nodes`, it takes only reasons to wait.
+/// Adopts the watcher's view of the same problem. A command that `sees_nodes` adopts only reasons to wait.
 pub fn defer_to(status: &DiagnosisStatus, problem: &mut Problem, sees_nodes: bool) {
     let is_same_cause = status.cause == problem.cause
         || (status.cause == Cause::NodeNeverJoined && problem.cause == Cause::Unschedulable);
@@ -48,7 +48,7 @@ pub fn defer_to(status: &DiagnosisStatus, problem: &mut Problem, sees_nodes: boo
         _ if outlook == own_outlook => return,
         Outlook::NeedsChange => OutlookDetail::NeedsOtherChange,
         Outlook::Awaiting => OutlookDetail::Awaiting(status.awaiting.clone().unwrap_or_default()),
-        // A Diagnosis trails what is seen here to be under way.
+        // The Diagnosis lags behind the progress that the command has seen.
         Outlook::Quiet if own_outlook == Outlook::Awaiting => return,
         Outlook::Quiet => OutlookDetail::Quiet,
     };

@@ -1,4 +1,4 @@
-//! Another workload of the namespace, as something that may cure a failure by coming up or going away.
+//! Another workload of the namespace, which may fix a problem by starting or by stopping.
 
 use jiff::Timestamp;
 
@@ -7,11 +7,11 @@ use crate::model::k8s::meta::Reference;
 #[derive(Clone, Debug)]
 pub struct Sibling {
     pub reference: Reference,
-    /// When its present revision was deployed; `None` for a Job that a schedule made.
+    /// When its current revision was deployed, or `None` for a CronJob's Job.
     pub deployed: Option<Timestamp>,
-    /// Starting, or running towards its end, and not failing itself.
+    /// The workload is starting or running to completion, and is not failing.
     pub is_at_work: bool,
-    /// Its pods end by themselves, and so give back what they hold.
+    /// Its pods will finish, and so free their resources.
     pub runs_to_completion: bool,
     pub has_leaving_pods: bool,
     /// Its rollout has made more pods than it will keep.
@@ -20,13 +20,13 @@ pub struct Sibling {
     pub done_at: Option<Timestamp>,
 }
 
-/// Whether a rollout at `other` may be part of a deploy that `began` then. Tools wait between the steps of one.
+/// Whether a rollout that began at `other` may belong to the deploy that `began`. The range is wide because tools
+/// wait between the steps of a deploy.
 pub fn is_same_deploy(began: Timestamp, other: Timestamp) -> bool {
     (-60..=300).contains(&(other.as_second() - began.as_second()))
 }
 
 impl Sibling {
-    /// Whether it is new or changed with a deploy that began then.
     pub fn is_of_deploy(&self, began: Timestamp) -> bool {
         self.deployed.is_some_and(|own| is_same_deploy(began, own))
     }

@@ -1,4 +1,4 @@
-//! The facts about a fault that bear on whether the deploy brought it about.
+//! The facts about a pod's problem from which `ending::evidence` decides whether the deploy caused it.
 
 use super::revision::Manner;
 use super::revision::named::NamedObject;
@@ -6,17 +6,17 @@ use crate::model::Str;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Symptom {
-    /// Nothing in a template can be shown to bring this about.
+    /// The problem cannot be traced to the pod template.
     Unknown,
     /// One of these does not exist.
     Missing(Vec<NamedObject>),
     /// A registry will not give access to this repository.
     Refused(NamedObject),
     Run(FailedRun),
-    /// Its pods are evicted for their own storage limit.
+    /// Pods are evicted for exceeding their storage limit.
     Evictions,
     Unready(FailedProbe),
-    /// No node takes it, and none is coming or about to come back.
+    /// No node can take the pod, and none is being added or may recover.
     NoNode,
 }
 
@@ -26,12 +26,12 @@ pub struct FailedRun {
     pub end: End,
     /// How many runs of the container have ended, this one included.
     pub number: i32,
-    /// Without a readiness probe, a container is ready until it ends, and that shows nothing.
+    /// The container has no probe, so Kubernetes calls it ready until it exits.
     pub is_ready_by_default: bool,
 }
 
 impl FailedRun {
-    /// This many runs have to end alike to be evidence.
+    /// This many runs must end in the same way to be evidence.
     pub const ENOUGH: i32 = 3;
 }
 
@@ -40,9 +40,9 @@ pub enum End {
     Exit,
     /// The runtime could not find or run its command.
     BadCommand,
-    /// At its own limit.
+    /// The container was OOM-killed at its memory limit.
     OutOfMemory,
-    /// With the probe's name.
+    /// The kubelet killed the container for failing this probe.
     Killed(&'static str),
 }
 
@@ -50,11 +50,11 @@ pub enum End {
 pub struct FailedProbe {
     pub container: Str,
     pub answer: ProbeAnswer,
-    /// It has failed for far longer than the last good revision took to start.
+    /// The probe has failed for far longer than the last good revision took to start.
     pub is_overdue: bool,
     /// The container declares ports, and the probed one is not among them.
     pub is_on_undeclared_port: bool,
-    /// The port that the log says is listened on instead.
+    /// The port on which the container listens instead, according to its log.
     pub other_port: Option<u16>,
 }
 
@@ -66,7 +66,7 @@ pub enum ProbeAnswer {
 }
 
 impl Symptom {
-    /// The container that it is about, or `""`.
+    /// The name of the failing container, or `""`.
     pub fn container(&self) -> &str {
         match self {
             Self::Run(run) => &run.manner.container,

@@ -68,7 +68,7 @@ fn waiting(reason: &str, message: &str) -> Value {
     json!({"state": {"waiting": {"reason": reason, "message": message}}})
 }
 
-/// The trouble of a pod whose pulls have failed so for `span` seconds.
+/// The problem of a pod whose pulls have failed with `error` for `span` seconds.
 fn pulling(image: &str, error: &str, span: i64) -> Problem {
     let spec = workload("Pod", "p").container(&format!("image: '{image}'"));
     let event = Event {

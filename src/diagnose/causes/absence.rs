@@ -12,7 +12,7 @@ use crate::model::k8s::meta::Condition;
 use crate::model::text::one_line;
 use crate::model::workload::Workload;
 
-/// The fault, and how many pods it keeps from being made.
+/// The problem, and the number of pods that it keeps from being created.
 pub fn of_absent_pods(
     group: &PodGroup,
     revision: &Revision<'_>,
@@ -24,7 +24,7 @@ pub fn of_absent_pods(
     }
     let active = || revision.pods.iter().filter(|pod| pod.is_active());
     let absent = revision.desired - active().count() as i64;
-    // What a terminating pod holds, of a quota or of an ordinal, is about to be free.
+    // A terminating pod is about to free its quota or its ordinal.
     let is_making_room = group.pods.iter().any(|pod| pod.is_about_to_go(context.now));
     let waits_in_order = workload.starts_in_order && active().any(|pod| !pod.ready);
     if absent <= 0
@@ -76,7 +76,7 @@ fn held_up_by_old_pod(
     revision.old_pods.iter().filter(|pod| !pod.ready).find_map(|pod| {
         let pod_problem = of_pod(pod, group, revision, context).filter(|pod_problem| pod_problem.nature == Nature::Broken)?;
         let (name, namespace) = (&pod.name, &pod.namespace);
-        // A container that has worked may work again, as when its peer is back. Then the update goes on.
+        // A container that has worked may recover, for example when its peer is back, and then the update goes on.
         let past = &context.past;
         let may_recover = pod_problem.cause.is_of_a_run()
             && pod_problem.outlook == OutlookDetail::Quiet
@@ -96,7 +96,7 @@ fn held_up_by_old_pod(
     })
 }
 
-/// All that can be said of a failed Job whose pods are gone.
+/// The problem of a failed Job whose pods are gone. The reason is a `Cause` if Plimsoll failed the Job.
 pub fn of_failed_job(failure: &Condition) -> PodProblem {
     let message = one_line(&failure.message, 600);
     match serde_json::from_value(failure.reason.as_str().into()) {

@@ -51,7 +51,7 @@ pub fn find(
     if PASSING.iter().any(|words| refusal.contains(words)) {
         return None;
     }
-    // What comes before this names a pod that never was, and differs with every try.
+    // The text before these separators names the refused pod, and differs with every attempt.
     let marks = [" is forbidden: ", " is invalid: ", "Error creating: "];
     let reason = marks.iter().find_map(|mark| refusal.split_once(mark));
     let refused = RefusedCreation {
@@ -82,7 +82,7 @@ impl RefusedCreation<'_> {
         PodProblem::new(cause, message, fix).tried(self.tries)
     }
 
-    /// The fix that this check gives, if it proves that the pods can never be made.
+    /// The check's fix, if the check proves that the pods can never be created.
     fn proof(&self, check: &str) -> Option<String> {
         let rulings = self.context.judge(self.workload).rulings.into_iter();
         let mut found = rulings.map(|ruling| ruling.found);
@@ -123,7 +123,7 @@ impl RefusedCreation<'_> {
                     .is_some_and(|hard| *asked + used.of(key) > *hard)
             })
         };
-        // The quota is read as it is now, so no further try is needed to tell.
+        // The quota's current usage is known, so there is no need to wait for another attempt.
         let pod_problem = |fix: &str| {
             self.pod_problem(Cause::QuotaExceeded, fix)
                 .tried(Tries::Continual)

@@ -1,4 +1,4 @@
-//! `Disrupted`: the pod was ended from outside, and by what.
+//! `Disrupted`: something outside the pod stopped it, such as an eviction or a preemption.
 
 use super::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::pod_problem::{Nature, PodProblem};
@@ -7,7 +7,6 @@ use crate::model::k8s::event::Event;
 use crate::model::k8s::pod::Phase;
 use crate::model::text::one_line;
 
-/// Whether something other than its own containers has ended the pod, or is ending it.
 pub fn is_marked(unhealthy: &UnhealthyPod<'_>) -> bool {
     unhealthy.pod.phase == Phase::Failed
         && (!unhealthy.status.reason.is_empty()
@@ -18,7 +17,7 @@ pub fn is_marked(unhealthy: &UnhealthyPod<'_>) -> bool {
                 .is_some())
 }
 
-/// How the pod was ended, and the fix.
+/// How the pod was stopped, and the fix.
 fn manner(
     unhealthy: &UnhealthyPod<'_>,
     autoscaler: Option<&Event>,
@@ -89,7 +88,7 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
         .iter()
         .filter_map(|c| c.state.terminated.as_deref())
         .find(|end| end.exit_code == 137);
-    // Moving a server that then ends in good order is routine, and no news.
+    // It is routine to move a server that shuts down cleanly, so that is not reported.
     if !pod.is_protected()
         && !pod.runs_to_completion
         && killed.is_none()

@@ -1,5 +1,5 @@
-//! Pods that are evicted for their own storage limit before any has been ready. Each is replaced
-//! at once, so no single pod shows how often it has happened.
+//! Pods that are evicted for exceeding their storage limit before any has been ready. Each is replaced at once, so
+//! no single pod shows how often it has happened.
 
 use crate::diagnose::current::Revision;
 use crate::diagnose::group::Context;
@@ -26,7 +26,7 @@ fn reason(pod: &Pod, context: &Context<'_>) -> Option<String> {
     Some(one_line(message.trim_end_matches(['.', ' ']), 300))
 }
 
-/// Adds those that the revision's pods show now.
+/// Adds the evictions that the revision's pods show.
 pub fn count_evictions(evictions: &mut Evictions, revision: &Revision<'_>, context: &Context<'_>) {
     for pod in revision.pods.iter().filter(|pod| pod.is_finished()) {
         if let Some(message) = reason(pod, context) {

@@ -1,4 +1,6 @@
-//! One file for each family of causes. Nothing that a container wrote is ever put into a message.
+//! Finds what is wrong with a pod from its status and its Events, or why a controller cannot create pods. Each file
+//! covers one family of causes, and `of_pod` tries them in the order of a pod's life: scheduling, then each
+//! container. A message never includes anything that a container wrote.
 
 mod absence;
 pub mod containers;

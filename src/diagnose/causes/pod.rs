@@ -1,4 +1,4 @@
-//! The one fault of a pod that is worth reporting.
+//! Finds the one problem of a pod that is worth reporting.
 
 use super::containers::{crash, image, readiness, start, unfinished};
 use super::unhealthy_pod::UnhealthyPod;
@@ -28,7 +28,7 @@ pub fn of_pod(
         context,
     };
     if pod.deleting || disruption::is_marked(&unhealthy) {
-        // Its containers end because it is ending; that is no fault of theirs.
+        // The containers exit because the pod is being stopped, so they have not crashed.
         return disruption::find(&unhealthy);
     }
     let of_containers = || {

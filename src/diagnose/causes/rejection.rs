@@ -9,10 +9,10 @@ use crate::model::api::cause::Cause;
 use crate::model::k8s::pod::{Detail, Pod};
 use crate::model::text::one_line;
 
-/// A kubelet admits or rejects a pod within this many seconds of its making.
+/// A kubelet admits or rejects a pod within this many seconds of its creation.
 const ADMITTING: i64 = 20;
 
-/// Also tells whether a new pod would be rejected alike.
+/// The problem, and whether a replacement pod would be rejected in the same way.
 fn pod_problem(pod: &Pod) -> Option<(PodProblem, bool)> {
     let status = &pod.detail.as_deref()?.status;
     let reason = status.reason.as_str();
@@ -70,7 +70,7 @@ pub fn is_admitted(pod: &Pod) -> bool {
     !pod.is_rejected() && pod.detail.as_deref().is_none_or(has_containers)
 }
 
-/// Why the wanted pods are missing, and how many, if each one that is made is rejected in turn.
+/// The problem and the number of missing pods, if every replacement pod is rejected too.
 pub fn of_rejected_pods(revision: &Revision<'_>, now: Timestamp) -> Option<(PodProblem, i64)> {
     let rejected = || revision.pods.iter().filter(|pod| pod.is_rejected());
     let newest = rejected().max_by_key(|pod| pod.created.time())?;

@@ -5,7 +5,7 @@ use crate::diagnose::pod_problem::PodProblem;
 use crate::model::api::cause::Cause;
 use crate::model::workload::Kind;
 
-/// The strategy under which an old pod goes first.
+/// The fix that makes a rollout remove an old pod first.
 pub fn strategy_fix(kind: Kind) -> &'static str {
     match kind {
         Kind::DaemonSet => "set updateStrategy.rollingUpdate to maxSurge: 0 and maxUnavailable: 1",
@@ -21,7 +21,7 @@ pub fn blocked_by_old_pod(cause: Cause, kind: Kind, needed: &str) -> PodProblem 
     PodProblem::new(cause, message, strategy_fix(kind))
 }
 
-/// What the scheduler's `reason` shows an old pod to be holding.
+/// The problem, if the scheduler's `reason` shows that an old pod holds what this pod needs.
 pub fn held_by_old_pod(unhealthy: &UnhealthyPod<'_>, reason: &str) -> Option<PodProblem> {
     let UnhealthyPod {
         spec,

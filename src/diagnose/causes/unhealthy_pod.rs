@@ -1,4 +1,4 @@
-//! One pod that is not simply healthy, with what is known about it.
+//! A pod that may have a problem, with what is known about it.
 
 use std::sync::Arc;
 
@@ -66,7 +66,7 @@ impl<'a> UnhealthyPod<'a> {
         )
     }
 
-    /// Where the log of the container's present run is.
+    /// Where to read the log of the container's current run.
     pub fn log_source(&self, status: &ContainerStatus) -> LogSource {
         LogSource {
             pod: self.pod.name.clone(),
@@ -81,7 +81,7 @@ impl<'a> UnhealthyPod<'a> {
         }
     }
 
-    /// For a container whose last run has ended so.
+    /// The symptom of a container whose last run ended with `end`.
     pub fn failed_run(&self, container: &Container, status: &ContainerStatus, end: End) -> Symptom {
         Symptom::Run(FailedRun {
             manner: Manner {
@@ -97,7 +97,7 @@ impl<'a> UnhealthyPod<'a> {
     }
 
     pub fn room(&self) -> Option<PodRoom> {
-        // A node that was ready before the pod came has had its chance.
+        // A node that was ready before the pod was created has already been tried by the scheduler.
         let young = self.context.nodes.young.iter();
         let newcomers = young.filter(|node| !node.ready || node.created > self.pod.created.time());
         let names: Vec<&Str> = newcomers.map(|node| &node.shape.name).collect();
@@ -121,8 +121,8 @@ impl<'a> UnhealthyPod<'a> {
         self.room()?.only_architecture
     }
 
-    /// The prospect of a start that began at `since` and shows no error: it is awaited until the progress
-    /// deadline, unless the workload's author has said how long it may take.
+    /// The outlook of a start that began at `since` and shows no error. It is awaited until the progress deadline,
+    /// unless the workload has a patience annotation.
     pub fn starting(&self, since: Timestamp, what: String) -> OutlookDetail {
         let has_limit = self
             .group
@@ -140,7 +140,7 @@ impl<'a> UnhealthyPod<'a> {
         }
     }
 
-    /// The prospect of work that another controller began at `since`.
+    /// The outlook of work that another controller began at `since`.
     pub fn awaiting(&self, since: Timestamp, what: String) -> OutlookDetail {
         if self
             .group

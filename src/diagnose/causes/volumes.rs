@@ -57,7 +57,7 @@ fn is_only_slow(error: &str) -> bool {
     .any(|words| error.contains(words))
 }
 
-/// Why nothing will bind a claim, and the fix; `None` if something may be at it.
+/// Why nothing will bind a claim, or `None` if something may be working on it.
 fn obstacle(claim: &UnboundClaim, unhealthy: &UnhealthyPod<'_>) -> Option<(String, &'static str)> {
     const MAKE_VOLUME: &str =
         "make a PersistentVolume that matches it, or name a StorageClass that provisions";
@@ -107,7 +107,6 @@ fn of_obstacle(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
         let (why, fix) = obstacle(claim, unhealthy)?;
         let message = format!("the unbound claim \"{}\" {why}", claim.name);
         let pod_problem = PodProblem::new(Cause::VolumeUnavailable, message, fix);
-        // A provisioner's error may be its cloud's.
         if why.starts_with(NOT_PROVISIONED) {
             return Some(pod_problem);
         }
@@ -128,7 +127,7 @@ pub fn while_binding(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
         .filter(|_| unhealthy.seconds_since(unhealthy.pod.created.time()) >= 3 * BINDING)
 }
 
-/// `reason` is the scheduler's, which has refused the pod for `waited` seconds.
+/// The problem of a pod that the scheduler has refused for `waited` seconds, giving `reason`.
 pub fn unschedulable(
     unhealthy: &UnhealthyPod<'_>,
     reason: &str,
@@ -201,7 +200,7 @@ pub fn unmounted(unhealthy: &UnhealthyPod<'_>, event: &Event) -> PodProblem {
             .waiting_its_turn();
     }
     let message = format!("a volume cannot be mounted: {error}");
-    // Another node lets go of a volume by itself, though that can take six minutes.
+    // Another node releases a volume by itself, though that can take six minutes.
     let is_held = ["Multi-Attach", "Waiting for detach"]
         .iter()
         .any(|words| error.contains(words));

@@ -1,7 +1,7 @@
-//! The conditions that end a deploy, as strategic merge patches of a workload's status.
+//! The signals that end a deploy, as strategic merge patches of a workload's status.
 //!
-//! A Deployment's own `Progressing` is kept in a condition beside it while Plimsoll's stands. Its times,
-//! from which the real deadline is counted, are never written.
+//! While Plimsoll replaces a Deployment's `Progressing` condition, it saves the original in another condition. It
+//! never writes the timestamps of `Progressing`, from which the real deadline is counted.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -14,18 +14,17 @@ use crate::model::workload::status::{DEADLINE_EXCEEDED, ROLLED_OUT};
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Signal;
 
-/// The time that follows these words is read back by `lapse_time`, since only a Deployment's conditions
-/// have a field that could hold it.
+/// `expiry` reads the time between these two texts, because only a Deployment's conditions have a field that could
+/// hold it. Do not reword either: the signals that other versions have set must still be read.
 const LAPSES_AT: &str = ". This signal lapses at ";
 const IF_IT_STAYS: &str = "; if it stays longer, run: plimsoll cleanup --only stalls";
-/// What a command says of a workload for which `is_left_behind` holds.
 pub const LEFT_BEHIND: &str = "a signal of Plimsoll's has lapsed and no watcher has taken it off, so it may fail the next deploy; run: plimsoll cleanup --only stalls";
-/// How much of a log a message holds.
+/// The most bytes of log that a signal's message holds.
 const LOG_BYTES: usize = 2000;
-/// A watcher that works has taken a signal off by this long after it lapsed.
+/// A working watcher removes a signal within this time of its expiry.
 const REMOVAL: Duration = Duration::seconds(5);
 
-/// The signals that are to stand on a workload.
+/// The signals that a workload should have.
 pub struct Signals<'a> {
     pub kinds: &'a [Signal],
     pub problem: &'a Problem,
@@ -48,7 +47,7 @@ fn message(problem: &Problem) -> String {
     format!("{CONDITION_PREFIX}{}{log}", problem.advice())
 }
 
-/// When the signal with this message lapses. One that does not say has lapsed.
+/// When the signal with this message expires. A signal that does not say has expired.
 fn lapse_time(message: &str) -> Timestamp {
     let time = message
         .strip_suffix(IF_IT_STAYS)
@@ -57,7 +56,7 @@ fn lapse_time(message: &str) -> Timestamp {
         .unwrap_or_default()
 }
 
-/// Whether a signal stands that a watcher should have taken off.
+/// Whether a signal is still set although a watcher should have removed it.
 pub fn is_left_behind(conditions: &Conditions, now: Timestamp) -> bool {
     let mut signals = ["Stalled", "Progressing"]
         .into_iter()
@@ -91,7 +90,7 @@ fn deletion(name: &str) -> Value {
     json!({"type": name, "$patch": "delete"})
 }
 
-/// Naming the version means that a condition never lands on a generation that it was not meant for.
+/// The `resourceVersion` makes sure that a condition never lands on a later generation.
 fn patch(workload: &Workload, changes: Vec<Value>) -> Option<Value> {
     (!changes.is_empty()).then(|| {
         json!({
@@ -108,7 +107,8 @@ pub fn failing_job(job: &Workload, problem: &Problem, at: Timestamp) -> Option<V
     )
 }
 
-/// Makes just these signals stand. `None` if they do. A message is written anew only for a new lapse time.
+/// The patch that sets exactly these signals, or `None` if they are set. A message is rewritten only when the
+/// expiry time changes.
 pub fn setting(workload: &Workload, signals: &Signals<'_>) -> Option<Value> {
     let Signals {
         kinds,
@@ -117,7 +117,7 @@ pub fn setting(workload: &Workload, signals: &Signals<'_>) -> Option<Value> {
         lapses,
     } = *signals;
     let (conditions, mut changes) = (&workload.status.conditions, Vec::new());
-    // Rounded up, so that the webhook never drops what the watcher would put back.
+    // Round up, so that the webhook never removes a signal that the watcher would set again.
     let lapses = Timestamp::constant(lapses.as_second() + 1, 0);
     let is_outdated = |signal: &Condition| lapse_time(&signal.message) != lapses;
     let message = || format!("{}{LAPSES_AT}{lapses}{IF_IT_STAYS}", message(problem));
@@ -147,7 +147,8 @@ pub fn setting(workload: &Workload, signals: &Signals<'_>) -> Option<Value> {
     patch(workload, changes)
 }
 
-/// Not a real deadline, and not that of a complete Deployment, whose controller would write it back at once.
+/// The `Progressing` condition, if it may be replaced. A really exceeded deadline is left alone, and so is a
+/// complete Deployment, whose controller would write the condition back at once.
 fn replaceable_progress(workload: &Workload) -> Option<&Condition> {
     let is_complete = workload.has_only_updated_available_pods();
     let progress = workload.status.conditions.get("Progressing");
@@ -160,9 +161,9 @@ fn restoring(conditions: &Conditions) -> Vec<Value> {
     let saved = conditions.get(SAVED_PROGRESS);
     let restored = match (conditions.ours("Progressing"), saved) {
         (Some(_), Some(saved)) => Some(copy("Progressing", saved)),
-        // With no copy left, the controller writes its own anew.
+        // The saved copy is gone, so let the controller write the condition again.
         (Some(_), None) => Some(deletion("Progressing")),
-        // Only because of ours has the controller taken a pod's return for a rollout, and begun a deadline.
+        // Our signal made the controller take a returning pod for a rollout and start a deadline, so undo that.
         (None, Some(saved)) if saved.reason == ROLLED_OUT => {
             let has_begun = conditions
                 .get("Progressing")
@@ -177,7 +178,7 @@ fn restoring(conditions: &Conditions) -> Vec<Value> {
         .collect()
 }
 
-/// Takes every signal back. `None` if there is none.
+/// The patch that removes every signal, or `None` if none is set.
 pub fn removal(workload: &Workload) -> Option<Value> {
     let conditions = &workload.status.conditions;
     let stalled = conditions.ours("Stalled").map(|_| deletion("Stalled"));
@@ -192,13 +193,13 @@ fn own_message(condition: &Value) -> Option<&str> {
     message.filter(|text| text.starts_with(CONDITION_PREFIX))
 }
 
-/// Whether the conditions of a write hold a signal whose time is over.
+/// Whether the conditions in a status write include an expired signal.
 pub fn have_lapsed(all: &[Value], now: Timestamp) -> bool {
     let mut messages = all.iter().filter_map(own_message);
     messages.any(|message| lapse_time(message) <= now)
 }
 
-/// What `removal` does, done to the conditions of a write.
+/// Like `removal`, but for the conditions in a status write that the webhook sees.
 pub fn unmarked(mut all: Vec<Value>) -> Vec<Value> {
     let is_ours = |condition: &Value| own_message(condition).is_some();
     let saved = all
@@ -216,7 +217,7 @@ pub fn unmarked(mut all: Vec<Value>) -> Vec<Value> {
     all
 }
 
-/// For a dry run. If the webhook is being called, the result has no `Stalled`.
+/// A patch for a dry run. If the API server calls the webhook, the result has no `Stalled` condition.
 pub fn probe(workload: &Workload) -> Value {
     let stalled = json!({"type": "Stalled", "status": "True", "message": format!("{CONDITION_PREFIX}a dry run")});
     json!({"status": {"observedGeneration": workload.meta.generation + 1000, "conditions": [stalled]}})

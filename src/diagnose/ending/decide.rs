@@ -1,4 +1,4 @@
-//! The one decision to end a deploy.
+//! Decides whether and when to end a deploy.
 
 use jiff::Timestamp;
 
@@ -11,15 +11,15 @@ use crate::policy::{Diagnose, USUAL_PATIENCE};
 
 /// The rest of an apply arrives within this time.
 const SAME_APPLY: Duration = Duration::seconds(15);
-/// A controller's attempts come at doubling intervals, so one falls between this and twice this.
+/// A controller doubles the pause between its attempts, so one falls between this time and twice this time.
 const LATE_ATTEMPT: Duration = Duration::seconds(12);
-/// A kubelet tries again to make a container within this time.
+/// A kubelet retries creating a container within this time.
 const FREQUENT: Duration = Duration::seconds(15);
 
 /// A kubelet pauses for five minutes at most between two pulls.
 const SURELY_PULLED: Duration = Duration::seconds(330);
 
-/// A signal is written once, so it waits this long at most for the list of what changed.
+/// A signal is written once, so it is delayed by up to this time until the list of changes is ready.
 const READING: Duration = Duration::seconds(3);
 
 /// Who is deciding, and by which policy.
@@ -35,8 +35,8 @@ pub enum Terms<'a> {
 pub struct Waiter {
     /// Its `--grace`, if that was given.
     pub grace: Option<Duration>,
-    /// When it started, or its command last changed something. The fix may have come just before that,
-    /// so an earlier attempt shows nothing.
+    /// When `wait` started, or its command last changed something. A fix may have been applied just before, so an
+    /// earlier attempt proves nothing.
     pub since: Timestamp,
 }
 
@@ -46,7 +46,7 @@ impl Terms<'_> {
         policy
     }
 
-    /// A time that someone has set for this workload, which needs no evidence.
+    /// The patience annotation or `--grace`, after which a deploy is ended without evidence.
     fn plain_timer(&self, problem: &Problem) -> Option<Duration> {
         let own = problem.own_patience.and_then(Patience::limit);
         match self {
@@ -55,7 +55,6 @@ impl Terms<'_> {
         }
     }
 
-    /// How long a failure lasts before evidence ends it.
     fn patience(&self, problem: &Problem) -> Option<Duration> {
         let patience = self.policy().patience;
         match self {
@@ -68,14 +67,14 @@ impl Terms<'_> {
     fn is_waiting_in_vain(&self, problem: &Problem) -> bool {
         match self {
             Self::Watcher(_) => problem.holds_up_a_deploy && !problem.is_final,
-            // A Job that is only slowed, as by a quota, is still getting there.
+            // A Job that is only slowed down, for example by a quota, will still complete.
             Self::Wait(..) => problem.impact == Impact::Blocked || !problem.is_of_a_job,
         }
     }
 }
 
-/// Moves a workload's timer on to `now` and returns it. The trouble of the assessment gets the
-/// decision, and the times that a new leader needs. With no `terms`, nothing is decided.
+/// Advances a workload's timer to `now` and returns it. Stores the decision in the assessment's problem, with the
+/// times that the next leader needs. Without `terms`, nothing is decided.
 pub fn advance(
     timer: Option<Timer>,
     assessment: &mut Assessment,
@@ -103,7 +102,8 @@ fn has_failed_since(moment: Timestamp, tries: Tries) -> bool {
     }
 }
 
-/// Whether it has been tried again after `moment`. Events can be lost, so time alone can show a pull.
+/// Whether Kubernetes has tried again after `moment`. Events can be lost, so an image pull is assumed once enough
+/// time has passed.
 fn was_tried_after(moment: Timestamp, problem: &Problem, now: Timestamp) -> bool {
     let is_shown = match problem.tries {
         Tries::Continual => true,
@@ -114,15 +114,15 @@ fn was_tried_after(moment: Timestamp, problem: &Problem, now: Timestamp) -> bool
     is_shown || (problem.cause == Cause::ImagePull && SURELY_PULLED.has_passed(moment, now))
 }
 
-/// | trouble | the deploy is ended |
+/// | problem | the deploy is ended |
 /// |---|---|
 /// | a cause that `stallAfter` names | once it has lasted that long |
 /// | `NeedsChange` | at once, or when the rest of the apply has had time to come |
-/// | `Quiet` or an outage, with a time that someone has set | when that has run out |
+/// | `Quiet` or `Outage`, with a patience annotation or `--grace` | when that time has run out |
 /// | `Quiet`, with evidence | when the patience has run out, and a later attempt has failed too |
 /// | any other | never |
 ///
-/// For `plimsoll wait`, an attempt must also have been made since it began to count them.
+/// `plimsoll wait` also needs an attempt that was made after `Waiter::since`.
 pub(super) fn decide(
     problem: &Problem,
     timer: Option<&Timer>,
@@ -171,7 +171,7 @@ pub(super) fn decide(
         }
         (OutlookDetail::Quiet, _, None, Some(patience)) => match &problem.evidence {
             Evidence::Evidence { is_of_absence, .. } => {
-                // Scaling keeps the patience running, but what else its apply brings is waited for.
+                // Scaling does not restart the patience, but the rest of that apply still gets time to arrive.
                 let end = patience.after(timer.quiet_since);
                 let end = end.max(SAME_APPLY.min(patience).after(timer.applied));
                 let has_failed = match problem.tries {

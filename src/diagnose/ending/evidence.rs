@@ -1,5 +1,5 @@
-//! Whether a fault shows that the deploy itself is wrong. In doubt it does not: a doomed deploy that
-//! runs to its timeout costs minutes, and a good one that is ended costs trust.
+//! Looks for evidence that the deploy itself caused a problem. In doubt there is none: a doomed deploy that runs to
+//! its timeout costs minutes, but ending a good one costs trust.
 
 use crate::diagnose::causes;
 use crate::diagnose::current::Revision;
@@ -17,6 +17,8 @@ use crate::model::text::one_line;
 /// A command that cannot be run or found, an abort, and a segmentation fault.
 const OWN_EXIT_CODES: [i32; 4] = [126, 127, 134, 139];
 
+/// Do not reword this. A Diagnosis stores only this text, and `recorded` compares it, whichever version of the
+/// watcher wrote it.
 pub const OUTBREAK: &str = "the same failure began in several workloads that nobody deployed";
 
 /// The evidence as a sentence, or the reason why there is none.
@@ -30,7 +32,7 @@ pub struct FailedDeploy<'a> {
     pub pod_problem: &'a PodProblem,
     pub group: &'a PodGroup,
     pub revision: &'a Revision<'a>,
-    /// With what the present look at the pods has shown.
+    /// Newer than the context's `past`: it includes what this assessment has seen.
     pub past: &'a Past,
     pub context: &'a Context<'a>,
 }
@@ -54,7 +56,6 @@ impl FailedDeploy<'_> {
         }
     }
 
-    /// Whether the log could decide anything, so that it is worth reading.
     pub fn hangs_on_log(&self) -> bool {
         let source = self.pod_problem.log_source.as_ref();
         let could_tell = match &self.pod_problem.symptom {
@@ -131,7 +132,7 @@ impl FailedDeploy<'_> {
             .any(|pod_problem| pod_problem.cause.is_like(self.pod_problem.cause))
     }
 
-    /// How the sentence starts, for a failure that needs nothing more of the template.
+    /// How the sentence starts if no particular change of the template is named.
     fn lead(&self) -> &'static str {
         match self.past.baseline {
             Baseline::FirstInstall => "No pod has ever been ready",
@@ -139,7 +140,7 @@ impl FailedDeploy<'_> {
         }
     }
 
-    /// The log, unless it tells of waiting for something else.
+    /// The log, unless it shows that the program is waiting for something else.
     fn log(&self) -> Result<&Log, String> {
         let log = self
             .pod_problem
@@ -240,7 +241,7 @@ impl FailedDeploy<'_> {
                 probe.container
             ));
         }
-        // A revision that had no probe was ready at once, which tells nothing of how long it took to listen.
+        // A revision without a probe was ready at once, so it does not show how long the app takes to listen.
         let (moved, any) = (Aspect::MOVED_PROBE, Aspect::NEW_OR_MOVED_PROBE);
         let (aspects, answer) = match probe.answer {
             ProbeAnswer::NotFound => (any, "404"),
@@ -273,7 +274,7 @@ fn missing(names: &[NamedObject], comparison: Option<&Comparison>) -> EvidenceOr
     ))
 }
 
-/// Docker Hub refuses access to a repository that does not exist. It also does when credentials expire.
+/// Docker Hub refuses access to a repository that does not exist, but also when credentials have expired.
 fn refused(repository: &NamedObject, comparison: Option<&Comparison>) -> EvidenceOrReason {
     let Some(comparison) = comparison else {
         return Ok(format!(

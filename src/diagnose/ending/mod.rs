@@ -1,10 +1,10 @@
-//! Whether and when a deploy is ended. A deploy is ended only when the deploy itself is wrong, and
-//! Plimsoll can show why.
+//! Decides whether and when a deploy is ended. That happens only if the deploy itself is wrong, and Plimsoll can
+//! show why.
 //!
-//! `evidence` weighs a fault against the last good revision. `timer` follows a trouble through time.
-//! `decide` puts the two together with the policy, and both the watcher and `plimsoll wait` call it
-//! through `advance`. `conditions` are the signals by which the watcher tells the deploy tools.
-//! `window` says for how long they stand, which depends on the deploy's other `rollouts`.
+//! `evidence` compares a failing revision with the last good one, and `timer` tracks how long the problem has
+//! lasted. `decide` combines both with the policy, for the watcher and for `plimsoll wait`. The watcher then sets
+//! the status `conditions` that make deploy tools fail. `window` says for how long they are set, which depends on
+//! the deploy's other `rollouts`.
 
 pub mod conditions;
 mod decide;

@@ -1,5 +1,5 @@
-//! The other workloads of a deploy. Helm reports a signal only when the last of them has settled, and
-//! a script may wait for one after another, so a signal's time is counted from then.
+//! The other workloads of a deploy. Helm reports a signal only when all of them have settled, and a script may wait
+//! for them one by one, so a signal's time is counted from then.
 
 use jiff::Timestamp;
 
@@ -11,14 +11,14 @@ use crate::model::k8s::release::{HELM_RELEASE, Release};
 use crate::model::workload::Workload;
 use crate::model::workload::status::DEADLINE_EXCEEDED;
 
-/// Whether a deploy tool that waits for this workload is waiting still.
+/// Whether a deploy tool would still be waiting for this workload.
 pub fn is_under_way(workload: &Workload) -> bool {
     let has_timed_out = workload.has_progress_reason(DEADLINE_EXCEEDED);
     let is_by_hand = workload.paused || workload.strategy.r#type == "OnDelete";
     !(workload.is_complete() || has_timed_out || is_by_hand || workload.meta.is_deleting())
 }
 
-/// What tells which deploy a workload belongs to.
+/// The facts that show which deploy a workload belongs to.
 pub struct Rollout {
     uid: Str,
     helm_release: Option<Str>,
@@ -37,7 +37,7 @@ impl Rollout {
         })
     }
 
-    /// It goes by the marks of a release, and between workloads that have none, by when they began.
+    /// Compares the labels and annotations that name a release or, if neither workload has any, the start times.
     pub fn is_deployed_with(&self, other: &Self) -> bool {
         if self.uid == other.uid {
             false

@@ -29,7 +29,7 @@ fn crashing() -> Problem {
     }
 }
 
-/// The first second at which the watcher ends a deploy, if its trouble at each second is this.
+/// The first second at which the watcher ends a deploy, given the problem at each second.
 fn end(policy: &Diagnose, problem: impl Fn(i64) -> Problem) -> Option<i64> {
     let mut timer = None;
     (0..2000).find(|second| {
@@ -43,7 +43,7 @@ fn end(policy: &Diagnose, problem: impl Fn(i64) -> Problem) -> Option<i64> {
     })
 }
 
-/// As the kubelet backs off.
+/// When a kubelet that backs off made its last attempt.
 fn last_attempt(second: i64) -> Timestamp {
     let mut starts = [0, 10, 30, 70, 150, 310, 610].into_iter();
     at(starts.rfind(|start| *start <= second).unwrap())

@@ -1,4 +1,4 @@
-//! The moments in a trouble's course from which its patience is counted.
+//! The times from which a problem's patience is counted.
 
 use jiff::Timestamp;
 
@@ -8,7 +8,7 @@ use crate::model::api::diagnosis::{Deploy, DiagnosisStatus};
 use crate::model::duration::Duration;
 use crate::model::k8s::pod::Second;
 
-/// A trouble drops out of sight for a moment when its workload is scaled, or a pod is replaced.
+/// A problem may vanish for this long, as it does when a pod is replaced, and still count as the same.
 const GAP: Duration = Duration::seconds(30);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,13 +16,13 @@ pub struct Timer {
     seen_revision: SeenRevision,
     cause: Cause,
     last_seen: Timestamp,
-    /// When this generation was first seen in trouble.
+    /// When this generation was first seen to have the problem.
     pub(super) applied: Timestamp,
     /// Since when the cause has held up the deploy.
     pub(super) held_since: Option<Timestamp>,
-    /// The last change that could have cured it.
+    /// The last change that could have fixed the problem.
     pub(super) last_change: Timestamp,
-    /// The same, or the end of the last outage if that was later.
+    /// `last_change`, or the end of the last outage if that was later.
     pub(super) quiet_since: Timestamp,
     pub(super) hopeless_since: Option<Timestamp>,
 }
@@ -66,7 +66,7 @@ impl Timer {
         })
     }
 
-    /// Writes into a trouble what its Diagnosis is to keep for the next leader.
+    /// Copies into the problem the times that its Diagnosis keeps for the next leader.
     pub(super) fn record(&self, problem: &mut Problem) {
         let whole_second = |at: Timestamp| Second::from(at).time();
         let is_quiet = !matches!(
@@ -79,7 +79,7 @@ impl Timer {
         }
     }
 
-    /// The timer as an earlier leader had it, if it recorded this very trouble.
+    /// Restores the timer of an earlier leader, if that leader recorded the same problem.
     pub fn recall(problem: &Problem, recorded: &DiagnosisStatus, now: Timestamp) -> Option<Self> {
         let (own, deploy): (&Deploy, &Deploy) =
             (problem.deploy.as_ref()?, recorded.deploy.as_ref()?);

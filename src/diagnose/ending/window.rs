@@ -1,13 +1,13 @@
-//! For how long a revision's signals stand. A signal is for whoever is waiting now, and one that
-//! stays fails the rerun that brings the fix. So it is short, and is given once.
+//! For how long a revision's signals are set. A signal is meant for the tool that is waiting, and would
+//! also fail the rerun that brings the fix. So it lasts a short time, and a revision gets it once.
 //!
 //! ```text
 //!                           due        the deploy's other workloads have settled
 //! Stalled, under Helm       |==========================|== stallFor ==|
 //! any other signal          |== stallFor ==|           |== stallFor ==|
 //! ```
-//! While the others are under way, the time at which the signals lapse is moved on in small steps.
-//! A watcher that dies therefore never leaves one that is valid for longer than `stallFor`.
+//! While the other workloads roll out, the expiry time is moved forward in small steps.
+//! So a watcher that dies never leaves a signal that is valid for longer than `stallFor`.
 
 use jiff::Timestamp;
 
@@ -22,7 +22,7 @@ pub struct SignalPeriod {
     pub stall: Stall,
     /// The moment from which `stallFor` is counted.
     counted_from: Timestamp,
-    /// The deploy's other workloads have been under way ever since the signals were first given.
+    /// The deploy's other workloads have been rolling out ever since the signals were first set.
     pub is_held_open: bool,
 }
 
@@ -35,7 +35,7 @@ impl SignalPeriod {
         }
     }
 
-    /// One that an earlier leader opened. It is taken up only if its signals still stand.
+    /// A period that an earlier leader opened. It continues only if its signals are still set.
     pub fn recalled(stall: Stall, is_standing: bool) -> Self {
         Self {
             counted_from: stall.at,
@@ -44,7 +44,7 @@ impl SignalPeriod {
         }
     }
 
-    /// Moves it on, for a workload whose deploy is due to be ended now.
+    /// Extends the period while other workloads roll out. Call it only while ending is due.
     pub fn advance(
         &mut self,
         workload: &Workload,
@@ -67,13 +67,13 @@ impl SignalPeriod {
         terms.stall_for.after(self.counted_from)
     }
 
-    /// Whether no signal will stand again for this revision.
+    /// Whether this revision will never get a signal again.
     pub fn is_over(&self, terms: &Diagnose, now: Timestamp) -> bool {
         !self.is_held_open && self.lapses(terms) <= now
     }
 
-    /// The signals that are to stand now. Helm does not return while it waits for another workload, so
-    /// there `Stalled` can stay. Other tools have returned, and may be run again.
+    /// The signals that should be set now. Helm does not return while it waits for another workload, so under Helm
+    /// `Stalled` can stay. Other tools have already returned, and may be run again.
     pub fn signals(&self, workload: &Workload, terms: &Diagnose, now: Timestamp) -> Vec<Signal> {
         let is_between = self.is_held_open && terms.stall_for.has_passed(self.stall.at, now);
         let is_helms = workload.meta.annotations.has(HELM_RELEASE);

@@ -1,6 +1,5 @@
 //! The kinds of things that a program may be waiting for.
 
-/// What a program waits for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dependency {
     Connection,
@@ -18,7 +17,7 @@ pub enum Dependency {
 }
 
 impl Dependency {
-    /// Words that fit after "its log tells of waiting for ".
+    /// Words that fit after "it is waiting for ".
     pub fn describe(self) -> &'static str {
         match self {
             Self::Connection => "a connection",

@@ -1,4 +1,6 @@
-//! What a failing container's log tells. The text itself is kept only where it is to be shown.
+//! Reads a failing container's log to tell a broken program from one that waits for something else, such as a
+//! database. A `LogSource` names the pod, container and run to read. A `Log` holds the conclusions, and only as
+//! many lines of text as are to be shown.
 
 mod dependency;
 mod ports;
@@ -25,21 +27,22 @@ const GROWING: Duration = Duration::seconds(20);
 pub struct LogSource {
     pub pod: Str,
     pub container: Str,
-    /// How many of its runs have ended.
+    /// How many runs of the container have ended.
     pub ended_runs: i32,
     /// The run that matters is the one before the current one.
     pub previous: bool,
     /// The run that matters has not ended.
     pub is_running: bool,
     pub probed_port: Option<i32>,
-    /// It got SIGKILL, and nothing says from whom.
+    /// The container got SIGKILL, and nothing shows who sent it.
     pub unexplained_kill: bool,
     /// For a crash: the one architecture of all the nodes that the pod could get.
     pub only_architecture: Option<Str>,
-    /// For a crash: the variables that this deploy took from the container.
+    /// For a crash: the environment variables that this deploy removed from the container.
     pub lost_variables: Vec<Str>,
 }
 
+/// Do not reword this. `lasting_fix` finds it in the fix of a stored Diagnosis, which has only the text.
 const COMMAND: &str = "kubectl logs ";
 
 /// The command that a fix gives for reading a container's log.
@@ -47,7 +50,7 @@ pub fn command(pod: &Pod, container: &str) -> String {
     format!("{COMMAND}{} -n {} -c {container}", pod.name, pod.namespace)
 }
 
-/// A fix for a text that outlives the pod, such as a signal or an Event: without the `command` in it.
+/// Rewrites a fix for a text that outlives the pod, such as a signal or an Event, by replacing the `command`.
 pub fn lasting_fix(fix: &str, is_log_kept: bool) -> String {
     let Some((before, rest)) = fix.split_once(COMMAND) else {
         return fix.into();
@@ -68,18 +71,18 @@ pub struct Log {
     pub source: LogSource,
     read_at: Timestamp,
     pub reading: Reading,
-    /// A port that it says is listened on, where the probe asks another.
+    /// The port on which the log says that the program listens, if the probe uses another.
     pub other_port: Option<u16>,
     /// A variable that the deploy removed, and that the log's last two lines name.
     pub lost_variable: Option<Str>,
-    /// All that it holds is the kernel's refusal to run the program.
+    /// The log holds only the kernel's "exec format error".
     pub is_for_another_architecture: bool,
-    /// Its last lines, as many as were asked for.
     pub lines: Vec<String>,
 }
 
 impl Log {
-    /// A server says where it listens when it starts, so `head` is needed where a port is probed.
+    /// Reads a log and keeps its last `kept` lines. `head` is needed for a probed container, because a server logs
+    /// its port when it starts.
     pub fn new(source: &LogSource, head: &str, tail: &str, kept: usize, now: Timestamp) -> Self {
         let lines: Vec<&str> = tail.lines().collect();
         let last = &lines[lines.len().saturating_sub(kept)..];
@@ -105,7 +108,7 @@ impl Log {
         }
     }
 
-    /// Whether it is of the same container, failing in the same way, if perhaps in an earlier run.
+    /// Whether this log is from the same container, failing in the same way, though perhaps in an earlier run.
     pub fn bears_on(&self, source: &LogSource) -> bool {
         (&self.source.container, self.source.is_running) == (&source.container, source.is_running)
     }

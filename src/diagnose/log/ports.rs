@@ -1,6 +1,6 @@
-//! The ports that a log says are listened on.
+//! Finds the port on which a program says that it listens.
 
-/// A port that the log says is listened on, unless it says that of the probed one too.
+/// The first port on which the log says that the program listens, unless it also names the probed port.
 pub fn other_port(log: &str, probed: i32) -> Option<u16> {
     let mut ports = Vec::new();
     for line in log.lines().map(str::to_lowercase).filter(|line| {

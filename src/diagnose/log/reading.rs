@@ -1,10 +1,10 @@
-//! Reads the tail of a failed container's log for signs of whose fault the failure is.
+//! Reads the tail of a failed container's log for signs of what caused the failure.
 //!
-//! A log is evidence against a deploy only if it shows a specific error of the program's own, such
-//! as an unknown flag. Any sign that the program waits for something else cancels that, because
-//! ending a good deploy is far worse than letting a doomed one run. Words such as "Error" or
-//! "panic" show nothing by themselves. Neither does a nil pointer or a `TypeError`, which is how a
-//! careless program fails when a service gives it no answer. The phrases are in [`super::signs`].
+//! A log is evidence against a deploy only if it shows a specific error in the program or its settings, such as an
+//! unknown flag. Any sign that the program waits for something else cancels that, because ending a good deploy is
+//! far worse than letting a doomed one run. Words such as "Error" or "panic" show nothing by themselves. Neither
+//! does a nil pointer or a `TypeError`, which is how a careless program fails when a service gives it no answer.
+//! The phrases are in [`super::signs`].
 
 use super::dependency::Dependency;
 use super::signs::{Meaning, SIGNS};
@@ -13,7 +13,7 @@ use super::signs::{Meaning, SIGNS};
 /// an error that it printed before these.
 const LAST_MESSAGES: usize = 8;
 
-/// What a container's log tells of why it failed. It holds none of the log's own text.
+/// Why a container failed, according to its log. This holds none of the log's text.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reading {
     Nothing,
@@ -21,7 +21,7 @@ pub enum Reading {
     Waiting(Dependency),
 }
 
-/// Reads a log. A sign of waiting anywhere in it outranks an error of the program's own.
+/// Reads a log. A sign of waiting anywhere in it overrides an error in the program.
 pub fn read(log: &str) -> Reading {
     let messages = messages(log);
     if let Some(dependency) = awaited(&messages) {
@@ -35,7 +35,7 @@ pub fn read(log: &str) -> Reading {
     }
 }
 
-/// The first dependency in the table of signs that any message tells of.
+/// The first dependency in `SIGNS` that any message shows.
 fn awaited(messages: &[Message]) -> Option<Dependency> {
     let by_phrase = SIGNS.iter().find_map(|&(meaning, phrases)| {
         messages
@@ -166,7 +166,7 @@ impl Message {
         phrases(meaning).any(|phrase| holds(&self.words, phrase))
     }
 
-    /// The dependency that this message tells of by one group of the table, if any.
+    /// The dependency that this message shows, according to one group of `SIGNS`.
     fn awaits(&self, meaning: Meaning, phrases: &[&str]) -> Option<Dependency> {
         let found = || phrases.iter().any(|phrase| holds(&self.words, phrase));
         match meaning {
@@ -179,7 +179,7 @@ impl Message {
         }
     }
 
-    /// What an HTTP status of failure tells, as in "request failed with status code 503".
+    /// The dependency that an HTTP error shows, as in "request failed with status code 503".
     fn http_refusal(&self) -> Option<Dependency> {
         let words: Vec<&str> = self
             .words

@@ -17,7 +17,7 @@ pub(super) enum Meaning {
     /// The program waits for the dependency if the line also has a [`Meaning::Failure`]. The word
     /// must stand alone: "connect" counts in "cannot connect", but not in "unknown flag --connect".
     Topic(Dependency),
-    /// Something went wrong. This alone does not tell whose fault it is.
+    /// Something went wrong. This alone does not show why.
     Failure,
     /// The phrase looks like waiting, but healthy programs print it. It is left out of the line.
     Harmless,
@@ -25,17 +25,15 @@ pub(super) enum Meaning {
     BeforeStatus,
     /// The program, its arguments or its configuration are wrong.
     OwnError,
-    /// An error of the program's own if the line also names a setting, and is either the last
-    /// line or [`Meaning::Severe`].
+    /// Counts as `OwnError` if the line also names a setting, and is the last line or is `Severe`.
     BadSetting,
     /// The line names a setting. A name such as `DATABASE_URL` does so too.
     Setting,
     /// The program itself calls the line an error.
     Severe,
-    /// The program carried on, so the line shows no error of its own, whatever else it holds.
+    /// The program carried on, so the line is never an `OwnError`.
     Survived,
-    /// The fault may lie with the program or with something else, so no line of the log counts as
-    /// an error of the program's own.
+    /// The cause may be the program or something else, so no line of the log counts as an `OwnError`.
     Doubt,
 }
 

@@ -16,7 +16,7 @@ pub struct Comparison {
     changes: Vec<FieldChange>,
     newly_named: Vec<NamedObject>,
     still_named: Vec<NamedObject>,
-    /// Each with its container.
+    /// Pairs of container and variable.
     lost_variables: Vec<(Str, Str)>,
 }
 
@@ -36,7 +36,7 @@ impl Comparison {
         }
     }
 
-    /// The new template's own name for it, if the old one did not name it.
+    /// The current template's reference to `missing`, if the last good template had none.
     pub fn newly_named(&self, missing: &NamedObject) -> Option<&NamedObject> {
         self.newly_named.iter().find(|it| missing.may_be(it))
     }
@@ -50,7 +50,7 @@ impl Comparison {
         own.map(|(_, name)| name.clone()).collect()
     }
 
-    /// The first change of one of these aspects, in this container or with `""` in any.
+    /// The first change to one of these aspects in `container`, or in any container if that is `""`.
     pub fn change(&self, aspects: &[Aspect], container: &str) -> Option<&str> {
         let mut changes = self
             .changes

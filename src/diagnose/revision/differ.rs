@@ -1,5 +1,5 @@
-//! Walks two pod templates field by field, and words each difference. The values of variables,
-//! commands and annotations can be secrets, so a change of those is named and never shown.
+//! Compares two pod templates field by field, and describes each difference. The values of variables, commands and
+//! annotations can be secrets, so they are never shown.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use crate::model::Str;
 use crate::model::quantity::Quantity;
 use crate::model::text::one_line;
 
-/// What a change bears on. For a crash, those that come first are the likelier culprits.
+/// The part of a template that a change affects. For a crash, the earlier variants are likelier culprits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Aspect {
     LostVariable,
@@ -71,14 +71,14 @@ fn plain(value: &Value) -> String {
 #[derive(Default)]
 pub struct Differ {
     pub changes: Vec<FieldChange>,
-    /// Each with its container.
+    /// Pairs of container and variable.
     pub lost_variables: Vec<(Str, Str)>,
-    /// The container that is being compared, and what its changes start with.
+    /// The container that is being compared, and the prefix of its changes.
     container: (Str, String),
 }
 
 impl Differ {
-    /// Compares the essences of two templates.
+    /// Compares two templates that `essence` has trimmed.
     pub fn of(old: &Value, new: &Value) -> Self {
         let mut differ = Self::default();
         differ.pod(&old["spec"], &new["spec"]);
@@ -131,7 +131,7 @@ impl Differ {
                 }
                 "nodeSelector" => {
                     for (key, old, new) in fields(old, new) {
-                        // A selector that is taken away keeps the pod off no node.
+                        // Removing a selector cannot keep the pod off a node.
                         let aspect = if new.is_null() {
                             Aspect::Other
                         } else {

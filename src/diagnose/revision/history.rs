@@ -1,5 +1,5 @@
-//! What has been seen of each Deployment, StatefulSet and DaemonSet: which of its templates have been
-//! good, and how the present one has fared.
+//! What the watcher remembers of each Deployment, StatefulSet and DaemonSet: which templates have been good, and
+//! how the current one has done.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,9 +16,9 @@ use crate::model::k8s::pod::{Pod, Second};
 use crate::model::workload::Workload;
 use crate::model::workload::fingerprint::Fingerprint;
 
-/// A container with no probe is ready between its crashes, so a revision that breaks this soon never worked.
+/// A container without a probe is ready between its crashes, so a revision that fails this soon never worked.
 const PROBATION: Duration = Duration::seconds(120);
-/// A revision that is first seen in trouble, and was made within this time, is still being rolled out.
+/// A revision that is failing when first seen, and is younger than this, is taken to be rolling out.
 const RECENT: Duration = Duration::seconds(900);
 /// Failures that begin within this many seconds of each other may have one cause.
 const TOGETHER: i64 = 120;
@@ -32,11 +32,11 @@ struct Completion {
     start: Option<u16>,
 }
 
-/// What is known of the present template, and is forgotten with it.
+/// What is known of the current template. It is forgotten when the template changes.
 #[derive(Default)]
 struct CurrentTemplate {
     is_probed: bool,
-    /// When it replaced another, or the workload was made, if that was seen.
+    /// When the template was deployed, if that was seen.
     deployed: Option<Second>,
     completion: Option<Completion>,
     failing_since: Option<Second>,
@@ -80,7 +80,7 @@ impl HistoryEntry {
         }
     }
 
-    /// Takes a completion for proof once nothing can put it in doubt.
+    /// Records the template as good if it has completed, and either is probed or has outlasted `PROBATION`.
     fn end_probation(&mut self, now: Timestamp) {
         let until = self.present.failing_since.map_or(now, Second::time);
         let is_proven = self.present.completion.is_some_and(|completion| {
@@ -159,13 +159,13 @@ impl History {
         }
     }
 
-    /// A workload that is being assessed may already have been given another template.
+    /// The workload's entry, or `None` if the workload has been given another template meanwhile.
     fn entry(&mut self, workload: &Workload) -> Option<&mut HistoryEntry> {
         let entry = self.entries.get_mut(&workload.meta.uid);
         entry.filter(|entry| entry.deploy.template == workload.fingerprint)
     }
 
-    /// For each version of a workload, since a revision may be replaced before it is ever assessed.
+    /// Call this for every version of a workload, since a revision may be replaced before it is assessed.
     pub fn note_status(&mut self, workload: &Workload, now: Timestamp) {
         let (uid, Some(template)) = (&workload.meta.uid, workload.fingerprint) else {
             return;
@@ -196,7 +196,7 @@ impl History {
         if !is_known && workload.is_probed && workload.has_ever_completed() {
             entry.mark_good(template);
         }
-        // Only the first completion counts: a status cannot tell a later one from a crash loop's.
+        // Only the first completion counts, because a later one may be a moment of readiness in a crash loop.
         if workload.is_rolled_out() && entry.present.completion.is_none() {
             self.note_complete(workload, &[], now);
         } else if entry.is_seen_whole {
@@ -220,7 +220,7 @@ impl History {
                 .fold(now, Timestamp::min)
                 .into(),
             generation: workload.meta.generation,
-            // A pod that has been unready since seems to have taken longer, so the quickest tells the most.
+            // A pod that lost readiness later seems to have started slowly, so use the quickest pod.
             start: (ready().map(|pod| pod.took).min()).or(known.and_then(|known| known.start)),
         });
         (entry.present.failing_since, entry.present.failures) = (None, None);
@@ -248,7 +248,7 @@ impl History {
         }
     }
 
-    /// What a look at its pods has shown, beyond what they will still show later.
+    /// Remembers the facts that an assessment found, and that the pods will not show for long.
     pub fn note_pods(&mut self, workload: &Workload, past: &Past) {
         let Some(entry) = self.entry(workload) else {
             return;
@@ -262,7 +262,7 @@ impl History {
         }
     }
 
-    /// Takes in what the watcher has recorded of the same template.
+    /// Merges in what a Diagnosis has recorded about the same template.
     pub fn recall(&mut self, workload: &Workload, recorded: &Deploy) {
         let is_its = recorded.uid == workload.meta.uid && recorded.template == workload.fingerprint;
         let Some(entry) = self.entry(workload).filter(|_| is_its) else {
@@ -289,7 +289,7 @@ impl History {
         }
     }
 
-    /// Works out from the cluster what was not seen to happen.
+    /// Works out the last good revision from the cluster, for a deploy whose start was not seen.
     pub fn infer(
         &mut self,
         workload: &Workload,
@@ -320,7 +320,7 @@ impl History {
                 (deploy.last_good, deploy.follows_failure) = (Some(template), false);
                 deploy.last_good_start.get_or_insert(start);
             }
-            // Had the revision before this one been failing, its Diagnosis would have said so.
+            // If the previous revision had been failing, its Diagnosis would have said so.
             _ if deploy.last_good.is_none() && !entry.is_seen_whole => {
                 let mut templates = revisions.earlier.iter().map(|earlier| earlier.template);
                 deploy.last_good = templates.find(|it| !deploy.unproven.contains(it));
@@ -369,7 +369,7 @@ impl History {
         }
     }
 
-    /// What a Diagnosis keeps of it.
+    /// The part of the history that a Diagnosis stores.
     pub fn record(&mut self, workload: &Workload) -> Option<Deploy> {
         let entry = self.entry(workload)?;
         let failures = entry.present.failures.as_deref();

@@ -9,7 +9,7 @@ const MOST_HOSTS: usize = 32;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
     pub service: Str,
-    /// Empty for the pod's own.
+    /// Empty for the pod's namespace.
     pub namespace: Str,
 }
 

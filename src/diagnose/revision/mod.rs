@@ -1,8 +1,8 @@
-//! Which revision of a workload was last good, and how the present one differs from it.
+//! Finds a workload's last good revision, and how the current one differs from it.
 //!
-//! `history` remembers what has been seen of every workload. For one that is in trouble, its
-//! ReplicaSets or ControllerRevisions are read once (`stored`) and compared (`changes`). The two
-//! together give its `Past`, which is all that the rest of `diagnose` reads.
+//! Kubernetes keeps old pod templates in ReplicaSets and ControllerRevisions, but does not record which of them
+//! worked, so `history` remembers that. When a workload has a problem, those objects are read once (`stored`) and
+//! compared (`changes`). The result is the workload's `Past`.
 
 pub mod changes;
 mod differ;

@@ -1,4 +1,4 @@
-//! What a pod template names, and cannot run without.
+//! The objects and images that a pod template names, and that its pods need.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -16,7 +16,7 @@ pub const REPOSITORY: &str = "repository";
 pub struct NamedObject {
     /// A kind such as `Secret`, or `IMAGE` or `REPOSITORY`.
     pub kind: &'static str,
-    /// Empty where a kubelet names a key, and not the object that should have it.
+    /// Empty if the kubelet's error names only a key.
     pub name: Str,
     pub key: Option<Str>,
 }

@@ -1,4 +1,4 @@
-//! What is known of a workload's present revision and of those before it.
+//! What is known of a workload's current and earlier revisions.
 
 use std::sync::Arc;
 
@@ -10,13 +10,13 @@ use crate::model::Str;
 
 #[derive(Clone, Debug, Default)]
 pub struct Past {
-    /// When the present template was first seen.
+    /// When the current template was first seen.
     pub since: Option<Timestamp>,
-    /// Whether this generation, or but for an autoscaler's scaling, has been complete; `None` if not known.
+    /// Whether this generation has been complete, ignoring an autoscaler's scaling. `None` if that is not known.
     pub was_complete: Option<bool>,
-    /// The present template is known never to have been complete.
+    /// The current template is known never to have been complete.
     pub is_unproven: bool,
-    /// A pod of the present template has been seen ready.
+    /// A pod of the current template has been seen ready.
     pub was_ready: bool,
     pub baseline: Baseline,
     /// Some earlier revision has been good.
@@ -30,7 +30,7 @@ pub struct Past {
     /// How the latest runs have ended, and the number of the first run that ended so.
     pub streak: Option<(Manner, i32)>,
     pub evictions: Evictions,
-    /// What the environment of the present template may name Services by.
+    /// The host names in the current template's environment that could be Services.
     pub hosts: Arc<[Host]>,
 }
 
@@ -40,18 +40,18 @@ impl Past {
     }
 }
 
-/// What the present template can be compared with.
+/// The last good revision, with which the current template is compared.
 #[derive(Clone, Debug, Default)]
 pub enum Baseline {
     /// No revision has been good, so everything in the template is new.
     #[default]
     FirstInstall,
-    /// The present template has itself been good.
+    /// The current template has itself been good.
     Itself,
     LastGood(Arc<Comparison>),
-    /// Its revisions have yet to be read.
+    /// The workload's revisions have not been read yet.
     Unread,
-    /// There is no telling, for this reason.
+    /// Why the last good revision cannot be known.
     Unknown(&'static str),
 }
 
@@ -71,18 +71,18 @@ pub struct Manner {
     pub exit_code: i32,
 }
 
-/// The pods of the present template that were evicted for their own storage limit.
+/// The pods of the current template that were evicted for exceeding their storage limit.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evictions {
     pub count: usize,
-    /// The uids of the latest.
+    /// The uids of the pods that were counted.
     pub pods: Vec<Str>,
-    /// What the kubelet said of the last one.
+    /// The kubelet's message about the last pod.
     pub message: Str,
 }
 
 impl Evictions {
-    /// No decision asks for more.
+    /// This many evictions are evidence, so no more are counted.
     pub const ENOUGH: usize = 3;
 
     pub fn add(&mut self, pod: &Str, message: &str) {

@@ -24,7 +24,7 @@ pub struct StoredRevision {
 }
 
 impl StoredRevision {
-    /// `None` if it is not one of this workload's.
+    /// `None` if the object does not belong to this workload.
     pub fn of(mut object: Value, workload_uid: &str) -> Option<Self> {
         let meta = Meta::deserialize(&object["metadata"]).ok()?;
         meta.owner().filter(|owner| owner.uid == workload_uid)?;
@@ -41,7 +41,7 @@ impl StoredRevision {
     }
 }
 
-/// An earlier revision with another template than the present one.
+/// An earlier revision whose template differs from the current one.
 #[derive(Debug)]
 pub struct Earlier {
     name: Str,
@@ -57,13 +57,13 @@ impl Earlier {
     }
 }
 
-/// What the stored revisions tell of the present template. No template is kept.
+/// What the stored revisions show about the current template. The templates themselves are not kept.
 #[derive(Debug)]
 pub struct Revisions {
     pub template: Fingerprint,
     /// When the first revision with this template was made.
     pub created: Timestamp,
-    /// The workload had this template before, and another in between, or it was only restarted.
+    /// The workload is returning to this template, through a rollback or a restart.
     pub is_return: bool,
     /// Newest first.
     pub earlier: Vec<Earlier>,

@@ -1,4 +1,4 @@
-//! `ConfigMissing`: a Secret, a ConfigMap, a key or a device claim that is not there, and what may bring it.
+//! `ConfigMissing`: a Secret, ConfigMap, key or ResourceClaim does not exist, though something may create it.
 
 use std::sync::Arc;
 
@@ -66,7 +66,7 @@ fn missing(error: &str) -> Option<NamedObject> {
     })
 }
 
-/// The custom resource of the namespace that has last had an Event, if that was since the deploy began.
+/// Awaits the namespace's custom resource with the newest Event, if that came after the deploy began.
 fn operator_at_work(unhealthy: &UnhealthyPod<'_>) -> Option<OutlookDetail> {
     let UnhealthyPod {
         pod,
@@ -87,7 +87,7 @@ fn operator_at_work(unhealthy: &UnhealthyPod<'_>) -> Option<OutlookDetail> {
     Some(unhealthy.awaiting(event.last, what))
 }
 
-/// `error` is the kubelet's, and `context` says where it came up. `None` if it is about something else.
+/// The problem, if the kubelet's `error` is about a missing object. `context` starts the message.
 pub fn find(unhealthy: &UnhealthyPod<'_>, context: &str, error: &str) -> Option<PodProblem> {
     let named = missing(error)?;
     let (is_secret, lacks_key) = (named.kind == "Secret", named.key.is_some());
@@ -121,7 +121,7 @@ pub fn find(unhealthy: &UnhealthyPod<'_>, context: &str, error: &str) -> Option<
             } else {
                 "create it in the pod's namespace, or correct the reference"
             });
-            // An operator's Events about the owner of this very workload say nothing of a Secret.
+            // If an operator controls this workload, its Events do not suggest that a Secret is coming.
             let may_be_made = is_secret && maker.is_none() && !unhealthy.group.is_controlled();
             let awaited = may_be_made.then(|| operator_at_work(unhealthy));
             pod_problem.with(awaited.flatten().unwrap_or(OutlookDetail::Quiet))

@@ -28,13 +28,13 @@ fn is_excused(unhealthy: &UnhealthyPod<'_>, container: &Container, end: &Termina
     let work_is_over = is_finite && apps.all(|app| app.state.terminated.is_some());
     end.never_started()
         || matches!(end.reason.as_str(), "Unknown" | "ContainerStatusUnknown")
-        // Another container's exit has restarted them all.
+        // Another container's exit made the kubelet restart all containers.
         || end.reason == "RestartingAllContainers"
         || (end.exit_code == 0 && !must_keep_running)
         || (is_init && container.is_sidecar() && work_is_over)
 }
 
-/// The probe for which the kubelet ended this run, with its name.
+/// The name and spec of the probe for which the kubelet killed this run.
 fn fatal_probe<'a>(
     unhealthy: &UnhealthyPod<'_>,
     container: &'a Container,
@@ -68,7 +68,7 @@ pub fn find(
         fatal_probe(unhealthy, container, end),
         status.state.running.is_some(),
     );
-    // The runtime sometimes misses the kernel's notice, so one OOM kill vouches for the same exit after it.
+    // The runtime misses some OOM kills, so the same exit code next to an OOM kill counts as one too.
     let mut ends = [&status.state, &status.last_state]
         .into_iter()
         .filter_map(|state| state.terminated.as_deref());
@@ -119,7 +119,7 @@ pub fn find(
         && !unhealthy.pod.is_finished()
         && (end.was_brief() || probe.is_some() || status.state.waiting.is_some());
     let at = end.finished_at.unwrap_or(unhealthy.pod.created.time());
-    // After a probe's kill the next run starts at once, so there is no pause between runs to decide in.
+    // After a probe's kill the next run starts at once, so the decision cannot wait for a pause between runs.
     let is_just_killed = probe.is_some()
         && status.ended_runs() >= FailedRun::ENOUGH
         && unhealthy.seconds_since(at) <= AFTER_A_KILL;

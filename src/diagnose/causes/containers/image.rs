@@ -1,4 +1,4 @@
-//! `ImagePull`.
+//! `ImagePull`: reads the registry's answer out of the container runtime's error.
 
 use jiff::Timestamp;
 
@@ -32,7 +32,7 @@ enum RegistryAnswer {
     Other,
 }
 
-/// The first that matches counts. Some registries say "does not exist or may require authorization".
+/// The first match counts, because some registries say "does not exist or may require authorization".
 const WORDINGS: [(RegistryAnswer, &[&str]); 6] = [
     (
         RegistryAnswer::Throttled,
@@ -83,7 +83,7 @@ const WORDINGS: [(RegistryAnswer, &[&str]); 6] = [
     ),
 ];
 
-/// The part of a runtime's error that the image's own registry is answerable for.
+/// The part of a runtime's error that came from the image's registry, and not from a mirror.
 fn registry_words<'a>(error: &'a str, image: &str) -> &'a str {
     let prefix = format!("Failed to pull image \"{image}\": ");
     let error = error.strip_prefix(&prefix).unwrap_or(error);
@@ -123,7 +123,7 @@ fn classify(error: &str, image: &str) -> RegistryAnswer {
             "name unknown",
         ]);
     match worded {
-        // Credentials that were accepted have the last word over those that were not.
+        // An answer to accepted credentials overrides a refusal of other credentials.
         Some(RegistryAnswer::Denied) | None if is_joined && one_is_absent => RegistryAnswer::Absent,
         Some(answer) => answer,
         None if is_harbors || words.ends_with(": not found") => RegistryAnswer::Absent,
@@ -166,7 +166,7 @@ pub fn find(
     status: &ContainerStatus,
 ) -> Option<PodProblem> {
     let waiting = status.state.waiting.as_ref()?;
-    // The error of an image volume is put on the container that mounts it.
+    // The kubelet reports an image volume's error on the container that mounts the volume.
     let volumes = unhealthy
         .spec
         .volumes
@@ -259,7 +259,7 @@ pub fn find(
     )
 }
 
-/// The last step of the pod's start, after which its first pull began.
+/// The time of the pod's last completed step, after which the first pull began.
 fn pulling_since(UnhealthyPod { pod, status, .. }: &UnhealthyPod<'_>) -> Timestamp {
     let conditions = status
         .conditions
@@ -302,7 +302,7 @@ fn absent(
         }
         _ => false,
     };
-    // Events can be late or lost. The kubelet's pauses double, so by this time it has surely asked again.
+    // Events can be late or lost. The kubelet's pauses double, so by this time it has certainly pulled again.
     let surely_asked = unhealthy.seconds_since(first) > 2 * needed.as_secs() + 30;
     if !surely_asked && answers().all(|event| event.last <= needed.after(first)) {
         pod_problem.tried(Tries::Undecided)

@@ -1,4 +1,4 @@
-//! `NeverReady`: it runs, and has had all the time that its probes allow.
+//! `NeverReady`: a container runs, but is not ready after all the time that its probes allow.
 
 use jiff::Timestamp;
 
@@ -14,7 +14,7 @@ use crate::model::k8s::container::ContainerStatus;
 use crate::model::k8s::event::Event;
 use crate::model::k8s::pod_spec::{Container, IntOrString, Probe};
 
-/// However eager its probe, a container gets this many seconds.
+/// A container gets at least this many seconds, whatever its probe allows.
 const LEAST_PATIENCE: i64 = 15;
 /// A start that takes this many times as long as the last revision's is not just slow.
 const FAR_LONGER: i64 = 4;
@@ -26,7 +26,7 @@ fn allowance(probe: &Probe) -> i64 {
         + (i64::from(probe.period_seconds) * i64::from(probe.failure_threshold)).max(LEAST_PATIENCE)
 }
 
-/// ` on port 8080`, and the port's number.
+/// Describes a probe's port, as in ` on port 8080`, and gives its number.
 pub fn describe_probe(probe: Option<&Probe>, container: &Container) -> (String, Option<i32>) {
     match probe
         .and_then(|probe| probe.target.as_ref())
@@ -46,7 +46,7 @@ pub fn describe_probe(probe: Option<&Probe>, container: &Container) -> (String, 
     }
 }
 
-/// The kubelet cannot even try such a probe, and so never passes it.
+/// A probe that names an undeclared port never passes, because the kubelet cannot run it.
 fn on_undeclared_name(unhealthy: &UnhealthyPod<'_>, container: &Container) -> Option<PodProblem> {
     let probes = [
         ("startup", &container.startup_probe),
@@ -77,7 +77,7 @@ fn failures<'a>(
         .filter(|event| event.container == container.name && event.message.starts_with("Readiness"))
 }
 
-/// Since when a container that has run since `running` has been probed in vain.
+/// Since when the readiness probe has been failing, for a container that started at `running`.
 fn unready_since(
     unhealthy: &UnhealthyPod<'_>,
     container: &Container,
@@ -98,8 +98,8 @@ fn unready_since(
         .fold(running, Timestamp::max)
 }
 
-/// A startup probe has all the time that it allows. But a pod that waits for its peers uses that up
-/// in vain, if its StatefulSet makes them only once it is ready.
+/// A failing startup probe is normally not reported. The exception is a StatefulSet's pod that may be waiting for
+/// peers, which are created only after it is ready.
 fn holding_up_peers(
     unhealthy: &UnhealthyPod<'_>,
     container: &Container,
@@ -164,7 +164,7 @@ pub fn find(
         .iter()
         .map(|port| port.container_port.to_string())
         .collect();
-    // Whatever answers there, as a mesh's agent does, is listening.
+    // An HTTP answer shows that something listens on the port, such as a service mesh's proxy.
     let is_elsewhere = !answer.contains("HTTP")
         && probed_port
             .is_some_and(|port| !declared.is_empty() && !declared.contains(&port.to_string()));
@@ -177,7 +177,7 @@ pub fn find(
         probed_port,
         ..unhealthy.log_source(status)
     };
-    // A port that is declared beside the probed one is only a second listener.
+    // If both the probed and the logged port are declared, the logged one is only a second listener.
     let logged_port = unhealthy
         .context
         .log_of(&log_source)
@@ -202,7 +202,7 @@ pub fn find(
     let comparison = unhealthy.context.past.baseline.comparison();
     let has_moved = is_refused
         && comparison.is_some_and(|it| it.change(Aspect::MOVED_PROBE, &container.name).is_some());
-    // An app may open the port of its metrics long before its own.
+    // An app may open its metrics port long before its main port.
     let other_port = other_port.filter(|_| is_overdue || earlier_start.is_none());
     let outlook = match unhealthy.starting(since, format!("{who} becoming ready")) {
         // A Job completes whether it is ready or not.
@@ -232,7 +232,6 @@ pub fn find(
     })
 }
 
-/// The kind of failure, without the address, which differs from pod to pod, or the app's own words.
 fn summary(failure: &str) -> String {
     match failure.split_once("statuscode: ") {
         Some((_, rest)) => {

@@ -1,4 +1,4 @@
-//! What keeps a scheduled pod from starting, and above all `StartFailed`.
+//! `StartFailed`, and the other problems that keep a scheduled pod from starting.
 
 use super::config;
 use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
@@ -12,7 +12,7 @@ use crate::model::k8s::event::Event;
 use crate::model::k8s::pod_spec::Container;
 use crate::model::text::one_line;
 
-/// Mounts and sandboxes often fail once and then work; after this many seconds it is no longer that.
+/// Mounts and sandboxes often fail once and then work, so a failure is reported after this many seconds.
 const SETTLING: i64 = 20;
 
 /// The runtime's or the kubelet's reason for not starting a container, and how recent that is.
@@ -102,7 +102,8 @@ pub fn of_container(
     )
 }
 
-/// It is hopeless only if no node of another architecture could be had.
+/// Adds the fix for an image of the wrong architecture. It needs a change only if all possible nodes have the same
+/// architecture.
 pub fn for_another_architecture(
     unhealthy: &UnhealthyPod<'_>,
     pod_problem: PodProblem,
@@ -188,7 +189,7 @@ pub fn of_pod(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
         .filter_map(|reason| unhealthy.latest(reason))
         .max_by_key(|event| event.last)?;
     let error = one_line(&event.message, 500);
-    // Kubernetes itself makes this one, moments after the namespace.
+    // Kubernetes creates this ConfigMap shortly after the namespace.
     if error.contains("\"kube-root-ca.crt\"")
         && unhealthy.seconds_since(event.first) < SETTLING * 15
     {
@@ -197,7 +198,7 @@ pub fn of_pod(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
     if let Some(missing) = config::find(unhealthy, "a volume cannot be mounted", &error) {
         return Some(missing.tried(Tries::LastBlind(event.last)));
     }
-    // Each try at a sandbox is an event of its own.
+    // Each attempt to create a sandbox has a separate Event.
     let first = unhealthy
         .events(&event.reason)
         .map(|event| event.first)

@@ -10,7 +10,7 @@ use crate::model::k8s::pod_spec::Container;
 use crate::model::workload::Kind;
 use crate::protect::release::{Lingering, SIDECAR_GRACE, lingering_sidecar};
 
-/// An init container that takes fewer seconds than this is not worth a word.
+/// An init container is not reported until it has run for this many seconds.
 const USUAL_INIT: i64 = 30;
 
 pub fn init_container(
@@ -30,7 +30,8 @@ pub fn init_container(
     };
     let command = log::command(unhealthy.pod, &container.name);
     let fix = format!("see what it waits for: {command}");
-    // With a patience of its author's, even a brief one would be reported as it starts.
+    // With a patience annotation, the outlook is `Quiet` at once, and even a quick init container would be
+    // reported.
     let is_worth_telling = unhealthy.seconds_since(since) >= USUAL_INIT / 3;
     is_worth_telling.then(|| PodProblem {
         nature,

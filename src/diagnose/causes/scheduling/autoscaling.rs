@@ -17,7 +17,7 @@ pub fn last_refusal<'a>(unhealthy: &'a UnhealthyPod<'_>) -> Option<&'a Event> {
     refusals.max_by_key(|event| event.last)
 }
 
-/// A node that was announced for the pod, or has just joined.
+/// The node that an autoscaler has announced for the pod, or a suitable node that has just joined.
 pub fn awaited_node(unhealthy: &UnhealthyPod<'_>, room: &PodRoom) -> Option<PodProblem> {
     let joined = room.suitable_newcomer.as_ref().map(|name| {
         let message = format!("node {name} has just joined, and is not yet able to take it");
@@ -56,7 +56,7 @@ fn announced(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
             node.message
         ));
     }
-    // Once its node has joined, an autoscaler says that it will add no other.
+    // A refusal that is newer than the announcement means that the node has joined and no other will.
     if last_refusal(unhealthy).is_some_and(|refusal| refusal.last > latest.last) {
         return None;
     }
@@ -80,11 +80,11 @@ fn announced(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
     }
 }
 
-/// cluster-autoscaler's.
+/// cluster-autoscaler's refusal to add a node.
 pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &PodRoom) -> Option<PodProblem> {
     let said = &unhealthy.latest("NotTriggerScaleUp")?.message;
     let (_, reasons) = said.split_once(": ")?;
-    // It counts its node groups by reason: "2 Insufficient cpu, 1 max node group size reached".
+    // The Event counts node groups by reason: "2 Insufficient cpu, 1 max node group size reached".
     let is_lasting = |reason: &str| {
         [
             "Insufficient",

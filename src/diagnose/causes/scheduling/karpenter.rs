@@ -18,7 +18,7 @@ use crate::model::k8s::pool::karpenter::{NODE_POOL_LABEL, NodePool};
 use crate::model::quantity::Quantity;
 use crate::model::text::one_line;
 
-/// How those of its reasons begin that hold until a pool or the pod is changed.
+/// The beginnings of Karpenter's reasons that hold until a NodePool or the pod is changed.
 const LASTING: [&str; 6] = [
     "incompatible requirements",
     "incompatible volume requirements",
@@ -28,8 +28,8 @@ const LASTING: [&str; 6] = [
     "node selector term with matchFields",
 ];
 
-/// Types over a pool's remaining limit are dropped before any other test, so a refusal by size or by
-/// type lasts only if none that matters can have been.
+/// Whether a NodePool is far from its limits. Karpenter first drops the instance types that exceed the remaining
+/// limit, so near the limit a refusal by size or type may be temporary.
 fn has_room(pool: &NodePool, room: &PodRoom) -> bool {
     pool.pool.limits.iter().all(|(resource, limit)| {
         let large_node = match resource {
@@ -42,7 +42,7 @@ fn has_room(pool: &NodePool, room: &PodRoom) -> bool {
     })
 }
 
-/// `reason` is what one pool gave.
+/// Whether one NodePool's reason holds until something is changed.
 fn is_lasting(reason: &str, pools: &[Arc<NodePool>], room: &PodRoom) -> bool {
     let named = pools.iter().find(|pool| {
         let name = &pool.name;
@@ -50,7 +50,7 @@ fn is_lasting(reason: &str, pools: &[Arc<NodePool>], room: &PodRoom) -> bool {
             || reason.contains(&format!("nodepool \"{name}\""))
             || reason.contains(&format!("{NODE_POOL_LABEL} In [{name}]"))
     });
-    // An offering can be absent for a while.
+    // "Offering" is not among these, because an offering can be unavailable for a while.
     let is_about_types = [
         "no instance type has enough resources",
         "no instance type met all requirements",
@@ -71,7 +71,7 @@ pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &PodRoom) -> Option<PodProble
         .trim_start_matches("Failed to schedule pod, ")
         .split("; ")
         .collect();
-    // The pools that came nearest to taking it go first.
+    // List first the pools that came nearest to taking the pod.
     reasons.sort_by_key(|reason| {
         let is_beside_the_point = reason.contains("limits") && is_lasting(reason, &pools, room);
         (
@@ -82,7 +82,7 @@ pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &PodRoom) -> Option<PodProble
     let passing = reasons
         .iter()
         .find(|reason| !is_lasting(reason, &pools, room));
-    // A pool that is not ready is left out of the answer.
+    // Karpenter's Event leaves out a NodePool that is not ready.
     let awaits_a_pool = pools.iter().any(|pool| {
         room.pools.contains(&pool.pool.label)
             && pool
@@ -124,7 +124,7 @@ fn is_by_type(reason: &str) -> bool {
     reason.starts_with("no instance type")
 }
 
-/// `passing` is a reason that may not last, and `nearest` that of the pool that came nearest to taking the pod.
+/// `passing` is a reason that may be temporary. `nearest` is the reason of the best-suited NodePool.
 fn fix(passing: Option<&str>, nearest: &str) -> &'static str {
     match passing {
         Some(reason) if reason.contains("offering") => {
@@ -143,8 +143,8 @@ fn fix(passing: Option<&str>, nearest: &str) -> &'static str {
     }
 }
 
-/// Karpenter deletes a NodeClaim that gets no machine or no node, and makes another, so that none grows old.
-/// `first` is when it first nominated one for the pod.
+/// Karpenter replaces a NodeClaim that gets no machine or no node, so no single claim reaches the join timeout.
+/// `first` is when Karpenter first nominated a claim for the pod.
 pub fn replaced_claims(unhealthy: &UnhealthyPod<'_>, first: Timestamp) -> Option<PodProblem> {
     let context = unhealthy.context;
     let claims = context.store::<NodeClaims>();

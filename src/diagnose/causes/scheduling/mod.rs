@@ -1,4 +1,5 @@
-//! A pod that has no node.
+//! Explains why a pod has no node. The scheduler gives its reason in the `PodScheduled` condition. An autoscaler's
+//! Events say whether a node is coming, and the admission checks say whether one could ever fit.
 
 pub mod autoscaling;
 pub mod karpenter;
@@ -22,9 +23,9 @@ use crate::model::workload::Workload;
 
 /// An autoscaler announces a node within this many seconds.
 const ANNOUNCING: i64 = 30;
-/// One that has shown no sign of itself in this many seconds is not there.
+/// If no autoscaler has reacted after this many seconds, the cluster is taken to have none.
 const SHOWING: i64 = 60;
-/// A pod that is being replaced gives up its room within this many seconds.
+/// A pod that is being replaced frees its resources within this many seconds.
 const DISPLACING: i64 = 120;
 
 /// A pod that the scheduler has refused.
@@ -33,7 +34,7 @@ struct UnscheduledPod<'a> {
     reason: String,
     waited: i64,
     room: PodRoom,
-    /// What judging finds about its size or its place.
+    /// The checks' finding about the pod's size or placement.
     ruling: Option<Ruling>,
 }
 
@@ -90,12 +91,12 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
         room: unhealthy.room().unwrap_or_else(unknown),
         ruling: rulings.find(|ruling| about_nodes.contains(&ruling.found.check)),
     };
-    // What an autoscaler announces outranks any conclusion of ours.
+    // An autoscaler's announcement overrides our conclusions.
     autoscaling::awaited_node(unhealthy, &refused.room)
         .or_else(|| Some(refused.in_view_of_nodes(refused.pod_problem()?)))
 }
 
-/// The pod as it really is, with the skips of its workload.
+/// The actual pod as a workload that can be checked, skipping the checks that its workload skips.
 fn as_workload(
     UnhealthyPod {
         pod, spec, group, ..
@@ -163,8 +164,8 @@ impl UnscheduledPod<'_> {
             .or_else(|| Some(self.for_now()))
     }
 
-    /// A node that is on its way, or on its way back, may yet take the pod. If none is, the pod's own
-    /// demands may be to blame.
+    /// A node that is being added or may recover could still take the pod. If there is none, the pod's requirements
+    /// may be the cause.
     fn in_view_of_nodes(&self, pod_problem: PodProblem) -> PodProblem {
         let context = self.unhealthy.context;
         let may_be_helped =
@@ -172,7 +173,7 @@ impl UnscheduledPod<'_> {
         if pod_problem.cause != Cause::Unschedulable || !may_be_helped {
             return pod_problem;
         }
-        // A pod that fits a node which another pod has asked for gets no Event of its own.
+        // A pod gets no Event if it fits a node that was requested for another pod.
         if context.nodes.is_scaling_up && self.waited < context.policy.nodes.join_timeout.as_secs()
         {
             let message = format!(
@@ -199,7 +200,7 @@ impl UnscheduledPod<'_> {
         pod_problem.blaming(Symptom::NoNode)
     }
 
-    /// Whether it is past the moments in which a refusal is routine.
+    /// Whether the pod has waited for longer than is routine.
     fn has_had_its_time(&self, may_grow: bool) -> bool {
         let Self {
             unhealthy, waited, ..
@@ -223,8 +224,8 @@ impl UnscheduledPod<'_> {
     }
 
     fn of_blocked_rollout(&self, pod_problem: PodProblem) -> PodProblem {
-        // A node that is only full or cordoned now may take it later, and so may a new one. Whoever may
-        // not read the nodes cannot tell whether a taint will pass.
+        // A full or cordoned node may take the pod later, and so may an added one. Without the right to read nodes,
+        // we cannot tell whether a taint is temporary.
         let is_blind = self.unhealthy.context.inputs.capacity.is_none();
         let passing = ["Insufficient", "Too many pods", "were unschedulable"];
         let may_get_a_node = self.room.expects_growth
@@ -240,7 +241,7 @@ impl UnscheduledPod<'_> {
             .waiting_its_turn()
     }
 
-    /// Its size and its selector are fine, so it is other pods that keep it out.
+    /// The problem of a pod that passes the checks, and so is kept out by other pods or by the nodes' state.
     fn for_now(&self) -> PodProblem {
         let Self {
             unhealthy, reason, ..
@@ -248,7 +249,7 @@ impl UnscheduledPod<'_> {
         let has = |words: &str| reason.contains(words);
         let is_full = has("Insufficient") || has("Too many pods");
         let fix = if is_full && unhealthy.revision.keeps_old_pods {
-            // What old pods request is not kept, so their going may or may not make room.
+            // The old pods' requests are not cached, so removing those pods may or may not make room.
             &format!(
                 "request less, or add a node; or, if its old pods hold that room, {}",
                 rollout::strategy_fix(unhealthy.group.kind())
