@@ -6,12 +6,12 @@ use std::path::Path;
 use super::dependency::Dependency;
 use super::reading::{Reading, read};
 
-/// The name and the reading of each log in a folder of `tests/fixtures/logs`, sorted by name.
+/// The name and the reading of each log in the language folders of `tests/fixtures/logs/FOLDER`, sorted by name.
 fn readings(folder: &str) -> Vec<(String, Reading)> {
     let logs = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/logs");
+    let list = |folder| fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
     let mut readings = Vec::new();
-    for entry in fs::read_dir(logs.join(folder)).unwrap() {
-        let path = entry.unwrap().path();
+    for path in list(logs.join(folder)).flat_map(list) {
         let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
         readings.push((name, read(&fs::read_to_string(&path).unwrap())));
     }
@@ -35,9 +35,9 @@ fn assert_all_read_as(expected: Reading, logs: &[&str]) {
 }
 
 #[test]
-fn no_waiting_program_is_blamed() {
-    let blamed = names("waiting", |reading| reading == Reading::OwnError);
-    assert!(blamed.is_empty(), "{blamed:?}");
+fn no_waiting_program_reads_as_broken() {
+    let misread = names("waiting", |reading| reading == Reading::OwnError);
+    assert!(misread.is_empty(), "{misread:?}");
 }
 
 #[test]
@@ -62,13 +62,13 @@ fn own_errors_are_recognised_except_for_these() {
             "azure-identity-setting", // A tenant is not known to be a setting.
             "dotnet-file",            // A sidecar may yet write the file.
             "dotnet-variable",        // The null may have come from anywhere.
-            "h2-setting",             // The exception's name tells of a connection.
+            "h2-setting",             // The exception's name suggests a connection.
             "kafkajs-variable",       // A failing service causes the same TypeError.
             "mongoose-variable",      // The message mentions `connect()`.
             "rclone-config",          // The wording is rclone's alone.
             "sidekiq-flag",           // The error is logged as a warning.
             "spring-setting",         // A configuration server may be away.
-            "zookeeper-config",       // The package's name tells of a quorum.
+            "zookeeper-config",       // The package's name suggests a quorum.
         ]
     );
 }
