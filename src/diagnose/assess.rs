@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::current::Revision;
 use super::ending::evidence::FailedDeploy;
 use super::group::{Context, PodGroup};
-use super::impact::Tally;
+use super::impact::PodCounts;
 use super::pod_problem::{Nature, PodProblem};
 use super::problem::{Assessment, OutlookDetail, Problem, SeenRevision, Tries};
-use super::revision::{Baseline, Past};
+use super::revision::{LastGood, Past};
 use super::symptom::Symptom;
 use super::{causes, hints, outlook};
 use crate::model::api::cause::{Cause, Impact, Outlook};
@@ -19,7 +19,7 @@ use crate::model::workload::Kind;
 /// Everything that is wrong with the pods of the current revision.
 #[derive(Default)]
 struct Survey {
-    tally: Tally,
+    counts: PodCounts,
     pod_problems: Vec<PodProblem>,
     affected: i64,
     /// A copy of the context's `past`, updated with what the pods show.
@@ -42,12 +42,12 @@ pub fn assess(group: &PodGroup, context: &Context<'_>) -> (Assessment, Past) {
         return (idle, context.past.clone());
     }
     let mut survey = Survey::of(group, &revision, context);
-    let Tally {
+    let PodCounts {
         working,
         broken,
         restarted,
         ..
-    } = survey.tally;
+    } = survey.counts;
     let assessment = Assessment {
         serving: working >= desired && revision.failure.is_none() && revision.is_observed,
         done: revision.done && broken + restarted == 0,
@@ -64,7 +64,7 @@ impl Survey {
             past: context.past.clone(),
             ..Self::default()
         };
-        survey.past.was_ready |= revision.sure_pods().any(Pod::has_been_ready);
+        survey.past.was_ready |= revision.certain_pods().any(Pod::has_been_ready);
         let flood = causes::of_rejected_pods(revision, context.now);
         let pods = revision
             .pods
@@ -74,11 +74,9 @@ impl Survey {
         let (rejected, others): (Vec<&Arc<Pod>>, Vec<_>) = pods.partition(|pod| pod.is_rejected());
         let newest_rejected = rejected.into_iter().max_by_key(|pod| pod.created.time());
         for pod in others.into_iter().chain(newest_rejected) {
-            let mut pod_problem =
-                causes::of_pod(pod, group, revision, context).filter(|pod_problem| {
-                    revision.failure.is_some() || !pod_problem.is_forgotten(context.now)
-                });
-            survey.tally.add(pod, pod_problem.as_ref());
+            let mut pod_problem = causes::of_pod(pod, group, revision, context)
+                .filter(|it| revision.failure.is_some() || !it.is_forgotten(context.now));
+            survey.counts.add(pod, pod_problem.as_ref());
             // A pod that may have another template does not prove that this template needs a change.
             if let Some(pod_problem) = &mut pod_problem
                 && pod_problem.outlook.outlook() == Outlook::NeedsChange
@@ -93,15 +91,15 @@ impl Survey {
             flood.or_else(|| causes::of_absent_pods(group, revision, context))
         {
             match pod_problem.nature {
-                Nature::BeingResolved => survey.tally.being_resolved += pods,
-                _ => survey.tally.broken += pods,
+                Nature::BeingResolved => survey.counts.being_resolved += pods,
+                _ => survey.counts.broken += pods,
             }
             survey.affected += pods;
             survey.pod_problems.push(pod_problem);
         }
         if revision.is_retried_in_new_pods {
             survey
-                .tally
+                .counts
                 .discount_retries(revision, &survey.pod_problems, context.now);
         }
         if survey.past.has_never_served() {
@@ -117,8 +115,8 @@ impl Survey {
             self.pod_problems
                 .retain(|other| !matches!(other.cause, Cause::NeverReady | Cause::Disrupted));
             self.pod_problems.push(pod_problem);
-            self.tally.broken = (self.tally.broken + self.tally.starting).max(1);
-            (self.tally.starting, self.affected) = (0, self.tally.broken);
+            self.counts.broken = (self.counts.broken + self.counts.starting).max(1);
+            (self.counts.starting, self.affected) = (0, self.counts.broken);
         }
     }
 
@@ -127,10 +125,10 @@ impl Survey {
         let Symptom::Run(run) = symptom else { return };
         let first = match &self.past.streak {
             None => 1,
-            Some((manner, first)) if *manner == run.manner => run.number.min(*first),
+            Some((outcome, first)) if *outcome == run.outcome => run.number.min(*first),
             Some(_) => run.number,
         };
-        self.past.streak = Some((run.manner.clone(), first));
+        self.past.streak = Some((run.outcome.clone(), first));
     }
 
     fn problem(
@@ -140,26 +138,17 @@ impl Survey {
         context: &Context<'_>,
     ) -> Option<Problem> {
         let impact =
-            self.tally
+            self.counts
                 .impact(revision, &self.pod_problems, self.past.has_never_served())?;
-        let worst = self
-            .pod_problems
-            .iter()
-            .min_by_key(|pod_problem| pod_problem.rank())
-            .cloned();
+        let worst = self.pod_problems.iter().min_by_key(|it| it.rank()).cloned();
         let mut worst = worst.or(revision.failure.map(causes::of_failed_job))?;
         self.note_run(&worst.symptom);
         hints::add(&mut worst, group, revision, context);
-        let Self {
-            tally,
-            pod_problems,
-            affected,
-            past,
-        } = &*self;
-        let is_moving = tally.starting > 0
+        let (pod_problems, past) = (&self.pod_problems, &self.past);
+        let is_moving = self.counts.starting > 0
             || pod_problems
                 .iter()
-                .any(|pod_problem| pod_problem.outlook.awaiting().is_some());
+                .any(|it| it.outlook.awaiting().is_some());
         let (outlook, last_change) = match impact {
             Impact::Intermittent => (OutlookDetail::Quiet, None),
             Impact::Waiting if worst.at().is_some() => (
@@ -169,7 +158,7 @@ impl Survey {
             _ => outlook::of(&worst, group, revision, is_moving, context),
         };
         let case = FailedDeploy {
-            pod_problem: &worst,
+            problem: &worst,
             group,
             revision,
             past,
@@ -179,7 +168,7 @@ impl Survey {
         let is_read = log
             .zip(source)
             .is_some_and(|(log, it)| log.is_current(it, context.now));
-        let changes = past.baseline.comparison();
+        let changes = past.last_good.comparison();
         let is_undecided = |pod_problem: &PodProblem| {
             pod_problem.cause == worst.cause && pod_problem.tries == Tries::Undecided
         };
@@ -188,13 +177,13 @@ impl Survey {
         let message = format!("{}{}", worst.message, revision.consequence(impact));
         let workload = group.workload.as_deref();
         Some(Problem {
-            affected_pods: *affected,
+            affected_pods: self.affected,
             changes: changes
                 .map(|it| it.listed(worst.cause, worst.symptom.container()))
                 .unwrap_or_default(),
             evidence: case.weigh(&outlook),
-            has_unread_log: !is_read && case.hangs_on_log(),
-            has_unread_revisions: matches!(past.baseline, Baseline::Unread),
+            has_unread_log: !is_read && case.depends_on_log(),
+            has_unread_revisions: matches!(past.last_good, LastGood::Unread),
             log: log.map(|log| log.lines.clone()).unwrap_or_default(),
             outlook,
             tries: if pod_problems.iter().any(is_undecided) {
@@ -216,7 +205,7 @@ impl Survey {
                 impact,
                 worst.cause,
                 one_line(&message, 900),
-                one_line(&worst.fix, 400),
+                one_line(&worst.fix, usize::MAX),
             )
         })
     }

@@ -131,11 +131,8 @@ impl<'a> Revision<'a> {
         let (status, held_back) = (&workload.status, workload.held_back());
         self.proof = Proof::Label("controller-revision-hash", &status.update_revision);
         Box::new(move |pod| {
-            let ordinal = pod
-                .name
-                .rsplit('-')
-                .next()
-                .and_then(|n| n.parse::<i64>().ok());
+            let suffix = pod.name.rsplit('-').next();
+            let ordinal = suffix.and_then(|n| n.parse::<i64>().ok());
             pod.labels.get("controller-revision-hash") == Some(&status.update_revision)
                 || ordinal.is_some_and(|n| n < held_back)
         })
@@ -166,10 +163,11 @@ impl<'a> Revision<'a> {
 
     /// When the first pod was created or, if there is no pod, the ReplicaSet or Job.
     pub fn began(&self) -> Option<Timestamp> {
-        let is_its_own = |creator: &&Workload| matches!(creator.kind, Kind::ReplicaSet | Kind::Job);
+        let is_per_revision =
+            |creator: &&Workload| matches!(creator.kind, Kind::ReplicaSet | Kind::Job);
         let created = self
             .creator
-            .filter(is_its_own)
+            .filter(is_per_revision)
             .map(|creator| creator.meta.creation_timestamp);
         self.pods
             .iter()
@@ -206,7 +204,7 @@ impl<'a> Revision<'a> {
     }
 
     /// The pods that certainly have the current template.
-    pub fn sure_pods(&self) -> impl Iterator<Item = &Pod> {
+    pub fn certain_pods(&self) -> impl Iterator<Item = &Pod> {
         let pods = self.pods.iter().map(|pod| &***pod);
         pods.filter(|pod| self.is_labelled_current(pod))
     }
@@ -221,13 +219,8 @@ impl<'a> Revision<'a> {
 
     /// The text that follows the cause in a message.
     pub fn consequence(&self, impact: Impact) -> String {
-        match (
-            self.failure,
-            self.old_pods
-                .iter()
-                .filter(|pod| pod.ready && pod.is_active())
-                .count(),
-        ) {
+        let serving = self.old_pods.iter().filter(|it| it.ready && it.is_active());
+        match (self.failure, serving.count()) {
             (Some(failure), _) => format!("; the Job has failed for good ({})", failure.reason),
             (None, old @ 1..) if impact <= Impact::Degraded => {
                 format!(

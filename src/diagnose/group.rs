@@ -110,7 +110,7 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn log_of(&self, source: &LogSource) -> Option<&'a Log> {
-        self.log.filter(|log| log.bears_on(source))
+        self.log.filter(|log| log.is_about(source))
     }
 
     pub fn store<K: Watched>(&self) -> &Store<K> {

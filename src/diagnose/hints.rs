@@ -10,10 +10,10 @@ use super::symptom::{End, ProbeAnswer, Symptom};
 
 const OLD_POD: &str = "the old pod may hold what the new one needs";
 const PARALLEL: &str =
-    "if it waits for its peers, make the StatefulSet anew with podManagementPolicy: Parallel";
+    "if it waits for its peers, recreate the StatefulSet with podManagementPolicy: Parallel";
 
 pub fn add(
-    pod_problem: &mut PodProblem,
+    problem: &mut PodProblem,
     group: &PodGroup,
     revision: &Revision<'_>,
     context: &Context<'_>,
@@ -21,16 +21,16 @@ pub fn add(
     let Some(workload) = group
         .workload
         .as_deref()
-        .filter(|_| pod_problem.cause.is_of_a_run())
+        .filter(|_| problem.cause.is_of_a_run())
     else {
         return;
     };
-    let awaited = pod_problem.log(context).and_then(|log| match log.reading {
+    let awaited = problem.log(context).and_then(|log| match log.reading {
         Reading::Waiting(what) => Some(what),
         _ => None,
     });
-    let comparison = context.past.baseline.comparison();
-    let is_unexplained = match &pod_problem.symptom {
+    let comparison = context.past.last_good.comparison();
+    let is_unexplained = match &problem.symptom {
         Symptom::Unready(probe) => {
             !probe.is_on_undeclared_port
                 && probe.other_port.is_none()
@@ -41,32 +41,32 @@ pub fn add(
         }
         _ => false,
     };
-    let is_far_too_slow = matches!(&pod_problem.symptom, Symptom::Unready(it) if it.is_overdue && it.answer != ProbeAnswer::NotFound);
+    let is_far_too_slow = matches!(&problem.symptom, Symptom::Unready(it) if it.is_overdue && it.answer != ProbeAnswer::NOT_FOUND);
     let strategy = strategy_fix(workload.kind);
     let holds_back_peers = revision.holds_back_pods(group);
 
     if revision.keeps_old_pods && matches!(awaited, Some(Dependency::Lock | Dependency::Leader)) {
-        pod_problem.message += &format!("; {OLD_POD}, and it stays until the new one is ready");
-        pod_problem.fix = strategy.into();
+        problem.message += &format!("; {OLD_POD}, and it stays until the new one is ready");
+        problem.fix = strategy.into();
     } else if holds_back_peers && (is_unexplained || awaited.is_some()) {
-        pod_problem.message += "; the StatefulSet makes its next pod only when this one is ready";
-        pod_problem.fix = format!("{PARALLEL}; otherwise {}", pod_problem.fix);
+        problem.message += "; the StatefulSet creates its next pod only when this one is ready";
+        problem.fix = format!("{PARALLEL}; otherwise {}", problem.fix);
     } else if revision.keeps_old_pods && is_unexplained && is_far_too_slow && awaited.is_none() {
-        pod_problem.message += &format!("; {OLD_POD}, such as a lock or a lease");
-        pod_problem.fix = format!(
+        problem.message += &format!("; {OLD_POD}, such as a lock or a lease");
+        problem.fix = format!(
             "if it does, {strategy}; if the container only starts slowly, add a startupProbe"
         );
     }
 
-    let is_unprobed = matches!(&pod_problem.symptom, Symptom::Run(run) if run.is_ready_by_default && run.end != End::BadCommand);
+    let is_unprobed = matches!(&problem.symptom, Symptom::Run(run) if run.is_ready_by_default && run.end != End::BadCommand);
     let has_lost_old_pods = comparison.is_some()
         && context.past.was_ready
         && workload.strategy.r#type != "Recreate"
         && !revision.old_pods.iter().any(|pod| pod.is_active());
     if is_unprobed && has_lost_old_pods && workload.min_ready_seconds == 0 {
-        pod_problem.message +=
+        problem.message +=
             "; it has no readiness probe, so it counted as ready and that let the old pods go";
-        pod_problem.fix +=
+        problem.fix +=
             "; to keep the old pods next time, add a readinessProbe or set minReadySeconds";
     }
 }

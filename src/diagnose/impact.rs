@@ -9,7 +9,7 @@ use crate::model::k8s::pod::{Phase, Pod, Second};
 
 /// How many pods of the current revision are in each state.
 #[derive(Default)]
-pub struct Tally {
+pub struct PodCounts {
     pub working: i64,
     pub starting: i64,
     /// Pods that have failed once and have not run for long since.
@@ -18,11 +18,11 @@ pub struct Tally {
     pub being_resolved: i64,
 }
 
-impl Tally {
-    pub fn add(&mut self, pod: &Pod, pod_problem: Option<&PodProblem>) {
+impl PodCounts {
+    pub fn add(&mut self, pod: &Pod, problem: Option<&PodProblem>) {
         let is_working = pod.ready
-            || (pod.runs_to_completion && pod.phase == Phase::Running && pod_problem.is_none());
-        let count = match pod_problem.map(|pod_problem| pod_problem.nature) {
+            || (pod.runs_to_completion && pod.phase == Phase::Running && problem.is_none());
+        let count = match problem.map(|problem| problem.nature) {
             Some(Nature::Broken) => &mut self.broken,
             Some(Nature::BeingResolved) => &mut self.being_resolved,
             Some(Nature::Passing { steady: false, .. }) => &mut self.restarted,
@@ -36,7 +36,7 @@ impl Tally {
     pub fn discount_retries(
         &mut self,
         revision: &Revision<'_>,
-        pod_problems: &[PodProblem],
+        problems: &[PodProblem],
         now: Timestamp,
     ) {
         let pods_in = |phase: Phase| revision.pods.iter().filter(move |pod| pod.phase == phase);
@@ -50,9 +50,9 @@ impl Tally {
         else {
             return;
         };
-        let has_crashed = pod_problems
+        let has_crashed = problems
             .iter()
-            .any(|pod_problem| pod_problem.cause != Cause::Disrupted);
+            .any(|problem| problem.cause != Cause::Disrupted);
         let has_succeeded_since =
             pods_in(Phase::Succeeded).any(|pod| pod.started.map(Second::time) >= last.finished_at);
         if has_crashed && !has_succeeded_since && last.was_brief() {
@@ -66,13 +66,13 @@ impl Tally {
     pub fn impact(
         &self,
         revision: &Revision<'_>,
-        pod_problems: &[PodProblem],
+        problems: &[PodProblem],
         has_never_served: bool,
     ) -> Option<Impact> {
         let fails_to_start = || {
-            pod_problems.iter().any(|pod_problem| {
-                matches!(pod_problem.nature, Nature::Passing { brief: true, .. })
-            })
+            problems
+                .iter()
+                .any(|problem| matches!(problem.nature, Nature::Passing { brief: true, .. }))
         };
         let none_can_work = self.working + self.starting + self.being_resolved == 0;
         let has_failed = revision.failure.is_some() || revision.pod_has_failed;
@@ -88,7 +88,7 @@ impl Tally {
             None
         } else if none_can_work && self.restarted > 0 && (has_never_served || fails_to_start()) {
             Some(Impact::Blocked)
-        } else if pod_problems.is_empty() {
+        } else if problems.is_empty() {
             None
         } else if has_never_served {
             Some(Impact::Waiting)

@@ -46,15 +46,8 @@ impl AbsentNode {
         })
     }
 
-    pub fn of_claim(
-        NodeClaim {
-            api_version,
-            metadata,
-            status,
-        }: &NodeClaim,
-        timeout: Duration,
-        now: Timestamp,
-    ) -> Option<Self> {
+    pub fn of_claim(claim: &NodeClaim, timeout: Duration, now: Timestamp) -> Option<Self> {
+        let (metadata, status) = (&claim.metadata, &claim.status);
         if status.conditions.if_true("Registered").is_some()
             || !timeout.has_passed(metadata.creation_timestamp, now)
         {
@@ -68,7 +61,12 @@ impl AbsentNode {
             .map(|launch| format!("; its launch failed: {}", one_line(&launch.message, 300)))
             .unwrap_or_default();
         Some(Self {
-            reference: Reference::new(api_version, "NodeClaim", &metadata.name, &metadata.uid),
+            reference: Reference::new(
+                &claim.api_version,
+                "NodeClaim",
+                &metadata.name,
+                &metadata.uid,
+            ),
             created: metadata.creation_timestamp,
             message: format!(
                 "NodeClaim \"{}\" has not registered a node in the {timeout} allowed{detail}",

@@ -19,7 +19,7 @@ use crate::model::k8s::pod::Pod;
 use crate::model::workload::Kind;
 
 /// A controller acts on a pod that has become available within this many seconds.
-const REACTING: i64 = 10;
+const REACTION_TIME: i64 = 10;
 /// A pod that has not become ready in this time is no longer just starting.
 const STARTING: Duration = Duration::seconds(600);
 
@@ -73,13 +73,12 @@ pub(super) fn of(
         all.iter()
             .filter(|sibling| sibling.reference.uid != group.reference.uid)
     };
-    let may_cure = |sibling: &&Sibling| {
-        sibling.runs_to_completion || !is_beyond_a_server(pod_problem, context)
-    };
+    let may_fix =
+        |sibling: &&Sibling| sibling.runs_to_completion || !needs_a_job(pod_problem, context);
     let of_deploy = || {
         siblings()
             .filter(|sibling| sibling.is_of_deploy(began))
-            .filter(may_cure)
+            .filter(may_fix)
     };
     if let Some(sibling) = of_deploy().find(|sibling| sibling.is_at_work) {
         let doing = if sibling.runs_to_completion {
@@ -103,15 +102,15 @@ pub(super) fn of(
 }
 
 /// Whether only a Job could help. Starting a server does not create a key, an image tag or a probe's path.
-fn is_beyond_a_server(pod_problem: &PodProblem, context: &Context<'_>) -> bool {
+fn needs_a_job(pod_problem: &PodProblem, context: &Context<'_>) -> bool {
     match &pod_problem.symptom {
         Symptom::Missing(names) => names.iter().all(|it| it.key.is_some() || it.kind == IMAGE),
         Symptom::Refused(_) => true,
         Symptom::Unready(probe) => {
-            let comparison = context.past.baseline.comparison();
+            let comparison = context.past.last_good.comparison();
             let change =
                 comparison.and_then(|it| it.change(&[Aspect::ProbePath], &probe.container));
-            probe.answer == ProbeAnswer::NotFound && change.is_some()
+            probe.answer == ProbeAnswer::NOT_FOUND && change.is_some()
         }
         _ => false,
     }
@@ -120,7 +119,7 @@ fn is_beyond_a_server(pod_problem: &PodProblem, context: &Context<'_>) -> bool {
 /// Whether a new pod is ready, but its controller is waiting for `minReadySeconds` before it removes an old pod.
 fn is_within_min_ready(group: &PodGroup, revision: &Revision<'_>, now: Timestamp) -> bool {
     let seconds = group.workload.as_ref().map_or(0, |it| it.min_ready_seconds);
-    let limit = Duration::seconds(i64::from(seconds) + REACTING);
+    let limit = Duration::seconds(i64::from(seconds) + REACTION_TIME);
     let mut ready_since = revision.pods.iter().filter_map(|pod| pod.ready_since());
     seconds > 0 && ready_since.any(|since| !limit.has_passed(since, now))
 }

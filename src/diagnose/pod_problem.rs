@@ -62,12 +62,12 @@ impl PodProblem {
         Self { tries, ..self }
     }
 
-    pub fn blaming(self, symptom: Symptom) -> Self {
+    pub fn showing(self, symptom: Symptom) -> Self {
         Self { symptom, ..self }
     }
 
     pub fn missing(self, named: NamedObject) -> Self {
-        self.blaming(Symptom::Missing(vec![named]))
+        self.showing(Symptom::Missing(vec![named]))
     }
 
     pub fn waiting_its_turn(self) -> Self {

@@ -106,7 +106,7 @@ impl SeenRevision {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Evidence {
     /// `is_of_absence` means that something is missing, and may still be created.
-    Evidence {
+    Found {
         sentence: String,
         is_of_absence: bool,
     },
@@ -117,7 +117,7 @@ pub enum Evidence {
 impl Evidence {
     pub fn evidence(&self) -> Option<&str> {
         match self {
-            Self::Evidence { sentence, .. } => Some(sentence),
+            Self::Found { sentence, .. } => Some(sentence),
             Self::Doubt(_) => None,
         }
     }
@@ -204,7 +204,7 @@ impl Problem {
             holds_up_a_deploy: false,
             is_of_a_job: false,
             changes: Vec::new(),
-            evidence: Evidence::Doubt("nothing shows that the deploy is at fault".into()),
+            evidence: Evidence::Doubt("nothing shows that the deploy caused the problem".into()),
             decision: Decision::default(),
             is_final: false,
             is_vague: false,
@@ -255,15 +255,21 @@ pub fn advice(
     fix: &str,
     room: usize,
 ) -> String {
+    const LEAST_MESSAGE: usize = 80;
+    let part = |label: &str, text: &str| match text {
+        "" => String::new(),
+        _ => format!(". {label}: {text}"),
+    };
     let changes = one_line(&changes[..changes.len().min(3)].join(", "), 200);
-    let parts = [
-        ("Changed", changes.as_str()),
-        ("Evidence", evidence.unwrap_or_default()),
-        ("Fix", fix),
+    let evidence = part("Evidence", evidence.unwrap_or_default());
+    let fix = part("Fix", fix);
+    let endings = [
+        part("Changed", &changes) + &evidence + &fix,
+        evidence + &fix,
+        fix,
     ];
-    let parts = parts.iter().filter(|(_, text)| !text.is_empty());
-    let rest: String = parts
-        .map(|(label, text)| format!(". {label}: {text}"))
-        .collect();
-    one_line(message, room.saturating_sub(rest.len()).max(80)) + &rest
+    let fits = |ending: &String| ending.len() + message.len().min(LEAST_MESSAGE) <= room;
+    let ending = endings.into_iter().find(fits);
+    let ending = ending.unwrap_or_else(|| part("Fix", "see plimsoll why"));
+    one_line(message, room.saturating_sub(ending.len())) + &ending
 }

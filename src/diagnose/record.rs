@@ -122,7 +122,7 @@ fn without_problem(
 ) -> RecordStep {
     let calm = |impact: Impact, message: String| {
         RecordStep::Change(DiagnosisStatus {
-            message: one_line(&message, 1000),
+            message,
             fix: String::new(),
             outlook: (impact == Impact::Waiting).then_some(StoredName::Known(Outlook::Awaiting)),
             awaiting: (impact == Impact::Waiting).then(|| "the pods that are starting".into()),
@@ -207,18 +207,8 @@ fn has_problem(
         && old.impact == new.impact
         && is_same_generation
     {
-        let DiagnosisStatus {
-            cause,
-            message,
-            fix,
-            ..
-        } = old.clone();
-        new = DiagnosisStatus {
-            cause,
-            message,
-            fix,
-            ..new
-        };
+        new.cause = old.cause.clone();
+        (new.message, new.fix) = (old.message.clone(), old.fix.clone());
     }
     if (&new.impact, &new.cause) != (&old.impact, &old.cause)
         || (!is_same_generation && new.message != old.message)

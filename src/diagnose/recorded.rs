@@ -39,7 +39,7 @@ pub fn defer_to(status: &DiagnosisStatus, problem: &mut Problem, sees_nodes: boo
         .clone()
         .filter(|_| cause == Cause::Unschedulable)
     {
-        problem.evidence = Evidence::Evidence {
+        problem.evidence = Evidence::Found {
             sentence,
             is_of_absence: false,
         };
@@ -61,7 +61,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_watcher_has_the_last_word_only_on_the_same_problem() {
+    fn a_command_adopts_the_watchers_outlook_only_for_the_same_problem() {
         let node = || OutlookDetail::Awaiting("a node".into());
         for (own, outlook, generation, expected) in [
             (

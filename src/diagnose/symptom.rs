@@ -1,6 +1,6 @@
 //! The facts about a pod's problem from which `ending::evidence` decides whether the deploy caused it.
 
-use super::revision::Manner;
+use super::revision::RunOutcome;
 use super::revision::named::NamedObject;
 use crate::model::Str;
 
@@ -22,7 +22,7 @@ pub enum Symptom {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FailedRun {
-    pub manner: Manner,
+    pub outcome: RunOutcome,
     pub end: End,
     /// How many runs of the container have ended, this one included.
     pub number: i32,
@@ -60,16 +60,22 @@ pub struct FailedProbe {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ProbeAnswer {
-    NotFound,
+    /// An HTTP status of failure.
+    Status(u16),
     Refused,
+    TimedOut,
     Other,
+}
+
+impl ProbeAnswer {
+    pub const NOT_FOUND: Self = Self::Status(404);
 }
 
 impl Symptom {
     /// The name of the failing container, or `""`.
     pub fn container(&self) -> &str {
         match self {
-            Self::Run(run) => &run.manner.container,
+            Self::Run(run) => &run.outcome.container,
             Self::Unready(probe) => &probe.container,
             _ => "",
         }

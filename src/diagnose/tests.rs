@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, workload};
 
-use super::nodes::{AbsentNode, NodeNews};
-use super::problem::Tries;
+use super::nodes::NodeNews;
+
 use super::record::{self, Observation, RecordStep};
 use super::*;
 use crate::cache::Stores;
@@ -262,18 +262,11 @@ fn what_a_runtime_quotes_of_the_environment_is_not_repeated() {
 }
 
 fn seen(impact: Impact, cause: Cause, affected_pods: i64) -> Observation {
-    let node = AbsentNode {
-        reference: Reference::default(),
-        created: at(0),
-        message: "m".into(),
-    };
     Observation {
         problem: Some(Problem {
-            impact,
-            cause,
             affected_pods,
             last_failure: Some(at(0)),
-            ..node.problem()
+            ..Problem::new(impact, cause, "m".into(), "f".into())
         }),
         ..Observation::default()
     }
@@ -450,8 +443,7 @@ fn an_image_volumes_pull_error_is_not_put_on_the_containers_own_image() {
 }
 
 #[test]
-fn a_volume_that_is_being_detached_or_fails_to_attach_is_awaited_and_one_that_fails_to_mount_is_not()
- {
+fn a_failed_attach_is_awaited_but_a_failed_mount_is_not() {
     for (reason, message, expected) in [
         (
             "FailedAttachVolume",
@@ -488,16 +480,28 @@ fn a_volume_that_is_being_detached_or_fails_to_attach_is_awaited_and_one_that_fa
 }
 
 #[test]
-fn an_events_fix_is_kept_whole_however_long_its_message_is() {
-    let text = advice(
-        &"m".repeat(900),
-        &["c".repeat(300)],
-        Some("e"),
-        "the fix",
-        980,
-    );
-    assert!(
-        text.len() <= 980 && text.ends_with("Evidence: e. Fix: the fix"),
-        "{text}"
-    );
+fn advice_drops_other_parts_and_never_cuts_the_fix() {
+    let (message, changes, evidence) = ("m".repeat(900), ["c".repeat(300)], "e".repeat(400));
+    for (fix_bytes, labels) in [(10, 3), (400, 2), (800, 1)] {
+        let fix = "f".repeat(fix_bytes);
+        let text = advice(&message, &changes, Some(&evidence), &fix, 980);
+        assert!(text.len() <= 980 && text.ends_with(&fix), "{text}");
+        assert_eq!(text.matches(": ").count(), labels, "{text}");
+    }
+    let text = advice("m", &[], None, &"f".repeat(2000), 980);
+    assert_eq!(text, "m. Fix: see plimsoll why");
+}
+
+#[test]
+fn the_fix_in_a_failed_jobs_condition_is_kept_whole() {
+    let fix = "f".repeat(500);
+    let message = format!("{}. Fix: {fix}. Log: l", "m".repeat(590));
+    let failed =
+        json!({"type": "Failed", "status": "True", "reason": "ImagePull", "message": message});
+    let mut job = workload("Job", "j");
+    job["status"] = json!({"conditions": [failed]});
+    let mut group = group(Some((Kind::Job, job)), pod(workload("Pod", "p"), json!({})));
+    group.pods.clear();
+    let problem = assess_at(0, &group, &[]).problem.unwrap();
+    assert_eq!(problem.fix, fix + "; then create the Job again");
 }

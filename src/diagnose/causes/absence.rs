@@ -2,11 +2,7 @@
 
 use super::creation;
 use super::pod::of_pod;
-use crate::diagnose::current::Revision;
-use crate::diagnose::group::{Context, PodGroup};
-use crate::diagnose::pod_problem::{Nature, PodProblem};
-use crate::diagnose::problem::OutlookDetail;
-use crate::diagnose::symptom::Symptom;
+use crate::diagnose::{Context, Nature, OutlookDetail, PodGroup, PodProblem, Revision, Symptom};
 use crate::model::api::cause::Cause;
 use crate::model::k8s::meta::Condition;
 use crate::model::text::one_line;
@@ -38,10 +34,10 @@ pub fn of_absent_pods(
     let held_up = workload
         .starts_in_order
         .then(|| held_up_by_old_pod(group, revision, context));
-    let pod_problem = held_up
+    let problem = held_up
         .flatten()
         .or_else(|| creation::find(group, revision, context))?;
-    Some((pod_problem, absent))
+    Some((problem, absent))
 }
 
 fn paused(workload: &Workload, revision: &Revision<'_>) -> Option<(PodProblem, i64)> {
@@ -52,7 +48,7 @@ fn paused(workload: &Workload, revision: &Revision<'_>) -> Option<(PodProblem, i
     } else {
         outdated
     };
-    let pod_problem = PodProblem::new(
+    let problem = PodProblem::new(
         Cause::Paused,
         "it is paused, so its template is not being rolled out",
         format!(
@@ -60,11 +56,11 @@ fn paused(workload: &Workload, revision: &Revision<'_>) -> Option<(PodProblem, i
             workload.meta.name, workload.meta.namespace
         ),
     );
-    let pod_problem = PodProblem {
+    let problem = PodProblem {
         nature: Nature::BeingResolved,
-        ..pod_problem.with(OutlookDetail::Meant)
+        ..problem.with(OutlookDetail::Meant)
     };
-    (revision.is_observed && waiting > 0).then_some((pod_problem, waiting))
+    (revision.is_observed && waiting > 0).then_some((problem, waiting))
 }
 
 /// A StatefulSet that starts in order never replaces a pod of the old revision that is not ready.
@@ -74,24 +70,24 @@ fn held_up_by_old_pod(
     context: &Context<'_>,
 ) -> Option<PodProblem> {
     revision.old_pods.iter().filter(|pod| !pod.ready).find_map(|pod| {
-        let pod_problem = of_pod(pod, group, revision, context).filter(|pod_problem| pod_problem.nature == Nature::Broken)?;
+        let problem = of_pod(pod, group, revision, context).filter(|problem| problem.nature == Nature::Broken)?;
         let (name, namespace) = (&pod.name, &pod.namespace);
         // A container that has worked may recover, for example when its peer is back, and then the update goes on.
         let past = &context.past;
-        let may_recover = pod_problem.cause.is_of_a_run()
-            && pod_problem.outlook == OutlookDetail::Quiet
+        let may_recover = problem.cause.is_of_a_run()
+            && problem.outlook == OutlookDetail::Quiet
             && !past.follows_unproven
             && (pod.has_been_ready() || past.has_last_good);
         Some(PodProblem {
-            message: format!("the update waits for pod {name} of the old revision, which is broken: {}", pod_problem.message),
-            fix: format!("kubectl delete pod {name} -n {namespace}, so that it is made from the new template"),
-            outlook: match pod_problem.outlook.awaiting() {
-                Some(_) => pod_problem.outlook.clone(),
+            message: format!("the update waits for pod {name} of the old revision, which is broken: {}", problem.message),
+            fix: format!("kubectl delete pod {name} -n {namespace}, so that it is recreated from the new template"),
+            outlook: match problem.outlook.awaiting() {
+                Some(_) => problem.outlook.clone(),
                 None if may_recover => OutlookDetail::Quiet,
                 None => OutlookDetail::NeedsOtherChange,
             },
             symptom: Symptom::Unknown,
-            ..pod_problem.waiting_its_turn()
+            ..problem.waiting_its_turn()
         })
     })
 }
@@ -100,7 +96,18 @@ fn held_up_by_old_pod(
 pub fn of_failed_job(failure: &Condition) -> PodProblem {
     let message = one_line(&failure.message, 600);
     match serde_json::from_value(failure.reason.as_str().into()) {
-        Ok(cause) => PodProblem::new(cause, message, "correct it, and create the Job again"),
+        Ok(cause) => {
+            // The condition holds `Problem::advice` only as text. Take its fix out, so that it is not cut.
+            let advice = failure.message.split(". Log: ").next().unwrap_or_default();
+            let (message, fix) = advice
+                .split_once(". Fix: ")
+                .unwrap_or((advice, "correct it"));
+            PodProblem::new(
+                cause,
+                one_line(message, 600),
+                format!("{fix}; then create the Job again"),
+            )
+        }
         Err(_) if failure.reason == "DeadlineExceeded" => {
             PodProblem::new(Cause::Disrupted, message, "raise activeDeadlineSeconds")
         }

@@ -1,16 +1,13 @@
 //! Pods that the API server refuses: `QuotaExceeded` and `CreateRejected`.
 
-use super::rollout;
+use super::{contains_any, rollout};
 use crate::cache::Watched;
 use crate::cache::kinds::cluster::priority_classes::PriorityClasses;
 use crate::cache::kinds::cluster::runtime_classes::RuntimeClasses;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::kinds::service_accounts::ServiceAccounts;
-use crate::diagnose::current::Revision;
-use crate::diagnose::group::{Context, PodGroup};
-use crate::diagnose::pod_problem::PodProblem;
-use crate::diagnose::problem::{OutlookDetail, Tries};
 use crate::diagnose::revision::named::NamedObject;
+use crate::diagnose::{Context, OutlookDetail, PodGroup, PodProblem, Revision, Tries};
 use crate::fit::checks::limit_range;
 use crate::fit::quota::total;
 use crate::model::api::cause::Cause;
@@ -48,12 +45,12 @@ pub fn find(
                 .message
         }
     };
-    if PASSING.iter().any(|words| refusal.contains(words)) {
+    if contains_any(refusal, &PASSING) {
         return None;
     }
     // The text before these separators names the refused pod, and differs with every attempt.
-    let marks = [" is forbidden: ", " is invalid: ", "Error creating: "];
-    let reason = marks.iter().find_map(|mark| refusal.split_once(mark));
+    let separators = [" is forbidden: ", " is invalid: ", "Error creating: "];
+    let reason = separators.iter().find_map(|it| refusal.split_once(it));
     let refused = RefusedCreation {
         reason: one_line(reason.map_or(refusal, |(_, reason)| reason), 600),
         tries: event.map_or(Tries::Continual, |event| Tries::Last(event.last)),
@@ -77,7 +74,7 @@ struct RefusedCreation<'a> {
 }
 
 impl RefusedCreation<'_> {
-    fn pod_problem(&self, cause: Cause, fix: impl Into<String>) -> PodProblem {
+    fn problem(&self, cause: Cause, fix: impl Into<String>) -> PodProblem {
         let message = format!("its pods cannot be created: {}", self.reason);
         PodProblem::new(cause, message, fix).tried(self.tries)
     }
@@ -86,12 +83,8 @@ impl RefusedCreation<'_> {
     fn proof(&self, check: &str) -> Option<String> {
         let rulings = self.context.judge(self.workload).rulings.into_iter();
         let mut found = rulings.map(|ruling| ruling.found);
-        Some(
-            found
-                .find(|found| found.check.name == check && found.finding.proved)?
-                .finding
-                .fix,
-        )
+        let proof = found.find(|found| found.check.name == check && found.finding.proved)?;
+        Some(proof.finding.fix)
     }
 
     /// The reason reads `exceeded quota: NAME, requested: cpu=2,pods=1, used: ..., limited: ...`.
@@ -124,29 +117,29 @@ impl RefusedCreation<'_> {
             })
         };
         // The quota's current usage is known, so there is no need to wait for another attempt.
-        let pod_problem = |fix: &str| {
-            self.pod_problem(Cause::QuotaExceeded, fix)
+        let problem = |fix: &str| {
+            self.problem(Cause::QuotaExceeded, fix)
                 .tried(Tries::Continual)
         };
         if !requested.is_empty() && !exceeds(&used) {
-            pod_problem("").with(OutlookDetail::Awaiting(format!(
+            problem("").with(OutlookDetail::Awaiting(format!(
                 "{NEXT_TRY}, now that the quota has room"
             )))
         } else if let Some(fix) = self.proof(total::CHECK.name) {
-            pod_problem(&fix).with(OutlookDetail::NeedsOtherChange)
+            problem(&fix).with(OutlookDetail::NeedsOtherChange)
         } else if exceeds(&Resources::new()) {
-            pod_problem("raise the quota, or ask for less in each pod")
+            problem("raise the quota, or ask for less in each pod")
                 .with(OutlookDetail::NeedsOtherChange)
         } else if revision.keeps_old_pods {
             let fix = format!(
                 "{}; or raise the quota",
                 rollout::strategy_fix(self.workload.kind)
             );
-            pod_problem(&fix)
+            problem(&fix)
                 .with(OutlookDetail::NeedsOtherChange)
                 .waiting_its_turn()
         } else {
-            pod_problem("raise the quota, ask for less, or free some of it").waiting_its_turn()
+            problem("raise the quota, ask for less, or free some of it").waiting_its_turn()
         }
     }
 
@@ -165,30 +158,28 @@ impl RefusedCreation<'_> {
     }
 
     fn missing<K: Watched>(&self, namespace: &str, name: &str) -> PodProblem {
-        let (store, what) = (
-            self.context.store::<K>(),
-            format!("{} \"{name}\"", K::RESOURCE.kind),
-        );
+        let store = self.context.store::<K>();
+        let what = format!("{} \"{name}\"", K::RESOURCE.kind);
         let mut fix = format!("create {what}, or correct the name");
         if self.workload.kind == Kind::Job {
-            fix += "; a Helm hook can use only what exists before it, or is an earlier hook";
+            fix += "; a Helm hook can use only objects that already exist or that earlier hooks create";
         }
-        let pod_problem = self
-            .pod_problem(Cause::CreateRejected, fix)
+        let problem = self
+            .problem(Cause::CreateRejected, fix)
             .missing(NamedObject::new(K::RESOURCE.kind, name));
         match store.get(namespace, name) {
-            Some(_) => pod_problem.with(OutlookDetail::Awaiting(format!(
+            Some(_) => problem.with(OutlookDetail::Awaiting(format!(
                 "{NEXT_TRY}, now that {what} exists"
             ))),
-            None if store.is_complete_in(namespace) => pod_problem.tried(Tries::Continual),
-            None => pod_problem,
+            None if store.is_complete_in(namespace) => problem.tried(Tries::Continual),
+            None => problem,
         }
     }
 
     fn by_a_rule(&self) -> PodProblem {
         let has = |words: &str| self.reason.contains(words);
-        let for_good = |cause, fix: String| {
-            self.pod_problem(cause, fix)
+        let lasting = |cause, fix: &str| {
+            self.problem(cause, fix)
                 .with(OutlookDetail::NeedsOtherChange)
         };
         let of_limit_range = [
@@ -197,47 +188,31 @@ impl RefusedCreation<'_> {
             "must be less than or equal to",
         ];
         if self.reason.starts_with("failed quota") {
-            let usual = || {
-                "give every container those values, or the namespace a LimitRange with defaults"
-                    .into()
-            };
-            for_good(
-                Cause::QuotaExceeded,
-                self.proof(total::CHECK.name).unwrap_or_else(usual),
-            )
+            let usual = "set those values in every container, or add a LimitRange with defaults";
+            let proof = self.proof(total::CHECK.name);
+            lasting(Cause::QuotaExceeded, proof.as_deref().unwrap_or(usual))
         } else if has("violates PodSecurity") {
             let fix = "set those fields in the template, or lower the namespace's pod-security.kubernetes.io/enforce";
-            for_good(Cause::CreateRejected, fix.into())
+            lasting(Cause::CreateRejected, fix)
         } else if has("ValidatingAdmissionPolicy")
             && has("denied request")
             && !has("failed to configure")
         {
-            for_good(
-                Cause::CreateRejected,
-                "change the pod template to meet that policy, or change the policy".into(),
-            )
-        } else if of_limit_range.iter().any(|words| has(words)) && !has("admission webhook") {
-            let usual = || {
-                "keep the requests and limits within the namespace's LimitRange, or change it"
-                    .into()
-            };
-            for_good(
-                Cause::CreateRejected,
-                self.proof(limit_range::CHECK.name).unwrap_or_else(usual),
-            )
+            let fix = "change the pod template to meet that policy, or change the policy";
+            lasting(Cause::CreateRejected, fix)
+        } else if contains_any(&self.reason, &of_limit_range) && !has("admission webhook") {
+            let usual =
+                "keep the requests and limits within the namespace's LimitRange, or change it";
+            let proof = self.proof(limit_range::CHECK.name);
+            lasting(Cause::CreateRejected, proof.as_deref().unwrap_or(usual))
         } else if has("failed calling webhook") {
-            self.pod_problem(
-                Cause::CreateRejected,
-                "repair that webhook, or remove its registration",
-            )
-            .with(OutlookDetail::Outage(
-                "an admission webhook, which cannot be called".into(),
-            ))
+            let fix = "repair that webhook, or remove its registration";
+            let outage =
+                OutlookDetail::Outage("an admission webhook, which cannot be called".into());
+            self.problem(Cause::CreateRejected, fix).with(outage)
         } else {
-            self.pod_problem(
-                Cause::CreateRejected,
-                "change the pod template to meet that rule, or change the rule",
-            )
+            let fix = "change the pod template to meet that rule, or change the rule";
+            self.problem(Cause::CreateRejected, fix)
         }
     }
 }

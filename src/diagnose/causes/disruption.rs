@@ -1,24 +1,20 @@
 //! `Disrupted`: something outside the pod stopped it, such as an eviction or a preemption.
 
 use super::unhealthy_pod::UnhealthyPod;
-use crate::diagnose::pod_problem::{Nature, PodProblem};
+use crate::diagnose::{Nature, PodProblem};
 use crate::model::api::cause::Cause;
 use crate::model::k8s::event::Event;
 use crate::model::k8s::pod::Phase;
 use crate::model::text::one_line;
 
-pub fn is_marked(unhealthy: &UnhealthyPod<'_>) -> bool {
-    unhealthy.pod.phase == Phase::Failed
-        && (!unhealthy.status.reason.is_empty()
-            || unhealthy
-                .status
-                .conditions
-                .if_true("DisruptionTarget")
-                .is_some())
+pub fn is_disrupted(unhealthy: &UnhealthyPod<'_>) -> bool {
+    let UnhealthyPod { pod, status, .. } = unhealthy;
+    let condition = status.conditions.if_true("DisruptionTarget");
+    pod.phase == Phase::Failed && (!status.reason.is_empty() || condition.is_some())
 }
 
 /// How the pod was stopped, and the fix.
-fn manner(
+fn outcome(
     unhealthy: &UnhealthyPod<'_>,
     autoscaler: Option<&Event>,
 ) -> Option<(String, &'static str)> {
@@ -52,7 +48,7 @@ fn manner(
             | "Preempting",
             _,
         ) => (
-            format!("was ended by its kubelet: {}", said(message)),
+            format!("was stopped by its kubelet: {}", said(message)),
             "request what it really uses, or make it safe to retry",
         ),
         ("DeadlineExceeded", _) => (
@@ -69,10 +65,10 @@ fn manner(
         ),
         ("EvictionByEvictionAPI", None) => (
             drained.into(),
-            "make it end on SIGTERM, or give it longer to",
+            "make it exit on SIGTERM, or raise terminationGracePeriodSeconds",
         ),
         ("", None) => return None,
-        (reason, _) => (format!("was ended for {reason}"), ON_DEMAND),
+        (reason, _) => (format!("was stopped with the reason {reason}"), ON_DEMAND),
     })
 }
 
@@ -82,7 +78,7 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
     let autoscaler = ["Evicted", "Disrupted", "ScaleDown"]
         .iter()
         .find_map(|reason| unhealthy.latest(reason));
-    let (how, fix) = manner(unhealthy, autoscaler)?;
+    let (how, fix) = outcome(unhealthy, autoscaler)?;
     let killed = status
         .container_statuses
         .iter()
@@ -110,7 +106,7 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
         .or(autoscaler.map(|event| event.last))
         .or(ended)
         .unwrap_or(pod.created.time());
-    let pod_problem = PodProblem::new(
+    let problem = PodProblem::new(
         Cause::Disrupted,
         format!("pod {} on {} {how}{exit}", pod.name, pod.node),
         fix,
@@ -121,6 +117,6 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
             brief: false,
             steady: true,
         },
-        ..pod_problem
+        ..problem
     })
 }

@@ -1,11 +1,9 @@
 //! Pods that are evicted for exceeding their storage limit before any has been ready. Each is replaced at once, so
 //! no single pod shows how often it has happened.
 
-use crate::diagnose::current::Revision;
-use crate::diagnose::group::Context;
-use crate::diagnose::pod_problem::PodProblem;
+use super::contains_any;
 use crate::diagnose::revision::Evictions;
-use crate::diagnose::symptom::Symptom;
+use crate::diagnose::{Context, PodProblem, Revision, Symptom};
 use crate::model::api::cause::Cause;
 use crate::model::k8s::pod::Pod;
 use crate::model::text::one_line;
@@ -22,7 +20,7 @@ fn reason(pod: &Pod, context: &Context<'_>) -> Option<String> {
     let of_events = events.iter().filter(|event| event.reason == "Evicted");
     let of_status = pod.detail.iter().map(|detail| &detail.status.message);
     let mut messages = of_status.chain(of_events.map(|event| &event.message));
-    let message = messages.find(|text| OWN_LIMIT.iter().any(|words| text.contains(words)))?;
+    let message = messages.find(|text| contains_any(text, &OWN_LIMIT))?;
     Some(one_line(message.trim_end_matches(['.', ' ']), 300))
 }
 
@@ -37,11 +35,11 @@ pub fn count_evictions(evictions: &mut Evictions, revision: &Revision<'_>, conte
 
 pub fn of_evictions(evictions: &Evictions) -> Option<PodProblem> {
     let mut message =
-        "its pods are evicted for their own storage limit before they are ready".to_owned();
+        "its pods are evicted for exceeding their storage limit before they are ready".to_owned();
     if !evictions.message.is_empty() {
         message += &format!(": {}", evictions.message);
     }
     let fix = "raise limits.ephemeral-storage or the volume's sizeLimit, or write less";
     (evictions.count > 0)
-        .then(|| PodProblem::new(Cause::Disrupted, message, fix).blaming(Symptom::Evictions))
+        .then(|| PodProblem::new(Cause::Disrupted, message, fix).showing(Symptom::Evictions))
 }

@@ -3,9 +3,7 @@
 use super::containers::{crash, image, readiness, start, unfinished};
 use super::unhealthy_pod::UnhealthyPod;
 use super::{disruption, rejection, scheduling};
-use crate::diagnose::current::Revision;
-use crate::diagnose::group::{Context, PodGroup};
-use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::{Context, PodGroup, PodProblem, Revision};
 use crate::model::k8s::pod::Pod;
 
 pub fn of_pod(
@@ -27,12 +25,12 @@ pub fn of_pod(
         revision,
         context,
     };
-    if pod.deleting || disruption::is_marked(&unhealthy) {
+    if pod.deleting || disruption::is_disrupted(&unhealthy) {
         // The containers exit because the pod is being stopped, so they have not crashed.
         return disruption::find(&unhealthy);
     }
     let of_containers = || {
-        let pod_problems = unhealthy.containers().filter_map(|(container, status)| {
+        let problems = unhealthy.containers().filter_map(|(container, status)| {
             let finders = [image::find, start::of_container, crash::find];
             let ended = finders
                 .iter()
@@ -44,7 +42,7 @@ pub fn of_pod(
                 .chain(unready)
                 .min_by_key(PodProblem::rank)
         });
-        pod_problems.min_by_key(PodProblem::rank)
+        problems.min_by_key(PodProblem::rank)
     };
     scheduling::find(&unhealthy)
         .or_else(|| unfinished::sidecar(&unhealthy))

@@ -2,18 +2,16 @@
 
 use jiff::Timestamp;
 
-use crate::diagnose::current::Revision;
-use crate::diagnose::pod_problem::{Nature, PodProblem};
-use crate::diagnose::problem::OutlookDetail;
+use crate::diagnose::{Nature, OutlookDetail, PodProblem, Revision};
 use crate::model::api::cause::Cause;
 use crate::model::k8s::pod::{Detail, Pod};
 use crate::model::text::one_line;
 
 /// A kubelet admits or rejects a pod within this many seconds of its creation.
-const ADMITTING: i64 = 20;
+const ADMIT_TIME: i64 = 20;
 
 /// The problem, and whether a replacement pod would be rejected in the same way.
-fn pod_problem(pod: &Pod) -> Option<(PodProblem, bool)> {
+fn problem(pod: &Pod) -> Option<(PodProblem, bool)> {
     let status = &pod.detail.as_deref()?.status;
     let reason = status.reason.as_str();
     let (cause, fix, is_lasting) = match reason {
@@ -44,7 +42,7 @@ fn pod_problem(pod: &Pod) -> Option<(PodProblem, bool)> {
         ),
         _ => (
             Cause::StartFailed,
-            "see that node's kubelet and device plugins, or select other nodes",
+            "check that node's kubelet and device plugins, or select other nodes",
             false,
         ),
     };
@@ -61,7 +59,7 @@ pub fn of_pod(pod: &Pod) -> Option<PodProblem> {
     };
     Some(PodProblem {
         nature,
-        ..pod_problem(pod)?.0
+        ..problem(pod)?.0
     })
 }
 
@@ -74,7 +72,7 @@ pub fn is_admitted(pod: &Pod) -> bool {
 pub fn of_rejected_pods(revision: &Revision<'_>, now: Timestamp) -> Option<(PodProblem, i64)> {
     let rejected = || revision.pods.iter().filter(|pod| pod.is_rejected());
     let newest = rejected().max_by_key(|pod| pod.created.time())?;
-    let (mut pod_problem, is_lasting) = pod_problem(newest)?;
+    let (mut problem, is_lasting) = problem(newest)?;
     let (admitted, pending): (Vec<&&_>, Vec<_>) = revision
         .pods
         .iter()
@@ -82,7 +80,7 @@ pub fn of_rejected_pods(revision: &Revision<'_>, now: Timestamp) -> Option<(PodP
         .partition(|pod| is_admitted(pod));
     let missing = revision.desired - admitted.len() as i64;
     let has_moved_on = pending.iter().any(|pod| {
-        now.as_second() - pod.created.time().as_second() > ADMITTING && pod.node.is_empty()
+        now.as_second() - pod.created.time().as_second() > ADMIT_TIME && pod.node.is_empty()
     }) || admitted
         .iter()
         .any(|pod| pod.created.time() > newest.created.time());
@@ -93,17 +91,17 @@ pub fn of_rejected_pods(revision: &Revision<'_>, now: Timestamp) -> Option<(PodP
     {
         return None;
     }
-    pod_problem.message += "; each pod that replaces it is rejected too";
-    pod_problem.fix += &format!(
+    problem.message += "; each pod that replaces it is rejected too";
+    problem.fix += &format!(
         "; then kubectl delete pods -n {} --field-selector status.phase=Failed",
         newest.namespace
     );
     // Another node may admit the next one.
-    let is_hopeless = is_lasting && admitted.is_empty();
-    let outlook = if is_hopeless {
+    let needs_change = is_lasting && admitted.is_empty();
+    let outlook = if needs_change {
         OutlookDetail::NeedsOtherChange
     } else {
         OutlookDetail::Quiet
     };
-    Some((pod_problem.with(outlook), missing))
+    Some((problem.with(outlook), missing))
 }

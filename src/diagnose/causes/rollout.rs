@@ -1,7 +1,7 @@
 //! A rollout that blocks itself: the new pod needs what an old one holds.
 
 use super::unhealthy_pod::UnhealthyPod;
-use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::PodProblem;
 use crate::model::api::cause::Cause;
 use crate::model::workload::Kind;
 
@@ -49,7 +49,7 @@ pub fn held_by_old_pod(unhealthy: &UnhealthyPod<'_>, reason: &str) -> Option<Pod
         (_, Some(term)) if reason.contains("anti-affinity") => (
             Cause::Unschedulable,
             format!(
-                "the one place for each {} that its anti-affinity allows",
+                "the only place that its anti-affinity allows in each {}",
                 term.topology_key
             ),
         ),

@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::diagnose::current::Revision;
-use crate::diagnose::group::{Context, PodGroup};
 use crate::diagnose::log::LogSource;
-use crate::diagnose::problem::OutlookDetail;
-use crate::diagnose::revision::Manner;
-use crate::diagnose::symptom::{End, FailedRun, Symptom};
+use crate::diagnose::revision::RunOutcome;
+use crate::diagnose::symptom::{End, FailedRun};
+use crate::diagnose::{Context, OutlookDetail, PodGroup, Revision, Symptom};
 use crate::fit::room::{self, PodRoom};
 use crate::model::Str;
 use crate::model::k8s::container::ContainerStatus;
@@ -32,10 +30,8 @@ impl<'a> UnhealthyPod<'a> {
     pub fn containers(&self) -> impl Iterator<Item = (&'a Container, &'a ContainerStatus)> {
         let spec = self.spec;
         self.status.containers().filter_map(|status| {
-            Some((
-                spec.all_containers().find(|c| c.name == status.name)?,
-                status,
-            ))
+            let container = spec.all_containers().find(|c| c.name == status.name)?;
+            Some((container, status))
         })
     }
 
@@ -59,11 +55,8 @@ impl<'a> UnhealthyPod<'a> {
 
     /// `container "app"`.
     pub fn label(&self, container: &Container) -> String {
-        format!(
-            "{}container \"{}\"",
-            if self.is_init(container) { "init " } else { "" },
-            container.name
-        )
+        let init = if self.is_init(container) { "init " } else { "" };
+        format!("{init}container \"{}\"", container.name)
     }
 
     /// Where to read the log of the container's current run.
@@ -84,7 +77,7 @@ impl<'a> UnhealthyPod<'a> {
     /// The symptom of a container whose last run ended with `end`.
     pub fn failed_run(&self, container: &Container, status: &ContainerStatus, end: End) -> Symptom {
         Symptom::Run(FailedRun {
-            manner: Manner {
+            outcome: RunOutcome {
                 container: container.name.clone(),
                 exit_code: status.last_end().map_or(0, |last| last.exit_code),
             },
@@ -124,16 +117,8 @@ impl<'a> UnhealthyPod<'a> {
     /// The outlook of a start that began at `since` and shows no error. It is awaited until the progress deadline,
     /// unless the workload has a patience annotation.
     pub fn starting(&self, since: Timestamp, what: String) -> OutlookDetail {
-        let has_limit = self
-            .group
-            .own_patience()
-            .is_some_and(|own| own.limit().is_some());
-        if has_limit
-            || self
-                .group
-                .progress_deadline()
-                .has_passed(since, self.context.now)
-        {
+        let limit = self.group.own_patience().and_then(|own| own.limit());
+        if limit.is_some() || self.is_past_deadline(since) {
             OutlookDetail::Quiet
         } else {
             OutlookDetail::Starting(what)
@@ -142,15 +127,16 @@ impl<'a> UnhealthyPod<'a> {
 
     /// The outlook of work that another controller began at `since`.
     pub fn awaiting(&self, since: Timestamp, what: String) -> OutlookDetail {
-        if self
-            .group
-            .progress_deadline()
-            .has_passed(since, self.context.now)
-        {
+        if self.is_past_deadline(since) {
             OutlookDetail::Quiet
         } else {
             OutlookDetail::Awaiting(what)
         }
+    }
+
+    fn is_past_deadline(&self, since: Timestamp) -> bool {
+        let deadline = self.group.progress_deadline();
+        deadline.has_passed(since, self.context.now)
     }
 
     pub fn seconds_since(&self, moment: Timestamp) -> i64 {

@@ -1,21 +1,19 @@
 //! `VolumeUnavailable`: claims that are not bound, and volumes that cannot be attached or mounted.
 
-use super::rollout;
 use super::unhealthy_pod::UnhealthyPod;
+use super::{contains_any, rollout};
 use crate::cache::kinds::cluster::storage::{Binding, Claims, StorageClasses};
-use crate::diagnose::pod_problem::PodProblem;
-use crate::diagnose::problem::{OutlookDetail, Tries};
 use crate::diagnose::revision::named::NamedObject;
-use crate::diagnose::symptom::Symptom;
+use crate::diagnose::{OutlookDetail, PodProblem, Symptom, Tries};
 use crate::model::Str;
 use crate::model::api::cause::Cause;
 use crate::model::k8s::event::Event;
 use crate::model::text::one_line;
 
 /// A healthy provisioner often binds a claim within this many seconds.
-const BINDING: i64 = 10;
+const BIND_TIME: i64 = 10;
+const ATTACHMENT: &str = "the attachment of its volume";
 const CLAIM: &str = "PersistentVolumeClaim";
-const NOT_PROVISIONED: &str = "cannot be provisioned";
 
 struct UnboundClaim {
     name: Str,
@@ -45,86 +43,75 @@ fn unbound_claims(unhealthy: &UnhealthyPod<'_>) -> Vec<UnboundClaim> {
 }
 
 fn is_only_slow(error: &str) -> bool {
-    let error = error.to_lowercase();
-    [
+    let signs = [
         "deadline exceeded",
         "deadlineexceeded",
         "timed out",
         "in progress",
         "already exists",
-    ]
-    .iter()
-    .any(|words| error.contains(words))
+    ];
+    contains_any(&error.to_lowercase(), &signs)
 }
 
 /// Why nothing will bind a claim, or `None` if something may be working on it.
-fn obstacle(claim: &UnboundClaim, unhealthy: &UnhealthyPod<'_>) -> Option<(String, &'static str)> {
-    const MAKE_VOLUME: &str =
-        "make a PersistentVolume that matches it, or name a StorageClass that provisions";
+fn obstacle(claim: &UnboundClaim, unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
+    const MAKE_VOLUME: &str = "create a PersistentVolume that matches the claim, or use a StorageClass with a provisioner";
+    let problem = |why: &str, fix: &str| {
+        let message = format!("the unbound claim \"{}\" {why}", claim.name);
+        PodProblem::new(Cause::VolumeUnavailable, message, fix)
+    };
+    let missing = |why: &str, fix: &str| {
+        let class = claim
+            .class
+            .iter()
+            .map(|name| NamedObject::new("StorageClass", name));
+        let names = class.chain([NamedObject::new(CLAIM, &claim.name)]);
+        Some(problem(why, fix).showing(Symptom::Missing(names.collect())))
+    };
     let classes = unhealthy.context.store::<StorageClasses>();
     let Some(name) = claim.class.as_deref() else {
-        let why = "names no StorageClass, and there is no default class".into();
-        return Some((
-            why,
+        return missing(
+            "names no StorageClass, and there is no default class",
             "set the claim's storageClassName, or mark a StorageClass as the default",
-        ));
+        );
     };
     match classes.get("", name) {
-        _ if name.is_empty() => Some((
-            "asks for no StorageClass, and no volume matches it".into(),
+        _ if name.is_empty() => missing(
+            "asks for no StorageClass, and no volume matches it",
             MAKE_VOLUME,
-        )),
-        None if classes.is_complete() => Some((
-            format!("names StorageClass \"{name}\", which does not exist"),
-            "create that StorageClass, or make the claim anew with another",
-        )),
-        Some(class) if class.provisioner == "kubernetes.io/no-provisioner" => Some((
-            format!(
+        ),
+        None if classes.is_complete() => missing(
+            &format!("names StorageClass \"{name}\", which does not exist"),
+            "create that StorageClass, or recreate the claim with another",
+        ),
+        Some(class) if class.provisioner == "kubernetes.io/no-provisioner" => missing(
+            &format!(
                 "has StorageClass \"{name}\", which provisions nothing, and no volume matches it"
             ),
             MAKE_VOLUME,
-        )),
+        ),
+        // A provisioner's error may be an outage of its cloud, so it has no symptom.
         _ => {
             let events = (unhealthy.context.events)(&claim.uid);
-            let failures = events
-                .iter()
-                .filter(|event| event.reason == "ProvisioningFailed");
+            let failures = events.iter().filter(|it| it.reason == "ProvisioningFailed");
             let error = &failures.max_by_key(|event| event.last)?.message;
-            let why = format!(
-                "{NOT_PROVISIONED} by StorageClass \"{name}\": {}",
-                one_line(error, 300)
-            );
-            (!is_only_slow(error)).then_some((
-                why,
-                "correct the claim or that StorageClass, or see its provisioner",
-            ))
+            let said = one_line(error, 300);
+            let why = format!("cannot be provisioned by StorageClass \"{name}\": {said}");
+            let fix = "correct the claim or that StorageClass, or check its provisioner";
+            (!is_only_slow(error)).then(|| problem(&why, fix))
         }
     }
 }
 
 fn of_obstacle(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
-    unbound_claims(unhealthy).iter().find_map(|claim| {
-        let (why, fix) = obstacle(claim, unhealthy)?;
-        let message = format!("the unbound claim \"{}\" {why}", claim.name);
-        let pod_problem = PodProblem::new(Cause::VolumeUnavailable, message, fix);
-        if why.starts_with(NOT_PROVISIONED) {
-            return Some(pod_problem);
-        }
-        let class = claim
-            .class
-            .iter()
-            .map(|name| NamedObject::new("StorageClass", name));
-        let names = class
-            .chain([NamedObject::new(CLAIM, &claim.name)])
-            .collect();
-        Some(pod_problem.blaming(Symptom::Missing(names)))
-    })
+    let claims = unbound_claims(unhealthy);
+    claims.iter().find_map(|claim| obstacle(claim, unhealthy))
 }
 
 /// The scheduler has chosen a node, and says nothing while it waits for the claims.
 pub fn while_binding(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
     of_obstacle(unhealthy)
-        .filter(|_| unhealthy.seconds_since(unhealthy.pod.created.time()) >= 3 * BINDING)
+        .filter(|_| unhealthy.seconds_since(unhealthy.pod.created.time()) >= 3 * BIND_TIME)
 }
 
 /// The problem of a pod that the scheduler has refused for `waited` seconds, giving `reason`.
@@ -133,7 +120,7 @@ pub fn unschedulable(
     reason: &str,
     waited: i64,
 ) -> Option<PodProblem> {
-    let pod_problem = |fix: &str| {
+    let problem = |fix: &str| {
         PodProblem::new(
             Cause::VolumeUnavailable,
             format!("a volume claim keeps it from being scheduled: {reason}"),
@@ -143,17 +130,17 @@ pub fn unschedulable(
     if let Some((start, _)) = reason.split_once("\" not found") {
         let name = start.rsplit('"').next().unwrap_or(start);
         let fix = "create that claim in the pod's namespace, or correct claimName";
-        return Some(pod_problem(fix).missing(NamedObject::new(CLAIM, name)));
+        return Some(problem(fix).missing(NamedObject::new(CLAIM, name)));
     } else if reason.contains("ReadWriteOncePod") {
         return Some(
-            pod_problem("run one pod for each such claim, or give it another access mode")
+            problem("run one pod for each such claim, or give it another access mode")
                 .waiting_its_turn(),
         );
     } else if reason.contains("node affinity") {
         return Some(
-            pod_problem("let it run where its volume is, or add a node there").waiting_its_turn(),
+            problem("let the pod run where its volume is, or add a node there").waiting_its_turn(),
         );
-    } else if waited < BINDING {
+    } else if waited < BIND_TIME {
         return None;
     }
     of_obstacle(unhealthy).or_else(|| {
@@ -162,18 +149,18 @@ pub fn unschedulable(
             format!("claim \"{}\"", claim.name)
         });
         let awaited = format!("the provisioning of {what}");
-        Some(
-            match unhealthy.awaiting(unhealthy.pod.created.time(), awaited.clone()) {
-                OutlookDetail::Quiet => {
-                    pod_problem("see that the provisioner of the claim's StorageClass is running")
-                }
-                _ => PodProblem::being_resolved(
-                    Cause::VolumeUnavailable,
-                    format!("{what} is unbound, and is being provisioned"),
-                    awaited,
-                ),
-            },
-        )
+        if unhealthy.awaiting(unhealthy.pod.created.time(), awaited.clone()) == OutlookDetail::Quiet
+        {
+            return Some(problem(
+                "check that the provisioner of the claim's StorageClass is running",
+            ));
+        }
+        let message = format!("{what} is unbound, and is being provisioned");
+        Some(PodProblem::being_resolved(
+            Cause::VolumeUnavailable,
+            message,
+            awaited,
+        ))
     })
 }
 
@@ -190,40 +177,29 @@ pub fn unmounted(unhealthy: &UnhealthyPod<'_>, event: &Event) -> PodProblem {
         .iter()
         .any(|old| old.is_active() && attachment.contains(old.name.as_str()));
     if is_held_by_old && revision.keeps_old_pods {
-        let pod_problem = rollout::blocked_by_old_pod(
+        let problem = rollout::blocked_by_old_pod(
             Cause::VolumeUnavailable,
             group.kind(),
             "a ReadWriteOnce volume on another node",
         );
-        return pod_problem
+        return problem
             .with(OutlookDetail::NeedsOtherChange)
             .waiting_its_turn();
     }
     let message = format!("a volume cannot be mounted: {error}");
     // Another node releases a volume by itself, though that can take six minutes.
-    let is_held = ["Multi-Attach", "Waiting for detach"]
-        .iter()
-        .any(|words| error.contains(words));
+    let is_held = contains_any(&error, &["Multi-Attach", "Waiting for detach"]);
     if is_only_slow(&error) || is_held {
-        let outlook = unhealthy.awaiting(
-            unhealthy.pod.created.time(),
-            "the attachment of its volume".into(),
-        );
-        PodProblem::new(
-            Cause::VolumeUnavailable,
-            message,
-            "check that no other node holds the volume",
-        )
-        .with(outlook)
+        let outlook = unhealthy.awaiting(unhealthy.pod.created.time(), ATTACHMENT.into());
+        let fix = "check that no other node holds the volume";
+        PodProblem::new(Cause::VolumeUnavailable, message, fix).with(outlook)
     } else {
-        let fix = "correct the volume in the pod's spec, or see its driver on that node";
-        let pod_problem = PodProblem::new(Cause::VolumeUnavailable, message, fix)
+        let fix = "correct the volume in the pod's spec, or check its driver on that node";
+        let problem = PodProblem::new(Cause::VolumeUnavailable, message, fix)
             .tried(Tries::LastBlind(event.last));
         match event.reason.as_str() {
-            "FailedAttachVolume" => {
-                pod_problem.with(OutlookDetail::Outage("the attachment of its volume".into()))
-            }
-            _ => pod_problem,
+            "FailedAttachVolume" => problem.with(OutlookDetail::Outage(ATTACHMENT.into())),
+            _ => problem,
         }
     }
 }

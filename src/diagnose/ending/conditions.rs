@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::diagnose::problem::Problem;
+use crate::diagnose::Problem;
 use crate::model::duration::Duration;
 use crate::model::k8s::meta::{Condition, Conditions};
 use crate::model::names::{CONDITION_PREFIX, SAVED_PROGRESS};
@@ -16,9 +16,9 @@ use crate::policy::Signal;
 
 /// `expiry` reads the time between these two texts, because only a Deployment's conditions have a field that could
 /// hold it. Do not reword either: the signals that other versions have set must still be read.
-const LAPSES_AT: &str = ". This signal lapses at ";
+const EXPIRES_AT: &str = ". This signal lapses at ";
 const IF_IT_STAYS: &str = "; if it stays longer, run: plimsoll cleanup --only stalls";
-pub const LEFT_BEHIND: &str = "a signal of Plimsoll's has lapsed and no watcher has taken it off, so it may fail the next deploy; run: plimsoll cleanup --only stalls";
+pub const LEFT_BEHIND: &str = "a signal that Plimsoll set has expired and no watcher has removed it, so it may fail the next deploy; run: plimsoll cleanup --only stalls";
 /// The most bytes of log that a signal's message holds.
 const LOG_BYTES: usize = 2000;
 /// A working watcher removes a signal within this time of its expiry.
@@ -48,10 +48,10 @@ fn message(problem: &Problem) -> String {
 }
 
 /// When the signal with this message expires. A signal that does not say has expired.
-fn lapse_time(message: &str) -> Timestamp {
+fn expiry(message: &str) -> Timestamp {
     let time = message
         .strip_suffix(IF_IT_STAYS)
-        .and_then(|it| it.rsplit_once(LAPSES_AT));
+        .and_then(|it| it.rsplit_once(EXPIRES_AT));
     time.and_then(|(_, time)| time.parse().ok())
         .unwrap_or_default()
 }
@@ -61,10 +61,10 @@ pub fn is_left_behind(conditions: &Conditions, now: Timestamp) -> bool {
     let mut signals = ["Stalled", "Progressing"]
         .into_iter()
         .filter_map(|it| conditions.ours(it));
-    signals.any(|signal| REMOVAL.has_passed(lapse_time(&signal.message), now))
+    signals.any(|signal| REMOVAL.has_passed(expiry(&signal.message), now))
 }
 
-fn raised(name: &str, problem: &Problem, message: &str, at: Timestamp) -> Value {
+fn true_condition(name: &str, problem: &Problem, message: &str, at: Timestamp) -> Value {
     json!({
         "type": name,
         "status": "True",
@@ -74,16 +74,8 @@ fn raised(name: &str, problem: &Problem, message: &str, at: Timestamp) -> Value 
     })
 }
 
-fn copy(
-    name: &str,
-    Condition {
-        status,
-        reason,
-        message,
-        ..
-    }: &Condition,
-) -> Value {
-    json!({"type": name, "status": status, "reason": reason, "message": message})
+fn copy(name: &str, of: &Condition) -> Value {
+    json!({"type": name, "status": of.status, "reason": of.reason, "message": of.message})
 }
 
 fn deletion(name: &str) -> Value {
@@ -103,7 +95,12 @@ fn patch(workload: &Workload, changes: Vec<Value>) -> Option<Value> {
 pub fn failing_job(job: &Workload, problem: &Problem, at: Timestamp) -> Option<Value> {
     patch(
         job,
-        vec![raised("FailureTarget", problem, &message(problem), at)],
+        vec![true_condition(
+            "FailureTarget",
+            problem,
+            &message(problem),
+            at,
+        )],
     )
 }
 
@@ -119,14 +116,14 @@ pub fn setting(workload: &Workload, signals: &Signals<'_>) -> Option<Value> {
     let (conditions, mut changes) = (&workload.status.conditions, Vec::new());
     // Round up, so that the webhook never removes a signal that the watcher would set again.
     let lapses = Timestamp::constant(lapses.as_second() + 1, 0);
-    let is_outdated = |signal: &Condition| lapse_time(&signal.message) != lapses;
-    let message = || format!("{}{LAPSES_AT}{lapses}{IF_IT_STAYS}", message(problem));
+    let is_outdated = |signal: &Condition| expiry(&signal.message) != lapses;
+    let message = || format!("{}{EXPIRES_AT}{lapses}{IF_IT_STAYS}", message(problem));
     let stalled = conditions.ours("Stalled");
     if !kinds.contains(&Signal::Stalled) {
         changes.extend(stalled.map(|_| deletion("Stalled")));
     } else if conditions.get("Stalled").is_none() || stalled.is_some_and(is_outdated) {
         // Another tool's condition of the same name is left as it is.
-        changes.push(raised("Stalled", problem, &message(), since));
+        changes.push(true_condition("Stalled", problem, &message(), since));
     }
     let deadline = || json!({"type": "Progressing", "status": "False", "reason": DEADLINE_EXCEEDED, "message": message()});
     if !kinds.contains(&Signal::ProgressDeadlineExceeded) {
@@ -188,20 +185,20 @@ pub fn removal(workload: &Workload) -> Option<Value> {
     )
 }
 
-fn own_message(condition: &Value) -> Option<&str> {
+fn signal_message(condition: &Value) -> Option<&str> {
     let message = condition["message"].as_str();
     message.filter(|text| text.starts_with(CONDITION_PREFIX))
 }
 
 /// Whether the conditions in a status write include an expired signal.
 pub fn have_lapsed(all: &[Value], now: Timestamp) -> bool {
-    let mut messages = all.iter().filter_map(own_message);
-    messages.any(|message| lapse_time(message) <= now)
+    let mut messages = all.iter().filter_map(signal_message);
+    messages.any(|message| expiry(message) <= now)
 }
 
 /// Like `removal`, but for the conditions in a status write that the webhook sees.
 pub fn unmarked(mut all: Vec<Value>) -> Vec<Value> {
-    let is_ours = |condition: &Value| own_message(condition).is_some();
+    let is_ours = |condition: &Value| signal_message(condition).is_some();
     let saved = all
         .extract_if(.., |condition| condition["type"] == SAVED_PROGRESS)
         .last();

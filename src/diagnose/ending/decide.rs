@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::timer::Timer;
-use crate::diagnose::problem::{Assessment, Decision, Evidence, OutlookDetail, Problem, Tries};
+use crate::diagnose::problem::{Decision, Evidence};
+use crate::diagnose::{Assessment, OutlookDetail, Problem, Tries};
 use crate::model::api::cause::{Cause, Impact};
 use crate::model::api::patience::Patience;
 use crate::model::duration::Duration;
@@ -17,10 +18,10 @@ const LATE_ATTEMPT: Duration = Duration::seconds(12);
 const FREQUENT: Duration = Duration::seconds(15);
 
 /// A kubelet pauses for five minutes at most between two pulls.
-const SURELY_PULLED: Duration = Duration::seconds(330);
+const LONGEST_PULL_PAUSE: Duration = Duration::seconds(330);
 
 /// A signal is written once, so it is delayed by up to this time until the list of changes is ready.
-const READING: Duration = Duration::seconds(3);
+const CHANGES_DELAY: Duration = Duration::seconds(3);
 
 /// Who is deciding, and by which policy.
 #[derive(Clone, Copy)]
@@ -111,7 +112,7 @@ fn was_tried_after(moment: Timestamp, problem: &Problem, now: Timestamp) -> bool
         Tries::Last(at) | Tries::LastBlind(at) => at.as_second() > moment.as_second(),
         Tries::Unrecorded | Tries::Undecided => false,
     };
-    is_shown || (problem.cause == Cause::ImagePull && SURELY_PULLED.has_passed(moment, now))
+    is_shown || (problem.cause == Cause::ImagePull && LONGEST_PULL_PAUSE.has_passed(moment, now))
 }
 
 /// | problem | the deploy is ended |
@@ -151,17 +152,17 @@ pub(super) fn decide(
         evidence: problem.evidence.evidence().map(Into::into),
         ..Decision::default()
     };
-    let hopeless_since = timer.hopeless_since.unwrap_or(now);
+    let needs_change_since = timer.needs_change_since.unwrap_or(now);
     let stall_after = terms.policy().stall_after.get(&problem.cause);
     let decision = match (&problem.outlook, stall_after, plain_timer, patience) {
         (_, Some(delay), ..) => ending(delay.after(held_since), true),
         (OutlookDetail::NeedsChange, ..) => ending(
-            hopeless_since,
-            !problem.expects_changes() || READING.has_passed(hopeless_since, now),
+            needs_change_since,
+            !problem.expects_changes() || CHANGES_DELAY.has_passed(needs_change_since, now),
         ),
         (OutlookDetail::NeedsOtherChange, ..) => ending(
-            SAME_APPLY.after(hopeless_since),
-            has_failed_since(LATE_ATTEMPT.after(hopeless_since), problem.tries),
+            SAME_APPLY.after(needs_change_since),
+            has_failed_since(LATE_ATTEMPT.after(needs_change_since), problem.tries),
         ),
         (OutlookDetail::Quiet | OutlookDetail::Outage(_), _, Some(limit), _) => {
             let end = limit.after(timer.last_change);
@@ -170,7 +171,7 @@ pub(super) fn decide(
             ending(end, has_failed_since(moment, problem.tries))
         }
         (OutlookDetail::Quiet, _, None, Some(patience)) => match &problem.evidence {
-            Evidence::Evidence { is_of_absence, .. } => {
+            Evidence::Found { is_of_absence, .. } => {
                 // Scaling does not restart the patience, but the rest of that apply still gets time to arrive.
                 let end = patience.after(timer.quiet_since);
                 let end = end.max(SAME_APPLY.min(patience).after(timer.applied));

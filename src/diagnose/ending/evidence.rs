@@ -2,15 +2,13 @@
 //! its timeout costs minutes, but ending a good one costs trust.
 
 use crate::diagnose::causes;
-use crate::diagnose::current::Revision;
-use crate::diagnose::group::{Context, PodGroup};
 use crate::diagnose::log::{Log, Reading};
-use crate::diagnose::pod_problem::{Nature, PodProblem};
-use crate::diagnose::problem::{Evidence, OutlookDetail};
+use crate::diagnose::problem::Evidence;
 use crate::diagnose::revision::changes::{Aspect, Comparison};
 use crate::diagnose::revision::named::NamedObject;
-use crate::diagnose::revision::{Baseline, Evictions, Past};
-use crate::diagnose::symptom::{End, FailedProbe, FailedRun, ProbeAnswer, Symptom};
+use crate::diagnose::revision::{Evictions, LastGood, Past};
+use crate::diagnose::symptom::{End, FailedProbe, FailedRun, ProbeAnswer};
+use crate::diagnose::{Context, Nature, OutlookDetail, PodGroup, PodProblem, Revision, Symptom};
 use crate::model::api::cause::Outlook;
 use crate::model::text::one_line;
 
@@ -29,7 +27,7 @@ fn require(holds: bool, otherwise: &str) -> Result<(), String> {
 }
 
 pub struct FailedDeploy<'a> {
-    pub pod_problem: &'a PodProblem,
+    pub problem: &'a PodProblem,
     pub group: &'a PodGroup,
     pub revision: &'a Revision<'a>,
     /// Newer than the context's `past`: it includes what this assessment has seen.
@@ -40,15 +38,15 @@ pub struct FailedDeploy<'a> {
 impl FailedDeploy<'_> {
     pub fn weigh(&self, outlook: &OutlookDetail) -> Evidence {
         let finding = match outlook.outlook() {
-            Outlook::NeedsChange => Ok(self.of_hopeless()),
+            Outlook::NeedsChange => Ok(self.of_needs_change()),
             Outlook::Awaiting => Err("something is awaited".into()),
             Outlook::Quiet => self.of_quiet(),
         };
         match finding {
-            Ok(sentence) => Evidence::Evidence {
+            Ok(sentence) => Evidence::Found {
                 sentence: one_line(&sentence, 400),
                 is_of_absence: matches!(
-                    self.pod_problem.symptom,
+                    self.problem.symptom,
                     Symptom::Missing(_) | Symptom::Refused(_)
                 ),
             },
@@ -56,48 +54,43 @@ impl FailedDeploy<'_> {
         }
     }
 
-    pub fn hangs_on_log(&self) -> bool {
-        let source = self.pod_problem.log_source.as_ref();
-        let could_tell = match &self.pod_problem.symptom {
+    pub fn depends_on_log(&self) -> bool {
+        let source = self.problem.log_source.as_ref();
+        let could_tell = match &self.problem.symptom {
             Symptom::Run(_) if source.is_some_and(|it| it.only_architecture.is_some()) => true,
             Symptom::Run(run) => run.end != End::OutOfMemory && self.repeats(run).is_ok(),
             Symptom::Unready(probe) => probe.answer == ProbeAnswer::Refused,
             _ => false,
         };
-        could_tell && source.is_some() && !matches!(self.past.baseline, Baseline::Itself)
+        could_tell && source.is_some() && !matches!(self.past.last_good, LastGood::Itself)
     }
 
-    fn of_hopeless(&self) -> String {
-        let new = match (&self.pod_problem.symptom, self.past.baseline.comparison()) {
+    fn of_needs_change(&self) -> String {
+        let new = match (&self.problem.symptom, self.past.last_good.comparison()) {
             (Symptom::Missing(names), Some(comparison)) => missing(names, Some(comparison)).ok(),
             _ => None,
         };
-        new.unwrap_or_else(|| "Waiting cannot cure this; only a change can".into())
+        new.unwrap_or_else(|| "Waiting cannot fix this; only a change can".into())
     }
 
     fn of_quiet(&self) -> EvidenceOrReason {
-        let Self {
-            pod_problem,
-            group,
-            context,
-            ..
-        } = self;
+        let (problem, group, context) = (self.problem, self.group, self.context);
         require(
             !group.is_controlled(),
-            "the workload has a controller of its own",
+            "another controller manages the workload",
         )?;
-        let comparison = match &self.past.baseline {
-            Baseline::Itself => return Err("this pod template has been good".into()),
-            Baseline::Unread => return Err("its earlier revisions have not been read".into()),
-            Baseline::Unknown(reason) => return Err((*reason).into()),
-            baseline => baseline.comparison(),
+        let comparison = match &self.past.last_good {
+            LastGood::Itself => return Err("this pod template has worked before".into()),
+            LastGood::Unread => return Err("its earlier revisions have not been read".into()),
+            LastGood::Unknown(reason) => return Err((*reason).into()),
+            last_good => last_good.comparison(),
         };
         require(
             !self.do_old_pods_fail(),
             "the old revision's pods fail in the same way",
         )?;
-        let sentence = match &pod_problem.symptom {
-            Symptom::Unknown => Err("nothing shows that the deploy is at fault".into()),
+        let sentence = match &problem.symptom {
+            Symptom::Unknown => Err("nothing shows that the deploy caused the problem".into()),
             Symptom::Missing(names) => missing(names, comparison),
             Symptom::Refused(repository) => refused(repository, comparison),
             Symptom::Run(run) => self.of_runs(run),
@@ -106,57 +99,51 @@ impl FailedDeploy<'_> {
             Symptom::NoNode => no_node(comparison),
         }?;
         require(
-            !(context.is_outbreak)(pod_problem.cause, self.revision.deployed_at(context)),
+            !(context.is_outbreak)(problem.cause, self.revision.deployed_at(context)),
             OUTBREAK,
         )?;
         require(
-            !(context.has_come_back)(pod_problem.cause),
-            "it has come back by itself from this cause before, after it was ended",
+            !(context.has_come_back)(problem.cause),
+            "an earlier deploy was ended for this cause, and then recovered by itself",
         )?;
         Ok(sentence)
     }
 
     fn do_old_pods_fail(&self) -> bool {
-        let Self {
-            group,
-            revision,
-            context,
-            ..
-        } = self;
+        let (group, revision, context) = (self.group, self.revision, self.context);
         let old_pods = revision.old_pods.iter().filter(|pod| pod.is_active());
         old_pods
             .filter_map(|pod| causes::of_pod(pod, group, revision, context))
-            .filter(|pod_problem| {
-                !matches!(pod_problem.nature, Nature::Passing { steady: true, .. })
-            })
-            .any(|pod_problem| pod_problem.cause.is_like(self.pod_problem.cause))
+            .filter(|problem| !matches!(problem.nature, Nature::Passing { steady: true, .. }))
+            .any(|problem| problem.cause.is_like(self.problem.cause))
     }
 
     /// How the sentence starts if no particular change of the template is named.
     fn lead(&self) -> &'static str {
-        match self.past.baseline {
-            Baseline::FirstInstall => "No pod has ever been ready",
-            _ => "The pod template changed, no pod of it has been ready",
+        match self.past.last_good {
+            LastGood::FirstInstall => "No pod has ever been ready",
+            _ => "The pod template changed, none of its pods has been ready",
         }
     }
 
     /// The log, unless it shows that the program is waiting for something else.
     fn log(&self) -> Result<&Log, String> {
         let log = self
-            .pod_problem
+            .problem
             .log(self.context)
             .ok_or("its log has not been read")?;
         match log.reading {
-            Reading::Waiting(what) => {
-                Err(format!("its log tells of waiting for {}", what.describe()))
-            }
+            Reading::Waiting(what) => Err(format!(
+                "its log shows that it is waiting for {}",
+                what.describe()
+            )),
             _ => Ok(log),
         }
     }
 
     fn repeats(&self, run: &FailedRun) -> Result<(), String> {
         let was_ready = if run.is_ready_by_default {
-            let mut pods = self.revision.sure_pods();
+            let mut pods = self.revision.certain_pods();
             pods.any(|pod| pod.is_serving(self.context.now))
         } else {
             self.past.was_ready
@@ -165,44 +152,36 @@ impl FailedDeploy<'_> {
         let first = self.past.streak.as_ref().map_or(1, |(_, first)| *first);
         require(
             run.number - first + 1 >= FailedRun::ENOUGH,
-            "fewer than three runs have ended alike",
+            "it has not yet failed three times in the same way",
         )
     }
 
     fn of_runs(&self, run: &FailedRun) -> EvidenceOrReason {
         self.repeats(run)?;
-        let code = run.manner.exit_code;
+        let code = run.outcome.exit_code;
         let what = match run.end {
-            End::OutOfMemory => "was OOM-killed at its own limit three times".into(),
+            End::OutOfMemory => "was OOM-killed at its memory limit three times".into(),
             End::BadCommand => "could not run its command three times".into(),
             End::Killed(probe) => {
                 self.log()?;
                 format!("was killed by its {probe} probe three times")
             }
-            End::Exit => match self.log()? {
-                Log {
-                    lost_variable: Some(name),
-                    ..
-                } => {
+            End::Exit => {
+                let log = self.log()?;
+                if let Some(name) = &log.lost_variable {
                     format!("exited three times, naming the removed variable {name} in its log")
-                }
-                Log {
-                    reading: Reading::OwnError,
-                    ..
-                } => {
+                } else if log.reading == Reading::OwnError {
                     format!(
-                        "exited three times with code {code} and an error of its own in its log"
+                        "exited three times with code {code}, logging an error in the program or its settings"
                     )
-                }
-                _ if OWN_EXIT_CODES.contains(&code) => {
+                } else if OWN_EXIT_CODES.contains(&code) {
                     format!("exited three times with code {code}")
-                }
-                _ => {
+                } else {
                     return Err(
-                        "neither its exit code nor its log shows an error of its own".into(),
+                        "neither its exit code nor its log shows that the program is broken".into(),
                     );
                 }
-            },
+            }
         };
         let lead = match self.lead() {
             _ if run.is_ready_by_default && self.past.follows_good => "The pod template changed",
@@ -211,7 +190,7 @@ impl FailedDeploy<'_> {
         };
         Ok(format!(
             "{lead}, and container \"{}\" {what}",
-            run.manner.container
+            run.outcome.container
         ))
     }
 
@@ -221,7 +200,7 @@ impl FailedDeploy<'_> {
             "fewer than three pods have been evicted",
         )?;
         Ok(format!(
-            "{}, and three were evicted for their own storage limit",
+            "{}, and three were evicted for exceeding their storage limit",
             self.lead()
         ))
     }
@@ -236,7 +215,7 @@ impl FailedDeploy<'_> {
         }
         if let Some(port) = probe.other_port {
             return Ok(format!(
-                "{}, and the log of container \"{}\" says that it listens on port {port}, which the probe does not ask",
+                "{}, and the log of container \"{}\" says that it listens on port {port}, but the probe uses another port",
                 self.lead(),
                 probe.container
             ));
@@ -244,10 +223,10 @@ impl FailedDeploy<'_> {
         // A revision without a probe was ready at once, so it does not show how long the app takes to listen.
         let (moved, any) = (Aspect::MOVED_PROBE, Aspect::NEW_OR_MOVED_PROBE);
         let (aspects, answer) = match probe.answer {
-            ProbeAnswer::NotFound => (any, "404"),
-            ProbeAnswer::Refused if probe.is_on_undeclared_port => (any, "a refusal"),
-            ProbeAnswer::Refused => (moved, "a refusal"),
-            ProbeAnswer::Other => (&[][..], ""),
+            ProbeAnswer::NOT_FOUND => (any, "HTTP 404"),
+            ProbeAnswer::Refused if probe.is_on_undeclared_port => (any, "a refused connection"),
+            ProbeAnswer::Refused => (moved, "a refused connection"),
+            _ => (&[][..], ""),
         };
         let change = comparison.and_then(|it| it.change(aspects, &probe.container));
         let change = change.ok_or(
@@ -262,13 +241,13 @@ impl FailedDeploy<'_> {
 
 fn missing(names: &[NamedObject], comparison: Option<&Comparison>) -> EvidenceOrReason {
     let Some(comparison) = comparison else {
-        let named = names.first().ok_or("what is missing is not known")?;
+        let named = names.first().ok_or("the missing object is not known")?;
         return Ok(format!(
             "The workload names {named}, and the pod cannot get it"
         ));
     };
     let named = names.iter().find_map(|it| comparison.newly_named(it));
-    let named = named.ok_or("this deploy did not bring in the name of what is missing")?;
+    let named = named.ok_or("this deploy did not add the reference to the missing object")?;
     Ok(format!(
         "The last good revision did not name {named}, and the pod cannot get it"
     ))

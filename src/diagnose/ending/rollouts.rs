@@ -3,9 +3,8 @@
 
 use jiff::Timestamp;
 
-use crate::diagnose::current::Revision;
-use crate::diagnose::group::PodGroup;
 use crate::diagnose::siblings;
+use crate::diagnose::{PodGroup, Revision};
 use crate::model::Str;
 use crate::model::k8s::release::{HELM_RELEASE, Release};
 use crate::model::workload::Workload;
@@ -22,7 +21,7 @@ pub fn is_under_way(workload: &Workload) -> bool {
 pub struct Rollout {
     uid: Str,
     helm_release: Option<Str>,
-    marks: Release,
+    release: Release,
     began: Timestamp,
 }
 
@@ -32,7 +31,7 @@ impl Rollout {
         Some(Self {
             uid: meta.uid.clone(),
             helm_release: meta.annotations.get(HELM_RELEASE).cloned(),
-            marks: Release::of(meta),
+            release: Release::of(meta),
             began: Revision::of(group).began().unwrap_or(now),
         })
     }
@@ -43,10 +42,10 @@ impl Rollout {
             false
         } else if self.helm_release.is_some() {
             self.helm_release == other.helm_release
-        } else if self.marks.is_unmarked() {
-            other.marks.is_unmarked() && siblings::is_same_deploy(self.began, other.began)
+        } else if self.release.is_unmarked() {
+            other.release.is_unmarked() && siblings::is_same_deploy(self.began, other.began)
         } else {
-            self.marks.is(&other.marks)
+            self.release.is(&other.release)
         }
     }
 }

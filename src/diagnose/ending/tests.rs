@@ -4,7 +4,8 @@ use jiff::Timestamp;
 
 use super::decide::decide;
 use super::{Terms, Timer};
-use crate::diagnose::problem::{Assessment, Evidence, OutlookDetail, Problem, SeenRevision, Tries};
+use crate::diagnose::problem::{Evidence, SeenRevision};
+use crate::diagnose::{Assessment, OutlookDetail, Problem, Tries};
 use crate::model::api::cause::{Cause, Impact};
 use crate::model::duration::Duration;
 use crate::policy::Diagnose;
@@ -14,7 +15,7 @@ fn at(second: i64) -> Timestamp {
 }
 
 fn evidence(is_of_absence: bool) -> Evidence {
-    Evidence::Evidence {
+    Evidence::Found {
         sentence: "s".into(),
         is_of_absence,
     }
@@ -159,7 +160,7 @@ fn what_is_missing_gets_an_attempt_after_the_patience_has_run_out() {
 }
 
 #[test]
-fn scaling_keeps_the_patience_running_and_any_other_generation_starts_it_anew() {
+fn scaling_keeps_the_patience_running_and_any_other_generation_restarts_it() {
     let changed_at_80 = |replicas: i64, is_scaled: bool| {
         end(&Diagnose::default(), |second| Problem {
             seen_revision: SeenRevision {

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use crate::diagnose::problem::{Assessment, OutlookDetail, Problem, SeenRevision};
+use crate::diagnose::problem::SeenRevision;
+use crate::diagnose::{Assessment, OutlookDetail, Problem};
 use crate::model::api::cause::{Cause, Impact, Outlook, StoredName};
 use crate::model::api::diagnosis::{Deploy, DiagnosisStatus};
 use crate::model::duration::Duration;
@@ -24,7 +25,7 @@ pub struct Timer {
     pub(super) last_change: Timestamp,
     /// `last_change`, or the end of the last outage if that was later.
     pub(super) quiet_since: Timestamp,
-    pub(super) hopeless_since: Option<Timestamp>,
+    pub(super) needs_change_since: Option<Timestamp>,
 }
 
 impl Timer {
@@ -33,7 +34,7 @@ impl Timer {
         let Some(problem) = problem.filter(|problem| problem.impact != Impact::Intermittent) else {
             let old = old.filter(|old| !assessment.serving && !GAP.has_passed(old.last_seen, now));
             return old.map(|old| Self {
-                hopeless_since: None,
+                needs_change_since: None,
                 ..old
             });
         };
@@ -52,7 +53,7 @@ impl Timer {
         let held_since = old
             .filter(|old| old.cause == problem.cause)
             .and_then(|old| old.held_since);
-        let hopeless_since = of_generation.and_then(|old| old.hopeless_since);
+        let needs_change_since = of_generation.and_then(|old| old.needs_change_since);
         Some(Self {
             seen_revision: problem.seen_revision,
             cause: problem.cause,
@@ -61,8 +62,8 @@ impl Timer {
             held_since: (problem.impact <= Impact::Degraded).then(|| held_since.unwrap_or(now)),
             last_change,
             quiet_since: quiet.map_or(now, |old| old.quiet_since).max(last_change),
-            hopeless_since: (problem.outlook.outlook() == Outlook::NeedsChange)
-                .then(|| hopeless_since.unwrap_or(now)),
+            needs_change_since: (problem.outlook.outlook() == Outlook::NeedsChange)
+                .then(|| needs_change_since.unwrap_or(now)),
         })
     }
 
@@ -95,7 +96,7 @@ impl Timer {
             held_since: deploy.held_since,
             last_change: quiet_since,
             quiet_since,
-            hopeless_since: deploy.held_since.filter(|_| {
+            needs_change_since: deploy.held_since.filter(|_| {
                 recorded.ends_at.is_some_and(|at| at <= now)
                     && recorded.outlook == Some(StoredName::Known(Outlook::NeedsChange))
                     && is_same_generation

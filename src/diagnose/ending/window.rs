@@ -36,10 +36,10 @@ impl SignalPeriod {
     }
 
     /// A period that an earlier leader opened. It continues only if its signals are still set.
-    pub fn recalled(stall: Stall, is_standing: bool) -> Self {
+    pub fn recalled(stall: Stall, is_set: bool) -> Self {
         Self {
             counted_from: stall.at,
-            is_held_open: is_standing,
+            is_held_open: is_set,
             stall,
         }
     }
@@ -77,9 +77,9 @@ impl SignalPeriod {
     pub fn signals(&self, workload: &Workload, terms: &Diagnose, now: Timestamp) -> Vec<Signal> {
         let is_between = self.is_held_open && terms.stall_for.has_passed(self.stall.at, now);
         let is_helms = workload.meta.annotations.has(HELM_RELEASE);
-        let stands = |signal: &Signal| !is_between || (is_helms && *signal == Signal::Stalled);
+        let is_set = |signal: &Signal| !is_between || (is_helms && *signal == Signal::Stalled);
         let all = terms.signals.iter().copied();
-        all.filter(|signal| now < self.lapses(terms) && stands(signal))
+        all.filter(|signal| now < self.lapses(terms) && is_set(signal))
             .collect()
     }
 }

@@ -20,7 +20,7 @@ use crate::model::k8s::pod::Pod;
 use crate::model::text::one_line;
 
 /// The log of a container that still runs is read again after this time.
-const GROWING: Duration = Duration::seconds(20);
+const REREAD_AFTER: Duration = Duration::seconds(20);
 
 /// Where to read the log.
 #[derive(Clone, Debug, PartialEq)]
@@ -109,14 +109,14 @@ impl Log {
     }
 
     /// Whether this log is from the same container, failing in the same way, though perhaps in an earlier run.
-    pub fn bears_on(&self, source: &LogSource) -> bool {
+    pub fn is_about(&self, source: &LogSource) -> bool {
         (&self.source.container, self.source.is_running) == (&source.container, source.is_running)
     }
 
     /// Whether reading it again would show nothing new.
     pub fn is_current(&self, source: &LogSource, now: Timestamp) -> bool {
-        self.bears_on(source)
+        self.is_about(source)
             && (&self.source.pod, self.source.ended_runs) == (&source.pod, source.ended_runs)
-            && !(source.is_running && GROWING.has_passed(self.read_at, now))
+            && !(source.is_running && REREAD_AFTER.has_passed(self.read_at, now))
     }
 }

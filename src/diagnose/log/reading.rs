@@ -50,7 +50,7 @@ fn ends_in_own_error(messages: &[Message]) -> bool {
     last_first.enumerate().any(|(later_messages, message)| {
         // Healthy programs print "SENTRY_DSN is not set" too, and then carry on.
         let is_fatal = later_messages == 0 || message.has(Meaning::Severe);
-        let shown = message.has(Meaning::OwnError) || (is_fatal && message.blames_setting());
+        let shown = message.has(Meaning::OwnError) || (is_fatal && message.has_bad_setting());
         shown && !message.has(Meaning::Survived)
     })
 }
@@ -198,7 +198,7 @@ impl Message {
 
     /// Whether it names a setting and says what is wrong with it. An error code such as
     /// `MISSING_REPLICA` only seems to do both.
-    fn blames_setting(&self) -> bool {
+    fn has_bad_setting(&self) -> bool {
         (self.names_variable || self.has(Meaning::Setting))
             && phrases(Meaning::BadSetting).any(|phrase| stands_alone(&self.words, phrase))
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::past::{Baseline, Evictions, Manner, Past};
+use super::past::{Evictions, LastGood, Past, RunOutcome};
 use super::stored::Revisions;
 use crate::model::Str;
 use crate::model::api::cause::Cause;
@@ -46,13 +46,13 @@ struct CurrentTemplate {
 
 #[derive(Clone, Default)]
 struct FailedRuns {
-    streak: Option<(Manner, i32)>,
+    streak: Option<(RunOutcome, i32)>,
     evictions: Evictions,
 }
 
 struct HistoryEntry {
     deploy: Deploy,
-    present: CurrentTemplate,
+    current: CurrentTemplate,
     /// Every template that the workload has had was seen.
     is_seen_whole: bool,
 }
@@ -69,12 +69,12 @@ impl HistoryEntry {
         self.deploy.template.is_some_and(|own| list.contains(&own))
     }
 
-    fn mark_good(&mut self, template: Fingerprint) {
+    fn note_good(&mut self, template: Fingerprint) {
         remember(&mut self.deploy.good, template);
         self.deploy.unproven.retain(|other| *other != template);
     }
 
-    fn mark_unproven(&mut self, template: Fingerprint) {
+    fn note_unproven(&mut self, template: Fingerprint) {
         if !self.deploy.good.contains(&template) {
             remember(&mut self.deploy.unproven, template);
         }
@@ -82,12 +82,12 @@ impl HistoryEntry {
 
     /// Records the template as good if it has completed, and either is probed or has outlasted `PROBATION`.
     fn end_probation(&mut self, now: Timestamp) {
-        let until = self.present.failing_since.map_or(now, Second::time);
-        let is_proven = self.present.completion.is_some_and(|completion| {
-            self.present.is_probed || PROBATION.has_passed(completion.since.time(), until)
+        let until = self.current.failing_since.map_or(now, Second::time);
+        let is_proven = self.current.completion.is_some_and(|completion| {
+            self.current.is_probed || PROBATION.has_passed(completion.since.time(), until)
         });
         if let Some(template) = self.deploy.template.filter(|_| is_proven) {
-            self.mark_good(template);
+            self.note_good(template);
         }
     }
 
@@ -96,43 +96,43 @@ impl HistoryEntry {
         let Some(old) = self.deploy.template else {
             return;
         };
-        let is_failing = self.present.failing_since.is_some();
-        if self.present.completion.is_some() && !is_failing {
-            self.mark_good(old);
+        let is_failing = self.current.failing_since.is_some();
+        if self.current.completion.is_some() && !is_failing {
+            self.note_good(old);
         }
         let is_good = self.deploy.good.contains(&old);
         let deploy = &mut self.deploy;
         if is_good {
             deploy.last_good = Some(old);
-            deploy.last_good_start = self.present.completion.and_then(|it| it.start);
+            deploy.last_good_start = self.current.completion.and_then(|it| it.start);
             deploy.follows_failure = is_failing;
         } else if deploy.last_good.is_none() {
             deploy.follows_failure = true;
         }
         (deploy.template, deploy.was_ready) = (Some(new), false);
-        self.present = CurrentTemplate {
+        self.current = CurrentTemplate {
             deployed: Some(now.into()),
             follows_unproven: deploy.unproven.contains(&old),
             ..CurrentTemplate::default()
         };
     }
 
-    fn baseline(&self, revisions: Option<&Revisions>) -> Baseline {
+    fn last_good(&self, revisions: Option<&Revisions>) -> LastGood {
         if self.is_in(&self.deploy.good) {
-            return Baseline::Itself;
+            return LastGood::Itself;
         }
         let Some(revisions) = revisions else {
-            return Baseline::Unread;
+            return LastGood::Unread;
         };
         if !self.is_in(&self.deploy.unproven) {
-            return Baseline::Unknown("this template may have been good before");
+            return LastGood::Unknown("this pod template may have worked before");
         }
         let Some(last_good) = self.deploy.last_good else {
-            return Baseline::FirstInstall;
+            return LastGood::FirstInstall;
         };
         match revisions.earlier.iter().find(|it| it.template == last_good) {
-            Some(earlier) => Baseline::LastGood(earlier.comparison.clone()),
-            None => Baseline::Unknown("the last good revision is no longer in the cluster"),
+            Some(earlier) => LastGood::Earlier(earlier.comparison.clone()),
+            None => LastGood::Unknown("the last good revision is no longer in the cluster"),
         }
     }
 }
@@ -182,7 +182,7 @@ impl History {
                     template: Some(template),
                     ..Deploy::default()
                 },
-                present: CurrentTemplate {
+                current: CurrentTemplate {
                     deployed: is_new.then(|| now.into()),
                     ..CurrentTemplate::default()
                 },
@@ -192,15 +192,15 @@ impl History {
             entry.replace_template(template, now);
             self.breakdowns.remove(uid);
         }
-        entry.present.is_probed = workload.is_probed;
+        entry.current.is_probed = workload.is_probed;
         if !is_known && workload.is_probed && workload.has_ever_completed() {
-            entry.mark_good(template);
+            entry.note_good(template);
         }
         // Only the first completion counts, because a later one may be a moment of readiness in a crash loop.
-        if workload.is_rolled_out() && entry.present.completion.is_none() {
+        if workload.is_rolled_out() && entry.current.completion.is_none() {
             self.note_complete(workload, &[], now);
         } else if entry.is_seen_whole {
-            entry.mark_unproven(template);
+            entry.note_unproven(template);
         }
     }
 
@@ -209,11 +209,11 @@ impl History {
         let Some(entry) = self.entry(workload) else {
             return;
         };
-        let known = entry.present.completion;
+        let known = entry.current.completion;
         let ready = || pods.iter().filter(|pod| pod.ready && pod.is_active());
         let well_since = ready().filter_map(|pod| pod.well_since()).min();
         let moments = [well_since, known.map(|known| known.since.time())];
-        entry.present.completion = Some(Completion {
+        entry.current.completion = Some(Completion {
             since: moments
                 .into_iter()
                 .flatten()
@@ -223,7 +223,7 @@ impl History {
             // A pod that lost readiness later seems to have started slowly, so use the quickest pod.
             start: (ready().map(|pod| pod.took).min()).or(known.and_then(|known| known.start)),
         });
-        (entry.present.failing_since, entry.present.failures) = (None, None);
+        (entry.current.failing_since, entry.current.failures) = (None, None);
         entry.end_probation(now);
     }
 
@@ -232,12 +232,12 @@ impl History {
             return;
         };
         let since = entry
-            .present
+            .current
             .failing_since
             .get_or_insert(since.into())
             .time();
         let is_being_deployed =
-            entry.present.deployed.is_some() && entry.present.completion.is_none();
+            entry.current.deployed.is_some() && entry.current.completion.is_none();
         if entry.is_in(&entry.deploy.good) && !is_being_deployed {
             let breakdown = Breakdown {
                 namespace: workload.meta.namespace.clone(),
@@ -255,7 +255,7 @@ impl History {
         };
         entry.deploy.was_ready |= past.was_ready;
         if past.streak.is_some() || past.evictions.count > 0 {
-            entry.present.failures = Some(Box::new(FailedRuns {
+            entry.current.failures = Some(Box::new(FailedRuns {
                 streak: past.streak.clone(),
                 evictions: past.evictions.clone(),
             }));
@@ -269,10 +269,10 @@ impl History {
             return;
         };
         for template in &recorded.good {
-            entry.mark_good(*template);
+            entry.note_good(*template);
         }
         for template in &recorded.unproven {
-            entry.mark_unproven(*template);
+            entry.note_unproven(*template);
         }
         let deploy = &mut entry.deploy;
         if deploy.last_good.is_none() {
@@ -284,7 +284,7 @@ impl History {
         }
         deploy.was_ready |= recorded.was_ready;
         if recorded.evictions > 0 {
-            let evictions = &mut entry.present.failures.get_or_insert_default().evictions;
+            let evictions = &mut entry.current.failures.get_or_insert_default().evictions;
             evictions.count = evictions.count.max(recorded.evictions);
         }
     }
@@ -306,13 +306,13 @@ impl History {
                 .filter(|pod| pod.is_serving(now) && earlier.has(pod));
             Some((earlier.template, its.map(|pod| pod.took).min()?))
         });
-        let is_under_way = entry.present.deployed.is_some()
+        let is_under_way = entry.current.deployed.is_some()
             || serving.is_some()
             || !RECENT.has_passed(revisions.created, now)
             || (workload.status.conditions.get("Progressing").is_some()
                 && !workload.has_ever_completed());
         if is_under_way && !revisions.is_return {
-            entry.mark_unproven(revisions.template);
+            entry.note_unproven(revisions.template);
         }
         let deploy = &mut entry.deploy;
         match serving {
@@ -338,30 +338,30 @@ impl History {
         let Some(entry) = self.entry(workload) else {
             let mut past = Past::default();
             if workload.fingerprint.is_some() {
-                past.baseline = Baseline::Unread;
+                past.last_good = LastGood::Unread;
             }
             return past;
         };
         entry.end_probation(now);
         let HistoryEntry {
-            deploy, present, ..
+            deploy, current, ..
         } = &*entry;
         let FailedRuns { streak, evictions } =
-            present.failures.as_deref().cloned().unwrap_or_default();
-        let was_complete = present.completion.map(|completion| {
+            current.failures.as_deref().cloned().unwrap_or_default();
+        let was_complete = current.completion.map(|completion| {
             completion.generation == workload.meta.generation || workload.meta.is_scaled
         });
         Past {
-            since: present.deployed.map(Second::time),
-            was_complete: was_complete.or(present.deployed.map(|_| false)),
+            since: current.deployed.map(Second::time),
+            was_complete: was_complete.or(current.deployed.map(|_| false)),
             is_unproven: entry.is_in(&deploy.unproven),
             was_ready: deploy.was_ready,
-            baseline: entry.baseline(revisions),
+            last_good: entry.last_good(revisions),
             has_last_good: deploy.last_good.is_some(),
             follows_good: deploy.last_good.is_some()
                 && !deploy.follows_failure
-                && (present.completion.is_none() || !entry.is_in(&deploy.good)),
-            follows_unproven: present.follows_unproven,
+                && (current.completion.is_none() || !entry.is_in(&deploy.good)),
+            follows_unproven: current.follows_unproven,
             earlier_start: deploy.last_good_start,
             streak,
             evictions,
@@ -372,7 +372,7 @@ impl History {
     /// The part of the history that a Diagnosis stores.
     pub fn record(&mut self, workload: &Workload) -> Option<Deploy> {
         let entry = self.entry(workload)?;
-        let failures = entry.present.failures.as_deref();
+        let failures = entry.current.failures.as_deref();
         Some(Deploy {
             uid: workload.meta.uid.clone(),
             evictions: failures.map_or(0, |failures| failures.evictions.count),

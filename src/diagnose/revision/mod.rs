@@ -14,4 +14,4 @@ pub mod stored;
 #[cfg(test)]
 mod tests;
 
-pub use self::past::{Baseline, Evictions, Manner, Past};
+pub use self::past::{Evictions, LastGood, Past, RunOutcome};

@@ -18,7 +18,7 @@ pub struct Past {
     pub is_unproven: bool,
     /// A pod of the current template has been seen ready.
     pub was_ready: bool,
-    pub baseline: Baseline,
+    pub last_good: LastGood,
     /// Some earlier revision has been good.
     pub has_last_good: bool,
     /// An earlier revision worked until this rollout.
@@ -28,7 +28,7 @@ pub struct Past {
     /// The seconds that the last good revision took to become ready, if that was seen.
     pub earlier_start: Option<u16>,
     /// How the latest runs have ended, and the number of the first run that ended so.
-    pub streak: Option<(Manner, i32)>,
+    pub streak: Option<(RunOutcome, i32)>,
     pub evictions: Evictions,
     /// The host names in the current template's environment that could be Services.
     pub hosts: Arc<[Host]>,
@@ -42,23 +42,23 @@ impl Past {
 
 /// The last good revision, with which the current template is compared.
 #[derive(Clone, Debug, Default)]
-pub enum Baseline {
+pub enum LastGood {
     /// No revision has been good, so everything in the template is new.
     #[default]
     FirstInstall,
     /// The current template has itself been good.
     Itself,
-    LastGood(Arc<Comparison>),
+    Earlier(Arc<Comparison>),
     /// The workload's revisions have not been read yet.
     Unread,
     /// Why the last good revision cannot be known.
     Unknown(&'static str),
 }
 
-impl Baseline {
+impl LastGood {
     pub fn comparison(&self) -> Option<&Comparison> {
         match self {
-            Self::LastGood(comparison) => Some(comparison),
+            Self::Earlier(comparison) => Some(comparison),
             _ => None,
         }
     }
@@ -66,7 +66,7 @@ impl Baseline {
 
 /// How a run ended.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Manner {
+pub struct RunOutcome {
     pub container: Str,
     pub exit_code: i32,
 }

@@ -77,13 +77,13 @@ impl Revisions {
         let (same, others): (Vec<_>, Vec<_>) = stored
             .iter()
             .partition(|revision| Fingerprint::of(&revision.template) == template);
-        let present = same.first()?;
+        let current = same.first()?;
         let created = same.iter().map(|it| it.meta.creation_timestamp).min()?;
-        let annotations = &present.meta.annotations;
+        let annotations = &current.meta.annotations;
         let earlier = others.iter().take(MOST_KEPT).map(|revision| Earlier {
             name: revision.meta.name.clone(),
             template: Fingerprint::of(&revision.template),
-            comparison: Arc::new(Comparison::of(&revision.template, &present.template)),
+            comparison: Arc::new(Comparison::of(&revision.template, &current.template)),
         });
         Some(Self {
             template,
@@ -92,7 +92,7 @@ impl Revisions {
                 || annotations.has("deployment.kubernetes.io/revision-history")
                 || others.iter().any(|it| it.meta.creation_timestamp > created),
             earlier: earlier.collect(),
-            hosts: hosts::of(&present.template).into(),
+            hosts: hosts::of(&current.template).into(),
         })
     }
 }

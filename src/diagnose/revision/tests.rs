@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use testbed::objects::{Edit, deployment, workload};
 
-use super::Baseline;
+use super::LastGood;
 use super::changes::Comparison;
 use super::history::History;
 use crate::model::api::cause::Cause;
@@ -121,7 +121,10 @@ fn a_revision_with_no_probe_is_good_only_if_it_does_not_break_within_two_minutes
         history.note_failing(&revision(2, 0), Cause::CrashLoop, at(500 + breaks_at));
         let past = history.past(&revision(2, 0), None, at(900));
         assert_eq!(
-            (matches!(past.baseline, Baseline::Itself), past.follows_good),
+            (
+                matches!(past.last_good, LastGood::Itself),
+                past.follows_good
+            ),
             (is_good, !is_good)
         );
 

@@ -6,30 +6,26 @@ use crate::cache::kinds::secret_makers::{
     Certificates, ExternalSecrets, SealedSecrets, SecretMaker, SecretProgress,
 };
 use crate::cache::kinds::workloads::events::Events;
-use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
-use crate::diagnose::pod_problem::PodProblem;
-use crate::diagnose::problem::OutlookDetail;
+use crate::diagnose::causes::UnhealthyPod;
 use crate::diagnose::revision::named::NamedObject;
+use crate::diagnose::{OutlookDetail, PodProblem};
 use crate::model::api::cause::Cause;
 use crate::model::k8s::event::OPERATOR_AT_WORK;
 use crate::model::text::one_line;
 
 /// The scheduler looks at a pod within this many seconds.
-const SCHEDULING: i64 = 20;
+const SCHEDULE_TIME: i64 = 20;
 /// An apply may send a custom resource this many seconds before the workload.
-const APPLYING: i64 = 10;
+const APPLY_TIME: i64 = 10;
 
 pub fn secret_makers(
     UnhealthyPod { pod, context, .. }: &UnhealthyPod<'_>,
 ) -> Vec<Arc<SecretMaker>> {
+    let namespace = &pod.namespace;
     let all = [
-        context
-            .store::<ExternalSecrets>()
-            .in_namespace(&pod.namespace),
-        context
-            .store::<SealedSecrets>()
-            .in_namespace(&pod.namespace),
-        context.store::<Certificates>().in_namespace(&pod.namespace),
+        context.store::<ExternalSecrets>().in_namespace(namespace),
+        context.store::<SealedSecrets>().in_namespace(namespace),
+        context.store::<Certificates>().in_namespace(namespace),
     ];
     all.concat()
 }
@@ -68,20 +64,20 @@ fn missing(error: &str) -> Option<NamedObject> {
 
 /// Awaits the namespace's custom resource with the newest Event, if that came after the deploy began.
 fn operator_at_work(unhealthy: &UnhealthyPod<'_>) -> Option<OutlookDetail> {
-    let UnhealthyPod {
-        pod,
-        context,
-        revision,
-        ..
-    } = unhealthy;
-    let began = revision.began().unwrap_or(context.now).as_second() - APPLYING;
+    let UnhealthyPod { pod, context, .. } = unhealthy;
+    let began = unhealthy
+        .revision
+        .began()
+        .unwrap_or(context.now)
+        .as_second()
+        - APPLY_TIME;
     let events = context.store::<Events>().in_namespace(&pod.namespace);
     let since = events
         .iter()
         .filter(|it| it.reason == OPERATOR_AT_WORK && it.last.as_second() >= began);
     let event = since.max_by_key(|event| event.last)?;
     let what = format!(
-        "{}, whose operator is at work and may make the Secret",
+        "{}, whose operator is active and may create the Secret",
         event.message
     );
     Some(unhealthy.awaiting(event.last, what))
@@ -91,7 +87,7 @@ fn operator_at_work(unhealthy: &UnhealthyPod<'_>) -> Option<OutlookDetail> {
 pub fn find(unhealthy: &UnhealthyPod<'_>, context: &str, error: &str) -> Option<PodProblem> {
     let named = missing(error)?;
     let (is_secret, lacks_key) = (named.kind == "Secret", named.key.is_some());
-    let pod_problem = |fix: &str| {
+    let problem = |fix: &str| {
         PodProblem::new(Cause::ConfigMissing, format!("{context}: {error}"), fix)
             .missing(named.clone())
     };
@@ -103,20 +99,21 @@ pub fn find(unhealthy: &UnhealthyPod<'_>, context: &str, error: &str) -> Option<
     let makers = secret_makers(unhealthy);
     let maker = makers.iter().find(is_its_maker);
     Some(match maker.map(|maker| (maker, maker.progress)) {
-        Some((maker, SecretProgress::Failed)) => pod_problem(&format!(
-            "mend {}, which has failed to make it",
+        Some((maker, SecretProgress::Failed)) => problem(&format!(
+            "repair {}, which has failed to create the Secret",
             maker.label
         )),
         Some((maker, SecretProgress::Retrying)) => {
             let what = format!("{}, which has failed and tries again", maker.label);
-            pod_problem(&format!("if that goes on, mend {}", maker.label))
+            problem(&format!("if it keeps failing, repair {}", maker.label))
                 .with(OutlookDetail::Outage(what))
         }
-        Some((maker, progress)) if !lacks_key || progress == SecretProgress::AtWork => {
-            pod_problem(&format!("if it does not come, see {}", maker.label)).with(awaiting(maker))
-        }
+        Some((maker, progress)) if !lacks_key || progress == SecretProgress::AtWork => problem(
+            &format!("if the Secret does not appear, check {}", maker.label),
+        )
+        .with(awaiting(maker)),
         _ => {
-            let pod_problem = pod_problem(if lacks_key {
+            let problem = problem(if lacks_key {
                 "add that key, or correct the reference"
             } else {
                 "create it in the pod's namespace, or correct the reference"
@@ -124,7 +121,7 @@ pub fn find(unhealthy: &UnhealthyPod<'_>, context: &str, error: &str) -> Option<
             // If an operator controls this workload, its Events do not suggest that a Secret is coming.
             let may_be_made = is_secret && maker.is_none() && !unhealthy.group.is_controlled();
             let awaited = may_be_made.then(|| operator_at_work(unhealthy));
-            pod_problem.with(awaited.flatten().unwrap_or(OutlookDetail::Quiet))
+            problem.with(awaited.flatten().unwrap_or(OutlookDetail::Quiet))
         }
     })
 }
@@ -141,7 +138,7 @@ pub fn of_device_claims(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
             "its ResourceClaim cannot be made from its ResourceClaimTemplate: {}",
             one_line(&event.message, 400)
         ),
-        _ if unhealthy.seconds_since(unhealthy.pod.created.time()) < SCHEDULING => return None,
+        _ if unhealthy.seconds_since(unhealthy.pod.created.time()) < SCHEDULE_TIME => return None,
         _ if unhealthy.spec.scheduler_name != "default-scheduler" => return None,
         (None, Some(template)) => {
             format!("it is not scheduled until ResourceClaimTemplate \"{template}\" exists")

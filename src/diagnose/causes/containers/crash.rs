@@ -2,11 +2,10 @@
 
 use super::readiness::describe_probe;
 use super::start;
-use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
+use crate::diagnose::causes::UnhealthyPod;
 use crate::diagnose::log::{self, LogSource};
-use crate::diagnose::pod_problem::{Nature, PodProblem};
-use crate::diagnose::problem::{OutlookDetail, Tries};
-use crate::diagnose::symptom::{End, FailedRun, Symptom};
+use crate::diagnose::symptom::{End, FailedRun};
+use crate::diagnose::{Nature, OutlookDetail, PodProblem, Symptom, Tries};
 use crate::model::api::cause::Cause;
 use crate::model::k8s::container::{ContainerStatus, Terminated, WRONG_ARCHITECTURE};
 use crate::model::k8s::pod_spec::{Container, Probe};
@@ -14,11 +13,9 @@ use crate::model::k8s::pod_spec::{Container, Probe};
 /// A kill is seen, and its log read, within this many seconds.
 const AFTER_A_KILL: i64 = 30;
 
-fn is_excused(unhealthy: &UnhealthyPod<'_>, container: &Container, end: &Terminated) -> bool {
-    let (is_init, is_finite) = (
-        unhealthy.is_init(container),
-        unhealthy.pod.runs_to_completion,
-    );
+fn is_expected_exit(unhealthy: &UnhealthyPod<'_>, container: &Container, end: &Terminated) -> bool {
+    let is_init = unhealthy.is_init(container);
+    let is_finite = unhealthy.pod.runs_to_completion;
     let must_keep_running = if is_init {
         container.is_sidecar()
     } else {
@@ -43,17 +40,12 @@ fn fatal_probe<'a>(
     let kills = unhealthy.events("Killing");
     let own = kills
         .filter(|event| event.container == container.name && Some(event.last) >= end.started_at);
-    Some(
-        if own
-            .max_by_key(|event| event.last)?
-            .message
-            .contains("startup")
-        {
-            ("startup", container.startup_probe.as_deref())
-        } else {
-            ("liveness", container.liveness_probe.as_deref())
-        },
-    )
+    let kill = own.max_by_key(|event| event.last)?;
+    Some(if kill.message.contains("startup") {
+        ("startup", container.startup_probe.as_deref())
+    } else {
+        ("liveness", container.liveness_probe.as_deref())
+    })
 }
 
 pub fn find(
@@ -63,17 +55,15 @@ pub fn find(
 ) -> Option<PodProblem> {
     let end = status
         .last_end()
-        .filter(|end| !is_excused(unhealthy, container, end))?;
-    let (probe, is_running) = (
-        fatal_probe(unhealthy, container, end),
-        status.state.running.is_some(),
-    );
+        .filter(|end| !is_expected_exit(unhealthy, container, end))?;
+    let probe = fatal_probe(unhealthy, container, end);
+    let is_running = status.state.running.is_some();
     // The runtime misses some OOM kills, so the same exit code next to an OOM kill counts as one too.
     let mut ends = [&status.state, &status.last_state]
         .into_iter()
         .filter_map(|state| state.terminated.as_deref());
     let is_oom = ends.any(|other| other.reason == "OOMKilled" && other.exit_code == end.exit_code);
-    let comparison = unhealthy.context.past.baseline.comparison();
+    let comparison = unhealthy.context.past.last_good.comparison();
     let mut log_source = LogSource {
         unexplained_kill: end.exit_code == 137 && !is_oom && probe.is_none(),
         previous: is_running,
@@ -84,7 +74,7 @@ pub fn find(
         ..unhealthy.log_source(status)
     };
     let symptom = |how: End| unhealthy.failed_run(container, status, how);
-    let mut pod_problem = match probe {
+    let mut problem = match probe {
         _ if is_oom => out_of_memory(unhealthy, container, symptom(End::OutOfMemory)),
         Some((name, probe)) => {
             let (target, port) = describe_probe(probe, container);
@@ -95,9 +85,9 @@ pub fn find(
                 format!("{who} was killed for failing its {name} probe{target} (exit code {code})"),
                 format!("correct the {name} probe, or give the container longer to start"),
             )
-            .blaming(symptom(End::Killed(name)))
+            .showing(symptom(End::Killed(name)))
         }
-        None => exited(unhealthy, container, end).blaming(symptom(End::Exit)),
+        None => exited(unhealthy, container, end).showing(symptom(End::Exit)),
     };
     if end.lasted() <= 1 && !is_oom {
         log_source.only_architecture = unhealthy.only_architecture();
@@ -107,8 +97,8 @@ pub fn find(
         .log_of(&log_source)
         .is_some_and(|log| log.is_for_another_architecture);
     if let Some(name) = log_source.only_architecture.as_ref().filter(|_| is_foreign) {
-        pod_problem.fix = format!("build the image for {name}, or start its script with #!");
-        pod_problem.outlook = OutlookDetail::NeedsChange;
+        problem.fix = format!("build the image for {name}, or start its script with #!");
+        problem.outlook = OutlookDetail::NeedsChange;
     }
 
     let steady = status.is_steady(unhealthy.context.now) && (status.ready || probe.is_none());
@@ -139,7 +129,7 @@ pub fn find(
             Tries::Last(end.started_at.unwrap_or(at))
         },
         log_source: Some(log_source),
-        ..pod_problem
+        ..problem
     })
 }
 
@@ -163,10 +153,12 @@ fn out_of_memory(
             format!("{who} was OOM-killed at its memory limit of {limit}"),
             "raise limits.memory, or use less memory",
         )
-        .blaming(symptom),
+        .showing(symptom),
         None => PodProblem::new(
             Cause::OOMKilled,
-            format!("{who} has no memory limit, and was OOM-killed when its node ran out"),
+            format!(
+                "{who} has no memory limit, and was OOM-killed when its node ran out of memory"
+            ),
             "set requests.memory to what it uses",
         ),
     }
@@ -174,26 +166,20 @@ fn out_of_memory(
 
 fn exited(unhealthy: &UnhealthyPod<'_>, container: &Container, end: &Terminated) -> PodProblem {
     let (who, code, pod) = (unhealthy.label(container), end.exit_code, unhealthy.pod);
-    let pod_problem = |how: &str, fix: &str| {
-        PodProblem::new(
-            Cause::CrashLoop,
-            format!("{who} exits with code {code}{how}"),
-            fix,
-        )
+    let problem = |how: &str, fix: &str| {
+        let message = format!("{who} exits with code {code}{how}");
+        PodProblem::new(Cause::CrashLoop, message, fix)
     };
     if end.message == WRONG_ARCHITECTURE && end.lasted() <= 1 {
-        start::for_another_architecture(
-            unhealthy,
-            pod_problem(&format!(" ({WRONG_ARCHITECTURE})"), ""),
-        )
+        start::for_another_architecture(unhealthy, problem(&format!(" ({WRONG_ARCHITECTURE})"), ""))
     } else if code == 0 {
-        pod_problem(
+        problem(
             ", but is meant to keep running",
             "keep it in the foreground, or run it as a Job",
         )
     } else {
         let fix = format!("read its log: {}", log::command(pod, &container.name));
-        pod_problem(meaning(code), &fix)
+        problem(meaning(code), &fix)
     }
 }
 

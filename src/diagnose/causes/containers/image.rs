@@ -3,12 +3,10 @@
 use jiff::Timestamp;
 
 use super::{config, start};
-use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
-use crate::diagnose::pod_problem::PodProblem;
-use crate::diagnose::problem::{OutlookDetail, Tries};
-use crate::diagnose::revision::Baseline;
+use crate::diagnose::causes::{UnhealthyPod, contains_any};
+use crate::diagnose::revision::LastGood;
 use crate::diagnose::revision::named::{IMAGE, NamedObject};
-use crate::diagnose::symptom::Symptom;
+use crate::diagnose::{OutlookDetail, PodProblem, Symptom, Tries};
 use crate::model::api::cause::Cause;
 use crate::model::api::patience::Patience;
 use crate::model::duration::Duration;
@@ -20,7 +18,7 @@ use crate::model::text::one_line;
 /// A tag that is being pushed, or copied to a regional registry, arrives within this time.
 const REPLICATION: Duration = Duration::seconds(60);
 /// A pull that is going to fail mostly does so within this many seconds.
-const FAILING: i64 = 5;
+const FAIL_TIME: i64 = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 enum RegistryAnswer {
@@ -107,7 +105,7 @@ fn classify(error: &str, image: &str) -> RegistryAnswer {
     let words = registry_words(error, image)
         .replace(image, "image")
         .to_lowercase();
-    let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+    let has_any = |phrases: &[&str]| contains_any(&words, phrases);
     let worded = WORDINGS
         .iter()
         .find(|(_, phrases)| has_any(phrases))
@@ -132,7 +130,7 @@ fn classify(error: &str, image: &str) -> RegistryAnswer {
 }
 
 impl RegistryAnswer {
-    fn problem_and_fix(self, words: &str) -> (&'static str, &'static str) {
+    fn why_and_fix(self, words: &str) -> (&'static str, &'static str) {
         match self {
             Self::Absent => (
                 "the registry says that it does not exist",
@@ -167,37 +165,25 @@ pub fn find(
 ) -> Option<PodProblem> {
     let waiting = status.state.waiting.as_ref()?;
     // The kubelet reports an image volume's error on the container that mounts the volume.
-    let volumes = unhealthy
-        .spec
-        .volumes
-        .iter()
-        .filter_map(|it| it.image.as_ref());
-    let mut of_volumes = volumes.map(|volume| volume.reference.as_str());
+    let volumes = unhealthy.spec.volumes.iter();
+    let mut of_volumes = volumes.filter_map(|it| Some(it.image.as_ref()?.reference.as_str()));
     let of_volume = of_volumes.find(|image| waiting.message.contains(&format!("\"{image}\"")));
     let image = of_volume.unwrap_or(&container.image);
-    let pod_problem = |problem: &str, fix: &str| {
-        let message = format!(
-            "{} cannot pull \"{image}\": {problem}",
-            unhealthy.label(container)
-        );
+    let problem = |why: &str, fix: &str| {
+        let who = unhealthy.label(container);
+        let message = format!("{who} cannot pull \"{image}\": {why}");
         PodProblem::new(Cause::ImagePull, message, fix)
     };
     match waiting.reason.as_str() {
         "InvalidImageName" => {
-            return Some(
-                pod_problem("that is not a valid image name", "correct the image name")
-                    .with(OutlookDetail::NeedsChange),
-            );
+            let invalid = problem("that is not a valid image name", "correct the image name");
+            return Some(invalid.with(OutlookDetail::NeedsChange));
         }
         "ErrImageNeverPull" => {
-            return Some(
-                pod_problem(
-                    "it is not on the node, and imagePullPolicy is Never",
-                    "load it onto the node, or allow pulling",
-                )
-                .tried(Tries::Frequent)
-                .missing(NamedObject::new(IMAGE, image)),
-            );
+            let why = "it is not on the node, and imagePullPolicy is Never";
+            let absent =
+                problem(why, "load it onto the node, or allow pulling").tried(Tries::Frequent);
+            return Some(absent.missing(NamedObject::new(IMAGE, image)));
         }
         "ErrImagePull"
         | "ImagePullBackOff"
@@ -218,45 +204,38 @@ pub fn find(
     if words.contains("pull QPS exceeded") {
         return None;
     }
-    let (problem, fix) = answer.problem_and_fix(words);
-    let pod_problem = pod_problem(&format!("{problem} ({})", one_line(words, 300)), fix)
+    let (why, fix) = answer.why_and_fix(words);
+    let problem = problem(&format!("{why} ({})", one_line(words, 300)), fix)
         .tried(last.map_or(Tries::Unrecorded, |event| Tries::Last(event.last)));
-    let pod_problem = match answer {
+    let problem = match answer {
         // containerd words a mirror's 404 during an outage of the source just like a missing tag.
-        RegistryAnswer::Absent if (unhealthy.context.is_running)(image) => pod_problem,
-        RegistryAnswer::Absent => pod_problem.missing(NamedObject::new(IMAGE, image)),
-        RegistryAnswer::Denied => {
-            pod_problem.blaming(Symptom::Refused(NamedObject::repository(image)))
-        }
+        RegistryAnswer::Absent if (unhealthy.context.is_running)(image) => problem,
+        RegistryAnswer::Absent => problem.missing(NamedObject::new(IMAGE, image)),
+        RegistryAnswer::Denied => problem.showing(Symptom::Refused(NamedObject::repository(image))),
         RegistryAnswer::Throttled | RegistryAnswer::Unreachable => {
-            pod_problem.with(OutlookDetail::Outage("the registry".into()))
+            problem.with(OutlookDetail::Outage("the registry".into()))
         }
-        RegistryAnswer::OtherPlatform | RegistryAnswer::Other => pod_problem,
+        RegistryAnswer::OtherPlatform | RegistryAnswer::Other => problem,
     };
     let retry = unhealthy
         .events("Pulling")
         .filter(is_its)
         .map(|event| event.last)
         .max();
-    Some(
-        match retry.filter(|retry| last.is_some_and(|failure| *retry > failure.last)) {
-            Some(_) if pod_problem.outlook.awaiting().is_some() => {
-                pod_problem.tried(Tries::Undecided)
-            }
-            Some(since) if unhealthy.seconds_since(since) >= FAILING => {
-                pod_problem.with(OutlookDetail::Starting("the pull that is under way".into()))
-            }
-            Some(_) => pod_problem.tried(Tries::Undecided),
-            None => match answer {
-                RegistryAnswer::Absent => absent(unhealthy, image, &failures, pod_problem),
-                RegistryAnswer::Denied => denied(unhealthy, pod_problem),
-                RegistryAnswer::OtherPlatform => {
-                    start::for_another_architecture(unhealthy, pod_problem)
-                }
-                _ => pod_problem,
-            },
-        },
-    )
+    let retry = retry.filter(|retry| last.is_some_and(|failure| *retry > failure.last));
+    Some(match (retry, answer) {
+        (Some(_), _) if problem.outlook.awaiting().is_some() => problem.tried(Tries::Undecided),
+        (Some(since), _) if unhealthy.seconds_since(since) >= FAIL_TIME => {
+            problem.with(OutlookDetail::Starting("the pull that is under way".into()))
+        }
+        (Some(_), _) => problem.tried(Tries::Undecided),
+        (None, RegistryAnswer::Absent) => absent(unhealthy, image, &failures, problem),
+        (None, RegistryAnswer::Denied) => denied(unhealthy, problem),
+        (None, RegistryAnswer::OtherPlatform) => {
+            start::for_another_architecture(unhealthy, problem)
+        }
+        (None, _) => problem,
+    })
 }
 
 /// The time of the pod's last completed step, after which the first pull began.
@@ -279,7 +258,7 @@ fn absent(
     unhealthy: &UnhealthyPod<'_>,
     image: &str,
     failures: &[&Event],
-    pod_problem: PodProblem,
+    problem: PodProblem,
 ) -> PodProblem {
     let answers = || {
         failures
@@ -295,38 +274,28 @@ fn absent(
         .map(|event| event.first)
         .min()
         .unwrap_or_else(|| pulling_since(unhealthy));
-    let has_been_pulled = match &unhealthy.context.past.baseline {
-        Baseline::Itself => true,
-        Baseline::LastGood(comparison) => {
-            comparison.is_still_named(&NamedObject::new(IMAGE, image))
-        }
+    let has_been_pulled = match &unhealthy.context.past.last_good {
+        LastGood::Itself => true,
+        LastGood::Earlier(comparison) => comparison.is_still_named(&NamedObject::new(IMAGE, image)),
         _ => false,
     };
     // Events can be late or lost. The kubelet's pauses double, so by this time it has certainly pulled again.
     let surely_asked = unhealthy.seconds_since(first) > 2 * needed.as_secs() + 30;
     if !surely_asked && answers().all(|event| event.last <= needed.after(first)) {
-        pod_problem.tried(Tries::Undecided)
-    } else if pod_problem.symptom == Symptom::Unknown || has_been_pulled {
-        pod_problem
+        problem.tried(Tries::Undecided)
+    } else if problem.symptom == Symptom::Unknown || has_been_pulled {
+        problem
     } else {
-        pod_problem.with(OutlookDetail::NeedsChange)
+        problem.with(OutlookDetail::NeedsChange)
     }
 }
 
-fn denied(unhealthy: &UnhealthyPod<'_>, pod_problem: PodProblem) -> PodProblem {
-    let is_used = |name: &str| {
-        unhealthy
-            .spec
-            .image_pull_secrets
-            .iter()
-            .any(|secret| secret.name == name)
-    };
+fn denied(unhealthy: &UnhealthyPod<'_>, problem: PodProblem) -> PodProblem {
+    let secrets = &unhealthy.spec.image_pull_secrets;
     let makers = config::secret_makers(unhealthy);
-    match makers
-        .iter()
-        .find(|maker| maker.progress.is_under_way() && is_used(&maker.secret))
-    {
-        Some(maker) => pod_problem.with(config::awaiting(maker)),
-        None => pod_problem,
+    let mut busy = makers.iter().filter(|maker| maker.progress.is_under_way());
+    match busy.find(|maker| secrets.iter().any(|it| it.name == *maker.secret)) {
+        Some(maker) => problem.with(config::awaiting(maker)),
+        None => problem,
     }
 }

@@ -2,12 +2,11 @@
 
 use jiff::Timestamp;
 
-use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
+use crate::diagnose::causes::{UnhealthyPod, contains_any};
 use crate::diagnose::log::LogSource;
-use crate::diagnose::pod_problem::{Nature, PodProblem};
-use crate::diagnose::problem::OutlookDetail;
 use crate::diagnose::revision::changes::Aspect;
-use crate::diagnose::symptom::{FailedProbe, ProbeAnswer, Symptom};
+use crate::diagnose::symptom::{FailedProbe, ProbeAnswer};
+use crate::diagnose::{Nature, OutlookDetail, PodProblem, Symptom};
 use crate::model::api::cause::Cause;
 use crate::model::duration::Duration;
 use crate::model::k8s::container::ContainerStatus;
@@ -28,10 +27,8 @@ fn allowance(probe: &Probe) -> i64 {
 
 /// Describes a probe's port, as in ` on port 8080`, and gives its number.
 pub fn describe_probe(probe: Option<&Probe>, container: &Container) -> (String, Option<i32>) {
-    match probe
-        .and_then(|probe| probe.target.as_ref())
-        .map(|target| &target.port)
-    {
+    let target = probe.and_then(|probe| probe.target.as_ref());
+    match target.map(|target| &target.port) {
         None => (String::new(), None),
         Some(IntOrString::Int(port)) => (format!(" on port {port}"), Some(*port)),
         Some(IntOrString::String(name)) => {
@@ -60,7 +57,7 @@ fn on_undeclared_name(unhealthy: &UnhealthyPod<'_>, container: &Container) -> Op
         container.ports.iter().all(|port| port.name != name).then(|| {
             PodProblem::new(
                 Cause::NeverReady,
-                format!("{who} can never be ready: its {kind} probe asks the undeclared port \"{name}\""),
+                format!("{who} can never be ready: its {kind} probe uses the undeclared port \"{name}\""),
                 format!("declare a port named \"{name}\" in that container, or give the probe a number"),
             )
             .with(OutlookDetail::NeedsChange)
@@ -106,10 +103,10 @@ fn holding_up_peers(
     status: &ContainerStatus,
     running: Timestamp,
 ) -> Option<PodProblem> {
-    let is_worth_telling = unhealthy.revision.holds_back_pods(unhealthy.group)
+    let is_reported = unhealthy.revision.holds_back_pods(unhealthy.group)
         && container.startup_probe.is_some()
         && unhealthy.seconds_since(running) >= 2 * LEAST_PATIENCE;
-    if !is_worth_telling {
+    if !is_reported {
         return None;
     }
     let who = unhealthy.label(container);
@@ -120,7 +117,7 @@ fn holding_up_peers(
         log_source: Some(unhealthy.log_source(status)),
         ..PodProblem::new(Cause::NeverReady, message, "read its log")
             .with(OutlookDetail::Starting(format!("the start of {who}")))
-            .blaming(Symptom::Unready(FailedProbe {
+            .showing(Symptom::Unready(FailedProbe {
                 container: container.name.clone(),
                 answer: ProbeAnswer::Other,
                 is_overdue: false,
@@ -136,10 +133,10 @@ pub fn find(
     status: &ContainerStatus,
 ) -> Option<PodProblem> {
     let running = status.running_since().filter(|_| !status.ready)?;
-    if let Some(pod_problem) =
+    if let Some(problem) =
         on_undeclared_name(unhealthy, container).filter(|_| !unhealthy.pod.runs_to_completion)
     {
-        return Some(pod_problem);
+        return Some(problem);
     }
     if status.started == Some(false) {
         return holding_up_peers(unhealthy, container, status, running);
@@ -150,29 +147,33 @@ pub fn find(
         return None;
     }
 
-    let (who, (target, probed_port)) = (
-        unhealthy.label(container),
-        describe_probe(Some(probe), container),
-    );
+    let who = unhealthy.label(container);
+    let (target, probed_port) = describe_probe(Some(probe), container);
     let last = failures(unhealthy, container).max_by_key(|event| event.last);
     let answer = last
         .filter(|_| probe.target.is_some())
-        .map(|event| summary(&event.message))
-        .unwrap_or_default();
+        .map_or(ProbeAnswer::Other, |event| answer_in(&event.message));
+    let summary = match answer {
+        ProbeAnswer::Status(code) => format!(" (HTTP {code})"),
+        ProbeAnswer::Refused => " (connection refused)".into(),
+        ProbeAnswer::TimedOut => " (timed out)".into(),
+        ProbeAnswer::Other => String::new(),
+    };
     let declared: Vec<String> = container
         .ports
         .iter()
         .map(|port| port.container_port.to_string())
         .collect();
     // An HTTP answer shows that something listens on the port, such as a service mesh's proxy.
-    let is_elsewhere = !answer.contains("HTTP")
+    let is_elsewhere = !matches!(answer, ProbeAnswer::Status(_))
         && probed_port
             .is_some_and(|port| !declared.is_empty() && !declared.contains(&port.to_string()));
-    let mut message = format!("{who} runs, but its readiness probe{target} does not pass{answer}");
+    let mut message = format!("{who} runs, but its readiness probe{target} does not pass{summary}");
     if !declared.is_empty() {
         message += &format!("; its declared ports are {}", declared.join(", "));
     }
-    let (has_no_such_path, is_refused) = (answer.contains("HTTP 404"), answer.contains("refused"));
+    let has_no_such_path = answer == ProbeAnswer::NOT_FOUND;
+    let is_refused = answer == ProbeAnswer::Refused;
     let log_source = LogSource {
         probed_port,
         ..unhealthy.log_source(status)
@@ -199,7 +200,7 @@ pub fn find(
     let earlier_start = unhealthy.revision.earlier_start(unhealthy.context);
     let is_overdue = earlier_start
         .is_some_and(|took| unhealthy.seconds_since(since) >= FAR_LONGER * i64::from(took).max(5));
-    let comparison = unhealthy.context.past.baseline.comparison();
+    let comparison = unhealthy.context.past.last_good.comparison();
     let has_moved = is_refused
         && comparison.is_some_and(|it| it.change(Aspect::MOVED_PROBE, &container.name).is_some());
     // An app may open its metrics port long before its main port.
@@ -215,11 +216,7 @@ pub fn find(
     };
     let failed = FailedProbe {
         container: container.name.clone(),
-        answer: match (has_no_such_path, is_refused) {
-            (true, _) => ProbeAnswer::NotFound,
-            (_, true) => ProbeAnswer::Refused,
-            _ => ProbeAnswer::Other,
-        },
+        answer,
         is_overdue,
         is_on_undeclared_port: is_elsewhere,
         other_port,
@@ -228,37 +225,29 @@ pub fn find(
         log_source: Some(log_source),
         ..PodProblem::new(Cause::NeverReady, message, fix)
             .with(outlook)
-            .blaming(Symptom::Unready(failed))
+            .showing(Symptom::Unready(failed))
     })
 }
 
-fn summary(failure: &str) -> String {
+/// Reads the kind of failure from a kubelet's Event, which also holds the pod's address and the app's output.
+fn answer_in(failure: &str) -> ProbeAnswer {
     match failure.split_once("statuscode: ") {
         Some((_, rest)) => {
-            format!(
-                " (HTTP {})",
-                rest.chars()
-                    .take_while(char::is_ascii_digit)
-                    .collect::<String>()
-            )
+            let digits: String = rest.chars().take_while(char::is_ascii_digit).collect();
+            ProbeAnswer::Status(digits.parse().unwrap_or_default())
         }
-        None if failure.contains("connection refused") => " (connection refused)".into(),
-        None if failure.contains("timeout") || failure.contains("deadline exceeded") => {
-            " (timed out)".into()
-        }
-        None => String::new(),
+        None if failure.contains("connection refused") => ProbeAnswer::Refused,
+        None if contains_any(failure, &["timeout", "deadline exceeded"]) => ProbeAnswer::TimedOut,
+        None => ProbeAnswer::Other,
     }
 }
 
 pub fn of_gates(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
-    let since = unhealthy
-        .status
-        .conditions
+    let conditions = &unhealthy.status.conditions;
+    let since = conditions
         .if_true("ContainersReady")?
         .last_transition_time?;
-    let gate = unhealthy
-        .status
-        .conditions
+    let gate = conditions
         .get("Ready")
         .filter(|ready| ready.reason == "ReadinessGatesNotReady")?;
     let message = format!(

@@ -1,11 +1,10 @@
 //! `StartFailed`, and the other problems that keep a scheduled pod from starting.
 
 use super::config;
-use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
-use crate::diagnose::causes::volumes;
-use crate::diagnose::pod_problem::PodProblem;
-use crate::diagnose::problem::{OutlookDetail, Tries};
+use crate::diagnose::causes::UnhealthyPod;
+use crate::diagnose::causes::{contains_any, volumes};
 use crate::diagnose::symptom::End;
+use crate::diagnose::{OutlookDetail, PodProblem, Tries};
 use crate::model::api::cause::Cause;
 use crate::model::k8s::container::{ContainerStatus, WRONG_ARCHITECTURE};
 use crate::model::k8s::event::Event;
@@ -13,7 +12,7 @@ use crate::model::k8s::pod_spec::Container;
 use crate::model::text::one_line;
 
 /// Mounts and sandboxes often fail once and then work, so a failure is reported after this many seconds.
-const SETTLING: i64 = 20;
+const SETTLE_TIME: i64 = 20;
 
 /// The runtime's or the kubelet's reason for not starting a container, and how recent that is.
 fn error_of(status: &ContainerStatus) -> Option<(&str, Tries)> {
@@ -43,17 +42,13 @@ pub fn of_container(
 ) -> Option<PodProblem> {
     let (error, tries) = error_of(status).filter(|(error, _)| !error.contains("failed to sync"))?;
     let context = format!("{} cannot start", unhealthy.label(container));
-    let pod_problem = |problem: &str, fix: &str| {
-        PodProblem::new(
-            Cause::StartFailed,
-            format!("{context}: {}", one_line(problem, 400)),
-            fix,
-        )
-        .tried(tries)
+    let problem = |what: &str, fix: &str| {
+        let message = format!("{context}: {}", one_line(what, 400));
+        PodProblem::new(Cause::StartFailed, message, fix).tried(tries)
     };
     // The runtime quotes an environment variable that it rejects, and that may be a Secret's value.
     if error.contains("environment variable") {
-        return Some(pod_problem(
+        return Some(problem(
             "an environment variable is not valid",
             "correct its name, or remove the NUL bytes from its value",
         ));
@@ -62,64 +57,56 @@ pub fn of_container(
         return Some(missing.tried(tries));
     }
     let symptom = |end: End| unhealthy.failed_run(container, status, end);
-    if let Some((command, problem)) = bad_command(error) {
-        let pod_problem = pod_problem(
-            &format!("the command \"{command}\" {problem}"),
+    if let Some((command, what)) = bad_command(error) {
+        let problem = problem(
+            &format!("the command \"{command}\" {what}"),
             "correct the command, or the image",
         );
-        let is_hopeless = !may_come_from_volume(command, container);
-        return Some(if is_hopeless {
-            pod_problem.with(OutlookDetail::NeedsChange)
+        let needs_change = !may_come_from_volume(command, container);
+        return Some(if needs_change {
+            problem.with(OutlookDetail::NeedsChange)
         } else {
-            pod_problem.blaming(symptom(End::BadCommand))
+            problem.showing(symptom(End::BadCommand))
         });
     }
     let error = error
         .rsplit("unable to start container process: ")
         .next()
         .unwrap_or(error);
+    let waiting = status.state.waiting.as_ref();
+    let has_failed_hook = waiting.is_some_and(|it| it.reason == "PostStartHookError");
     Some(
-        if error.contains("runAsNonRoot") || error.contains("breaks non-root policy") {
-            // What follows names the pod.
-            let problem = error.split(" (pod: ").next().unwrap_or(error);
-            pod_problem(
-                problem,
-                "set runAsUser to a number other than 0, or give the image a numeric USER",
-            )
-            .with(OutlookDetail::NeedsChange)
+        if contains_any(error, &["runAsNonRoot", "breaks non-root policy"]) {
+            // The rest names the pod.
+            let what = error.split(" (pod: ").next().unwrap_or(error);
+            let fix = "set runAsUser to a number other than 0, or give the image a numeric USER";
+            problem(what, fix).with(OutlookDetail::NeedsChange)
         } else if error.contains(WRONG_ARCHITECTURE) {
-            for_another_architecture(unhealthy, pod_problem(error, ""))
-        } else if error.contains("postStart") {
-            pod_problem(
+            for_another_architecture(unhealthy, problem(error, ""))
+        } else if has_failed_hook || error.contains("postStart") {
+            problem(
                 error,
                 "correct the hook: see kubectl describe pod for its output",
             )
-        } else if error.contains("OOM") || error.contains("memory limit") {
-            pod_problem(error, "raise limits.memory").blaming(symptom(End::OutOfMemory))
+        } else if contains_any(error, &["OOM", "memory limit"]) {
+            problem(error, "raise limits.memory").showing(symptom(End::OutOfMemory))
         } else {
-            pod_problem(error, "correct that in the container's spec or image")
+            problem(error, "correct that in the container's spec or image")
         },
     )
 }
 
 /// Adds the fix for an image of the wrong architecture. It needs a change only if all possible nodes have the same
 /// architecture.
-pub fn for_another_architecture(
-    unhealthy: &UnhealthyPod<'_>,
-    pod_problem: PodProblem,
-) -> PodProblem {
-    match unhealthy.only_architecture() {
-        Some(name) => PodProblem {
-            fix: format!(
-                "build the image for {name}, which is what every node that it could get has"
-            ),
-            ..pod_problem.with(OutlookDetail::NeedsChange)
-        },
-        None => PodProblem {
-            fix: "build the image for every architecture, or select its own by kubernetes.io/arch"
-                .into(),
-            ..pod_problem
-        },
+pub fn for_another_architecture(unhealthy: &UnhealthyPod<'_>, problem: PodProblem) -> PodProblem {
+    let Some(name) = unhealthy.only_architecture() else {
+        let fix =
+            "build the image for every architecture, or select nodes by kubernetes.io/arch".into();
+        return PodProblem { fix, ..problem };
+    };
+    PodProblem {
+        fix: format!("build the image for {name}, which every node that could run it has"),
+        ..problem.with(OutlookDetail::NeedsChange)
     }
 }
 
@@ -129,23 +116,20 @@ fn bad_command(error: &str) -> Option<(&str, &'static str)> {
         .and_then(|(_, rest)| rest.split_once("\": "));
     let by_crun = || {
         let starts = ["executable file `", "the path `"];
-        starts
-            .iter()
-            .find_map(|start| error.split_once(start))?
-            .1
-            .split_once("` ")
+        let (_, rest) = starts.iter().find_map(|start| error.split_once(start))?;
+        rest.split_once("` ")
     };
-    let (command, problem) = by_runc.or_else(by_crun)?;
-    let has_any = |wordings: &[&str]| wordings.iter().any(|words| problem.contains(words));
-    if has_any(&[
+    let (command, why) = by_runc.or_else(by_crun)?;
+    let not_executable = [
         "permission denied",
         "is a directory",
         "is not executable",
         "is not a regular file",
-    ]) {
+    ];
+    if contains_any(why, &not_executable) {
         Some((command, "is not executable"))
     } else {
-        has_any(&["no such file", "not found"]).then_some((command, "does not exist"))
+        contains_any(why, &["no such file", "not found"]).then_some((command, "does not exist"))
     }
 }
 
@@ -167,16 +151,9 @@ fn may_come_from_volume(command: &str, container: &Container) -> bool {
 
 pub fn of_pod(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
     let UnhealthyPod { pod, status, .. } = unhealthy;
-    let has_sandbox = status
-        .conditions
-        .if_true("PodReadyToStartContainers")
-        .is_some();
-    if has_sandbox
-        || pod.is_finished()
-        || status
-            .containers()
-            .any(|container| container.state.waiting.is_none())
-    {
+    let has_sandbox = status.conditions.if_true("PodReadyToStartContainers");
+    let all_wait = status.containers().all(|it| it.state.waiting.is_some());
+    if has_sandbox.is_some() || pod.is_finished() || !all_wait {
         return None;
     }
     let reasons = [
@@ -191,7 +168,7 @@ pub fn of_pod(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
     let error = one_line(&event.message, 500);
     // Kubernetes creates this ConfigMap shortly after the namespace.
     if error.contains("\"kube-root-ca.crt\"")
-        && unhealthy.seconds_since(event.first) < SETTLING * 15
+        && unhealthy.seconds_since(event.first) < SETTLE_TIME * 15
     {
         return None;
     }
@@ -203,22 +180,15 @@ pub fn of_pod(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
         .events(&event.reason)
         .map(|event| event.first)
         .min()?;
-    let has_lasted = event.count >= 3 || unhealthy.seconds_since(first) >= SETTLING;
+    let has_lasted = event.count >= 3 || unhealthy.seconds_since(first) >= SETTLE_TIME;
     has_lasted.then(|| of_mount_or_sandbox(unhealthy, event, &error))
 }
 
 fn of_mount_or_sandbox(unhealthy: &UnhealthyPod<'_>, event: &Event, error: &str) -> PodProblem {
     let node = &*unhealthy.pod.node;
-    let is_about_the_node =
-        error.contains("network") || error.contains("list of registered CSI drivers");
-    if is_about_the_node
-        && unhealthy
-            .context
-            .nodes
-            .young
-            .iter()
-            .any(|young| young.name() == node)
-    {
+    let is_about_the_node = contains_any(error, &["network", "list of registered CSI drivers"]);
+    let young = &unhealthy.context.nodes.young;
+    if is_about_the_node && young.iter().any(|it| it.name() == node) {
         let message = format!("its node is not yet set up: {error}");
         return PodProblem::being_resolved(
             Cause::StartFailed,
@@ -230,13 +200,13 @@ fn of_mount_or_sandbox(unhealthy: &UnhealthyPod<'_>, event: &Event, error: &str)
         return volumes::unmounted(unhealthy, event);
     }
     let fix = if error.contains("network") {
-        "see the network plugin on that node, and that it has addresses left"
+        "check that the node's network plugin works and has addresses left"
     } else if error.contains("no runtime for") {
         "select nodes that have the runtime of its RuntimeClass"
     } else {
         "check the pod's memory limit and sysctls"
     };
-    let message = format!("the pod's sandbox cannot be made: {error}");
+    let message = format!("the pod's sandbox cannot be created: {error}");
     PodProblem::new(Cause::StartFailed, message, fix)
         .tried(Tries::Last(event.last))
         .with(OutlookDetail::Outage(format!(

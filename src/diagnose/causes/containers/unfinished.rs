@@ -1,9 +1,8 @@
 //! Containers that run without error, and should have ended: an init container, or a Job's plain sidecar.
 
-use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
+use crate::diagnose::causes::UnhealthyPod;
 use crate::diagnose::log;
-use crate::diagnose::pod_problem::{Nature, PodProblem};
-use crate::diagnose::problem::OutlookDetail;
+use crate::diagnose::{Nature, OutlookDetail, PodProblem};
 use crate::model::api::cause::Cause;
 use crate::model::k8s::container::ContainerStatus;
 use crate::model::k8s::pod_spec::Container;
@@ -32,8 +31,8 @@ pub fn init_container(
     let fix = format!("see what it waits for: {command}");
     // With a patience annotation, the outlook is `Quiet` at once, and even a quick init container would be
     // reported.
-    let is_worth_telling = unhealthy.seconds_since(since) >= USUAL_INIT / 3;
-    is_worth_telling.then(|| PodProblem {
+    let is_reported = unhealthy.seconds_since(since) >= USUAL_INIT / 3;
+    is_reported.then(|| PodProblem {
         nature,
         log_source: Some(unhealthy.log_source(status)),
         ..PodProblem::new(

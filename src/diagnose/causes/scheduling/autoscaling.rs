@@ -1,10 +1,9 @@
 //! What an autoscaler has said or done about a pod that has no node.
 
 use super::karpenter;
-use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
+use crate::diagnose::causes::{UnhealthyPod, contains_any};
 use crate::diagnose::nodes;
-use crate::diagnose::pod_problem::PodProblem;
-use crate::diagnose::problem::OutlookDetail;
+use crate::diagnose::{OutlookDetail, PodProblem};
 use crate::fit::room::PodRoom;
 use crate::model::api::cause::Cause;
 use crate::model::k8s::event::Event;
@@ -20,7 +19,7 @@ pub fn last_refusal<'a>(unhealthy: &'a UnhealthyPod<'_>) -> Option<&'a Event> {
 /// The node that an autoscaler has announced for the pod, or a suitable node that has just joined.
 pub fn awaited_node(unhealthy: &UnhealthyPod<'_>, room: &PodRoom) -> Option<PodProblem> {
     let joined = room.suitable_newcomer.as_ref().map(|name| {
-        let message = format!("node {name} has just joined, and is not yet able to take it");
+        let message = format!("node {name} has just joined, and cannot take the pod yet");
         PodProblem::being_resolved(
             Cause::Unschedulable,
             message,
@@ -28,7 +27,7 @@ pub fn awaited_node(unhealthy: &UnhealthyPod<'_>, room: &PodRoom) -> Option<PodP
         )
     });
     match announced(unhealthy) {
-        Some(pod_problem) if pod_problem.outlook.awaiting().is_some() => Some(pod_problem),
+        Some(problem) if problem.outlook.awaiting().is_some() => Some(problem),
         other => joined.or(other),
     }
 }
@@ -60,12 +59,10 @@ fn announced(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
     if last_refusal(unhealthy).is_some_and(|refusal| refusal.last > latest.last) {
         return None;
     }
-    let (said, timeout) = (
-        one_line(&latest.message, 300),
-        context.policy.nodes.join_timeout,
-    );
-    if let Some(pod_problem) = karpenter::replaced_claims(unhealthy, first) {
-        Some(pod_problem)
+    let said = one_line(&latest.message, 300);
+    let timeout = context.policy.nodes.join_timeout;
+    if let Some(problem) = karpenter::replaced_claims(unhealthy, first) {
+        Some(problem)
     } else if timeout.has_passed(first, context.now) {
         never_joined(format!(
             "the node announced for it has not joined in {timeout} ({said})"
@@ -85,18 +82,15 @@ pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &PodRoom) -> Option<PodProble
     let said = &unhealthy.latest("NotTriggerScaleUp")?.message;
     let (_, reasons) = said.split_once(": ")?;
     // The Event counts node groups by reason: "2 Insufficient cpu, 1 max node group size reached".
-    let is_lasting = |reason: &str| {
-        [
-            "Insufficient",
-            "didn't match Pod's node affinity",
-            "untolerated taint",
-        ]
-        .iter()
-        .any(|words| reason.contains(words))
-    };
+    let lasting = [
+        "Insufficient",
+        "didn't match Pod's node affinity",
+        "untolerated taint",
+    ];
+    let is_lasting = |reason: &str| contains_any(reason, &lasting);
     let (fix, outlook) = if !room.has_node && reasons.split(", ").all(is_lasting) {
         (
-            "ask for what one of the node groups has, or add a group that suits it",
+            "change the pod to fit one of the node groups, or add a group that suits it",
             OutlookDetail::NeedsOtherChange,
         )
     } else {
@@ -109,9 +103,9 @@ pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &PodRoom) -> Option<PodProble
         "cluster-autoscaler will add no node for it: {}",
         one_line(reasons, 400)
     );
-    let pod_problem = PodProblem::new(Cause::Unschedulable, message, fix).with(outlook);
+    let problem = PodProblem::new(Cause::Unschedulable, message, fix).with(outlook);
     Some(PodProblem {
         waits_its_turn: room.has_node,
-        ..pod_problem
+        ..problem
     })
 }

@@ -7,10 +7,9 @@ use jiff::Timestamp;
 
 use crate::cache::kinds::autoscaling::node_claims::NodeClaims;
 use crate::cache::kinds::autoscaling::node_pools::NodePools;
-use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
+use crate::diagnose::causes::UnhealthyPod;
 use crate::diagnose::nodes;
-use crate::diagnose::pod_problem::PodProblem;
-use crate::diagnose::problem::OutlookDetail;
+use crate::diagnose::{OutlookDetail, PodProblem};
 use crate::fit::room::PodRoom;
 use crate::model::api::cause::Cause;
 use crate::model::k8s::event::MAX_MESSAGE;
@@ -73,9 +72,9 @@ pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &PodRoom) -> Option<PodProble
         .collect();
     // List first the pools that came nearest to taking the pod.
     reasons.sort_by_key(|reason| {
-        let is_beside_the_point = reason.contains("limits") && is_lasting(reason, &pools, room);
+        let is_irrelevant = reason.contains("limits") && is_lasting(reason, &pools, room);
         (
-            is_beside_the_point,
+            is_irrelevant,
             LASTING.iter().any(|words| reason.starts_with(words)),
         )
     });
@@ -84,14 +83,10 @@ pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &PodRoom) -> Option<PodProble
         .find(|reason| !is_lasting(reason, &pools, room));
     // Karpenter's Event leaves out a NodePool that is not ready.
     let awaits_a_pool = pools.iter().any(|pool| {
-        room.pools.contains(&pool.pool.label)
-            && pool
-                .status
-                .conditions
-                .get("Ready")
-                .is_some_and(|ready| ready.status != "True")
+        let ready = pool.status.conditions.get("Ready");
+        room.pools.contains(&pool.pool.label) && ready.is_some_and(|it| it.status != "True")
     });
-    let is_hopeless = passing.is_none()
+    let needs_change = passing.is_none()
         && !room.has_node
         && !awaits_a_pool
         && said.len() + 4 < MAX_MESSAGE
@@ -108,15 +103,15 @@ pub fn refusal(unhealthy: &UnhealthyPod<'_>, room: &PodRoom) -> Option<PodProble
         "Karpenter will launch no node for it: {}",
         one_line(&shown.join("; "), 600)
     );
-    let outlook = if is_hopeless {
+    let outlook = if needs_change {
         OutlookDetail::NeedsOtherChange
     } else {
         OutlookDetail::Quiet
     };
-    let pod_problem = PodProblem::new(Cause::Unschedulable, message, fix).with(outlook);
+    let problem = PodProblem::new(Cause::Unschedulable, message, fix).with(outlook);
     Some(PodProblem {
-        waits_its_turn: !is_hopeless,
-        ..pod_problem
+        waits_its_turn: !needs_change,
+        ..problem
     })
 }
 
@@ -131,7 +126,7 @@ fn fix(passing: Option<&str>, nearest: &str) -> &'static str {
             "allow more instance types, zones or capacity types, or correct the pod's selector"
         }
         Some(reason) if reason.contains("limits") || is_by_type(reason) => {
-            "raise the NodePool's limits, or free some of what it has"
+            "raise the NodePool's limits, or free some of its capacity"
         }
         _ if nearest.contains("enough resources") => {
             "request less, or let a NodePool launch larger instance types"
@@ -150,14 +145,8 @@ pub fn replaced_claims(unhealthy: &UnhealthyPod<'_>, first: Timestamp) -> Option
     let claims = context.store::<NodeClaims>();
     let names: BTreeSet<&str> = unhealthy
         .events("Nominated")
-        .filter_map(|event| {
-            event
-                .message
-                .split("nodeclaim/")
-                .nth(1)?
-                .split([',', ' '])
-                .next()
-        })
+        .filter_map(|event| event.message.split("nodeclaim/").nth(1))
+        .filter_map(|rest| rest.split([',', ' ']).next())
         .collect();
     let gone: Vec<&&str> = names
         .iter()
@@ -168,12 +157,12 @@ pub fn replaced_claims(unhealthy: &UnhealthyPod<'_>, first: Timestamp) -> Option
     let health = pool
         .as_ref()
         .and_then(|pool| pool.status.conditions.get("NodeRegistrationHealthy"));
-    let sickness = health.filter(|health| health.status == "False");
-    if sickness.is_none() && (gone.len() < 2 || names.len() < 3) {
+    let failure = health.filter(|health| health.status == "False");
+    if failure.is_none() && (gone.len() < 2 || names.len() < 3) {
         return None;
     }
     let why =
-        sickness.map(|health| format!(" ({}: {})", health.reason, one_line(&health.message, 300)));
+        failure.map(|health| format!(" ({}: {})", health.reason, one_line(&health.message, 300)));
     let message = format!(
         "its NodeClaims from NodePool \"{pool_name}\" keep being replaced before their node joins{}",
         why.unwrap_or_default()
@@ -188,11 +177,8 @@ pub fn replaced_claims(unhealthy: &UnhealthyPod<'_>, first: Timestamp) -> Option
             && claim.status.conditions.if_true("Launched").is_some()
             && claim.status.conditions.if_true("Initialized").is_none()
     });
-    let is_in_time = !context
-        .policy
-        .nodes
-        .join_timeout
-        .has_passed(first, context.now);
+    let timeout = context.policy.nodes.join_timeout;
+    let is_in_time = !timeout.has_passed(first, context.now);
     let outlook = match launched.first().filter(|_| is_in_time) {
         Some(claim) => {
             OutlookDetail::Awaiting(format!("the node of NodeClaim \"{}\"", claim.metadata.name))

@@ -6,11 +6,9 @@ pub mod karpenter;
 
 use super::containers::config;
 use super::unhealthy_pod::UnhealthyPod;
-use super::{rollout, volumes};
+use super::{contains_any, rollout, volumes};
 use crate::diagnose::nodes;
-use crate::diagnose::pod_problem::PodProblem;
-use crate::diagnose::problem::OutlookDetail;
-use crate::diagnose::symptom::Symptom;
+use crate::diagnose::{OutlookDetail, PodProblem, Symptom};
 use crate::fit::checks::{daemon_overhead, node_size, placement};
 use crate::fit::nodes::capacity::Ground;
 use crate::fit::room::PodRoom;
@@ -22,11 +20,11 @@ use crate::model::text::one_line;
 use crate::model::workload::Workload;
 
 /// An autoscaler announces a node within this many seconds.
-const ANNOUNCING: i64 = 30;
+const ANNOUNCE_TIME: i64 = 30;
 /// If no autoscaler has reacted after this many seconds, the cluster is taken to have none.
-const SHOWING: i64 = 60;
+const AUTOSCALER_TIMEOUT: i64 = 60;
 /// A pod that is being replaced frees its resources within this many seconds.
-const DISPLACING: i64 = 120;
+const REPLACE_TIME: i64 = 120;
 
 /// A pod that the scheduler has refused.
 struct UnscheduledPod<'a> {
@@ -45,12 +43,8 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
         context,
         ..
     } = unhealthy;
-    if let Some(node) = context
-        .nodes
-        .absent
-        .iter()
-        .find(|node| node.reference.name == *pod.node)
-    {
+    let mut absent = context.nodes.absent.iter();
+    if let Some(node) = absent.find(|node| node.reference.name == *pod.node) {
         let message = format!("it is bound to a node that never came up: {}", node.message);
         return Some(PodProblem::new(Cause::NodeNeverJoined, message, nodes::FIX));
     }
@@ -79,29 +73,22 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
         unknown_growth: Some(Ground::Unread),
         ..PodRoom::default()
     };
+    let reason = reason.trim_end_matches(". not found");
     let refused = UnscheduledPod {
         unhealthy,
-        reason: one_line(
-            reason
-                .trim_end_matches(". not found")
-                .trim_end_matches(['.', ',']),
-            400,
-        ),
+        reason: one_line(reason.trim_end_matches(['.', ',']), 400),
         waited: unhealthy.seconds_since(refusal.last_transition_time.unwrap_or(pod.created.time())),
         room: unhealthy.room().unwrap_or_else(unknown),
         ruling: rulings.find(|ruling| about_nodes.contains(&ruling.found.check)),
     };
     // An autoscaler's announcement overrides our conclusions.
     autoscaling::awaited_node(unhealthy, &refused.room)
-        .or_else(|| Some(refused.in_view_of_nodes(refused.pod_problem()?)))
+        .or_else(|| Some(refused.in_view_of_nodes(refused.problem()?)))
 }
 
 /// The actual pod as a workload that can be checked, skipping the checks that its workload skips.
-fn as_workload(
-    UnhealthyPod {
-        pod, spec, group, ..
-    }: &UnhealthyPod<'_>,
-) -> Workload {
+fn as_workload(unhealthy: &UnhealthyPod<'_>) -> Workload {
+    let (pod, group) = (unhealthy.pod, unhealthy.group);
     let skipped = group.annotation(names::SKIP);
     let meta = Meta {
         name: pod.name.clone(),
@@ -113,17 +100,12 @@ fn as_workload(
             .collect(),
         ..Meta::default()
     };
-    Workload::of_pod(meta, (*spec).clone())
+    Workload::of_pod(meta, unhealthy.spec.clone())
 }
 
 impl UnscheduledPod<'_> {
-    fn pod_problem(&self) -> Option<PodProblem> {
-        let Self {
-            unhealthy,
-            reason,
-            room,
-            ..
-        } = self;
+    fn problem(&self) -> Option<PodProblem> {
+        let (unhealthy, reason, room) = (self.unhealthy, &self.reason, &self.room);
         let too_large = self
             .ruling
             .as_ref()
@@ -141,20 +123,20 @@ impl UnscheduledPod<'_> {
             ));
         }
         let held = rollout::held_by_old_pod(unhealthy, reason);
-        if let Some(pod_problem) = held.filter(|_| self.has_had_its_time(room.expects_growth)) {
-            return Some(self.of_blocked_rollout(pod_problem));
+        if let Some(problem) = held.filter(|_| self.is_overdue(room.expects_growth)) {
+            return Some(self.of_blocked_rollout(problem));
         }
         if reason.to_lowercase().contains("persistentvolume")
             || reason.contains("volume node affinity")
         {
             return volumes::unschedulable(unhealthy, reason, self.waited);
         }
-        if !self.has_had_its_time(room.expects_growth || room.unknown_growth.is_some()) {
+        if !self.is_overdue(room.expects_growth || room.unknown_growth.is_some()) {
             return None;
         }
         let is_skipped = unhealthy.group.annotation(names::SKIP).is_some();
         let has_no_autoscaler =
-            room.unknown_growth == Some(Ground::Cloud) && self.waited >= SHOWING;
+            room.unknown_growth == Some(Ground::Cloud) && self.waited >= AUTOSCALER_TIMEOUT;
         if too_large.is_some() && has_no_autoscaler && !is_skipped {
             return Some(self.as_found()?.with(OutlookDetail::NeedsChange));
         }
@@ -166,12 +148,11 @@ impl UnscheduledPod<'_> {
 
     /// A node that is being added or may recover could still take the pod. If there is none, the pod's requirements
     /// may be the cause.
-    fn in_view_of_nodes(&self, pod_problem: PodProblem) -> PodProblem {
+    fn in_view_of_nodes(&self, problem: PodProblem) -> PodProblem {
         let context = self.unhealthy.context;
-        let may_be_helped =
-            pod_problem.outlook == OutlookDetail::Quiet || pod_problem.waits_its_turn;
-        if pod_problem.cause != Cause::Unschedulable || !may_be_helped {
-            return pod_problem;
+        let may_be_helped = problem.outlook == OutlookDetail::Quiet || problem.waits_its_turn;
+        if problem.cause != Cause::Unschedulable || !may_be_helped {
+            return problem;
         }
         // A pod gets no Event if it fits a node that was requested for another pod.
         if context.nodes.is_scaling_up && self.waited < context.policy.nodes.join_timeout.as_secs()
@@ -189,28 +170,26 @@ impl UnscheduledPod<'_> {
         // The scheduler does not say which taint keeps a pod off a node.
         if let Some(node) = self.unhealthy.ailing_node() {
             let ailment = node.ailment().unwrap_or_default();
-            return pod_problem.with(OutlookDetail::Outage(format!(
+            return problem.with(OutlookDetail::Outage(format!(
                 "node {}, which is {ailment}",
                 node.name()
             )));
         }
         if self.room.expects_growth || context.inputs.capacity.is_none() {
-            return pod_problem;
+            return problem;
         }
-        pod_problem.blaming(Symptom::NoNode)
+        problem.showing(Symptom::NoNode)
     }
 
     /// Whether the pod has waited for longer than is routine.
-    fn has_had_its_time(&self, may_grow: bool) -> bool {
-        let Self {
-            unhealthy, waited, ..
-        } = self;
+    fn is_overdue(&self, may_grow: bool) -> bool {
+        let (unhealthy, waited) = (self.unhealthy, self.waited);
         let mut own = unhealthy.group.pods.iter();
         let is_displacing =
-            *waited < DISPLACING && own.any(|pod| pod.deleting && !pod.is_finished());
+            waited < REPLACE_TIME && own.any(|pod| pod.deleting && !pod.is_finished());
         !is_displacing
             && (!may_grow
-                || *waited >= ANNOUNCING
+                || waited >= ANNOUNCE_TIME
                 || autoscaling::last_refusal(unhealthy).is_some())
     }
 
@@ -223,17 +202,17 @@ impl UnscheduledPod<'_> {
         ))
     }
 
-    fn of_blocked_rollout(&self, pod_problem: PodProblem) -> PodProblem {
+    fn of_blocked_rollout(&self, problem: PodProblem) -> PodProblem {
         // A full or cordoned node may take the pod later, and so may an added one. Without the right to read nodes,
         // we cannot tell whether a taint is temporary.
         let is_blind = self.unhealthy.context.inputs.capacity.is_none();
         let passing = ["Insufficient", "Too many pods", "were unschedulable"];
         let may_get_a_node = self.room.expects_growth
             || (is_blind && self.reason.contains("taint"))
-            || passing.iter().any(|words| self.reason.contains(words));
-        let is_hopeless = pod_problem.cause == Cause::VolumeUnavailable || !may_get_a_node;
-        pod_problem
-            .with(if is_hopeless {
+            || contains_any(&self.reason, &passing);
+        let needs_change = problem.cause == Cause::VolumeUnavailable || !may_get_a_node;
+        problem
+            .with(if needs_change {
                 OutlookDetail::NeedsOtherChange
             } else {
                 OutlookDetail::Quiet
@@ -243,9 +222,7 @@ impl UnscheduledPod<'_> {
 
     /// The problem of a pod that passes the checks, and so is kept out by other pods or by the nodes' state.
     fn for_now(&self) -> PodProblem {
-        let Self {
-            unhealthy, reason, ..
-        } = self;
+        let (unhealthy, reason) = (self.unhealthy, &self.reason);
         let has = |words: &str| reason.contains(words);
         let is_full = has("Insufficient") || has("Too many pods");
         let fix = if is_full && unhealthy.revision.keeps_old_pods {
@@ -267,7 +244,7 @@ impl UnscheduledPod<'_> {
         } else if has("claim") {
             "see kubectl describe resourceclaims: a node must have the devices that it asks for"
         } else {
-            "see kubectl get nodes: one that suits it must be ready and not cordoned"
+            "check with kubectl get nodes that a suitable node is ready and not cordoned"
         };
         let how = if is_full && self.room.has_node {
             "it would fit an empty node, but none has room now"
