@@ -57,7 +57,7 @@ pub struct PodTerm {
     pub namespaces: Vec<Str>,
     pub namespace_selector: Option<Selector>,
     pub match_label_keys: Vec<Str>,
-    pub mismatch_label_keys: Vec<Str>,
+    mismatch_label_keys: Vec<Str>,
     pub topology_key: Str,
 }
 

@@ -43,7 +43,7 @@ pub struct Node {
     pub cordoned: bool,
     pub ready: bool,
     /// A temporary taint or a condition, such as DiskPressure, keeps pods off it.
-    pub is_under_pressure: bool,
+    is_under_pressure: bool,
     /// No kubelet has ever reported for it.
     pub silent: bool,
 }

@@ -15,37 +15,14 @@ pub enum Kind {
     Custom,
 }
 
-/// API version, kind, resource and short name.
+/// API version, kind, resource and short name, in the order of `Kind`'s variants.
+#[rustfmt::skip]
 const BUILT_IN: [(Kind, &str, &str, &str, &str); 8] = [
     (Kind::Pod, "v1", "Pod", "pods", "po"),
-    (
-        Kind::Deployment,
-        "apps/v1",
-        "Deployment",
-        "deployments",
-        "deploy",
-    ),
-    (
-        Kind::ReplicaSet,
-        "apps/v1",
-        "ReplicaSet",
-        "replicasets",
-        "rs",
-    ),
-    (
-        Kind::ReplicationController,
-        "v1",
-        "ReplicationController",
-        "replicationcontrollers",
-        "rc",
-    ),
-    (
-        Kind::StatefulSet,
-        "apps/v1",
-        "StatefulSet",
-        "statefulsets",
-        "sts",
-    ),
+    (Kind::Deployment, "apps/v1", "Deployment", "deployments", "deploy"),
+    (Kind::ReplicaSet, "apps/v1", "ReplicaSet", "replicasets", "rs"),
+    (Kind::ReplicationController, "v1", "ReplicationController", "replicationcontrollers", "rc"),
+    (Kind::StatefulSet, "apps/v1", "StatefulSet", "statefulsets", "sts"),
     (Kind::DaemonSet, "apps/v1", "DaemonSet", "daemonsets", "ds"),
     (Kind::Job, "batch/v1", "Job", "jobs", "job"),
     (Kind::CronJob, "batch/v1", "CronJob", "cronjobs", "cj"),

@@ -25,13 +25,9 @@ macro_rules! machine_group {
     };
 }
 
-machine_group!(
-    MachineDeployments,
-    "MachineDeployment",
-    "machinedeployments"
-);
-machine_group!(MachineSets, "MachineSet", "machinesets");
-machine_group!(MachinePools, "MachinePool", "machinepools");
+machine_group! { MachineDeployments, "MachineDeployment", "machinedeployments" }
+machine_group! { MachineSets, "MachineSet", "machinesets" }
+machine_group! { MachinePools, "MachinePool", "machinepools" }
 
 fn trim(object: GroupObject, kind: &str) -> Option<MachineGroup> {
     // A MachineDeployment's MachineSets copy its annotations, and old MachineSets keep outdated ones.

@@ -28,17 +28,12 @@ macro_rules! controller {
     };
 }
 
-controller!(Deployments, Kind::Deployment, RevisedObject, revised);
-controller!(StatefulSets, Kind::StatefulSet, RevisedObject, revised);
-controller!(DaemonSets, Kind::DaemonSet, RevisedObject, revised);
-controller!(ReplicaSets, Kind::ReplicaSet, ControllerObject, plain);
-controller!(
-    ReplicationControllers,
-    Kind::ReplicationController,
-    ControllerObject,
-    plain
-);
-controller!(Jobs, Kind::Job, ControllerObject, plain);
+controller! { Deployments, Kind::Deployment, RevisedObject, revised }
+controller! { StatefulSets, Kind::StatefulSet, RevisedObject, revised }
+controller! { DaemonSets, Kind::DaemonSet, RevisedObject, revised }
+controller! { ReplicaSets, Kind::ReplicaSet, ControllerObject, plain }
+controller! { ReplicationControllers, Kind::ReplicationController, ControllerObject, plain }
+controller! { Jobs, Kind::Job, ControllerObject, plain }
 
 fn plain(kind: Kind, object: ControllerObject) -> Workload {
     Workload::of_controller(kind, object)

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use testbed::objects::{Edit, yaml};
 use testbed::{Outcome, Run, repository, tool};
 
-use super::reports::ReportedProgress;
+use super::reports::ReportedProgress::{Failed, Failing, Pending, Ready};
 use super::{CustomKind, path};
 use crate::input::custom_kinds::in_force;
 use crate::model::workload::Workload;
@@ -221,21 +221,21 @@ fn a_job_that_another_manager_or_scheduler_has_is_inactive() {
 #[test]
 fn each_kind_reports_in_its_own_way() {
     let (failed, failing) = (
-        |text: &str| ReportedProgress::Failed(text.into()),
-        |text: &str| ReportedProgress::Failing(text.into()),
+        |text: &str| Failed(text.into()),
+        |text: &str| Failing(text.into()),
     );
     for (resource, status, expected) in [
         (
             "rollouts",
             "{phase: Healthy, observedGeneration: '2'}",
-            ReportedProgress::Ready,
+            Ready,
         ),
         (
             "rollouts",
             "{phase: Healthy, observedGeneration: '1'}",
-            ReportedProgress::Pending,
+            Pending,
         ),
-        ("rollouts", "phase: Paused", ReportedProgress::Pending),
+        ("rollouts", "phase: Paused", Pending),
         (
             "rollouts",
             "{phase: Degraded, conditions: [{type: Progressing, status: 'False', reason: RolloutAborted, message: bad}]}",
@@ -244,7 +244,7 @@ fn each_kind_reports_in_its_own_way() {
         (
             "services",
             "conditions: [{type: Ready, status: Unknown}]",
-            ReportedProgress::Pending,
+            Pending,
         ),
         (
             "services",
@@ -254,17 +254,17 @@ fn each_kind_reports_in_its_own_way() {
         (
             "jobsets",
             "conditions: [{type: Completed, status: 'True'}]",
-            ReportedProgress::Ready,
+            Ready,
         ),
         (
             "leaderworkersets",
             "conditions: [{type: Available, status: 'True'}, {type: UpdateInProgress, status: 'True'}]",
-            ReportedProgress::Pending,
+            Pending,
         ),
         (
             "rayclusters",
             "{state: ready, observedGeneration: 1}",
-            ReportedProgress::Ready,
+            Ready,
         ),
         (
             "rayclusters",
@@ -279,28 +279,28 @@ fn each_kind_reports_in_its_own_way() {
         (
             "rayservices",
             "conditions: [{type: Ready, status: 'False', reason: Initializing}]",
-            ReportedProgress::Pending,
+            Pending,
         ),
         (
             "mpijobs",
             "conditions: [{type: Failed, status: 'True'}]",
             failed("Failed=True"),
         ),
-        ("jobs", "state: {phase: Completed}", ReportedProgress::Ready),
+        ("jobs", "state: {phase: Completed}", Ready),
         (
             "clonesets",
             "{readyReplicas: 2, updatedReadyReplicas: 1, expectedUpdatedReplicas: 2}",
-            ReportedProgress::Pending,
+            Pending,
         ),
         (
             "clonesets",
             "{readyReplicas: 2, updatedReadyReplicas: 2, expectedUpdatedReplicas: 2}",
-            ReportedProgress::Ready,
+            Ready,
         ),
     ] {
         let kind = known(resource);
         let mut live = object(&kind, "replicas: 2").with("metadata: {generation: 2}");
-        assert_eq!(kind.progress(&live), Some(ReportedProgress::Pending));
+        assert_eq!(kind.progress(&live), Some(Pending));
         live["status"] = yaml(status);
         assert_eq!(kind.progress(&live), Some(expected), "{resource} {status}");
     }
