@@ -1,7 +1,9 @@
-//! What a check is.
+//! What a check is: its name, what it reads and runs on, and how the judge treats its findings.
 
 use super::finding::Finding;
 use super::inputs::Case;
+use super::inputs::gang::GangCase;
+use super::inputs::object::JudgedObject;
 use super::nodes::growth;
 use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::kinds::limit_ranges::LimitRanges;
@@ -11,11 +13,42 @@ use crate::policy::Action;
 #[derive(Debug)]
 pub struct Check {
     pub name: &'static str,
-    /// What becomes of a proved finding unless the policy says otherwise.
+    /// What happens to a proved finding unless the policy says otherwise.
     pub default: Action,
-    /// They are watched for it, and its denials are excused while one is stale or cannot be confirmed.
+    /// The kinds that the check reads. While one of them is stale, the check only warns.
     pub needs: &'static [WatchedKind],
-    pub find: fn(&Case<'_>, &mut Vec<Finding>),
+    /// Empty if only `plimsoll check` makes its findings, by other means.
+    pub runs_on: &'static [RunsOn],
+    pub traits: &'static [Trait],
+}
+
+/// What a check is given, with the function that adds its findings.
+#[derive(Debug)]
+pub enum RunsOn {
+    /// Each pod set of a workload.
+    PodSet(fn(&Case<'_>, &mut Vec<Finding>)),
+    /// All the pod sets of a gang together, such as a RayCluster's head and workers.
+    Gang(fn(&GangCase<'_>, &mut Vec<Finding>)),
+    /// The object as a whole, even in an update that leaves its pods as they are.
+    Object(fn(&JudgedObject<'_>, &mut Vec<Finding>)),
+}
+
+/// A way in which the judge treats the findings of some checks differently.
+#[derive(Debug, PartialEq)]
+pub enum Trait {
+    /// A pod that runs today can fail the check, because the cluster has changed around it. An
+    /// update that stops such a pod first is denied even though its template is no worse.
+    DependsOnCluster,
+    /// Resizing the pod, as a VerticalPodAutoscaler does, would not change the finding.
+    IgnoresRequests,
+    /// The check enforces a LimitRange, which the same release may be about to change.
+    EnforcesLimitRanges,
+    /// The mistake is denied even if something may change the pod later.
+    NeverDoubted,
+    /// An update is no worse if it requests no more than the old pod did, of any resource.
+    ComparesRequests,
+    /// The finding stays proved for a DaemonSet that has no node, and so makes no pod.
+    HoldsWithoutPods,
 }
 
 impl PartialEq for Check {
@@ -25,25 +58,19 @@ impl PartialEq for Check {
 }
 
 impl Check {
-    /// One whose findings are not made from a pod set and the stores.
-    pub const fn found_elsewhere(name: &'static str, default: Action) -> Self {
-        Self {
-            name,
-            default,
-            needs: &[],
-            find: |_, _| {},
-        }
+    pub fn has(&self, wanted: Trait) -> bool {
+        self.traits.contains(&wanted)
     }
-    /// Its `needs`. Needing nodes is needing all that may add some.
+
+    /// Every kind that the check reads. A check that reads Nodes also reads the autoscalers' objects.
     pub fn kinds(&self) -> impl Iterator<Item = WatchedKind> {
         let needs_nodes = self.needs.contains(&watched::<Nodes>());
-        self.needs
-            .iter()
-            .copied()
-            .chain(growth::NEEDS.into_iter().filter(move |_| needs_nodes))
+        let of_growth = growth::NEEDS.into_iter().filter(move |_| needs_nodes);
+        self.needs.iter().copied().chain(of_growth)
     }
 }
 
+/// A finding, with the check that made it.
 #[derive(Clone, Debug)]
 pub struct Found {
     pub check: &'static Check,
@@ -51,13 +78,15 @@ pub struct Found {
 }
 
 impl Found {
-    /// The kinds that have to be right for the finding to be.
-    pub fn rests_on(&self) -> impl Iterator<Item = WatchedKind> {
+    /// The kinds whose stores must be up to date for the finding to be right.
+    pub fn depends_on(&self) -> impl Iterator<Item = WatchedKind> {
         let of_check = self.check.kinds().filter(|_| !self.finding.ceiling);
-        of_check.chain(
-            self.finding
-                .uses_defaults
-                .then_some(watched::<LimitRanges>()),
-        )
+        let of_defaults = self.finding.uses_defaults.then(watched::<LimitRanges>);
+        of_check.chain(of_defaults)
+    }
+
+    /// Whether both are about the same thing, such as the same line of the same quota.
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        self.check == other.check && self.finding.key == other.finding.key
     }
 }

@@ -1,9 +1,9 @@
 //! What a check found.
 
 use crate::model::Str;
-
 use crate::model::map::Resources;
 use crate::model::quantity::Quantity;
+use crate::model::text::one_line;
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -82,6 +82,16 @@ impl Finding {
     pub(super) fn measuring(mut self, what: &str, amount: Quantity) -> Self {
         self.measure.set(what, amount);
         self
+    }
+
+    /// The message, the path and the fix, each as one line of bounded length.
+    pub(super) fn one_line_parts(&self) -> [String; 3] {
+        [&self.message, &self.at, &self.fix].map(|part| one_line(part, 1000))
+    }
+
+    /// Whether it is about a quota's `pods` or `count/pods`, which the pods' size does not affect.
+    pub(super) fn counts_pods(&self) -> bool {
+        self.key.ends_with("pods")
     }
 
     pub(super) fn is_about_all_pods(&self) -> bool {

@@ -22,4 +22,6 @@ mod tests;
 pub use self::definition::Found;
 pub use self::engine::judge::{judge, needs, rule_on};
 pub use self::engine::verdict::{Ruling, Severity, Verdict};
+pub use self::engine::{recheck, wire};
+pub use self::inputs::object::JudgedObject;
 pub use self::inputs::{CheckInputs, Previous, namespace_labels};

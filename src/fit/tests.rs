@@ -296,3 +296,60 @@ fn a_quota_is_judged_by_the_larger_of_its_spec_and_its_status() {
         assert_eq!(worst(&deployment("a").requests("cpu: 8"), &view), None);
     }
 }
+
+/// A verdict with this many findings of the `units` check.
+fn verdict_of(severity: Severity, findings: usize, message: &str, fix: &str) -> Verdict {
+    let ruling = Ruling {
+        found: Found {
+            check: &checks::units::CHECK,
+            finding: finding::Finding::new(message.into(), "spec", fix),
+        },
+        severity,
+        remark: None,
+    };
+    Verdict::new(
+        format!("Job \"{}\"", "a".repeat(80)),
+        vec![ruling; findings],
+        None,
+    )
+}
+
+#[test]
+fn a_warning_has_the_whole_fix_or_says_where_to_find_it() {
+    for length in 1..300 {
+        let fix = "f".repeat(length);
+        let warning = &verdict_of(Severity::Warn, 1, &"é".repeat(200), &fix).warnings()[0];
+        let shown = if length <= 175 {
+            &fix
+        } else {
+            "run plimsoll check to see it"
+        };
+        assert!(warning.len() <= 256, "{warning}");
+        assert!(
+            warning.ends_with(&format!("é.... Fix: {shown}")),
+            "{warning}"
+        );
+    }
+}
+
+#[test]
+fn findings_sent_as_data_survive_the_api_servers_limits_on_warnings() {
+    let message = "\"é\" [x]. Fix: \\".repeat(20);
+    for severity in [Severity::Deny, Severity::WouldDeny, Severity::Warn] {
+        let verdict = verdict_of(severity, 3, &message, "do it");
+        let sent: Vec<wire::ReportedFinding> = verdict.rulings.iter().map(Into::into).collect();
+        let (denial, mut warnings) = wire::encode(&verdict);
+        assert_eq!(denial.is_some(), severity == Severity::Deny);
+        assert!(warnings.iter().all(|warning| warning.len() <= 256));
+        let refusal = denial.map(|message| format!("denied the request: {message}"));
+        warnings.insert(0, "another controller's warning".into());
+        assert_eq!(
+            wire::decode(refusal.as_deref(), &warnings),
+            Some((sent.clone(), 0))
+        );
+        if refusal.is_none() {
+            warnings.pop();
+            assert_eq!(wire::decode(None, &warnings), Some((sent[..2].into(), 1)));
+        }
+    }
+}

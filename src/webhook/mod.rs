@@ -11,7 +11,7 @@ mod mutate;
 mod paths;
 mod policy_edit;
 mod probe;
-mod recheck;
+mod reader;
 mod request;
 mod routes;
 mod server;

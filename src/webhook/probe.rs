@@ -15,7 +15,7 @@ pub fn answer(cache: &ClusterCache) -> Answer {
     let links = [Some(watches(cache)), conclusion(cache), protection(cache)]
         .into_iter()
         .flatten();
-    let links = links.map(|link| one_line(&format!("{}{link}", names::PROBE_LINK), 256));
+    let links = links.map(|link| format!("{}{link}", names::PROBE_LINK));
     Answer {
         verdict: "not-judged",
         warnings: [format!("[plimsoll] {}", names::PROBE_ANSWER)]
@@ -51,7 +51,10 @@ fn conclusion(cache: &ClusterCache) -> Option<String> {
             TO_LOOSEN,
         ),
     };
-    Some(format!("growth ok: {what}: {why}. {how}"))
+    Some(fitting(
+        &format!("growth ok: {what}: {why}"),
+        &format!(". {how}"),
+    ))
 }
 
 fn protection(cache: &ClusterCache) -> Option<String> {
@@ -76,8 +79,12 @@ fn watches(cache: &ClusterCache) -> String {
     } else {
         "some checks only warn"
     };
-    format!(
-        "watches warning: {effect}, since the webhook cannot read {}; its log says why",
-        names.join(", ")
-    )
+    let names = names.join(", ");
+    let description = format!("watches warning: {effect}, since the webhook cannot read {names}");
+    fitting(&description, "; its log says why")
+}
+
+/// Shortens the description so that the advice after it fits into the warning whole.
+fn fitting(description: &str, advice: &str) -> String {
+    one_line(description, 256 - names::PROBE_LINK.len() - advice.len()) + advice
 }

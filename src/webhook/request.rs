@@ -4,8 +4,10 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::fit::wire;
 use crate::model::Str;
 use crate::model::workload::limits;
 
@@ -41,6 +43,8 @@ pub struct Request<'a> {
     object: Option<&'a RawValue>,
     #[serde(borrow)]
     old_object: Option<&'a RawValue>,
+    #[serde(borrow)]
+    options: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,6 +97,13 @@ impl<'a> Request<'a> {
             deadline,
             ..request
         })
+    }
+
+    /// Whether this is a dry run by `plimsoll check`, which wants the findings as data.
+    pub fn asks_for_data(&self) -> bool {
+        let options = self.options.filter(|_| self.dry_run);
+        let options = options.and_then(|json| serde_json::from_str::<Value>(json.get()).ok());
+        options.is_some_and(|options| options["fieldManager"] == wire::FORMAT)
     }
 
     /// The object and the old object, as text.

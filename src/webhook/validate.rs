@@ -5,13 +5,14 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::answer::Answer;
-use super::recheck::{self, Recheck};
+use super::reader::LiveReader;
 use super::request::{Request, Unclear, User};
 use super::state::WebhookState;
 use super::{policy_edit, probe};
 use crate::client::{self, ApiFailure, Object};
 use crate::fit::inputs::rollback::TemplateChange;
-use crate::fit::{self, CheckInputs, Previous, Verdict};
+use crate::fit::recheck::Recheck;
+use crate::fit::{CheckInputs, Previous, Verdict, wire};
 use crate::model::drop_nulls;
 use crate::model::names;
 use crate::model::workload::{CustomKind, Kind, Workload, limits, operator};
@@ -198,14 +199,6 @@ pub async fn review(webhook: &WebhookState, request: &Request<'_>) -> Result<Ans
         request.sub_resource.is_empty()
             && old.is_some_and(|old| kind.template(old) != kind.template(new))
     };
-    let judge = |inputs: &CheckInputs<'_>| {
-        let previous = before.as_ref().map(|workload| Previous {
-            workload,
-            is_scaled: request.sub_resource == "scale",
-            differs_otherwise: &differs_otherwise,
-        });
-        fit::judge(workload, previous, inputs, &policy)
-    };
     let change = || {
         let old = old.filter(|_| request.sub_resource.is_empty())?;
         let [old, new] = [old, new].map(|json| without_nulls(json).ok());
@@ -214,15 +207,20 @@ pub async fn review(webhook: &WebhookState, request: &Request<'_>) -> Result<Ans
     let recheck = Recheck {
         change: &change,
         workload,
-        before: before.as_ref(),
+        previous: before.as_ref().map(|workload| Previous {
+            workload,
+            is_scaled: request.sub_resource == "scale",
+            differs_otherwise: &differs_otherwise,
+        }),
         inputs: CheckInputs {
             is_dry_run: request.dry_run,
             ..webhook.cache.inputs()
         },
-        judge: &judge,
-        deadline: request.deadline,
+        policy: &policy,
     };
-    let verdict = recheck::verdict(webhook, recheck).await;
+    let arrival = recheck.inputs.now.into();
+    let mut reader = LiveReader::new(webhook, &request.namespace, arrival, request.deadline);
+    let verdict = recheck.verdict(&mut reader).await;
     if !request.dry_run {
         webhook
             .recorder
@@ -278,10 +276,15 @@ fn answer(webhook: &WebhookState, request: &Request<'_>, verdict: &Verdict) -> A
         "{}",
         worst.found.finding.message
     );
+    let (denial, warnings) = if request.asks_for_data() {
+        wire::encode(verdict)
+    } else {
+        (verdict.denial(), verdict.warnings())
+    };
     Answer {
         verdict: name,
-        denial: verdict.denial().map(|message| ("Unsatisfiable", message)),
-        warnings: verdict.warnings(),
+        denial: denial.map(|message| ("Unsatisfiable", message)),
+        warnings,
         patch: None,
     }
 }

@@ -9,20 +9,23 @@ use kube::core::Request;
 use serde_json::Value;
 
 use super::autoscaled;
-use super::report::{CheckReport, CheckedObject, ReportedFinding};
+use super::report::{CheckReport, CheckedObject};
 use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
 use crate::cli::status::probe;
 use crate::client::reply::{self, Reply};
 use crate::client::{self, ApiFailure, Object};
+use crate::fit::checks::admission::DENIED_BY_PLIMSOLL;
+use crate::fit::quota::remaining;
+use crate::fit::wire::{self, ReportedFinding};
 use crate::fit::{Severity, checks};
 use crate::input::manifest::Manifest;
 use crate::model::names;
+use crate::model::text::count;
 use crate::model::workload::{Kind, Workload};
 
 const AT_ONCE: usize = 8;
-const WOULD_DENY: &str = "would be denied";
 
 /// Puts the webhook's findings in place of those made here. Tells for how many workloads it answered.
 pub async fn consult(
@@ -46,7 +49,13 @@ pub async fn consult(
     let mut answered = 0;
     for ((manifest, workload), answer) in workloads.iter().zip(answers) {
         match answer {
-            Ok(remarks) => {
+            Ok((remarks, lost)) => {
+                if lost > 0 {
+                    let (lost, label) = (count(lost, "more finding"), workload.label());
+                    report.note_once(format!(
+                        "the webhook's answer had no room for {lost} about {label}"
+                    ));
+                }
                 let is_own = |check: &str| knows_more(check, input_kinds, workloads.len());
                 adopt(remarks, manifest, workload, &is_own, report);
                 answered += 1;
@@ -89,7 +98,7 @@ fn knows_more(check: &str, input_kinds: &BTreeSet<&str>, workloads: usize) -> bo
             let is_autoscaled = autoscaled::NEEDS
                 .iter()
                 .any(|kind| input_kinds.contains(kind.resource.kind));
-            let is_summed = (check.name == "quota-remaining" && workloads > 1)
+            let is_summed = (**check == remaining::CHECK && workloads > 1)
                 || (is_autoscaled && check.needs.contains(&watched::<Quotas>()));
             is_summed || (is_anticipated && !check.needs.contains(&watched::<Nodes>()))
         })
@@ -102,21 +111,16 @@ fn adopt(
     is_own: &dyn Fn(&str) -> bool,
     report: &mut CheckReport,
 ) {
-    let subject = CheckedObject::of(workload, Some(manifest));
+    let subject = CheckedObject::of(workload.into(), Some(manifest));
     report
         .rows
         .retain(|row| row.subject != subject || is_own(&row.remark.check));
-    if remarks
-        .iter()
-        .any(|remark| remark.severity == Severity::WouldDeny)
-    {
-        for row in report
-            .rows
-            .iter_mut()
-            .filter(|row| row.subject == subject && row.is_denial())
-        {
-            (row.remark.severity, row.remark.excuse) =
-                (Severity::WouldDeny, Some(WOULD_DENY.into()));
+    // The webhook is in `mode: warn`, which the user may not be able to read, so it denies nothing.
+    if let Some(would_deny) = remarks.iter().find(|it| it.severity == Severity::WouldDeny) {
+        let rows = report.rows.iter_mut();
+        for row in rows.filter(|row| row.subject == subject && row.is_denial()) {
+            row.remark.severity = Severity::WouldDeny;
+            row.remark.excuse.clone_from(&would_deny.excuse);
         }
     }
     let is_known = |check: &str| checks::names().contains(&check);
@@ -146,7 +150,7 @@ async fn dry_run(client: &Client, manifest: &Manifest, workload: &Workload) -> k
     let requests = Request::new(stored.api.resource_url());
     let params = PostParams {
         dry_run: true,
-        field_manager: Some("plimsoll".into()),
+        field_manager: Some(wire::FORMAT.into()),
     };
     let is_hook = ["helm.sh/hook", "argocd.argoproj.io/hook"]
         .iter()
@@ -160,7 +164,7 @@ async fn dry_run(client: &Client, manifest: &Manifest, workload: &Workload) -> k
         // The API server has added to these what may not be taken away.
         Some(_) if matches!(workload.kind, Kind::Job | Kind::Pod) => requests.patch(
             name,
-            &PatchParams::apply("plimsoll").force().dry_run(),
+            &PatchParams::apply(wire::FORMAT).force().dry_run(),
             &Patch::Apply(object),
         ),
         Some(existing) => {
@@ -184,63 +188,59 @@ fn keep_from(existing: &Value, kind: Kind, object: &mut Value) {
     }
 }
 
-fn findings(Reply { warnings, refusal }: Reply) -> Result<Vec<ReportedFinding>, String> {
+/// The webhook's findings and the number that were lost on the way, or why it gave no verdict.
+fn findings(Reply { warnings, refusal }: Reply) -> Result<(Vec<ReportedFinding>, usize), String> {
     if let Some(unchecked) = warnings
         .iter()
-        .find_map(|warning| warning.strip_prefix("[plimsoll] "))
+        .find_map(|it| it.strip_prefix("[plimsoll] "))
     {
         return Err(unchecked.into());
     }
-    let mut remarks = refusal.as_deref().map(of_denial).unwrap_or_default();
-    if let Some(refusal) = refusal.filter(|_| remarks.is_empty()) {
-        return Err(refusal);
+    if let Some(refusal) = refusal
+        .as_ref()
+        .filter(|it| !it.contains(DENIED_BY_PLIMSOLL))
+    {
+        return Err(refusal.clone());
     }
-    remarks.extend(warnings.iter().filter_map(|warning| of_warning(warning)));
-    Ok(remarks)
+    let severity = refusal.as_ref().map_or(Severity::Warn, |_| Severity::Deny);
+    let is_usable = |(findings, _): &(Vec<ReportedFinding>, usize)| {
+        refusal.is_none() || findings.iter().any(|it| it.severity == Severity::Deny)
+    };
+    if let Some(data) = wire::decode(refusal.as_deref(), &warnings).filter(is_usable) {
+        return Ok(data);
+    }
+    // The webhook of an earlier release answers only in text, which is passed on as one finding.
+    let own = warnings
+        .into_iter()
+        .filter(|it| wire::is_finding_as_text(it));
+    let text: Vec<String> = refusal.into_iter().chain(own).collect();
+    let finding = (!text.is_empty()).then(|| ReportedFinding {
+        check: "webhook".into(),
+        severity,
+        message: Vec::from_iter(text.join(" ").split_whitespace()).join(" "),
+        at: "spec".into(),
+        fix: "follow the webhook's message; to get its findings one by one, upgrade Plimsoll in the cluster".into(),
+        excuse: None,
+    });
+    Ok((Vec::from_iter(finding), 0))
 }
 
-/// The reverse of `Verdict::denial`.
-fn of_denial(text: &str) -> Vec<ReportedFinding> {
-    let lines: Vec<&str> = text.lines().collect();
-    let remark = |three: &[&str]| {
-        let (check, message) = three[0].strip_prefix("  [")?.split_once("] ")?;
-        Some(ReportedFinding {
-            check: check.into(),
-            severity: Severity::Deny,
-            message: message.strip_suffix('.')?.into(),
-            at: three[1].trim_start().strip_prefix("at:")?.trim().into(),
-            fix: three[2].trim_start().strip_prefix("fix:")?.trim().into(),
-            excuse: None,
-        })
-    };
-    lines.windows(3).filter_map(remark).collect()
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// The reverse of `Ruling::warning`: `[CHECK] SUBJECT (EXCUSE): MESSAGE. Fix: FIX (at PATH)`.
-fn of_warning(text: &str) -> Option<ReportedFinding> {
-    let (check, rest) = text.strip_prefix('[')?.split_once("] ")?;
-    let rest = &rest[rest.find(['(', ':'])?..];
-    let (excuse, rest) = match rest.strip_prefix('(') {
-        Some(rest) => rest
-            .split_once("): ")
-            .map(|(excuse, rest)| (Some(excuse), rest))?,
-        None => (None, rest.strip_prefix(": ")?),
-    };
-    let (message, rest) = rest.rsplit_once(". Fix: ")?;
-    let placed = rest
-        .strip_suffix(')')
-        .and_then(|rest| rest.rsplit_once(" (at "));
-    let (fix, at) = placed.unwrap_or((rest, "spec"));
-    Some(ReportedFinding {
-        check: check.into(),
-        severity: if excuse == Some(WOULD_DENY) {
-            Severity::WouldDeny
-        } else {
-            Severity::Warn
-        },
-        message: message.into(),
-        at: at.into(),
-        fix: fix.into(),
-        excuse: excuse.map(Into::into),
-    })
+    #[test]
+    fn an_answer_without_data_is_one_finding_and_a_denial_stays_a_denial() {
+        let severities = |refusal: Option<&str>, warning: &str| {
+            let (refusal, warnings) = (refusal.map(Into::into), vec![warning.into()]);
+            let (found, _) = findings(Reply { warnings, refusal }).ok()?;
+            Some(Vec::from_iter(found.iter().map(|it| it.severity)))
+        };
+        let denial = "admission webhook \"validate.plimsoll.dev\" denied the request: no";
+        let (own, other) = ("[quota] Job \"a\": too large", "would violate PodSecurity");
+        assert_eq!(severities(Some(denial), own), Some(vec![Severity::Deny]));
+        assert_eq!(severities(None, own), Some(vec![Severity::Warn]));
+        assert_eq!(severities(None, other), Some(vec![]));
+        assert_eq!(severities(Some("cannot patch"), own), None);
+    }
 }

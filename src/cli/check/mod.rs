@@ -172,7 +172,7 @@ async fn audit(
     for workload in running {
         if is_judged(&workload, cluster, policy) {
             report.add(
-                &workload,
+                (&workload).into(),
                 None,
                 fit::judge(&workload, None, &inputs, policy),
             );
@@ -190,9 +190,9 @@ async fn make_up_for_rights(
     report: &mut CheckReport,
 ) {
     let stores = &cluster.cache.stores;
-    let refused = stores
-        .healths()
-        .filter(|(kind, health)| health.is_forbidden() && left_out::of_checks(*kind).is_some());
+    let refused = stores.healths().filter(|(kind, health)| {
+        health.is_forbidden() && left_out::loss_without(&[*kind]).is_some()
+    });
     let refused: Vec<String> = refused.map(|(kind, _)| kind.resource.to_string()).collect();
     let Some(client) = cluster.client().filter(|_| !refused.is_empty()) else {
         return;
@@ -211,7 +211,7 @@ async fn make_up_for_rights(
         watched::<LimitRanges>(),
     ];
     if answered > 0 && answered == workloads.values().map(Vec::len).sum::<usize>() {
-        let losses = left_out::notes(stores, left_out::of_checks);
+        let losses = left_out::of_checks(stores);
         report.notes.retain(|note| !losses.contains(note));
         report.notes.push(format!(
             "the installed webhook was asked, since there is no right to list {}",

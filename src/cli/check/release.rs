@@ -9,12 +9,12 @@ use super::report::{CheckReport, CheckedObject};
 use super::source::ClusterSource;
 use super::update::{self, LiveUpdate};
 use crate::cache::kinds::quotas::Quotas;
-use crate::fit::inputs::pod_changes;
-use crate::fit::inputs::quota_usage::QuotaUsage;
+use crate::fit::inputs::quota_usage::{NamespaceWorkloads, QuotaUsage};
+use crate::fit::recheck::{FreshData, Recheck, RecheckReader, WantedData};
 use crate::fit::{self, CheckInputs, Found, Previous, Verdict, defaults};
 use crate::input::manifest::Manifest;
 use crate::model::Str;
-use crate::model::k8s::release::Release as Marks;
+use crate::model::k8s::release::Release;
 use crate::model::workload::{Kind, PodSet, Workload};
 use crate::policy::{Action, Policy};
 
@@ -60,12 +60,9 @@ impl NamespaceInput<'_> {
             &self.cluster.cache.inputs(),
             self.policy,
         );
-        for ruling in verdict.rulings {
-            report.remark(
-                &CheckedObject::of(workload, Some(manifest)),
-                Some(manifest),
-                ruling.into(),
-            );
+        let subject = CheckedObject::of(workload.into(), Some(manifest));
+        for ruling in &verdict.rulings {
+            report.remark(&subject, Some(manifest), ruling.into());
         }
     }
 }
@@ -158,7 +155,7 @@ pub async fn judge(
                 });
             }
         }
-        report.add(workload, Some(manifest), verdict);
+        report.add(workload.into(), Some(manifest), verdict);
     }
 }
 
@@ -177,37 +174,57 @@ async fn verdict(
             .is_some_and(|update| update.changes_template)
     };
     let old = update.as_ref().map(|update| &update.old);
-    let previous = old.map(|workload| Previous {
+    let recheck = Recheck {
         workload,
-        is_scaled: false,
-        differs_otherwise: &differs_otherwise,
-    });
-    let mut inputs = CheckInputs {
-        usage: Some(usage),
-        ..cluster.cache.inputs()
-    };
-    let mut first = fit::judge(workload, previous, &inputs, policy);
-    let change = update.as_ref().and_then(|update| update.change.as_ref());
-    if let Some(change) = change.filter(|_| first.fatal().next().is_some()) {
-        inputs.rollback = cluster.rollback(change, report).await;
-        first = fit::judge(workload, previous, &inputs, policy);
-    }
-    let Some(old) =
-        old.filter(|old| first.wants_sample_pod() && pod_changes::may_have_sample_pod(old))
-    else {
-        return first;
-    };
-    let pods = cluster.pods_of(old, report).await;
-    let sample_pod = pod_changes::sample_pod(old, &pods);
-    fit::judge(
-        workload,
-        previous,
-        &CheckInputs {
-            sample_pod,
-            ..inputs
+        previous: old.map(|workload| Previous {
+            workload,
+            is_scaled: false,
+            differs_otherwise: &differs_otherwise,
+        }),
+        inputs: CheckInputs {
+            usage: Some(usage),
+            ..cluster.cache.inputs()
         },
         policy,
-    )
+        change: &|| update.as_ref()?.change.clone(),
+    };
+    let namespace = &workload.meta.namespace;
+    recheck
+        .verdict(&mut SourceReader {
+            cluster,
+            namespace,
+            report,
+        })
+        .await
+}
+
+/// Reads for a recheck with the user's rights. A read that fails becomes a note in the report.
+struct SourceReader<'a> {
+    cluster: &'a ClusterSource,
+    namespace: &'a str,
+    report: &'a mut CheckReport,
+}
+
+impl RecheckReader for SourceReader<'_> {
+    async fn read(&mut self, wanted: &WantedData<'_>) -> Option<FreshData> {
+        let mut fresh = FreshData {
+            // The stores were listed a moment ago, and also hold the input's own quotas.
+            stores: self.cluster.cache.stores.clone(),
+            pods: Arc::default(),
+            rollback: Default::default(),
+        };
+        if let Some(change) = &wanted.change {
+            fresh.rollback = self.cluster.rollback(change, self.report).await;
+        }
+        if let Some(old) = wanted.pods_of {
+            fresh.pods = self.cluster.pods_of(old, self.report).await.into();
+        }
+        Some(fresh)
+    }
+
+    async fn workloads(&mut self) -> Option<NamespaceWorkloads> {
+        Some(self.cluster.present(self.namespace, self.report).await)
+    }
 }
 
 /// What is held by the workloads that the input neither replaces nor may remove.
@@ -221,14 +238,14 @@ async fn held_by_others(
     let names: HashSet<(Kind, &Str)> = workloads()
         .map(|workload| (workload.kind, &workload.meta.name))
         .collect();
-    let mut releases = Marks::default();
+    let mut releases = Release::default();
     for workload in workloads() {
-        releases.include(Marks::of(&workload.meta));
+        releases.include(Release::of(&workload.meta));
     }
     let has_custom = workloads().any(|workload| workload.kind == Kind::Custom);
     let is_related = |other: &Workload| {
         names.contains(&(other.kind, &other.meta.name))
-            || Marks::of(&other.meta).is(&releases)
+            || Release::of(&other.meta).is(&releases)
             || (has_custom && other.meta.owner().is_some())
     };
     QuotaUsage::new(

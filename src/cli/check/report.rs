@@ -3,35 +3,10 @@
 use std::sync::Arc;
 
 use crate::cli::exit::Exit;
-use crate::fit::{Ruling, Severity, Verdict};
+use crate::fit::wire::ReportedFinding;
+use crate::fit::{JudgedObject, Severity, Verdict};
 use crate::input::manifest::{InputError, Manifest};
 use crate::model::Str;
-use crate::model::workload::Workload;
-
-/// A finding, whether it was made here or by the installed webhook.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ReportedFinding {
-    pub check: Str,
-    pub severity: Severity,
-    pub message: String,
-    pub at: String,
-    pub fix: String,
-    /// What became of a denial, if this was one.
-    pub excuse: Option<String>,
-}
-
-impl From<Ruling> for ReportedFinding {
-    fn from(ruling: Ruling) -> Self {
-        Self {
-            excuse: ruling.remark(),
-            check: ruling.found.check.name.into(),
-            severity: ruling.severity,
-            message: ruling.found.finding.message,
-            at: ruling.found.finding.at,
-            fix: ruling.found.finding.fix,
-        }
-    }
-}
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CheckedObject {
@@ -43,12 +18,12 @@ pub struct CheckedObject {
 }
 
 impl CheckedObject {
-    pub fn of(workload: &Workload, manifest: Option<&Manifest>) -> Self {
+    pub fn of(object: JudgedObject<'_>, manifest: Option<&Manifest>) -> Self {
         Self {
             source: manifest.map(|manifest| (manifest.file.clone(), manifest.position)),
-            namespace: workload.meta.namespace.clone(),
-            kind: workload.kind_name.clone(),
-            name: workload.meta.display_name().into(),
+            namespace: object.meta.namespace.clone(),
+            kind: object.kind.into(),
+            name: object.meta.display_name().into(),
         }
     }
 
@@ -101,9 +76,9 @@ impl ReportRow {
 }
 
 impl CheckReport {
-    pub fn add(&mut self, workload: &Workload, manifest: Option<&Manifest>, verdict: Verdict) {
-        let subject = CheckedObject::of(workload, manifest);
-        for ruling in verdict.rulings {
+    pub fn add(&mut self, object: JudgedObject<'_>, manifest: Option<&Manifest>, verdict: Verdict) {
+        let subject = CheckedObject::of(object, manifest);
+        for ruling in &verdict.rulings {
             self.remark(&subject, manifest, ruling.into());
         }
         self.checked.push(subject);

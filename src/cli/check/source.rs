@@ -169,9 +169,7 @@ impl ClusterSource {
                 error.describe()
             ));
         }
-        report
-            .notes
-            .extend(left_out::notes(stores, left_out::of_checks));
+        report.notes.extend(left_out::of_checks(stores));
         let loss = |kind| {
             autoscaled::NEEDS
                 .contains(&kind)

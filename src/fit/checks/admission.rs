@@ -1,13 +1,22 @@
 //! `admission`: Pod Security or another admission controller refuses the pod. Only `plimsoll check` finds
 //! this, by a dry run of the pod that the template would make.
 
-use crate::fit::definition::{Check, Found};
+use crate::fit::definition::{Check, Found, Trait};
 use crate::fit::finding::Finding;
 use crate::model::text::one_line;
 use crate::model::workload::PodSet;
 use crate::policy::Action;
 
-pub const CHECK: Check = Check::found_elsewhere("admission", Action::Deny);
+pub const CHECK: Check = Check {
+    name: "admission",
+    default: Action::Deny,
+    needs: &[],
+    runs_on: &[],
+    traits: &[Trait::IgnoresRequests],
+};
+
+/// Part of the API server's message when it is Plimsoll's webhook that denies a request.
+pub const DENIED_BY_PLIMSOLL: &str = ".plimsoll.dev\" denied";
 
 pub enum Refusal {
     Found(Box<Found>),
@@ -60,7 +69,7 @@ pub fn read(refusal: &str, set: &PodSet, level: InputLevel<'_>) -> Refusal {
             }
             _ => found(reason, fix, !matches!(level, InputLevel::Unlabelled)),
         }
-    } else if has(".plimsoll.dev\" denied") {
+    } else if has(DENIED_BY_PLIMSOLL) {
         Refusal::Covered
     } else if has("denied request") || has("denied the request") {
         // A policy may judge the controller that makes the real pods otherwise than this user.

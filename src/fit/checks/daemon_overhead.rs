@@ -3,7 +3,7 @@
 use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::kinds::workloads::daemon_sets::{DaemonTemplates, UnplacedDaemons};
 use crate::cache::watched;
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn};
 use crate::fit::finding::Finding;
 use crate::fit::inputs::Case;
 use crate::fit::nodes::candidates::Candidates;
@@ -22,7 +22,8 @@ pub const CHECK: Check = Check {
         watched::<DaemonTemplates>(),
         watched::<UnplacedDaemons>(),
     ],
-    find,
+    runs_on: &[RunsOn::PodSet(find)],
+    traits: &[],
 };
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {

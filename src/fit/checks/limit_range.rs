@@ -2,7 +2,7 @@
 
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::watched;
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn, Trait};
 use crate::fit::finding::{Finding, MOST_FINDINGS};
 use crate::fit::inputs::trace::{TracedAmount, did_you_mean};
 use crate::fit::inputs::{Case, pod_changes};
@@ -16,7 +16,8 @@ pub const CHECK: Check = Check {
     name: "limit-range",
     default: Action::Deny,
     needs: &[watched::<LimitRanges>()],
-    find,
+    runs_on: &[RunsOn::PodSet(find)],
+    traits: &[Trait::DependsOnCluster, Trait::EnforcesLimitRanges],
 };
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {

@@ -15,9 +15,7 @@ mod rollout_quota;
 pub mod storage;
 pub mod units;
 
-use super::definition::{Check, Found};
-use super::finding::MOST_FINDINGS;
-use super::inputs::Case;
+use super::definition::Check;
 use super::quota::{remaining, total};
 
 pub const ALL: &[&Check] = &[
@@ -41,15 +39,4 @@ pub const ALL: &[&Check] = &[
 
 pub fn names() -> Vec<&'static str> {
     ALL.iter().map(|check| check.name).collect()
-}
-
-pub(super) fn run(mut case: Case<'_>) -> Vec<Found> {
-    let (mut found, mut findings) = (Vec::new(), Vec::new());
-    for &check in ALL {
-        case.needs = check.needs;
-        (check.find)(&case, &mut findings);
-        findings.truncate(MOST_FINDINGS);
-        found.extend(findings.drain(..).map(|finding| Found { check, finding }));
-    }
-    found
 }

@@ -2,7 +2,7 @@
 
 use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::watched;
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn, Trait};
 use crate::fit::finding::Finding;
 use crate::fit::inputs::Case;
 use crate::fit::inputs::trace::{TracedAmount, did_you_mean};
@@ -18,7 +18,8 @@ pub const CHECK: Check = Check {
     name: "node-size",
     default: Action::Deny,
     needs: &[watched::<Nodes>()],
-    find,
+    runs_on: &[RunsOn::PodSet(find)],
+    traits: &[Trait::DependsOnCluster, Trait::ComparesRequests],
 };
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {

@@ -1,8 +1,8 @@
 //! `patience`: the annotation `plimsoll.dev/patience` cannot be read.
 
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn};
 use crate::fit::finding::Finding;
-use crate::fit::inputs::Case;
+use crate::fit::inputs::object::JudgedObject;
 use crate::model::api::patience::Patience;
 use crate::model::names;
 use crate::model::text::one_line;
@@ -12,11 +12,12 @@ pub const CHECK: Check = Check {
     name: "patience",
     default: Action::Warn,
     needs: &[],
-    find,
+    runs_on: &[RunsOn::Object(find)],
+    traits: &[],
 };
 
-fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
-    let written = case.workload.annotation(names::PATIENCE);
+fn find(object: &JudgedObject<'_>, found: &mut Vec<Finding>) {
+    let written = object.annotation(names::PATIENCE);
     if let Some(text) = written.filter(|text| text.parse::<Patience>().is_err()) {
         let finding = Finding::new(
             format!(

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn, Trait};
 use crate::fit::finding::{Finding, MOST_FINDINGS};
 use crate::fit::inputs::{Case, pod_changes};
 use crate::model::k8s::image;
@@ -16,7 +16,8 @@ pub const CHECK: Check = Check {
     name: "pod-spec",
     default: Action::Deny,
     needs: &[],
-    find,
+    runs_on: &[RunsOn::PodSet(find)],
+    traits: &[Trait::IgnoresRequests],
 };
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {

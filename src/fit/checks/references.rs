@@ -4,7 +4,7 @@ use crate::cache::kinds::cluster::priority_classes::PriorityClasses;
 use crate::cache::kinds::cluster::runtime_classes::RuntimeClasses;
 use crate::cache::kinds::service_accounts::ServiceAccounts;
 use crate::cache::{Watched, watched};
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn};
 use crate::fit::finding::Finding;
 use crate::fit::inputs::Case;
 use crate::model::Str;
@@ -20,7 +20,8 @@ pub const CHECK: Check = Check {
         watched::<RuntimeClasses>(),
         watched::<ServiceAccounts>(),
     ],
-    find,
+    runs_on: &[RunsOn::PodSet(find)],
+    traits: &[],
 };
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {

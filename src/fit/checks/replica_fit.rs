@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::kinds::workloads::daemon_sets::{DaemonTemplates, UnplacedDaemons};
 use crate::cache::watched;
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn};
 use crate::fit::finding::{Finding, TOTAL};
 use crate::fit::inputs::Case;
 use crate::fit::nodes::candidates::Candidates;
@@ -23,7 +23,8 @@ pub const CHECK: Check = Check {
         watched::<DaemonTemplates>(),
         watched::<UnplacedDaemons>(),
     ],
-    find,
+    runs_on: &[RunsOn::PodSet(find)],
+    traits: &[],
 };
 
 /// The nodes are gone through once for each topology key.

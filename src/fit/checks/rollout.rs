@@ -8,7 +8,7 @@ use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::kinds::cluster::storage::Claims;
 use crate::cache::watched;
 use crate::fit::defaults;
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn, Trait};
 use crate::fit::finding::{Finding, TOTAL};
 use crate::fit::inputs::Case;
 use crate::fit::nodes::candidates::Candidates;
@@ -27,7 +27,8 @@ pub const CHECK: Check = Check {
     name: "rollout",
     default: Action::Deny,
     needs: &[watched::<Nodes>(), watched::<Claims>()],
-    find,
+    runs_on: &[RunsOn::PodSet(find)],
+    traits: &[Trait::IgnoresRequests],
 };
 
 /// The nodes are gone through once for each topology key.

@@ -3,7 +3,7 @@
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn};
 use crate::fit::finding::Finding;
 use crate::fit::inputs::Case;
 use crate::fit::quota::remaining::used_by_others;
@@ -15,7 +15,8 @@ pub const CHECK: Check = Check {
     name: "rollout-quota",
     default: Action::Warn,
     needs: &[watched::<Quotas>(), watched::<LimitRanges>()],
-    find,
+    runs_on: &[RunsOn::PodSet(find)],
+    traits: &[],
 };
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {

@@ -6,7 +6,7 @@ use crate::cache::kinds::cluster::storage::{Claims, StorageClasses};
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn, Trait};
 use crate::fit::finding::{Finding, MOST_FINDINGS, TOTAL};
 use crate::fit::inputs::Case;
 use crate::fit::quota::total;
@@ -28,7 +28,8 @@ pub const CHECK: Check = Check {
         watched::<Claims>(),
         watched::<StorageClasses>(),
     ],
-    find,
+    runs_on: &[RunsOn::PodSet(find)],
+    traits: &[Trait::IgnoresRequests, Trait::EnforcesLimitRanges],
 };
 
 /// Each is held against each line of each quota. Those left out only make the sums smaller.

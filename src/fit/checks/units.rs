@@ -1,6 +1,6 @@
 //! `units`: an amount of memory so small that it can only be a wrong suffix.
 
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn, Trait};
 use crate::fit::finding::{Finding, MOST_FINDINGS};
 use crate::fit::inputs::Case;
 use crate::fit::inputs::trace::explained;
@@ -12,7 +12,8 @@ pub const CHECK: Check = Check {
     name: "units",
     default: Action::Deny,
     needs: &[],
-    find,
+    runs_on: &[RunsOn::PodSet(find)],
+    traits: &[Trait::NeverDoubted],
 };
 
 fn is_tiny(amount: Quantity) -> bool {

@@ -16,7 +16,13 @@ const MOST_COMPARISONS: usize = 20_000;
 const SMALL: usize = 1000;
 
 /// Stands for all the checks that were not run. The policy cannot set it.
-const LIMITS: Check = Check::found_elsewhere("limits", Action::Warn);
+pub const LIMITS: Check = Check {
+    name: "limits",
+    default: Action::Warn,
+    needs: &[],
+    runs_on: &[],
+    traits: &[],
+};
 
 fn specs(workload: &Workload) -> impl Iterator<Item = &PodSpec> + Clone {
     workload.pod_sets.iter().map(|set| &set.template.spec)

@@ -1,21 +1,21 @@
-//! Judging a workload: each of its pod sets and their sum, against what they were before an update.
+//! Judging a workload: each pod set, then the object as a whole, then the sum of a gang's sets.
 
 use std::sync::Arc;
 
 use super::bounds;
-use super::ruling::{Before, Judge, Working};
+use super::ruling::{Judge, PodCircumstances};
 use super::run_checks::{self, JudgedSet};
+use super::update::{Before, Working};
 use super::verdict::{Ruling, Verdict};
 use crate::cache::kinds::cluster::namespaces::Namespaces;
-use crate::cache::{Gap, Scope, WatchedKind, watched};
-use crate::fit::checks::{self, patience};
-use crate::fit::defaults;
-use crate::fit::definition::Found;
+use crate::cache::{WatchedKind, watched};
+use crate::fit::definition::{Found, Trait};
+use crate::fit::inputs::gang::{GangCase, Members};
+use crate::fit::inputs::rollback::Rollback;
 use crate::fit::inputs::{CheckInputs, Previous, pod_changes};
-use crate::fit::quota::gang::Members;
-use crate::model::resources::demand::Footprint;
+use crate::fit::{checks, defaults};
 use crate::model::workload::{Kind, PodSet, Workload};
-use crate::policy::{Action, Policy};
+use crate::policy::Policy;
 
 /// Every kind that judging reads.
 pub fn needs() -> impl Iterator<Item = WatchedKind> {
@@ -32,52 +32,60 @@ pub fn judge(
     inputs: &CheckInputs<'_>,
     policy: &Policy,
 ) -> Verdict {
-    let judge = Judge::new(workload, previous, inputs, policy);
-    let old = previous.map(|previous| previous.workload);
-    let rulings: Vec<Ruling> = match bounds::excess(workload, old, inputs.stores) {
-        Some(found) => vec![judge.rule(found, None, None)],
-        None => workload
-            .pod_sets
-            .iter()
-            .flat_map(|set| judge.pod_set(set))
-            .chain(judge.gang())
-            .collect(),
+    let judge = &Judge::new(workload.into(), inputs, policy);
+    let pods = PodJudge {
+        judge,
+        workload,
+        previous,
     };
-    judge.verdict(rulings)
-}
-
-/// The verdict on what was found of one pod set by other means than `checks::run`.
-pub fn rule_on(
-    workload: &Workload,
-    set: &PodSet,
-    found: Vec<Found>,
-    inputs: &CheckInputs<'_>,
-    policy: &Policy,
-) -> Verdict {
-    let judge = Judge::new(workload, None, inputs, policy);
-    let heeded = found
-        .into_iter()
-        .filter(|found| judge.action(found) != Action::Ignore);
-    let named = heeded.filter_map(|found| judge.naming(set, found));
+    let old = previous.map(|previous| previous.workload);
+    if let Some(found) = bounds::excess(workload, old, inputs.stores) {
+        return judge.verdict(vec![pods.rule(found, None, None)]);
+    }
+    let of_sets = workload.pod_sets.iter().flat_map(|set| pods.pod_set(set));
     judge.verdict(
-        named
-            .map(|found| judge.rule(found, None, workload.inactive_reason(set)))
+        of_sets
+            .chain(judge.whole_object())
+            .chain(pods.gang())
             .collect(),
     )
 }
 
-/// `None` if no pod works, or if a rollout is stuck already, since another then stops no more of them.
-fn working_pods(old: &Workload, new: &PodSet) -> Option<Working> {
-    let status = &old.status;
-    let is_serving = status.available_replicas > 0 && status.updated_replicas >= status.replicas;
-    is_serving.then_some(if status.available_replicas >= new.count {
-        Working::AllPods
-    } else {
-        Working::SomePods
-    })
+/// The verdict on findings about one pod set that the caller made itself, as `plimsoll check` does.
+pub fn rule_on(
+    workload: &Workload,
+    set: &PodSet,
+    mut found: Vec<Found>,
+    inputs: &CheckInputs<'_>,
+    policy: &Policy,
+) -> Verdict {
+    let judge = &Judge::new(workload.into(), inputs, policy);
+    let pods = PodJudge {
+        judge,
+        workload,
+        previous: None,
+    };
+    found.retain(|found| !judge.ignores(found));
+    let rule = |found| pods.rule(naming(set, found), None, workload.inactive_reason(set));
+    judge.verdict(found.into_iter().map(rule).collect())
 }
 
-impl Judge<'_> {
+/// Adds the pod set's name to the message, if the set has one.
+fn naming(set: &PodSet, mut found: Found) -> Found {
+    if !set.name.is_empty() {
+        found.finding.message = format!("in \"{}\", {}", set.name, found.finding.message);
+    }
+    found
+}
+
+/// Finds what is wrong with a workload's pods, and tells the `Judge` their circumstances.
+struct PodJudge<'a> {
+    judge: &'a Judge<'a>,
+    workload: &'a Workload,
+    previous: Option<Previous<'a>>,
+}
+
+impl PodJudge<'_> {
     fn pod_set(&self, set: &PodSet) -> Vec<Ruling> {
         let old = self.previous.and_then(|previous| {
             let mut sets = previous.workload.pod_sets.iter();
@@ -101,17 +109,14 @@ impl Judge<'_> {
             rolls_out: &rolls_out,
         };
         let (mut found, inactive_reason) = self.find(&subject);
-        found.retain(|found| self.action(found) != Action::Ignore && !self.lacks_ground(found));
+        found.retain(|found| !self.judge.ignores(found) && !self.judge.lacks_data_for(found));
 
-        // Turning a workload on is judged in full, as if it were new.
+        // An update that activates an inactive workload is judged as if it created the workload.
         let old = old.filter(|(previous, old)| {
             previous.workload.inactive_reason(old).is_none() || inactive_reason.is_some()
         });
-        if !found.is_empty() && old.is_some_and(|(_, old)| set.count <= old.count) && !rolls_out() {
-            // The pods stay as they are, so only what is not about them is news.
-            found.retain(|found| found.check == &patience::CHECK);
-        }
-        if found.is_empty() {
+        let keeps_its_pods = || old.is_some_and(|(_, old)| set.count <= old.count) && !rolls_out();
+        if found.is_empty() || keeps_its_pods() {
             return Vec::new();
         }
         let before = old.map(|(Previous { workload, .. }, old)| {
@@ -123,68 +128,65 @@ impl Judge<'_> {
             };
             Before {
                 pod: defaults::footprint(
-                    self.inputs.stores,
+                    self.judge.inputs.stores,
                     &workload.meta.namespace,
                     &old.template.spec,
                 ),
-                found: run_checks::of(&subject, self.inputs, self.policy),
+                found: self.run(&subject),
                 had_fewer_pods: old.count < set.count,
-                at_stake: working_pods(workload, set)
+                at_stake: Working::of(workload, set)
                     .filter(|_| self.workload.stops_pods_first() && rolls_out()),
             }
         });
         found
             .into_iter()
-            .filter_map(|found| self.naming(set, found))
-            .map(|found| self.rule(found, before.as_ref(), inactive_reason))
+            .map(|found| self.rule(naming(set, found), before.as_ref(), inactive_reason))
             .collect()
     }
 
-    /// Says which set a finding is about. One that is about the whole workload is kept for the first set alone.
-    fn naming(&self, set: &PodSet, mut found: Found) -> Option<Found> {
-        if found.check == &patience::CHECK {
-            return (set.name == self.workload.pod_sets[0].name).then_some(found);
-        }
-        if !set.name.is_empty() {
-            found.finding.message = format!("in \"{}\", {}", set.name, found.finding.message);
-        }
-        Some(found)
-    }
-
-    /// All the sets together, against the quotas.
+    /// Judges all the pod sets together, if they are a gang.
     fn gang(&self) -> Vec<Ruling> {
         if self.workload.gang.is_none() {
             return Vec::new();
         }
-        let members = Members::of(self.workload, self.inputs);
+        let members = Members::of(self.workload, self.judge.inputs);
         let old = self.previous.and_then(|previous| {
-            let old = Members::of(previous.workload, self.inputs);
-            // Turning it on is judged in full, as if it were new.
+            let old = Members::of(previous.workload, self.judge.inputs);
+            // As for a pod set, activating a gang is judged like creating it.
             (old.inactive_reason.is_none() || members.inactive_reason.is_some()).then_some(old)
         });
         if old.as_ref().is_some_and(|old| members.are_within(old)) {
             return Vec::new();
         }
-        let is_applied = self.previous.is_some_and(|previous| !previous.is_scaled);
+        let find = |gang: &Members<'_>| {
+            run_checks::on_gang(&GangCase {
+                gang,
+                running: old.as_ref(),
+                is_update: self.previous.is_some_and(|previous| !previous.is_scaled),
+                inputs: self.judge.inputs,
+            })
+        };
         let before = old.as_ref().map(|old| Before {
-            pod: Footprint::default(),
-            found: old.findings(Some(old), is_applied, self.inputs),
-            had_fewer_pods: false,
-            at_stake: None,
+            found: find(old),
+            ..Before::default()
         });
-        let found = members
-            .findings(old.as_ref(), is_applied, self.inputs)
-            .into_iter();
-        found
-            .filter(|found| self.action(found) != Action::Ignore)
+        find(&members)
+            .into_iter()
+            .filter(|found| !self.judge.ignores(found))
             .map(|found| self.rule(found, before.as_ref(), members.inactive_reason))
             .collect()
     }
 
-    /// What is found, and why the set is dormant. Where a real pod contradicts the template, the pod is right.
+    fn run(&self, subject: &JudgedSet<'_>) -> Vec<Found> {
+        run_checks::on_pod_set(subject, self.judge.inputs, self.judge.policy)
+    }
+
+    /// The findings about a pod set, and why the set is inactive, if it is. If there is a sample pod,
+    /// the template is judged with the changes that other webhooks made to that pod.
     fn find(&self, subject: &JudgedSet<'_>) -> (Vec<Found>, Option<&'static str>) {
-        let mut written = run_checks::of(subject, self.inputs, self.policy);
-        let Some((sample_pod, (old, pods))) = self.inputs.sample_pod.zip(subject.running) else {
+        let mut written = self.run(subject);
+        let Some((sample_pod, (old, pods))) = self.judge.inputs.sample_pod.zip(subject.running)
+        else {
             return (written, self.workload.inactive_reason(subject.set));
         };
         let [new, old] = [subject.set, old].map(|set| PodSet {
@@ -203,27 +205,47 @@ impl Judge<'_> {
         let mut found: Vec<Found> = written
             .extract_if(.., |found| found.finding.is_outlandish)
             .collect();
-        for Found { check, finding } in run_checks::of(&learned, self.inputs, self.policy) {
-            let is_same =
-                |other: &Found| (other.check, &other.finding.key) == (check, &finding.key);
-            let doubt =
-                (!written.iter().any(is_same)).then_some("its pods differ from the template");
-            if !finding.is_outlandish {
-                found.push(Found {
-                    check,
-                    finding: finding.doubted(doubt),
-                });
+        for mut real in self.run(&learned) {
+            if !written.iter().any(|other| other.is_same_as(&real)) {
+                real.finding = real
+                    .finding
+                    .doubted(Some("its pods differ from the template"));
+            }
+            if !real.finding.is_outlandish {
+                found.push(real);
             }
         }
         (found, self.workload.inactive_reason(&new))
     }
 
-    /// Whether it rests on a kind of which an object in the namespace was too much to keep.
-    fn lacks_ground(&self, found: &Found) -> bool {
-        let (stores, namespace) = (self.inputs.stores, &self.workload.meta.namespace);
-        let mut own = found
-            .rests_on()
-            .filter(|kind| kind.resource.scope == Scope::WorkloadNamespace);
-        own.any(|kind| stores.gap_in(kind, namespace) == Some(Gap::Dropped))
+    fn rule(
+        &self,
+        mut found: Found,
+        before: Option<&Before>,
+        inactive_reason: Option<&'static str>,
+    ) -> Ruling {
+        let (inputs, workload) = (self.judge.inputs, self.workload);
+        let loses_pods = before.is_some_and(|before| before.loses_pods_to(&found));
+        if loses_pods {
+            found.finding.message += "; this update stops working pods before it replaces them";
+        }
+        let Found { check, finding } = &found;
+        let resizing_matters =
+            finding.proved && !finding.counts_pods() && !check.has(Trait::IgnoresRequests);
+        let pods = PodCircumstances {
+            was_no_better: !loses_pods && before.is_some_and(|before| before.was_no_better(&found)),
+            inactive_reason,
+            rollback: match inputs.rollback {
+                Rollback::Yes => Some("it is a rollback"),
+                Rollback::Unknown if !finding.is_outlandish => Some("it may be a rollback"),
+                _ => None,
+            },
+            resizer: resizing_matters
+                .then(|| pod_changes::resizer(inputs.stores, workload))
+                .flatten(),
+            // A Pod has been through every mutating webhook by the time it has a uid.
+            is_final: workload.kind == Kind::Pod && !workload.meta.uid.is_empty(),
+        };
+        self.judge.rule(found, &pods)
     }
 }

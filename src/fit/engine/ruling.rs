@@ -1,121 +1,105 @@
-//! What becomes of a finding. A check says only what it found; this file alone decides what is denied.
+//! Whether a finding denies its object or only warns. No other file decides this.
 
 use std::sync::Arc;
 
+use super::run_checks;
 use super::verdict::{Remark, Ruling, Severity, Verdict};
 use crate::cache::kinds::limit_ranges::LimitRanges;
-use crate::cache::{Freshness, Scope, WatchedKind};
-use crate::fit::checks::{
-    admission, devices, limit_range, node_size, placement, pod_spec, rollout, storage, units,
-};
-use crate::fit::definition::{Check, Found};
-use crate::fit::inputs::rollback::Rollback;
-use crate::fit::inputs::{CheckInputs, Previous, namespace_labels, pod_changes};
-use crate::fit::quota::total;
+use crate::cache::{Freshness, Gap, Scope, WatchedKind};
+use crate::fit::definition::{Found, Trait};
+use crate::fit::inputs::object::JudgedObject;
+use crate::fit::inputs::{CheckInputs, namespace_labels};
 use crate::model::k8s::release::Release;
 use crate::model::map::Labels;
 use crate::model::names;
-use crate::model::resources::demand::Footprint;
-use crate::model::workload::{Kind, Workload};
 use crate::policy::{Action, Mode, Policy};
 
-const NOT_ABOUT_REQUESTS: [&Check; 4] = [
-    &admission::CHECK,
-    &pod_spec::CHECK,
-    &rollout::CHECK,
-    &storage::CHECK,
-];
-
-/// The checks that can refuse the very pod that works now, because the cluster has changed around it.
-const ABOUT_THE_CLUSTER: [&Check; 5] = [
-    &devices::CHECK,
-    &limit_range::CHECK,
-    &node_size::CHECK,
-    &placement::CHECK,
-    &total::CHECK,
-];
-
+/// Rules on the findings about one object, of any kind.
 pub struct Judge<'a> {
-    pub workload: &'a Workload,
-    pub previous: Option<Previous<'a>>,
+    object: JudgedObject<'a>,
     pub inputs: &'a CheckInputs<'a>,
     pub policy: &'a Policy,
-    labels: Arc<Labels>,
-    skipped: &'a str,
+    namespace_labels: Arc<Labels>,
+    /// The value of the skip annotation, or `None` if the policy does not allow skipping.
+    skipped: Option<&'a str>,
 }
 
-/// A pod set as it was before an update.
-pub struct Before {
-    pub pod: Footprint,
-    pub found: Vec<Found>,
-    pub had_fewer_pods: bool,
-    /// Which of its pods work now, if the update stops them before it has their replacements.
-    pub at_stake: Option<Working>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Working {
-    SomePods,
-    /// As many as the update asks for.
-    AllPods,
+/// What a workload's pods add to the ruling on one finding. Other objects have the default.
+#[derive(Default)]
+pub struct PodCircumstances {
+    /// The finding held before the update too, and the update does not make it worse.
+    pub was_no_better: bool,
+    pub inactive_reason: Option<&'static str>,
+    /// Set if the update is, or may be, a rollback.
+    pub rollback: Option<&'static str>,
+    /// Set if something may give the pods other amounts than their template has.
+    pub resizer: Option<&'static str>,
+    /// The object is a Pod that no webhook will change any more.
+    pub is_final: bool,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(
-        workload: &'a Workload,
-        previous: Option<Previous<'a>>,
-        inputs: &'a CheckInputs<'a>,
-        policy: &'a Policy,
-    ) -> Self {
-        let skipped = workload.annotation(names::SKIP);
+    pub fn new(object: JudgedObject<'a>, inputs: &'a CheckInputs<'a>, policy: &'a Policy) -> Self {
+        let skipped = object.annotation(names::SKIP).unwrap_or_default();
         Self {
-            workload,
-            previous,
+            namespace_labels: namespace_labels(inputs.stores, &object.meta.namespace),
+            skipped: policy.allow_skip.then_some(skipped),
+            object,
             inputs,
             policy,
-            labels: namespace_labels(inputs.stores, &workload.meta.namespace),
-            skipped: skipped.filter(|_| policy.allow_skip).unwrap_or_default(),
         }
+    }
+
+    /// Runs the checks of the object as a whole, and rules on their findings.
+    pub fn whole_object(&self) -> Vec<Ruling> {
+        let found = run_checks::on_object(&self.object).into_iter();
+        found
+            .filter(|found| !self.ignores(found) && !self.lacks_data_for(found))
+            .map(|found| self.rule(found, &PodCircumstances::default()))
+            .collect()
     }
 
     pub fn verdict(&self, rulings: Vec<Ruling>) -> Verdict {
-        if rulings.is_empty() || self.workload.meta.is_deleting() {
+        if rulings.is_empty() || self.object.meta.is_deleting() {
             return Verdict::default();
         }
-        let skipped = self.policy.allow_skip.then_some(self.skipped);
-        Verdict::new(self.workload.label(), rulings, skipped)
+        Verdict::new(self.object.label(), rulings, self.skipped)
     }
-    pub fn action(&self, found: &Found) -> Action {
+
+    fn action(&self, found: &Found) -> Action {
         self.policy
-            .action_in(&self.labels, found.check.name)
+            .action_in(&self.namespace_labels, found.check.name)
             .unwrap_or(found.check.default)
     }
 
-    pub fn rule(
-        &self,
-        mut found: Found,
-        before: Option<&Before>,
-        inactive_reason: Option<&'static str>,
-    ) -> Ruling {
-        if before.is_some_and(|before| before.loses_pods_to(&found)) {
-            found.finding.message += "; this update stops working pods before it replaces them";
-        }
+    pub fn ignores(&self, found: &Found) -> bool {
+        self.action(found) == Action::Ignore
+    }
+
+    /// Whether the finding depends on a store that dropped an object of this namespace for its size.
+    pub fn lacks_data_for(&self, found: &Found) -> bool {
+        let (stores, namespace) = (self.inputs.stores, &self.object.meta.namespace);
+        found.depends_on().any(|kind| {
+            kind.resource.scope == Scope::WorkloadNamespace
+                && stores.gap_in(kind, namespace) == Some(Gap::Dropped)
+        })
+    }
+
+    pub fn rule(&self, found: Found, pods: &PodCircumstances) -> Ruling {
         let action = self.action(&found);
         let (severity, remark) = if action == Action::Warn {
             (Severity::Warn, None)
         } else if !found.finding.proved {
-            (
-                Severity::Warn,
-                found.finding.needs_fixed_growth.then_some(Remark::Growth),
-            )
-        } else if let Some(excuse) = self.excuse(&found, before, inactive_reason) {
+            let remark = found.finding.needs_fixed_growth.then_some(Remark::Growth);
+            (Severity::Warn, remark)
+        } else if let Some(excuse) = self.excuse(&found, pods) {
             (Severity::Warn, Some(Remark::Excused(excuse)))
         } else if let Some(doubt) = self
-            .possible_cure(&found)
+            .doubt(&found, pods)
             .filter(|_| action != Action::Strict)
         {
             (Severity::Warn, Some(Remark::Doubted(doubt)))
-        } else if self.policy.mode_in(&self.labels) == Mode::Warn {
+        } else if self.policy.mode_in(&self.namespace_labels) == Mode::Warn {
             (Severity::WouldDeny, None)
         } else {
             (Severity::Deny, None)
@@ -127,97 +111,118 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn excuse(
-        &self,
-        found: &Found,
-        before: Option<&Before>,
-        inactive_reason: Option<&'static str>,
-    ) -> Option<&'static str> {
-        let is_skipped = self
-            .skipped
-            .split(',')
-            .any(|name| name.trim() == found.check.name);
-        let by_choice = inactive_reason.or(is_skipped.then_some("skipped"));
-        let by_rollback = match self.inputs.rollback {
-            Rollback::Yes => Some("it is a rollback"),
-            Rollback::Unknown if !found.finding.is_outlandish => Some("it may be a rollback"),
-            _ => None,
-        };
-        before
-            .filter(|before| before.was_no_better(found) && !before.loses_pods_to(found))
-            .map(|_| "it was no better before")
+    /// Why a proved finding is not denied, even if its check is `strict`.
+    fn excuse(&self, found: &Found, pods: &PodCircumstances) -> Option<&'static str> {
+        let mut skipped = self.skipped.unwrap_or_default().split(',');
+        let is_skipped = skipped.any(|name| name.trim() == found.check.name);
+        let by_choice = pods.inactive_reason.or(is_skipped.then_some("skipped"));
+        pods.was_no_better
+            .then_some("it was no better before")
             .or(by_choice.filter(|_| !found.finding.ceiling))
-            .or_else(|| found.rests_on().find_map(|kind| self.doubt(kind)))
-            .or(by_rollback)
+            .or_else(|| {
+                found
+                    .depends_on()
+                    .find_map(|kind| self.why_unreliable(kind))
+            })
+            .or(pods.rollback)
     }
 
-    /// What may come between the template and its pods, and undo a finding.
-    fn possible_cure(&self, Found { check, finding }: &Found) -> Option<&'static str> {
-        let (stores, Workload { meta, kind, .. }) = (self.inputs.stores, self.workload);
-        // A Pod has been through every mutating webhook by the time that it has a uid.
-        let is_final = *kind == Kind::Pod && !meta.uid.is_empty();
-        if finding.is_outlandish || *check == &units::CHECK || is_final {
+    /// What may still make a proved finding untrue. The finding then warns, unless its check is `strict`.
+    fn doubt(
+        &self,
+        Found { check, finding }: &Found,
+        pods: &PodCircumstances,
+    ) -> Option<&'static str> {
+        if finding.is_outlandish || check.has(Trait::NeverDoubted) || pods.is_final {
             return None;
         }
         let by_range = || {
-            let rests_on_range =
-                finding.uses_defaults || [&limit_range::CHECK, &storage::CHECK].contains(check);
-            let mut ranges = stores
-                .get::<LimitRanges>()
-                .in_namespace(&meta.namespace)
-                .into_iter();
+            let (stores, meta) = (self.inputs.stores, self.object.meta);
+            let ranges = stores.get::<LimitRanges>().in_namespace(&meta.namespace);
             (self.inputs.is_dry_run
-                && rests_on_range
-                && ranges.any(|range| range.release.is(&Release::of(meta))))
+                && (finding.uses_defaults || check.has(Trait::EnforcesLimitRanges))
+                && ranges
+                    .iter()
+                    .any(|range| range.release.is(&Release::of(meta))))
             .then_some("its release may change the LimitRange")
         };
-        let counts_pods = finding.key.ends_with("pods");
-        let is_about_amounts = !counts_pods && !NOT_ABOUT_REQUESTS.contains(check);
-        let by_resizer =
-            || pod_changes::resizer(stores, self.workload).filter(|_| is_about_amounts);
-        finding.doubt.or_else(by_range).or_else(by_resizer)
+        finding.doubt.or_else(by_range).or(pods.resizer)
     }
 
-    /// Why a kind's rows are no ground for a denial, if they are not.
-    fn doubt(&self, kind: WatchedKind) -> Option<&'static str> {
-        let CheckInputs {
-            stores,
-            is_unconfirmed,
-            now,
-            ..
-        } = *self.inputs;
-        let health = stores.health_of(kind);
-        if health.freshness(now) == Freshness::Stale {
+    /// Why a kind's store cannot be trusted for a denial, if it cannot.
+    fn why_unreliable(&self, kind: WatchedKind) -> Option<&'static str> {
+        let inputs = self.inputs;
+        let health = inputs.stores.health_of(kind);
+        if health.freshness(inputs.now) == Freshness::Stale {
             return Some("Plimsoll's view is out of date");
         }
-        let has_gap = || stores.gap_in(kind, &self.workload.meta.namespace).is_some();
-        let is_doubtful = || is_unconfirmed || health.has_failed() || has_gap();
+        let has_gap = || {
+            inputs
+                .stores
+                .gap_in(kind, &self.object.meta.namespace)
+                .is_some()
+        };
+        let is_doubtful = || inputs.is_unconfirmed || health.has_failed() || has_gap();
         (kind.resource.scope == Scope::WorkloadNamespace && is_doubtful())
             .then_some("it could not be confirmed")
     }
 }
 
-impl Before {
-    /// Whether fewer pods will work after the update than before it.
-    fn loses_pods_to(&self, Found { check, finding }: &Found) -> bool {
-        let is_lost = |working| working == Working::AllPods || !finding.spares_some_pods();
-        finding.proved && ABOUT_THE_CLUSTER.contains(check) && self.at_stake.is_some_and(is_lost)
-    }
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
 
-    fn was_no_better(&self, Found { check, finding }: &Found) -> bool {
-        let covers = |old: &Found| {
-            let was = if *check == &node_size::CHECK {
-                &self.pod.requests
-            } else {
-                &old.finding.measure
+    use super::*;
+    use crate::cache::kinds::quotas::Quotas;
+    use crate::cache::watched;
+    use crate::fit::definition::Check;
+    use crate::fit::finding::Finding;
+    use crate::fit::tests::cluster;
+
+    const PORTS: Check = Check {
+        name: "ports",
+        default: Action::Deny,
+        needs: &[watched::<Quotas>()],
+        runs_on: &[],
+        traits: &[],
+    };
+
+    #[test]
+    fn a_finding_about_a_service_is_ruled_on_and_rendered() {
+        let cluster = cluster(&[]);
+        let verdict = |skip: &str, mode: Mode, is_unconfirmed: bool| {
+            let meta = json!({"name": "api", "annotations": {names::SKIP: skip}});
+            let meta = serde_json::from_value(meta).unwrap();
+            let (mut inputs, mut policy) = (cluster.inputs(), Policy::default());
+            (inputs.is_unconfirmed, policy.mode) = (is_unconfirmed, mode);
+            let judge = Judge::new(JudgedObject::new("Service", &meta), &inputs, &policy);
+            let finding = Finding::new("no pod has port 80".into(), "spec.ports", "use 8080");
+            let found = Found {
+                check: &PORTS,
+                finding,
             };
-            old.finding.proved
-                && (old.check, &old.finding.key) == (*check, &finding.key)
-                && finding
-                    .measure
-                    .iter()
-                    .all(|(what, now)| *now <= was.of(what))
+            judge.verdict(vec![judge.rule(found, &PodCircumstances::default())])
         };
-        (!self.had_fewer_pods || finding.is_about_all_pods()) && self.found.iter().any(covers)
+        let denial = verdict("", Mode::Enforce, false).denial().unwrap();
+        assert!(denial.starts_with("Service \"api\" "), "{denial}");
+        assert!(denial.contains("[ports] no pod has port 80."), "{denial}");
+        for (verdict, remark) in [
+            (verdict("", Mode::Warn, false), "would be denied"),
+            (
+                verdict("ports", Mode::Enforce, false),
+                "not denied: skipped",
+            ),
+            (
+                verdict("", Mode::Enforce, true),
+                "not denied: it could not be confirmed",
+            ),
+        ] {
+            let rest = "no pod has port 80. Fix: use 8080 (at spec.ports)";
+            let warning = format!("[ports] Service \"api\" ({remark}): {rest}");
+            assert_eq!(
+                (verdict.denial(), verdict.warnings()),
+                (None, vec![warning])
+            );
+        }
     }
 }

@@ -1,22 +1,18 @@
-//! Running every check on one pod set, under each order in which its defaults may be applied.
+//! Running every check on what its definition says: an object, a gang or a pod set.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
-use std::sync::Arc;
 
 use super::bounds;
-use crate::cache::kinds::cluster::priority_classes::PriorityClasses;
 use crate::cache::kinds::limit_ranges::LimitRanges;
-use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
-use crate::fit::checks::{self, placement};
-use crate::fit::defaults;
-use crate::fit::definition::Found;
+use crate::fit::definition::{Check, Found, RunsOn, Trait};
+use crate::fit::finding::{Finding, MOST_FINDINGS};
+use crate::fit::inputs::gang::GangCase;
+use crate::fit::inputs::object::JudgedObject;
 use crate::fit::inputs::{Case, CheckInputs};
 use crate::fit::nodes::candidates::Candidates;
-use crate::model::k8s::namespace_rules::LimitRange;
+use crate::fit::{checks, defaults};
 use crate::model::resources::demand::{Defaults, EffectivePod};
-use crate::model::resources::quota::Quota;
 use crate::model::workload::{Kind, PodSet, Workload};
 use crate::policy::{Action, Policy};
 
@@ -33,13 +29,45 @@ pub struct JudgedSet<'a> {
     pub rolls_out: &'a dyn Fn() -> bool,
 }
 
-/// Which LimitRange's default wins is undefined, so a finding is proved only if every order has one.
-pub fn of(subject: &JudgedSet<'_>, inputs: &CheckInputs<'_>, policy: &Policy) -> Vec<Found> {
+fn each(mut run: impl FnMut(&Check, &RunsOn, &mut Vec<Finding>)) -> Vec<Found> {
+    let (mut found, mut findings) = (Vec::new(), Vec::new());
+    for &check in checks::ALL {
+        for runs_on in check.runs_on {
+            run(check, runs_on, &mut findings);
+            found.extend(findings.drain(..).map(|finding| Found { check, finding }));
+        }
+    }
+    found
+}
+
+pub fn on_object(object: &JudgedObject<'_>) -> Vec<Found> {
+    each(|_, runs_on, findings| {
+        if let RunsOn::Object(find) = runs_on {
+            find(object, findings);
+        }
+    })
+}
+
+pub fn on_gang(case: &GangCase<'_>) -> Vec<Found> {
+    each(|_, runs_on, findings| {
+        if let RunsOn::Gang(find) = runs_on {
+            find(case, findings);
+        }
+    })
+}
+
+/// Kubernetes does not define which of several LimitRanges supplies a default. If they disagree,
+/// each order is tried, and a finding that depends on them is proved only if the pod fails in all.
+pub fn on_pod_set(
+    subject: &JudgedSet<'_>,
+    inputs: &CheckInputs<'_>,
+    policy: &Policy,
+) -> Vec<Found> {
     let namespace = &subject.workload.meta.namespace;
     let defaults = defaults::of(inputs.stores, namespace, &subject.set.template.spec);
     let mut found = under(&defaults, subject, inputs, policy);
     let ranges = &defaults.limit_ranges;
-    if !defaults_conflict(ranges)
+    if !defaults::conflict(ranges)
         || !EffectivePod::new(&subject.set.template.spec, &defaults).defaulted
     {
         return found;
@@ -65,7 +93,7 @@ pub fn of(subject: &JudgedSet<'_>, inputs: &CheckInputs<'_>, policy: &Policy) ->
     }
     for found in &mut found {
         if found
-            .rests_on()
+            .depends_on()
             .any(|kind| kind == watched::<LimitRanges>())
         {
             found.finding.proved &= always_fatal;
@@ -96,14 +124,14 @@ fn under(
         .as_ref()
         .filter(|_| workload.kind == Kind::DaemonSet)
         .map(Candidates::eligible_count);
-    let quotas = quotas(inputs, &workload.meta.namespace, &pod);
+    let quotas = inputs.quotas_for(&workload.meta.namespace, &pod);
     let running = running.filter(|_| !quotas.is_empty()).map(|(old, pods)| {
         (
             defaults::footprint(inputs.stores, &workload.meta.namespace, &old.template.spec),
             pods,
         )
     });
-    let mut found = checks::run(Case {
+    let mut case = Case {
         workload,
         set,
         pod: &pod,
@@ -118,49 +146,21 @@ fn under(
         policy,
         needs: &[],
         is_mutated: OnceCell::new(),
+    };
+    let mut found = each(|check, runs_on, findings| {
+        if let RunsOn::PodSet(find) = runs_on {
+            case.needs = check.needs;
+            find(&case, findings);
+            findings.truncate(MOST_FINDINGS);
+        }
     });
     if daemons == Some(0) {
-        // A DaemonSet with no node to run on makes no pod, so nothing of it fails.
+        // A DaemonSet with no node to run on makes no pod, so no pod can fail.
         for Found { check, finding } in &mut found {
-            finding.proved &= finding.ceiling || *check == &placement::CHECK;
+            finding.proved &= finding.ceiling || check.has(Trait::HoldsWithoutPods);
         }
     }
     found
-}
-
-pub fn quotas(
-    inputs: &CheckInputs<'_>,
-    namespace: &str,
-    pod: &EffectivePod<'_>,
-) -> Vec<Arc<Quota>> {
-    let mut quotas = inputs.stores.get::<Quotas>().in_namespace(namespace);
-    // The pod's class may be a default that cannot be seen.
-    if pod.footprint.priority_class.is_empty() {
-        quotas.retain(|quota| {
-            !quota.has_scope("PriorityClass")
-                || inputs.stores.get::<PriorityClasses>().is_complete()
-        });
-    }
-    if inputs.is_audit {
-        for quota in &mut quotas {
-            Arc::make_mut(quota).used = Default::default();
-        }
-    }
-    quotas
-}
-
-pub fn defaults_conflict(ranges: &[Arc<LimitRange>]) -> bool {
-    let mut firsts = HashMap::new();
-    let limits = ranges.iter().filter_map(|range| range.for_containers());
-    let mut defaults = limits.flat_map(|limit| {
-        let sides = [&limit.default, &limit.default_request]
-            .into_iter()
-            .enumerate();
-        sides.flat_map(|(side, amounts)| amounts.iter().map(move |entry| (side, entry)))
-    });
-    ranges.len() > 1
-        && defaults
-            .any(|(side, (name, amount))| *firsts.entry((side, name)).or_insert(amount) != amount)
 }
 
 fn orders<T: Clone>(items: &[T]) -> Vec<Vec<T>> {

@@ -1,17 +1,22 @@
 //! Findings with their consequences, and the one place where they become text.
 
+use serde::{Deserialize, Serialize};
+
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
 use crate::fit::definition::Found;
-use crate::fit::finding::Finding;
 use crate::model::names;
 use crate::model::text::one_line;
 
 /// The API server may cut a longer warning.
 const WARNING_BYTES: usize = 256;
 const MOST_SHOWN: usize = 40;
+/// A warning keeps at least this much of a finding's message.
+const LEAST_MESSAGE_BYTES: usize = 32;
+/// Replaces a fix that is too long for a warning, since half of a fix would mislead.
+const SEE_CHECK: &str = "run plimsoll check to see it";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Severity {
     Deny,
     /// Only `mode: warn` keeps it from being a denial.
@@ -92,8 +97,7 @@ impl Verdict {
         }
         let mut text = format!("{} can never run:", one_line(&self.subject, 400));
         for Found { check, finding } in self.fatal().take(MOST_SHOWN) {
-            let [message, at, fix] =
-                [&finding.message, &finding.at, &finding.fix].map(|part| one_line(part, 1000));
+            let [message, at, fix] = finding.one_line_parts();
             let check = check.name;
             text += &format!("\n  [{check}] {message}.\n    at:  {at}\n    fix: {fix}");
         }
@@ -158,25 +162,30 @@ impl Ruling {
         })
     }
 
-    /// One line. When it is too long the message gives way first, then the fix.
+    /// One line of at most `WARNING_BYTES`. To make room for the whole fix, the path is left out
+    /// first, then the message is shortened, and then the object's name.
     fn warning(&self, subject: &str) -> String {
-        let Finding {
-            message, at, fix, ..
-        } = &self.found.finding;
-        let remark = self
-            .remark()
-            .map(|remark| format!(" ({remark})"))
-            .unwrap_or_default();
-        let head = format!(
-            "[{}] {}{remark}: ",
-            self.found.check.name,
-            one_line(subject, 64)
+        let [message, at, fix] = self.found.finding.one_line_parts();
+        let check = self.found.check.name;
+        let remark = self.remark().map(|remark| format!(" ({remark})"));
+        let remark = remark.unwrap_or_default();
+        let line = |subject_bytes, message: &str, fix: &str| {
+            let subject = one_line(subject, subject_bytes);
+            format!("[{check}] {subject}{remark}: {message}. Fix: {fix}")
+        };
+        let room =
+            |subject_bytes, fix| WARNING_BYTES.saturating_sub(line(subject_bytes, "", fix).len());
+        let (subject_bytes, fix) = [(64, fix.as_str()), (32, fix.as_str())]
+            .into_iter()
+            .find(|(bytes, fix)| room(*bytes, fix) >= message.len().min(LEAST_MESSAGE_BYTES))
+            .unwrap_or((64, SEE_CHECK));
+        let mut line = line(
+            subject_bytes,
+            &one_line(&message, room(subject_bytes, fix)),
+            fix,
         );
-        let room = WARNING_BYTES - head.len() - ". Fix: ".len();
-        let fix = one_line(fix, room.saturating_sub(message.len()).max(room / 4));
-        let mut line = format!("{head}{}. Fix: {fix}", one_line(message, room - fix.len()));
         if line.len() + at.len() + " (at )".len() <= WARNING_BYTES {
-            line += &format!(" (at {})", one_line(at, WARNING_BYTES));
+            line += &format!(" (at {at})");
         }
         line
     }

@@ -1,5 +1,7 @@
 //! What a workload is judged against, and what each check is given.
 
+pub mod gang;
+pub mod object;
 pub mod pod_changes;
 pub mod quota_usage;
 pub mod rollback;
@@ -15,6 +17,8 @@ use self::rollback::Rollback;
 use super::nodes::candidates::Candidates;
 use super::nodes::capacity::Capacity;
 use crate::cache::kinds::cluster::namespaces::Namespaces;
+use crate::cache::kinds::cluster::priority_classes::PriorityClasses;
+use crate::cache::kinds::quotas::Quotas;
 use crate::cache::{Store, Stores, Watched, WatchedKind, watched};
 use crate::model::Str;
 use crate::model::k8s::pod::PodObject;
@@ -58,6 +62,24 @@ impl<'a> CheckInputs<'a> {
             now,
         }
     }
+
+    /// The namespace's quotas, without those of which it cannot be told whether they cover the pod.
+    pub fn quotas_for(&self, namespace: &str, pod: &EffectivePod<'_>) -> Vec<Arc<Quota>> {
+        let mut quotas = self.stores.get::<Quotas>().in_namespace(namespace);
+        // The pod may get a default PriorityClass that Plimsoll cannot see.
+        if pod.footprint.priority_class.is_empty() {
+            quotas.retain(|quota| {
+                !quota.has_scope("PriorityClass")
+                    || self.stores.get::<PriorityClasses>().is_complete()
+            });
+        }
+        if self.is_audit {
+            for quota in &mut quotas {
+                Arc::make_mut(quota).used = Default::default();
+            }
+        }
+        quotas
+    }
 }
 
 pub fn namespace_labels(stores: &Stores, namespace: &str) -> Arc<Labels> {
@@ -81,7 +103,7 @@ pub struct Previous<'a> {
     /// It is changed through its `scale` subresource, and so not as part of an apply.
     pub is_scaled: bool,
     /// Whether the templates differ in a field that `Workload` does not keep. Asked only when it matters.
-    pub differs_otherwise: &'a dyn Fn() -> bool,
+    pub differs_otherwise: &'a (dyn Fn() -> bool + Sync),
 }
 
 /// One pod set of one workload.

@@ -1,40 +1,18 @@
 //! `quota` and `quota-remaining` for the pod sets of a gang, which count together.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use super::{remaining, total};
-use crate::fit::defaults;
-use crate::fit::definition::Found;
-use crate::fit::engine::run_checks;
+use super::shortage::Shortage;
+use super::{MAY_BE_FREED, MAY_BE_RAISED};
 use crate::fit::finding::{Finding, TOTAL};
-use crate::fit::inputs::CheckInputs;
+use crate::fit::inputs::gang::{GangCase, Members};
 use crate::model::Str;
 use crate::model::k8s::release::Release;
 use crate::model::quantity::Quantity;
-use crate::model::resources::demand::{EffectivePod, Footprint};
 use crate::model::resources::quota::Quota;
 use crate::model::text::count;
-use crate::model::workload::{PodSet, Workload};
+use crate::model::workload::PodSet;
 
 /// How many sets a message lists.
 const MOST_LISTED: usize = 4;
-
-struct Member<'a> {
-    set: &'a PodSet,
-    pod: Footprint,
-}
-
-/// The sets that are about to run, or all if none is.
-pub struct Members<'a> {
-    workload: &'a Workload,
-    members: Vec<Member<'a>>,
-    quotas: BTreeMap<Str, Arc<Quota>>,
-    /// Why none is about to run.
-    pub inactive_reason: Option<&'static str>,
-    /// Which LimitRange gives their defaults is undefined.
-    is_uncertain: bool,
-}
 
 /// What some sets that run together take of one line of a quota.
 struct Bill<'a> {
@@ -48,154 +26,111 @@ struct Bill<'a> {
     wanted: Quantity,
 }
 
-impl<'a> Members<'a> {
-    pub fn of(workload: &'a Workload, inputs: &CheckInputs<'_>) -> Self {
-        let namespace = &workload.meta.namespace;
-        let sets = || workload.pod_sets.iter().filter(|set| set.count > 0);
-        let is_awake = sets().any(|set| workload.inactive_reason(set).is_none());
-        let mut gang = Self {
-            workload,
-            members: Vec::new(),
-            quotas: BTreeMap::new(),
-            inactive_reason: sets()
-                .find_map(|set| workload.inactive_reason(set))
-                .filter(|_| !is_awake),
-            is_uncertain: false,
-        };
-        for set in sets().filter(|set| !is_awake || workload.inactive_reason(set).is_none()) {
-            let defaults = defaults::of(inputs.stores, namespace, &set.template.spec);
-            let pod = EffectivePod::new(&set.template.spec, &defaults);
-            gang.is_uncertain |=
-                pod.defaulted && run_checks::defaults_conflict(&defaults.limit_ranges);
-            let quotas = run_checks::quotas(inputs, namespace, &pod).into_iter();
-            gang.quotas
-                .extend(quotas.map(|quota| (quota.name.clone(), quota)));
-            gang.members.push(Member {
-                set,
-                pod: pod.footprint,
-            });
+/// `quota`: the gang needs more than a quota allows, or only a part of it can run at a time.
+pub fn over_quota(case: &GangCase<'_>, found: &mut Vec<Finding>) {
+    for_each_bill(case.gang, found, |bill| {
+        if bill.needed > bill.hard {
+            return Some(bill.over());
         }
-        gang
-    }
+        (bill.wanted > bill.hard && shortage(case, bill).is_none()).then(|| bill.in_part())
+    });
+}
 
-    /// Whether an update keeps every template, and asks for no more pods.
-    pub fn are_within(&self, old: &Members<'_>) -> bool {
-        let is_within = |new: &PodSet, old: &PodSet| {
-            (&new.name, new.role.is_alone) == (&old.name, old.role.is_alone)
-                && new.count <= old.count
-                && new.needed() <= old.needed()
-                && new.template == old.template
-        };
-        let enough = |members: &Members<'_>| members.workload.gang.map(|gang| gang.enough);
-        let mut members = self.members.iter();
-        enough(self) <= enough(old)
-            && members.all(|new| old.members.iter().any(|old| is_within(new.set, old.set)))
-    }
+/// `quota-remaining`: the gang fits a quota, but not in what other workloads leave of it.
+pub fn crowded_out(case: &GangCase<'_>, found: &mut Vec<Finding>) {
+    for_each_bill(case.gang, found, |bill| {
+        let finding = shortage(case, bill).filter(|_| bill.needed <= bill.hard)?;
+        Some(finding.doubted(case.is_update.then_some(MAY_BE_FREED)))
+    });
+}
 
-    /// `running` is the same workload before an update, which `is_applied` unless it is only scaled.
-    pub fn findings(
-        &self,
-        running: Option<&Members<'_>>,
-        is_applied: bool,
-        inputs: &CheckInputs<'_>,
-    ) -> Vec<Found> {
-        let mut found = Vec::new();
-        for quota in self.quotas.values() {
-            let is_its_own = quota.release.is(&Release::of(&self.workload.meta));
-            for (key, hard) in quota.hard.iter() {
-                let Some(bill) = self.largest_bill(quota, key, *hard) else {
-                    continue;
-                };
-                let (check, finding) = if bill.needed > bill.hard {
-                    (&total::CHECK, bill.over())
-                } else if let Some(finding) = self.crowded_out(&bill, running, inputs) {
-                    (
-                        &remaining::CHECK,
-                        finding.doubted(is_applied.then_some(remaining::MAY_BE_FREED)),
-                    )
-                } else if bill.wanted > bill.hard {
-                    (&total::CHECK, bill.in_part())
-                } else {
-                    continue;
-                };
-                let finding = Finding {
-                    proved: finding.proved && !self.is_uncertain,
-                    ..finding.doubted(is_its_own.then_some(total::MAY_BE_RAISED))
-                };
-                let finding = finding
-                    .about(format!("{} {key}", quota.name))
-                    .measuring(TOTAL, bill.needed);
-                found.push(Found { check, finding });
-            }
-        }
-        found
-    }
-
-    /// Of the sets that run together, or of one that runs alone. `None` if one pod is too much, which `quota` says.
-    fn largest_bill<'b>(
-        &'b self,
-        quota: &'b Quota,
-        key: &'b str,
-        hard: Quantity,
-    ) -> Option<Bill<'b>> {
-        let parts = self
-            .members
+fn for_each_bill(
+    gang: &Members<'_>,
+    found: &mut Vec<Finding>,
+    find: impl Fn(&Bill<'_>) -> Option<Finding>,
+) {
+    for quota in gang.quotas.values() {
+        let is_same_release = quota.release.is(&Release::of(&gang.workload.meta));
+        let bills = quota
+            .hard
             .iter()
-            .map(|member| (member.set, quota.usage(&member.pod, key)));
-        if parts.clone().any(|(_, each)| each > hard) {
-            return None;
+            .filter_map(|(key, hard)| largest_bill(gang, quota, key, *hard));
+        for bill in bills {
+            let Some(mut finding) = find(&bill) else {
+                continue;
+            };
+            finding.proved &= !gang.is_uncertain;
+            found.push(
+                finding
+                    .doubted(is_same_release.then_some(MAY_BE_RAISED))
+                    .about(format!("{} {}", quota.name, bill.key))
+                    .measuring(TOTAL, bill.needed),
+            );
         }
-        let (alone, together): (Vec<_>, Vec<_>) = parts.partition(|(set, _)| set.role.is_alone);
-        let enough = self.workload.gang.map_or(0, |gang| gang.enough);
-        let groups = alone
-            .into_iter()
-            .map(|part| (vec![part], 0))
-            .chain([(together, enough)]);
-        let bills = groups.map(|(mut parts, enough)| {
-            let needed = least(&mut parts, enough.into());
-            parts.retain(|(_, each)| each.is_positive());
-            parts.sort_by_key(|(set, each)| std::cmp::Reverse(*each * set.count));
-            let wanted = parts
-                .iter()
-                .fold(Quantity::ZERO, |sum, (set, each)| sum + *each * set.count);
-            Bill {
-                quota,
-                key,
-                hard,
-                parts,
-                needed,
-                wanted,
-            }
+    }
+}
+
+/// The bill of the sets that run together, or of one set that runs alone, whichever is larger.
+/// `None` if a single pod exceeds the line, since `quota` reports that for the pod's set.
+fn largest_bill<'b>(
+    gang: &'b Members<'_>,
+    quota: &'b Quota,
+    key: &'b str,
+    hard: Quantity,
+) -> Option<Bill<'b>> {
+    let parts = gang
+        .members
+        .iter()
+        .map(|member| (member.set, quota.usage(&member.pod, key)));
+    if parts.clone().any(|(_, each)| each > hard) {
+        return None;
+    }
+    let (alone, together): (Vec<_>, Vec<_>) = parts.partition(|(set, _)| set.role.is_alone);
+    let enough = gang.workload.gang.map_or(0, |gang| gang.enough);
+    let groups = alone
+        .into_iter()
+        .map(|part| (vec![part], 0))
+        .chain([(together, enough)]);
+    let bills = groups.map(|(mut parts, enough)| {
+        let needed = least(&mut parts, enough.into());
+        parts.retain(|(_, each)| each.is_positive());
+        parts.sort_by_key(|(set, each)| std::cmp::Reverse(*each * set.count));
+        let wanted = parts
+            .iter()
+            .fold(Quantity::ZERO, |sum, (set, each)| sum + *each * set.count);
+        Bill {
+            quota,
+            key,
+            hard,
+            parts,
+            needed,
+            wanted,
+        }
+    });
+    bills
+        .filter(|bill| !bill.parts.is_empty())
+        .max_by_key(|bill| (bill.needed, bill.wanted))
+}
+
+fn shortage(case: &GangCase<'_>, bill: &Bill<'_>) -> Option<Finding> {
+    let own = case
+        .running
+        .iter()
+        .flat_map(|old| &old.members)
+        .fold(Quantity::ZERO, |sum, member| {
+            sum + bill.quota.usage(&member.pod, bill.key) * member.set.count
         });
-        bills
-            .filter(|bill| !bill.parts.is_empty())
-            .max_by_key(|bill| (bill.needed, bill.wanted))
-    }
-
-    fn crowded_out(
-        &self,
-        bill: &Bill<'_>,
-        running: Option<&Members<'_>>,
-        inputs: &CheckInputs<'_>,
-    ) -> Option<Finding> {
-        let own = running
-            .iter()
-            .flat_map(|old| &old.members)
-            .fold(Quantity::ZERO, |sum, member| {
-                sum + bill.quota.usage(&member.pod, bill.key) * member.set.count
-            });
-        let shortage = remaining::Shortage {
-            quota: bill.quota,
-            key: bill.key,
-            hard: bill.hard,
-            needed: bill.needed,
-            used_by_others: (bill.quota.used.of(bill.key) - own).max(Quantity::ZERO),
-            is_lasting: self.workload.is_long_running(),
-        };
-        shortage
-            .finding(bill.at(), inputs)
-            .filter(|_| bill.needed.is_positive())
-    }
+    let shortage = Shortage {
+        quota: bill.quota,
+        key: bill.key,
+        hard: bill.hard,
+        needed: bill.needed,
+        used_by_others: (bill.quota.used.of(bill.key) - own).max(Quantity::ZERO),
+        is_lasting: case.gang.workload.is_long_running(),
+    };
+    shortage
+        .finding(bill.at(), case.inputs)
+        .filter(|_| bill.needed.is_positive())
 }
 
 /// What each set needs, and the cheapest of the other pods until there are enough.

@@ -1,15 +1,15 @@
 //! `quota-remaining`: the workload fits a quota, but not in what others leave of it.
 
-use super::total;
+use super::shortage::Shortage;
+use super::{MAY_BE_FREED, gang, total};
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn};
 use crate::fit::finding::{Finding, MOST_FINDINGS, TOTAL};
-use crate::fit::inputs::{Case, CheckInputs};
+use crate::fit::inputs::Case;
 use crate::model::quantity::Quantity;
-use crate::model::resources::quota::{Charge, Quota};
-use crate::model::text::count;
+use crate::model::resources::quota::Charge;
 use crate::model::workload::Kind;
 use crate::policy::Action;
 
@@ -17,13 +17,12 @@ pub const CHECK: Check = Check {
     name: "quota-remaining",
     default: Action::Deny,
     needs: &[watched::<Quotas>(), watched::<LimitRanges>()],
-    find,
+    runs_on: &[RunsOn::PodSet(find), RunsOn::Gang(gang::crowded_out)],
+    traits: &[],
 };
 
-pub const MAY_BE_FREED: &str = "the same apply may free quota";
-
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
-    // For a bare Pod, Kubernetes gives the answer at once. The sets of a gang are summed in `fit::gang`.
+    // For a bare Pod, Kubernetes gives the answer at once. The sets of a gang are summed in `gang`.
     if case.workload.kind != Kind::Pod && case.workload.gang.is_none() && case.replicas > 0 {
         let charges = case
             .quotas
@@ -72,62 +71,4 @@ fn crowded_out(case: &Case<'_>, charge: Charge<'_>) -> Option<Finding> {
             .about(format!("{} {key}", quota.name))
             .measuring(TOTAL, needed),
     )
-}
-
-/// What a workload needs of one line of a quota, beside what others use.
-pub struct Shortage<'a> {
-    pub quota: &'a Quota,
-    pub key: &'a str,
-    pub hard: Quantity,
-    pub needed: Quantity,
-    pub used_by_others: Quantity,
-    pub is_lasting: bool,
-}
-
-impl Shortage<'_> {
-    pub fn finding(&self, at: String, inputs: &CheckInputs<'_>) -> Option<Finding> {
-        let Self {
-            quota,
-            key,
-            hard,
-            needed,
-            is_lasting,
-            ..
-        } = *self;
-        let held = inputs
-            .usage
-            .as_ref()
-            .and_then(|usage| usage.held(quota, key))
-            .filter(|held| needed + held.total > hard);
-        let used = held.map_or(self.used_by_others, |held| held.total);
-        if needed + used <= hard {
-            return None;
-        }
-        let left = (hard - used).max(Quantity::ZERO);
-        let short = format!(
-            "it needs {key} {needed}, and ResourceQuota \"{}\" has {left} of {hard} left",
-            quota.name
-        );
-        let Some(held) = held else {
-            let message = format!("{short}, so it must wait for other pods to end");
-            let fix = format!("wait, or raise the quota to {}", needed + used);
-            return Some(Finding {
-                wants_usage: is_lasting && inputs.usage.is_none(),
-                ..Finding::new(message, at, fix).unproved()
-            });
-        };
-        let (amount, holder) = &held.largest;
-        let others = match held.holders - 1 {
-            0 => String::new(),
-            more => format!(", and {} the rest", count(more, "other workload")),
-        };
-        let fix = format!(
-            "ask for at most {left} in all, shrink {holder}, or raise the quota to {}",
-            needed + used
-        );
-        Some(Finding {
-            proved: is_lasting,
-            ..Finding::new(format!("{short}: {holder} holds {amount}{others}"), at, fix)
-        })
-    }
 }

@@ -2,10 +2,11 @@
 //!
 //! No message says "exceeded quota", on which Argo Workflows retries for ever.
 
+use super::{MAY_BE_RAISED, gang};
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::watched;
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn, Trait};
 use crate::fit::finding::{Finding, MOST_FINDINGS, ONE_POD, TOTAL};
 use crate::fit::inputs::trace::{TracedAmount, did_you_mean};
 use crate::fit::inputs::{Case, pod_changes};
@@ -20,10 +21,9 @@ pub const CHECK: Check = Check {
     name: "quota",
     default: Action::Deny,
     needs: &[watched::<Quotas>(), watched::<LimitRanges>()],
-    find,
+    runs_on: &[RunsOn::PodSet(find), RunsOn::Gang(gang::over_quota)],
+    traits: &[Trait::DependsOnCluster],
 };
-
-pub const MAY_BE_RAISED: &str = "its release may raise the quota";
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     for quota in case
@@ -97,7 +97,7 @@ fn over(
     }: Charge<'_>,
 ) -> Option<Finding> {
     let total = per_pod * case.replicas;
-    // The sets of a gang are summed in `fit::gang`.
+    // The sets of a gang are summed in `gang`.
     if per_pod <= hard && (total <= hard || case.workload.gang.is_some()) {
         return None;
     }

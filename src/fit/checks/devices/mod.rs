@@ -8,7 +8,7 @@ use crate::cache::kinds::cluster::devices::{
 };
 use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::watched;
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn, Trait};
 use crate::fit::finding::Finding;
 use crate::fit::inputs::Case;
 use crate::fit::nodes::candidates::Candidates;
@@ -31,7 +31,8 @@ pub const CHECK: Check = Check {
         watched::<ResourceClaimTemplates>(),
         watched::<ResourceClaims>(),
     ],
-    find,
+    runs_on: &[RunsOn::PodSet(find)],
+    traits: &[Trait::DependsOnCluster],
 };
 
 /// Those past it are left out, which can only make the count too low.

@@ -5,7 +5,7 @@ pub mod topology;
 use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::kinds::cluster::storage::{Claims, VolumeAffinities};
 use crate::cache::watched;
-use crate::fit::definition::Check;
+use crate::fit::definition::{Check, RunsOn, Trait};
 use crate::fit::finding::Finding;
 use crate::fit::inputs::Case;
 use crate::fit::nodes::candidates::Candidates;
@@ -24,7 +24,8 @@ pub const CHECK: Check = Check {
         watched::<Claims>(),
         watched::<VolumeAffinities>(),
     ],
-    find,
+    runs_on: &[RunsOn::PodSet(find)],
+    traits: &[Trait::DependsOnCluster, Trait::HoldsWithoutPods],
 };
 
 /// How many names are searched for a suggestion.
