@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tokio::task::{Id, JoinSet};
 
-/// Dropping it ends them.
+/// A set of named tasks. Dropping the set aborts them.
 #[derive(Default)]
 pub struct Tasks {
     running: JoinSet<()>,
@@ -21,12 +21,12 @@ impl Tasks {
             .insert(self.running.spawn(task).id(), name.into());
     }
 
-    /// Returns once none of them is running.
+    /// Aborts the tasks, and returns once none is running.
     pub async fn stop(&mut self) {
         self.running.shutdown().await;
     }
 
-    /// Waits, unless a task fails meanwhile.
+    /// Sleeps for `pause`, or returns an error as soon as a task fails.
     pub async fn sleep(&mut self, pause: std::time::Duration) -> anyhow::Result<()> {
         tokio::time::timeout(pause, self.failure())
             .await

@@ -6,10 +6,10 @@ use crate::model::map::Labels;
 use crate::model::names;
 use crate::policy::{Preset, Protection};
 
-/// How each tool marks the pods that do its work. None of these marks is on the tool's own servers.
+/// Recognises the pods that run a tool's jobs. No preset matches the tool's long-running servers.
 fn matches(preset: Preset, pod: &PodMarks<'_>) -> bool {
     let owned_by = |group: &str, kind: &str| pod.owner.is_some_and(|owner| owner.is(group, kind));
-    // Tools copy their labels onto helpers that last, such as Tekton's affinity assistant.
+    // Tools copy their labels onto long-running helpers, such as Tekton's affinity assistant.
     let is_server = pod
         .owner
         .is_some_and(|owner| owner.group() == "apps" || owner.is("", "ReplicationController"));
@@ -49,13 +49,13 @@ fn matches(preset: Preset, pod: &PodMarks<'_>) -> bool {
     }
 }
 
-/// What matching looks at.
+/// The parts of a pod that presets and rules match on.
 pub struct PodMarks<'a> {
     pub labels: &'a Labels,
     pub annotations: &'a Labels,
     pub owner: Option<&'a Reference>,
     pub runs_to_completion: bool,
-    /// A RayJob is at work on its RayCluster, which the pod itself does not show.
+    /// A RayJob is running on the pod's RayCluster. The pod itself does not show this.
     pub serves_a_ray_job: bool,
 }
 
@@ -72,22 +72,13 @@ impl<'a> From<&'a Pod> for PodMarks<'a> {
 }
 
 pub fn is_wanted(pod: &PodMarks<'_>, namespace: &Labels, protection: &Protection) -> bool {
-    let by_rule = || {
-        protection.rules.iter().any(|rule| {
-            rule.owner_kind
-                .as_ref()
-                .is_none_or(|kind| pod.owner.is_some_and(|owner| owner.kind == kind))
-                && rule
-                    .pod_selector
-                    .as_ref()
-                    .is_none_or(|selector| selector.0.matches(pod.labels))
+    if pod.labels.is_true(names::INTERRUPTIBLE) || namespace.is_true(names::INTERRUPTIBLE) {
+        return false;
+    }
+    protection.presets.iter().any(|it| matches(*it, pod))
+        || protection.rules.iter().any(|rule| {
+            let (kind, selector) = (rule.owner_kind.as_ref(), rule.pod_selector.as_ref());
+            kind.is_none_or(|kind| pod.owner.is_some_and(|owner| owner.kind == kind))
+                && selector.is_none_or(|selector| selector.0.matches(pod.labels))
         })
-    };
-    !pod.labels.is_true(names::INTERRUPTIBLE)
-        && !namespace.is_true(names::INTERRUPTIBLE)
-        && (protection
-            .presets
-            .iter()
-            .any(|preset| matches(*preset, pod))
-            || by_rule())
 }

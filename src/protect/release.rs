@@ -1,4 +1,4 @@
-//! When a pod is no longer doing work that is worth holding a node for.
+//! Decides when a protected pod has stopped doing useful work, and so should be released.
 
 use jiff::Timestamp;
 
@@ -23,7 +23,7 @@ const SIDECARS: [&str; 9] = [
     "aws-otel-collector",
 ];
 
-/// The last parts of the names of images that serve until they are stopped.
+/// The endings of the repository names of images that run until they are stopped.
 const SIDECAR_IMAGES: [&str; 10] = [
     "/proxyv2",
     "linkerd/proxy",
@@ -37,13 +37,13 @@ const SIDECAR_IMAGES: [&str; 10] = [
     "/aws-otel-collector",
 ];
 
-/// A plain sidecar that is all that is left running.
+/// A sidecar in `spec.containers` that keeps a pod running after its work is done.
 pub struct Lingering<'a> {
     pub sidecar: &'a ContainerStatus,
     /// When the pod's work ended.
     pub since: Timestamp,
-    /// The pod's annotation or the container's image shows that it is a sidecar. Its name does not:
-    /// an `upload-sidecar` may well end by itself.
+    /// The pod's annotation or the container's image proves that it never exits. Its name is no proof, since an
+    /// `upload-sidecar` may exit by itself.
     pub is_proven: bool,
 }
 
@@ -52,17 +52,32 @@ pub struct Idleness {
     /// The value of `plimsoll.dev/released`, and the Event's reason.
     pub reason: &'static str,
     pub explanation: String,
-    /// When it began, where the pod's status shows that. For a crash loop it does not.
+    /// When the pod became idle, if its status shows that. It does not for a crash loop.
     pub since: Option<Timestamp>,
-    /// How long it is put up with.
+    /// How long the pod may be idle before it is released.
     pub patience: Duration,
+}
+
+/// Whether the pod has blocked drains for `protect.maxDuration`. Anyone can label a pod as protected, so this limit
+/// applies to every pod. It counts from the pod's start or from `retiring_since`, whichever is earlier, so that a pod
+/// which sets `nodeName` to a retiring node gains no time.
+pub fn has_expired(
+    pod: &Pod,
+    protection: &Protection,
+    retiring_since: Option<Timestamp>,
+    now: Timestamp,
+) -> bool {
+    let started = pod.started.unwrap_or(pod.created).time();
+    let since = retiring_since.map_or(started, |it| it.min(started));
+    protection
+        .max_duration
+        .is_some_and(|most| most.has_passed(since, now))
 }
 
 pub fn idleness(pod: &Pod, protection: &Protection, now: Timestamp) -> Option<Idleness> {
     let started = pod.started?.time();
-    if let Some(most) = protection
-        .max_duration
-        .filter(|most| most.has_passed(started, now))
+    if let Some(most) = protection.max_duration
+        && most.has_passed(started, now)
     {
         let explanation = format!("it has run for longer than protect.maxDuration ({most})");
         return Some(Idleness {
@@ -105,23 +120,16 @@ pub fn lingering_sidecar<'a>(pod: &Pod, detail: &'a Detail) -> Option<Lingering<
         .partition(|container| is_sidecar(pod, container));
     let is_retried = detail.spec.restart_policy != "Never";
     let end = |worker: &&ContainerStatus| {
-        worker
-            .state
-            .terminated
-            .as_ref()
-            .filter(|end| end.exit_code == 0 || !is_retried)?
-            .finished_at
+        let end = worker.state.terminated.as_ref()?;
+        end.finished_at
+            .filter(|_| end.exit_code == 0 || !is_retried)
     };
-    let finished = workers
-        .iter()
-        .map(end)
-        .collect::<Option<Vec<Timestamp>>>()?
-        .into_iter()
-        .max()?;
+    let ends: Vec<Timestamp> = workers.iter().map(end).collect::<Option<_>>()?;
+    let finished = ends.into_iter().max()?;
     let is_proven = |sidecar: &ContainerStatus| {
         pod.annotations.has(names::SIDECARS) || has_sidecar_image(detail, sidecar)
     };
-    // One that may still be at work counts before one that surely is not.
+    // An unproven sidecar is preferred, because it may still be working.
     let sidecar = sidecars
         .into_iter()
         .filter(|sidecar| pod.runs_to_completion && sidecar.state.terminated.is_none())
@@ -134,19 +142,13 @@ pub fn lingering_sidecar<'a>(pod: &Pod, detail: &'a Detail) -> Option<Lingering<
 }
 
 fn lingering(pod: &Pod, detail: &Detail, protection: &Protection) -> Option<Idleness> {
-    let Lingering {
-        sidecar,
-        since,
-        is_proven,
-    } = lingering_sidecar(pod, detail)?;
+    let left = lingering_sidecar(pod, detail)?;
+    let name = &left.sidecar.name;
     Some(Idleness {
         reason: "WorkFinished",
-        explanation: format!(
-            "its work is done, and only the sidecar \"{}\" is left",
-            sidecar.name
-        ),
-        since: Some(since),
-        patience: if is_proven {
+        explanation: format!("its work is done, and only the sidecar \"{name}\" is left"),
+        since: Some(left.since),
+        patience: if left.is_proven {
             SIDECAR_GRACE.min(protection.release_stuck_after)
         } else {
             protection.release_stuck_after
@@ -154,36 +156,18 @@ fn lingering(pod: &Pod, detail: &Detail, protection: &Protection) -> Option<Idle
     })
 }
 
-/// The init container whose turn it is, or else the containers that are no sidecars.
+/// The containers that should be working: the current init container, or else all but the sidecars.
 fn at_work<'a>(pod: &Pod, status: &'a PodStatus) -> Vec<&'a ContainerStatus> {
-    let is_initializing = status.container_statuses.iter().all(|c| {
-        c.state
-            .waiting
-            .as_ref()
-            .is_some_and(|w| w.reason == "PodInitializing")
-    });
-    match status
-        .init_container_statuses
-        .iter()
-        .rev()
-        .find(|c| has_had_its_turn(c))
+    let containers = &status.container_statuses;
+    let mut inits = status.init_container_statuses.iter();
+    if containers.iter().all(awaits_init)
+        && let Some(init) = inits.rfind(|it| it.last_end().is_some() || !awaits_init(it))
+        && (init.state.terminated.as_ref()).is_none_or(|end| end.exit_code != 0)
     {
-        Some(init)
-            if is_initializing
-                && init
-                    .state
-                    .terminated
-                    .as_ref()
-                    .is_none_or(|end| end.exit_code != 0) =>
-        {
-            vec![init]
-        }
-        _ => status
-            .container_statuses
-            .iter()
-            .filter(|c| !is_sidecar(pod, c) || status.container_statuses.len() == 1)
-            .collect(),
+        return vec![init];
     }
+    let is_worker = |it: &&ContainerStatus| !is_sidecar(pod, it) || containers.len() == 1;
+    containers.iter().filter(is_worker).collect()
 }
 
 fn stuck(
@@ -194,30 +178,24 @@ fn stuck(
     now: Timestamp,
 ) -> Option<Idleness> {
     let current = at_work(pod, status);
-    // One container that crashes beside another that works is no reason to lose the work.
+    // A crashing container does not make the pod stuck while another container is working.
     if current.iter().any(|container| container.is_steady(now))
         && !current.iter().any(|container| never_ran(container))
     {
         return None;
     }
-    let stuck = |explanation: String, since: Option<Timestamp>| {
-        let explanation = format!(
-            "{explanation}, for longer than protect.releaseStuckAfter ({})",
-            protection.release_stuck_after
-        );
-        Idleness {
-            reason: "Stuck",
-            explanation,
-            since,
-            patience: protection.release_stuck_after,
-        }
+    let patience = protection.release_stuck_after;
+    let stuck = |container: &ContainerStatus, how: &str, since| Idleness {
+        reason: "Stuck",
+        explanation: format!(
+            "container \"{}\" {how}, for longer than protect.releaseStuckAfter ({patience})",
+            container.name
+        ),
+        since,
+        patience,
     };
     if let Some(container) = current.iter().find(|container| never_ran(container)) {
-        let reason = container
-            .state
-            .waiting
-            .as_ref()
-            .map_or("", |waiting| &waiting.reason);
+        let how = format!("cannot start ({})", waiting_reason(container));
         let moments = status.containers().flat_map(|c| {
             [
                 c.running_since(),
@@ -225,10 +203,7 @@ fn stuck(
             ]
         });
         let since = moments.flatten().fold(started, Timestamp::max);
-        return Some(stuck(
-            format!("container \"{}\" cannot start ({reason})", container.name),
-            Some(since),
-        ));
+        return Some(stuck(container, &how, Some(since)));
     }
     let is_restarted = |container: &ContainerStatus| {
         container.restart_count > 0 || container.state.waiting.is_some()
@@ -236,23 +211,19 @@ fn stuck(
     let looping = current
         .iter()
         .find(|c| is_restarted(c) && c.last_end().is_some_and(|end| end.exit_code != 0))?;
-    Some(stuck(
-        format!("container \"{}\" keeps crashing", looping.name),
-        None,
-    ))
+    Some(stuck(looping, "keeps crashing", None))
 }
 
 fn never_ran(container: &ContainerStatus) -> bool {
     container.state.waiting.is_some() && container.last_end().is_none()
 }
 
-fn has_had_its_turn(init: &ContainerStatus) -> bool {
-    init.last_end().is_some()
-        || init
-            .state
-            .waiting
-            .as_ref()
-            .is_none_or(|waiting| waiting.reason != "PodInitializing")
+fn waiting_reason(container: &ContainerStatus) -> &str {
+    container.state.waiting.as_ref().map_or("", |it| &it.reason)
+}
+
+fn awaits_init(container: &ContainerStatus) -> bool {
+    waiting_reason(container) == "PodInitializing"
 }
 
 #[cfg(test)]
@@ -264,17 +235,13 @@ mod tests {
 
     const START: &str = "2026-01-01T00:00:00Z";
 
-    fn reason(init: Value, containers: Value) -> Option<&'static str> {
+    fn reason(init: &[Value], containers: &[Value]) -> Option<&'static str> {
         let status = json!({"phase": "Running", "startTime": START, "initContainerStatuses": init, "containerStatuses": containers});
         let object: PodObject =
             serde_json::from_value(json!({"spec": {"restartPolicy": "Never"}, "status": status}))
                 .unwrap();
-        idleness(
-            &object.into(),
-            &Protection::default(),
-            "2026-01-01T01:00:00Z".parse().unwrap(),
-        )
-        .map(|idle| idle.reason)
+        let an_hour_later = "2026-01-01T01:00:00Z".parse().unwrap();
+        idleness(&object.into(), &Protection::default(), an_hour_later).map(|idle| idle.reason)
     }
 
     fn running(name: &str) -> Value {
@@ -291,21 +258,10 @@ mod tests {
 
     #[test]
     fn a_later_step_or_an_upload_is_still_work() {
-        assert_eq!(
-            reason(
-                json!([]),
-                json!([done("step-clone"), running("step-build")])
-            ),
-            None
-        );
-        assert_eq!(
-            reason(json!([]), json!([done("main"), running("wait")])),
-            None
-        );
-        assert_eq!(
-            reason(json!([]), json!([done("main"), running("istio-proxy")])),
-            Some("WorkFinished")
-        );
+        let after = |first, second| reason(&[], &[done(first), running(second)]);
+        assert_eq!(after("step-clone", "step-build"), None);
+        assert_eq!(after("main", "wait"), None);
+        assert_eq!(after("main", "istio-proxy"), Some("WorkFinished"));
     }
 
     #[test]
@@ -333,26 +289,10 @@ mod tests {
 
     #[test]
     fn a_long_init_container_is_work_and_one_that_cannot_pull_is_not() {
-        assert_eq!(
-            reason(
-                json!([running("fetch")]),
-                json!([waiting("PodInitializing")])
-            ),
-            None
-        );
-        assert_eq!(
-            reason(
-                json!([waiting("ImagePullBackOff")]),
-                json!([waiting("PodInitializing")])
-            ),
-            Some("Stuck")
-        );
-        assert_eq!(
-            reason(
-                json!([]),
-                json!([waiting("ImagePullBackOff"), running("helper")])
-            ),
-            Some("Stuck")
-        );
+        let with_init = |init| reason(&[init], &[waiting("PodInitializing")]);
+        assert_eq!(with_init(running("fetch")), None);
+        assert_eq!(with_init(waiting("ImagePullBackOff")), Some("Stuck"));
+        let containers = [waiting("ImagePullBackOff"), running("helper")];
+        assert_eq!(reason(&[], &containers), Some("Stuck"));
     }
 }

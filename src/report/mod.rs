@@ -1,9 +1,9 @@
-//! The record behind `plimsoll report`: one `Report` object in each namespace that has anything to tell.
+//! The data behind `plimsoll report`. Verdicts and ended deploys are recorded in one `Report` object in the workload's
+//! namespace. Each Report has a separate size limit, so that a tenant can neither read nor crowd out another's entries.
 //!
 //! ```text
 //! a review, an ended deploy -> recorder (in memory) -> every few seconds -> the namespace's Report
 //! ```
-//! A namespace has its own object and its own bounds, so that a tenant sees and crowds only its own.
 
 mod recorder;
 pub mod stored;

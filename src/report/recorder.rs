@@ -1,4 +1,4 @@
-//! Takes entries at once, and stores them later, so that nothing waits for the API server on their account.
+//! Queues Report entries in memory and stores them in the background, so that no review waits for the API server.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,10 +15,11 @@ use crate::diagnose::Problem;
 use crate::fit::Verdict;
 use crate::model::Str;
 use crate::model::api::report::{NOT_YET, ReportEntry, ReportRecord};
+use crate::model::clock::Clock;
 use crate::model::workload::Workload;
 
 const BETWEEN_WRITES: Duration = Duration::from_secs(3);
-/// With this many entries waiting, a namespace may add only up to its share.
+/// Once this many entries are queued in all, a namespace may queue only `SHARE` entries.
 const MOST_WAITING: usize = 10_000;
 const SHARE: usize = 5;
 
@@ -30,12 +31,20 @@ struct PendingEntries {
 
 #[derive(Clone, Default)]
 pub struct Recorder {
+    clock: Clock,
     waiting: Arc<Mutex<PendingEntries>>,
     /// Held while storing, so that the last flush of a process waits for one that is under way.
-    turn: Arc<tokio::sync::Mutex<()>>,
+    flushing: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Recorder {
+    pub fn new(clock: Clock) -> Self {
+        Self {
+            clock,
+            ..Self::default()
+        }
+    }
+
     fn note(&self, namespace: &str, entry: ReportEntry) {
         let PendingEntries { records, entries } = &mut *self.waiting.lock();
         let record = records.entry(namespace.into()).or_default();
@@ -48,36 +57,31 @@ impl Recorder {
         *entries += record.entries.len() - before;
     }
 
-    /// One entry for each check that found anything. A scale's `workload` is as it was before it.
+    /// Adds one entry for each check that has a finding. If `is_scale`, `workload` is the object before the scaling.
     pub fn note_verdict(&self, workload: &Workload, verdict: &Verdict, is_scale: bool) {
-        let mut checks = Vec::new();
+        let (mut checks, now) = (Vec::new(), self.clock.now());
         for ruling in &verdict.rulings {
             let (check, message) = (ruling.found.check.name, &ruling.found.finding.message);
             if !checks.contains(&check) {
                 checks.push(check);
-                let mut entry = ReportEntry::new(
-                    ruling.severity.name(),
-                    check,
-                    workload,
-                    message,
-                    Timestamp::now(),
-                );
+                let severity = ruling.severity.name();
+                let mut entry = ReportEntry::new(severity, check, workload, message, now);
                 entry.generation += i64::from(is_scale);
                 self.note(&workload.meta.namespace, entry);
             }
         }
     }
 
-    /// `verdict` is `ENDED` or `WOULD_END`.
-    pub fn note_ending(&self, verdict: &str, workload: &Workload, problem: &Problem) {
+    /// Adds an entry for an ended deploy. `verdict` is `ENDED` or `WOULD_END`.
+    pub fn note_ending(
+        &self,
+        verdict: &str,
+        workload: &Workload,
+        problem: &Problem,
+        now: Timestamp,
+    ) {
         let cause = problem.cause.to_string();
-        let mut entry = ReportEntry::new(
-            verdict,
-            &cause,
-            workload,
-            &problem.message,
-            Timestamp::now(),
-        );
+        let mut entry = ReportEntry::new(verdict, &cause, workload, &problem.message, now);
         (entry.template, entry.outcome) = (workload.fingerprint, NOT_YET.into());
         self.note(&workload.meta.namespace, entry);
     }
@@ -90,7 +94,7 @@ impl Recorder {
     }
 
     pub async fn flush(&self, client: &Client) {
-        let _turn = self.turn.lock().await;
+        let _flushing = self.flushing.lock().await;
         let records = std::mem::take(&mut *self.waiting.lock()).records;
         let store = |(namespace, record)| self.store(client, namespace, record);
         futures::stream::iter(records)
@@ -99,13 +103,14 @@ impl Recorder {
     }
 
     async fn store(&self, client: &Client, namespace: Str, record: ReportRecord) {
-        let attempt = || stored::edit(client, &namespace, |stored| stored.absorb(record.clone()));
+        let now = self.clock.now();
+        let attempt = || stored::edit(client, &namespace, now, |it| it.absorb(record.clone()));
         let result = match attempt().await {
             Err(error) if error.code() == Some(409) => attempt().await,
             other => other,
         };
         let Err(error) = result else { return };
-        // Any other refusal would come again: the namespace is going, or the chart is older than this program.
+        // Other errors would recur, as when the namespace is being deleted or the chart is older than this program.
         if error
             .code()
             .is_none_or(|code| matches!(code, 409 | 429 | 500..))

@@ -1,4 +1,4 @@
-//! The `Report` object.
+//! Reads and writes the `Report` object.
 
 use jiff::Timestamp;
 use kube::Client;
@@ -11,7 +11,6 @@ use crate::client::{self, Object};
 use crate::model::api::report::{KEPT_FOR, ReportRecord};
 use crate::model::k8s::meta::Meta;
 
-/// The one in each namespace.
 const NAME: &str = "plimsoll";
 pub const RESOURCE: Resource = Resource::new(
     "plimsoll.dev/v1alpha1",
@@ -29,21 +28,20 @@ pub struct Report {
     pub status: ReportRecord,
 }
 
-/// Reads a namespace's record, changes it and writes it back. That fails with 409 if another replica was faster.
+/// Reads a namespace's Report, applies `change`, drops expired entries and writes the result. An empty Report is
+/// deleted. The write fails with 409 if another replica wrote first.
 pub async fn edit(
     client: &Client,
     namespace: &str,
+    now: Timestamp,
     change: impl FnOnce(&mut ReportRecord),
 ) -> kube::Result<()> {
     let resource = client::resource_of(&RESOURCE);
     let object = Object::new(client::api(client, &resource, namespace), NAME);
     let stored: Option<Report> = object.get_opt().await?;
-    let mut record = stored
-        .as_ref()
-        .map(|stored| stored.status.clone())
-        .unwrap_or_default();
+    let mut record = stored.clone().unwrap_or_default().status;
     change(&mut record);
-    record.keep_last(KEPT_FOR, Timestamp::now());
+    record.keep_last(KEPT_FOR, now);
     let mut new = DynamicObject::new(NAME, &resource).data(json!({"status": record}));
     let params = PostParams {
         field_manager: Some("plimsoll".into()),

@@ -1,4 +1,4 @@
-//! What is kept in memory of each namespace's Report.
+//! The part of each Report that is cached.
 
 use jiff::Timestamp;
 
@@ -12,16 +12,16 @@ use crate::model::k8s::meta::Reference;
 pub struct Reports;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Summary {
+pub struct ReportSummary {
     pub namespace: Str,
-    /// The entries whose outcome is still open, and the endings after which a deploy has completed.
+    /// The entries that have no final outcome yet, and the ended deploys that went on to complete.
     pub entries: Vec<ReportEntry>,
     pub oldest: Timestamp,
 }
 
-impl Summary {
-    /// Whether a deploy of this workload has completed after it was ended for such a cause.
-    pub fn has_come_back(&self, workload: &Reference, cause: Cause, now: Timestamp) -> bool {
+impl ReportSummary {
+    /// Whether a deploy of this workload was ended for this cause and then completed anyway.
+    pub fn completed_despite(&self, workload: &Reference, cause: Cause, now: Timestamp) -> bool {
         self.entries.iter().any(|entry| {
             (&entry.kind, &entry.name) == (&workload.kind, &workload.name)
                 && entry
@@ -38,9 +38,9 @@ impl Watched for Reports {
         ..stored::RESOURCE
     };
     type Object = Report;
-    type Row = Summary;
+    type Row = ReportSummary;
 
-    fn trim(Report { metadata, status }: Report) -> Option<Summary> {
+    fn trim(Report { metadata, status }: Report) -> Option<ReportSummary> {
         let oldest = status.entries.iter().map(|entry| entry.last).min();
         let is_kept = |entry: &ReportEntry| entry.is_open() || entry.last_completed.is_some();
         let entries = status.entries.into_iter().filter(is_kept);
@@ -48,7 +48,7 @@ impl Watched for Reports {
             message: String::new(),
             ..entry
         };
-        Some(Summary {
+        Some(ReportSummary {
             namespace: metadata.namespace,
             entries: entries.map(without_message).collect(),
             oldest: oldest.unwrap_or_default(),

@@ -24,13 +24,13 @@ pub trait Server: Send + Sync + 'static {
     fn refresh_metrics(&self);
 }
 
-/// Why a kind keeps the process from being ready.
+/// The body of `/readyz` while a kind has not been listed yet.
 pub fn unfilled((kind, health): (WatchedKind, Health)) -> String {
     let why = health
         .problem
         .map(|problem| format!(": {}", problem.message))
         .unwrap_or_default();
-    format!("the view of {} is not filled{why}", kind.resource)
+    format!("{} have not been listed yet{why}", kind.resource)
 }
 
 #[derive(Default)]
@@ -45,7 +45,7 @@ impl CacheMetrics {
         let metrics = Self::default();
         registry.register(
             "view_age_seconds",
-            "Time since the most outdated view last heard from the API server",
+            "Time since the most outdated watch last heard from the API server",
             metrics.age.clone(),
         );
         registry.register(
@@ -93,13 +93,8 @@ pub async fn serve(server: Arc<impl Server>, mut registry: Registry, listener: T
         cache_metrics.refresh(server.cache());
         let mut text = String::new();
         let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
-        (
-            [(
-                header::CONTENT_TYPE,
-                "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            )],
-            text,
-        )
+        let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+        ([(header::CONTENT_TYPE, format)], text)
     });
     let router = Router::new()
         .route("/livez", get(async || "ok\n"))
@@ -115,9 +110,7 @@ pub async fn serve(server: Arc<impl Server>, mut registry: Registry, listener: T
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        tokio::spawn(http.serve_connection(
-            TokioIo::new(stream),
-            TowerToHyperService::new(router.clone()),
-        ));
+        let service = TowerToHyperService::new(router.clone());
+        tokio::spawn(http.serve_connection(TokioIo::new(stream), service));
     }
 }

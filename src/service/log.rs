@@ -1,4 +1,4 @@
-//! JSON lines on standard output, written by a thread of their own.
+//! Writes the log as JSON lines to standard output, from a separate thread.
 
 use std::io::{BufWriter, Stdout, Write};
 use std::time::Duration;
@@ -9,13 +9,13 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-/// A reader of the log that falls this many lines behind loses some, and never delays a review.
+/// If the log's reader falls this many lines behind, lines are dropped, so that logging never delays a review.
 const MOST_PENDING_LINES: usize = 4096;
 const PAUSE: Duration = Duration::from_millis(5);
 
 /// Logging lasts until the guard is dropped.
 pub fn start(level: Level) -> WorkerGuard {
-    // kube logs each failed request, which the callers here report better.
+    // kube's own logs are left out, since its callers report each failed request with more context.
     let targets = Targets::new()
         .with_target("plimsoll", level)
         .with_target("kube_lease_manager", Level::WARN);
@@ -34,7 +34,7 @@ pub fn start(level: Level) -> WorkerGuard {
     guard
 }
 
-/// Pauses after each flush, so that lines gather: waking the thread for each was most of a denial's extra cost.
+/// Sleeps after each flush so that lines are batched. Waking the thread for each line would dominate a denial's cost.
 struct Batched(BufWriter<Stdout>);
 
 impl Write for Batched {

@@ -1,4 +1,5 @@
-//! Storing the remembered shapes and signs, so that they outlive a restart and reach the other server.
+//! Stores the remembered node shapes and signs of autoscalers in a ConfigMap, so that they survive a restart and reach
+//! the other replicas.
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use crate::state::ClusterCache;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stored {
     ShapesAndSigns,
-    /// The watcher's part: it alone sees Events.
+    /// The watcher stores signs, because only it watches the Events in which autoscalers show up.
     Signs,
 }
 
@@ -32,7 +33,7 @@ pub async fn store(client: Client, cache: Arc<ClusterCache>, what: Stored) {
         {
             tracing::warn!(
                 error = error.describe(),
-                "cannot store what is remembered of nodes"
+                "cannot store the remembered node shapes"
             );
             tokio::time::sleep(std::time::Duration::from_secs(10)).await;
             indexed.mark_changed();
@@ -44,7 +45,7 @@ fn plan(cache: &ClusterCache, what: Stored) -> Option<Patch<Value>> {
     let store = Some(cache.stores.get::<ShapesMap>()).filter(|store| store.is_complete())?;
     let stored = store.get(&cache.own_namespace, names::SHAPES_CONFIG_MAP);
     let slack = Duration::seconds((cache.policy().capacity.remember.as_secs() / 10).clamp(1, 3600));
-    // What is stored is taken in first, so that this write loses none of another replica's.
+    // The stored data is merged in first, so that this write loses nothing that another replica wrote.
     let (mut data, signs) = (Map::new(), cache.recall_signs());
     if signs.is_ahead_of(&cache.settings.stored_signs.load(), slack) {
         data.insert(signs::KEY.into(), json!(signs).to_string().into());
@@ -59,7 +60,7 @@ fn plan(cache: &ClusterCache, what: Stored) -> Option<Patch<Value>> {
             "metadata": {"resourceVersion": map.metadata.resource_version},
             "data": data,
         })),
-        // Seeing the empty ConfigMap appear brings the loop round again.
+        // Create the ConfigMap empty. Its watch event triggers the next pass, which fills it.
         None => Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": names::SHAPES_CONFIG_MAP}})),
     })
 }

@@ -1,4 +1,5 @@
-//! What the webhook and the watcher share as servers: flags, logs, signals, probes and metrics.
+//! The parts of a server that the webhook and the watcher share: flags, JSON logs, shutdown on SIGTERM, the HTTP
+//! endpoints for probes and metrics, and the task that stores remembered node shapes.
 
 pub mod admin;
 mod log;
@@ -19,12 +20,12 @@ pub struct ServiceArgs {
     /// Address for /livez, /readyz and /metrics, over HTTP
     #[arg(long, value_name = "ADDRESS", default_value = ":8080", value_parser = address)]
     pub admin_listen: SocketAddr,
-    /// error, warn, info or debug
+    /// How much to log: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: Level,
 }
 
-/// `HOST:PORT`, or `:PORT` or `PORT` for every address of both families.
+/// Parses `IP:PORT`, or `:PORT` or `PORT` for every IPv4 and IPv6 address.
 pub fn address(text: &str) -> Result<SocketAddr, String> {
     let every = text
         .trim_start_matches(':')
@@ -35,7 +36,7 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
         .map_err(|_| "expected :PORT or IP:PORT".into())
 }
 
-/// One IPv6 socket takes both families, but a node may have IPv6 switched off; then it is IPv4 alone.
+/// Listens on `address`. The wildcard address falls back to IPv4, since a node may have IPv6 switched off.
 pub fn listen(address: SocketAddr) -> anyhow::Result<tokio::net::TcpListener> {
     let bind = |address: SocketAddr| {
         let socket = if address.is_ipv6() {
@@ -58,7 +59,8 @@ pub fn listen(address: SocketAddr) -> anyhow::Result<tokio::net::TcpListener> {
 }
 
 impl ServiceArgs {
-    /// Starts JSON logging, which lasts until the guard is dropped, and gives Plimsoll's namespace too.
+    /// Starts logging and connects. Returns the client, Plimsoll's namespace, and a guard that must be kept for
+    /// logging.
     pub async fn start(
         &self,
         connection: &Connection,

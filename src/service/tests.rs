@@ -1,4 +1,4 @@
-//! The chart grants each server what its lists of needs make it watch.
+//! Tests that the chart lets each server list and watch every kind that it caches.
 
 use serde_json::{Value, json};
 use testbed::{Run, repository, tool};

@@ -1,7 +1,9 @@
-//! Gives `diagnose` a pod group with all that is known around it, and remembers what it finds.
+//! Runs `diagnose` on a pod group with the context that the caches hold, and records the result in the history.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use jiff::Timestamp;
 
 use super::workloads::WorkloadCache;
 use crate::cache::kinds::autoscaling::autoscaler_status::AutoscalerStatus;
@@ -26,16 +28,14 @@ use crate::model::workload::Workload;
 use crate::policy::Policy;
 use crate::report::watched::Reports;
 
-/// A namespace's workloads are gone through at most this often, however many of them are failing.
+/// How long a namespace's siblings are reused, so that many failing workloads do not each scan the namespace.
 const SIBLINGS_KEPT: Duration = Duration::seconds(1);
 
 impl WorkloadCache {
     pub fn node_news(&self, policy: &Policy) -> NodeNews {
         let (timeout, now, nodes) = (policy.nodes.join_timeout, self.now(), self.store::<Nodes>());
-        let (silent, claims) = (
-            nodes.filter(|node| node.silent),
-            self.store::<NodeClaims>().all(),
-        );
+        let silent = nodes.filter(|node| node.silent);
+        let claims = self.store::<NodeClaims>().all();
         let of_nodes = silent
             .iter()
             .filter_map(|node| AbsentNode::of_node(node, timeout, now));
@@ -57,34 +57,38 @@ impl WorkloadCache {
         }
     }
 
-    /// What the watcher has recorded of a top-level workload.
+    /// The status of a top-level workload's Diagnosis.
     pub fn recorded(&self, namespace: &str, top: &Reference) -> Option<DiagnosisStatus> {
         let diagnosis = self
             .store::<Diagnoses>()
             .get(namespace, &record::object_name(top))?;
-        diagnosis
-            .metadata
-            .owner()
-            .filter(|owner| owner.uid == top.uid)?;
-        diagnosis.status.clone()
+        let is_of_top = diagnosis.metadata.owner()?.uid == top.uid;
+        diagnosis.status.clone().filter(|_| is_of_top)
     }
 
-    /// The timer of a group's trouble as an earlier leader had it.
+    /// Recovers the timer of a group's problem from the Diagnosis that an earlier leader wrote.
     pub fn recall_timer(&self, group: &PodGroup, assessment: &Assessment) -> Option<Timer> {
         let problem = assessment.problem.as_ref()?;
-        Timer::recall(
-            problem,
-            &self.recorded(&group.namespace, &group.reference)?,
-            self.now(),
-        )
+        let status = self.recorded(&group.namespace, &group.reference)?;
+        Timer::recall(problem, &status, self.now())
     }
 
     pub fn assess(&self, group: &PodGroup, nodes: &NodeNews, policy: &Policy) -> Assessment {
-        let siblings = || self.siblings(&group.namespace, nodes, policy);
-        self.assess_among(&siblings, group, nodes, policy)
+        self.assess_at(group, nodes, policy, self.now())
     }
 
-    /// For a command, which also takes in what the watcher has recorded of the group's `top` object.
+    pub fn assess_at(
+        &self,
+        group: &PodGroup,
+        nodes: &NodeNews,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> Assessment {
+        let siblings = || self.siblings(&group.namespace, nodes, policy);
+        self.assess_among(&siblings, group, nodes, policy, now)
+    }
+
+    /// Assesses a group for a CLI command, which also uses the watcher's Diagnosis of the top-level owner `top`.
     pub fn assess_under(
         &self,
         top: &Reference,
@@ -101,9 +105,15 @@ impl WorkloadCache {
         assessment
     }
 
-    fn past(&self, group: &PodGroup, workload: &Workload, revisions: Option<&Revisions>) -> Past {
+    fn past(
+        &self,
+        group: &PodGroup,
+        workload: &Workload,
+        revisions: Option<&Revisions>,
+        now: Timestamp,
+    ) -> Past {
         let recorded = self.recorded(&group.namespace, &group.reference);
-        let (mut history, now) = (self.history.lock(), self.now());
+        let mut history = self.history.lock();
         if let Some(deploy) = recorded.and_then(|status| status.deploy) {
             history.recall(workload, &deploy);
         }
@@ -119,24 +129,24 @@ impl WorkloadCache {
         group: &PodGroup,
         nodes: &NodeNews,
         policy: &Policy,
+        now: Timestamp,
     ) -> Assessment {
-        let (workload, now) = (group.workload.as_deref(), self.now());
+        let workload = group.workload.as_deref();
         let (revisions, log) = self.lookups.get(group.subject());
-        let past = workload.map(|workload| self.past(group, workload, revisions.as_deref()));
+        let past = workload.map(|it| self.past(group, it, revisions.as_deref(), now));
         let context = Context {
             events: &|uid| self.ownership.lock().events(uid),
             siblings,
             is_running: &|image| self.ownership.lock().is_running(image),
             is_outbreak: &|cause, began| {
-                self.history
-                    .lock()
-                    .is_outbreak(&group.namespace, cause, began)
+                let history = self.history.lock();
+                history.is_outbreak(&group.namespace, cause, began)
             },
             has_come_back: &|cause| {
                 let reports = self.store::<Reports>().in_namespace(&group.namespace);
                 reports
                     .iter()
-                    .any(|it| it.has_come_back(&group.reference, cause, now))
+                    .any(|it| it.completed_despite(&group.reference, cause, now))
             },
             past: past.unwrap_or_default(),
             log: log.as_deref(),
@@ -147,7 +157,7 @@ impl WorkloadCache {
         };
         let (mut assessment, past) = diagnose::assess(group, &context);
         if let Some(workload) = workload {
-            self.remember(group, workload, &mut assessment, &past);
+            self.remember(group, workload, &mut assessment, &past, now);
         }
         if assessment.done && assessment.problem.is_none() {
             self.lookups.forget(&group.reference.uid);
@@ -161,8 +171,9 @@ impl WorkloadCache {
         workload: &Workload,
         assessment: &mut Assessment,
         past: &Past,
+        now: Timestamp,
     ) {
-        let (mut history, now) = (self.history.lock(), self.now());
+        let mut history = self.history.lock();
         history.note_pods(workload, past);
         if assessment.done && assessment.desired > 0 {
             history.note_complete(workload, &group.pods, now);
@@ -173,11 +184,7 @@ impl WorkloadCache {
         if problem.impact == Impact::Blocked
             || (problem.impact == Impact::Degraded && problem.cause.is_of_a_run())
         {
-            let began = group
-                .pods
-                .iter()
-                .filter_map(|pod| pod.unready_since())
-                .min();
+            let began = group.pods.iter().filter_map(|it| it.unready_since()).min();
             history.note_failing(workload, problem.cause, began.unwrap_or(now));
         }
         problem.deploy = history
@@ -187,13 +194,13 @@ impl WorkloadCache {
 
     fn siblings(&self, namespace: &Str, nodes: &NodeNews, policy: &Policy) -> Arc<[Sibling]> {
         let (mut known, now) = (self.siblings.lock(), self.now());
-        let is_fresh = |at: &jiff::Timestamp| *at <= now && !SIBLINGS_KEPT.has_passed(*at, now);
+        let is_fresh = |at: &Timestamp| *at <= now && !SIBLINGS_KEPT.has_passed(*at, now);
         if let Some((_, siblings)) = known.get(namespace).filter(|(at, _)| is_fresh(at)) {
             return siblings.clone();
         }
         known.retain(|_, (at, _)| is_fresh(at));
-        // What has simply been well for a day has nothing to add.
-        let is_news = |pod: &&Arc<Pod>| {
+        // A pod that is over a day old and is healthy or finished cannot affect another workload's outlook.
+        let is_relevant = |pod: &&Arc<Pod>| {
             pod.deleting
                 || (pod.is_active() && (pod.runs_to_completion || !pod.ready))
                 || now.as_second() - pod.created.time().as_second() < 86_400
@@ -201,14 +208,14 @@ impl WorkloadCache {
         let pods = self.store::<Pods>().in_namespace(namespace);
         let uids: BTreeSet<Str> = pods
             .iter()
-            .filter(is_news)
+            .filter(is_relevant)
             .map(|pod| self.ownership.lock().group_of(pod))
             .collect();
         let siblings: Arc<[Sibling]> = uids
             .iter()
             .filter_map(|uid| self.group(uid))
             .map(|group| {
-                let alone = self.assess_among(&Arc::default, &group, nodes, policy);
+                let alone = self.assess_among(&Arc::default, &group, nodes, policy, now);
                 outlook::as_sibling(&group, &alone, now)
             })
             .filter(|sibling| {

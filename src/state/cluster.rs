@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwapOption;
 use jiff::Timestamp;
 use kube::Client;
-
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
@@ -30,9 +29,9 @@ use crate::policy::Policy;
 use crate::reflector::Live;
 use crate::tasks::Tasks;
 
-/// How often the index is made again with no change, for the sake of the remembered shapes' times.
+/// How often the index is rebuilt when nothing changes, so that remembered node shapes are renewed or expire.
 const REFRESH: Duration = Duration::from_secs(60);
-/// How long a start waits for the first answer about an optional kind.
+/// How long startup waits for the first list of an optional kind.
 const OPTIONAL_WAIT: Duration = Duration::from_secs(5);
 
 pub struct ClusterCache {
@@ -40,7 +39,7 @@ pub struct ClusterCache {
     pub clock: Clock,
     pub stores: Stores,
     pub settings: Arc<Settings>,
-    /// Told each time that the nodes have been indexed.
+    /// Notified each time that the nodes have been indexed.
     pub indexed: watch::Sender<()>,
     capacity: ArcSwapOption<Capacity>,
     remembered: Mutex<RememberedShapes>,
@@ -50,7 +49,7 @@ pub struct ClusterCache {
 }
 
 impl ClusterCache {
-    /// It holds what judging needs, and `more`.
+    /// Creates a store for each kind that the checks read, and for each of `more`.
     pub fn new(own_namespace: &str, more: impl IntoIterator<Item = WatchedKind>) -> Arc<Self> {
         Self::sharing(Shares::default(), own_namespace, more, Clock::default())
     }
@@ -61,12 +60,8 @@ impl ClusterCache {
         more: impl IntoIterator<Item = WatchedKind>,
         clock: Clock,
     ) -> Arc<Self> {
-        let stores = Stores::sharing(
-            shares,
-            fit::needs()
-                .chain([watched::<CustomKindsMap>()])
-                .chain(more),
-        );
+        let kinds = fit::needs().chain([watched::<CustomKindsMap>()]);
+        let stores = Stores::sharing(shares, kinds.chain(more));
         Arc::new(Self {
             own_namespace: own_namespace.into(),
             clock,
@@ -81,13 +76,11 @@ impl ClusterCache {
         })
     }
 
-    /// Follows the cluster for the workloads of one namespace, or with `""` of all.
+    /// Starts the watches. Workloads are watched in `namespace`, or everywhere if it is empty.
     pub fn watch(self: &Arc<Self>, client: &Client, namespace: &str, tasks: &mut Tasks) {
         self.live(client).watch(&self.stores, namespace, tasks);
-        tasks.spawn(
-            "the index of nodes",
-            self.clone().keep_indexed(client.clone()),
-        );
+        let indexing = self.clone().keep_indexed(client.clone());
+        tasks.spawn("the index of nodes", indexing);
     }
 
     pub fn live<'a>(&'a self, client: &'a Client) -> Live<'a> {
@@ -97,7 +90,8 @@ impl ClusterCache {
         }
     }
 
-    /// A kind that is still awaited. One that is forbidden is not, nor an optional one that fails or is slow.
+    /// A kind that startup is still waiting for. It does not wait for a forbidden kind, or a slow or failing optional
+    /// one.
     pub fn unsettled(&self) -> Option<(WatchedKind, Health)> {
         self.stores.healths().find(|(kind, health)| {
             let is_given_up = kind.resource.optional
@@ -106,19 +100,19 @@ impl ClusterCache {
         })
     }
 
-    /// Whether all that can be read has been, and is indexed.
+    /// Whether every readable kind has been listed, and the nodes have been indexed.
     pub fn is_settled(&self) -> bool {
         self.unsettled().is_none()
             && (self.capacity().is_some() || !self.stores.get::<Nodes>().health().is_known())
     }
 
-    /// The admin's policy; `None` if it, or the labels that its overrides go by, cannot be read.
+    /// The policy in force, or `None` if it cannot be read, or if it has overrides and namespaces cannot be read.
     pub fn known_policy(&self) -> Option<Arc<Policy>> {
         match self.settings.policy.load_full() {
             Some(policy) => {
-                let is_blind = !policy.overrides.is_empty()
+                let lacks_labels = !policy.overrides.is_empty()
                     && self.stores.get::<Namespaces>().health().has_failed();
-                (!is_blind).then_some(policy)
+                (!lacks_labels).then_some(policy)
             }
             None => {
                 let store = self.stores.get::<PolicyMap>();
@@ -127,14 +121,14 @@ impl ClusterCache {
         }
     }
 
-    /// The policy of a server, which denies and ends nothing on a guess.
+    /// The policy for a server. If the policy is unknown, the server denies and ends nothing.
     pub fn policy(&self) -> Arc<Policy> {
         self.known_policy()
             .unwrap_or_else(|| Arc::new(Policy::cautious()))
     }
 
-    /// The policy of a command, whose user often may not read Plimsoll's. Growth is then unknown, so what
-    /// the defaults still deny cannot run under any policy.
+    /// The policy for a CLI command, whose user often may not read the policy ConfigMap. The defaults then apply. The
+    /// cluster's growth is unknown in that case, so they deny only workloads that could run under no policy.
     pub fn policy_for_commands(&self) -> Arc<Policy> {
         if self.stores.get::<PolicyMap>().all().is_empty() {
             Arc::default()
@@ -143,14 +137,13 @@ impl ClusterCache {
         }
     }
 
-    /// The policy, if it and the namespaces' labels are known to be the latest. Only that may end or undo anything.
+    /// The policy, if its watch and that of namespaces are up to date. Ending a deploy or undoing protection needs
+    /// this.
     pub fn fresh_policy(&self) -> Option<Arc<Policy>> {
         let kinds = [watched::<PolicyMap>(), watched::<Namespaces>()];
-        self.known_policy().filter(|_| {
-            kinds
-                .iter()
-                .all(|kind| self.stores.health_of(*kind).is_current(Instant::now()))
-        })
+        let is_current = |kind| self.stores.health_of(kind).is_current(Instant::now());
+        self.known_policy()
+            .filter(|_| kinds.into_iter().all(is_current))
     }
 
     pub fn namespace_labels(&self, namespace: &str) -> Arc<Labels> {
@@ -176,15 +169,13 @@ impl ClusterCache {
             watched::<Nodes>(),
             watched::<DaemonTemplates>(),
             watched::<UnplacedDaemons>(),
+            watched::<ResourceSlices>(),
         ];
-        self.stores.wake_on(
-            kinds
-                .into_iter()
-                .chain(growth::NEEDS)
-                .chain([watched::<ResourceSlices>()])
-                .chain(defaults::NEEDS),
-            &self.outdated,
-        );
+        let kinds = kinds
+            .into_iter()
+            .chain(growth::NEEDS)
+            .chain(defaults::NEEDS);
+        self.stores.wake_on(kinds, &self.outdated);
         while self.unsettled().is_some() {
             sleep(Duration::from_millis(10)).await;
         }
@@ -207,7 +198,7 @@ impl ClusterCache {
         }
     }
 
-    /// The shapes that this replica or `stored` remembers, less those that are too old.
+    /// Merges `stored` into the node shapes that this replica remembers, and drops the expired ones.
     pub fn recall(&self, stored: &RememberedShapes) -> MutexGuard<'_, RememberedShapes> {
         let mut remembered = self.remembered.lock();
         remembered.absorb(stored);
@@ -223,7 +214,7 @@ impl ClusterCache {
         }
     }
 
-    /// The autoscalers that show themselves now, or that this replica or the ConfigMap remembers.
+    /// The autoscalers that are visible now, or that this replica or the ConfigMap remembers.
     pub fn recall_signs(&self) -> RememberedSigns {
         let (mut signs, now) = (self.signs.lock(), self.clock.now());
         signs.absorb(&self.settings.stored_signs.load());

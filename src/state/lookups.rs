@@ -1,5 +1,5 @@
-//! What is read only for a workload that is in trouble: its earlier revisions, and a container's log.
-//! Watching either for a whole cluster would cost more than everything else together.
+//! Data that is read only for a workload that has a problem: its earlier revisions, and a container's log. Watching
+//! either for a whole cluster would cost more than all other watches together.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,12 +23,12 @@ use crate::policy::MOST_LOG_LINES;
 
 /// The pause after a read that failed, or that came before the controller had made the revision.
 const RETRY: Duration = Duration::seconds(5);
-/// After this many failures in a row, a log is taken to show nothing.
+/// After this many failures in a row, a log is treated as empty.
 const LOG_TRIES: u32 = 4;
 /// A kubelet that does not answer must not hold up the reading of other logs.
 const LOG_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
-/// One read that is wanted. Each of them fails by itself, and is tried again later.
+/// The back-off of one read.
 #[derive(Default)]
 struct Retries {
     last: Option<Timestamp>,
@@ -36,7 +36,7 @@ struct Retries {
 }
 
 impl Retries {
-    /// Tells whether it is time for a try, and if so counts it as a failure until it has succeeded.
+    /// Returns whether a try is due. If so, the try counts as a failure until it succeeds.
     fn begin(&mut self, now: Timestamp) -> bool {
         let pause = Duration::seconds(RETRY.as_secs() * i64::from(self.failures.min(12)));
         let is_time = self.last.is_none_or(|last| pause.has_passed(last, now));
@@ -47,7 +47,7 @@ impl Retries {
     }
 }
 
-/// What has been read about one template of one workload.
+/// The results for one pod template of one workload.
 #[derive(Default)]
 struct LookupResults {
     template: Option<Fingerprint>,
@@ -57,7 +57,7 @@ struct LookupResults {
     log_tries: Retries,
 }
 
-/// A group's uid, and the template that it has now.
+/// A group's uid and its current pod template.
 pub type LookupKey<'a> = (&'a Str, Option<Fingerprint>);
 
 #[derive(Default)]
@@ -98,29 +98,28 @@ impl Lookups {
     }
 
     pub fn note_revisions(&self, workload: &Workload, stored: Vec<StoredRevision>) {
-        let revisions = workload
-            .fingerprint
-            .and_then(|it| Revisions::of(it, stored));
-        self.with((&workload.meta.uid, workload.fingerprint), |found| {
+        let template = workload.fingerprint;
+        let revisions = template.and_then(|it| Revisions::of(it, stored));
+        self.with((&workload.meta.uid, template), |found| {
             found.revisions = revisions.map(Arc::new);
         });
     }
 
-    pub fn note_log(&self, subject: LookupKey<'_>, log: Log) {
-        self.with(subject, |found| {
+    pub fn note_log(&self, key: LookupKey<'_>, log: Log) {
+        self.with(key, |found| {
             (found.log, found.log_tries) = (Some(Arc::new(log)), Retries::default());
         });
     }
 
-    /// Tells whether it called the API server.
+    /// Reads the revisions if they are unread and a try is due. Returns whether it called the API server.
     pub async fn read_revisions(
         &self,
         client: &Client,
         workload: &Workload,
         now: Timestamp,
     ) -> bool {
-        let subject = (&workload.meta.uid, workload.fingerprint);
-        if !self.with(subject, |it| {
+        let key = (&workload.meta.uid, workload.fingerprint);
+        if !self.with(key, |it| {
             it.revisions.is_none() && it.revision_tries.begin(now)
         }) {
             return false;
@@ -131,27 +130,25 @@ impl Lookups {
                 workload = workload.label(),
                 namespace = workload.meta.namespace.as_str(),
                 error = error.describe(),
-                "cannot read its earlier revisions; it will be tried again"
+                "cannot read the workload's earlier revisions; trying again later"
             ),
         }
         true
     }
 
-    /// Keeps the last `kept` lines. Tells whether it called the API server.
+    /// Reads the log unless it is up to date or in back-off. Returns whether it called the API server.
     pub async fn read_log(
         &self,
         reader: LogReader<'_>,
-        subject: LookupKey<'_>,
+        key: LookupKey<'_>,
         now: Timestamp,
     ) -> bool {
         let is_time = |found: &mut LookupResults| {
-            let is_read = found
-                .log
-                .as_ref()
-                .is_some_and(|log| log.is_current(reader.source, now));
+            let log = found.log.as_ref();
+            let is_read = log.is_some_and(|log| log.is_current(reader.source, now));
             (!is_read && found.log_tries.begin(now)).then_some(found.log_tries.failures)
         };
-        let Some(tries) = self.with(subject, is_time) else {
+        let Some(tries) = self.with(key, is_time) else {
             return false;
         };
         let (head, tail) = match tokio::time::timeout(LOG_TIMEOUT, reader.head_and_tail()).await {
@@ -160,17 +157,15 @@ impl Lookups {
             _ if tries >= LOG_TRIES => Default::default(),
             _ => return true,
         };
-        self.note_log(
-            subject,
-            Log::new(reader.source, &head, &tail, reader.kept, now),
-        );
+        let log = Log::new(reader.source, &head, &tail, reader.kept, now);
+        self.note_log(key, log);
         true
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct LogReader<'a> {
-    /// `None` for a reader that is known not to have the right.
+    /// `None` if the right to read logs is missing. The log then reads as empty.
     pub client: Option<&'a Client>,
     pub namespace: &'a str,
     pub source: &'a LogSource,

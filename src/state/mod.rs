@@ -1,4 +1,6 @@
-//! What is derived from the stores and kept current: the policy in force, the node index, and who owns what.
+//! The state that a process derives from its watches. `ClusterCache` holds the stores, the policy in force and an index
+//! of the nodes, which is all that admission needs. `WorkloadCache` adds pods, controllers and Events, joined by owner
+//! references, for diagnosis. The other modules read objects that are too costly to watch.
 
 mod assessing;
 mod cluster;

@@ -1,4 +1,4 @@
-//! Who owns what, by uid, and which groups have changed.
+//! An index of pods, controllers and Events by owner uid, which also tracks the groups that have changed.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -14,27 +14,27 @@ use crate::model::k8s::meta::Reference;
 use crate::model::k8s::pod::{Phase, Pod};
 use crate::model::workload::{Kind, Workload};
 
-/// A deleted pod's last state is kept this long, so that how it ended is seen.
-const AFTERLIFE: Duration = Duration::seconds(10);
-/// A pod can be seen before its controller; after this many seconds the controller is missing.
+/// A deleted pod's last state is kept this long, so that an assessment can see how the pod ended.
+const KEEP_DELETED: Duration = Duration::seconds(10);
+/// A pod may be cached before its controller. After this many seconds, the controller is taken to be missing.
 const ORPHANED: i64 = 10;
 
 #[derive(Default)]
 pub struct Ownership {
     clock: Clock,
     controllers: HashMap<Str, Arc<Workload>>,
-    /// By their controller's uid, or their own if no built-in controller owns them.
+    /// By the controller's uid, or by the pod's uid if no built-in controller owns it.
     pods: HashMap<Str, Vec<Arc<Pod>>>,
-    /// The ReplicaSets of Deployments, and the Jobs of anything. A set stays while it has pods.
+    /// The uids of each Deployment's ReplicaSets, and of any owner's Jobs. A ReplicaSet stays while it has pods.
     children: HashMap<Str, Vec<Str>>,
     deployment_of: HashMap<Str, Str>,
     events: HashMap<Str, Vec<Arc<Event>>>,
-    /// For pods that are not simply healthy, the key under which `pods` has them.
+    /// For the uid of each unhealthy pod, its key in `pods`.
     unhealthy: HashMap<Str, Str>,
-    /// Terminating pods, by `deployment_key`. The ReplicaSet of such a pod may have been scaled to zero
-    /// before this process started, and is then not kept.
-    leaving: HashMap<Str, Vec<Arc<Pod>>>,
-    departed: VecDeque<(Timestamp, Arc<Pod>)>,
+    /// Terminating pods, by `deployment_key`. Their ReplicaSet is not cached if it was scaled to zero before this
+    /// process started, so they cannot be found by uid.
+    terminating: HashMap<Str, Vec<Arc<Pod>>>,
+    recently_deleted: VecDeque<(Timestamp, Arc<Pod>)>,
     changed: HashSet<Str>,
     /// How many pods are running each image.
     images: HashMap<Str, usize>,
@@ -45,7 +45,7 @@ fn is_controller(owner: &Reference) -> bool {
         .is_some_and(|kind| !matches!(kind, Kind::Pod | Kind::CronJob | Kind::Deployment))
 }
 
-/// That of the pod's controller, or else its own.
+/// The pod's key in `Ownership::pods`.
 fn group_uid(pod: &Pod) -> &Str {
     pod.owner
         .as_deref()
@@ -57,8 +57,8 @@ fn deployment_key(namespace: &str, name: &str) -> Str {
     format!("{namespace}/{name}").into()
 }
 
-/// A Deployment names each of its ReplicaSets after itself and the pod template's hash.
-fn leaves_deployment(pod: &Pod) -> Option<Str> {
+/// The `deployment_key` of a terminating pod. A ReplicaSet's name is its Deployment's plus the pod template's hash.
+fn terminating_key(pod: &Pod) -> Option<Str> {
     let owner = pod
         .owner
         .as_deref()
@@ -69,7 +69,7 @@ fn leaves_deployment(pod: &Pod) -> Option<Str> {
     Some(deployment_key(&pod.namespace, name.strip_suffix('-')?))
 }
 
-fn take<T>(map: &mut HashMap<Str, Vec<T>>, key: &str, is_it: impl Fn(&T) -> bool) {
+fn remove_from<T>(map: &mut HashMap<Str, Vec<T>>, key: &str, is_it: impl Fn(&T) -> bool) {
     if let Some(items) = map.get_mut(key) {
         items.retain(|item| !is_it(item));
         if items.is_empty() {
@@ -78,17 +78,12 @@ fn take<T>(map: &mut HashMap<Str, Vec<T>>, key: &str, is_it: impl Fn(&T) -> bool
     }
 }
 
-/// A pod on its own, whatever controls it.
+/// A group that holds only this pod, whatever controls it.
 pub fn lone(pod: Arc<Pod>) -> PodGroup {
-    let (reference, namespace, owner) = (
-        pod.reference(),
-        pod.namespace.clone(),
-        pod.owner.as_deref().cloned(),
-    );
     PodGroup {
-        reference,
-        namespace,
-        owner,
+        reference: pod.reference(),
+        namespace: pod.namespace.clone(),
+        owner: pod.owner.as_deref().cloned(),
         workload: None,
         sets: Vec::new(),
         pods: vec![pod],
@@ -110,20 +105,20 @@ impl Ownership {
     }
 
     pub fn pod(&mut self, old: Option<&Arc<Pod>>, new: Option<&Arc<Pod>>) {
-        self.bury();
+        self.expire_deleted();
         if let Some(old) = old {
             self.drop_pod(old);
         }
         match (old, new) {
             (_, Some(new)) => self.add_pod(new),
             (Some(old), None) if old.detail.is_some() && old.owner.is_some() => {
-                let ghost = Arc::new(Pod {
+                let deleted = Arc::new(Pod {
                     deleting: true,
                     phase: Phase::Failed,
                     ..Pod::clone(old)
                 });
-                self.add_pod(&ghost);
-                self.departed.push_back((self.clock.now(), ghost));
+                self.add_pod(&deleted);
+                self.recently_deleted.push_back((self.clock.now(), deleted));
             }
             _ => {}
         }
@@ -132,14 +127,14 @@ impl Ownership {
         }
     }
 
-    fn bury(&mut self) {
+    fn expire_deleted(&mut self) {
         let now = self.clock.now();
-        while let Some((_, ghost)) = self
-            .departed
-            .pop_front_if(|(at, _)| AFTERLIFE.has_passed(*at, now))
+        while let Some((_, deleted)) = self
+            .recently_deleted
+            .pop_front_if(|(at, _)| KEEP_DELETED.has_passed(*at, now))
         {
-            self.drop_pod(&ghost);
-            self.unlink_if_empty(group_uid(&ghost));
+            self.drop_pod(&deleted);
+            self.unlink_if_empty(group_uid(&deleted));
         }
     }
 
@@ -152,8 +147,8 @@ impl Ownership {
             .entry(group_uid(pod).clone())
             .or_insert_with(|| Vec::with_capacity(1))
             .push(pod.clone());
-        if let Some(key) = leaves_deployment(pod) {
-            self.leaving.entry(key).or_default().push(pod.clone());
+        if let Some(key) = terminating_key(pod) {
+            self.terminating.entry(key).or_default().push(pod.clone());
         }
         if pod.detail.is_some() {
             self.unhealthy
@@ -164,8 +159,8 @@ impl Ownership {
     fn drop_pod(&mut self, old: &Arc<Pod>) {
         self.touch(group_uid(old));
         self.unhealthy.remove(&old.uid);
-        if let Some(key) = leaves_deployment(old) {
-            take(&mut self.leaving, &key, |pod| Arc::ptr_eq(pod, old));
+        if let Some(key) = terminating_key(old) {
+            remove_from(&mut self.terminating, &key, |pod| Arc::ptr_eq(pod, old));
         }
         for image in old.images.iter() {
             match self.images.get_mut(image) {
@@ -173,7 +168,7 @@ impl Ownership {
                 _ => drop(self.images.remove(image)),
             }
         }
-        take(&mut self.pods, group_uid(old), |pod| Arc::ptr_eq(pod, old));
+        remove_from(&mut self.pods, group_uid(old), |pod| Arc::ptr_eq(pod, old));
     }
 
     fn unlink_if_empty(&mut self, set: &Str) {
@@ -184,7 +179,7 @@ impl Ownership {
 
     fn unlink(&mut self, set: &Str) {
         if let Some(deployment) = self.deployment_of.remove(set) {
-            take(&mut self.children, &deployment, |child| child == set);
+            remove_from(&mut self.children, &deployment, |child| child == set);
         }
     }
 
@@ -194,7 +189,7 @@ impl Ownership {
             self.controllers.remove(&meta.uid);
             match meta.owner() {
                 Some(owner) if *kind == Kind::Job => {
-                    take(&mut self.children, &owner.uid, |child| *child == meta.uid)
+                    remove_from(&mut self.children, &owner.uid, |child| *child == meta.uid)
                 }
                 _ if new.is_some_and(|new| new.meta.uid == meta.uid) => self.unlink(&meta.uid),
                 _ => self.unlink_if_empty(&meta.uid),
@@ -211,7 +206,7 @@ impl Ownership {
                     .entry(owner.uid.clone())
                     .or_insert_with(|| Vec::with_capacity(1))
                     .push(uid.clone());
-                // Its pods may have come first, and been taken for orphans.
+                // The ReplicaSet's pods may have been cached first, and been taken for orphans.
                 self.changed.insert(uid.clone());
             }
             Some(owner) if workload.kind == Kind::Job => {
@@ -228,7 +223,7 @@ impl Ownership {
 
     pub fn event(&mut self, old: Option<&Arc<Event>>, new: Option<&Arc<Event>>) {
         if let Some(old) = old {
-            take(&mut self.events, &old.about, |event| {
+            remove_from(&mut self.events, &old.about, |event| {
                 Arc::ptr_eq(event, old)
             });
         }
@@ -253,14 +248,14 @@ impl Ownership {
         self.images.contains_key(image)
     }
 
-    /// The uid by which `group` gives a pod's group.
+    /// The uid to pass to `group` for this pod.
     pub fn group_of(&self, pod: &Pod) -> Str {
         let uid = group_uid(pod);
         self.deployment_of.get(uid).unwrap_or(uid).clone()
     }
 
     pub fn take_changed(&mut self) -> HashSet<Str> {
-        self.bury();
+        self.expire_deleted();
         std::mem::take(&mut self.changed)
     }
 
@@ -284,12 +279,8 @@ impl Ownership {
         let Some(workload) = self.controllers.get(uid) else {
             return self.group_without_controller(uid, self.clock.now());
         };
-        let sets = self
-            .children
-            .get(uid)
-            .into_iter()
-            .flatten()
-            .filter(|child| self.deployment_of.contains_key(*child));
+        let children = self.children.get(uid).into_iter().flatten();
+        let sets = children.filter(|child| self.deployment_of.contains_key(*child));
         let mut pods: Vec<Arc<Pod>> = sets
             .clone()
             .map(Str::as_str)
@@ -298,10 +289,11 @@ impl Ownership {
             .flatten()
             .cloned()
             .collect();
-        if workload.kind == Kind::Deployment && !self.leaving.is_empty() {
+        if workload.kind == Kind::Deployment && !self.terminating.is_empty() {
             let key = deployment_key(&workload.meta.namespace, &workload.meta.name);
-            let leaving = self.leaving.get(&key).into_iter().flatten();
-            let unlinked = leaving.filter(|pod| !self.deployment_of.contains_key(group_uid(pod)));
+            let terminating = self.terminating.get(&key).into_iter().flatten();
+            let unlinked =
+                terminating.filter(|pod| !self.deployment_of.contains_key(group_uid(pod)));
             pods.extend(unlinked.cloned());
         }
         pods.sort_by(|a, b| a.name.cmp(&b.name));
@@ -330,7 +322,7 @@ impl Ownership {
         })
     }
 
-    /// A pod that is its own group, or the pods of a controller that is missing or may not be read.
+    /// The group of a pod that has no controller, or whose controller is missing or may not be read.
     fn group_without_controller(&self, uid: &str, now: Timestamp) -> Option<PodGroup> {
         let pods = self.pods.get(uid)?;
         let is_due = |pod: &&Arc<Pod>| {
@@ -344,12 +336,8 @@ impl Ownership {
         Some(lone(first.clone()))
     }
 
-    /// Whether `group` gives nothing for this uid only because it is too early to tell.
     pub fn is_pending(&self, uid: &str) -> bool {
-        !self.deployment_of.contains_key(uid)
-            && self
-                .pods
-                .get(uid)
-                .is_some_and(|pods| pods.iter().any(|pod| pod.is_active()))
+        let mut pods = self.pods.get(uid).into_iter().flatten();
+        !self.deployment_of.contains_key(uid) && pods.any(|pod| pod.is_active())
     }
 }

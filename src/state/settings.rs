@@ -1,4 +1,4 @@
-//! What Plimsoll's own ConfigMaps say: the policy, the custom kinds and the remembered shapes.
+//! The parsed contents of Plimsoll's ConfigMaps: the policy, the custom kinds and the remembered node shapes.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::model::workload::custom::CustomKind;
 use crate::policy::Policy;
 use crate::policy::load::{self, PolicyError};
 
-/// A version of the policy ConfigMap that is not in force.
+/// A version of the policy ConfigMap that is invalid, and so not in force.
 #[derive(Clone)]
 pub struct Rejection {
     pub config_map: Reference,
@@ -26,10 +26,10 @@ pub struct Rejection {
 
 #[derive(Default)]
 pub struct Settings {
-    /// The last good policy of the ConfigMap that exists now.
+    /// The last valid policy. It is cleared when the ConfigMap is deleted.
     pub policy: ArcSwapOption<Policy>,
     pub rejection: watch::Sender<Option<Rejection>>,
-    /// Those that need no configuration too.
+    /// The configured custom kinds and the built-in ones.
     pub custom_kinds: ArcSwap<Vec<CustomKind>>,
     pub stored_shapes: ArcSwap<RememberedShapes>,
     pub stored_signs: ArcSwap<RememberedSigns>,
@@ -81,7 +81,7 @@ impl Settings {
             }
             Err(error) => {
                 let instead = if self.policy.load().is_some() {
-                    "the last good one stays"
+                    "the last valid policy stays in force"
                 } else {
                     "running in warn mode"
                 };
@@ -101,15 +101,11 @@ fn read<T: Default>(
     key: &str,
     parse: impl Fn(&str) -> serde_json::Result<T>,
 ) -> Arc<T> {
-    match map
-        .and_then(|map| map.data.get(key))
-        .map(|json| parse(json))
-    {
-        Some(Ok(value)) => Arc::new(value),
-        Some(Err(error)) => {
-            tracing::warn!(key, %error, "passing over a setting that cannot be read");
-            Arc::default()
-        }
-        None => Arc::default(),
-    }
+    let Some(json) = map.and_then(|map| map.data.get(key)) else {
+        return Arc::default();
+    };
+    Arc::new(parse(json).unwrap_or_else(|error| {
+        tracing::warn!(key, %error, "ignoring a ConfigMap key that cannot be parsed");
+        T::default()
+    }))
 }

@@ -1,4 +1,4 @@
-//! Everything that `diagnose` needs to know: controllers, pods and events, joined by ownership.
+//! The cache that `diagnose` reads: controllers, pods and Events, joined by owner references.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -27,13 +27,13 @@ use crate::model::clock::Clock;
 use crate::model::workload::{Kind, Workload};
 use crate::report::watched::Reports;
 
-/// Room for about 100,000 healthy pods, and half of the watcher's limit.
+/// The most bytes that one namespace may use: about 100,000 healthy pods, and half of the watcher's memory limit.
 const NAMESPACE_SHARE: usize = 256 << 20;
 
-/// What Plimsoll has stored, and reads again for a decision.
+/// The kinds that Plimsoll writes, and reads back for its decisions.
 const RECORDS: [WatchedKind; 2] = [watched::<Diagnoses>(), watched::<Reports>()];
 
-/// Each namespace's, with when they were gone through.
+/// The siblings in each namespace, with the time at which they were computed.
 type Siblings = HashMap<Str, (Timestamp, Arc<[Sibling]>)>;
 
 pub struct WorkloadCache {
@@ -58,7 +58,7 @@ impl WorkloadCache {
         watched::<Events>(),
     ];
 
-    /// It holds what diagnosis needs, and `more`.
+    /// Creates a store for each kind that diagnosis reads, and for each of `more`.
     pub fn new(own_namespace: &str, more: &[WatchedKind], clock: Clock) -> Self {
         let cluster = ClusterCache::sharing(
             Shares::of(NAMESPACE_SHARE),
@@ -117,8 +117,8 @@ impl WorkloadCache {
         self.cluster.clock.now()
     }
 
-    /// Whether every kind that a decision reads is being followed right now. An optional kind that
-    /// could never be read is done without, and so is one that a command's user is `excused` from.
+    /// Whether every kind that a decision reads has a working watch. An optional kind that has never been read is
+    /// ignored, and so is one for which `is_excused` holds, such as a kind that the CLI's user may not read.
     pub fn is_fresh(&self, is_excused: fn(&Health) -> bool) -> bool {
         let read = [&Self::NEEDS[..], &diagnose::NEEDS, &RECORDS].concat();
         read.into_iter().chain(fit::needs()).all(|kind| {
@@ -151,13 +151,13 @@ impl WorkloadCache {
         }
     }
 
-    /// The workloads that carry a condition of Plimsoll's.
+    /// The workloads that have one of Plimsoll's status conditions.
     pub fn stalled(&self) -> Vec<Arc<Workload>> {
-        let is_stalled = |workload: &Workload| workload.status.conditions.are_marked();
-        let mut stalled = self.store::<Deployments>().filter(is_stalled);
-        stalled.extend(self.store::<StatefulSets>().filter(is_stalled));
-        stalled.extend(self.store::<DaemonSets>().filter(is_stalled));
-        stalled
+        let has_signal = |workload: &Workload| workload.status.conditions.are_marked();
+        let mut all = self.store::<Deployments>().filter(has_signal);
+        all.extend(self.store::<StatefulSets>().filter(has_signal));
+        all.extend(self.store::<DaemonSets>().filter(has_signal));
+        all
     }
 
     /// The workloads of a namespace that a deploy tool may be waiting for.
@@ -169,12 +169,12 @@ impl WorkloadCache {
         all
     }
 
-    /// The uids of the groups that something has happened to since the last call.
+    /// The uids of the groups that have changed since the last call.
     pub fn take_changed(&self) -> HashSet<Str> {
         self.ownership.lock().take_changed()
     }
 
-    /// Has a group count as changed.
+    /// Queues a group for `take_changed`.
     pub fn touch(&self, uid: &Str) {
         self.ownership.lock().touch(uid);
     }
@@ -191,7 +191,7 @@ impl WorkloadCache {
         self.ownership.lock().workload(uid)
     }
 
-    /// Whether a uid that gives no group yet may give one with no further change.
+    /// Whether `group` may return a group for this uid later, merely because time has passed.
     pub fn is_pending(&self, uid: &str) -> bool {
         self.ownership.lock().is_pending(uid)
     }

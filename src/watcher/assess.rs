@@ -1,4 +1,4 @@
-//! Assesses each pod group that has changed. It makes no API call, so no writer can delay it.
+//! Assesses each pod group that has changed. This task makes no API call, so a slow API server cannot delay it.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -12,18 +12,16 @@ use crate::model::Str;
 use crate::policy::Policy;
 
 const TICK: Duration = Duration::from_millis(100);
-/// How often groups that only time will change are looked at again.
+/// How often a group is assessed again if time alone can change its assessment.
 const REVISIT: Duration = Duration::from_secs(1);
 
 pub async fn run(watcher: Arc<Watcher>) {
-    let (mut due, mut indexed) = (
-        watcher.cache.group_uids(),
-        watcher.cluster().indexed.subscribe(),
-    );
-    let (mut revisits, mut nodes, mut next_revisit) =
-        (HashSet::new(), NodeNews::default(), Instant::now());
+    let mut due = watcher.cache.group_uids();
+    let mut indexed = watcher.cluster().indexed.subscribe();
+    let (mut revisits, mut next_revisit) = (HashSet::new(), Instant::now());
+    let mut nodes = NodeNews::default();
     loop {
-        watcher.rest(TICK, Duration::ZERO).await;
+        watcher.rest(TICK).await;
         let (policy, started) = (watcher.cluster().policy(), Instant::now());
         due.extend(watcher.cache.take_changed());
         let is_revisit = started >= next_revisit;
@@ -33,7 +31,7 @@ pub async fn run(watcher: Arc<Watcher>) {
         if is_revisit || indexed.has_changed().unwrap_or(false) {
             indexed.mark_unchanged();
             nodes = watcher.cache.node_news(&policy);
-            watcher.assessments.lock().post_nodes(&nodes.absent);
+            watcher.assessments.lock().update_nodes(&nodes.absent);
         }
         for uid in due.drain() {
             if assess(&watcher, &uid, &nodes, &policy) {
@@ -50,7 +48,7 @@ pub async fn run(watcher: Arc<Watcher>) {
     }
 }
 
-/// Tells whether the group needs another look even if nothing happens to it.
+/// Returns whether the group must be assessed again even if none of its objects changes.
 fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bool {
     let cache = &watcher.cache;
     let Some(group) = cache.group(uid) else {
@@ -62,7 +60,8 @@ fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bo
         let assessments = watcher.assessments.lock();
         (assessments.timer(uid), !assessments.is_complete)
     };
-    let (mut assessment, now) = (cache.assess(&group, nodes, policy), cache.now());
+    let now = cache.now();
+    let mut assessment = cache.assess_at(&group, nodes, policy, now);
     let timer = match timer {
         None if is_taking_over => cache.recall_timer(&group, &assessment),
         known => known,
@@ -74,21 +73,18 @@ fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bo
     let terms = permission.as_ref().map(|it| Terms::Watcher(&it.policy));
     let timer = advance(timer, &mut assessment, terms, now);
     if let Some(problem) = &mut assessment.problem {
-        if permission.is_some_and(|it| it.is_trial) {
+        if permission.is_some_and(|it| it.is_warn_mode) {
             problem.decision.ends_at = None;
         }
         if problem.log_source.is_some() {
             let labels = watcher.cluster().namespace_labels(&group.namespace);
             let allowed = policy.diagnose_in(&labels).log_lines.0.into();
             problem.wants_log_lines = allowed > 0 && problem.holds_up_a_deploy;
-            // The policy may allow fewer lines now than when they were read.
-            problem
-                .log
-                .drain(..problem.log.len().saturating_sub(allowed));
+            // `diagnose.logLines` may have been lowered since the log was read.
+            let excess = problem.log.len().saturating_sub(allowed);
+            problem.log.drain(..excess);
         }
     }
-    watcher
-        .assessments
-        .lock()
-        .post(uid, group, assessment, timer, now)
+    let mut assessments = watcher.assessments.lock();
+    assessments.update(uid, group, assessment, timer, now)
 }

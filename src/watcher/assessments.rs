@@ -1,4 +1,4 @@
-//! The latest assessment of each pod group that is not simply well.
+//! The latest assessment of each pod group that has a problem or is not serving.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,8 +16,8 @@ use crate::model::k8s::meta::Reference;
 pub struct Assessments {
     /// By the group's uid.
     entries: HashMap<Str, Arc<AssessedGroup>>,
-    pub stalls: HashMap<Str, Stall>,
-    /// Every group has been assessed once, so that having no entry means being well.
+    pub signals: HashMap<Str, Stall>,
+    /// Every group has been assessed at least once, so a group without an entry is healthy.
     pub is_complete: bool,
 }
 
@@ -29,14 +29,13 @@ pub struct AssessedGroup {
     pub problem: Option<Problem>,
     pub serving: bool,
     pub timer: Option<Timer>,
-    /// When the trouble was last decided on.
-    pub decided: Timestamp,
-    /// Since when it has had this impact and cause in this generation, or has had none.
+    pub assessed_at: Timestamp,
+    /// When the impact, the cause or the generation of the problem last changed.
     pub since: Timestamp,
 }
 
 impl Assessments {
-    /// `None` until it is complete.
+    /// Returns `None` until `is_complete` is set.
     pub fn entries(&self) -> Option<Vec<Arc<AssessedGroup>>> {
         self.is_complete
             .then(|| self.entries.values().cloned().collect())
@@ -46,19 +45,17 @@ impl Assessments {
         self.entries.get(uid)?.timer
     }
 
-    pub fn note_stalls(&mut self, windows: &HashMap<Str, SignalPeriod>) {
-        let stalls = windows
-            .iter()
-            .map(|(uid, it)| (uid.clone(), it.stall.clone()));
-        self.stalls = stalls.collect();
+    pub fn note_signals(&mut self, periods: &HashMap<Str, SignalPeriod>) {
+        let entry = |(uid, period): (&Str, &SignalPeriod)| (uid.clone(), period.stall.clone());
+        self.signals = periods.iter().map(entry).collect();
     }
 
     pub fn remove(&mut self, uid: &str) {
         self.entries.remove(uid);
     }
 
-    /// Tells whether the group needs another look even if nothing happens to it.
-    pub fn post(
+    /// Returns whether the group must be assessed again even if none of its objects changes.
+    pub fn update(
         &mut self,
         uid: &Str,
         group: PodGroup,
@@ -66,52 +63,32 @@ impl Assessments {
         timer: Option<Timer>,
         now: Timestamp,
     ) -> bool {
-        let Assessment {
-            problem, serving, ..
-        } = assessment;
+        let (problem, serving) = (assessment.problem, assessment.serving);
         if serving && problem.is_none() {
             self.remove(uid);
-            // A Job's pod is working while it runs, ready or not, and time alone can make it `NeverReady`.
+            // A running Job pod counts as working even if it is not ready, and time alone can make it `NeverReady`.
             return group.pods.iter().any(|pod| pod.is_active() && !pod.ready);
         }
         let is_final = problem.as_ref().is_some_and(|problem| problem.is_final);
-        let gist = |problem: &Option<Problem>| {
-            problem.as_ref().map(|problem| {
-                (
-                    problem.impact,
-                    problem.cause,
-                    problem.seen_revision.generation,
-                )
-            })
+        let gist = |it: &Problem| (it.impact, it.cause, it.seen_revision.generation);
+        let old = self.entries.get(uid);
+        let unchanged =
+            old.filter(|old| old.problem.as_ref().map(gist) == problem.as_ref().map(gist));
+        let entry = AssessedGroup {
+            reference: group.reference,
+            namespace: group.namespace,
+            owner: group.owner,
+            problem,
+            serving,
+            timer,
+            assessed_at: now,
+            since: unchanged.map_or(now, |old| old.since),
         };
-        let old = self
-            .entries
-            .get(uid)
-            .filter(|old| gist(&old.problem) == gist(&problem));
-        let since = old.map_or(now, |old| old.since);
-        let PodGroup {
-            reference,
-            namespace,
-            owner,
-            ..
-        } = group;
-        self.entries.insert(
-            uid.clone(),
-            Arc::new(AssessedGroup {
-                reference,
-                namespace,
-                owner,
-                problem,
-                serving,
-                timer,
-                decided: now,
-                since,
-            }),
-        );
+        self.entries.insert(uid.clone(), Arc::new(entry));
         !is_final
     }
 
-    pub fn post_nodes(&mut self, absent: &[AbsentNode]) {
+    pub fn update_nodes(&mut self, absent: &[AbsentNode]) {
         self.entries.retain(|_, entry| !entry.namespace.is_empty());
         for node in absent {
             let entry = AssessedGroup {
@@ -121,7 +98,7 @@ impl Assessments {
                 problem: Some(node.problem()),
                 serving: false,
                 timer: None,
-                decided: node.created,
+                assessed_at: node.created,
                 since: node.created,
             };
             self.entries

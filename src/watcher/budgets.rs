@@ -1,60 +1,54 @@
-//! `blockDrain`: a PodDisruptionBudget in each namespace that has protected pods.
+//! Implements `protect.blockDrain`, by keeping a PodDisruptionBudget in each namespace that has protected pods.
 //!
-//! The Eviction API fails with an error for a pod that has two budgets. So this one selects a label of
-//! its own, which only pods that no other budget covers are given.
+//! The Eviction API fails with an error for a pod that has two budgets. So Plimsoll's budget selects a dedicated label,
+//! which is put only on pods that no other budget covers.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::Patch;
 use serde_json::json;
 
-use super::state::Watcher;
+use super::state::{Watcher, pause_after};
 use super::writer::Writer;
 use crate::cache::kinds::budgets::Budgets;
 use crate::cache::kinds::workloads::pods::Pods;
+use crate::client::Object;
 use crate::client::rights::Feature;
-use crate::client::{self, Object};
 use crate::model::k8s::namespace_rules::Budget;
 use crate::model::k8s::pod::Pod;
 use crate::model::workload::Kind;
 use crate::model::{Str, names};
-use crate::protect::claims;
+use crate::protect::release::has_expired;
 
-/// `maxUnavailable: 0` needs an owner that can be scaled, which a Job is not.
+/// The budget's `minAvailable`. `maxUnavailable: 0` would need an owner that can be scaled, which a Job is not.
 const MORE_THAN_THERE_ARE: i32 = 1_000_000;
 
 #[derive(Debug, PartialEq)]
 pub enum BudgetWrite<'a> {
-    /// Puts the label on, or takes it off.
+    /// Adds the label if true, and removes it if false.
     Label(&'a Pod, bool),
     Create,
     /// The budget with this uid.
     Delete(&'a str),
 }
 
-/// For one namespace. `pods` are the active ones that are protected or have the label.
+/// Plans the writes for one namespace. `pods` are its active pods that are protected or have the label.
 pub fn plan<'a>(
-    is_honoured: &dyn Fn(&Pod) -> bool,
+    may_block: &dyn Fn(&Pod) -> bool,
     pods: &'a [Arc<Pod>],
     budgets: &'a [Arc<Budget>],
 ) -> Vec<BudgetWrite<'a>> {
     let (own, others): (Vec<_>, Vec<_>) = budgets
         .iter()
         .partition(|budget| budget.metadata.name == names::DRAIN_BUDGET);
-    let selectors = || {
-        others
-            .iter()
-            .filter_map(|budget| budget.spec.selector.as_ref())
+    let has_other_budget = |pod: &Pod| {
+        let mut selectors = others.iter().flat_map(|budget| &budget.spec.selector);
+        selectors.any(|selector| selector.matches(&pod.labels))
     };
-    let should_hold = |pod: &Pod| {
-        pod.is_protected()
-            && is_honoured(pod)
-            && !selectors().any(|selector| selector.matches(&pod.labels))
-    };
+    let should_hold = |pod: &Pod| pod.is_protected() && may_block(pod) && !has_other_budget(pod);
     let mislabelled = pods
         .iter()
         .filter(|pod| should_hold(pod) != pod.labels.has(names::BLOCK_DRAIN));
@@ -74,8 +68,9 @@ pub async fn run(watcher: Arc<Watcher>) {
     let (cluster, budgets) = (watcher.cluster(), watcher.cache.store::<Budgets>());
     let mut cost = Duration::ZERO;
     loop {
-        watcher.rest(Duration::from_millis(250), cost).await;
-        let started = Instant::now();
+        let pause = pause_after(cost, Duration::from_millis(250));
+        watcher.rest(pause).await;
+        let (started, now) = (Instant::now(), watcher.cache.now());
         let is_able = budgets.health().is_current(started) && watcher.has(Feature::Budgets);
         let Some(policy) = cluster.fresh_policy().filter(|_| is_able) else {
             continue;
@@ -99,15 +94,13 @@ pub async fn run(watcher: Arc<Watcher>) {
         for (namespace, pods) in namespaces {
             let labels = cluster.namespace_labels(&namespace);
             let protection = policy.protection_in(&labels, cluster.is_gke_autopilot());
-            // A pod that was too large to keep could hold the label for ever.
+            // A pod that was too large to cache would keep the label, and so block drains, for ever.
             let is_on = protection.block_drain
                 && !names::is_off_limits(&namespace, &cluster.own_namespace)
                 && watcher.cache.store::<Pods>().is_complete_in(&namespace);
-            let now = Timestamp::now();
-            let is_honoured = |pod: &Pod| is_on && !claims::has_lapsed(pod, &protection, None, now);
+            let may_block = |pod: &Pod| is_on && !has_expired(pod, &protection, None, now);
             let present = budgets.in_namespace(&namespace);
-            let writes = plan(&is_honoured, &pods, &present);
-            for write in writes {
+            for write in plan(&may_block, &pods, &present) {
                 carry_out(&writer, &namespace, write).await;
             }
         }
@@ -120,7 +113,7 @@ async fn carry_out(writer: &Writer, namespace: &str, write: BudgetWrite<'_>) {
     match write {
         BudgetWrite::Label(pod, holds) => {
             let patch = json!({"metadata": {"uid": pod.uid, "labels": {names::BLOCK_DRAIN: holds.then_some("true")}}});
-            let pod = Object::new(client::workloads(client, Kind::Pod, namespace), &pod.name);
+            let pod = writer.watcher.object(Kind::Pod, namespace, &pod.name);
             writer.patch(&pod, Patch::Merge(patch)).await;
         }
         BudgetWrite::Create => {
@@ -132,10 +125,9 @@ async fn carry_out(writer: &Writer, namespace: &str, write: BudgetWrite<'_>) {
             });
             writer.patch(&budget, Patch::Apply(object)).await;
         }
-        BudgetWrite::Delete(uid) => drop(
-            writer
-                .write(&budget.path(), budget.delete(Some(uid), None))
-                .await,
-        ),
+        BudgetWrite::Delete(uid) => {
+            let deletion = budget.delete(Some(uid), None);
+            writer.write(&budget.path(), deletion).await;
+        }
     }
 }

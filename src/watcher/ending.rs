@@ -1,4 +1,4 @@
-//! Whose deploys the policy lets the watcher end.
+//! Whether the policy and the watcher's rights allow it to end a workload's deploys.
 
 use std::borrow::Cow;
 
@@ -10,11 +10,11 @@ use crate::policy::{Diagnose, Mode, Policy, Signal};
 
 pub struct EndingPermission<'a> {
     pub policy: Cow<'a, Diagnose>,
-    /// In `mode: warn`, what would have been ended is only recorded.
-    pub is_trial: bool,
+    /// In `mode: warn`, a deploy that would have been ended is only recorded in the Report.
+    pub is_warn_mode: bool,
 }
 
-/// `None` if such workloads are left alone in this namespace.
+/// Returns `None` if deploys of this kind are never ended in this namespace.
 pub fn permission<'a>(
     watcher: &Watcher,
     policy: &'a Policy,
@@ -23,24 +23,22 @@ pub fn permission<'a>(
 ) -> Option<EndingPermission<'a>> {
     let cluster = watcher.cluster();
     let labels = cluster.namespace_labels(namespace);
-    let (terms, is_trial) = (
-        policy.diagnose_in(&labels),
-        policy.mode_in(&labels) == Mode::Warn,
-    );
-    let may = |feature: Feature| is_trial || watcher.has(feature);
-    let may_stall = terms.stall && may(Feature::EndDeploys);
+    let diagnose = policy.diagnose_in(&labels);
+    let is_warn_mode = policy.mode_in(&labels) == Mode::Warn;
+    let may = |feature: Feature| is_warn_mode || watcher.has(feature);
+    let may_signal = diagnose.stall && may(Feature::EndDeploys);
     let has_a_signal = match kind {
-        Kind::Deployment => may_stall && !terms.signals.is_empty(),
+        Kind::Deployment => may_signal && !diagnose.signals.is_empty(),
         Kind::StatefulSet | Kind::DaemonSet => {
-            may_stall && terms.signals.contains(&Signal::Stalled)
+            may_signal && diagnose.signals.contains(&Signal::Stalled)
         }
-        Kind::Job => terms.fail_jobs && may(Feature::FailJobs),
+        Kind::Job => diagnose.fail_jobs && may(Feature::FailJobs),
         _ => false,
     };
     let is_left_alone = names::is_off_limits(namespace, &cluster.own_namespace)
         || policy.exempts_namespace(namespace);
     (has_a_signal && !is_left_alone).then_some(EndingPermission {
-        policy: terms,
-        is_trial,
+        policy: diagnose,
+        is_warn_mode,
     })
 }

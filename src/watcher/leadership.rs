@@ -1,7 +1,7 @@
-//! Holding the Lease, and no longer leading once it may have been lost.
+//! Leader election.
 //!
-//! The library says who holds the Lease, and stays silent while it cannot reach it. So the holder also
-//! reads its own last renewal, and stands down before another replica may take over.
+//! `kube_lease_manager` reports who holds the Lease, but reports nothing while the API server is unreachable. So the
+//! leader also reads its last renewal time, and stops leading before another replica can take over.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,12 +18,13 @@ use crate::model::names;
 
 const LEASE_SECONDS: u64 = 15;
 const RENEW_BEFORE_SECONDS: u64 = 10;
-/// With one look and one pause, this is still within the Lease.
+/// How long a replica leads after a renewal. Adding `READ_TIMEOUT` and `PAUSE` must not exceed `LEASE_SECONDS`.
 const LEADS_FOR_SECONDS: i64 = 10;
-const LOOK: Duration = Duration::from_secs(2);
+const READ_TIMEOUT: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_secs(1);
 
-/// `lease` is the last that could be read. This replica wrote its time, so one clock is compared.
+/// Whether this replica leads, given the last Lease that it read. It wrote `renewTime` itself, so clock skew is no
+/// risk.
 pub fn plan(lease: Option<&Lease>, identity: &str, now: Timestamp) -> bool {
     let own = lease
         .and_then(|lease| lease.spec.as_ref())
@@ -32,12 +33,12 @@ pub fn plan(lease: Option<&Lease>, identity: &str, now: Timestamp) -> bool {
     renewed.is_some_and(|renewed| now.duration_since(renewed.0).as_secs() < LEADS_FOR_SECONDS)
 }
 
-/// Keeps `watcher.leading` true, until it is told to resign.
-pub async fn campaign(watcher: Arc<Watcher>, mut resignation: oneshot::Receiver<()>) {
+/// Keeps `watcher.leading` up to date until `resignation` arrives, and then gives up the Lease.
+pub async fn run(watcher: Arc<Watcher>, mut resignation: oneshot::Receiver<()>) {
     let host = std::env::var("HOSTNAME").unwrap_or_default();
-    let identity = format!("{host}_{:x}", Timestamp::now().as_nanosecond());
+    let identity = format!("{host}_{:x}", watcher.cache.now().as_nanosecond());
     let (mut elected, renewing) = tokio::select! {
-        manager = stand(&watcher, &identity) => manager.watch().await,
+        manager = lease_manager(&watcher, &identity) => manager.watch().await,
         _ = &mut resignation => return,
     };
     let leases: Api<Lease> =
@@ -46,10 +47,10 @@ pub async fn campaign(watcher: Arc<Watcher>, mut resignation: oneshot::Receiver<
     loop {
         if !*elected.borrow_and_update() {
             lease = None;
-        } else if let Ok(Ok(read)) = timeout(LOOK, leases.get(names::WATCHER)).await {
+        } else if let Ok(Ok(read)) = timeout(READ_TIMEOUT, leases.get(names::WATCHER)).await {
             lease = Some(read);
         }
-        let leads = plan(lease.as_ref(), &identity, Timestamp::now());
+        let leads = plan(lease.as_ref(), &identity, watcher.cache.now());
         watcher
             .leading
             .send_if_modified(|led| std::mem::replace(led, leads) != leads);
@@ -63,7 +64,7 @@ pub async fn campaign(watcher: Arc<Watcher>, mut resignation: oneshot::Receiver<
     let _ = renewing.await;
 }
 
-async fn stand(watcher: &Watcher, identity: &str) -> LeaseManager {
+async fn lease_manager(watcher: &Watcher, identity: &str) -> LeaseManager {
     while !watcher.cluster().is_settled() {
         sleep(Duration::from_millis(20)).await;
     }

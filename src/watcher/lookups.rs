@@ -23,30 +23,26 @@ impl Lookup {
         }
     }
 
-    /// Tells whether it called the API server; `None` if the entry asks for nothing.
+    /// Returns whether the API server was called, or `None` if the entry needs no lookup.
     async fn read(self, watcher: &Watcher, entry: &AssessedGroup) -> Option<bool> {
-        let (cache, problem) = (&watcher.cache, entry.problem.as_ref()?);
+        let (client, cache) = (&watcher.client, &watcher.cache);
+        let (lookups, problem, now) = (&cache.lookups, entry.problem.as_ref()?, cache.now());
         match self {
             Self::Revisions if problem.has_unread_revisions => {
                 let workload = cache.workload(&entry.reference.uid)?;
-                Some(
-                    cache
-                        .lookups
-                        .read_revisions(&watcher.client, &workload, cache.now())
-                        .await,
-                )
+                Some(lookups.read_revisions(client, &workload, now).await)
             }
             Self::Log if problem.decision.needs_log || problem.wants_log_lines => {
                 let labels = watcher.cluster().namespace_labels(&entry.namespace);
                 let kept = watcher.cluster().policy().diagnose_in(&labels).log_lines;
                 let reader = LogReader {
-                    client: watcher.has(Feature::ReadLogs).then_some(&watcher.client),
+                    client: watcher.has(Feature::ReadLogs).then_some(client),
                     namespace: &entry.namespace,
                     source: problem.log_source.as_ref()?,
                     kept: kept.0.into(),
                 };
-                let subject = (&entry.reference.uid, problem.seen_revision.template);
-                Some(cache.lookups.read_log(reader, subject, cache.now()).await)
+                let key = (&entry.reference.uid, problem.seen_revision.template);
+                Some(lookups.read_log(reader, key, now).await)
             }
             _ => None,
         }
@@ -55,11 +51,9 @@ impl Lookup {
 
 pub async fn run(watcher: Arc<Watcher>, lookup: Lookup) {
     loop {
-        watcher
-            .rest(Duration::from_millis(100), Duration::ZERO)
-            .await;
+        watcher.rest(Duration::from_millis(100)).await;
         let entries = watcher.assessments.lock().entries().unwrap_or_default();
-        // A round makes one call for each namespace, so that no tenant's failures keep another waiting.
+        // A pass makes at most one call for each namespace, so that one tenant's failures cannot delay another's.
         let mut served = HashSet::new();
         for entry in entries {
             if !served.contains(&entry.namespace)

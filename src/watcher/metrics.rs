@@ -21,7 +21,7 @@ pub struct WatcherMetrics {
     diagnoses: Family<WatcherLabels, Gauge>,
     changes: Family<WatcherLabels, Counter>,
     actions: Family<WatcherLabels, Counter>,
-    regrets: Family<WatcherLabels, Counter>,
+    completed: Family<WatcherLabels, Counter>,
     writes: Family<WatcherLabels, Counter>,
     protected_pods: Gauge,
 }
@@ -64,7 +64,7 @@ impl WatcherMetrics {
         registry.register(
             "ended_deploys_completed",
             "Deploys that were ended, or would have been, and then completed with the same template",
-            metrics.regrets.clone(),
+            metrics.completed.clone(),
         );
         registry.register(
             "writes",
@@ -78,7 +78,7 @@ impl WatcherMetrics {
         );
         // These are rare, and Prometheus misses the first increase of a series that did not start at zero.
         for verdict in [ENDED, WOULD_END] {
-            metrics.regrets_of(verdict);
+            metrics.completed_of(verdict);
         }
         metrics
     }
@@ -88,31 +88,27 @@ impl WatcherMetrics {
     }
 
     pub fn count_action(&self, action: &str) {
-        self.actions
-            .get_or_create(&vec![("action", action.into())])
-            .inc();
+        let labels = vec![("action", action.into())];
+        self.actions.get_or_create(&labels).inc();
     }
 
-    fn regrets_of(&self, verdict: &str) -> Counter {
-        self.regrets
+    fn completed_of(&self, verdict: &str) -> Counter {
+        self.completed
             .get_or_create_owned(&vec![("verdict", verdict.into())])
     }
 
-    pub fn count_regret(&self, verdict: &str) {
-        self.regrets_of(verdict).inc();
+    pub fn count_completed(&self, verdict: &str) {
+        self.completed_of(verdict).inc();
     }
 
     pub fn count_write(&self, reconciler: &str, error: Option<&kube::Error>) {
-        let result = error.map_or(
-            "ok",
-            |error| if error.is_routine() { "retry" } else { "error" },
-        );
-        self.writes
-            .get_or_create(&vec![
-                ("reconciler", reconciler.into()),
-                ("result", result.into()),
-            ])
-            .inc();
+        let result = match error {
+            None => "ok",
+            Some(error) if error.is_routine() => "retry",
+            Some(_) => "error",
+        };
+        let labels = vec![("reconciler", reconciler.into()), ("result", result.into())];
+        self.writes.get_or_create(&labels).inc();
     }
 
     /// Only the leader reports the state of the cluster, so that a sum over replicas is right.
@@ -121,10 +117,8 @@ impl WatcherMetrics {
         self.diagnoses.clear();
         for diagnosis in stores.get::<Diagnoses>().filter(|_| is_leader) {
             if let Some(mut labels) = diagnosis.status.as_ref().map(labels) {
-                labels.push((
-                    "workload_namespace",
-                    diagnosis.metadata.namespace.to_string(),
-                ));
+                let namespace = diagnosis.metadata.namespace.to_string();
+                labels.push(("workload_namespace", namespace));
                 self.diagnoses.get_or_create(&labels).inc();
             }
         }

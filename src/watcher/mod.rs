@@ -1,12 +1,13 @@
-//! `plimsoll watcher`: the only writer to workloads, pods and nodes.
+//! `plimsoll watcher` is the controller that follows workloads after admission, and the only server that writes to
+//! workloads, pods and nodes. Every replica watches the cluster, but only the holder of the Lease runs the reconcilers.
+//! Most of them are a pure `plan` function and a task that makes the planned writes. Each has a separate rate limit, so
+//! that none can delay another.
 //!
 //! ```text
 //! cache -> assess <-> lookups (earlier revisions, logs)
-//!          assess -> records (Diagnosis, Event), stalls (Stalled, failed Jobs)
+//!          assess -> records (Diagnosis, Event), signals (status conditions, failed Jobs)
 //! cache -> protection, budgets, retirement, never_joined, rights, outcomes (Report)
 //! ```
-//! Each reconciler is a pure `plan` and a task that carries it out, with its own allowance of writes,
-//! so that none can hold up another. Every replica keeps its caches warm; only the leader reconciles.
 
 mod assess;
 mod assessments;
@@ -51,24 +52,17 @@ pub async fn run(args: WatcherArgs, connection: &Connection) -> anyhow::Result<(
     let (client, own_namespace, _log) = args.service.start(connection).await?;
     let listener = service::listen(args.service.admin_listen)?;
     let mut registry = Registry::with_prefix("plimsoll");
-    let watcher = Arc::new(Watcher::new(
-        client,
-        &own_namespace,
-        WatcherMetrics::new(&mut registry),
-    ));
+    let metrics = WatcherMetrics::new(&mut registry);
+    let watcher = Arc::new(Watcher::new(client, &own_namespace, metrics));
 
     let mut tasks = Tasks::default();
     watcher.cluster().watch(&watcher.client, "", &mut tasks);
-    tasks.spawn(
-        "the admin server",
-        admin::serve(watcher.clone(), registry, listener),
-    );
-    tasks.spawn(
-        "reporting",
-        watcher.recorder.clone().run(watcher.client.clone()),
-    );
+    let admin_server = admin::serve(watcher.clone(), registry, listener);
+    tasks.spawn("the admin server", admin_server);
+    let reporting = watcher.recorder.clone().run(watcher.client.clone());
+    tasks.spawn("reporting", reporting);
     let (resign, resignation) = tokio::sync::oneshot::channel();
-    let mut campaign = tokio::spawn(leadership::campaign(watcher.clone(), resignation));
+    let mut election = tokio::spawn(leadership::run(watcher.clone(), resignation));
     let mut leading = watcher.leading.subscribe();
     let (mut reconcilers, mut has_led) = (follow(&watcher), false);
     loop {
@@ -76,7 +70,7 @@ pub async fn run(args: WatcherArgs, connection: &Connection) -> anyhow::Result<(
             () = &mut termination => break,
             failure = tasks.failure() => return Err(failure),
             failure = reconcilers.failure() => return Err(failure),
-            ended = &mut campaign => anyhow::bail!("the campaign for the Lease has stopped: {ended:?}"),
+            ended = &mut election => anyhow::bail!("leader election has stopped: {ended:?}"),
             _ = leading.changed() => {
                 let is_leader = *leading.borrow_and_update();
                 tracing::info!(is_leader, "leadership changed");
@@ -88,31 +82,28 @@ pub async fn run(args: WatcherArgs, connection: &Connection) -> anyhow::Result<(
         }
     }
     reconcilers.stop().await;
-    // It may just have lost the Lease, as when its namespace is deleted.
+    // A former leader does this too, since it may have just lost the Lease because its namespace is being deleted.
     if has_led {
-        let _ =
-            tokio::time::timeout(Duration::from_secs(10), signals::take_all_off(&watcher)).await;
+        let _ = tokio::time::timeout(Duration::from_secs(10), signals::remove_all(&watcher)).await;
     }
     // Giving up the Lease spares a successor the wait for it to expire.
     let _ = resign.send(());
-    let last = futures::future::join(campaign, watcher.recorder.flush(&watcher.client));
+    let last = futures::future::join(election, watcher.recorder.flush(&watcher.client));
     let _ = tokio::time::timeout(Duration::from_secs(3), last).await;
     Ok(())
 }
 
 fn lead(watcher: &Arc<Watcher>) -> Tasks {
-    // Before any reconciler starts, or a Diagnosis could be written again without its stalls.
-    let windows = signals::recall(watcher);
-    watcher.assessments.lock().note_stalls(&windows);
+    // This comes before any reconciler starts, or a Diagnosis could be rewritten without its `status.stalls`.
+    let periods = signals::recall(watcher);
+    watcher.assessments.lock().note_signals(&periods);
     let mut tasks = Tasks::default();
     tasks.spawn("assessing", assess::run(watcher.clone()));
-    tasks.spawn(
-        "reading revisions",
-        lookups::run(watcher.clone(), Lookup::Revisions),
-    );
+    let revisions = lookups::run(watcher.clone(), Lookup::Revisions);
+    tasks.spawn("reading revisions", revisions);
     tasks.spawn("reading logs", lookups::run(watcher.clone(), Lookup::Log));
-    tasks.spawn("recording", records::run(watcher.clone()));
-    tasks.spawn("stalling", signals::run(watcher.clone(), windows));
+    tasks.spawn("writing Diagnoses", records::run(watcher.clone()));
+    tasks.spawn("setting signals", signals::run(watcher.clone(), periods));
     tasks.spawn("noting outcomes", outcomes::run(watcher.clone()));
     tasks.spawn("protecting", protection::run(watcher.clone()));
     tasks.spawn("keeping budgets", budgets::run(watcher.clone()));
@@ -120,14 +111,14 @@ fn lead(watcher: &Arc<Watcher>) -> Tasks {
     tasks.spawn("deleting nodes", nodes::never_joined::run(watcher.clone()));
     let (client, cluster) = (watcher.client.clone(), watcher.cluster().clone());
     tasks.spawn(
-        "storing signs",
+        "storing signs of autoscalers",
         memory::store(client, cluster, Stored::Signs),
     );
-    tasks.spawn("asking about rights", rights::run(watcher.clone()));
+    tasks.spawn("checking rights", rights::run(watcher.clone()));
     tasks
 }
 
-/// A follower has no use for the lists of changes, which would otherwise grow for ever.
+/// Runs while this replica is not the leader. It empties the work queues, which would otherwise grow for ever.
 fn follow(watcher: &Arc<Watcher>) -> Tasks {
     let (mut tasks, watcher) = (Tasks::default(), watcher.clone());
     tasks.spawn("following", async move {

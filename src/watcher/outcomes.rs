@@ -1,10 +1,12 @@
-//! Notes in each Report whether what would have been denied then ran, and whether an ended deploy
-//! then completed. It also takes out what is too old.
+//! Records in each Report whether a workload that would have been denied went on to run, and whether an ended deploy
+//! went on to complete. It also removes expired entries.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::state::Watcher;
+use jiff::Timestamp;
+
+use super::state::{Watcher, pause_after};
 use super::writer::Writer;
 use crate::cache::kinds::workloads::controllers::{Deployments, Jobs, ReplicaSets, StatefulSets};
 use crate::cache::kinds::workloads::pods::Pods;
@@ -16,17 +18,19 @@ use crate::model::api::report::{
 use crate::model::duration;
 use crate::model::workload::Kind;
 use crate::report::stored;
-use crate::report::watched::{Reports, Summary};
+use crate::report::watched::{ReportSummary, Reports};
 use crate::state::WorkloadCache;
 
-/// An operator has made all its pods by then, so that the first few are not taken for the whole.
-const OPERATORS_TIME: duration::Duration = duration::Duration::seconds(30);
+/// How long an operator is given to create all its pods, so that the outcome is not judged from the first few.
+const OPERATOR_WAIT: duration::Duration = duration::Duration::seconds(30);
 
 pub async fn run(watcher: Arc<Watcher>) {
     let (writer, mut cost) = (Writer::new(&watcher, "outcomes", 10), Duration::ZERO);
     loop {
-        watcher.rest(Duration::from_secs(1), cost).await;
-        let started = Instant::now();
+        watcher
+            .rest(pause_after(cost, Duration::from_secs(1)))
+            .await;
+        let (started, now) = (Instant::now(), watcher.cache.now());
         // A workload that is missing from a stale cache would count as deleted.
         if !watcher.cache.is_fresh(|_| false) {
             continue;
@@ -34,22 +38,22 @@ pub async fn run(watcher: Arc<Watcher>) {
         let reports = watcher.cache.store::<Reports>().all();
         let plans: Vec<_> = reports
             .iter()
-            .map(|report| plan(&watcher.cache, report))
+            .map(|report| plan(&watcher.cache, report, now))
             .collect();
         cost = started.elapsed();
         for (report, concluded) in reports.iter().zip(plans) {
-            if concluded.is_empty() && !KEPT_FOR.has_passed(report.oldest, watcher.cache.now()) {
+            if concluded.is_empty() && !KEPT_FOR.has_passed(report.oldest, now) {
                 continue;
             }
             let mut completed = Vec::new();
-            let write = stored::edit(&watcher.client, &report.namespace, |record| {
+            let write = stored::edit(&watcher.client, &report.namespace, now, |record| {
                 for entry in record.entries.iter_mut().filter(|entry| entry.is_open()) {
                     let is_it = |seen: &&ReportEntry| {
                         (seen.key(), &seen.uid, seen.generation)
                             == (entry.key(), &entry.uid, entry.generation)
                     };
                     if let Some(seen) = concluded.iter().find(is_it)
-                        && entry.conclude(&seen.outcome, &seen.cause, watcher.cache.now())
+                        && entry.conclude(&seen.outcome, &seen.cause, now)
                         && entry.outcome == COMPLETED
                     {
                         completed.push(seen);
@@ -59,41 +63,37 @@ pub async fn run(watcher: Arc<Watcher>) {
             let path = format!("reports/{}", report.namespace);
             if writer.write(&path, write).await.is_done() {
                 for entry in completed {
-                    watcher.metrics.count_regret(&entry.verdict);
+                    watcher.metrics.count_completed(&entry.verdict);
                 }
             }
         }
     }
 }
 
-/// The entries that have a better outcome now, with it.
-fn plan(cache: &WorkloadCache, report: &Summary) -> Vec<ReportEntry> {
+/// Returns the entries whose outcome has improved, each with the improved outcome.
+fn plan(cache: &WorkloadCache, report: &ReportSummary, now: Timestamp) -> Vec<ReportEntry> {
     let open: Vec<&ReportEntry> = report.entries.iter().filter(|it| it.is_open()).collect();
     if open.is_empty() {
         return Vec::new();
     }
     let policy = cache.cluster.policy();
     let nodes = cache.node_news(&policy);
-    let assess = |group: &PodGroup| cache.assess(group, &nodes, &policy);
+    let assess = |group: &PodGroup| cache.assess_at(group, &nodes, &policy, now);
     let concluded = open.into_iter().filter_map(|entry| {
         let (outcome, cause) = if entry.is_ending() {
-            (
-                of_ending(cache.group(&entry.uid), entry, assess)?,
-                String::new(),
-            )
+            let outcome = of_ending(cache.group(&entry.uid), entry, assess)?;
+            (outcome, String::new())
         } else {
-            let groups = groups_of(cache, &report.namespace, entry);
+            let groups = groups_of(cache, &report.namespace, entry, now);
             outcome(&groups.iter().map(assess).collect::<Vec<_>>())?
         };
         let mut entry = entry.clone();
-        entry
-            .conclude(outcome, &cause, cache.now())
-            .then_some(entry)
+        entry.conclude(outcome, &cause, now).then_some(entry)
     });
     concluded.collect()
 }
 
-/// A deploy that was ended has completed only if it did so with the template that it had then.
+/// The outcome of an ended deploy. It counts as completed only if its pod template has not changed since.
 fn of_ending(
     group: Option<PodGroup>,
     entry: &ReportEntry,
@@ -106,14 +106,17 @@ fn of_ending(
     if assessment.done && (assessment.desired > 0 || group.kind() == Kind::Job) {
         return Some(COMPLETED);
     }
-    assessment
-        .problem
-        .filter(|it| it.is_final)
-        .map(|_| DID_NOT_COMPLETE)
+    assessment.problem?.is_final.then_some(DID_NOT_COMPLETE)
 }
 
-/// The workload itself while it is as it was judged, or what a CronJob or an operator has made of it since.
-fn groups_of(cache: &WorkloadCache, namespace: &str, entry: &ReportEntry) -> Vec<PodGroup> {
+/// The groups that show whether a workload ran: the workload itself, if its generation is still the judged one, or else
+/// the objects that a CronJob or an operator has created from it since.
+fn groups_of(
+    cache: &WorkloadCache,
+    namespace: &str,
+    entry: &ReportEntry,
+    now: Timestamp,
+) -> Vec<PodGroup> {
     if let Some(group) = cache.group(&entry.uid) {
         let is_as_judged = group
             .workload
@@ -121,7 +124,7 @@ fn groups_of(cache: &WorkloadCache, namespace: &str, entry: &ReportEntry) -> Vec
             .is_none_or(|workload| workload.meta.generation == entry.generation);
         return Vec::from_iter(is_as_judged.then_some(group));
     }
-    if entry.kind != Kind::CronJob.name() && !OPERATORS_TIME.has_passed(entry.last, cache.now()) {
+    if entry.kind != Kind::CronJob.name() && !OPERATOR_WAIT.has_passed(entry.last, now) {
         return Vec::new();
     }
     let controllers = [
@@ -148,24 +151,16 @@ fn groups_of(cache: &WorkloadCache, namespace: &str, entry: &ReportEntry) -> Vec
 }
 
 fn outcome(assessments: &[Assessment]) -> Option<(&'static str, String)> {
-    let is_any_working = assessments.iter().any(|assessment| assessment.working > 0);
-    if is_any_working
-        && assessments
-            .iter()
-            .all(|assessment| assessment.serving || assessment.done)
-    {
+    let is_any_working = assessments.iter().any(|it| it.working > 0);
+    if is_any_working && assessments.iter().all(|it| it.serving || it.done) {
         return Some((RAN, String::new()));
     }
-    let mut problems = assessments
-        .iter()
-        .flat_map(|assessment| &assessment.problem);
+    let mut problems = assessments.iter().flat_map(|it| &it.problem);
     let problem = problems.find(|problem| problem.impact <= Impact::Degraded)?;
-    Some((
-        if is_any_working {
-            RAN_IN_PART
-        } else {
-            DID_NOT_RUN
-        },
-        problem.cause.to_string(),
-    ))
+    let outcome = if is_any_working {
+        RAN_IN_PART
+    } else {
+        DID_NOT_RUN
+    };
+    Some((outcome, problem.cause.to_string()))
 }

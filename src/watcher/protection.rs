@@ -13,7 +13,6 @@ use super::writer::Writer;
 use crate::cache::kinds::workloads::pods::Pods;
 use crate::cache::kinds::workloads::ray_jobs::RayJobs;
 use crate::client::events::Notice;
-use crate::client::{self, Object};
 use crate::model::k8s::pod::Pod;
 use crate::model::workload::Kind;
 use crate::model::{Str, names};
@@ -24,14 +23,14 @@ use crate::state::ClusterCache;
 #[derive(Debug, PartialEq)]
 pub enum ProtectionChange {
     Protect,
-    /// With the reason to note on the pod, if it is one that can pass, and the explanation.
+    /// Holds the value for `plimsoll.dev/released`, if the pod may start working again, and the Event's explanation.
     Release(Option<&'static str>, String),
 }
 
-/// When each pod was first seen idle, where its status does not say.
+/// By pod uid, when the pod was first seen idle. This is kept only if its status does not show that time.
 pub type IdleSince = HashMap<Str, Timestamp>;
 
-/// For an active pod. `protection` is `None` if the policy does not ask for this one.
+/// Decides what to change on an active pod. `protection` is `None` if the policy does not ask to protect it.
 pub fn plan(
     pod: &Pod,
     protection: Option<&Protection>,
@@ -39,20 +38,19 @@ pub fn plan(
     now: Timestamp,
 ) -> Option<ProtectionChange> {
     let first_seen = idle_since.remove(&pod.uid);
-    let is_ours = pod.annotations.has(names::ADDED);
+    let was_added = pod.annotations.has(names::ADDED);
     let Some(protection) = protection else {
-        let explanation = "no preset or rule asks for it any more, or it has opted out";
-        return is_ours.then(|| ProtectionChange::Release(None, explanation.into()));
+        let explanation = "it no longer matches a preset or rule, or it has opted out";
+        return was_added.then(|| ProtectionChange::Release(None, explanation.into()));
     };
     let Some(idleness) = release::idleness(pod, protection, now) else {
-        return (!is_ours).then_some(ProtectionChange::Protect);
+        return (!was_added).then_some(ProtectionChange::Protect);
     };
-    let since = idleness.since.unwrap_or_else(|| {
-        *idle_since
-            .entry(pod.uid.clone())
-            .or_insert(first_seen.unwrap_or(now))
-    });
-    match (is_ours, idleness.patience.has_passed(since, now)) {
+    let since = idleness.since.or(first_seen).unwrap_or(now);
+    if idleness.since.is_none() {
+        idle_since.insert(pod.uid.clone(), since);
+    }
+    match (was_added, idleness.patience.has_passed(since, now)) {
         (true, true) => Some(ProtectionChange::Release(
             Some(idleness.reason),
             idleness.explanation,
@@ -62,7 +60,7 @@ pub fn plan(
     }
 }
 
-/// What the policy asks for this pod, however it is faring.
+/// The protection that the policy asks for this pod, whether or not the pod is doing any work.
 pub fn wanted<'a>(
     cluster: &ClusterCache,
     policy: &'a Policy,
@@ -70,21 +68,21 @@ pub fn wanted<'a>(
 ) -> Option<std::borrow::Cow<'a, Protection>> {
     let namespace = cluster.namespace_labels(&pod.namespace);
     let protection = policy.protection_in(&namespace, cluster.is_gke_autopilot());
-    let marks = PodMarks {
+    let traits = PodMarks {
         serves_a_ray_job: serves_a_ray_job(cluster, pod),
         ..pod.into()
     };
     let is_wanted = !names::is_off_limits(&pod.namespace, &cluster.own_namespace)
-        && protect::is_wanted(&marks, &namespace, &protection);
+        && protect::is_wanted(&traits, &namespace, &protection);
     is_wanted.then_some(protection)
 }
 
-/// While the RayJobs cannot be read, a pod stays as it is.
+/// Whether a RayJob is running on the pod's RayCluster. While RayJobs cannot be read, a protected pod stays protected.
 fn serves_a_ray_job(cluster: &ClusterCache, pod: &Pod) -> bool {
     let Some(owner) = pod
         .owner
         .as_ref()
-        .filter(|owner| owner.is("ray.io", "RayCluster"))
+        .filter(|it| it.is("ray.io", "RayCluster"))
     else {
         return false;
     };
@@ -100,43 +98,28 @@ pub async fn run(watcher: Arc<Watcher>) {
     let (cluster, store) = (watcher.cluster(), watcher.cache.store::<Pods>());
     let (mut idle_since, mut next_sweep) = (IdleSince::new(), Instant::now());
     loop {
-        watcher
-            .rest(Duration::from_millis(150), Duration::ZERO)
-            .await;
-        let changed = watcher
-            .changed_pods
-            .lock()
-            .replace(Default::default())
-            .unwrap_or_default();
-        // Time, the policy and namespace labels change what is right for a pod that has not changed.
+        watcher.rest(Duration::from_millis(150)).await;
+        let changed = watcher.changed_pods.lock().replace(Default::default());
+        // All pods are swept at intervals, since time, the policy and namespace labels also affect the decision.
         let started = Instant::now();
         let is_sweep = started >= next_sweep;
         let pods = if is_sweep {
             store.all()
         } else {
-            changed
-                .iter()
-                .filter_map(|(namespace, name)| store.get(namespace, name))
+            let keys = changed.iter().flatten();
+            keys.filter_map(|(namespace, name)| store.get(namespace, name))
                 .collect()
         };
-        let (policy, may_release, now) = (
-            cluster.policy(),
-            cluster.fresh_policy().is_some(),
-            Timestamp::now(),
-        );
+        let (policy, now) = (cluster.policy(), watcher.cache.now());
+        let may_release = cluster.fresh_policy().is_some();
         let mut changes = Vec::new();
         for pod in pods.iter().filter(|pod| pod.is_active()) {
-            let change = plan(
-                pod,
-                wanted(cluster, &policy, pod).as_deref(),
-                &mut idle_since,
-                now,
-            );
-            changes.extend(
-                change
-                    .filter(|change| may_release || *change == ProtectionChange::Protect)
-                    .map(|change| (pod.clone(), change)),
-            );
+            let protection = wanted(cluster, &policy, pod);
+            if let Some(change) = plan(pod, protection.as_deref(), &mut idle_since, now)
+                && (may_release || change == ProtectionChange::Protect)
+            {
+                changes.push((pod.clone(), change));
+            }
         }
         if is_sweep {
             let still_idle = |pod: &Arc<Pod>| Some((pod.uid.clone(), *idle_since.get(&pod.uid)?));
@@ -151,11 +134,8 @@ pub async fn run(watcher: Arc<Watcher>) {
 }
 
 async fn carry_out(writer: &Writer, pod: Arc<Pod>, change: ProtectionChange, policy: &Policy) {
-    let object = Object::new(
-        client::workloads(&writer.watcher.client, Kind::Pod, &pod.namespace),
-        &pod.name,
-    );
-    // The cache has few of a pod's annotations, and an author's must be seen to be kept.
+    let object = writer.watcher.object(Kind::Pod, &pod.namespace, &pod.name);
+    // The cache keeps only a few annotations, and all are needed so that none of the author's is overwritten.
     let Some(meta) = writer.read(&object.path(), object.metadata()).await else {
         return;
     };
@@ -172,46 +152,31 @@ async fn carry_out(writer: &Writer, pod: Arc<Pod>, change: ProtectionChange, pol
             let why = if meta.annotations.has(names::RELEASED) {
                 "it is working again"
             } else {
-                "it was not when it was made"
+                "it was created without protection"
             };
             let edit = protect::add(&meta.labels, &meta.annotations, &protection);
-            (
-                edit,
-                "protect",
-                "Protected",
-                format!("Protected from disruption: {why}"),
-            )
+            let message = format!("Protected from disruption: {why}");
+            (edit, "protect", "Protected", message)
         }
         ProtectionChange::Release(note, explanation) => {
             let mut edit = protect::remove(&meta.labels, &meta.annotations);
             edit.annotations
                 .insert(names::RELEASED.into(), note.map(String::from));
-            (
-                edit,
-                "release",
-                "Released",
-                format!("No longer protected from disruption: {explanation}"),
-            )
+            let message = format!("No longer protected from disruption: {explanation}");
+            (edit, "release", "Released", message)
         }
     };
     let occasion = meta.resource_version.as_str();
-    if writer
-        .patch(&object, Patch::Merge(edit.patch_of(occasion)))
-        .await
-    {
-        let (about, namespace) = (&pod.reference(), pod.namespace.as_str());
-        writer
-            .report(
-                action,
-                Notice {
-                    about,
-                    namespace,
-                    is_warning: false,
-                    reason,
-                    message: &message,
-                    occasion,
-                },
-            )
-            .await;
+    let patch = Patch::Merge(edit.patch_of(occasion));
+    if writer.patch(&object, patch).await {
+        let notice = Notice {
+            about: &pod.reference(),
+            namespace: &pod.namespace,
+            is_warning: false,
+            reason,
+            message: &message,
+            occasion,
+        };
+        writer.report(action, notice).await;
     }
 }

@@ -1,4 +1,4 @@
-//! Finds out which rights the chart has withheld, and says so when the policy asks for one of them.
+//! Checks which RBAC rights the watcher lacks, and writes a Warning Event if the policy needs one of them.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use crate::model::names;
 
 const ASK_AGAIN: Duration = Duration::from_secs(60);
 
-/// Whether to ask, given what was last asked about, and when.
+/// Whether to check the rights again, given the features that the policy wanted at the last check and its time.
 pub fn plan(last: Option<&(Vec<Feature>, Instant)>, wanted: &[Feature], now: Instant) -> bool {
     last.is_none_or(|(asked, at)| asked != wanted || now.duration_since(*at) >= ASK_AGAIN)
 }
@@ -23,21 +23,15 @@ pub async fn run(watcher: Arc<Watcher>) {
     let (mut last, mut reported) = (None, Vec::new());
     loop {
         let policy = watcher.cluster().policy();
-        let (wanted, question) = (
-            Feature::asked_for(&policy),
-            Withheld::read(&watcher.client, None),
-        );
+        let wanted = Feature::asked_for(&policy);
+        let question = Withheld::read(&watcher.client, None);
         if plan(last.as_ref(), &wanted, Instant::now())
             && let Some(withheld) = writer.read("the watcher's rights", question).await
         {
             let missing = withheld.missing(&policy);
             if **watcher.withheld.load() != withheld {
                 let (off, rights) = (withheld.features().join(", "), withheld.rights().join(", "));
-                tracing::info!(
-                    off,
-                    rights,
-                    "these features are off, for want of these rights"
-                );
+                tracing::info!(off, rights, "missing rights keep these features off");
                 watcher.withheld.store(Arc::new(withheld));
             }
             watcher.metrics.missing_rights.set(missing.len() as i64);
@@ -46,36 +40,23 @@ pub async fn run(watcher: Arc<Watcher>) {
             }
             (last, reported) = (Some((wanted, Instant::now())), missing);
         }
-        watcher
-            .rest(Duration::from_millis(500), Duration::ZERO)
-            .await;
+        watcher.rest(Duration::from_millis(500)).await;
     }
 }
 
 async fn report(writer: &Writer, message: &str) {
     tracing::warn!("{message}");
-    let namespace = &writer.watcher.cluster().own_namespace;
-    let map = writer
-        .watcher
-        .cache
-        .store::<PolicyMap>()
-        .get(namespace, names::POLICY_CONFIG_MAP)
-        .unwrap_or_default();
-    let about = &Reference::new(
-        "v1",
-        "ConfigMap",
-        names::POLICY_CONFIG_MAP,
-        &map.metadata.uid,
-    );
-    let occasion = &map.metadata.resource_version;
-    writer
-        .announce(Notice {
-            about,
-            namespace,
-            is_warning: true,
-            reason: "MissingRight",
-            message,
-            occasion,
-        })
-        .await;
+    let (watcher, name) = (&writer.watcher, names::POLICY_CONFIG_MAP);
+    let namespace = &watcher.cluster().own_namespace;
+    let map = watcher.cache.store::<PolicyMap>().get(namespace, name);
+    let meta = &map.unwrap_or_default().metadata;
+    let notice = Notice {
+        about: &Reference::new("v1", "ConfigMap", name, &meta.uid),
+        namespace,
+        is_warning: true,
+        reason: "MissingRight",
+        message,
+        occasion: &meta.resource_version,
+    };
+    writer.announce(notice).await;
 }

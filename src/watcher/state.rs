@@ -1,4 +1,4 @@
-//! What every reconciler can reach.
+//! The state that all reconcilers share.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,7 +17,9 @@ use crate::cache::kinds::workloads::pods::Pods;
 use crate::cache::kinds::workloads::ray_jobs::RayJobs;
 use crate::cache::{Key, watched};
 use crate::client::rights::{Feature, Withheld};
+use crate::client::{self, Object};
 use crate::model::clock::Clock;
+use crate::model::workload::Kind;
 use crate::report::Recorder;
 use crate::service::admin::{self, Server};
 use crate::state::{ClusterCache, WorkloadCache};
@@ -26,7 +28,7 @@ pub struct Watcher {
     pub client: Client,
     pub cache: WorkloadCache,
     pub assessments: Mutex<Assessments>,
-    /// The pods that have changed; `None` while nothing is listening.
+    /// The work queue of `protection`, or `None` while that reconciler is not running.
     pub changed_pods: Arc<Mutex<Option<HashSet<Key>>>>,
     pub leading: watch::Sender<bool>,
     pub metrics: WatcherMetrics,
@@ -50,17 +52,17 @@ impl Watcher {
         });
         Self {
             client,
+            recorder: Recorder::new(cache.cluster.clock.clone()),
             cache,
             assessments: Mutex::default(),
             changed_pods,
             leading: watch::Sender::new(false),
             metrics,
             withheld: ArcSwap::default(),
-            recorder: Recorder::default(),
         }
     }
 
-    /// Whether it has the rights for a feature, as far as it knows.
+    /// Whether the watcher had the RBAC rights for a feature when it last checked.
     pub fn has(&self, feature: Feature) -> bool {
         !self.withheld.load().includes(feature)
     }
@@ -69,7 +71,7 @@ impl Watcher {
         &self.cache.cluster
     }
 
-    /// A new leader starts by looking at everything.
+    /// Drops all queued work. Nothing is lost, because a replica that becomes the leader starts with a full pass.
     pub fn forget_work(&self) {
         self.cache.take_changed();
         self.cache.lookups.forget_all();
@@ -77,19 +79,23 @@ impl Watcher {
         *self.changed_pods.lock() = None;
     }
 
-    /// Waits for a reconciler's next turn: `least`, or longer if its last pass over the caches was
-    /// costly, and for as long as the view of pods is out of date.
-    pub async fn rest(&self, least: Duration, cost: Duration) {
-        sleep((cost * 30).min(Duration::from_secs(10)).max(least)).await;
-        while !self
-            .cache
-            .store::<Pods>()
-            .health()
-            .is_current(Instant::now())
-        {
+    pub fn object(&self, kind: Kind, namespace: &str, name: &str) -> Object {
+        Object::new(client::workloads(&self.client, kind, namespace), name)
+    }
+
+    /// Waits between two passes of a reconciler: for `pause`, and then until the watch of pods is up to date.
+    pub async fn rest(&self, pause: Duration) {
+        sleep(pause).await;
+        let pods = self.cache.store::<Pods>();
+        while !pods.health().is_current(Instant::now()) {
             sleep(Duration::from_secs(1)).await;
         }
     }
+}
+
+/// The pause after a pass that took `cost`. It grows with the cost, to limit CPU use in a large cluster.
+pub fn pause_after(cost: Duration, least: Duration) -> Duration {
+    (cost * 30).min(Duration::from_secs(10)).max(least)
 }
 
 impl Server for Watcher {
@@ -98,10 +104,8 @@ impl Server for Watcher {
     }
 
     async fn readiness(&self) -> Result<(), String> {
-        self.cluster()
-            .unsettled()
-            .map(admin::unfilled)
-            .map_or(Ok(()), Err)
+        let unsettled = self.cluster().unsettled();
+        unsettled.map(admin::unfilled).map_or(Ok(()), Err)
     }
 
     fn refresh_metrics(&self) {

@@ -1,4 +1,4 @@
-//! Each reconciler's plan, through its states. Time is a number here, so no test waits.
+//! Tests of each reconciler's `plan` function. The time is an argument, so no test waits.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use testbed::objects::{Edit, node, object, workload};
 use super::assessments::AssessedGroup;
 use super::nodes::never_joined;
 use super::protection::ProtectionChange;
+use super::records::event_message;
 use super::records::plan::{self as records, RecordMemory};
 use super::{budgets, leadership, protection, rights};
 use crate::client::owners::Top;
@@ -18,6 +19,7 @@ use crate::client::rights::Feature;
 use crate::diagnose::Problem;
 use crate::diagnose::record::RecordStep;
 use crate::model::api::cause::{Cause, Impact};
+use crate::model::api::diagnosis::DiagnosisStatus;
 use crate::model::k8s::meta::Reference;
 use crate::model::k8s::pod::{Pod, PodObject};
 use crate::policy::{NodesPolicy, Protection};
@@ -34,21 +36,34 @@ fn pod(edits: &str) -> Arc<Pod> {
     Arc::new(parse::<PodObject>(workload("Pod", "p").with(edits)).into())
 }
 
-fn blocked() -> Problem {
-    Problem::new(Impact::Blocked, Cause::CrashLoop, "m".into(), "f".into())
+#[test]
+fn an_event_keeps_its_fix_whole_and_shortens_the_description() {
+    for (bytes, ending) in [
+        (9, "f!"),
+        (500, "f!"),
+        (899, "f!"),
+        (900, "run plimsoll why"),
+    ] {
+        let status: DiagnosisStatus = parse(json!({
+            "impact": "Blocked", "cause": "CrashLoop", "since": at(0), "message": "m".repeat(1000),
+            "changes": ["c".repeat(200)], "evidence": "e".repeat(400), "fix": "f".repeat(bytes) + "!",
+        }));
+        let message = event_message(&status);
+        assert!(message.starts_with("Blocked: mmm"), "{message}");
+        assert!(
+            message.len() <= 1000 && message.ends_with(ending),
+            "{message}"
+        );
+    }
 }
 
 #[test]
-fn a_leader_stands_down_before_its_lease_can_be_taken() {
+fn a_leader_steps_down_before_its_lease_can_be_taken() {
     let lease =
         parse(json!({"spec": {"holderIdentity": "me", "renewTime": format!("{:.6}", at(0))}}));
-    assert_eq!(
-        [0, 9, 10].map(|second| leadership::plan(Some(&lease), "me", at(second))),
-        [true, true, false]
-    );
-    assert!(
-        !leadership::plan(Some(&lease), "another", at(0)) && !leadership::plan(None, "me", at(0))
-    );
+    let leads = |identity, second| leadership::plan(Some(&lease), identity, at(second));
+    assert_eq!([0, 9, 10].map(|it| leads("me", it)), [true, true, false]);
+    assert!(!leads("another", 0) && !leadership::plan(None, "me", at(0)));
 }
 
 #[test]
@@ -64,10 +79,8 @@ fn a_budget_holds_only_protected_pods_that_no_other_covers() {
     let held = [pod(
         "metadata: {labels: {plimsoll.dev/protected: 'true', plimsoll.dev/block-drain: 'true'}}",
     )];
-    let (own, both) = (
-        [budget("plimsoll-protected")],
-        [budget("plimsoll-protected"), budget("theirs")],
-    );
+    let own = [budget("plimsoll-protected")];
+    let both = [budget("plimsoll-protected"), budget("theirs")];
     assert_eq!(
         budgets::plan(&|_| true, &bare, &[]),
         [BudgetWrite::Label(&bare[0], true), BudgetWrite::Create]
@@ -88,12 +101,16 @@ fn a_crashing_pod_is_released_after_its_patience_and_an_unwanted_one_at_once() {
         "status: {{startTime: '{}', containerStatuses: [{{restartCount: 3, state: {{terminated: {{exitCode: 1}}}}}}]}}",
         at(0)
     );
-    let marked = |annotation: &str| {
+    let annotated = |annotation: &str| {
         pod(&format!(
             "{{metadata: {{annotations: {{plimsoll.dev/{annotation}: x}}}}, {crashing}}}"
         ))
     };
-    let (ours, wanted, idle_since) = (marked("added"), Protection::default(), &mut HashMap::new());
+    let (ours, wanted, idle_since) = (
+        annotated("added"),
+        Protection::default(),
+        &mut HashMap::new(),
+    );
     let mut plan =
         |pod: &Pod, wanted, second| protection::plan(pod, wanted, idle_since, at(second));
     assert_eq!(
@@ -108,7 +125,7 @@ fn a_crashing_pod_is_released_after_its_patience_and_an_unwanted_one_at_once() {
         plan(&ours, None, 700),
         Some(ProtectionChange::Release(None, _))
     ));
-    assert_eq!(plan(&marked("released"), Some(&wanted), 701), None);
+    assert_eq!(plan(&annotated("released"), Some(&wanted), 701), None);
     assert_eq!(
         plan(&pod("{}"), Some(&wanted), 702),
         Some(ProtectionChange::Protect)
@@ -122,14 +139,11 @@ fn only_a_node_that_never_reported_is_deleted_and_only_on_request() {
     let nodes = [object("v1", "Node", "silent"), node("alive", 1, "1Gi")]
         .map(|node| Arc::new(parse(node.with(&born))));
     let deleted = |delete_never_joined, second| {
-        let absent = never_joined::plan(
-            &nodes,
-            &NodesPolicy {
-                delete_never_joined,
-                ..NodesPolicy::default()
-            },
-            at(second),
-        );
+        let rule = NodesPolicy {
+            delete_never_joined,
+            ..NodesPolicy::default()
+        };
+        let absent = never_joined::plan(&nodes, &rule, at(second));
         absent
             .iter()
             .map(|node| node.reference.name.to_string())
@@ -156,70 +170,60 @@ fn rights_are_asked_about_each_minute_and_when_the_policy_changes() {
 #[test]
 fn a_diagnosis_is_written_once_and_not_again_while_the_watch_lags_or_it_was_just_collected() {
     let reference = Reference::new("apps/v1", "Deployment", "api", "u");
+    let problem = Problem::new(Impact::Blocked, Cause::CrashLoop, "m".into(), "f".into());
     let entry = AssessedGroup {
         reference: reference.clone(),
         namespace: "n".into(),
         owner: None,
-        problem: Some(blocked()),
+        problem: Some(problem),
         serving: false,
         timer: None,
-        decided: at(0),
+        assessed_at: at(0),
         since: at(0),
     };
     let entries = [Arc::new(entry)];
     let state = records::RecordInputs {
         entries: &entries,
-        stalls: &HashMap::new(),
+        signals: &HashMap::new(),
         stored: &BTreeMap::new(),
         own_namespace: "plimsoll",
         is_pausing: &|_| false,
     };
-    let progress = &mut RecordMemory::default();
+    let memory = &mut RecordMemory::default();
     assert!(
-        records::plan(&state, progress, at(0)).is_empty(),
-        "its top is not known yet"
+        records::plan(&state, memory, at(0)).is_empty(),
+        "its top-level owner is not known yet"
     );
-    progress.tops.insert(
-        "u".into(),
-        (
-            None,
-            Top {
-                reference,
-                namespaced: true,
-            },
-        ),
-    );
-    let task = records::plan(&state, progress, at(0)).remove(0);
-    assert_eq!(task.key, ("n".into(), "deployment-api".into()));
-    let RecordStep::Change(status) = task.step else {
-        panic!("{:?}", task.step)
+    let top = Top {
+        reference,
+        namespaced: true,
     };
-    assert!(
-        records::plan(
-            &records::RecordInputs {
-                is_pausing: &|_| true,
-                ..state
-            },
-            progress,
-            at(0)
-        )
-        .is_empty()
-    );
+    memory.tops.insert("u".into(), (None, top));
+    let write = records::plan(&state, memory, at(0)).remove(0);
+    assert_eq!(write.key, ("n".into(), "deployment-api".into()));
+    let RecordStep::Change(status) = write.step else {
+        panic!("{:?}", write.step)
+    };
+    let pausing = records::RecordInputs {
+        is_pausing: &|_| true,
+        ..state
+    };
+    assert!(records::plan(&pausing, memory, at(0)).is_empty());
 
-    progress
+    memory
         .replaced
-        .insert(task.key.clone(), ("".into(), at(0)));
-    progress.created.insert("u".into(), at(0));
+        .insert(write.key.clone(), ("".into(), at(0)));
+    memory.created.insert("u".into(), at(0));
     assert_eq!(
-        [1, 59, 60].map(|second| records::plan(&state, progress, at(second)).len()),
+        [1, 59, 60].map(|second| records::plan(&state, memory, at(second)).len()),
         [0, 0, 1]
     );
 
-    progress
+    memory
         .unstored
-        .insert(task.key, (task.top, status.clone()));
+        .insert(write.key, (write.top, status.clone()));
     assert_eq!(
-        records::plan(&state, progress, at(61)).remove(0).step,
+        records::plan(&state, memory, at(61)).remove(0).step,
         RecordStep::Refresh(status)
     );
 }

@@ -1,19 +1,19 @@
-//! Whether the webhook would take a signal off again. One that it would not fails the upgrade that
-//! fixes the deploy, sooner than the watcher can react.
+//! Checks that the API server is calling the webhook, which drops a signal from the status of the next generation.
+//! Without that, the signal would fail the upgrade that fixes the deploy before the watcher could remove it.
 
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
 use super::state::Watcher;
-use crate::client::{self, ApiFailure, Object};
+use crate::client::ApiFailure;
 use crate::diagnose::ending::conditions;
 use crate::model::names;
 use crate::model::workload::{Kind, Workload, WorkloadStatus};
 
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
 
-/// One workload may have just gone, or be guarded by a policy of its namespace.
+/// Several workloads are tried, since one may have just been deleted, or an admission policy may guard its status.
 const MOST_TRIED: usize = 5;
 
 #[derive(Deserialize)]
@@ -27,36 +27,28 @@ pub struct WebhookProbe {
 }
 
 impl WebhookProbe {
-    /// Asks by a dry run on one of the workloads that are at stake, which tests the whole way there.
-    pub async fn is_up(&mut self, watcher: &Watcher, at_stake: &[&Workload]) -> bool {
-        let own = watcher.cache.controller(
-            Kind::Deployment,
-            &watcher.cluster().own_namespace,
-            names::WEBHOOK,
-        );
-        if own.is_some_and(|webhook| webhook.status.available_replicas == 0) {
+    /// Tests the whole path to the webhook, with a dry run of a status write to one of `workloads`.
+    pub async fn is_up(&mut self, watcher: &Watcher, workloads: &[&Workload]) -> bool {
+        let (cache, namespace) = (&watcher.cache, &watcher.cluster().own_namespace);
+        let webhook = cache.controller(Kind::Deployment, namespace, names::WEBHOOK);
+        if webhook.is_some_and(|webhook| webhook.status.available_replicas == 0) {
             return false;
         }
-        let subjects = at_stake
-            .iter()
-            .filter(|workload| workload.kind != Kind::Job);
-        let subjects: Vec<&Workload> = subjects.copied().take(MOST_TRIED).collect();
-        if subjects.is_empty() {
+        let candidates = workloads.iter().filter(|it| it.kind != Kind::Job);
+        let candidates: Vec<&Workload> = candidates.copied().take(MOST_TRIED).collect();
+        if candidates.is_empty() {
             return true;
         }
         if let Some((_, was_up)) = self.last.filter(|(at, _)| at.elapsed() < TRUSTED_FOR) {
             return was_up;
         }
-        let (outcome, was_up) = (
-            ask(watcher, &subjects).await,
-            self.last.map(|(_, was_up)| was_up),
-        );
+        let outcome = ask(watcher, &candidates).await;
         if let Err(why) = &outcome
-            && was_up != Some(false)
+            && self.last.is_none_or(|(_, was_up)| was_up)
         {
             tracing::warn!(
                 why,
-                "no deploy is ended, since a signal might not be taken off again"
+                "no deploy is ended, because the webhook might not remove its signal"
             );
         }
         self.last = Some((Instant::now(), outcome.is_ok()));
@@ -64,15 +56,12 @@ impl WebhookProbe {
     }
 }
 
-async fn ask(watcher: &Watcher, subjects: &[&Workload]) -> Result<(), String> {
+async fn ask(watcher: &Watcher, candidates: &[&Workload]) -> Result<(), String> {
     let mut why = String::new();
-    for workload in subjects {
-        let api = client::workloads(&watcher.client, workload.kind, &workload.meta.namespace);
-        let object = Object::new(api, &workload.meta.name);
-        match object
-            .try_status::<WebhookReply>(conditions::probe(workload))
-            .await
-        {
+    for workload in candidates {
+        let object = watcher.object(workload.kind, &workload.meta.namespace, &workload.meta.name);
+        let patch = conditions::probe(workload);
+        match object.try_status::<WebhookReply>(patch).await {
             Ok(answer) if answer.status.conditions.are_marked() => {
                 return Err("the webhook is not being called".into());
             }

@@ -1,4 +1,4 @@
-//! One reconciler's way to the API server: paced, counted, and quiet about an object that keeps failing.
+//! A reconciler's API calls, with a rate limit, metrics, and a back-off for each object whose calls fail.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,14 +19,14 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 pub struct Writer {
     pub watcher: Arc<Watcher>,
     name: &'static str,
-    turns: tokio::sync::Mutex<Interval>,
-    /// By path: the pauses to come, and when it may be tried again.
+    rate_limit: tokio::sync::Mutex<Interval>,
+    /// By path: the back-off, and the earliest time of the next try.
     failing: Mutex<HashMap<String, (ExponentialBackoff, Instant)>>,
 }
 
 pub enum WriteResult {
     Done,
-    /// Not tried, since the last try failed a moment ago.
+    /// The write was skipped, because the path is in back-off.
     Paused,
     Failed(kube::Error),
 }
@@ -39,24 +39,24 @@ impl WriteResult {
 
 impl Writer {
     pub fn new(watcher: &Arc<Watcher>, name: &'static str, per_second: u32) -> Self {
-        let mut turns = tokio::time::interval(Duration::from_secs(1) / per_second);
-        turns.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut rate_limit = tokio::time::interval(Duration::from_secs(1) / per_second);
+        rate_limit.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Self {
             watcher: watcher.clone(),
             name,
-            turns: turns.into(),
+            rate_limit: rate_limit.into(),
             failing: Mutex::default(),
         }
     }
 
     pub fn is_pausing(&self, path: &str) -> bool {
-        self.failing
-            .lock()
+        let failing = self.failing.lock();
+        failing
             .get(path)
             .is_some_and(|(_, until)| Instant::now() < *until)
     }
 
-    /// Logs a failure, and keeps away from the path for a while that doubles.
+    /// Logs a failure, and doubles the path's back-off.
     fn failed(&self, path: &str, error: &kube::Error) {
         let first = Duration::from_millis(if error.code() == Some(409) { 50 } else { 1000 });
         let pauses = ExponentialBuilder::new()
@@ -74,12 +74,12 @@ impl Writer {
                 reconciler = self.name,
                 path,
                 error = error.describe(),
-                "a call failed; it will be tried again"
+                "an API call failed; it will be tried again"
             );
         }
     }
 
-    /// A read that a write depends on, and that shares its pauses.
+    /// Makes a read that a write depends on. It shares the path's back-off, but not the rate limit.
     pub async fn read<T>(
         &self,
         path: &str,
@@ -101,7 +101,7 @@ impl Writer {
         if self.is_pausing(path) {
             return WriteResult::Paused;
         }
-        self.turns.lock().await.tick().await;
+        self.rate_limit.lock().await.tick().await;
         let error = call.await.err();
         self.watcher.metrics.count_write(self.name, error.as_ref());
         match &error {
@@ -118,22 +118,16 @@ impl Writer {
     }
 
     pub async fn announce(&self, notice: Notice<'_>) {
-        self.turns.lock().await.tick().await;
+        self.rate_limit.lock().await.tick().await;
         self.watcher.metrics.count_write(self.name, None);
         events::publish(&self.watcher.client, notice).await;
     }
 
-    /// Logs, counts and announces what has been done to a pod or a node.
+    /// Records an action on a pod or a node in the log, the metrics and an Event.
     pub async fn report(&self, action: &str, notice: Notice<'_>) {
         let (kind, name) = (notice.about.kind.as_str(), notice.about.name.as_str());
-        tracing::info!(
-            action,
-            namespace = notice.namespace,
-            kind,
-            name,
-            "{}",
-            notice.message
-        );
+        let (namespace, message) = (notice.namespace, notice.message);
+        tracing::info!(action, namespace, kind, name, "{message}");
         self.watcher.metrics.count_action(action);
         self.announce(notice).await;
     }

@@ -1,4 +1,4 @@
-//! `nodes.deleteNeverJoined`: removes the Node object of a machine that never came up.
+//! Implements `nodes.deleteNeverJoined`, by deleting the Node object of a machine that never came up.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,12 +25,12 @@ pub fn plan(nodes: &[Arc<Node>], rule: &policy::NodesPolicy, now: Timestamp) -> 
 pub async fn run(watcher: Arc<Watcher>) {
     let writer = Writer::new(&watcher, "never-joined", 5);
     loop {
-        watcher.rest(Duration::from_secs(2), Duration::ZERO).await;
+        watcher.rest(Duration::from_secs(2)).await;
         let Some(policy) = watcher.cluster().fresh_policy() else {
             continue;
         };
         let silent = watcher.cache.store::<Nodes>().filter(|node| node.silent);
-        for absent in plan(&silent, &policy.nodes, Timestamp::now()) {
+        for absent in plan(&silent, &policy.nodes, watcher.cache.now()) {
             delete(&writer, &absent).await;
         }
     }
@@ -43,11 +43,9 @@ async fn delete(writer: &Writer, absent: &AbsentNode) -> Option<()> {
     let live: Value = writer.read(&path, object.get()).await?;
     let pods = writer.read(&path, occupants(client, &about.name)).await?;
     let is_still_silent = serde_json::from_value(live.clone()).is_ok_and(|node: Node| node.silent);
-    // A kubelet that reports at the last moment changes the version, and so saves its node.
-    let deletion = object.delete(
-        Some(&about.uid),
-        live["metadata"]["resourceVersion"].as_str(),
-    );
+    // If the kubelet reports at the last moment, the resourceVersion changes and the deletion fails.
+    let version = live["metadata"]["resourceVersion"].as_str();
+    let deletion = object.delete(Some(&about.uid), version);
     if is_still_silent
         && pods.iter().all(|each| each.pod.deleting)
         && writer.write(&path, deletion).await.is_done()

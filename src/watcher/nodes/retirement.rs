@@ -1,4 +1,5 @@
-//! `nodes.retire`: cordon, wait for the protected pods, drain. All that must last is on the Node.
+//! Implements `nodes.retire`: cordons a node, waits for its protected pods to finish, and drains it. The state that
+//! must survive a restart is kept in the Node's annotations.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,14 +14,13 @@ use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::kinds::workloads::pods::Pods;
 use crate::client::events::Notice;
 use crate::client::{self, Object};
-use crate::model::k8s::meta::Meta;
 use crate::model::k8s::node::Node;
 use crate::model::k8s::pod::{Pod, PodObject};
 use crate::model::names;
 use crate::model::workload::Kind;
 use crate::policy::Policy;
-use crate::protect::claims;
-use crate::protect::retirement::{self, BINDING, Drained, RetirementMemory, RetirementStep};
+use crate::protect::release::has_expired;
+use crate::protect::retirement::{self, BINDING_DELAY, Drained, RetirementMemory, RetirementStep};
 use crate::watcher::protection;
 use crate::watcher::state::Watcher;
 use crate::watcher::writer::Writer;
@@ -31,57 +31,42 @@ pub fn node_object(client: &Client, name: &str) -> Object {
 
 pub async fn run(watcher: Arc<Watcher>) {
     let writer = Writer::new(&watcher, "retirement", 20);
-    let (store, mut progress) = (watcher.cache.store::<Nodes>(), RetirementMemory::default());
+    let (store, mut memory) = (watcher.cache.store::<Nodes>(), RetirementMemory::default());
     loop {
-        watcher.rest(Duration::from_secs(1), Duration::ZERO).await;
-        let Some(policy) = watcher
-            .cluster()
-            .fresh_policy()
-            .filter(|_| store.health().is_current(Instant::now()))
-        else {
+        watcher.rest(Duration::from_secs(1)).await;
+        let is_current = store.health().is_current(Instant::now());
+        let Some(policy) = watcher.cluster().fresh_policy().filter(|_| is_current) else {
             continue;
         };
-        let nodes = store.all();
-        for (node, step) in retirement::plan(
-            &nodes,
-            &policy.nodes.retire,
-            &mut progress,
-            Timestamp::now(),
-        ) {
+        let (nodes, now) = (store.all(), watcher.cache.now());
+        for (node, step) in retirement::plan(&nodes, &policy.nodes.retire, &mut memory, now) {
             let object = node_object(&watcher.client, node.name());
             match step {
                 RetirementStep::Cordon => {
                     if cordon(&writer, &object, node).await {
-                        progress.begun = Some(node.clone());
+                        memory.last_cordoned = Some(node.clone());
                         let message =
                             "Cordoned; it will be drained once no protected pod is left on it";
                         report(&writer, node, ("cordon", "Retiring"), message).await;
                     }
                 }
                 RetirementStep::Drain => {
-                    if let Some(drained) = drain(&writer, node, &policy).await {
-                        progress.drained.insert(node.uid.clone(), drained);
+                    if let Some(drained) = drain(&writer, node, &policy, now).await {
+                        memory.drained.insert(node.uid.clone(), drained);
                         let message = match drained {
                             Drained::Empty => "Drained; it can be removed",
                             Drained::Pinned => {
-                                "Drained, but for pods that were put on it in spite of its cordon"
+                                "Drained, except for pods that were placed on it despite the cordon"
                             }
                         };
                         report(&writer, node, ("drain", "Retired"), message).await;
                     }
                 }
                 RetirementStep::Cancel(why) => {
-                    if writer
-                        .patch(&object, Patch::Merge(retirement::undo(node)))
-                        .await
-                    {
-                        report(
-                            &writer,
-                            node,
-                            ("uncordon", "RetirementCancelled"),
-                            &format!("No longer retiring: {why}"),
-                        )
-                        .await;
+                    let undo = Patch::Merge(retirement::undo(node));
+                    if writer.patch(&object, undo).await {
+                        let message = &format!("No longer retiring: {why}");
+                        report(&writer, node, ("uncordon", "RetirementCancelled"), message).await;
                     }
                 }
             }
@@ -90,60 +75,53 @@ pub async fn run(watcher: Arc<Watcher>) {
 }
 
 async fn cordon(writer: &Writer, object: &Object, node: &Node) -> bool {
-    // Whose cordon it is gets decided on the very version that is patched.
+    // `plimsoll.dev/cordoned` is set only if nobody else has cordoned the node, so patch the version that was read.
     let Some(live) = writer.read(&object.path(), object.get::<Value>()).await else {
         return false;
     };
-    let since = node.retiring_since().unwrap_or_else(Timestamp::now);
+    // The clock is read again, because drains earlier in this pass may have taken seconds.
+    let since = node.retiring_since().unwrap_or(writer.watcher.cache.now());
     let mut annotations = json!({names::RETIRING: format!("{since:.0}")});
     if live["spec"]["unschedulable"] != true {
         annotations[names::CORDONED] = "true".into();
     }
     let metadata =
         json!({"resourceVersion": live["metadata"]["resourceVersion"], "annotations": annotations});
-    writer
-        .patch(
-            object,
-            Patch::Merge(json!({"metadata": metadata, "spec": {"unschedulable": true}})),
-        )
-        .await
+    let patch = json!({"metadata": metadata, "spec": {"unschedulable": true}});
+    writer.patch(object, Patch::Merge(patch)).await
 }
 
 async fn report(writer: &Writer, node: &Node, (action, reason): (&str, &str), message: &str) {
-    let occasion = &node
-        .retiring_since()
-        .unwrap_or_else(Timestamp::now)
-        .to_string();
+    let since = node.retiring_since().unwrap_or(writer.watcher.cache.now());
     let notice = Notice {
         about: &node.reference(),
         namespace: "",
         is_warning: false,
         reason,
         message,
-        occasion,
+        occasion: &since.to_string(),
     };
     writer.report(action, notice).await;
 }
 
-/// A pod that has to leave a node before it can go.
+/// A pod that must leave before its node can be removed, unlike a DaemonSet's pod or a static pod.
 pub struct Occupant {
     pub pod: Pod,
+    /// Its annotations tell autoscalers not to evict it.
     asks_to_stay: bool,
 }
 
-/// Read afresh.
+/// Lists a node's occupants from the API server.
 pub async fn occupants(client: &Client, node: &str) -> kube::Result<Vec<Occupant>> {
     let there = ListParams::default().fields(&format!(
         "spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
     ));
     let occupant = |object: PodObject| {
-        let Meta { annotations, .. } = &object.metadata;
-        let is_daemon = object
-            .metadata
-            .owner()
-            .is_some_and(|owner| owner.is("apps", "DaemonSet"));
-        let stays = is_daemon || annotations.has("kubernetes.io/config.mirror");
-        let asks_to_stay = claims::asks_to_stay(annotations);
+        let (annotations, owner) = (&object.metadata.annotations, object.metadata.owner());
+        let stays = owner.is_some_and(|owner| owner.is("apps", "DaemonSet"))
+            || annotations.has("kubernetes.io/config.mirror");
+        let asks_to_stay = annotations.is_true("karpenter.sh/do-not-disrupt")
+            || annotations.text("cluster-autoscaler.kubernetes.io/safe-to-evict") == Some("false");
         (!stays).then(|| Occupant {
             asks_to_stay,
             pod: Pod {
@@ -156,29 +134,26 @@ pub async fn occupants(client: &Client, node: &str) -> kube::Result<Vec<Occupant
     Ok(pods.into_iter().flatten().collect())
 }
 
-/// `None` while it has yet to be drained.
-async fn drain(writer: &Writer, node: &Node, policy: &Policy) -> Option<Drained> {
-    let (watcher, asked) = (&writer.watcher, node.retiring_since()?);
+/// Evicts the node's pods, unless one of them must be waited for. Returns `None` until the node is drained.
+async fn drain(writer: &Writer, node: &Node, policy: &Policy, now: Timestamp) -> Option<Drained> {
+    let (watcher, retiring_since) = (&writer.watcher, node.retiring_since()?);
     let cluster = watcher.cluster();
     let holds = |pod: &Pod, asks_to_stay: bool| {
         let is_wanted = || protection::wanted(cluster, policy, pod).is_some();
         let labels = cluster.namespace_labels(&pod.namespace);
-        let terms = policy.protection_in(&labels, cluster.is_gke_autopilot());
+        let protection = policy.protection_in(&labels, cluster.is_gke_autopilot());
         (asks_to_stay
             || pod.is_protected()
             || (is_wanted() && !pod.annotations.has(names::RELEASED)))
-            && !claims::has_lapsed(pod, &terms, Some(asked), Timestamp::now())
+            && !has_expired(pod, &protection, Some(retiring_since), now)
     };
-    let known = watcher
-        .cache
-        .store::<Pods>()
-        .filter(|pod| *pod.node == *node.name());
+    let pods = watcher.cache.store::<Pods>();
+    let known = pods.filter(|pod| *pod.node == *node.name());
     if known.iter().any(|pod| pod.is_active() && holds(pod, false)) {
         return None;
     }
-    let all = writer
-        .read(node.name(), occupants(&watcher.client, node.name()))
-        .await?;
+    let listing = occupants(&watcher.client, node.name());
+    let all = writer.read(node.name(), listing).await?;
     let staying = || all.iter().filter(|each| !each.pod.deleting);
     if staying().any(|each| holds(&each.pod, each.asks_to_stay)) {
         return None;
@@ -186,7 +161,7 @@ async fn drain(writer: &Writer, node: &Node, policy: &Policy) -> Option<Drained>
     for Occupant { pod, .. } in staying() {
         evict(writer, pod).await;
     }
-    // On a node that is down, a pod that is terminating never ends.
+    // On a node that is down, a terminating pod never goes away.
     let mut left = all
         .iter()
         .filter(|each| node.ready || !each.pod.deleting)
@@ -194,7 +169,8 @@ async fn drain(writer: &Writer, node: &Node, policy: &Policy) -> Option<Drained>
     if left.peek().is_none() {
         return Some(Drained::Empty);
     }
-    let came_late = |each: &Occupant| BINDING.has_passed(asked, each.pod.created.time());
+    let came_late =
+        |each: &Occupant| BINDING_DELAY.has_passed(retiring_since, each.pod.created.time());
     (left.all(came_late) && staying().next().is_some()).then_some(Drained::Pinned)
 }
 
@@ -209,11 +185,8 @@ async fn evict(writer: &Writer, pod: &Pod) {
         ..EvictParams::default()
     };
     let path = format!("{}/{}/eviction", api.resource_url(), pod.name);
-    if writer
-        .write(&path, api.evict(&pod.name, &params))
-        .await
-        .is_done()
-    {
+    let eviction = api.evict(&pod.name, &params);
+    if writer.write(&path, eviction).await.is_done() {
         writer.watcher.metrics.count_action("evict");
     }
 }

@@ -1,4 +1,6 @@
-//! Keeps one `Diagnosis` for each troubled top-level workload, with an Event and a log line for each change.
+//! Keeps one `Diagnosis` object for each top-level workload that has a problem, and writes an Event and a log line when
+//! it changes. The top-level workload is found by following owner references, so the failing Jobs of a CronJob share
+//! one Diagnosis.
 
 pub mod plan;
 
@@ -6,14 +8,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, PostParams};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use self::plan::{RecordInputs, RecordMemory, Task};
+use self::plan::{DiagnosisWrite, RecordInputs, RecordMemory};
 use super::assessments::AssessedGroup;
-use super::state::Watcher;
+use super::state::{Watcher, pause_after};
 use super::writer::{WriteResult, Writer};
 use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cache::{Key, Watched};
@@ -24,18 +25,18 @@ use crate::diagnose;
 use crate::diagnose::record::RecordStep;
 use crate::model::api::cause::Impact;
 use crate::model::api::diagnosis::{Diagnosis, DiagnosisStatus};
-use crate::model::k8s::meta::Reference;
+use crate::model::text::one_line;
 
 const WRITES_PER_SECOND: u32 = 100;
 const AT_ONCE: usize = 8;
-/// What is left of an Event's message after the impact.
-const EVENT_BYTES: usize = 980;
+/// `events::publish` cuts a longer message off at its end.
+const EVENT_BYTES: usize = 1000;
 
 struct DiagnosisWriter {
     writer: Writer,
     owners: Owners,
     resource: ApiResource,
-    progress: Mutex<RecordMemory>,
+    memory: Mutex<RecordMemory>,
 }
 
 pub async fn run(watcher: Arc<Watcher>) {
@@ -43,41 +44,41 @@ pub async fn run(watcher: Arc<Watcher>) {
         writer: Writer::new(&watcher, "records", WRITES_PER_SECOND),
         owners: Owners::new(watcher.client.clone()),
         resource: client::resource_of(&Diagnoses::RESOURCE),
-        progress: Mutex::default(),
+        memory: Mutex::default(),
     };
     let mut cost = Duration::ZERO;
     loop {
-        watcher.rest(Duration::from_millis(150), cost / 3).await;
+        let pause = pause_after(cost / 3, Duration::from_millis(150));
+        watcher.rest(pause).await;
         let Some(entries) = watcher.assessments.lock().entries() else {
             continue;
         };
         records.find_tops(&entries).await;
         let started = Instant::now();
-        let mut tasks = records.plan(&entries);
+        let mut writes = records.plan(&entries);
         cost = started.elapsed();
-        // A long queue is planned again as it goes, so that what is written is never old news.
-        tasks.truncate(WRITES_PER_SECOND as usize * 2);
-        futures::stream::iter(tasks)
-            .for_each_concurrent(AT_ONCE, |task| records.carry_out(task))
+        // The rest of a long queue is planned again in the next pass, so that no write is out of date.
+        writes.truncate(WRITES_PER_SECOND as usize * 2);
+        futures::stream::iter(writes)
+            .for_each_concurrent(AT_ONCE, |write| records.carry_out(write))
             .await;
     }
 }
 
 impl DiagnosisWriter {
     fn object(&self, (namespace, name): &Key) -> Object {
-        Object::new(
-            client::api(&self.writer.watcher.client, &self.resource, namespace),
-            name,
-        )
+        let api = client::api(&self.writer.watcher.client, &self.resource, namespace);
+        Object::new(api, name)
     }
 
+    /// Finds the top-level owner of each group. An earlier answer is reused while the group's direct owner is the same.
     async fn find_tops(&self, entries: &[Arc<AssessedGroup>]) {
-        let mut before = std::mem::take(&mut self.progress.lock().tops);
+        let mut before = std::mem::take(&mut self.memory.lock().tops);
         let mut unknown = Vec::new();
         for entry in entries {
             match before.remove_entry(&entry.reference.uid) {
                 Some((uid, known)) if known.0 == entry.owner => {
-                    drop(self.progress.lock().tops.insert(uid, known))
+                    drop(self.memory.lock().tops.insert(uid, known))
                 }
                 _ => unknown.push(entry.clone()),
             }
@@ -89,10 +90,8 @@ impl DiagnosisWriter {
                 .top(&entry.namespace, &entry.reference, entry.owner.as_ref());
             if let Some(mut top) = self.writer.read(&topic, search).await {
                 top.namespaced &= !entry.namespace.is_empty();
-                self.progress
-                    .lock()
-                    .tops
-                    .insert(entry.reference.uid.clone(), (entry.owner.clone(), top));
+                let tops = &mut self.memory.lock().tops;
+                tops.insert(entry.reference.uid.clone(), (entry.owner.clone(), top));
             }
         };
         futures::stream::iter(unknown)
@@ -100,183 +99,134 @@ impl DiagnosisWriter {
             .await;
     }
 
-    fn plan(&self, entries: &[Arc<AssessedGroup>]) -> Vec<Task> {
+    fn plan(&self, entries: &[Arc<AssessedGroup>]) -> Vec<DiagnosisWrite> {
         let watcher = &self.writer.watcher;
-        let stalls = watcher.assessments.lock().stalls.clone();
-        let keyed = |stored: Arc<Diagnosis>| {
-            (
-                (
-                    stored.metadata.namespace.clone(),
-                    stored.metadata.name.clone(),
-                ),
-                stored,
-            )
-        };
-        let state = RecordInputs {
+        let signals = watcher.assessments.lock().signals.clone();
+        let key = |it: &Diagnosis| (it.metadata.namespace.clone(), it.metadata.name.clone());
+        let stored = watcher.cache.store::<Diagnoses>().all();
+        let inputs = RecordInputs {
             entries,
-            stalls: &stalls,
-            stored: &watcher
-                .cache
-                .store::<Diagnoses>()
-                .all()
-                .into_iter()
-                .map(keyed)
-                .collect(),
+            signals: &signals,
+            stored: &stored.into_iter().map(|it| (key(&it), it)).collect(),
             own_namespace: &watcher.cluster().own_namespace,
             is_pausing: &|key| self.writer.is_pausing(&self.object(key).path()),
         };
-        plan::plan(&state, &mut self.progress.lock(), watcher.cache.now())
+        plan::plan(&inputs, &mut self.memory.lock(), watcher.cache.now())
     }
 
-    async fn carry_out(&self, mut task: Task) {
+    async fn carry_out(&self, mut write: DiagnosisWrite) {
         let (RecordStep::Change(status)
         | RecordStep::Evidence(status)
-        | RecordStep::Refresh(status)) = &task.step
+        | RecordStep::Refresh(status)) = &write.step
         else {
-            return self.delete(&task).await;
+            return self.delete(&write).await;
         };
         let is_over = status.impact == Impact::Recovered;
         if is_over {
             // A workload that has been deleted has not recovered.
-            let look = self.owners.look(&task.key.0, &task.top.reference);
-            match self
-                .writer
-                .read(&format!("the workload of {:?}", task.key), look)
-                .await
-            {
+            let look = self.owners.look(&write.key.0, &write.top.reference);
+            let topic = format!("the workload of {:?}", write.key);
+            match self.writer.read(&topic, look).await {
                 None => return,
                 Some(OwnerState::Gone | OwnerState::Present { deleting: true, .. }) => {
-                    return self.delete(&task).await;
+                    return self.delete(&write).await;
                 }
                 Some(
                     OwnerState::Present { namespaced, .. } | OwnerState::Hidden { namespaced },
-                ) => task.top.namespaced = namespaced,
+                ) => write.top.namespaced = namespaced,
             }
         }
-        match self.store(&task, status).await {
-            WriteResult::Done => self.note_written(&task),
+        match self.store(&write, status).await {
+            WriteResult::Done => self.note_written(&write),
             WriteResult::Failed(error)
-                if !(error.is_forbidden() || (error.is_not_found() && task.stored.is_none())) =>
+                if !(error.is_forbidden() || (error.is_not_found() && write.stored.is_none())) =>
             {
                 return;
             }
             unwritten => {
                 if matches!(unwritten, WriteResult::Failed(error) if error.is_not_found()) {
                     tracing::warn!(
-                        name = task.key.1.as_str(),
+                        name = write.key.1.as_str(),
                         "cannot store a Diagnosis; is its CustomResourceDefinition installed?"
                     );
                 }
-                self.progress
-                    .lock()
-                    .unstored
-                    .insert(task.key.clone(), (task.top.clone(), status.clone()));
+                let unstored = &mut self.memory.lock().unstored;
+                unstored.insert(write.key.clone(), (write.top.clone(), status.clone()));
             }
         }
         if is_over {
-            self.progress.lock().unstored.remove(&task.key);
+            self.memory.lock().unstored.remove(&write.key);
         }
-        if matches!(task.step, RecordStep::Change(_)) {
+        if matches!(write.step, RecordStep::Change(_)) {
             self.writer.watcher.metrics.count_change(status);
         }
-        if !matches!(task.step, RecordStep::Refresh(_)) {
-            self.announce(&task.key.0, &task.top, status).await;
+        if !matches!(write.step, RecordStep::Refresh(_)) {
+            self.announce(&write.key.0, &write.top, status).await;
         }
     }
 
-    async fn store(
-        &self,
-        Task {
-            key, top, stored, ..
-        }: &Task,
-        status: &DiagnosisStatus,
-    ) -> WriteResult {
-        let Reference {
-            api_version,
-            kind,
-            name,
-            uid,
-            ..
-        } = &top.reference;
+    async fn store(&self, write: &DiagnosisWrite, status: &DiagnosisStatus) -> WriteResult {
+        let (key, stored, owner) = (&write.key, &write.stored, &write.top.reference);
+        let workload =
+            json!({"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name});
         let mut metadata = json!({"name": key.1});
-        if !uid.is_empty() {
-            metadata["ownerReferences"] =
-                json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}]);
+        if !owner.uid.is_empty() {
+            metadata["ownerReferences"] = json!([workload]);
+            metadata["ownerReferences"][0]["uid"] = json!(owner.uid);
         }
         if let Some(stored) = stored {
-            // Naming the version means that of two writers, one a former leader, only one makes the Event.
+            // If a former leader is still writing, the precondition lets only one replica succeed and write the Event.
             metadata["resourceVersion"] = json!(stored.metadata.resource_version);
             metadata["labels"] = json!(stored.metadata.labels);
             metadata["annotations"] = json!(stored.metadata.annotations);
         }
-        let spec = json!({"workload": {"apiVersion": api_version, "kind": kind, "name": name}});
         let mut diagnosis = DynamicObject::new(&key.1, &self.resource)
-            .data(json!({"spec": spec, "status": status}));
+            .data(json!({"spec": {"workload": workload}, "status": status}));
         diagnosis.metadata = serde_json::from_value(metadata).unwrap_or_default();
         let (object, params) = (self.object(key), PostParams::default());
-        match stored {
-            Some(_) => {
-                self.writer
-                    .write(
-                        &object.path(),
-                        object.api.replace(&key.1, &params, &diagnosis),
-                    )
-                    .await
+        let call = async {
+            match stored {
+                Some(_) => object.api.replace(&key.1, &params, &diagnosis).await,
+                None => object.api.create(&params, &diagnosis).await,
             }
-            None => {
-                self.writer
-                    .write(&object.path(), object.api.create(&params, &diagnosis))
-                    .await
-            }
-        }
+        };
+        self.writer.write(&object.path(), call).await
     }
 
-    fn note_written(
-        &self,
-        Task {
-            key, top, stored, ..
-        }: &Task,
-    ) {
-        let (mut progress, now) = (self.progress.lock(), Timestamp::now());
-        progress.unstored.remove(key);
+    fn note_written(&self, write: &DiagnosisWrite) {
+        let (key, stored) = (&write.key, &write.stored);
+        let (mut memory, now) = (self.memory.lock(), self.writer.watcher.cache.now());
+        memory.unstored.remove(key);
         let version = stored
             .as_ref()
             .map(|stored| stored.metadata.resource_version.clone());
-        progress
+        memory
             .replaced
             .insert(key.clone(), (version.unwrap_or_default(), now));
         if stored.is_none() {
-            progress.created.insert(top.reference.uid.clone(), now);
+            memory.created.insert(write.top.reference.uid.clone(), now);
         }
     }
 
-    async fn delete(&self, task: &Task) {
-        self.progress.lock().unstored.remove(&task.key);
-        let (Some(stored), object) = (&task.stored, self.object(&task.key)) else {
+    async fn delete(&self, write: &DiagnosisWrite) {
+        self.memory.lock().unstored.remove(&write.key);
+        let (Some(stored), object) = (&write.stored, self.object(&write.key)) else {
             return;
         };
-        self.progress.lock().created.remove(&task.top.reference.uid);
+        self.memory.lock().created.remove(&write.top.reference.uid);
         let deletion = object.delete(None, Some(&stored.metadata.resource_version));
         if self.writer.write(&object.path(), deletion).await.is_done() {
-            self.note_written(task);
+            self.note_written(write);
         }
     }
 
     async fn announce(&self, namespace: &str, top: &Top, status: &DiagnosisStatus) {
-        let DiagnosisStatus {
-            impact,
-            cause,
-            message,
-            fix,
-            affected_pods,
-            since,
-            ..
-        } = status;
+        let (impact, cause, message) = (&status.impact, &status.cause, &status.message);
         let (kind, name) = (top.reference.kind.as_str(), top.reference.name.as_str());
+        let (affected_pods, fix) = (status.affected_pods, &status.fix);
         tracing::info!(namespace, kind, name, %impact, %cause, affected_pods, fix, "{message}");
-        let evidence = status.evidence.as_deref();
-        let fix = diagnose::log::lasting_fix(fix, !status.log.is_empty());
-        let advice = diagnose::advice(message, &status.changes, evidence, &fix, EVENT_BYTES);
+        let (since, changes) = (status.since, status.history.len());
+        let has_evidence = status.evidence.is_some();
         let notice = Notice {
             about: &top.reference,
             namespace: if top.namespaced { namespace } else { "" },
@@ -286,13 +236,25 @@ impl DiagnosisWriter {
             } else {
                 cause.to_string()
             },
-            message: &format!("{impact}: {advice}"),
-            occasion: &format!(
-                "{since} {impact} {} {message} {}",
-                status.history.len(),
-                evidence.is_some()
-            ),
+            message: &event_message(status),
+            occasion: &format!("{since} {impact} {changes} {message} {has_evidence}"),
         };
         self.writer.announce(notice).await;
     }
+}
+
+/// The message of a Diagnosis's Event. The description is shortened so that the fix is never cut off.
+pub fn event_message(status: &DiagnosisStatus) -> String {
+    let fix = match diagnose::log::lasting_fix(&status.fix, !status.log.is_empty()) {
+        fix if fix.is_empty() => fix,
+        fix if fix.len() > EVENT_BYTES - 100 => ". For the fix, run plimsoll why".into(),
+        fix => format!(". Fix: {fix}"),
+    };
+    let (impact, room) = (format!("{}: ", status.impact), EVENT_BYTES - fix.len());
+    let (evidence, rest) = (
+        status.evidence.as_deref(),
+        room.saturating_sub(impact.len()),
+    );
+    let description = diagnose::advice(&status.message, &status.changes, evidence, "", rest);
+    one_line(&(impact + &description), room) + &fix
 }

@@ -1,4 +1,6 @@
-//! Sets and clears the signals that end a deploy, and with `failJobs` fails a Job.
+//! Ends deploys. When a workload is due to be ended, this reconciler sets a signal on it: a status condition, `Stalled`
+//! or `ProgressDeadlineExceeded`, that makes the waiting deploy tool fail. It removes the signal on expiry, or as soon
+//! as the caches are stale. With `diagnose.failJobs` it also fails Jobs.
 
 mod plan;
 mod rollouts_under_way;
@@ -12,7 +14,7 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use jiff::Timestamp;
 
-use self::plan::{Due, SignalPeriods, SignalWrite};
+use self::plan::{DueDeploy, SignalPeriods, SignalWrite};
 use self::rollouts_under_way::RolloutsUnderWay;
 use super::assessments::AssessedGroup;
 use super::ending;
@@ -20,7 +22,7 @@ use super::state::Watcher;
 use super::webhook_probe::WebhookProbe;
 use super::writer::Writer;
 use crate::cache::kinds::diagnoses::Diagnoses;
-use crate::client::{self, Object};
+use crate::client::Object;
 use crate::diagnose::ending::{SignalPeriod, conditions};
 use crate::model::api::diagnosis::Stall;
 use crate::model::api::report::{ENDED, WOULD_END};
@@ -33,29 +35,32 @@ const AT_ONCE: usize = 4;
 const SWEEP: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(150);
 
-/// The workloads that may carry a signal, by uid.
+/// The workloads that may have a signal set, by uid.
 type Signalled = HashMap<Str, Arc<Workload>>;
 
 fn keyed(workload: Arc<Workload>) -> (Str, Arc<Workload>) {
     (workload.meta.uid.clone(), workload)
 }
 
-/// `windows` are those of earlier leaders.
-pub async fn run(watcher: Arc<Watcher>, mut windows: SignalPeriods) {
+fn signalled_in_cache(watcher: &Watcher) -> Signalled {
+    watcher.cache.stalled().into_iter().map(keyed).collect()
+}
+
+/// `periods` comes from `recall`.
+pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
     let writer = Writer::new(&watcher, "stalls", WRITES_PER_SECOND as u32);
-    let (mut probe, mut reported) = (WebhookProbe::default(), ReportedRevisions::of(&windows));
-    let (mut marked, mut next_sweep) = (Signalled::new(), Instant::now());
+    let (mut probe, mut reported) = (WebhookProbe::default(), ReportedRevisions::of(&periods));
+    let (mut signalled, mut next_sweep) = (Signalled::new(), Instant::now());
     let (cache, mut fresh_since) = (&watcher.cache, watcher.cache.now());
-    let is_current = |stall: &Stall| {
-        cache
-            .workload(&stall.uid)
-            .is_some_and(|it| stall.is_of(&it))
+    let is_current = |signal: &Stall| {
+        let workload = cache.workload(&signal.uid);
+        workload.is_some_and(|it| signal.is_of(&it))
     };
     loop {
         tokio::time::sleep(TICK).await;
         if !cache.is_fresh(|_| false) {
-            marked.extend(cache.stalled().into_iter().map(keyed));
-            unstall_unseen(&writer, &mut marked).await;
+            signalled.extend(signalled_in_cache(&watcher));
+            remove_uncached(&writer, &mut signalled).await;
             tokio::time::sleep(Duration::from_secs(1)).await;
             (fresh_since, next_sweep) = (cache.now(), Instant::now());
             continue;
@@ -63,38 +68,35 @@ pub async fn run(watcher: Arc<Watcher>, mut windows: SignalPeriods) {
         let Some(mut entries) = watcher.assessments.lock().entries() else {
             continue;
         };
-        entries.retain(|entry| entry.decided >= fresh_since);
+        entries.retain(|entry| entry.assessed_at >= fresh_since);
         if Instant::now() >= next_sweep {
-            marked = cache.stalled().into_iter().map(keyed).collect();
-            reported.0.retain(|_, stall| is_current(stall));
+            signalled = signalled_in_cache(&watcher);
+            reported.0.retain(|_, signal| is_current(signal));
             next_sweep = Instant::now() + SWEEP;
         }
-        windows.retain(|_, window| is_current(&window.stall));
+        periods.retain(|_, period| is_current(&period.stall));
         let (policy, now) = (watcher.cluster().fresh_policy(), cache.now());
-        let (tried, mut due): (Vec<Due<'_>>, Vec<Due<'_>>) = entries
+        let (would_end, mut due): (Vec<DueDeploy<'_>>, Vec<DueDeploy<'_>>) = entries
             .iter()
             .filter_map(|entry| if_due(&watcher, entry, policy.as_deref()?, now))
-            .partition(|due| due.is_trial);
-        for due in tried.iter().filter(|it| it.problem.decision.is_due) {
+            .partition(|due| due.is_warn_mode);
+        for due in would_end.iter().filter(|it| it.problem.decision.is_due) {
             reported.note(&watcher, WOULD_END, due, now);
         }
-        let mut under_way = RolloutsUnderWay::new(cache, &due);
-        due.retain(|due| due.is_live(&windows, now));
-        let at_stake: Vec<&Workload> = due.iter().map(|due| &*due.workload).collect();
-        if !probe.is_up(&watcher, &at_stake).await {
+        let mut under_way = RolloutsUnderWay::new(cache, &due, now);
+        due.retain(|due| due.is_live(&periods, now));
+        let workloads: Vec<&Workload> = due.iter().map(|due| &*due.workload).collect();
+        if !probe.is_up(&watcher, &workloads).await {
             due.clear();
         }
-        let current = marked.keys().filter_map(|uid| cache.workload(uid));
-        let has_other_rollouts = &mut |workload: &Workload| under_way.includes_others(workload);
-        let mut writes = plan::plan(
-            &due,
-            current.collect(),
-            &mut windows,
-            has_other_rollouts,
-            now,
-        );
-        marked.extend(writes.iter().map(|write| keyed(write.workload.clone())));
-        watcher.assessments.lock().note_stalls(&windows);
+        let current = signalled
+            .keys()
+            .filter_map(|uid| cache.workload(uid))
+            .collect();
+        let has_others = &mut |workload: &Workload| under_way.includes_others(workload);
+        let mut writes = plan::plan(&due, current, &mut periods, has_others, now);
+        signalled.extend(writes.iter().map(|write| keyed(write.workload.clone())));
+        watcher.assessments.lock().note_signals(&periods);
         writes.retain(|write| {
             !writer.is_pausing(&(object(&watcher, &write.workload).path() + "/status"))
         });
@@ -109,46 +111,52 @@ pub async fn run(watcher: Arc<Watcher>, mut windows: SignalPeriods) {
     }
 }
 
-/// The revisions that the Report has been told of, by verdict and uid. Each counts once.
+/// The revisions that are already in the Report, by verdict and uid, so that each is counted once.
 struct ReportedRevisions(HashMap<(&'static str, Str), Stall>);
 
 impl ReportedRevisions {
-    fn of(windows: &SignalPeriods) -> Self {
-        let ended = windows
+    fn of(periods: &SignalPeriods) -> Self {
+        let ended = periods
             .iter()
             .map(|(uid, it)| ((ENDED, uid.clone()), it.stall.clone()));
         Self(ended.collect())
     }
 
-    fn note(&mut self, watcher: &Watcher, verdict: &'static str, due: &Due<'_>, now: Timestamp) {
+    fn note(
+        &mut self,
+        watcher: &Watcher,
+        verdict: &'static str,
+        due: &DueDeploy<'_>,
+        now: Timestamp,
+    ) {
         let key = (verdict, due.workload.meta.uid.clone());
         let earlier = self.0.insert(key, Stall::new(&due.workload, now));
-        if earlier.is_none_or(|stall| !stall.is_of(&due.workload)) {
+        if earlier.is_none_or(|it| !it.is_of(&due.workload)) {
             watcher
                 .recorder
-                .note_ending(verdict, &due.workload, due.problem);
+                .note_ending(verdict, &due.workload, due.problem, now);
         }
     }
 }
 
-/// For a watcher that has been told to stop: a signal that stayed would fail every later deploy.
-pub async fn take_all_off(watcher: &Arc<Watcher>) {
+/// Removes every signal at shutdown, because one that stayed would fail every later deploy.
+pub async fn remove_all(watcher: &Arc<Watcher>) {
     let writer = Writer::new(watcher, "stalls", WRITES_PER_SECOND as u32);
     // The cache may not yet show a signal that was written a moment ago.
     tokio::time::sleep(TICK).await;
-    let mut marked: Signalled = watcher.cache.stalled().into_iter().map(keyed).collect();
-    while !marked.is_empty() {
-        unstall_unseen(&writer, &mut marked).await;
+    let mut signalled = signalled_in_cache(watcher);
+    while !signalled.is_empty() {
+        remove_uncached(&writer, &mut signalled).await;
         tokio::time::sleep(TICK).await;
-        marked.extend(watcher.cache.stalled().into_iter().map(keyed));
+        signalled.extend(signalled_in_cache(watcher));
     }
 }
 
-/// Takes every signal off, going by what the API server has now and not by the caches.
-async fn unstall_unseen(writer: &Writer, marked: &mut Signalled) {
-    for known in std::mem::take(marked).into_values() {
+/// Removes the signals of these workloads. It reads each from the API server, since the cache may be stale.
+async fn remove_uncached(writer: &Writer, signalled: &mut Signalled) {
+    for known in std::mem::take(signalled).into_values() {
         let object = object(&writer.watcher, &known);
-        // One that could not be read stays marked, and so does one that is written to, until it is read clean.
+        // A workload stays in `signalled` until a read shows that it has no signal.
         if let Some(found) = writer.read(&object.path(), object.get_opt()).await {
             let workload = found.map(|it| Arc::new(Workload::of_controller(known.kind, it)));
             let Some(write) = workload.as_ref().and_then(SignalWrite::removal) else {
@@ -156,7 +164,7 @@ async fn unstall_unseen(writer: &Writer, marked: &mut Signalled) {
             };
             carry_out(writer, write).await;
         }
-        marked.insert(known.meta.uid.clone(), known);
+        signalled.insert(known.meta.uid.clone(), known);
     }
 }
 
@@ -165,7 +173,7 @@ fn if_due<'a>(
     entry: &'a AssessedGroup,
     policy: &'a Policy,
     now: Timestamp,
-) -> Option<Due<'a>> {
+) -> Option<DueDeploy<'a>> {
     let problem = entry.problem.as_ref()?;
     let decision = &problem.decision;
     (decision.is_due || decision.ends_at.is_some_and(|at| at <= now)).then_some(())?;
@@ -173,33 +181,24 @@ fn if_due<'a>(
     let kind = Kind::named(reference.group(), &reference.kind)?;
     let permission = ending::permission(watcher, policy, &entry.namespace, kind)?;
     let workload = watcher.cache.workload(&reference.uid)?;
-    (workload.meta.generation == problem.seen_revision.generation).then_some(Due {
+    (workload.meta.generation == problem.seen_revision.generation).then_some(DueDeploy {
         workload,
         problem,
-        terms: permission.policy,
-        is_trial: permission.is_trial,
+        policy: permission.policy,
+        is_warn_mode: permission.is_warn_mode,
     })
 }
 
 fn object(watcher: &Watcher, Workload { kind, meta, .. }: &Workload) -> Object {
-    Object::new(
-        client::workloads(&watcher.client, *kind, &meta.namespace),
-        &meta.name,
-    )
+    watcher.object(*kind, &meta.namespace, &meta.name)
 }
 
-/// Gives the workload's uid if it was written.
-async fn carry_out(
-    writer: &Writer,
-    SignalWrite {
-        action,
-        workload,
-        patch,
-    }: SignalWrite,
-) -> Option<Str> {
+/// Returns the workload's uid if the write succeeded.
+async fn carry_out(writer: &Writer, write: SignalWrite) -> Option<Str> {
+    let (action, workload) = (write.action, write.workload);
     let object = object(&writer.watcher, &workload);
     let path = object.path() + "/status";
-    let written = writer.write(&path, object.patch_status(patch)).await;
+    let written = writer.write(&path, object.patch_status(write.patch)).await;
     written.is_done().then(|| {
         tracing::info!(action, path, "changed a workload's conditions");
         writer.watcher.metrics.count_action(action);
@@ -207,18 +206,18 @@ async fn carry_out(
     })
 }
 
-/// The windows of earlier leaders, from the Diagnoses and from the conditions that stand.
+/// Rebuilds the signal periods of earlier leaders, from the Diagnoses and from the conditions that are still set.
 pub fn recall(watcher: &Watcher) -> SignalPeriods {
     let now = watcher.cache.now();
-    let standing = watcher.cache.stalled().into_iter().filter_map(|workload| {
+    let still_set = watcher.cache.stalled().into_iter().filter_map(|workload| {
         let conditions = &workload.status.conditions;
         let at = conditions
             .ours("Stalled")
             .or(conditions.get(names::SAVED_PROGRESS))?
             .last_transition_time?;
         let is_of_this_spec = workload.status.observed_generation == workload.meta.generation;
-        let is_standing = !conditions::is_left_behind(conditions, now);
-        is_of_this_spec.then(|| SignalPeriod::recalled(Stall::new(&workload, at), is_standing))
+        let is_set = !conditions::is_left_behind(conditions, now);
+        is_of_this_spec.then(|| SignalPeriod::recalled(Stall::new(&workload, at), is_set))
     });
     let diagnoses = watcher.cache.store::<Diagnoses>().all();
     let recorded = diagnoses
@@ -226,8 +225,8 @@ pub fn recall(watcher: &Watcher) -> SignalPeriods {
         .flat_map(|diagnosis| &diagnosis.status)
         .flat_map(|status| status.stalls.clone());
     recorded
-        .map(|stall| SignalPeriod::recalled(stall, false))
-        .chain(standing)
-        .map(|window| (window.stall.uid.clone(), window))
+        .map(|signal| SignalPeriod::recalled(signal, false))
+        .chain(still_set)
+        .map(|period| (period.stall.uid.clone(), period))
         .collect()
 }

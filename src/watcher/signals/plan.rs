@@ -1,4 +1,4 @@
-//! Which conditions to write, from the deploys that are due to be ended and the signals that stand.
+//! Decides which status conditions to write, from the deploys that are due to be ended and the signals that are set.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -14,10 +14,10 @@ use crate::model::Str;
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Diagnose;
 
-/// In one round. A signal's time runs from when it is planned, so no more are planned than can be written.
+/// The most signal periods that one pass opens. A period starts when it is planned, so its write must not queue.
 const MOST_NEW: usize = 25;
 
-/// By the workload's uid, for the revision that it has now.
+/// The period of each workload's current revision, by the workload's uid.
 pub type SignalPeriods = HashMap<Str, SignalPeriod>;
 
 pub struct SignalWrite {
@@ -35,32 +35,30 @@ impl SignalWrite {
         })
     }
 
-    /// `None` if it carries no signal.
+    /// Returns `None` if the workload has no signal.
     pub fn removal(workload: &Arc<Workload>) -> Option<Self> {
         Self::new("unstall", workload, conditions::removal(workload))
     }
 }
 
-/// A workload whose time has run out.
-pub struct Due<'a> {
+/// A deploy whose patience has run out.
+pub struct DueDeploy<'a> {
     pub workload: Arc<Workload>,
     pub problem: &'a Problem,
-    pub terms: Cow<'a, Diagnose>,
-    /// It is only recorded.
-    pub is_trial: bool,
+    pub policy: Cow<'a, Diagnose>,
+    pub is_warn_mode: bool,
 }
 
-impl Due<'_> {
-    /// Whether there is something to write for it. While its next attempt is under way no signal is
-    /// given, but one that has just been given stays, so that a tool which polls cannot miss it.
-    pub fn is_live(&self, windows: &SignalPeriods, now: Timestamp) -> bool {
+impl DueDeploy<'_> {
+    /// Whether the workload should have a signal. None is set while a pod makes another attempt, but one that was just
+    /// set stays, so that a tool which polls cannot miss it.
+    pub fn is_live(&self, periods: &SignalPeriods, now: Timestamp) -> bool {
         let is_due = self.problem.decision.is_due;
-        windows
-            .get(&self.workload.meta.uid)
-            .map_or(is_due, |window| {
-                let is_new = !self.terms.stall_for.has_passed(window.stall.at, now);
-                (is_due || is_new) && !window.is_over(&self.terms, now)
-            })
+        let Some(period) = periods.get(&self.workload.meta.uid) else {
+            return is_due;
+        };
+        let is_new = !self.policy.stall_for.has_passed(period.stall.at, now);
+        (is_due || is_new) && !period.is_over(&self.policy, now)
     }
 
     fn fail_job(&self, now: Timestamp) -> Option<SignalWrite> {
@@ -71,67 +69,52 @@ impl Due<'_> {
     }
 }
 
-/// `due` are those that are live, and `marked` the workloads that may carry a signal. `has_company`
-/// tells whether other workloads of the same deploy are still under way.
+/// Plans the writes for the `due` deploys that are live, and for the `signalled` workloads, which may have a signal.
+/// `has_other_rollouts` tells whether other workloads of the same deploy are still rolling out.
 ///
 /// | workload | write |
 /// |---|---|
-/// | due | the signals that its window has now |
+/// | due | set the signals that its period calls for |
 /// | a Job that is due | fail it |
-/// | any other that carries a signal | unstall |
+/// | any other that has a signal | remove the signal |
 pub fn plan(
-    due: &[Due<'_>],
-    mut marked: Vec<Arc<Workload>>,
-    windows: &mut SignalPeriods,
+    due: &[DueDeploy<'_>],
+    mut signalled: Vec<Arc<Workload>>,
+    periods: &mut SignalPeriods,
     has_other_rollouts: &mut dyn FnMut(&Workload) -> bool,
     now: Timestamp,
 ) -> Vec<SignalWrite> {
-    let (mut writes, most_windows) = (Vec::new(), windows.len() + MOST_NEW);
+    let (mut writes, most_periods) = (Vec::new(), periods.len() + MOST_NEW);
     for each in due {
-        let Due {
-            workload,
-            problem,
-            terms,
-            ..
-        } = each;
+        let (workload, problem, policy) = (&each.workload, each.problem, &each.policy);
         if workload.kind == Kind::Job {
             writes.extend(each.fail_job(now));
             continue;
         }
-        if windows.len() >= most_windows && !windows.contains_key(&workload.meta.uid) {
+        if periods.len() >= most_periods && !periods.contains_key(&workload.meta.uid) {
             continue;
         }
-        let window = windows.entry(workload.meta.uid.clone());
-        let window = window.or_insert_with(|| SignalPeriod::open(workload, now));
-        window.advance(
-            workload,
-            terms,
-            window.is_held_open && has_other_rollouts(workload),
-            now,
-        );
+        let period = periods.entry(workload.meta.uid.clone());
+        let period = period.or_insert_with(|| SignalPeriod::open(workload, now));
+        let stays_open = period.is_held_open && has_other_rollouts(workload);
+        period.advance(workload, policy, stays_open, now);
         let signals = Signals {
-            kinds: &window.signals(workload, terms, now),
+            kinds: &period.signals(workload, policy, now),
             problem,
-            since: window.stall.at,
-            lapses: window.lapses(terms),
+            since: period.stall.at,
+            lapses: period.lapses(policy),
         };
         if !signals.kinds.is_empty() {
-            marked.retain(|other| other.meta.uid != workload.meta.uid);
+            signalled.retain(|other| other.meta.uid != workload.meta.uid);
             let action = if workload.status.conditions.are_marked() {
                 "renew-stall"
             } else {
                 "stall"
             };
-            writes.extend(SignalWrite::new(
-                action,
-                workload,
-                conditions::setting(workload, &signals),
-            ));
+            let patch = conditions::setting(workload, &signals);
+            writes.extend(SignalWrite::new(action, workload, patch));
         }
     }
-    marked
-        .iter()
-        .filter_map(SignalWrite::removal)
-        .chain(writes)
-        .collect()
+    let removals = signalled.iter().filter_map(SignalWrite::removal);
+    removals.chain(writes).collect()
 }

@@ -1,4 +1,4 @@
-//! The signals' course through time, with each patch applied as the API server would.
+//! How signals change over time, with each patch applied as the API server would apply it.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use testbed::objects::{Edit, deployment};
 
-use super::plan::{Due, SignalPeriods, plan};
+use super::plan::{DueDeploy, SignalPeriods, plan};
 use crate::diagnose::Problem;
 use crate::diagnose::ending::conditions::{have_lapsed, is_left_behind};
 use crate::model::api::cause::{Cause, Impact};
@@ -24,7 +24,7 @@ fn at(second: i64) -> Timestamp {
 struct Scene {
     object: Value,
     problem: Problem,
-    windows: SignalPeriods,
+    periods: SignalPeriods,
     writes: usize,
 }
 
@@ -35,7 +35,7 @@ impl Scene {
         Self {
             object: deployment("api").with(progress).with(edit),
             problem: Problem::new(Impact::Blocked, Cause::CrashLoop, "it exits".into(), fix),
-            windows: SignalPeriods::new(),
+            periods: SignalPeriods::new(),
             writes: 0,
         }
     }
@@ -44,12 +44,12 @@ impl Scene {
         Arc::new(Workload::parse(Kind::Deployment, &self.object).unwrap())
     }
 
-    fn due(&self) -> Due<'_> {
-        Due {
+    fn due(&self) -> DueDeploy<'_> {
+        DueDeploy {
             workload: self.workload(),
             problem: &self.problem,
-            terms: Cow::Owned(Diagnose::default()),
-            is_trial: false,
+            policy: Cow::Owned(Diagnose::default()),
+            is_warn_mode: false,
         }
     }
 
@@ -57,21 +57,16 @@ impl Scene {
         self.object["status"]["conditions"].as_array_mut().unwrap()
     }
 
-    /// Gives the first letters of the signals that stand afterwards.
+    /// Runs one pass, and returns the first letter of each signal that is set afterwards.
     fn step(&mut self, second: i64, is_due: bool, has_other_rollouts: bool) -> String {
         self.problem.decision.is_due = is_due;
-        let mut windows = std::mem::take(&mut self.windows);
+        let mut periods = std::mem::take(&mut self.periods);
         let mut due = vec![self.due()];
-        due.retain(|due| due.is_live(&windows, at(second)));
-        let marked = vec![self.workload()];
-        let writes = plan(
-            &due,
-            marked,
-            &mut windows,
-            &mut |_| has_other_rollouts,
-            at(second),
-        );
-        self.windows = windows;
+        due.retain(|due| due.is_live(&periods, at(second)));
+        let signalled = vec![self.workload()];
+        let has_others = &mut |_: &Workload| has_other_rollouts;
+        let writes = plan(&due, signalled, &mut periods, has_others, at(second));
+        self.periods = periods;
         for write in writes {
             self.writes += 1;
             for change in write.patch["status"]["conditions"].as_array().unwrap() {
@@ -88,7 +83,7 @@ impl Scene {
             .collect()
     }
 
-    /// Each second at which the signals change, while others are under way until `settled`.
+    /// Lists each second at which the signals change, if other workloads are rolling out until second `settled`.
     fn changes(&mut self, settled: i64) -> String {
         let mut all = Vec::from_iter((0..900).map(|it| (it, self.step(it, true, it < settled))));
         all.dedup_by(|later, earlier| later.1 == earlier.1);
@@ -100,7 +95,7 @@ impl Scene {
 }
 
 #[test]
-fn the_signals_stand_once_until_15_s_after_the_rest_of_the_deploy_has_settled() {
+fn signals_are_set_once_until_15_s_after_the_rest_of_the_deploy_has_settled() {
     for (edit, settled, expected) in [
         ("{}", 0, "0:SP 15:"),
         (BY_HELM, 10, "0:SP 25:"),
@@ -108,11 +103,8 @@ fn the_signals_stand_once_until_15_s_after_the_rest_of_the_deploy_has_settled() 
         ("{}", 100, "0:SP 15: 100:SP 115:"),
         (BY_HELM, 9999, "0:SP 15:S 600:SP 615:"),
     ] {
-        assert_eq!(
-            Scene::new(edit).changes(settled),
-            expected,
-            "{edit} {settled}"
-        );
+        let changes = Scene::new(edit).changes(settled);
+        assert_eq!(changes, expected, "{edit} {settled}");
     }
     let mut alone = Scene::new(BY_HELM);
     alone.changes(0);
@@ -123,7 +115,7 @@ fn the_signals_stand_once_until_15_s_after_the_rest_of_the_deploy_has_settled() 
 }
 
 #[test]
-fn a_further_attempt_gives_no_signal_and_takes_none_off_that_is_new() {
+fn a_further_attempt_sets_no_signal_and_removes_none_that_was_just_set() {
     let mut scene = Scene::new(BY_HELM);
     let steps = [(0, false), (1, true), (2, false), (20, false), (21, true)];
     assert_eq!(
@@ -143,8 +135,8 @@ fn a_signal_says_when_it_lapses_and_is_never_valid_for_longer_than_its_time() {
     let mut scene = Scene::new(BY_HELM);
     for second in 0..100 {
         scene.step(second, true, true);
-        let lapsed = [1, 16].map(|later| have_lapsed(scene.conditions(), at(second + later)));
-        assert_eq!(lapsed, [false, true], "{second}");
+        let expired = [1, 16].map(|later| have_lapsed(scene.conditions(), at(second + later)));
+        assert_eq!(expired, [false, true], "{second}");
     }
     let conditions = &scene.workload().status.conditions;
     assert_eq!(
@@ -187,12 +179,12 @@ fn scaling_is_no_new_revision_and_a_stored_stall_with_no_revision_goes_by_its_ge
         .workload()
     };
     let stored = r#"{"uid": "u", "generation": 4, "at": "2026-01-01T00:00:00Z"}"#;
-    let stalls = [
+    let signals = [
         Stall::new(&workload(4, 2), at(0)),
         serde_json::from_str(stored).unwrap(),
     ];
     assert_eq!(
-        stalls.map(|stall| [(4, 2), (5, 2), (5, 3)].map(|(a, b)| stall.is_of(&workload(a, b)))),
+        signals.map(|signal| [(4, 2), (5, 2), (5, 3)].map(|(a, b)| signal.is_of(&workload(a, b)))),
         [[true, true, false], [true, false, false]]
     );
 }
@@ -201,10 +193,10 @@ fn scaling_is_no_new_revision_and_a_stored_stall_with_no_revision_goes_by_its_ge
 fn a_signal_that_has_to_wait_for_its_turn_loses_none_of_its_time() {
     let scenes = Vec::from_iter((0..30).map(|it| Scene::new(&format!("metadata: {{uid: u{it}}}"))));
     let due = Vec::from_iter(scenes.iter().map(Scene::due));
-    let windows = &mut SignalPeriods::new();
+    let periods = &mut SignalPeriods::new();
     for second in [0, 1] {
-        plan(&due, Vec::new(), windows, &mut |_| false, at(second));
+        plan(&due, Vec::new(), periods, &mut |_| false, at(second));
     }
-    let late = windows.values().filter(|window| window.stall.at == at(1));
-    assert_eq!((windows.len(), late.count()), (30, 5));
+    let late = periods.values().filter(|period| period.stall.at == at(1));
+    assert_eq!((periods.len(), late.count()), (30, 5));
 }

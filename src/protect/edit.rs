@@ -1,4 +1,4 @@
-//! The labels and annotations that protect a pod, put on and taken off.
+//! Adds and removes the labels and annotations that protect a pod.
 
 use std::collections::BTreeMap;
 
@@ -14,13 +14,13 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// As a merge patch of the version that it was made for.
+    /// The edit as a merge patch that applies only to this resourceVersion.
     pub fn patch_of(&self, version: &str) -> serde_json::Value {
         serde_json::json!({"metadata": {"resourceVersion": version, "labels": self.labels, "annotations": self.annotations}})
     }
 }
 
-/// Adds the keys that the pod lacks, and a record of them so that only they are ever taken off.
+/// Adds the keys that the pod lacks, and lists them in `plimsoll.dev/added` so that `remove` touches no others.
 pub fn add(labels: &Labels, annotations: &Labels, protection: &Protection) -> Edit {
     let mut edit = Edit::default();
     if annotations.has(names::ADDED) {
@@ -45,13 +45,13 @@ pub fn add(labels: &Labels, annotations: &Labels, protection: &Protection) -> Ed
     edit
 }
 
-/// Takes off what `add` put on, except a key whose value someone has changed since.
+/// Removes the keys that `add` added, except one whose value someone has changed since.
 pub fn remove(labels: &Labels, annotations: &Labels) -> Edit {
     let added: Labels = annotations
         .text(names::ADDED)
         .and_then(|json| serde_json::from_str(json).ok())
         .unwrap_or_default();
-    let ours = |present: &Labels, always: &[&str]| {
+    let removals = |present: &Labels, always: &[&str]| {
         let keys = present
             .iter()
             .filter(|(key, value)| always.contains(key) || added.get(key) == Some(value));
@@ -59,8 +59,8 @@ pub fn remove(labels: &Labels, annotations: &Labels) -> Edit {
             .collect::<BTreeMap<_, _>>()
     };
     let mut edit = Edit {
-        labels: ours(labels, &[names::BLOCK_DRAIN]),
-        annotations: ours(annotations, &[names::ADDED, names::RELEASED]),
+        labels: removals(labels, &[names::BLOCK_DRAIN]),
+        annotations: removals(annotations, &[names::ADDED, names::RELEASED]),
     };
     edit.labels
         .retain(|key, _| key.starts_with("plimsoll.dev/"));
@@ -72,16 +72,13 @@ mod tests {
     use super::*;
 
     fn apply(map: &Labels, changes: &BTreeMap<String, Option<String>>) -> Labels {
-        let kept = map
+        let kept = map.iter().filter(|(key, _)| !changes.contains_key(*key));
+        let set = changes
             .iter()
-            .filter(|(key, _)| !changes.contains_key(*key))
-            .map(|(key, value)| (key, value.clone()));
-        kept.chain(
-            changes
-                .iter()
-                .filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?.into()))),
-        )
-        .collect()
+            .filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?.into())));
+        kept.map(|(key, value)| (key, value.clone()))
+            .chain(set)
+            .collect()
     }
 
     #[test]
@@ -94,20 +91,12 @@ mod tests {
                     .filter_map(|key| Some((key, (*["true", "false"].get(rng.usize(..4))?).into())))
                     .collect()
             };
-            let annotations = some(
-                protection
-                    .annotations
-                    .keys()
-                    .map(|key| key.0.as_str())
-                    .chain(["own"])
-                    .collect(),
-            );
+            let keys = protection.annotations.keys().map(|key| key.0.as_str());
+            let annotations = some(keys.chain(["own"]).collect());
             let labels = some(vec![names::PROTECTED, "app", "karpenter.sh/do-not-disrupt"]);
             let edit = add(&labels, &annotations, &protection);
-            let (with_labels, with_annotations) = (
-                apply(&labels, &edit.labels),
-                apply(&annotations, &edit.annotations),
-            );
+            let with_labels = apply(&labels, &edit.labels);
+            let with_annotations = apply(&annotations, &edit.annotations);
             assert!(
                 annotations
                     .iter()
@@ -118,13 +107,8 @@ mod tests {
                 Edit::default()
             );
             let undo = remove(&with_labels, &with_annotations);
-            assert_eq!(
-                (
-                    apply(&with_labels, &undo.labels),
-                    apply(&with_annotations, &undo.annotations)
-                ),
-                (labels, annotations)
-            );
+            assert_eq!(apply(&with_labels, &undo.labels), labels);
+            assert_eq!(apply(&with_annotations, &undo.annotations), annotations);
         }
     }
 }
