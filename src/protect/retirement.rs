@@ -16,7 +16,7 @@ pub const BINDING_DELAY: Duration = Duration::seconds(5);
 
 const FIRST_DRAIN_WAIT: Duration = Duration::seconds(10);
 
-/// The leader's memory between passes, by node uid.
+/// The maps are keyed by node uid.
 #[derive(Default)]
 pub struct RetirementMemory {
     cordoned_since: HashMap<Str, Timestamp>,

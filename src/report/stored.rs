@@ -28,8 +28,7 @@ pub struct Report {
     pub status: ReportRecord,
 }
 
-/// Reads a namespace's Report, applies `change`, drops expired entries and writes the result. An empty Report is
-/// deleted. The write fails with 409 if another replica wrote first.
+/// Applies `change` to a namespace's Report and drops expired entries. Fails with 409 if another replica wrote first.
 pub async fn edit(
     client: &Client,
     namespace: &str,

@@ -90,8 +90,7 @@ impl ClusterCache {
         }
     }
 
-    /// A kind that startup is still waiting for. It does not wait for a forbidden kind, or a slow or failing optional
-    /// one.
+    /// A kind that startup still waits for. Forbidden kinds, and slow or failing optional ones, do not count.
     pub fn unsettled(&self) -> Option<(WatchedKind, Health)> {
         self.stores.healths().find(|(kind, health)| {
             let is_given_up = kind.resource.optional
@@ -137,8 +136,7 @@ impl ClusterCache {
         }
     }
 
-    /// The policy, if its watch and that of namespaces are up to date. Ending a deploy or undoing protection needs
-    /// this.
+    /// The policy, if it and the namespaces are up to date. Ending a deploy or undoing protection needs this.
     pub fn fresh_policy(&self) -> Option<Arc<Policy>> {
         let kinds = [watched::<PolicyMap>(), watched::<Namespaces>()];
         let is_current = |kind| self.stores.health_of(kind).is_current(Instant::now());

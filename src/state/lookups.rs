@@ -28,7 +28,6 @@ const LOG_TRIES: u32 = 4;
 /// A kubelet that does not answer must not hold up the reading of other logs.
 const LOG_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
-/// The back-off of one read.
 #[derive(Default)]
 struct Retries {
     last: Option<Timestamp>,
@@ -47,7 +46,6 @@ impl Retries {
     }
 }
 
-/// The results for one pod template of one workload.
 #[derive(Default)]
 struct LookupResults {
     template: Option<Fingerprint>,

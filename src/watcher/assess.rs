@@ -48,7 +48,7 @@ pub async fn run(watcher: Arc<Watcher>) {
     }
 }
 
-/// Returns whether the group must be assessed again even if none of its objects changes.
+/// Returns whether time alone may change the group's assessment.
 fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bool {
     let cache = &watcher.cache;
     let Some(group) = cache.group(uid) else {

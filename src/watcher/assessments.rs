@@ -35,7 +35,6 @@ pub struct AssessedGroup {
 }
 
 impl Assessments {
-    /// Returns `None` until `is_complete` is set.
     pub fn entries(&self) -> Option<Vec<Arc<AssessedGroup>>> {
         self.is_complete
             .then(|| self.entries.values().cloned().collect())
@@ -54,7 +53,7 @@ impl Assessments {
         self.entries.remove(uid);
     }
 
-    /// Returns whether the group must be assessed again even if none of its objects changes.
+    /// Returns whether time alone may change the group's assessment.
     pub fn update(
         &mut self,
         uid: &Str,

@@ -111,7 +111,7 @@ fn lead(watcher: &Arc<Watcher>) -> Tasks {
     tasks.spawn("deleting nodes", nodes::never_joined::run(watcher.clone()));
     let (client, cluster) = (watcher.client.clone(), watcher.cluster().clone());
     tasks.spawn(
-        "storing signs of autoscalers",
+        "storing signs",
         memory::store(client, cluster, Stored::Signs),
     );
     tasks.spawn("checking rights", rights::run(watcher.clone()));

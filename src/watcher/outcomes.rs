@@ -70,7 +70,7 @@ pub async fn run(watcher: Arc<Watcher>) {
     }
 }
 
-/// Returns the entries whose outcome has improved, each with the improved outcome.
+/// Returns updated copies of the entries whose outcome has improved.
 fn plan(cache: &WorkloadCache, report: &ReportSummary, now: Timestamp) -> Vec<ReportEntry> {
     let open: Vec<&ReportEntry> = report.entries.iter().filter(|it| it.is_open()).collect();
     if open.is_empty() {

@@ -13,7 +13,7 @@ use crate::model::names;
 
 const ASK_AGAIN: Duration = Duration::from_secs(60);
 
-/// Whether to check the rights again, given the features that the policy wanted at the last check and its time.
+/// Whether to check again. `last` holds the features that were wanted at the last check, and its time.
 pub fn plan(last: Option<&(Vec<Feature>, Instant)>, wanted: &[Feature], now: Instant) -> bool {
     last.is_none_or(|(asked, at)| asked != wanted || now.duration_since(*at) >= ASK_AGAIN)
 }

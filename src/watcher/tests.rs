@@ -38,12 +38,7 @@ fn pod(edits: &str) -> Arc<Pod> {
 
 #[test]
 fn an_event_keeps_its_fix_whole_and_shortens_the_description() {
-    for (bytes, ending) in [
-        (9, "f!"),
-        (500, "f!"),
-        (899, "f!"),
-        (900, "run plimsoll why"),
-    ] {
+    for (bytes, ending) in [(9, "f!"), (500, "f!"), (890, "f!"), (999, "plimsoll why")] {
         let status: DiagnosisStatus = parse(json!({
             "impact": "Blocked", "cause": "CrashLoop", "since": at(0), "message": "m".repeat(1000),
             "changes": ["c".repeat(200)], "evidence": "e".repeat(400), "fix": "f".repeat(bytes) + "!",
@@ -106,7 +101,7 @@ fn a_crashing_pod_is_released_after_its_patience_and_an_unwanted_one_at_once() {
             "{{metadata: {{annotations: {{plimsoll.dev/{annotation}: x}}}}, {crashing}}}"
         ))
     };
-    let (ours, wanted, idle_since) = (
+    let (protected, wanted, idle_since) = (
         annotated("added"),
         Protection::default(),
         &mut HashMap::new(),
@@ -114,15 +109,15 @@ fn a_crashing_pod_is_released_after_its_patience_and_an_unwanted_one_at_once() {
     let mut plan =
         |pod: &Pod, wanted, second| protection::plan(pod, wanted, idle_since, at(second));
     assert_eq!(
-        [100, 699].map(|second| plan(&ours, Some(&wanted), second)),
+        [100, 699].map(|second| plan(&protected, Some(&wanted), second)),
         [None, None]
     );
     assert!(matches!(
-        plan(&ours, Some(&wanted), 700),
+        plan(&protected, Some(&wanted), 700),
         Some(ProtectionChange::Release(Some("Stuck"), _))
     ));
     assert!(matches!(
-        plan(&ours, None, 700),
+        plan(&protected, None, 700),
         Some(ProtectionChange::Release(None, _))
     ));
     assert_eq!(plan(&annotated("released"), Some(&wanted), 701), None);

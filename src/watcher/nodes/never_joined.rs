@@ -1,4 +1,4 @@
-//! Implements `nodes.deleteNeverJoined`, by deleting the Node object of a machine that never came up.
+//! Implements `nodes.deleteNeverJoined`: deletes the Node of a machine that never came up.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -25,12 +25,11 @@ use crate::diagnose;
 use crate::diagnose::record::RecordStep;
 use crate::model::api::cause::Impact;
 use crate::model::api::diagnosis::{Diagnosis, DiagnosisStatus};
-use crate::model::text::one_line;
 
 const WRITES_PER_SECOND: u32 = 100;
 const AT_ONCE: usize = 8;
-/// `events::publish` cuts a longer message off at its end.
-const EVENT_BYTES: usize = 1000;
+/// `events::publish` cuts a message off at 1,000 bytes. This leaves room for the impact.
+const EVENT_BYTES: usize = 980;
 
 struct DiagnosisWriter {
     writer: Writer,
@@ -245,16 +244,8 @@ impl DiagnosisWriter {
 
 /// The message of a Diagnosis's Event. The description is shortened so that the fix is never cut off.
 pub fn event_message(status: &DiagnosisStatus) -> String {
-    let fix = match diagnose::log::lasting_fix(&status.fix, !status.log.is_empty()) {
-        fix if fix.is_empty() => fix,
-        fix if fix.len() > EVENT_BYTES - 100 => ". For the fix, run plimsoll why".into(),
-        fix => format!(". Fix: {fix}"),
-    };
-    let (impact, room) = (format!("{}: ", status.impact), EVENT_BYTES - fix.len());
-    let (evidence, rest) = (
-        status.evidence.as_deref(),
-        room.saturating_sub(impact.len()),
-    );
-    let description = diagnose::advice(&status.message, &status.changes, evidence, "", rest);
-    one_line(&(impact + &description), room) + &fix
+    let fix = diagnose::log::lasting_fix(&status.fix, !status.log.is_empty());
+    let (message, evidence) = (&status.message, status.evidence.as_deref());
+    let advice = diagnose::advice(message, &status.changes, evidence, &fix, EVENT_BYTES);
+    format!("{}: {advice}", status.impact)
 }

@@ -22,7 +22,6 @@ const WATCH_LAG: Duration = Duration::seconds(10);
 /// How long a problem's first Event waits for the earlier revisions and the log to be read.
 const LOOKUP_WAIT: Duration = Duration::seconds(3);
 
-/// The leader's memory between passes.
 #[derive(Default)]
 pub struct RecordMemory {
     /// By group uid: the group's direct owner, and the top-level owner that was found from it.

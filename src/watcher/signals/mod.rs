@@ -46,7 +46,6 @@ fn signalled_in_cache(watcher: &Watcher) -> Signalled {
     watcher.cache.stalled().into_iter().map(keyed).collect()
 }
 
-/// `periods` comes from `recall`.
 pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
     let writer = Writer::new(&watcher, "stalls", WRITES_PER_SECOND as u32);
     let (mut probe, mut reported) = (WebhookProbe::default(), ReportedRevisions::of(&periods));

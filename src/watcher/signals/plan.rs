@@ -35,7 +35,6 @@ impl SignalWrite {
         })
     }
 
-    /// Returns `None` if the workload has no signal.
     pub fn removal(workload: &Arc<Workload>) -> Option<Self> {
         Self::new("unstall", workload, conditions::removal(workload))
     }

@@ -29,7 +29,7 @@ impl<'a> RolloutsUnderWay<'a> {
         }
     }
 
-    /// Whether one of these rollouts belongs to the same deploy as `workload`.
+    /// Whether one of them belongs to the same deploy as `workload`.
     pub fn includes_others(&mut self, workload: &Workload) -> bool {
         let (cache, namespace) = (self.cache, &workload.meta.namespace);
         let rollout = |it: &Workload| Rollout::of(&cache.group(&it.meta.uid)?, self.now);

@@ -131,7 +131,7 @@ fn another_tools_condition_is_left_as_it_is() {
 }
 
 #[test]
-fn a_signal_says_when_it_lapses_and_is_never_valid_for_longer_than_its_time() {
+fn a_signal_says_when_it_expires_and_is_never_valid_for_over_15_s() {
     let mut scene = Scene::new(BY_HELM);
     for second in 0..100 {
         scene.step(second, true, true);
@@ -152,7 +152,7 @@ fn a_signal_says_when_it_lapses_and_is_never_valid_for_longer_than_its_time() {
 }
 
 #[test]
-fn a_log_neither_outgrows_a_signal_nor_sets_its_lapse_time() {
+fn a_log_neither_outgrows_a_signal_nor_sets_its_expiry() {
     let mut scene = Scene::new("{}");
     scene.problem.log = vec!["x".repeat(500); 49];
     scene
@@ -170,7 +170,7 @@ fn a_log_neither_outgrows_a_signal_nor_sets_its_lapse_time() {
 }
 
 #[test]
-fn scaling_is_no_new_revision_and_a_stored_stall_with_no_revision_goes_by_its_generation() {
+fn scaling_is_no_new_revision_and_a_stored_signal_without_one_uses_its_generation() {
     let workload = |generation: i64, revision: i64| {
         let annotations = format!("{{deployment.kubernetes.io/revision: '{revision}'}}");
         Scene::new(&format!(
