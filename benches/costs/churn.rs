@@ -47,7 +47,7 @@ pub fn measure(table: &mut Table) {
         {
             api.delete(&path_of(object)).ok();
         }
-        // The pages of the program itself come and go at the kernel's will, and could hide a leak.
+        // Count only anonymous memory. The kernel drops and loads the program's code pages, which could hide a leak.
         servers
             .iter()
             .zip(&mut sizes)
@@ -66,8 +66,8 @@ pub fn measure(table: &mut Table) {
             " MiB",
             Target::None,
         );
-        // A connection to the API server takes its last buffer at its 32nd request, which with one watch
-        // every 25 s is in the 14th minute. Flat is under half a percent a minute after that.
+        // A connection to the API server allocates its last buffer at its 32nd request, which at one watch every 25 s
+        // is in minute 14. After that, memory must grow by less than half a percent a minute.
         for (from, target) in [(5, Target::None), (15, Target::AtMost(1.05))] {
             let growth = late.median() / during(from..from + 5).median();
             table.add(

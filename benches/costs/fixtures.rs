@@ -29,7 +29,7 @@ impl Cluster {
         cluster
     }
 
-    /// With no controllers, which would only take CPU from what is measured.
+    /// A cluster without controllers, which would only take CPU from the process being measured.
     pub fn with_nodes(count: usize) -> Self {
         let plane = ControlPlane::start_at("127.0.0.1");
         let nodes: Vec<Value> = (0..count).map(cloud_node).collect();

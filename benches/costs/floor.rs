@@ -1,4 +1,4 @@
-//! The least that a webhook on this HTTP and TLS stack can do: read the uid, and allow.
+//! The floor: the cheapest possible webhook on this HTTP and TLS stack, which reads the uid and allows.
 
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ async fn allow(body: Bytes) -> ([(&'static str, &'static str); 1], String) {
     ([("content-type", "application/json")], answer)
 }
 
-/// The same, with the least patch. Applying one costs the API server the same whoever sends it.
+/// Like `allow`, with a minimal patch. Applying any patch costs the API server time, whoever sends it.
 async fn patch(body: Bytes) -> ([(&'static str, &'static str); 1], String) {
     let (headers, answer) = allow(body).await;
     let patch = base64::engine::general_purpose::STANDARD

@@ -60,7 +60,7 @@ impl Endpoint {
         }
     }
 
-    /// Every answer is checked.
+    /// Sends the review `count` times, and checks every answer.
     pub fn load(&self, review: &str, allowed: bool, count: usize) -> Cost {
         let request = Connection::head(self.path, review.len()) + review;
         let (verdict, each) = (

@@ -1,11 +1,11 @@
-//! OPA, with a node-size rule over the same nodes.
+//! The peer for comparison: OPA, with a node-size rule over the same nodes.
 
 use serde_json::{Value, json};
 use testbed::{Scratch, tool};
 
 use crate::load::Endpoint;
 
-/// It stops at the first node that fits, and is spared parsing the nodes: their sizes are given as numbers.
+/// The rule stops at the first node that fits, and gets the nodes' sizes as numbers, so it need not parse them.
 const RULE: &str = r#"package system
 
 pod := input.request.object.spec.template.spec

@@ -59,7 +59,7 @@ pub fn one_at_a_time(table: &mut Table) {
     let (plane, chart) = cluster();
     let (api, watcher) = (&plane.api.unjudged(), chart.watcher(&plane));
     watcher.wait_to_lead();
-    // The API server holds for 2 s any create of a kind that it has only just been given.
+    // The API server delays a create by 2 s if its CRD was only just installed.
     let first = object("plimsoll.dev/v1alpha1", "Diagnosis", "first");
     assert_ne!(
         api.post(
@@ -108,7 +108,7 @@ pub fn one_at_a_time(table: &mut Table) {
             vec![app()],
             json!({"status": {"phase": "Failed", "reason": "Evicted", "message": "low on memory"}}),
         ),
-        // For these the real controllers give the evidence, and their time is counted too.
+        // For these cases the real controllers produce the evidence, and their time is counted too.
         (
             "Unschedulable",
             vec![app().requests("cpu: 64")],

@@ -145,7 +145,7 @@ pub fn direct(table: &mut Table, large: &Cluster) {
     );
 }
 
-/// Aims at 100 status updates a second during `work`, and gives the rate that was reached.
+/// Sends about 100 node status updates a second during `work`, and returns the rate that it reached.
 fn while_nodes_report(cluster: &Cluster, work: impl FnOnce()) -> f64 {
     let (done, sent, started) = (AtomicBool::new(false), AtomicUsize::new(0), Instant::now());
     let report = || {
@@ -181,7 +181,7 @@ fn while_nodes_report(cluster: &Cluster, work: impl FnOnce()) -> f64 {
     sent.into_inner() as f64 / started.elapsed().as_secs_f64()
 }
 
-/// The same registrations a second time, for another namespace, call the floor.
+/// Measures through the API server. A copy of the webhook configurations sends another namespace to the floor.
 pub fn through_the_api_server(table: &mut Table) {
     let cluster = Cluster::with_nodes(50);
     let (api, floor, ours) = (
@@ -265,7 +265,7 @@ pub fn through_the_api_server(table: &mut Table) {
     );
 }
 
-/// The whole command, as a person waits for it.
+/// Times the whole `kubectl apply`, as a person experiences it.
 fn kubectl_apply(table: &mut Table, cluster: &Cluster) {
     let mut times = ["floor", "default"].map(|namespace| (namespace, Samples::default()));
     for n in 0..100 {

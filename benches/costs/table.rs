@@ -14,7 +14,7 @@ impl Samples {
         self.quantile(0.5)
     }
 
-    /// Round by round, so that what disturbed both cancels.
+    /// Divides round by round, so that noise that affected both samples cancels out.
     pub fn over(&self, other: &Self) -> Self {
         Self(self.0.iter().zip(&other.0).map(|(a, b)| a / b).collect())
     }

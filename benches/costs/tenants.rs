@@ -1,4 +1,4 @@
-//! What a tenant can make a review cost.
+//! The most expensive reviews that a tenant can cause.
 
 use std::time::Instant;
 
@@ -27,7 +27,7 @@ pub fn measure(table: &mut Table) {
     crowded_quota(table, api, &webhook);
 }
 
-/// Each is just within the limits, and then padded to the most values and bytes that get through.
+/// Objects that are just within Plimsoll's limits, padded to the most values and bytes that it accepts.
 fn candidates() -> Vec<(&'static str, &'static str, Value)> {
     let with = |field: &str, value: Value| {
         let mut object = deployment("large");
@@ -78,7 +78,7 @@ fn candidates() -> Vec<(&'static str, &'static str, Value)> {
     ]
 }
 
-/// As a denied update, which is read twice and judged twice.
+/// Sends each candidate as an update that is denied, because such an object is read and judged twice.
 fn costliest(table: &mut Table, webhook: &Endpoint) {
     let address = format!("127.0.0.1:{}", webhook.port);
     let mut connection = Connection::open(&address, "127.0.0.1", &webhook.bundle);

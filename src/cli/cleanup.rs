@@ -1,4 +1,4 @@
-//! `plimsoll cleanup`: takes off all that could block or protect a workload once Plimsoll is gone.
+//! `plimsoll cleanup`: removes everything that could still block or protect a workload once Plimsoll is gone.
 
 use std::collections::BTreeMap;
 
@@ -25,12 +25,12 @@ use crate::protect::{self, retirement};
 
 #[derive(clap::Args)]
 pub struct CleanupArgs {
-    /// Also delete the certificate, the remembered shapes and the Lease from Plimsoll's namespace (-n)
+    /// Also delete Plimsoll's certificate, remembered node shapes and Lease from its namespace (-n)
     #[arg(long)]
     purge: bool,
-    /// Take off only these
-    #[arg(long, value_enum, value_delimiter = ',', value_name = "MARKS")]
-    only: Vec<Marks>,
+    /// Remove only these, separated by commas
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "WHAT")]
+    only: Vec<Category>,
     /// Do nothing while Plimsoll is installed
     #[arg(long)]
     if_uninstalled: bool,
@@ -40,14 +40,14 @@ pub struct CleanupArgs {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Marks {
+enum Category {
     /// The disruption budgets that block drains
     Budgets,
-    /// The cordons of nodes that are retiring
+    /// The cordons on nodes that Plimsoll is retiring
     Nodes,
     /// The labels and annotations that protect pods
     Pods,
-    /// The conditions that end deploys
+    /// The status conditions (signals) that end deploys
     Stalls,
 }
 
@@ -57,7 +57,7 @@ enum Undo {
     Delete,
 }
 
-/// What to do to an object, given its metadata and its JSON.
+/// Takes an object's metadata and its JSON.
 type CleanupRule = fn(&Meta, &str) -> Option<Undo>;
 
 fn pod(meta: &Meta, _: &str) -> Option<Undo> {
@@ -78,7 +78,7 @@ fn node(_: &Meta, json: &str) -> Option<Undo> {
         .map(|_| Undo::Patch(retirement::undo(&node)))
 }
 
-fn stall(_: &Meta, json: &str) -> Option<Undo> {
+fn signal(_: &Meta, json: &str) -> Option<Undo> {
     // All three kinds keep their conditions in the same place.
     let workload = Workload::from_json(Kind::Deployment, json).ok()?;
     conditions::removal(&workload).map(Undo::PatchStatus)
@@ -92,7 +92,7 @@ pub async fn run(args: CleanupArgs, connection: &Connection) -> anyhow::Result<E
             return Ok(Exit::Fine);
         }
         Ok(_) => output::note(
-            "Plimsoll is still installed; a running watcher will put back what its policy asks for",
+            "Plimsoll is still installed; a running watcher will redo any change that its policy asks for",
         ),
         Err(error) if args.if_uninstalled && !error.is_not_found() => return Err(error.into()),
         Err(_) => {}
@@ -109,11 +109,11 @@ pub async fn run(args: CleanupArgs, connection: &Connection) -> anyhow::Result<E
         Format::Json => output::json(json!({"cleaned": done, "errors": errors})),
         Format::Text => {
             println!(
-                "Pods released: {}. Stalls removed: {}. Budgets deleted: {}. Retirements undone: {}.",
-                done[&Marks::Pods],
-                done[&Marks::Stalls],
-                done[&Marks::Budgets],
-                done[&Marks::Nodes]
+                "Pods released: {}. Signals removed: {}. Budgets deleted: {}. Retirements undone: {}.",
+                done[&Category::Pods],
+                done[&Category::Stalls],
+                done[&Category::Budgets],
+                done[&Category::Nodes]
             );
             for error in &errors {
                 output::error(error);
@@ -127,40 +127,38 @@ pub async fn run(args: CleanupArgs, connection: &Connection) -> anyhow::Result<E
     })
 }
 
-/// Tells how many objects it took each kind of mark off. An empty `only` means all.
+/// Cleans up the categories in `only`, or all if it is empty. Returns the number of objects cleaned in each.
 async fn sweep_all(
     client: &Client,
-    only: &[Marks],
+    only: &[Category],
     errors: &mut Vec<String>,
-) -> BTreeMap<Marks, usize> {
-    let is_wanted = |marks: Marks| only.is_empty() || only.contains(&marks);
+) -> BTreeMap<Category, usize> {
+    let is_wanted = |category: Category| only.is_empty() || only.contains(&category);
     let of = |kind: Kind| client::resource(kind.api_version(), kind.name(), kind.resource());
     let budgets = ApiResource::erase::<PodDisruptionBudget>(&());
-    let sweeps: [(Marks, ApiResource, CleanupRule); 6] = [
-        (Marks::Budgets, budgets, |_, _| Some(Undo::Delete)),
-        (Marks::Stalls, of(Kind::Deployment), stall),
-        (Marks::Stalls, of(Kind::StatefulSet), stall),
-        (Marks::Stalls, of(Kind::DaemonSet), stall),
-        (Marks::Nodes, ApiResource::erase::<v1::Node>(&()), node),
-        (
-            Marks::Pods,
-            of(Kind::Pod),
-            if is_wanted(Marks::Pods) {
-                pod
-            } else {
-                budget_label
-            },
-        ),
+    // Removing the budgets alone still removes the label by which they select pods.
+    let pod: CleanupRule = if is_wanted(Category::Pods) {
+        pod
+    } else {
+        budget_label
+    };
+    let sweeps: [(Category, ApiResource, CleanupRule); 6] = [
+        (Category::Budgets, budgets, |_, _| Some(Undo::Delete)),
+        (Category::Stalls, of(Kind::Deployment), signal),
+        (Category::Stalls, of(Kind::StatefulSet), signal),
+        (Category::Stalls, of(Kind::DaemonSet), signal),
+        (Category::Nodes, ApiResource::erase::<v1::Node>(&()), node),
+        (Category::Pods, of(Kind::Pod), pod),
     ];
     let mut done = BTreeMap::new();
-    for (marks, resource, find) in sweeps {
-        let count = done.entry(marks).or_insert(0);
-        let params = match marks {
-            Marks::Pods if !is_wanted(marks) && is_wanted(Marks::Budgets) => {
+    for (category, resource, find) in sweeps {
+        let count = done.entry(category).or_insert(0);
+        let params = match category {
+            Category::Pods if !is_wanted(category) && is_wanted(Category::Budgets) => {
                 ListParams::default().labels(names::BLOCK_DRAIN)
             }
-            _ if !is_wanted(marks) => continue,
-            Marks::Budgets => {
+            _ if !is_wanted(category) => continue,
+            Category::Budgets => {
                 ListParams::default().fields(&format!("metadata.name={}", names::DRAIN_BUDGET))
             }
             _ => ListParams::default(),
@@ -168,7 +166,7 @@ async fn sweep_all(
         let listing = Listing {
             api: client::api(client, &resource, ""),
             params,
-            metadata_only: marks == Marks::Pods,
+            metadata_only: category == Category::Pods,
         };
         *count += sweep(client, &resource, &listing, find, errors).await;
     }
@@ -183,12 +181,10 @@ async fn purge(client: &Client, namespace: Option<String>) -> Vec<String> {
         Object::of::<ConfigMap>(client, &namespace, names::SHAPES_CONFIG_MAP),
         Object::of::<Lease>(client, &namespace, names::WATCHER),
     ] {
-        let error = object.delete(None, None).await.err();
-        errors.extend(
-            error
-                .filter(|error| !error.is_not_found())
-                .map(|error| error.describe()),
-        );
+        match object.delete(None, None).await {
+            Err(error) if !error.is_not_found() => errors.push(error.describe()),
+            _ => {}
+        }
     }
     errors
 }
@@ -201,7 +197,7 @@ async fn undo((object, undo): (Object, Undo)) -> kube::Result<()> {
     }
 }
 
-/// Lists again for as long as objects change under it, and tells how many it cleaned.
+/// Cleans up one resource, and lists it again after a conflict. Returns the number of objects cleaned.
 async fn sweep(
     client: &Client,
     resource: &ApiResource,
@@ -214,12 +210,8 @@ async fn sweep(
         let mut found = Vec::new();
         let listed = listing.for_each(|json| {
             let Head { metadata } = serde_json::from_str(json).unwrap_or_default();
-            let object = || {
-                Object::new(
-                    client::api(client, resource, &metadata.namespace),
-                    &metadata.name,
-                )
-            };
+            let api = || client::api(client, resource, &metadata.namespace);
+            let object = || Object::new(api(), &metadata.name);
             found.extend(find(&metadata, json).map(|undo| (object(), undo)));
         });
         let listed = listed.await;

@@ -1,4 +1,4 @@
-//! How a command ends.
+//! The exit codes of the commands.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
@@ -6,10 +6,10 @@ pub enum Exit {
     Failed,
     BadInput,
     TimedOut,
-    /// By a signal, as a shell reports Ctrl-C.
+    /// Reported as a shell reports Ctrl-C.
     Interrupted,
-    /// As the deploy tool that `wait` ran did.
-    Like(u8),
+    /// The exit code of the command that `wait` ran.
+    OfCommand(u8),
 }
 
 impl Exit {
@@ -20,7 +20,7 @@ impl Exit {
             Self::BadInput => 2,
             Self::TimedOut => 3,
             Self::Interrupted => 130,
-            Self::Like(code) => code,
+            Self::OfCommand(code) => code,
         }
     }
 }

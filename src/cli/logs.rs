@@ -1,4 +1,4 @@
-//! The end of a failing container's log, read with the user's own rights, and how a trouble is printed.
+//! Reads the end of a failing container's log with the user's rights, and prints it with the problem.
 
 use anstream::println;
 use jiff::Timestamp;
@@ -20,7 +20,12 @@ pub struct Excerpt {
     origin: String,
 }
 
-pub async fn gather(client: &Client, namespace: &str, problem: &Problem) -> Excerpt {
+pub async fn gather(
+    client: &Client,
+    namespace: &str,
+    problem: &Problem,
+    now: Timestamp,
+) -> Excerpt {
     let Some(source) = &problem.log_source else {
         return Excerpt::default();
     };
@@ -39,13 +44,13 @@ pub async fn gather(client: &Client, namespace: &str, problem: &Problem) -> Exce
         }
         read => read.unwrap_or_default(),
     };
-    let log = Log::new(source, &head, &tail, SHOWN, Timestamp::now());
+    let log = Log::new(source, &head, &tail, SHOWN, now);
     let ports = log.other_port.zip(source.probed_port);
     Excerpt {
         lines: log.lines,
         origin: format!("container \"{}\" in pod {}", source.container, source.pod),
         hint: ports.map(|(port, probed)| {
-            format!("the log mentions port {port}, but the probe asks port {probed}")
+            format!("the log mentions port {port}, but the probe uses port {probed}")
         }),
     }
 }

@@ -1,4 +1,5 @@
-//! The command line, and which module runs each command.
+//! The command line. Each subcommand has a module with its arguments and a `run` function that returns an `Exit`.
+//! `webhook` and `watcher` start the two servers; the others act with the user's rights, like kubectl.
 
 mod check;
 mod cleanup;
@@ -21,18 +22,17 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches};
 
 use self::exit::Exit;
-
 use crate::client::connection::Connection;
 use crate::{watcher, webhook};
 
-/// More would only cost memory on a large node.
+/// More threads would only cost memory on a large node.
 const MOST_THREADS: usize = 4;
 
 /// Finds Kubernetes workloads that can never run, and explains those that fail
 #[derive(clap::Parser)]
 #[command(
     version,
-    after_help = "Exit codes: 0 fine, 1 denied or failed, 2 bad usage or input or no cluster, 3 timed out."
+    after_help = "Exit codes: 0 success; 1 denied or failed; 2 bad usage, bad input or no cluster; 3 timed out."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -43,7 +43,7 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Judge manifests, or what already runs, as the webhook would
+    /// Check manifests, or the workloads in the cluster, as the webhook would
     #[command(after_help = "Examples:
   plimsoll check -f deploy/
   helm template my-app ./chart | plimsoll check -n prod -f -
@@ -58,32 +58,32 @@ enum Command {
   plimsoll wait --release shop -- helm upgrade --install shop ./chart --atomic
   plimsoll wait -l app.kubernetes.io/instance=shop --timeout 10m -o json")]
     Wait(wait::WaitArgs),
-    /// Explain what is wrong with workloads, or list the troubled ones
+    /// Explain what is wrong with a workload, or list the workloads that have a problem
     #[command(after_help = "Examples:
   plimsoll why deploy/api job/migrate
   plimsoll why -A")]
     Why(why::WhyArgs),
-    /// Show what was denied, would have been denied, was warned about or was ended
+    /// Show what Plimsoll denied, warned about or ended, and what it would have
     #[command(after_help = "Examples:
   plimsoll report -A
   plimsoll report -n shop --since 24h -o json")]
     Report(report::ReportArgs),
-    /// Print the policy in force, with -n for one namespace, and where each value comes from
+    /// Print each value of the policy and where it comes from (with -n, for one namespace)
     #[command(after_help = "Examples:
   plimsoll policy
   plimsoll policy -n shop")]
     Policy(policy::PolicyArgs),
-    /// Prove that the installed webhook is called, or say which link is broken
+    /// Test each part of the installation, and say which is broken
     #[command(after_help = "Examples:
   plimsoll status
   plimsoll status --wait")]
     Status(status::StatusArgs),
-    /// Take off all that Plimsoll has put on pods, workloads and nodes
+    /// Undo Plimsoll's changes to pods, workloads and nodes
     #[command(after_help = "Examples:
   plimsoll cleanup
   plimsoll cleanup --purge -n plimsoll")]
     Cleanup(cleanup::CleanupArgs),
-    /// Print a shell's completions
+    /// Print the completion script for a shell
     #[command(after_help = "Example:
   source <(plimsoll completion bash)")]
     Completion { shell: clap_complete::Shell },
@@ -113,7 +113,6 @@ pub fn main() -> ExitCode {
     let exit = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let exit = runtime.block_on(run(cli));
         runtime.shutdown_background();
-
         exit
     });
     let exit = exit.unwrap_or_else(|error| {
@@ -123,13 +122,9 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit.code())
 }
 
-async fn run(
-    Cli {
-        command,
-        connection,
-    }: Cli,
-) -> anyhow::Result<Exit> {
-    match command {
+async fn run(cli: Cli) -> anyhow::Result<Exit> {
+    let connection = cli.connection;
+    match cli.command {
         Command::Check(args) => check::run(args, &connection).await,
         Command::Wait(args) => wait::run(args, &connection).await,
         Command::Why(args) => why::run(args, &connection).await,

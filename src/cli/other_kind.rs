@@ -1,4 +1,4 @@
-//! A kind that is no built-in workload, and what an object of it says of itself.
+//! Finds a kind that is not a built-in workload, and reads the status of its objects.
 
 use std::sync::LazyLock;
 
@@ -24,7 +24,7 @@ pub struct OtherKind {
     is_namespaced: bool,
 }
 
-/// The entry for a kind in the table of those that make pods.
+/// Looks a kind up in the table of custom kinds that create pods.
 pub fn known(api_version: &str, kind: &str) -> Option<&'static CustomKind> {
     static TABLE: LazyLock<Vec<CustomKind>> = LazyLock::new(|| custom_kinds::in_force(&[]));
     TABLE
@@ -33,7 +33,7 @@ pub fn known(api_version: &str, kind: &str) -> Option<&'static CustomKind> {
 }
 
 impl OtherKind {
-    /// As typed for kubectl: `rayjob`, `ksvc`, `jobs.batch.volcano.sh`. The first group that has it wins.
+    /// Finds a kind as typed for kubectl, such as `ksvc` or `jobs.batch.volcano.sh`. The first matching group wins.
     pub async fn typed(client: &Client, word: &str) -> anyhow::Result<Self> {
         let lowered = word.to_lowercase();
         let (name, qualifier) = lowered.split_once('.').unwrap_or((&lowered, ""));
@@ -54,11 +54,7 @@ impl OtherKind {
         let is_named = |resource: &APIResource| {
             resource.name == name
                 || resource.kind.eq_ignore_ascii_case(name)
-                || resource
-                    .short_names
-                    .iter()
-                    .flatten()
-                    .any(|short| short == name)
+                || resource.short_names.iter().flatten().any(|it| it == name)
         };
         // An aggregated API that is down must not hide the others.
         while let Some(list) = lists.next().await {
@@ -77,12 +73,9 @@ impl OtherKind {
     }
 
     fn among(list: &APIResourceList, is_meant: impl Fn(&APIResource) -> bool) -> Option<Self> {
-        let mut whole = list
-            .resources
+        list.resources
             .iter()
-            .filter(|resource| !resource.name.contains('/'));
-        whole
-            .find(|resource| is_meant(resource))
+            .find(|resource| !resource.name.contains('/') && is_meant(resource))
             .map(|resource| Self {
                 api_version: list.group_version.as_str().into(),
                 name: resource.kind.as_str().into(),
@@ -119,7 +112,7 @@ fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
     all.iter().rfind(|condition| condition["type"] == name)
 }
 
-/// Whether the status says which generation it is of, and that is the latest; `None` if it does not say.
+/// Whether the status belongs to the latest generation, or `None` if it has no `observedGeneration`.
 pub fn is_status_current(object: &Value) -> Option<bool> {
     let conditions = ["Failed", "Complete", "Ready"].map(|name| condition(object, name));
     let places = conditions.into_iter().flatten().chain([&object["status"]]);
@@ -129,7 +122,7 @@ pub fn is_status_current(object: &Value) -> Option<bool> {
     Some(observed >= object["metadata"]["generation"].as_i64()?)
 }
 
-fn words(condition: &Value) -> String {
+fn describe(condition: &Value) -> String {
     let [name, status, reason, message] = ["type", "status", "reason", "message"]
         .map(|key| condition[key].as_str().unwrap_or_default());
     let reason = if reason.is_empty() {
@@ -141,14 +134,13 @@ fn words(condition: &Value) -> String {
     one_line(&format!("{name}={status}{reason}{colon}{message}"), 900)
 }
 
-/// Why an object says that it is not ready, if it does.
-pub fn unreadiness(object: &Value) -> Option<String> {
+pub fn why_not_ready(object: &Value) -> String {
     condition(object, "Ready")
         .filter(|ready| ready["status"] != "True")
-        .map(words)
+        .map_or("not ready yet".into(), describe)
 }
 
-/// `Ready=False` is no failure: most controllers say so while they work.
+/// Reads the usual conditions. `Ready=False` is not a failure, since most controllers report it during a rollout.
 fn by_conditions(object: &Value) -> Option<ReportedProgress> {
     let [failed, complete, ready] =
         ["Failed", "Complete", "Ready"].map(|name| condition(object, name));
@@ -157,7 +149,7 @@ fn by_conditions(object: &Value) -> Option<ReportedProgress> {
     Some(if is_status_current(object) == Some(false) {
         ReportedProgress::Pending
     } else if let Some(failed) = failed.filter(holds) {
-        ReportedProgress::Failed(words(failed))
+        ReportedProgress::Failed(describe(failed))
     } else if complete.or(ready).filter(holds).is_some() {
         ReportedProgress::Ready
     } else {

@@ -1,6 +1,7 @@
-//! Printing. Text from files, objects and logs goes through `safe` first.
+//! Prints results, notes and errors. Text from files, objects and logs must go through `safe` first.
 
 use clap::builder::styling::{AnsiColor, Style};
+use serde_json::Value;
 
 use crate::client::ApiFailure;
 use crate::model::text::one_line;
@@ -16,7 +17,7 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 
-/// One line that neither a terminal nor a CI runner will take for a command.
+/// Turns text into one line that neither a terminal nor a CI runner will take for a command.
 pub fn safe(text: &str) -> String {
     let line = one_line(text, 2000)
         .replace("##", "# #")
@@ -28,7 +29,7 @@ pub fn safe(text: &str) -> String {
     }
 }
 
-/// `anstream` drops the colour when the output is no terminal, or `NO_COLOR` is set.
+/// Colours text. `anstream` drops the colour when the output is not a terminal, or `NO_COLOR` is set.
 pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
     format!("{style}{text}{style:#}")
 }
@@ -48,7 +49,7 @@ pub fn note(message: &str) {
     anstream::eprintln!("{} {}", paint(DOUBTFUL, "note:"), safe(message));
 }
 
-/// Columns as kubectl prints them.
+/// Lays out columns as kubectl does.
 pub fn table<'a, Row: IntoIterator<Item = String>>(
     heads: impl IntoIterator<Item = &'a str>,
     rows: impl IntoIterator<Item = Row>,
@@ -67,16 +68,14 @@ pub fn table<'a, Row: IntoIterator<Item = String>>(
 }
 
 /// Prints one line of JSON, with every string in it made safe.
-pub fn json(mut value: serde_json::Value) {
-    fn clean(value: &mut serde_json::Value) {
+pub fn json(mut value: Value) {
+    fn clean(value: &mut Value) {
         match value {
-            serde_json::Value::String(text) => *text = safe(text),
-            serde_json::Value::Array(items) => items.iter_mut().for_each(clean),
-            serde_json::Value::Object(entries) => {
-                *entries = std::mem::take(entries)
-                    .into_iter()
-                    .map(|(key, value)| (safe(&key), value))
-                    .collect();
+            Value::String(text) => *text = safe(text),
+            Value::Array(items) => items.iter_mut().for_each(clean),
+            Value::Object(entries) => {
+                let old = std::mem::take(entries).into_iter();
+                *entries = old.map(|(key, value)| (safe(&key), value)).collect();
                 entries.values_mut().for_each(clean);
             }
             _ => {}

@@ -1,4 +1,4 @@
-//! A policy as it was written: in a file, or in the ConfigMap.
+//! Reads a policy from a file or the ConfigMap, and keeps the line of each key.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,7 +13,7 @@ use crate::policy::{Policy, load};
 #[derive(Default)]
 pub struct WrittenPolicy {
     pub policy: Policy,
-    /// Named texts, from the weakest to the strongest.
+    /// Each source file with its name. A later one overrides an earlier one.
     pub layers: Vec<(String, Located)>,
 }
 
@@ -22,18 +22,14 @@ impl WrittenPolicy {
         let texts = load::KEYS
             .iter()
             .filter_map(|key| Some((*key, data.get(*key)?.as_bytes())));
-        Ok(Self::new(
-            load::from_config_map(data, &checks::names())?,
-            texts,
-        ))
+        let policy = load::from_config_map(data, &checks::names())?;
+        Ok(Self::new(policy, texts))
     }
 
     fn new<'a>(policy: Policy, texts: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Self {
         let layers = texts.into_iter().filter_map(|(name, text)| {
-            Some((
-                name.into(),
-                yaml::parse(text, RepeatedKeys::Refused).ok()?.pop()?,
-            ))
+            let document = yaml::parse(text, RepeatedKeys::Refused).ok()?.pop()?;
+            Some((name.into(), document))
         });
         Self {
             policy,
@@ -50,10 +46,8 @@ pub fn read(path: &Path) -> anyhow::Result<WrittenPolicy> {
         |first: &&Located| first.get("kind").and_then(Located::text) == Some("ConfigMap");
     let Some(map) = documents.first().filter(is_config_map) else {
         let texts = [(&*name, &bytes[..])];
-        return Ok(WrittenPolicy::new(
-            load::from_layers(texts, &checks::names())?,
-            texts,
-        ));
+        let policy = load::from_layers(texts, &checks::names())?;
+        return Ok(WrittenPolicy::new(policy, texts));
     };
     if let Some((key, line)) = key_without_bar(map) {
         bail!("{name}, line {line}: {}", missing_bar(key));
@@ -65,7 +59,7 @@ pub fn read(path: &Path) -> anyhow::Result<WrittenPolicy> {
     WrittenPolicy::of_config_map(&data.unwrap_or_default()).context(name.to_string())
 }
 
-/// A key of the policy ConfigMap that holds a map in place of text, and its line.
+/// Finds a key of the policy ConfigMap that holds a map instead of a string, and its line.
 pub fn key_without_bar(config_map: &Located) -> Option<(&'static str, usize)> {
     load::KEYS.into_iter().find_map(|key| {
         let value = config_map.get("data")?.get(key)?;
@@ -74,5 +68,7 @@ pub fn key_without_bar(config_map: &Located) -> Option<(&'static str, usize)> {
 }
 
 pub fn missing_bar(key: &str) -> String {
-    format!("a ConfigMap holds text, and this is a map; the | is missing after \"{key}:\"")
+    format!(
+        "a ConfigMap's values must be strings, but this is a map; the | is missing after \"{key}:\""
+    )
 }

@@ -1,4 +1,4 @@
-//! `plimsoll report`.
+//! `plimsoll report`: prints the entries of the Report objects, with totals for each check.
 
 use std::collections::BTreeMap;
 
@@ -45,15 +45,11 @@ type Totals<'a> = BTreeMap<(&'a str, &'a str), Total>;
 
 pub async fn run(args: ReportArgs, connection: &Connection) -> anyhow::Result<Exit> {
     let client = connection.reach().await?;
-    let namespace = if args.all_namespaces {
-        String::new()
-    } else {
-        connection.namespace(&client)
-    };
+    let namespace = connection.namespace_or_all(&client, args.all_namespaces);
     let api = client::api(&client, &client::resource_of(&stored::RESOURCE), &namespace);
     let reports = match client::list(api, ListParams::default(), |report: Report| report).await {
         Err(error) if error.is_not_found() => anyhow::bail!(
-            "the cluster has no Reports: Plimsoll is not installed, or its chart is older"
+            "the cluster has no Reports: Plimsoll is not installed, or its chart is too old"
         ),
         listed => listed?,
     };
@@ -61,21 +57,16 @@ pub async fn run(args: ReportArgs, connection: &Connection) -> anyhow::Result<Ex
     if args.since > KEPT_FOR {
         notes.push(format!("only the last {KEPT_FOR} are kept"));
     }
-    for Report {
-        metadata,
-        mut status,
-    } in reports
-    {
-        status.keep_last(span, Timestamp::now());
-        notes.extend(status.crowded_until.map(|at| {
-            format!("the namespace {} had more than {MOST_ENTRIES} entries, so some from until {at} are missing", metadata.namespace)
-        }));
-        entries.extend(
-            status
-                .entries
-                .into_iter()
-                .map(|entry| (metadata.namespace.clone(), entry)),
-        );
+    let now = Timestamp::now();
+    for mut report in reports {
+        let namespace = report.metadata.namespace;
+        report.status.keep_last(span, now);
+        if let Some(at) = report.status.crowded_until {
+            notes.push(format!("the namespace {namespace} had more than {MOST_ENTRIES} entries, so some from before {at} are missing"));
+        }
+        for entry in report.status.entries {
+            entries.push((namespace.clone(), entry));
+        }
     }
     let order = |(namespace, it): &(Str, ReportEntry)| {
         [&it.verdict, &it.check, namespace, &it.kind, &it.name].map(Str::clone)
@@ -179,23 +170,20 @@ fn print(entries: &[(Str, ReportEntry)]) {
         "MESSAGE",
     ];
     println!("{}", output::table(heads, rows));
-    let regrets = [(ENDED, "ended deploy"), (WOULD_END, "would-be ending")];
-    let regrets = regrets.map(|(verdict, noun)| regret(entries, verdict, noun));
-    for sentence in [advice(entries)].into_iter().chain(regrets).flatten() {
+    let ended = completions(entries, ENDED, "ended deploy");
+    let would_end = completions(entries, WOULD_END, "would-be ending");
+    for sentence in [advice(entries), ended, would_end].into_iter().flatten() {
         println!("\n{sentence}");
     }
 }
 
 /// How many of the deploys with this verdict went on to complete.
-fn regret(entries: &[(Str, ReportEntry)], verdict: &str, noun: &str) -> Option<String> {
-    let own = || {
-        entries
-            .iter()
-            .map(|(_, it)| it)
-            .filter(|it| it.verdict == verdict)
-    };
-    let all: u64 = own().map(|entry| u64::from(entry.count)).sum();
-    let completed: u64 = own().map(|entry| u64::from(entry.completed)).sum();
+fn completions(entries: &[(Str, ReportEntry)], verdict: &str, noun: &str) -> Option<String> {
+    let (mut all, mut completed) = (0, 0);
+    for (_, entry) in entries.iter().filter(|(_, it)| it.verdict == verdict) {
+        all += u64::from(entry.count);
+        completed += u64::from(entry.completed);
+    }
     (all > 0).then(|| {
         format!(
             "Of {}, {completed} then completed with the same pod template.",
@@ -214,13 +202,13 @@ fn advice(entries: &[(Str, ReportEntry)]) -> Option<String> {
     let [ran, in_part, not] = [RAN, RAN_IN_PART, DID_NOT_RUN]
         .map(|name| outcomes.iter().filter(|outcome| **outcome == name).count());
     let caution = if ran > 0 {
-        " Enforcing would have blocked what ran: see to those first."
+        " Enforcing would have blocked the workloads that ran, so look into those first."
     } else {
         ""
     };
     (!outcomes.is_empty()).then(|| {
         format!(
-            "Of {}, {ran} then ran, {in_part} ran in part and {not} did not run; of {} it is not known.{caution}",
+            "Of {}, {ran} then ran, {in_part} ran in part and {not} did not run; the outcome of {} is unknown.{caution}",
             count(outcomes.len(), "would-be denial"),
             outcomes.len() - ran - in_part - not
         )

@@ -1,16 +1,18 @@
-//! Workloads as they are named on the command line, and the live view in which they are found.
+//! Workloads as they are named on the command line, and the cache in which `wait` and `why` find them.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
+use jiff::Timestamp;
 use kube::Client;
 
+use super::installation;
 use super::other_kind::OtherKind;
-use super::{installation, left_out, output};
 use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::kinds::workloads::pods::Pods;
-use crate::cache::watched;
+use crate::cache::{Health, watched};
 use crate::diagnose::nodes::NodeNews;
 use crate::diagnose::{Assessment, PodGroup, Problem};
 use crate::model::Str;
@@ -26,7 +28,7 @@ pub struct Target {
     pub namespace: Str,
     pub kind: Kind,
     pub name: Str,
-    /// What it is, if `kind` is `Custom`.
+    /// The actual kind, if `kind` is `Custom`.
     pub other: Option<OtherKind>,
 }
 
@@ -36,22 +38,19 @@ impl fmt::Display for Target {
     }
 }
 
-/// `KIND/NAME...` or `KIND NAME...`, as pairs.
+/// Splits `KIND/NAME...` or `KIND NAME...` into pairs of kind and name.
 pub fn split(words: &[String]) -> anyhow::Result<Vec<(&str, &str)>> {
-    match words {
-        [kind, names @ ..] if !kind.contains('/') && !names.is_empty() => Ok(names
-            .iter()
-            .map(|name| (kind.as_str(), name.as_str()))
-            .collect()),
-        _ => words
-            .iter()
-            .map(|word| {
-                word.split_once('/').ok_or_else(|| {
-                    anyhow::anyhow!("write \"{word}\" as KIND/NAME, such as deploy/{word}")
-                })
-            })
-            .collect(),
+    if let [kind, names @ ..] = words
+        && !kind.contains('/')
+        && !names.is_empty()
+    {
+        return Ok(names.iter().map(|name| (&**kind, &**name)).collect());
     }
+    let pairs = words.iter().map(|word| {
+        word.split_once('/')
+            .with_context(|| format!("write \"{word}\" as KIND/NAME, such as deploy/{word}"))
+    });
+    pairs.collect()
 }
 
 impl Target {
@@ -78,21 +77,14 @@ impl Target {
     }
 
     pub fn group(&self, cache: &WorkloadCache) -> Option<PodGroup> {
+        let (namespace, name) = (&self.namespace, &self.name);
         match self.kind {
-            Kind::Pod => cache
-                .store::<Pods>()
-                .get(&self.namespace, &self.name)
-                .map(state::lone),
-            kind => cache.group(
-                &cache
-                    .controller(kind, &self.namespace, &self.name)?
-                    .meta
-                    .uid,
-            ),
+            Kind::Pod => cache.store::<Pods>().get(namespace, name).map(state::lone),
+            kind => cache.group(&cache.controller(kind, namespace, name)?.meta.uid),
         }
     }
 
-    /// Why it cannot be found, if it is not in the cache.
+    /// A message that says why the target is not in the cache.
     pub fn absence(&self, cache: &WorkloadCache) -> String {
         let mut of_its_kind = WorkloadCache::NEEDS
             .into_iter()
@@ -104,45 +96,57 @@ impl Target {
     }
 }
 
-/// Watches a namespace, or with `""` all, and says what the user's rights leave out.
+/// Starts to watch a namespace (`""` for all), and returns once each kind has been listed or has failed.
 pub async fn watch(
     client: &Client,
     namespace: &str,
+    clock: Clock,
     tasks: &mut Tasks,
 ) -> anyhow::Result<WorkloadCache> {
     let own_namespace = installation::own_namespace(client, None).await;
-    let cache = WorkloadCache::new(&own_namespace, &[], Clock::default());
+    let cache = WorkloadCache::new(&own_namespace, &[], clock);
     cache.cluster.watch(client, namespace, tasks);
     let started = Instant::now();
     while !cache.cluster.is_settled() {
-        let problem = cache
-            .cluster
-            .unsettled()
-            .and_then(|(_, health)| health.problem);
-        if let Some(problem) = problem.filter(|_| started.elapsed() > Duration::from_secs(30)) {
+        if started.elapsed() > Duration::from_secs(30)
+            && let Some((_, health)) = cache.cluster.unsettled()
+            && let Some(problem) = health.problem
+        {
             anyhow::bail!(problem.message);
         }
         tasks.sleep(Duration::from_millis(10)).await?;
     }
-    let loss = |kind: crate::cache::WatchedKind| {
-        let is_workload = WorkloadCache::NEEDS.contains(&kind);
-        let is_read = kind == watched::<Nodes>()
-            || (is_workload && matches!(kind.resource.kind, "Pod" | "Event" | "ReplicaSet"));
-        let loss = if is_read {
-            "some causes cannot be found"
-        } else {
-            "they are left out"
-        };
-        (is_read || is_workload).then(|| loss.into())
-    };
-    for note in left_out::notes(cache.stores(), loss) {
-        output::note(&note);
-    }
     Ok(cache)
 }
 
-/// Reads the earlier revisions or the log that a group's trouble asks for. The next assessment has them.
-/// Tells whether it called the API server.
+/// Notes on the kinds that could not be listed. A single note names all that the user has no right to list.
+pub fn unlisted_kinds<'a>(caches: impl Iterator<Item = &'a WorkloadCache> + Clone) -> Vec<String> {
+    let (mut notes, mut forbidden) = (Vec::new(), Vec::new());
+    for kind in std::iter::once(watched::<Nodes>()).chain(WorkloadCache::NEEDS) {
+        let healths = caches.clone().map(|cache| cache.stores().health_of(kind));
+        let name = kind.resource.plural;
+        match healths.filter(Health::has_failed).find_map(|it| it.problem) {
+            Some(error) if error.is_forbidden => forbidden.push(name),
+            Some(error) => notes.push(format!("cannot list {name}: {}", error.message)),
+            None => {}
+        }
+    }
+    if !forbidden.is_empty() {
+        let kinds = forbidden.join(", ");
+        notes.push(format!(
+            "no right to list {kinds}, so they are left out and some causes may be missed"
+        ));
+    }
+    notes
+}
+
+pub fn groups(cache: &WorkloadCache) -> impl Iterator<Item = PodGroup> {
+    let uids = cache.group_uids().into_iter();
+    uids.filter_map(|uid| cache.group(&uid))
+}
+
+/// Reads the earlier revisions or the log that the next assessment of a problem needs. Returns whether it called the
+/// API server.
 async fn look_up(
     client: &Client,
     cache: &WorkloadCache,
@@ -167,22 +171,20 @@ async fn look_up(
     }
 }
 
-/// Assesses a group for a command, with all that has to be read for that.
+/// Assesses a group, reading its earlier revisions and its log if they are needed.
 pub async fn assess(
     client: &Client,
     view: &View<'_>,
     group: &PodGroup,
     top: &Reference,
 ) -> Assessment {
-    let assess = || {
-        view.cache
-            .assess_under(top, group, &view.nodes, &view.policy)
-    };
+    let cache = view.cache;
+    let assess = || cache.assess_under(top, group, &view.nodes, &view.policy);
     let mut assessment = assess();
     // Whether the log matters depends on the revisions, so that takes two rounds.
     for _ in 0..2 {
         match &assessment.problem {
-            Some(problem) if look_up(client, view.cache, group, problem).await => {
+            Some(problem) if look_up(client, cache, group, problem).await => {
                 assessment = assess();
             }
             _ => break,
@@ -191,21 +193,23 @@ pub async fn assess(
     assessment
 }
 
-/// A cache, with what all the looks of one moment share.
+/// A cache, with the values that are read once for each pass over its workloads.
 pub struct View<'a> {
     pub cache: &'a WorkloadCache,
     pub nodes: NodeNews,
     pub policy: Arc<Policy>,
+    pub now: Timestamp,
 }
 
 impl<'a> View<'a> {
-    pub fn of(cache: &'a WorkloadCache) -> Self {
+    pub fn of(cache: &'a WorkloadCache, now: Timestamp) -> Self {
         cache.take_changed();
         let policy = cache.cluster.policy_for_commands();
         Self {
             cache,
             nodes: cache.node_news(&policy),
             policy,
+            now,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Finding the cluster as kubectl does, or from inside a pod.
+//! Finds the cluster as kubectl does, or from inside a pod, and builds a client for it.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -20,7 +20,7 @@ const NO_CLUSTER: &str = "no cluster is configured; set KUBECONFIG, or pass --ku
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Connection {
-    /// The namespace [default: the context's]
+    /// The namespace to use [default: from the kubeconfig context]
     #[arg(short, long, global = true)]
     pub namespace: Option<String>,
     /// The kubeconfig context to use
@@ -32,14 +32,14 @@ pub struct Connection {
     /// The kubeconfig user to use
     #[arg(long, global = true)]
     user: Option<String>,
-    /// How long the API server has to begin an answer; 0 for no limit
+    /// How long to wait for the API server to start answering a request; 0 means no limit
     #[arg(long, global = true, value_name = "DURATION", default_value = "15s", value_parser = request_timeout)]
     request_timeout: Duration,
     #[command(flatten)]
     overrides: Overrides,
 }
 
-/// To kubectl, a bare number is seconds.
+/// As in kubectl, a bare number means seconds.
 fn request_timeout(text: &str) -> Result<Duration, String> {
     let timeout = match text.parse() {
         Ok(seconds) => Duration::from_secs(seconds),
@@ -53,17 +53,15 @@ fn request_timeout(text: &str) -> Result<Duration, String> {
 }
 
 impl Connection {
-    /// `None` if no cluster is asked for and none is set up.
+    /// Returns `None` if neither the flags nor the environment name a cluster.
     async fn config(&self) -> anyhow::Result<Option<Config>> {
         let options = KubeConfigOptions {
             context: self.context.clone(),
             user: self.user.clone(),
             cluster: None,
         };
-        let mut config = match (
-            &self.kubeconfig,
-            self.context.as_ref().or(self.user.as_ref()),
-        ) {
+        let chosen = self.context.as_ref().or(self.user.as_ref());
+        let mut config = match (&self.kubeconfig, chosen) {
             (Some(file), _) => {
                 Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
             }
@@ -81,7 +79,7 @@ impl Connection {
         config.default_retry = false;
         // `--request-timeout` covers connecting too.
         config.connect_timeout = None;
-        // For an answer that has begun to go on. It is longer than any watch.
+        // This limits a pause within an answer. It is longer than any watch lasts.
         config.read_timeout = Some(Duration::from_secs(90));
         config.headers.push((
             USER_AGENT,
@@ -90,17 +88,17 @@ impl Connection {
         Ok(Some(config))
     }
 
-    /// A client that tries each call once, for callers that have their own loops.
+    /// A client that tries each call once, for callers that have a retry loop.
     pub async fn open(&self) -> anyhow::Result<Client> {
         let mut config = self.config().await?.context(NO_CLUSTER)?;
-        // A loop does better to try again soon.
+        // With a retry loop, it is better to fail quickly and try again.
         config.connect_timeout = Some(Duration::from_secs(5));
         Ok(client_builder(config)?
             .with_layer(&TimeoutLayer::new(self.request_timeout))
             .build())
     }
 
-    /// A command's client, which waits its turn at a busy API server; `None` if there is no cluster.
+    /// A client for a command, which retries when it is throttled. Returns `None` if there is no cluster.
     pub async fn find(&self) -> anyhow::Result<Option<Client>> {
         let Some(config) = self.config().await? else {
             return Ok(None);
@@ -112,7 +110,7 @@ impl Connection {
         Ok(Some(builder.build()))
     }
 
-    /// Like `find`, and makes sure that the cluster answers.
+    /// Like `find`, but fails unless the cluster answers.
     pub async fn reach(&self) -> anyhow::Result<Client> {
         let client = self.find().await?.context(NO_CLUSTER)?;
         client.list_core_api_versions().await?;
@@ -120,9 +118,17 @@ impl Connection {
     }
 
     pub fn namespace(&self, client: &Client) -> String {
-        self.namespace
-            .clone()
-            .unwrap_or_else(|| client.default_namespace().to_owned())
+        let namespace = self.namespace.as_deref();
+        namespace.unwrap_or(client.default_namespace()).into()
+    }
+
+    /// The namespace for a command that has `-A`, where `""` means all.
+    pub fn namespace_or_all(&self, client: &Client, all: bool) -> String {
+        if all {
+            String::new()
+        } else {
+            self.namespace(client)
+        }
     }
 }
 

@@ -1,5 +1,5 @@
-//! Keeping the credentials of a kubeconfig's exec plugin fresh. kube renews only a token that says when
-//! it expires. For a client certificate, or after a 401, the client is made anew, which runs the plugin.
+//! Renews the credentials of a kubeconfig's exec plugin. kube renews only a token that has an expiry time. When a
+//! client certificate expires, or after a 401, this builds a new client, which runs the plugin again.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use tower::util::BoxService;
 
 /// A certificate is renewed this long before it expires, or halfway through its life if that is later.
 const MARGIN: SignedDuration = SignedDuration::from_secs(10);
-/// A plugin whose credentials are refused is not run again sooner.
+/// The least time between two runs of the plugin.
 const PAUSE: SignedDuration = SignedDuration::from_secs(1);
 
 type Service = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
@@ -45,11 +45,11 @@ struct Renewing {
 }
 
 impl Renewing {
-    /// `refused` is when a call was sent that got a 401.
+    /// The current client, renewed if needed. `refused` is the time at which a request that got a 401 was sent.
     async fn client(&self, refused: Option<Timestamp>) -> Result<Client, BoxError> {
         let (mut session, now) = (self.session.lock().await, Timestamp::now());
-        let is_spent = session.is_expiring(now) || refused.is_some_and(|at| at >= session.began);
-        if is_spent && now.duration_since(session.began) >= PAUSE {
+        let is_stale = session.is_expiring(now) || refused.is_some_and(|at| at >= session.began);
+        if is_stale && now.duration_since(session.began) >= PAUSE {
             let config = self.config.clone();
             *session = tokio::task::spawn_blocking(|| Session::new(config)).await??;
         }

@@ -1,4 +1,4 @@
-//! What a caller wants to know of a failed call.
+//! Classifies and describes failed API calls.
 
 use crate::model::text::one_line;
 
@@ -16,7 +16,7 @@ pub trait ApiFailure {
         self.code() == Some(404)
     }
 
-    /// The object changed or went since it was read, or the server is busy: another try may do.
+    /// Whether a retry may succeed: the object changed or was deleted since it was read, or the server is busy.
     fn is_routine(&self) -> bool {
         matches!(self.code(), Some(404 | 409 | 429))
     }

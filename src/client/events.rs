@@ -1,4 +1,4 @@
-//! Writing a Kubernetes Event.
+//! Writes Kubernetes Events.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
@@ -13,42 +13,26 @@ use crate::model::text::{one_line, stable_hash};
 
 pub struct Notice<'a> {
     pub about: &'a Reference,
-    /// Empty for an object that has none.
+    /// Empty for a cluster-scoped object.
     pub namespace: &'a str,
     pub is_warning: bool,
     pub reason: &'a str,
     pub message: &'a str,
-    /// Tells this occasion from others. Two replicas that give the same one make one Event.
+    /// Identifies this occurrence. It is part of the Event's name, so two replicas create only one Event.
     pub occasion: &'a str,
 }
 
-/// An Event is a courtesy, so a failure is logged and no more.
+/// Creates an Event. Nothing depends on it, so a failure is only logged.
 pub async fn publish(client: &Client, notice: Notice<'_>) {
-    let Notice {
-        about,
-        namespace,
-        is_warning,
-        reason,
-        message,
-        occasion,
-    } = notice;
-    let stem: String = about
-        .name
-        .chars()
-        .map(|c| {
-            if c.is_ascii_alphanumeric() {
-                c.to_ascii_lowercase()
-            } else {
-                '-'
-            }
-        })
-        .take(200)
-        .collect();
+    let (about, namespace, reason) = (notice.about, notice.namespace, notice.reason);
+    let is_other = |c: char| !c.is_ascii_alphanumeric();
+    let mut stem = about.name.replace(is_other, "-").to_ascii_lowercase();
+    stem.truncate(200);
     let name = format!(
         "{}.{:08x}{:08x}",
         stem.trim_matches('-'),
         stable_hash(&format!("{}{reason}", about.uid)),
-        stable_hash(occasion)
+        stable_hash(notice.occasion)
     );
     let now = format!("{:.0}", Timestamp::now());
     let event = DynamicObject::new(
@@ -57,23 +41,19 @@ pub async fn publish(client: &Client, notice: Notice<'_>) {
     );
     let event = event.data(json!({
         "involvedObject": {"apiVersion": about.api_version, "kind": about.kind, "name": about.name, "namespace": namespace, "uid": about.uid},
-        "type": if is_warning { "Warning" } else { "Normal" },
+        "type": if notice.is_warning { "Warning" } else { "Normal" },
         "reason": reason,
-        "message": one_line(message, 1000),
+        "message": one_line(notice.message, 1000),
         "source": {"component": "plimsoll"},
         "reportingComponent": "plimsoll",
         "firstTimestamp": now,
         "lastTimestamp": now,
         "count": 1,
     }));
-    let api = api_of::<Event>(
-        client,
-        if namespace.is_empty() {
-            "default"
-        } else {
-            namespace
-        },
-    );
+    let api = match namespace {
+        "" => api_of::<Event>(client, "default"),
+        _ => api_of::<Event>(client, namespace),
+    };
     if let Err(error) = api.create(&PostParams::default(), &event).await
         && error.code() != Some(409)
     {

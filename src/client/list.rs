@@ -1,4 +1,4 @@
-//! Listing in pages, so that only one page of whole objects is ever in memory.
+//! Lists objects in pages, so that only one page of whole objects is ever in memory.
 
 use futures::AsyncReadExt;
 use kube::api::{Api, DynamicObject, ListParams};
@@ -14,7 +14,7 @@ use crate::model::k8s::meta::{Head, Meta};
 const PAGE: u32 = 250;
 /// A listing expires (410) if etcd is compacted between its pages, and has to begin again.
 const LISTING_TRIES: usize = 3;
-/// A page that is longer is asked for again with fewer objects.
+/// A larger page is requested again with fewer objects.
 const MOST_PAGE_BYTES: u64 = 4 << 20;
 
 #[derive(Deserialize)]
@@ -31,7 +31,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Hands over each object's JSON, and gives the version to watch from.
+    /// Calls `each` with every object's JSON, and returns the resource version to watch from.
     pub async fn for_each(&self, mut each: impl FnMut(&str)) -> Result<String> {
         let usual = if self.metadata_only { PAGE * 4 } else { PAGE };
         let (mut params, mut limit) = (self.params.clone(), usual);
@@ -55,12 +55,10 @@ impl Listing {
         }
     }
 
-    /// `None` if it is too long, and could be shorter.
+    /// Reads one page. Returns `None` if it is too large and a smaller `limit` is possible.
     async fn page(&self, params: &ListParams, limit: u32) -> Result<Option<Vec<u8>>> {
-        let (requests, params) = (
-            Request::new(self.api.resource_url()),
-            params.clone().limit(limit),
-        );
+        let requests = Request::new(self.api.resource_url());
+        let params = params.clone().limit(limit);
         let request = if self.metadata_only {
             requests.list_metadata(&params)
         } else {
@@ -80,39 +78,30 @@ impl Listing {
     }
 }
 
-/// Gives what `cut` keeps of each object.
+/// Lists objects, and keeps only what `cut` returns for each.
 pub async fn list<T: DeserializeOwned, U>(
     api: Api<DynamicObject>,
     params: ListParams,
     cut: impl FnMut(T) -> U,
 ) -> Result<Vec<U>> {
-    collect(
-        Listing {
-            api,
-            params,
-            metadata_only: false,
-        },
-        cut,
-    )
-    .await
+    collect(api, params, false, cut).await
 }
 
 pub async fn list_metadata(api: Api<DynamicObject>, params: ListParams) -> Result<Vec<Meta>> {
-    collect(
-        Listing {
-            api,
-            params,
-            metadata_only: true,
-        },
-        |Head { metadata }| metadata,
-    )
-    .await
+    collect(api, params, true, |Head { metadata }| metadata).await
 }
 
 async fn collect<T: DeserializeOwned, U>(
-    listing: Listing,
+    api: Api<DynamicObject>,
+    params: ListParams,
+    metadata_only: bool,
     mut cut: impl FnMut(T) -> U,
 ) -> Result<Vec<U>> {
+    let listing = Listing {
+        api,
+        params,
+        metadata_only,
+    };
     let mut parsed = Vec::new();
     for tries_left in (0..LISTING_TRIES).rev() {
         let listed = listing.for_each(|json| parsed.push(serde_json::from_str(json).map(&mut cut)));

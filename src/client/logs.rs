@@ -1,4 +1,4 @@
-//! Reading a container's log, of which only a bounded part is ever in memory.
+//! Reads a container's log, keeping only a bounded part of it in memory.
 
 use std::time::Duration;
 
@@ -38,13 +38,13 @@ impl ContainerLog<'_> {
             .await
             .map_err(kube::Error::ReadEvents)?;
         let text = String::from_utf8_lossy(&bytes);
-        // A kubelet answers so, with 200, for a run that it has cleaned up.
+        // A kubelet sends this text, with status 200, for a container that it has cleaned up.
         let is_gone = text.starts_with("unable to retrieve container logs");
         Ok(if is_gone { "".into() } else { text.into() })
     }
 
-    /// Hands over each line of the present run as it is written, until the run ends. With `tail_lines`,
-    /// it begins that far back. A connection that is lost, as an idle one is, is made again.
+    /// Calls `each` with every line of the current run as it is written, starting `tail_lines` back if that is given.
+    /// It reconnects if the connection is lost, as happens when a log is idle.
     pub async fn follow(
         &self,
         tail_lines: Option<i64>,
@@ -67,7 +67,7 @@ impl ContainerLog<'_> {
         }
     }
 
-    /// `last` is the time of the last line that was handed over.
+    /// Reads from one connection. `last` is the time of the last line that was passed to `each`.
     async fn stream(
         &self,
         params: &LogParams,
@@ -80,17 +80,13 @@ impl ContainerLog<'_> {
         loop {
             bytes.clear();
             let mut line = log.as_mut().take(MOST_LINE_BYTES);
-            if line
-                .read_until(b'\n', &mut bytes)
-                .await
-                .map_err(kube::Error::ReadEvents)?
-                == 0
-            {
+            let read = line.read_until(b'\n', &mut bytes).await;
+            if read.map_err(kube::Error::ReadEvents)? == 0 {
                 return Ok(());
             }
             let text = String::from_utf8_lossy(&bytes);
             let (time, text) = text.split_once(' ').unwrap_or_default();
-            // The request counts in whole seconds, so a new connection repeats some lines.
+            // `sinceTime` is in whole seconds, so a new connection repeats some lines.
             let time = time
                 .parse()
                 .ok()
@@ -103,13 +99,13 @@ impl ContainerLog<'_> {
         }
     }
 
-    /// The start of the present run's log.
+    /// The start of the current run's log.
     pub async fn head(&self) -> kube::Result<String> {
         self.read(None, false).await
     }
 
-    /// The last lines of the present or the previous run. The container may have been restarted since
-    /// it was last seen, so the other run is read if that one has nothing.
+    /// The last lines of the current or the previous run. If that run has none, the other is read, because the
+    /// container may have restarted since it was last seen.
     pub async fn tail(&self, lines: i64, previous: bool) -> kube::Result<String> {
         let wanted = self.read(Some(lines), previous).await;
         if wanted.as_ref().is_ok_and(|log| !log.is_empty()) {

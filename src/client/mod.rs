@@ -1,4 +1,8 @@
-//! Calls to the API server, made with kube. Each has a deadline. A server's is tried once.
+//! Single calls to the API server, made with kube. Watches are in `reflector`.
+//!
+//! `connection` builds a client from kubectl's flags, and gives every call a deadline. A command's client retries when
+//! it is throttled; the servers' client does not, because they have retry loops. `Object` and `list` parse answers
+//! straight into Plimsoll's trimmed types, and `ApiFailure` classifies errors.
 
 pub mod connection;
 mod credentials;

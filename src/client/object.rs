@@ -1,4 +1,4 @@
-//! One object in the cluster. kube's typed structs are passed by, since Plimsoll reads few fields.
+//! Reads and writes single objects. It bypasses kube's typed structs, because Plimsoll reads few fields.
 
 use kube::api::{
     Api, ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, Patch, PatchParams,
@@ -23,7 +23,7 @@ pub fn resource_of(watched: &crate::cache::Resource) -> ApiResource {
     resource(watched.api_version, watched.kind, watched.plural)
 }
 
-/// The resource of a kind, which for any but a built-in workload the API server is asked for.
+/// Finds the resource of a kind. Unless it is a built-in workload, this asks the API server.
 pub async fn discover(client: &Client, api_version: &str, kind: &str) -> Result<ApiResource> {
     if let Some(known) = Kind::named(group_of(api_version), kind) {
         return Ok(resource(known.api_version(), kind, known.resource()));
@@ -33,7 +33,7 @@ pub async fn discover(client: &Client, api_version: &str, kind: &str) -> Result<
     Ok(pinned_kind(client, &version.with_kind(kind)).await?.0)
 }
 
-/// An object can give any text as a version, and kube puts that into a path as it is.
+/// Parses an `apiVersion` strictly, because an object can hold any text there and kube puts it into a URL unescaped.
 pub fn group_version(text: &str) -> Option<GroupVersion> {
     let is_plain = text
         .chars()
@@ -43,7 +43,7 @@ pub fn group_version(text: &str) -> Option<GroupVersion> {
         .filter(|_| is_plain && !text.contains(".."))
 }
 
-/// An empty namespace means all of them, or a resource that has none.
+/// An empty `namespace` means all namespaces, or a cluster-scoped resource.
 pub fn api(client: &Client, resource: &ApiResource, namespace: &str) -> Api<DynamicObject> {
     match namespace {
         "" => Api::all_with(client.clone(), resource),
@@ -59,11 +59,8 @@ pub fn api_of<K: Resource<DynamicType = ()>>(
 }
 
 pub fn workloads(client: &Client, kind: Kind, namespace: &str) -> Api<DynamicObject> {
-    api(
-        client,
-        &resource(kind.api_version(), kind.name(), kind.resource()),
-        namespace,
-    )
+    let resource = resource(kind.api_version(), kind.name(), kind.resource());
+    api(client, &resource, namespace)
 }
 
 pub struct Object {
@@ -83,18 +80,14 @@ impl Object {
         Self::new(api_of::<K>(client, namespace), name)
     }
 
-    /// For logs, and for telling objects apart.
     pub fn path(&self) -> String {
         format!("{}/{}", self.api.resource_url(), self.name)
     }
 
     pub async fn get<T: DeserializeOwned>(&self) -> Result<T> {
         let request = Request::new(self.api.resource_url()).get(&self.name, &GetParams::default());
-        self.api
-            .clone()
-            .into_client()
-            .request(request.map_err(Error::BuildRequest)?)
-            .await
+        let client = self.api.clone().into_client();
+        client.request(request.map_err(Error::BuildRequest)?).await
     }
 
     pub async fn get_opt<T: DeserializeOwned>(&self) -> Result<Option<T>> {
@@ -108,7 +101,7 @@ impl Object {
         Ok(self.get::<Head>().await?.metadata)
     }
 
-    /// An apply can create, which RBAC then allows by name, unlike a POST.
+    /// `Patch::Apply` can also create the object. RBAC can limit that to one name, which it cannot do for a POST.
     pub async fn patch(&self, patch: Patch<Value>) -> Result<()> {
         let mut params = PatchParams::apply("plimsoll");
         params.force = matches!(patch, Patch::Apply(_));
@@ -123,33 +116,26 @@ impl Object {
             .map(drop)
     }
 
-    /// What `patch_status` would make of it.
+    /// A dry run of `patch_status`, which returns the object that would result.
     pub async fn try_status<T: DeserializeOwned>(&self, patch: Value) -> Result<T> {
-        let (params, patch) = (
-            PatchParams::apply("plimsoll").dry_run(),
-            Patch::Strategic(patch),
+        let params = PatchParams::apply("plimsoll").dry_run();
+        let request = Request::new(self.api.resource_url()).patch_subresource(
+            "status",
+            &self.name,
+            &params,
+            &Patch::Strategic(patch),
         );
-        let request = Request::new(self.api.resource_url())
-            .patch_subresource("status", &self.name, &params, &patch);
-        self.api
-            .clone()
-            .into_client()
-            .request(request.map_err(Error::BuildRequest)?)
-            .await
+        let client = self.api.clone().into_client();
+        client.request(request.map_err(Error::BuildRequest)?).await
     }
 
-    /// Only if it still has the uid and the version that are given. A Job's pods go with it.
+    /// Deletes the object and its dependents, if it still has the given uid and resource version.
     pub async fn delete(&self, uid: Option<&str>, version: Option<&str>) -> Result<()> {
         let preconditions = Preconditions {
             uid: uid.map(Into::into),
             resource_version: version.map(Into::into),
         };
-        self.api
-            .delete(
-                &self.name,
-                &DeleteParams::background().preconditions(preconditions),
-            )
-            .await
-            .map(drop)
+        let params = DeleteParams::background().preconditions(preconditions);
+        self.api.delete(&self.name, &params).await.map(drop)
     }
 }

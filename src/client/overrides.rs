@@ -12,7 +12,7 @@ pub struct Overrides {
     /// The address of the API server
     #[arg(short, long, global = true, value_name = "URL", value_parser = server)]
     pub server: Option<http::Uri>,
-    /// A bearer token
+    /// A bearer token for the API server
     #[arg(long, global = true)]
     token: Option<String>,
     /// The user to impersonate
@@ -24,13 +24,13 @@ pub struct Overrides {
     /// The uid to impersonate
     #[arg(long, global = true, value_name = "UID", requires = "as_user")]
     as_uid: Option<String>,
-    /// The certificates that the API server's must be signed by
+    /// The CA certificates with which to verify the API server
     #[arg(long, global = true, value_name = "FILE")]
     certificate_authority: Option<PathBuf>,
-    /// A client certificate
+    /// A client certificate for the API server
     #[arg(long, global = true, value_name = "FILE", requires = "client_key")]
     client_certificate: Option<String>,
-    /// The key of that certificate
+    /// The key of the client certificate
     #[arg(
         long,
         global = true,
@@ -80,7 +80,7 @@ impl Overrides {
         if self.tls_server_name.is_some() {
             config.tls_server_name.clone_from(&self.tls_server_name);
         }
-        // Credentials that are given stand alone, so that the kubeconfig's cannot win over them.
+        // Drop the kubeconfig's credentials, which could otherwise take precedence over the flags.
         if self.token.is_some() || self.client_certificate.is_some() {
             let old = std::mem::take(&mut config.auth_info);
             config.auth_info = AuthInfo {

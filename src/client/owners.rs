@@ -1,4 +1,4 @@
-//! Following owner references to the top, through kinds that Plimsoll knows nothing of.
+//! Follows owner references to the top-level owner, even through kinds that Plimsoll does not know.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -29,7 +29,7 @@ pub enum OwnerState {
         namespaced: bool,
         deleting: bool,
     },
-    /// It may not or cannot be read, so it can be named but not looked behind.
+    /// The owner cannot be read, so its name is known but its owner is not.
     Hidden {
         namespaced: bool,
     },
@@ -55,64 +55,51 @@ impl Owners {
         start: &Reference,
         owner: Option<&Reference>,
     ) -> Result<Top, Error> {
-        let mut top = Top {
+        let itself = Top {
             reference: start.clone(),
             namespaced: true,
         };
+        let mut top = itself.clone();
         let (mut next, mut visited) = (owner.cloned(), vec![start.uid.clone()]);
         while let Some(reference) = next.take() {
             if visited.contains(&reference.uid) || visited.len() > MAX_DEPTH {
                 tracing::warn!(namespace, workload = %start, "its owners form a cycle; reporting on the workload itself");
-                return Ok(Top {
-                    reference: start.clone(),
-                    namespaced: true,
-                });
+                return Ok(itself);
             }
             visited.push(reference.uid.clone());
             let reference = Reference {
                 controller: false,
                 ..reference
             };
-            match self.recall(namespace, &reference).await? {
+            let (owner, namespaced) = match self.cached_state(namespace, &reference).await? {
                 OwnerState::Present {
                     owner, namespaced, ..
-                } => {
-                    (top, next) = (
-                        Top {
-                            reference,
-                            namespaced,
-                        },
-                        owner,
-                    )
-                }
-                OwnerState::Hidden { namespaced } => {
-                    top = Top {
-                        reference,
-                        namespaced,
-                    }
-                }
-                OwnerState::Gone => {}
-            }
+                } => (owner, namespaced),
+                OwnerState::Hidden { namespaced } => (None, namespaced),
+                OwnerState::Gone => break,
+            };
+            next = owner;
+            top = Top {
+                reference,
+                namespaced,
+            };
         }
         Ok(top)
     }
 
-    async fn recall(&self, namespace: &str, object: &Reference) -> Result<OwnerState, Error> {
-        if let Some((_, state)) = self
-            .seen
-            .lock()
-            .get(&object.uid)
-            .filter(|(at, _)| at.elapsed() < REMEMBERED)
+    async fn cached_state(&self, namespace: &str, object: &Reference) -> Result<OwnerState, Error> {
+        if let Some((at, state)) = self.seen.lock().get(&object.uid)
+            && at.elapsed() < REMEMBERED
         {
             return Ok(state.clone());
         }
         let state = self.look(namespace, object).await?;
         match state {
             OwnerState::Gone => {
-                tracing::warn!(namespace, owner = %object, "an owner does not exist; reporting on what it owned")
+                tracing::warn!(namespace, owner = %object, "an owner does not exist; reporting on the object that it owned")
             }
             OwnerState::Hidden { .. } => {
-                tracing::info!(namespace, owner = %object, "an owner may not be read; reporting on it, and no higher")
+                tracing::info!(namespace, owner = %object, "an owner may not be read; treating it as the top-level owner")
             }
             OwnerState::Present { .. } => {}
         }
@@ -124,6 +111,7 @@ impl Owners {
         Ok(state)
     }
 
+    /// Reads an object's state from the API server, bypassing the cache.
     pub async fn look(&self, namespace: &str, object: &Reference) -> Result<OwnerState, Error> {
         let (api, namespaced) = match Kind::named(object.group(), &object.kind) {
             Some(kind) => (workloads(&self.client, kind, namespace), true),

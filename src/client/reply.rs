@@ -1,4 +1,4 @@
-//! A call whose warnings matter, which kube's `Api` drops.
+//! Sends a request and keeps the response's warnings, which kube's `Api` drops.
 
 use http::header::WARNING;
 use kube::Client;
@@ -23,13 +23,9 @@ pub async fn send(
     let refusal = answer["message"]
         .as_str()
         .map_or_else(|| head.status.to_string(), String::from);
+    let warnings = head.headers.get_all(WARNING).iter();
     Ok(Reply {
-        warnings: head
-            .headers
-            .get_all(WARNING)
-            .iter()
-            .filter_map(unquote)
-            .collect(),
+        warnings: warnings.filter_map(unquote).collect(),
         refusal: (!head.status.is_success()).then_some(refusal),
     })
 }

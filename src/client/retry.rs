@@ -1,4 +1,4 @@
-//! Trying again when the API server says that it is busy.
+//! Retries a request when the API server says that it is busy.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use kube::client::retry::{InvalidBackoff, RetryPolicy};
 use tower::BoxError;
 use tower::retry::Policy;
 
-/// kube's policy, for 429 alone: a 503 is mostly an aggregated API that is down, and stays so.
+/// kube's retry policy, but only for 429. A 503 usually comes from an aggregated API that is down and will stay down.
 #[derive(Clone)]
 pub struct WhenThrottled(RetryPolicy);
 

@@ -1,4 +1,4 @@
-//! The features of the watcher whose rights a chart value grants or withdraws.
+//! The watcher's optional features, and whether it has the RBAC rights that each needs.
 
 use kube::Client;
 use kube::api::{DynamicObject, PostParams};
@@ -21,7 +21,7 @@ pub enum Feature {
 /// A verb, an API group and a resource.
 type Right = (&'static str, &'static str, &'static str);
 
-struct Description {
+struct FeatureInfo {
     activity: &'static str,
     policy_key: &'static str,
     chart_value: &'static str,
@@ -38,7 +38,7 @@ impl Feature {
         Self::DeleteNodes,
     ];
 
-    fn describe(self) -> Description {
+    fn describe(self) -> FeatureInfo {
         let (activity, policy_key, chart_value, rights): (_, _, _, &[Right]) = match self {
             Self::EndDeploys => (
                 "ending deploys",
@@ -77,7 +77,7 @@ impl Feature {
                 &[("delete", "", "nodes")],
             ),
         };
-        Description {
+        FeatureInfo {
             activity,
             policy_key,
             chart_value,
@@ -85,7 +85,8 @@ impl Feature {
         }
     }
 
-    /// Those that someone has switched on. Ending deploys is on unasked, so its absence is no mistake.
+    /// The features that the policy switches on. Ending deploys is on by default, so withholding that right is no
+    /// mistake.
     pub fn asked_for(policy: &Policy) -> Vec<Self> {
         let switches = [
             (Self::ReadLogs, policy.keeps_logs_anywhere()),
@@ -106,7 +107,7 @@ impl Feature {
 pub struct Withheld(Vec<(Feature, Right)>);
 
 impl Withheld {
-    /// `user` is the watcher's name; `None` asks about the caller.
+    /// Asks the API server which rights `user` lacks. `None` asks about the caller.
     pub async fn read(client: &Client, user: Option<&str>) -> kube::Result<Self> {
         let mut withheld = Vec::new();
         for feature in Feature::ALL {
@@ -123,7 +124,7 @@ impl Withheld {
         self.0.iter().any(|(own, _)| *own == feature)
     }
 
-    /// What the policy asks for and cannot have, as sentences.
+    /// One sentence for each right that the policy needs and the watcher lacks.
     pub fn missing(&self, policy: &Policy) -> Vec<String> {
         let asked_for = Feature::asked_for(policy);
         let missing = self
@@ -131,19 +132,16 @@ impl Withheld {
             .iter()
             .filter(|(feature, _)| asked_for.contains(feature));
         let sentence = |(feature, (verb, _, what)): &(Feature, Right)| {
-            let Description {
-                policy_key,
-                chart_value,
-                ..
-            } = feature.describe();
+            let feature = feature.describe();
             format!(
-                "{policy_key} needs the right to {verb} {what}; set the chart value watcher.rights.{chart_value}=true"
+                "{} needs the right to {verb} {what}; set the chart value watcher.rights.{}=true",
+                feature.policy_key, feature.chart_value
             )
         };
         missing.map(sentence).collect()
     }
 
-    /// Such as `patch jobs/status`.
+    /// The missing rights, such as `patch jobs/status`.
     pub fn rights(&self) -> Vec<String> {
         self.0
             .iter()
@@ -151,7 +149,7 @@ impl Withheld {
             .collect()
     }
 
-    /// What is off, each with the chart value that switches it on.
+    /// The features that are off, each with the chart value that grants its rights.
     pub fn features(&self) -> Vec<String> {
         let off = Feature::ALL
             .into_iter()
@@ -162,7 +160,7 @@ impl Withheld {
     }
 }
 
-/// In every namespace.
+/// Whether `user` has a right in every namespace. `None` asks about the caller.
 pub async fn is_allowed(
     client: &Client,
     user: Option<&str>,
@@ -179,11 +177,8 @@ pub async fn is_allowed(
         spec["groups"] = json!(["system:serviceaccounts", "system:authenticated"]);
         kind = "SubjectAccessReview";
     }
-    let reviews = resource(
-        "authorization.k8s.io/v1",
-        kind,
-        &format!("{}s", kind.to_lowercase()),
-    );
+    let plural = format!("{}s", kind.to_lowercase());
+    let reviews = resource("authorization.k8s.io/v1", kind, &plural);
     let review = DynamicObject::new("", &reviews).data(json!({"spec": spec}));
     let answer = api(client, &reviews, "")
         .create(&PostParams::default(), &review)

@@ -1,4 +1,4 @@
-//! Files, folders and standard input, as a stream of Kubernetes objects.
+//! Reads Kubernetes objects from files, folders and standard input.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -48,18 +48,14 @@ impl Input {
                     None,
                     "there is no .yaml, .yml or .json file in this folder".into(),
                 ),
-                Ok(files) => {
-                    for file in files {
-                        input.read_file(&file);
-                    }
-                }
+                Ok(files) => files.iter().for_each(|file| input.read_file(file)),
                 Err(error) => input.fail(path, None, error.to_string()),
             }
         }
         input
     }
 
-    /// Adds what kubectl's own Kustomize makes of each folder.
+    /// Adds the output of `kubectl kustomize` for each folder.
     pub fn and_kustomized(mut self, folders: &[PathBuf]) -> Self {
         for folder in folders {
             let names = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -76,7 +72,7 @@ impl Input {
         self
     }
 
-    /// Adds the objects in a program's output, under the name of what it was made from.
+    /// Adds the objects in a program's output. They are reported under `source`, without line numbers.
     pub fn add_rendered(&mut self, source: &Path, bytes: &[u8]) {
         let (manifests, errors) = (self.manifests.len(), self.errors.len());
         self.add_text(source, bytes);
@@ -172,9 +168,9 @@ fn kustomize(folder: &Path) -> Result<Vec<u8>, String> {
     }
 }
 
-/// A slip that would otherwise make a workload, or what limits it, pass as some other kind, unchecked.
+/// Detects a misspelt kind or API version, which would let a workload, quota or LimitRange pass unchecked.
 fn misnamed(api_version: &str, kind: &str) -> Option<String> {
-    // A custom resource's group has a dot, and these two are not to be had for one.
+    // A group with a dot belongs to a custom resource, except these two, which Kubernetes reserves.
     let group = group_of(api_version);
     if group.contains('.') && !matches!(group, "apps.k8s.io" | "batch.k8s.io") {
         return None;
@@ -188,8 +184,8 @@ fn misnamed(api_version: &str, kind: &str) -> Option<String> {
         .collect();
     let (edits, name) = closest(kind, known.iter().map(|(name, _)| *name))?;
     let (_, version) = known.iter().find(|(known, _)| *known == name)?;
-    let is_slip = (kind, api_version) != (name, version) && (edits <= 1 || !kind.is_ascii());
-    is_slip.then(|| {
+    let is_typo = (kind, api_version) != (name, version) && (edits <= 1 || !kind.is_ascii());
+    is_typo.then(|| {
         format!(
             "there is no kind \"{kind}\" in \"{api_version}\"; did you mean {name} in {version}?"
         )
@@ -212,7 +208,7 @@ fn name_of(path: &Path) -> Arc<str> {
     }
 }
 
-/// Hidden entries are passed over, and so are links to folders, which could form a loop.
+/// Finds the manifests in a folder. It skips hidden entries, and links to folders, which could form a loop.
 fn files_in(folder: &Path) -> walkdir::Result<Vec<PathBuf>> {
     let is_shown = |entry: &DirEntry| {
         entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')

@@ -1,4 +1,4 @@
-//! One object of the input, which knows its file and its lines.
+//! One Kubernetes object of the input, with its file and line numbers.
 
 use std::sync::Arc;
 
@@ -19,9 +19,9 @@ pub struct InputError {
 
 pub struct Manifest {
     pub file: Arc<str>,
-    /// Its place in the input, which tells it from others of the same name.
+    /// The object's index in the input, which tells it apart from others of the same name.
     pub position: usize,
-    /// It is a program's output, whose lines are not those of `file`.
+    /// The object is a program's output, so its line numbers do not refer to `file`.
     pub is_rendered: bool,
     pub api_version: Str,
     pub kind: Str,
@@ -61,7 +61,7 @@ impl Manifest {
         self.tree.has_list_of_maps("containers")
     }
 
-    /// The line of a path in `file`.
+    /// The line in `file` of a field, such as `spec.replicas`.
     pub fn line_of(&self, path: &str) -> usize {
         if self.is_rendered {
             1
@@ -70,7 +70,7 @@ impl Manifest {
         }
     }
 
-    /// As the API server would have it: without nulls, and in a namespace.
+    /// The object as the API server would store it: without nulls, and with a namespace.
     pub fn json(&self, namespace: &str) -> Value {
         let mut object = self.tree.to_json();
         crate::model::drop_nulls(&mut object);
@@ -104,24 +104,19 @@ impl Manifest {
         }
     }
 
-    /// `None` for any other kind of object.
+    /// Parses the object as a workload, or returns `None` if its kind is not a workload.
     pub fn workload(
         &self,
         namespace: &str,
         custom: &[CustomKind],
     ) -> Result<Option<Workload>, InputError> {
-        let mut workload = match (
-            self.built_in(),
-            custom
-                .iter()
-                .find(|kind| kind.holds(group_of(&self.api_version), &self.kind)),
-        ) {
+        let group = group_of(&self.api_version);
+        let custom = custom.iter().find(|kind| kind.holds(group, &self.kind));
+        let mut workload = match (self.built_in(), custom) {
             (Some(kind), _) => {
                 let (object, mut track) = (self.json(namespace), serde_path_to_error::Track::new());
-                let parsed = Workload::parse(
-                    kind,
-                    serde_path_to_error::Deserializer::new(&object, &mut track),
-                );
+                let tracked = serde_path_to_error::Deserializer::new(&object, &mut track);
+                let parsed = Workload::parse(kind, tracked);
                 Some(parsed.map_err(|error| self.error(&track.path().to_string(), &error))?)
             }
             (None, Some(kind)) => Workload::custom(kind, &self.json(namespace))
@@ -135,28 +130,26 @@ impl Manifest {
         let images = found.pod_sets.iter().flat_map(|set| {
             let containers = set.template.spec.containers.iter().enumerate();
             containers.map(|(index, c)| {
-                (
-                    format!("{}.containers[{index}].image", set.spec_path),
-                    &c.image,
-                )
+                let path = format!("{}.containers[{index}].image", set.spec_path);
+                (path, &c.image)
             })
         });
         let texts = [
             ("metadata.name".to_owned(), &found.meta.name),
             ("metadata.namespace".to_owned(), &found.meta.namespace),
         ];
-        if let Some((path, text)) = texts
+        let unrendered = texts
             .into_iter()
             .chain(images)
-            .find(|(_, text)| text.contains("{{"))
-        {
+            .find(|it| it.1.contains("{{"));
+        if let Some((path, text)) = unrendered {
             return Err(self.error(&path, text));
         }
         Ok(workload)
     }
 }
 
-/// The API server takes the deprecated `serviceAccount` for `serviceAccountName`.
+/// Copies the deprecated `serviceAccount` to `serviceAccountName`, as the API server does.
 fn fill_account(kind: Kind, object: &mut Value) {
     let pointer = match kind {
         Kind::Pod => "/spec",

@@ -1,8 +1,7 @@
-//! `plimsoll policy`.
+//! `plimsoll policy`: prints each value of the policy, with the file and line that set it.
 
 mod values;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anstream::println;
@@ -22,7 +21,7 @@ use crate::model::names;
 
 #[derive(clap::Args)]
 pub struct PolicyArgs {
-    /// A policy file, or the policy ConfigMap, to show instead of the cluster's
+    /// Show this policy file or ConfigMap manifest instead of the cluster's policy
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     #[arg(short, long, value_enum, default_value_t)]
@@ -38,12 +37,8 @@ pub async fn run(args: PolicyArgs, connection: &Connection) -> anyhow::Result<Ex
     let mut labels = None;
     if let Some(name) = &connection.namespace {
         let client = connection.reach().await?;
-        labels = Some(
-            Object::of::<Namespace>(&client, "", name)
-                .metadata()
-                .await?
-                .labels,
-        );
+        let namespace = Object::of::<Namespace>(&client, "", name);
+        labels = Some(namespace.metadata().await?.labels);
         let own_namespace = installation::own_namespace(&client, None).await;
         if names::is_off_limits(name, &own_namespace) || written.policy.exempts_namespace(name) {
             notes.push(format!(
@@ -76,15 +71,12 @@ async fn installed(client: &Client, notes: &mut Vec<String>) -> anyhow::Result<W
         .await;
     let map: Option<settings::ConfigMap> =
         map.map_err(|error| anyhow::anyhow!("cannot read the policy: {}", error.describe()))?;
-    let data = map.map_or_else(
-        || {
-            notes.push(format!(
-                "the namespace {namespace} has no ConfigMap {}, so these are the defaults",
-                names::POLICY_CONFIG_MAP
-            ));
-            BTreeMap::new()
-        },
-        |map| map.data,
-    );
-    WrittenPolicy::of_config_map(&data).context("the policy is not valid, so each replica goes by the last good one that it saw, or only warns")
+    if map.is_none() {
+        notes.push(format!(
+            "the namespace {namespace} has no ConfigMap {}, so these are the defaults",
+            names::POLICY_CONFIG_MAP
+        ));
+    }
+    let data = map.map(|map| map.data).unwrap_or_default();
+    WrittenPolicy::of_config_map(&data).context("the policy is not valid, so each replica keeps its last valid policy, or only warns if it has none")
 }

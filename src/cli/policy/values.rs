@@ -1,4 +1,4 @@
-//! Each value of a policy, with the text that it comes from.
+//! Flattens a policy into its values, and finds the file and line that set each one.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -24,23 +24,23 @@ impl Setting {
     }
 }
 
-/// A map of policy keys that someone wrote.
+/// A policy file, or one entry of its `overrides`.
 struct Layer<'a> {
-    text: &'a str,
-    /// Which entry of `overrides` it is, if it is one.
+    file: &'a str,
+    /// The index in `overrides`, if this is an override.
     entry: Option<usize>,
     keys: &'a Located,
 }
 
-/// With a namespace's labels, the overrides are applied; without, they are shown as they are.
+/// Lists the values. Given a namespace's labels, it applies the overrides; otherwise it lists them as written.
 pub fn of(written: &WrittenPolicy, namespace: Option<&Labels>) -> serde_json::Result<Vec<Setting>> {
     let policy = &written.policy;
     let mut whole = serde_json::to_value(policy)?;
     let mut layers: Vec<Layer<'_>> = written
         .layers
         .iter()
-        .map(|(text, keys)| Layer {
-            text,
+        .map(|(file, keys)| Layer {
+            file,
             entry: None,
             keys,
         })
@@ -56,18 +56,18 @@ pub fn of(written: &WrittenPolicy, namespace: Option<&Labels>) -> serde_json::Re
         .layers
         .iter()
         .rev()
-        .find_map(|(text, keys)| Some((text, keys.get("overrides")?.items()?)));
+        .find_map(|(file, keys)| Some((file, keys.get("overrides")?.items()?)));
     if let Some(labels) = namespace {
         whole["mode"] = json!(policy.mode_in(labels));
         whole["protect"] = json!(policy.protection_in(labels, false));
         whole["diagnose"] = json!(policy.diagnose_in(labels));
         whole["overrides"] = json!({});
     }
-    if let (Some((text, entries)), Some(labels)) = (overrides, namespace) {
+    if let (Some((file, entries)), Some(labels)) = (overrides, namespace) {
         for (index, (parsed, keys)) in policy.overrides.iter().zip(entries).enumerate() {
             if parsed.namespace_selector.0.matches(labels) {
                 layers.push(Layer {
-                    text,
+                    file,
                     entry: Some(index),
                     keys,
                 });
@@ -104,14 +104,15 @@ fn flatten<'a>(
 }
 
 impl Layer<'_> {
-    /// A list is shown as it was written, since its entries are not all kept that way.
+    /// The setting, if this layer has the key. A list is shown as written, because parsing changes some entries.
     fn setting(&self, path: &[&str], value: &Value) -> Option<Setting> {
         let written = path.iter().try_fold(self.keys, |keys, key| keys.get(key))?;
         // A key that is left empty changes nothing, unless it removes a value.
         if written.to_json().is_null() && !value.is_null() {
             return None;
         }
-        let entry = self.entry.map(|index| format!(" (overrides[{index}])"));
+        let mut source = format!("{}:{}", self.file, written.line);
+        source.extend(self.entry.map(|index| format!(" (overrides[{index}])")));
         Some(Setting {
             key: path.join("."),
             value: if value.is_array() {
@@ -119,12 +120,7 @@ impl Layer<'_> {
             } else {
                 value.clone()
             },
-            source: format!(
-                "{}:{}{}",
-                self.text,
-                written.line,
-                entry.unwrap_or_default()
-            ),
+            source,
         })
     }
 }

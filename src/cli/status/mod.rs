@@ -1,4 +1,5 @@
-//! `plimsoll status`: each link from the registration to an answer, ending with a real dry run.
+//! `plimsoll status`: tests each part of the installation, from the webhook configurations to the watcher. The `probe`,
+//! a dry run that must be denied, proves that the API server really calls the webhook.
 
 mod link;
 pub mod probe;
@@ -24,7 +25,6 @@ use crate::client::{self, Object, rights};
 use crate::fit::checks;
 use crate::model::duration::Duration;
 use crate::model::names;
-
 use crate::model::text::count;
 use crate::model::workload::Kind;
 use crate::policy::load::{self, PolicyError};
@@ -32,13 +32,13 @@ use crate::policy::{Mode, Policy};
 
 #[derive(clap::Args)]
 pub struct StatusArgs {
-    /// Keep trying until every link works
+    /// Keep trying until every part works
     #[arg(long)]
     wait: bool,
     /// With --wait, give up after this long
     #[arg(long, value_name = "DURATION", default_value = "4m")]
     timeout: Duration,
-    /// Where to send the dry run; it must be a namespace that Plimsoll judges [default: default]
+    /// The namespace for the test dry run, which must not be exempt from Plimsoll [default: default]
     #[arg(long, value_name = "NAMESPACE")]
     probe_namespace: Option<String>,
     #[arg(short, long, value_enum, default_value_t)]
@@ -51,55 +51,56 @@ pub async fn run(args: StatusArgs, connection: &Connection) -> anyhow::Result<Ex
     } else {
         connection.reach().await?
     };
-    let (started, mut proofs) = (Instant::now(), 0);
+    let (started, mut passes) = (Instant::now(), 0);
+    let namespace = connection.namespace.as_deref();
     let (mut links, exit) = loop {
-        let (links, is_hopeless) = inspect(
-            &client,
-            connection.namespace.as_deref(),
-            args.probe_namespace.as_deref(),
-        )
-        .await;
-        let broken = links.iter().find(|link| link.state == LinkState::Broken);
-        // A cluster has several API servers, and they learn of a new caBundle one by one.
-        proofs = if broken.is_some() { 0 } else { proofs + 1 };
-        match broken {
-            None if !args.wait || proofs == 3 => break (links, Exit::Fine),
-            Some(_) if !args.wait || is_hopeless => {
-                break (links, Exit::Failed);
-            }
-            Some(_) if started.elapsed() > args.timeout.std() => break (links, Exit::TimedOut),
-            _ => {
-                tokio::time::sleep(std::time::Duration::from_millis(if proofs > 0 {
-                    100
-                } else {
-                    500
-                }))
-                .await
-            }
-        }
+        let (links, is_hopeless) =
+            inspect(&client, namespace, args.probe_namespace.as_deref()).await;
+        let is_broken = links.iter().any(|link| link.state == LinkState::Broken);
+        // `--wait` needs three passes in a row, because API servers learn of a new caBundle one by one.
+        passes = if is_broken { 0 } else { passes + 1 };
+        let pause = match is_broken {
+            false if !args.wait || passes == 3 => break (links, Exit::Fine),
+            true if !args.wait || is_hopeless => break (links, Exit::Failed),
+            true if started.elapsed() > args.timeout.std() => break (links, Exit::TimedOut),
+            false => 100,
+            true => 500,
+        };
+        tokio::time::sleep(std::time::Duration::from_millis(pause)).await;
     };
     links.extend(signals::link(&client, &connection.namespace(&client)).await);
     if args.output == Format::Json {
         output::json(json!({"working": exit == Exit::Fine, "links": links}));
-        return Ok(exit);
-    }
-    for Link {
-        name,
-        state,
-        detail,
-    } in &links
-    {
-        let (style, word) = [(GOOD, "ok"), (DOUBTFUL, "warning"), (BAD, "BROKEN")][*state as usize];
-        println!(
-            "{} {name:<13} {}",
-            paint(style, format!("{word:<8}")),
-            safe(detail)
-        );
+    } else {
+        print(&links);
     }
     Ok(exit)
 }
 
-/// Also tells whether waiting is of no use, since the chart's own policy is not valid.
+fn print(links: &[Link]) {
+    for link in links {
+        let (style, word) = match link.state {
+            LinkState::Ok => (GOOD, "ok"),
+            LinkState::Warning => (DOUBTFUL, "warning"),
+            LinkState::Broken => (BAD, "BROKEN"),
+        };
+        let detail = match link.forbidden {
+            Some(_) => "not tested",
+            None => &link.detail,
+        };
+        let state = paint(style, format!("{word:<8}"));
+        println!("{state} {:<13} {}", link.name, safe(detail));
+    }
+    let forbidden = Vec::from_iter(links.iter().filter_map(|link| link.forbidden.as_deref()));
+    if !forbidden.is_empty() {
+        let kinds = forbidden.join(", ");
+        output::note(&format!(
+            "no access to {kinds}, so some parts were not tested"
+        ));
+    }
+}
+
+/// Tests each part once. Also returns whether waiting is useless, because the chart's policy is not valid.
 async fn inspect(
     client: &Client,
     namespace: Option<&str>,
@@ -107,16 +108,12 @@ async fn inspect(
 ) -> (Vec<Link>, bool) {
     let own_namespace = &installation::own_namespace(client, namespace).await;
     let mut webhooks = Vec::new();
-    let mut links = vec![Link::new(
-        "registration",
-        registration(client, &mut webhooks).await,
-    )];
+    let registered = registration(client, &mut webhooks).await;
+    let mut links = vec![Link::new("registration", registered)];
     if let Some(first) = webhooks.first() {
-        links.push(Link::new("certificate", Ok(certificate(&webhooks))));
-        links.push(Link::new(
-            "webhook",
-            endpoints(client, &first["clientConfig"]).await,
-        ));
+        links.push(Link::new("certificate", certificate(&webhooks)));
+        let replicas = endpoints(client, &first["clientConfig"]).await;
+        links.push(Link::new("webhook", replicas));
     }
     let usual = if own_namespace == "default" {
         "kube-public"
@@ -125,14 +122,12 @@ async fn inspect(
     };
     links.extend(probe::links(client, probe_namespace.unwrap_or(usual), &webhooks).await);
     let mut policy = Policy::default();
-    let finding = read_policy(client, own_namespace, &mut policy).await;
-    let is_hopeless = matches!(finding, Ok((LinkState::Broken, _)));
-    links.push(Link::new("policy", finding));
+    let validity = read_policy(client, own_namespace, &mut policy).await;
+    let is_hopeless = matches!(validity, Ok((LinkState::Broken, _)));
+    links.push(Link::new("policy", validity));
     links.push(Link::new("watcher", watcher(client, own_namespace).await));
-    links.push(Link::new(
-        "rights",
-        watchers_rights(client, own_namespace, &policy).await,
-    ));
+    let rights = watchers_rights(client, own_namespace, &policy).await;
+    links.push(Link::new("rights", rights));
     (links, is_hopeless)
 }
 
@@ -141,13 +136,13 @@ async fn watchers_rights(client: &Client, own_namespace: &str, policy: &Policy) 
     let withheld = rights::Withheld::read(client, Some(&user)).await?;
     let (mut sentences, off) = (withheld.missing(policy), withheld.features());
     let state = if sentences.is_empty() {
-        sentences.push("the watcher has all that the policy asks for".into());
+        sentences.push("the watcher has every right that the policy needs".into());
         LinkState::Ok
     } else {
         LinkState::Warning
     };
     if !off.is_empty() {
-        sentences.push(format!("Off for want of a right: {}", off.join(", ")));
+        sentences.push(format!("Off for lack of a right: {}", off.join(", ")));
     }
     Ok((state, sentences.join(". ")))
 }
@@ -159,42 +154,27 @@ async fn registration(client: &Client, webhooks: &mut Vec<Value>) -> LinkStatus 
         ("Mutating", mutating),
     ] {
         let Some(found) = object.api.get_opt(&object.name).await? else {
-            let absent = format!(
+            return LinkState::Broken.because(format!(
                 "the {kind}WebhookConfiguration \"{}\" does not exist; install the chart",
                 object.name
-            );
-            return Ok((LinkState::Broken, absent));
+            ));
         };
-        webhooks.extend(
-            found.data["webhooks"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .cloned(),
-        );
+        webhooks.extend_from_slice(found.data["webhooks"].as_array().map_or(&[], Vec::as_slice));
     }
-    Ok((
-        LinkState::Ok,
-        format!("{} registered", count(webhooks.len(), "webhook")),
-    ))
+    LinkState::Ok.because(format!("{} registered", count(webhooks.len(), "webhook")))
 }
 
-fn certificate(webhooks: &[Value]) -> (LinkState, String) {
-    let bundle = |webhook: &Value| {
-        webhook["clientConfig"]["caBundle"]
-            .as_str()
-            .unwrap_or_default()
-            .to_owned()
+fn certificate(webhooks: &[Value]) -> LinkStatus {
+    let lacks_bundle = |webhook: &&Value| {
+        let bundle = webhook["clientConfig"]["caBundle"].as_str();
+        bundle.is_none_or(str::is_empty)
     };
-    match webhooks.iter().find(|webhook| bundle(webhook).is_empty()) {
-        Some(bare) => (
-            LinkState::Broken,
-            format!(
-                "{} has no caBundle; a running webhook replica writes it, so read their logs",
-                bare["name"]
-            ),
-        ),
-        None => (LinkState::Ok, "every webhook has a caBundle".into()),
+    match webhooks.iter().find(lacks_bundle) {
+        Some(webhook) => LinkState::Broken.because(format!(
+            "{} has no caBundle; the webhook's replicas should write it, so read their logs",
+            webhook["name"]
+        )),
+        None => LinkState::Ok.because("every webhook has a caBundle"),
     }
 }
 
@@ -203,98 +183,60 @@ async fn endpoints(client: &Client, config: &Value) -> LinkStatus {
         config["service"]["namespace"].as_str(),
         config["service"]["name"].as_str(),
     ) else {
-        return Ok((
-            LinkState::Ok,
-            format!(
-                "outside the cluster, at {}",
-                config["url"].as_str().unwrap_or_default()
-            ),
-        ));
+        let url = config["url"].as_str().unwrap_or_default();
+        return LinkState::Ok.because(format!("outside the cluster, at {url}"));
     };
     let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
-    let slices = client::list(
-        client::api_of::<EndpointSlice>(client, namespace),
-        of_service,
-        |slice: Value| slice,
-    )
-    .await?;
-    let endpoints = slices
+    let api = client::api_of::<EndpointSlice>(client, namespace);
+    let slices = client::list(api, of_service, |slice: Value| slice).await?;
+    let ready = slices
         .iter()
         .filter_map(|slice| slice["endpoints"].as_array())
-        .flatten();
-    Ok(
-        match endpoints
-            .filter(|endpoint| endpoint["conditions"]["ready"] == true)
-            .count()
-        {
-            0 => (
-                LinkState::Broken,
-                format!(
-                    "the Service {name} has no ready replica; see plimsoll why -n {namespace} deploy/{}",
-                    names::WEBHOOK
-                ),
-            ),
-            ready => (LinkState::Ok, format!("{} ready", count(ready, "replica"))),
-        },
-    )
+        .flatten()
+        .filter(|endpoint| endpoint["conditions"]["ready"] == true);
+    match ready.count() {
+        0 => LinkState::Broken.because(format!(
+            "the Service {name} has no ready replica; run: plimsoll why -n {namespace} deploy/{}",
+            names::WEBHOOK
+        )),
+        ready => LinkState::Ok.because(format!("{} ready", count(ready, "replica"))),
+    }
 }
 
 async fn read_policy(client: &Client, own_namespace: &str, policy: &mut Policy) -> LinkStatus {
-    let Some(map) = Object::of::<v1::ConfigMap>(client, own_namespace, names::POLICY_CONFIG_MAP)
-        .get_opt::<ConfigMap>()
-        .await?
-    else {
-        return Ok((
-            LinkState::Ok,
-            "there is no ConfigMap, so the defaults apply".into(),
-        ));
+    let map = Object::of::<v1::ConfigMap>(client, own_namespace, names::POLICY_CONFIG_MAP);
+    let Some(map) = map.get_opt::<ConfigMap>().await? else {
+        return LinkState::Ok.because("there is no ConfigMap, so the defaults apply");
     };
-    Ok(match load::from_config_map(&map.data, &checks::names()) {
+    match load::from_config_map(&map.data, &checks::names()) {
         Ok(loaded) => {
             *policy = loaded;
-            (
-                LinkState::Ok,
-                if policy.mode == Mode::Warn {
-                    "valid; mode is warn, so nothing else is denied"
-                } else {
-                    "valid; enforcing"
-                }
-                .into(),
-            )
+            LinkState::Ok.because(if policy.mode == Mode::Warn {
+                "valid; mode is warn, so no real workload is denied"
+            } else {
+                "valid; enforcing"
+            })
         }
-        // Bad values must fail the install that brought them, but an admin's slip must not block an upgrade.
+        // Bad chart values must fail the install, but a mistake in policy.yaml must not block an upgrade.
         Err(error) if matches!(&error, PolicyError::In(key, _) if key == load::KEYS[0]) => {
-            (LinkState::Broken, error.to_string())
+            LinkState::Broken.because(error.to_string())
         }
-        Err(error) => (LinkState::Warning, format!("not in force: {error}")),
-    })
+        Err(error) => LinkState::Warning.because(format!("not in force: {error}")),
+    }
 }
 
 async fn watcher(client: &Client, own_namespace: &str) -> LinkStatus {
-    let deployment = Object::new(
-        client::workloads(client, Kind::Deployment, own_namespace),
-        names::WATCHER,
-    );
-    Ok(
-        match deployment
-            .get_opt::<Value>()
-            .await?
-            .filter(|found| found["spec"]["replicas"] != 0)
-        {
-            None => (
-                LinkState::Warning,
-                "not running in the cluster, so later failures are not reported".into(),
-            ),
-            Some(found) => match found["status"]["readyReplicas"].as_i64().unwrap_or(0) {
-                0 => (
-                    LinkState::Broken,
-                    format!(
-                        "no replica is ready; see plimsoll why -n {own_namespace} deploy/{}",
-                        names::WATCHER
-                    ),
-                ),
-                ready => (LinkState::Ok, format!("{} ready", count(ready, "replica"))),
-            },
-        },
-    )
+    let api = client::workloads(client, Kind::Deployment, own_namespace);
+    let found: Option<Value> = Object::new(api, names::WATCHER).get_opt().await?;
+    let Some(found) = found.filter(|found| found["spec"]["replicas"] != 0) else {
+        return LinkState::Warning
+            .because("not running in the cluster, so later failures are not reported");
+    };
+    match found["status"]["readyReplicas"].as_i64().unwrap_or(0) {
+        0 => LinkState::Broken.because(format!(
+            "no replica is ready; run: plimsoll why -n {own_namespace} deploy/{}",
+            names::WATCHER
+        )),
+        ready => LinkState::Ok.because(format!("{} ready", count(ready, "replica"))),
+    }
 }

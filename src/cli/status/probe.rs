@@ -1,4 +1,4 @@
-//! A dry run that the webhook must deny, and answers with what it knows of itself.
+//! Sends a dry run that the webhook denies in every mode. The webhook's warnings describe its state.
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Client;
@@ -16,45 +16,38 @@ use crate::model::workload::Kind;
 const PROBE_NAME: &str = "plimsoll-status-probe";
 
 pub async fn links(client: &Client, namespace: &str, webhooks: &[Value]) -> Vec<Link> {
-    let dry_run = |state, detail| Link::new("dry run", Ok((state, detail)));
     let Reply { warnings, refusal } = match send(client, namespace).await {
         Ok(answer) => answer,
-        Err(error) => return vec![dry_run(LinkState::Broken, error.describe())],
+        Err(error) => {
+            return vec![Link::new(
+                "dry run",
+                LinkState::Broken.because(error.describe()),
+            )];
+        }
     };
-    let first = if warnings
-        .iter()
-        .chain(&refusal)
-        .any(|text| text.contains(names::PROBE_ANSWER))
-    {
-        dry_run(
-            LinkState::Ok,
-            format!("a Deployment of cpu 10M was denied in the namespace {namespace}"),
-        )
+    let outcome = |what| {
+        format!("an impossible Deployment (cpu: 10M) was {what} in the namespace {namespace}")
+    };
+    let mut texts = warnings.iter().chain(&refusal);
+    let status = if texts.any(|text| text.contains(names::PROBE_ANSWER)) {
+        LinkState::Ok.because(outcome("denied"))
     } else if let Some(refusal) = refusal {
-        dry_run(LinkState::Broken, refusal)
+        LinkState::Broken.because(refusal)
     } else {
-        let why = why_unheard(client, namespace, webhooks).await;
-        dry_run(
-            LinkState::Broken,
-            format!("a Deployment of cpu 10M was let through in the namespace {namespace}: {why}"),
-        )
+        let why = why_not_called(client, namespace, webhooks).await;
+        LinkState::Broken.because(format!("{}: {why}", outcome("let through")))
     };
-    let told = warnings.iter().filter_map(|warning| {
+    let first = Link::new("dry run", status);
+    let reported = warnings.iter().filter_map(|warning| {
         let (head, detail) = warning.strip_prefix(names::PROBE_LINK)?.split_once(": ")?;
         let (name, state) = head.rsplit_once(' ')?;
-        Some(Link::new(
-            name,
-            Ok((
-                if state == "ok" {
-                    LinkState::Ok
-                } else {
-                    LinkState::Warning
-                },
-                detail.into(),
-            )),
-        ))
+        let state = match state {
+            "ok" => LinkState::Ok,
+            _ => LinkState::Warning,
+        };
+        Some(Link::new(name, state.because(detail)))
     });
-    [first].into_iter().chain(told).collect()
+    [first].into_iter().chain(reported).collect()
 }
 
 pub async fn send(client: &Client, namespace: &str) -> kube::Result<Reply> {
@@ -77,23 +70,19 @@ pub async fn send(client: &Client, namespace: &str) -> kube::Result<Reply> {
     reply::send(client, request).await
 }
 
-async fn why_unheard(client: &Client, namespace: &str, webhooks: &[Value]) -> &'static str {
+async fn why_not_called(client: &Client, namespace: &str, webhooks: &[Value]) -> &'static str {
     let Some(webhook) = webhooks.first() else {
         return "no webhook is registered";
     };
     let selector = serde_json::from_value::<Selector>(webhook["namespaceSelector"].clone());
-    match (
-        selector,
-        Object::of::<Namespace>(client, "", namespace)
-            .metadata()
-            .await,
-    ) {
+    let namespace = Object::of::<Namespace>(client, "", namespace);
+    match (selector, namespace.metadata().await) {
         (Ok(selector), Ok(meta)) if !selector.matches(&meta.labels) => {
-            "the registration leaves that namespace out; choose another with --probe-namespace"
+            "the webhook's namespaceSelector excludes that namespace; choose another with --probe-namespace"
         }
         _ => {
-            "the API server's call fails. If the links above are ok, a firewall or NetworkPolicy blocks \
-              its way to the webhook's port, or the caBundle is not the replicas'"
+            "the API server's call fails. If the parts above are ok, then a firewall or NetworkPolicy \
+             blocks the webhook's port, or the caBundle does not match the replicas' certificate"
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The link `signals`: whether any workload carries a signal that should have been taken off.
+//! Tests whether any workload has an expired signal that no watcher has removed.
 
 use jiff::Timestamp;
 use kube::Client;
@@ -11,14 +11,14 @@ use crate::model::workload::{Kind, Workload};
 
 const MOST_NAMED: usize = 5;
 
-/// It looks in every namespace, or else in the user's own. `None` if the user may do neither.
+/// Searches every namespace or, without that right, the user's. Returns `None` if the user may do neither.
 pub async fn link(client: &Client, namespace: &str) -> Option<Link> {
     for scope in ["", namespace] {
         match left_behind(client, scope).await {
             Err(error) if error.is_forbidden() => {}
-            finding => {
-                let finding = finding.or_else(|error| Ok((LinkState::Warning, error.describe())));
-                return Some(Link::new("signals", finding));
+            status => {
+                let status = status.or_else(|error| LinkState::Warning.because(error.describe()));
+                return Some(Link::new("signals", status));
             }
         }
     }
@@ -41,15 +41,11 @@ async fn left_behind(client: &Client, namespace: &str) -> LinkStatus {
         let more = names.split_off(MOST_NAMED).len();
         names.push(format!("and {more} more"));
     }
-    Ok(match (names.is_empty(), namespace) {
-        (true, "") => (LinkState::Ok, "none is left behind".into()),
-        (true, _) => (
-            LinkState::Ok,
-            format!("none is left behind in the namespace {namespace}"),
-        ),
-        (false, _) => (
-            LinkState::Warning,
-            format!("{}: {LEFT_BEHIND}", names.join(", ")),
-        ),
-    })
+    match (names.is_empty(), namespace) {
+        (true, "") => LinkState::Ok.because("none is left behind"),
+        (true, _) => {
+            LinkState::Ok.because(format!("none is left behind in the namespace {namespace}"))
+        }
+        (false, _) => LinkState::Warning.because(format!("{}: {LEFT_BEHIND}", names.join(", "))),
+    }
 }

@@ -1,4 +1,4 @@
-//! The deploy tool as a child process, and the signals that are meant for it.
+//! Runs the deploy command as a child process, and passes interrupts on to it.
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
@@ -12,7 +12,7 @@ use tokio::signal::unix::{self, SignalKind};
 
 use crate::cli::output::Format;
 
-/// Ctrl-C, a cancelled pipeline and a closed terminal, none of which may end this process before its child.
+/// Catches SIGINT, SIGTERM and SIGHUP, so that this process does not exit before its child.
 pub struct Interrupts([unix::Signal; 3]);
 
 impl Interrupts {
@@ -26,7 +26,7 @@ impl Interrupts {
         Ok(Self([interrupt?, terminate?, hangup?]))
     }
 
-    /// Whether one has come since the last call.
+    /// Whether an interrupt has arrived since the last call.
     pub fn take(&mut self) -> bool {
         self.0
             .iter_mut()
@@ -34,7 +34,7 @@ impl Interrupts {
     }
 }
 
-/// It has a process group of its own, so that an interrupt also reaches a Helm that a script has started.
+/// The command runs in a separate process group, so that an interrupt also reaches a Helm started by a script.
 pub struct ChildCommand {
     child: Child,
     pub program: String,
@@ -47,14 +47,14 @@ impl ChildCommand {
             .context("there is no command after --")?;
         let mut command = process::Command::new(program);
         command.args(arguments).process_group(0);
-        // Outside the terminal's own process group, reading from it would stop the command for good.
+        // A background process group that reads from the terminal is suspended, and would never resume.
         if io::stdin().is_terminal() {
             command.stdin(Stdio::null());
         }
         if format == Format::Json {
             command.stdout(io::stderr());
         }
-        // A container's first process may never reap what an interrupted script leaves.
+        // Adopt the orphans of an interrupted script, because a container's PID 1 may never reap them.
         #[cfg(target_os = "linux")]
         let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
         let program = program.to_string_lossy().into_owned();
@@ -64,12 +64,12 @@ impl ChildCommand {
         Ok(Self { child, program })
     }
 
-    /// As Ctrl-C would. Helm then records a failed release, and with `--atomic` rolls back.
+    /// Sends SIGINT. Helm then records a failed release, and rolls back if it has `--atomic`.
     pub fn interrupt(&self) {
         let _ = rustix::process::kill_process_group(Pid::from_child(&self.child), Signal::INT);
     }
 
-    /// Its exit code as a shell would give it, once it has ended.
+    /// The exit code as a shell would report it, or `None` while the command runs.
     pub fn code(&mut self) -> io::Result<Option<u8>> {
         Ok(self.child.try_wait()?.map(|status| {
             let code = status.code().or(status.signal().map(|signal| 128 + signal));
@@ -78,8 +78,8 @@ impl ChildCommand {
         }))
     }
 
-    /// Whether what it started is still running. To be asked once it has ended itself.
-    pub fn has_survivors(&self) -> bool {
+    /// Whether a process that the command started is still running. Call this only after the command has exited.
+    pub fn has_running_children(&self) -> bool {
         let group = Pid::from_child(&self.child);
         while let Ok(Some(_)) = rustix::process::waitpgid(group, WaitOptions::NOHANG) {}
         rustix::process::test_kill_process_group(group).is_ok()

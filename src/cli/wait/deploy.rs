@@ -1,4 +1,4 @@
-//! The time while a deploy tool is at work: ours to run and interrupt, or a Helm that someone else runs.
+//! The first phase of a wait, while a deploy tool runs: either the command after `--`, or someone else's Helm.
 
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
@@ -6,27 +6,23 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::command::{ChildCommand, Interrupts};
-use super::helm::Rollbacks;
+use super::helm::{HelmRelease, Rollbacks};
 use super::select::{TargetFinder, TargetRole};
-use super::wait_list::{Changes, TICK, WaitList};
+use super::wait_list::{DeployProgress, TICK, WaitList};
 use crate::cli::exit::Exit;
 use crate::cli::output;
 
 const BETWEEN_SEARCHES: Duration = Duration::from_secs(1);
-/// How long what a script started may outlive it. It is Helm's own limit for a rollback, and some more.
-const SURVIVAL: Duration = Duration::from_secs(360);
+/// How long to wait for a script's children after it exits: a little over Helm's timeout for a rollback.
+const CHILDREN_TIMEOUT: Duration = Duration::from_secs(360);
 
-/// How long Helm is given to see that a hook has failed, which takes the pod's grace period.
-const HOOK_FAILING: Duration = Duration::from_secs(60);
+/// How long Helm may take to notice that a hook has failed, which includes the pod's grace period.
+const HOOK_FAILURE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long Helm is given to exit, or to begin a rollback, once it has recorded a failure.
-const EXITING: Duration = Duration::from_secs(2);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub enum Ending {
-    /// The tool is done, and its workloads are still to be waited for.
-    Applied,
-    Exit(Exit),
-}
-
+/// Its methods return an `Exit` if the wait is over, or `None` if the tool has finished and its workloads remain to be
+/// waited for.
 pub struct DeployRun<'a> {
     finder: &'a mut TargetFinder,
     wait_list: &'a mut WaitList,
@@ -48,38 +44,37 @@ impl<'a> DeployRun<'a> {
         }
     }
 
+    fn release(&self) -> Option<&HelmRelease> {
+        self.finder.release.as_ref()
+    }
+
     /// Follows a release for as long as Helm is working on it.
-    pub async fn observe(mut self, mut signals: Option<&mut Interrupts>) -> anyhow::Result<Ending> {
-        while self
-            .finder
-            .release
-            .as_ref()
-            .is_some_and(|release| release.is_under_way())
-        {
-            if signals.as_mut().is_some_and(|signals| signals.take()) {
-                return Ok(Ending::Exit(Exit::Interrupted));
+    pub async fn observe(
+        mut self,
+        mut interrupts: Option<&mut Interrupts>,
+    ) -> anyhow::Result<Option<Exit>> {
+        while self.release().is_some_and(HelmRelease::is_under_way) {
+            if interrupts.as_deref_mut().is_some_and(Interrupts::take) {
+                return Ok(Some(Exit::Interrupted));
             }
             if let Some(exit) = self.step().await {
                 self.wait_list.conclude(exit).await;
-                return Ok(Ending::Exit(exit));
+                return Ok(Some(exit));
             }
             self.wait_list.sleep(TICK).await?;
         }
-        Ok(Ending::Applied)
+        Ok(None)
     }
 
-    /// Once the command has started, nothing here returns before it has ended.
+    /// Runs the command and watches its workloads. It does not return while the command is running.
     pub async fn run(
         mut self,
         words: &[OsString],
-        signals: &mut Interrupts,
-    ) -> anyhow::Result<Ending> {
-        self.wait_list.take(self.finder.targets().await?).await?;
-        let release = self
-            .finder
-            .release
-            .as_ref()
-            .map(|release| release.name.as_str());
+        interrupts: &mut Interrupts,
+    ) -> anyhow::Result<Option<Exit>> {
+        let targets = self.finder.targets().await?;
+        self.wait_list.set_targets(targets).await?;
+        let release = self.release().map(|release| release.name.as_str());
         let mut rollbacks =
             Rollbacks::from_now(&self.finder.client, &self.finder.namespace, release).await;
         let mut command = ChildCommand::start(words, self.wait_list.format)?;
@@ -88,7 +83,7 @@ impl<'a> DeployRun<'a> {
             if let Some(code) = command.code()? {
                 return Ok(self.ended_by_itself(code, presses > 0).await);
             }
-            presses += usize::from(signals.take());
+            presses += usize::from(interrupts.take());
             let reason = if presses > 0 {
                 Some(Exit::Interrupted)
             } else {
@@ -101,28 +96,26 @@ impl<'a> DeployRun<'a> {
             }
             tokio::time::sleep(TICK).await;
         };
-        // The log is read first, since a rollback deletes its pod.
+        // Read the log before interrupting, because a rollback deletes the pod.
         if reason != Exit::Interrupted {
             self.wait_list.conclude(reason).await;
         }
         let code = self
-            .stop(reason, &mut command, &mut rollbacks, signals)
+            .stop(reason, &mut command, &mut rollbacks, interrupts)
             .await?;
-        let is_its_own = reason == Exit::Interrupted && code != 0;
-        Ok(Ending::Exit(if is_its_own {
-            Exit::Like(code)
-        } else {
-            reason
+        Ok(Some(match reason {
+            Exit::Interrupted if code != 0 => Exit::OfCommand(code),
+            _ => reason,
         }))
     }
 
-    /// Ends the command, and leaves a release as Helm's own timeout would. Gives the command's exit code.
+    /// Stops the command, and leaves the release as Helm's timeout would have. Returns the command's exit code.
     async fn stop(
         &mut self,
         reason: Exit,
         command: &mut ChildCommand,
         rollbacks: &mut Rollbacks,
-        signals: &mut Interrupts,
+        interrupts: &mut Interrupts,
     ) -> std::io::Result<u8> {
         let mut hook = match &mut self.finder.release {
             Some(release) => release.running_hook().await,
@@ -136,94 +129,98 @@ impl<'a> DeployRun<'a> {
             && hook.stop(is_doomed).await
             && reason != Exit::Interrupted
         {
-            self.let_helm_fail(command, rollbacks, signals).await?;
+            self.let_helm_fail(command, rollbacks, interrupts).await?;
         }
         if reason != Exit::Interrupted && command.code()?.is_none() {
             output::note(&format!("interrupting {}", command.program));
         }
-        let code = end(command, signals).await?;
+        let code = interrupt_and_wait(command, interrupts).await?;
         if let Some(hook) = hook {
-            hook.tidy_up().await;
+            hook.clean_up().await;
         }
         if let Some(release) = &mut self.finder.release
-            && let Some(warning) = release.left_pending().await
+            && release.is_still_pending().await
         {
-            output::error(&warning);
+            let name = &release.name;
+            output::error(&format!(
+                "Helm has left the release {name} pending; to clear that, run: helm rollback {name}"
+            ));
         }
         Ok(code)
     }
 
-    /// Waits while Helm deals with a hook that has failed, as it would after its own timeout.
+    /// Waits while Helm handles the failed hook, which includes any rollback.
     async fn let_helm_fail(
         &mut self,
         command: &mut ChildCommand,
         rollbacks: &mut Rollbacks,
-        signals: &mut Interrupts,
+        interrupts: &mut Interrupts,
     ) -> std::io::Result<()> {
-        let (began, mut last_at_work) = (Instant::now(), Instant::now());
-        while command.code()?.is_none() && last_at_work.elapsed() < EXITING && !signals.take() {
+        let (began, mut last_busy) = (Instant::now(), Instant::now());
+        while command.code()?.is_none() && last_busy.elapsed() < EXIT_TIMEOUT && !interrupts.take()
+        {
             tokio::time::sleep(TICK * 3).await;
             let is_pending = match &mut self.finder.release {
-                Some(release) => release.left_pending().await.is_some(),
+                Some(release) => release.is_still_pending().await,
                 None => false,
             };
-            if (is_pending && began.elapsed() < HOOK_FAILING) || rollbacks.is_any_under_way().await
+            if (is_pending && began.elapsed() < HOOK_FAILURE_TIMEOUT)
+                || rollbacks.is_any_under_way().await
             {
-                last_at_work = Instant::now();
+                last_busy = Instant::now();
             }
         }
         Ok(())
     }
 
-    async fn ended_by_itself(&mut self, code: u8, was_signalled: bool) -> Ending {
+    async fn ended_by_itself(&mut self, code: u8, was_interrupted: bool) -> Option<Exit> {
         if code != 0 {
             self.step().await;
             self.wait_list.show_problems().await;
-            Ending::Exit(Exit::Like(code))
-        } else if was_signalled {
-            Ending::Exit(Exit::Interrupted)
+            Some(Exit::OfCommand(code))
         } else {
-            Ending::Applied
+            was_interrupted.then_some(Exit::Interrupted)
         }
     }
 
-    /// Looks once, and tells whether the deploy should end. A search that fails is tried again.
+    /// Polls once, and returns an exit code if the deploy should end. A failed search is retried in a later step.
     async fn step(&mut self) -> Option<Exit> {
         if Instant::now() >= self.next_search {
             if let Ok(targets) = self.finder.targets().await {
-                let _ = self.wait_list.take(targets).await;
+                let _ = self.wait_list.set_targets(targets).await;
             }
             self.next_search = Instant::now() + BETWEEN_SEARCHES;
         }
-        let release = self.finder.release.as_ref();
-        let changes = Changes {
-            since: release.and_then(|release| release.pending_since()),
-            has_every_hook: release.is_some_and(|release| release.counts_every_hook()),
-            is_joined_late: release.is_some_and(|release| !release.is_ours),
+        let release = self.release();
+        let progress = DeployProgress {
+            since: release.and_then(HelmRelease::pending_since),
+            has_every_hook: release.is_some_and(HelmRelease::counts_every_hook),
+            is_joined_late: release.is_some_and(|release| !release.has_command),
         };
-        self.wait_list.look(Some(changes)).await;
-        if self.wait_list.all().any(|awaited| awaited.is_doomed()) {
-            Some(Exit::Failed)
-        } else {
-            self.deadline
-                .filter(|deadline| Timestamp::now() >= *deadline)
-                .map(|_| Exit::TimedOut)
+        let now = self.wait_list.clock.now();
+        self.wait_list.poll(Some(progress), now).await;
+        if self.wait_list.all().any(|entry| entry.is_doomed()) {
+            return Some(Exit::Failed);
         }
+        (now >= self.deadline?).then_some(Exit::TimedOut)
     }
 }
 
-/// Interrupts the command once, and waits for as long as it takes to tidy up. It is never killed.
-async fn end(command: &mut ChildCommand, signals: &mut Interrupts) -> std::io::Result<u8> {
+/// Interrupts the command, and waits until it and its children have exited. It never kills them.
+async fn interrupt_and_wait(
+    command: &mut ChildCommand,
+    interrupts: &mut Interrupts,
+) -> std::io::Result<u8> {
     command.interrupt();
     let mut ended_at = None;
     loop {
         if let Some(code) = command.code()?
-            && (!command.has_survivors()
-                || ended_at.get_or_insert_with(Instant::now).elapsed() > SURVIVAL)
+            && (!command.has_running_children()
+                || ended_at.get_or_insert_with(Instant::now).elapsed() > CHILDREN_TIMEOUT)
         {
             return Ok(code);
         }
-        if signals.take() {
+        if interrupts.take() {
             command.interrupt();
         }
         tokio::time::sleep(TICK).await;

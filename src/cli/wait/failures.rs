@@ -1,12 +1,13 @@
-//! The last failure of each revision, with its log. It is read while the pod exists, because Helm or the
-//! watcher may end the deploy first, and a rollback then removes the pod.
+//! Keeps the last failure of each revision, with its log. The log is read early, because Helm or the watcher may end
+//! the deploy first, and a rollback then deletes the pod.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use kube::Client;
 
-use super::awaited::{Awaited, WaitState};
+use super::entry::{WaitEntry, WaitState};
 use crate::cli::logs::{self, Excerpt};
 use crate::cli::output::Format;
 use crate::cli::targets::Target;
@@ -14,7 +15,7 @@ use crate::diagnose::log::lasting_fix;
 use crate::diagnose::{Assessment, Problem};
 use crate::model::api::cause::Impact;
 
-/// How often a log is read again that may have grown, or that showed nothing.
+/// How often to read a log again if it was empty or may have grown.
 const BETWEEN_READS: Duration = Duration::from_secs(5);
 
 struct FailedTarget {
@@ -23,12 +24,14 @@ struct FailedTarget {
     read_at: Option<Instant>,
 }
 
-/// By the target and its edition.
-#[derive(Default)]
-pub struct Failures(BTreeMap<(Target, String), FailedTarget>);
+pub struct Failures {
+    client: Client,
+    format: Format,
+    by_revision: BTreeMap<(Target, String), FailedTarget>,
+}
 
-fn key(awaited: &Awaited) -> (Target, String) {
-    (awaited.target.clone(), awaited.seen_revision.clone())
+fn key(entry: &WaitEntry) -> (Target, String) {
+    (entry.target.clone(), entry.revision.clone())
 }
 
 fn is_a_failure(problem: &Problem) -> bool {
@@ -37,20 +40,20 @@ fn is_a_failure(problem: &Problem) -> bool {
 }
 
 impl FailedTarget {
-    fn of(awaited: &Awaited) -> Self {
+    fn of(entry: &WaitEntry) -> Self {
         Self {
-            assessment: awaited.assessment.clone(),
+            assessment: entry.assessment.clone(),
             excerpt: Excerpt::default(),
             read_at: None,
         }
     }
 
-    /// Keeps the lines that it has if there are none to be read any more.
-    async fn read_log(&mut self, client: &Client, namespace: &str) {
+    /// Keeps the earlier lines if the log can no longer be read.
+    async fn read_log(&mut self, client: &Client, namespace: &str, now: Timestamp) {
         let Some(problem) = &self.assessment.problem else {
             return;
         };
-        let excerpt = logs::gather(client, namespace, problem).await;
+        let excerpt = logs::gather(client, namespace, problem, now).await;
         if !excerpt.lines.is_empty() || self.excerpt.lines.is_empty() {
             self.excerpt = excerpt;
         }
@@ -59,30 +62,31 @@ impl FailedTarget {
 }
 
 impl Failures {
-    pub async fn note(&mut self, client: &Client, awaited: &Awaited) {
-        if awaited.is_ready() && awaited.assessment.problem.is_none() {
-            self.0.remove(&key(awaited));
+    pub fn new(client: &Client, format: Format) -> Self {
+        Self {
+            client: client.clone(),
+            format,
+            by_revision: BTreeMap::new(),
         }
-        let Some(problem) = awaited
-            .assessment
-            .problem
-            .as_ref()
-            .filter(|it| is_a_failure(it))
-        else {
+    }
+
+    pub async fn note(&mut self, entry: &WaitEntry, now: Timestamp) {
+        if entry.is_ready() && entry.assessment.problem.is_none() {
+            self.by_revision.remove(&key(entry));
+        }
+        let problem = entry.assessment.problem.as_ref();
+        let Some(problem) = problem.filter(|problem| is_a_failure(problem)) else {
             return;
         };
         let failure = self
-            .0
-            .entry(key(awaited))
-            .or_insert_with(|| FailedTarget::of(awaited));
-        let known = failure
-            .assessment
-            .problem
-            .as_ref()
-            .and_then(|it| it.log_source.clone());
-        // A failed Job whose pods are gone tells less than was seen before.
+            .by_revision
+            .entry(key(entry))
+            .or_insert_with(|| FailedTarget::of(entry));
+        let known = failure.assessment.problem.as_ref();
+        let known = known.and_then(|it| it.log_source.clone());
+        // Once a failed Job's pods are gone, the earlier assessment says more.
         if !problem.is_vague {
-            failure.assessment = awaited.assessment.clone();
+            failure.assessment = entry.assessment.clone();
         }
         let Some(source) = &problem.log_source else {
             return;
@@ -90,30 +94,38 @@ impl Failures {
         let may_have_grown = source.is_running || failure.excerpt.lines.is_empty();
         let is_due = |at: Instant| may_have_grown && at.elapsed() > BETWEEN_READS;
         if known.as_ref() != Some(source) || failure.read_at.is_none_or(is_due) {
-            failure.read_log(client, &awaited.target.namespace).await;
+            failure
+                .read_log(&self.client, &entry.target.namespace, now)
+                .await;
         }
     }
 
-    /// Shows a target as it is now, with the newest log that could be read.
-    pub async fn explain(&mut self, client: &Client, awaited: &Awaited, format: Format) {
-        if awaited.assessment.problem.is_none() || awaited.state == WaitState::Deleted {
-            return awaited.show(format, Some(&Excerpt::default()));
+    /// Prints a target's current state, with the newest log that could be read.
+    pub async fn explain(&mut self, entry: &WaitEntry, now: Timestamp) {
+        if entry.assessment.problem.is_none() || entry.state == WaitState::Deleted {
+            return entry.show(self.format, Some(&Excerpt::default()), now);
         }
-        let mut failure = FailedTarget::of(awaited);
-        if let Some(earlier) = self.0.remove(&key(awaited)) {
+        let mut failure = FailedTarget::of(entry);
+        if let Some(earlier) = self.by_revision.remove(&key(entry)) {
             failure.excerpt = earlier.excerpt;
         }
-        failure.read_log(client, &awaited.target.namespace).await;
-        awaited.show(format, Some(&failure.excerpt));
+        failure
+            .read_log(&self.client, &entry.target.namespace, now)
+            .await;
+        entry.show(self.format, Some(&failure.excerpt), now);
     }
 
-    /// Shows those that have not been explained, since their revision has been replaced or removed.
-    pub fn show_the_rest(&mut self, format: Format) {
-        for ((target, _), mut failure) in std::mem::take(&mut self.0) {
+    /// Prints the failures that `explain` did not, because their revision has been replaced or deleted.
+    pub fn show_replaced(&mut self, now: Timestamp) {
+        for ((target, _), mut failure) in std::mem::take(&mut self.by_revision) {
             if let Some(problem) = &mut failure.assessment.problem {
                 problem.fix = lasting_fix(&problem.fix, !failure.excerpt.lines.is_empty());
             }
-            Awaited::failed(target, failure.assessment).show(format, Some(&failure.excerpt));
+            WaitEntry::failed(target, failure.assessment).show(
+                self.format,
+                Some(&failure.excerpt),
+                now,
+            );
         }
     }
 }

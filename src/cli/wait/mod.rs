@@ -1,21 +1,24 @@
-//! `plimsoll wait`.
+//! `plimsoll wait`: waits for workloads to roll out, and fails as soon as one cannot succeed.
 //!
-//! ```text
-//! select, helm -> targets -> board (scopes, sight -> awaited -> failures, streams) -> lines, and an exit code
-//! ```
-//! While a deploy is under way (`deploy`), only what it has changed is judged. After it, everything is.
+//! `select` turns the arguments into targets, and asks `helm` for those of a release. The `wait_list` holds one `entry`
+//! for each target. Ten times a second it takes a `snapshot` of each from the `caches` (or, for `other_kinds`, from the
+//! API server), updates the entry, and prints what changed. `failures` keeps the logs of failed pods, and `log_streams`
+//! prints those of Jobs and hooks.
+//!
+//! A wait has two phases. While a deploy tool is running (`deploy`, `command`), only the workloads that it has changed
+//! are judged. After that, `follow` judges all of them.
 
-mod awaited;
+mod caches;
 mod command;
 mod deploy;
+mod entry;
 mod failures;
 mod helm;
+mod log_streams;
 mod other_kinds;
-mod scopes;
 mod select;
 mod snapshot;
-mod streams;
-mod ticker;
+mod status_line;
 mod wait_list;
 
 use std::ffi::OsString;
@@ -23,28 +26,29 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
-use self::awaited::{Awaited, Limits, WaitState};
 use self::command::Interrupts;
-use self::deploy::{DeployRun, Ending};
-use self::helm::{HelmRelease, Standing};
+use self::deploy::DeployRun;
+use self::entry::{Limits, WaitEntry, WaitState};
+use self::helm::{HelmRelease, RevisionState};
+use self::log_streams::LogStreams;
 use self::select::{Selection, TargetFinder};
-use self::streams::Streams;
-use self::ticker::Ticker;
+use self::status_line::StatusLine;
 use self::wait_list::{TICK, WaitList};
 use super::exit::Exit;
 use super::output::{self, Format};
 use crate::client::connection::Connection;
+use crate::model::clock::Clock;
 use crate::model::duration::Duration;
 
-const USUAL_TIMEOUT: Duration = Duration::seconds(900);
-/// How often Helm's records are read while the workloads are waited for.
+const DEFAULT_TIMEOUT: Duration = Duration::seconds(900);
+/// How often Helm's release records are read.
 const BETWEEN_READS: Duration = Duration::seconds(1);
 
 #[derive(clap::Args)]
 pub struct WaitArgs {
     #[command(flatten)]
     selection: Selection,
-    /// Give up after this long [default: 15m, counted from the end of COMMAND]
+    /// Give up after this long [default: 15m, counted from when COMMAND exits]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Duration>,
     #[command(flatten)]
@@ -54,28 +58,29 @@ pub struct WaitArgs {
     logs: bool,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
-    /// The deploy tool to run, and to interrupt if the deploy is doomed
+    /// The deploy command to run. It is interrupted if the deploy cannot succeed
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
 pub async fn run(args: WaitArgs, connection: &Connection) -> anyhow::Result<Exit> {
-    let (started, client) = (Timestamp::now(), connection.reach().await?);
+    let clock = Clock::default();
+    let (started, client) = (clock.now(), connection.reach().await?);
     let has_command = !args.command.is_empty();
-    let timeout = args.timeout.or((!has_command).then_some(USUAL_TIMEOUT));
+    let timeout = args.timeout.or((!has_command).then_some(DEFAULT_TIMEOUT));
     let deadline = timeout.map(|timeout| timeout.after(started));
     let namespace = connection.namespace(&client);
     let mut finder = TargetFinder::new(&client, &namespace, &args.selection, has_command).await?;
     let streams = args
         .logs
-        .then(|| Streams::new(&client, args.output, started));
-    let mut wait_list = WaitList::new(&client, args.limits, args.output, streams);
+        .then(|| LogStreams::new(&client, args.output, started));
+    let mut wait_list = WaitList::new(&client, args.limits, args.output, streams, clock.clone());
     wait_list.cover(finder.namespaces()).await?;
-    let mut signals = has_command.then(Interrupts::listen).transpose()?;
+    let mut interrupts = has_command.then(Interrupts::listen).transpose()?;
 
-    if let Some(signals) = &mut signals {
+    if let Some(interrupts) = &mut interrupts {
         let deploy = DeployRun::new(&mut finder, &mut wait_list, deadline);
-        if let Ending::Exit(exit) = deploy.run(&args.command, signals).await? {
+        if let Some(exit) = deploy.run(&args.command, interrupts).await? {
             return Ok(exit);
         }
         wait_list.note_change();
@@ -83,55 +88,56 @@ pub async fn run(args: WaitArgs, connection: &Connection) -> anyhow::Result<Exit
             release.note_end_of_command().await?;
         }
     }
-    let deadline = deadline.unwrap_or(USUAL_TIMEOUT.after(Timestamp::now()));
+    let deadline = deadline.unwrap_or(DEFAULT_TIMEOUT.after(clock.now()));
     loop {
         let deploy = DeployRun::new(&mut finder, &mut wait_list, Some(deadline));
-        if let Ending::Exit(exit) = deploy.observe(signals.as_mut()).await? {
+        if let Some(exit) = deploy.observe(interrupts.as_mut()).await? {
             return Ok(exit);
         }
         let targets = finder.targets().await?;
-        wait_list.take_final(targets, has_command).await?;
+        wait_list.set_final_targets(targets, has_command).await?;
         for note in finder.notes(wait_list.is_empty())? {
             output::note(&note);
         }
-        wait_list.ticker = Some(Ticker::new(args.output, started));
+        wait_list.status_line = Some(StatusLine::new(args.output, started));
         let release = finder.release.as_mut().filter(|it| it.has_record());
-        if let Some(exit) = follow(&mut wait_list, release, deadline, signals.as_mut()).await? {
+        if let Some(exit) = follow(&mut wait_list, release, deadline, interrupts.as_mut()).await? {
             return Ok(exit);
         }
     }
 }
 
-/// Shows each change until the wait is over, and then why it is. `None` if Helm has begun another
-/// revision, which is to be followed instead.
+/// Prints each change until the wait is over, and then the reason. Returns `None` if Helm has begun another revision,
+/// which must be followed instead.
 async fn follow(
     wait_list: &mut WaitList,
     mut release: Option<&mut HelmRelease>,
     deadline: Timestamp,
-    mut signals: Option<&mut Interrupts>,
+    mut interrupts: Option<&mut Interrupts>,
 ) -> anyhow::Result<Option<Exit>> {
     let (mut was_ready, mut next_read) = (None, Instant::now());
     let exit = loop {
-        wait_list.look(None).await;
-        let has_failed = wait_list.all().any(|awaited| awaited.has_failed());
-        let mut is_done = wait_list
-            .all()
-            .all(|awaited| awaited.state == WaitState::Done);
-        // The record is read after the look, so that what was seen is known to be of the same revision.
+        let now = wait_list.clock.now();
+        wait_list.poll(None, now).await;
+        let has_failed = wait_list.all().any(WaitEntry::has_failed);
+        let mut is_done = wait_list.all().all(|entry| entry.state == WaitState::Done);
+        // The record is read after the poll, which proves that the poll saw the same Helm revision.
         if let Some(release) = &mut release
             && (has_failed || is_done || Instant::now() >= next_read)
         {
             next_read = Instant::now() + BETWEEN_READS.std();
-            match release.standing(was_ready).await {
-                Ok(Standing::Current) => was_ready = Some(wait_list.all().all(Awaited::is_ready)),
-                Ok(Standing::Upgrading) => return Ok(None),
-                Ok(Standing::Replaced) => break Exit::Fine,
-                Ok(Standing::Failed(why)) => {
+            match release.revision_state(was_ready).await {
+                Ok(RevisionState::Current) => {
+                    was_ready = Some(wait_list.all().all(WaitEntry::is_ready))
+                }
+                Ok(RevisionState::Upgrading) => return Ok(None),
+                Ok(RevisionState::Replaced) => break Exit::Fine,
+                Ok(RevisionState::Failed(why)) => {
                     wait_list.show_problems().await;
                     output::error(&why);
                     return Ok(Some(Exit::Failed));
                 }
-                // It is read again, as through a lost connection.
+                // Keep waiting until the record can be read again.
                 Err(_) => is_done = false,
             }
         }
@@ -139,9 +145,9 @@ async fn follow(
             break Exit::Failed;
         } else if is_done {
             break Exit::Fine;
-        } else if Timestamp::now() >= deadline {
+        } else if now >= deadline {
             break Exit::TimedOut;
-        } else if signals.as_mut().is_some_and(|signals| signals.take()) {
+        } else if interrupts.as_deref_mut().is_some_and(Interrupts::take) {
             break Exit::Interrupted;
         }
         wait_list.sleep(TICK).await?;

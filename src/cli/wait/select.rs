@@ -20,33 +20,33 @@ use crate::model::workload::Kind;
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
 pub struct Selection {
-    /// Workloads, such as deploy/api, or any object that has a Ready, Complete or Failed condition
+    /// Workloads to wait for, such as deploy/api, or any object with a Ready, Complete or Failed condition
     #[arg(value_name = "KIND/NAME", group = "what")]
     workloads: Vec<String>,
-    /// The workloads in a file, a folder, or - for standard input; may be repeated
+    /// Wait for the workloads in this file or folder (- for standard input); may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE", group = "what")]
     files: Vec<PathBuf>,
-    /// The workloads that `kubectl kustomize` renders from a folder; may be repeated
+    /// Wait for the workloads that `kubectl kustomize` renders from this folder; may be repeated
     #[arg(short, long, value_name = "DIR", group = "what")]
     kustomize: Vec<PathBuf>,
-    /// The workloads and hooks of a Helm release
+    /// Wait for the workloads and hooks of this Helm release
     #[arg(long, value_name = "NAME", group = "what")]
     release: Option<String>,
-    /// The workloads that have these labels
+    /// Wait for the workloads that match this label selector
     #[arg(short = 'l', long, group = "what")]
     selector: Option<String>,
-    /// With -l, look in every namespace
+    /// With -l, search every namespace
     #[arg(short = 'A', long, requires = "selector")]
     all_namespaces: bool,
 }
 
-/// How a target was chosen, from the weakest claim to the strongest.
+/// How a target was selected. If it was selected in several ways, the last variant wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TargetRole {
     Hook,
-    /// Of a release, or found by its labels. It may have been cleaned up since.
+    /// Part of a release, or matched by `-l`. It may have been deleted since, which is no error.
     Member,
-    /// In a file.
+    /// Listed in a manifest.
     Listed,
     Named,
 }
@@ -59,11 +59,12 @@ pub struct TargetFinder {
     pub release: Option<HelmRelease>,
     named: Vec<Target>,
     manifests: Vec<Manifest>,
-    /// The labels, and the namespace to look in or `""` for all.
-    selector: Option<(String, String)>,
+    selector: Option<String>,
+    /// The namespace that `selector` searches, or `""` for all.
+    scope: String,
     has_command: bool,
     kinds: HashMap<(Str, Str), OtherKind>,
-    /// What the last search left out.
+    /// Notes on the objects that the last search skipped.
     left_out: BTreeSet<String>,
 }
 
@@ -77,7 +78,7 @@ impl TargetFinder {
         let mut named = Vec::new();
         for (word, name) in targets::split(&selection.workloads)? {
             named.push(match Kind::typed(word) {
-                Some(Kind::CronJob) => bail!("a CronJob never ends; wait for one of its Jobs"),
+                Some(Kind::CronJob) => bail!("a CronJob never completes; wait for one of its Jobs"),
                 Some(kind) => Target::built_in(namespace, kind, name),
                 None => Target::of_other(namespace, OtherKind::typed(client, word).await?, name),
             });
@@ -90,108 +91,79 @@ impl TargetFinder {
             !has_input || !manifests.is_empty(),
             "the input holds no Kubernetes object"
         );
-        let is_nameless = |manifest: &&Manifest| {
-            manifest
-                .built_in()
-                .is_some_and(|kind| kind != Kind::CronJob)
-                && manifest.name().is_empty()
-        };
+        let is_nameless =
+            |it: &&Manifest| it.built_in().is_some() && makes_pods(it) && it.name().is_empty();
         if let Some(manifest) = manifests.iter().find(is_nameless) {
-            bail!(manifest.error("metadata", &"it has no name to wait for; use -l"));
+            bail!(manifest.error(
+                "metadata",
+                &"this workload has no name; select it by its labels with -l"
+            ));
         }
         let release = match &selection.release {
             Some(name) => Some(HelmRelease::find(client, namespace, name, has_command).await?),
             None => None,
         };
-        let scope = if selection.all_namespaces {
-            ""
-        } else {
-            namespace
-        };
+        let scope = (!selection.all_namespaces).then(|| namespace.into());
         Ok(Self {
             client: client.clone(),
             namespace: namespace.into(),
             release,
             named,
             manifests,
-            selector: selection
-                .selector
-                .clone()
-                .map(|labels| (labels, scope.into())),
+            selector: selection.selector.clone(),
+            scope: scope.unwrap_or_default(),
             has_command,
             kinds: HashMap::new(),
             left_out: BTreeSet::new(),
         })
     }
 
-    /// Where the targets will be, as far as is known before they exist; `""` is everywhere.
+    /// The namespaces in which the targets are expected, where `""` means all.
     pub fn namespaces(&self) -> BTreeSet<&str> {
         let released = self.release.iter().flat_map(|release| &release.manifests);
-        let manifests = self
-            .manifests
+        self.manifests
             .iter()
             .chain(released)
-            .filter(|manifest| is_awaitable(manifest));
-        manifests
+            .filter(|manifest| is_awaitable(manifest))
             .map(|manifest| manifest.namespace(&self.namespace))
             .chain(self.named.iter().map(|target| target.namespace.as_str()))
-            .chain(self.selector.as_ref().map(|(_, scope)| scope.as_str()))
+            .chain(self.selector.as_ref().map(|_| self.scope.as_str()))
             .chain(self.release.as_ref().map(|_| self.namespace.as_str()))
             .collect()
     }
 
-    /// Searches afresh.
+    /// Each call reads the cluster again.
     pub async fn targets(&mut self) -> anyhow::Result<Targets> {
         self.left_out.clear();
-        let mut found: Vec<(Target, TargetRole)> = self
-            .named
-            .iter()
-            .map(|target| (target.clone(), TargetRole::Named))
-            .collect();
-        if let Some((labels, scope)) = &self.selector {
-            let labelled = labelled(&self.client, scope, labels, &mut self.left_out).await?;
-            found.extend(
-                labelled
-                    .into_iter()
-                    .map(|target| (target, TargetRole::Member)),
-            );
+        let named = self.named.iter().cloned();
+        let mut found = Vec::from_iter(named.map(|target| (target, TargetRole::Named)));
+        if let Some(labels) = &self.selector {
+            found.extend(labelled(&self.client, &self.scope, labels).await?);
         }
-        let mut manifests: Vec<(&Manifest, TargetRole)> = self
-            .manifests
-            .iter()
-            .map(|manifest| (manifest, TargetRole::Listed))
-            .collect();
+        let mut manifests =
+            Vec::from_iter(self.manifests.iter().map(|it| (it, TargetRole::Listed)));
         if let Some(release) = &mut self.release {
             release.refresh().await?;
-            let role = |is_hook: bool| {
-                if is_hook {
-                    TargetRole::Hook
-                } else {
-                    TargetRole::Member
+            found.extend(release.annotated.iter().cloned());
+            for manifest in &release.manifests {
+                match manifest.annotation(helm::HOOK) {
+                    None => manifests.push((manifest, TargetRole::Member)),
+                    Some(events) if helm::is_deploy_hook(events) => {
+                        manifests.push((manifest, TargetRole::Hook))
+                    }
+                    Some(_) => {}
                 }
-            };
-            found.extend(
-                release
-                    .marked
-                    .iter()
-                    .map(|(target, is_hook)| (target.clone(), role(*is_hook))),
-            );
-            manifests.extend(release.manifests.iter().filter_map(|manifest| {
-                let events = manifest.annotation(helm::HOOK);
-                events
-                    .is_none_or(helm::is_deploy_hook)
-                    .then_some((manifest, role(events.is_some())))
-            }));
+            }
         }
-        for (manifest, role) in manifests
-            .into_iter()
-            .filter(|(manifest, _)| is_awaitable(manifest))
-        {
+        manifests.retain(|(manifest, _)| is_awaitable(manifest));
+        for (manifest, role) in manifests {
             match target_of(&self.client, manifest, &self.namespace, &mut self.kinds).await {
                 Ok(target) => found.push((target, role)),
                 Err(error) => {
-                    let (kind, name, why) =
-                        (&manifest.kind, manifest.name(), output::describe(&error));
+                    let (kind, name) = (&manifest.kind, manifest.name());
+                    let why = output::describe(&error);
+                    self.left_out
+                        .insert(format!("{kind} \"{name}\" is not waited for: {why}"));
                     self.left_out
                         .insert(format!("{kind} \"{name}\" is not waited for: {why}"));
                 }
@@ -201,16 +173,14 @@ impl TargetFinder {
         Ok(found.into_iter().collect())
     }
 
-    /// What the user should know of the last search. That it found nothing is an error where it must be a slip.
+    /// Notes on the last search. With no command to create them, a missing release or an unmatched `-l` is an error.
     pub fn notes(&self, is_empty: bool) -> anyhow::Result<Vec<String>> {
         let absence = match (&self.release, &self.selector) {
             (Some(release), _) if !release.is_found() => Some(format!(
                 "there is no release {} in the namespace {}",
                 release.name, self.namespace
             )),
-            (_, Some((labels, _))) if is_empty => {
-                Some(format!("no workload has the labels {labels}"))
-            }
+            (_, Some(labels)) if is_empty => Some(format!("no workload has the labels {labels}")),
             _ => None,
         };
         if let Some(absence) = absence.as_ref().filter(|_| !self.has_command) {
@@ -221,15 +191,16 @@ impl TargetFinder {
     }
 }
 
-fn is_awaitable(manifest: &Manifest) -> bool {
-    let makes_pods = match manifest.built_in() {
+fn makes_pods(manifest: &Manifest) -> bool {
+    match manifest.built_in() {
         Some(kind) => kind != Kind::CronJob,
-        None => {
-            manifest.holds_containers()
-                || other_kind::known(&manifest.api_version, &manifest.kind).is_some()
-        }
-    };
-    makes_pods && !manifest.name().is_empty()
+        None if manifest.holds_containers() => true,
+        None => other_kind::known(&manifest.api_version, &manifest.kind).is_some(),
+    }
+}
+
+fn is_awaitable(manifest: &Manifest) -> bool {
+    makes_pods(manifest) && !manifest.name().is_empty()
 }
 
 async fn target_of(
@@ -251,31 +222,22 @@ async fn target_of(
     Ok(Target::of_other(namespace, kind, name))
 }
 
-async fn labelled(
-    client: &Client,
-    namespace: &str,
-    labels: &str,
-    left_out: &mut BTreeSet<String>,
-) -> kube::Result<Vec<Target>> {
-    let mut targets = Vec::new();
+async fn labelled(client: &Client, namespace: &str, labels: &str) -> kube::Result<Targets> {
+    let mut targets = Targets::new();
     for kind in Kind::built_in().filter(|kind| *kind != Kind::CronJob) {
         let api = client::workloads(client, kind, namespace);
         let listed = match client::list_metadata(api, ListParams::default().labels(labels)).await {
-            Err(error) if error.is_forbidden() => {
-                left_out.insert(format!(
-                    "no right to list {}, so they are left out",
-                    kind.resource()
-                ));
-                continue;
-            }
+            // The caches have printed a note on the kinds that may not be listed.
+            Err(error) if error.is_forbidden() => continue,
             listed => listed?,
         };
-        // What a controller made is waited for through it, and a CronJob's runs are no part of a deploy.
+        // Skip an object that a built-in workload owns: its owner is waited for, or is a CronJob.
         let own = listed.iter().filter(|meta| {
             meta.owner()
                 .is_none_or(|owner| Kind::named(owner.group(), &owner.kind).is_none())
         });
-        targets.extend(own.map(|meta| Target::built_in(&meta.namespace, kind, &meta.name)));
+        let own = own.map(|meta| Target::built_in(&meta.namespace, kind, &meta.name));
+        targets.extend(own.map(|target| (target, TargetRole::Member)));
     }
     Ok(targets)
 }

@@ -1,4 +1,4 @@
-//! What one look at a target shows.
+//! The state of one target at one moment.
 
 use jiff::Timestamp;
 use kube::Client;
@@ -6,54 +6,57 @@ use kube::Client;
 use crate::cli::targets::{self, View};
 use crate::diagnose::{Assessment, PodGroup};
 use crate::model::duration::Duration;
+use crate::model::k8s::meta::Meta;
 use crate::model::workload::Kind;
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
     pub assessment: Assessment,
-    /// Changes when a deploy gives the workload a new template, but not when it is scaled.
-    pub seen_revision: String,
-    /// When that edition was made, or else the workload.
-    pub made: Timestamp,
-    /// Once done it stays so, and needs no time to settle.
-    pub has_ended: bool,
-    /// What an object of another kind says of itself.
-    pub statement: Option<Statement>,
+    /// Identifies the revision. It changes when a deploy gives the workload a new template, but not when it is scaled.
+    pub revision: String,
+    /// When that revision was created, or else when the workload was.
+    pub created: Timestamp,
+    /// The target runs to completion, so once it is done it needs no time to settle.
+    pub is_finished: bool,
+    /// For an object of another kind, what its status says.
+    pub status: Option<StatusMessage>,
 }
 
 #[derive(Clone)]
-pub struct Statement {
-    pub words: String,
-    pub weight: Weight,
+pub struct StatusMessage {
+    pub text: String,
+    pub level: StatusLevel,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Weight {
-    Remark,
-    /// An error that its controller goes on trying to get past.
-    Failing,
-    /// Its controller has given up. This counts after a while, if the status may be of an earlier spec.
+pub enum StatusLevel {
+    /// No error, such as `Ready=False` during a rollout.
+    Info,
+    /// An error that the controller is retrying.
+    Retrying,
+    /// The controller has given up. This counts only after the delay, in case the status is of an earlier spec.
     Failed(Duration),
 }
 
-pub fn seen_revision(group: &PodGroup) -> String {
-    let workload = group.workload.as_deref();
-    let revision = match workload.map(|workload| (workload.kind, workload)) {
-        Some((Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet, workload)) => {
-            workload.revision()
-        }
-        _ => None,
-    };
+pub fn revision(group: &PodGroup) -> String {
+    let has_revisions = matches!(
+        group.kind(),
+        Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet
+    );
+    let workload = group.workload.as_deref().filter(|_| has_revisions);
+    let revision = workload.and_then(|workload| workload.revision());
     format!("{}/{}", group.reference.uid, revision.unwrap_or_default())
 }
 
-pub fn made(group: &PodGroup) -> Timestamp {
+/// Like `revision`, for an object of another kind.
+pub fn generation(meta: &Meta) -> String {
+    format!("{}/{}", meta.uid, meta.generation)
+}
+
+pub fn created(group: &PodGroup) -> Timestamp {
     let Some(workload) = &group.workload else {
-        return group
-            .pods
-            .first()
-            .map(|pod| pod.created.time())
-            .unwrap_or_default();
+        let first = group.pods.first();
+        return first.map(|pod| pod.created.time()).unwrap_or_default();
     };
     let current = group
         .sets
@@ -65,9 +68,9 @@ pub fn made(group: &PodGroup) -> Timestamp {
 pub async fn of_group(client: &Client, view: &View<'_>, group: &PodGroup) -> Snapshot {
     Snapshot {
         assessment: targets::assess(client, view, group, &group.reference).await,
-        seen_revision: seen_revision(group),
-        made: made(group),
-        has_ended: group.kind() == Kind::Job || group.pods.iter().all(|pod| pod.is_finished()),
-        statement: None,
+        revision: revision(group),
+        created: created(group),
+        is_finished: group.kind() == Kind::Job || group.pods.iter().all(|pod| pod.is_finished()),
+        status: None,
     }
 }

@@ -1,9 +1,9 @@
-//! Ending a deploy while Helm waits for a hook. An interrupted Helm skips its hooks' delete policies,
-//! and leaves a hook that may still start, perhaps after a rollback.
+//! Ends a deploy while Helm is waiting for a hook. An interrupted Helm ignores its hooks' delete policies, and leaves
+//! behind a hook that may still start, perhaps after a rollback.
 //!
-//! So the hook is first made to fail, by a deadline that has passed. Helm then does by itself all that
-//! it does after its own timeout. What an interrupt keeps it from deleting is deleted once it has
-//! ended, and never sooner: Helm 3 takes a hook that vanishes for one that has succeeded.
+//! So the hook is first failed, by setting `activeDeadlineSeconds`. Helm then does what it would do after its timeout.
+//! Any hook that Helm did not get to delete is deleted only after Helm has exited, because Helm 3 treats a hook that
+//! disappears as one that succeeded.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use kube::Client;
 use kube::api::{ListParams, Patch};
 use serde_json::json;
 
-use super::marks::HookCandidate;
+use super::annotations::HookCandidate;
 use super::records::HookRecord;
 use crate::cli::other_kind::OtherKind;
 use crate::cli::output;
@@ -21,7 +21,6 @@ use crate::model::Str;
 use crate::model::k8s::pod::{Pod, PodObject};
 use crate::model::workload::Kind;
 
-/// A hook as the cluster has it.
 struct LiveHook {
     object: Object,
     /// `None` unless it is a workload.
@@ -29,7 +28,7 @@ struct LiveHook {
     namespace: Str,
     uid: Str,
     label: String,
-    has_ended: bool,
+    is_finished: bool,
     policies: Vec<Str>,
 }
 
@@ -37,7 +36,7 @@ impl LiveHook {
     async fn find(record: &HookRecord, client: &Client, namespace: &str) -> Option<Self> {
         let mut input = Input::default();
         input.add_rendered(Path::new("hook"), record.manifest.as_bytes());
-        // Helm never deletes a CustomResourceDefinition, which would take its objects along.
+        // Helm never deletes a CustomResourceDefinition, since that would delete its objects too.
         let manifest = input
             .manifests
             .first()
@@ -46,17 +45,14 @@ impl LiveHook {
             .await
             .ok()?;
         let object = kind.object(client, manifest.namespace(namespace), manifest.name());
-        let HookCandidate {
-            metadata: meta,
-            status,
-        } = object.get().await.ok()?;
+        let HookCandidate { metadata, status } = object.get().await.ok()?;
         Some(Self {
             object,
             kind: manifest.built_in(),
-            label: format!("{}/{}", manifest.kind.to_lowercase(), meta.name),
-            has_ended: status.is_finished(),
-            namespace: meta.namespace,
-            uid: meta.uid,
+            label: format!("{}/{}", manifest.kind.to_lowercase(), metadata.name),
+            is_finished: status.is_finished(),
+            namespace: metadata.namespace,
+            uid: metadata.uid,
             policies: record.delete_policies.clone(),
         })
     }
@@ -67,40 +63,37 @@ impl LiveHook {
             || (self.policies.is_empty() && policy == "before-hook-creation")
     }
 
-    /// Whether one of its containers runs now, or may.
-    async fn is_at_work(&self) -> bool {
+    /// Whether one of its containers is running. If the pods cannot be listed, it is assumed that one is.
+    async fn is_running(&self) -> bool {
         let params = match self.kind {
             Some(Kind::Job) => ListParams::default()
                 .labels(&format!("batch.kubernetes.io/controller-uid={}", self.uid)),
             _ => ListParams::default().fields(&format!("metadata.name={}", self.object.name)),
         };
-        let api = client::workloads(
-            &self.object.api.clone().into_client(),
-            Kind::Pod,
-            &self.namespace,
-        );
+        let client = self.object.api.clone().into_client();
+        let api = client::workloads(&client, Kind::Pod, &self.namespace);
         let pods = client::list(api, params, |pod: PodObject| Pod::from(pod)).await;
         let runs = |pod: &Pod| pod.ready || !pod.images.is_empty();
         pods.ok().is_none_or(|pods| pods.iter().any(runs))
     }
 
     async fn delete(&self) {
+        let label = &self.label;
         match self.object.delete(Some(&self.uid), None).await {
-            Ok(()) => output::note(&format!("deleted the hook {}", self.label)),
+            Ok(()) => output::note(&format!("deleted the hook {label}")),
             Err(error) if matches!(error.code(), Some(404 | 409)) => {}
-            Err(error) => output::error(&format!(
-                "cannot delete the hook {}: {}",
-                self.label,
-                error.describe()
-            )),
+            Err(error) => {
+                let why = error.describe();
+                output::error(&format!("cannot delete the hook {label}: {why}"));
+            }
         }
     }
 }
 
 pub struct RunningHook {
     hook: LiveHook,
-    /// The hooks before it that Helm deletes once they have succeeded.
-    spent: Vec<LiveHook>,
+    /// The earlier hooks that succeeded and have the delete policy `hook-succeeded`.
+    succeeded: Vec<LiveHook>,
     is_stopped: bool,
 }
 
@@ -111,75 +104,66 @@ impl RunningHook {
         namespace: &str,
     ) -> Option<Self> {
         let running = records.iter().find(|it| it.last_run.phase == "Running")?;
-        let (hook, mut spent) = (
-            LiveHook::find(running, client, namespace).await?,
-            Vec::new(),
-        );
-        let is_spent = |record: &&HookRecord| {
+        let hook = LiveHook::find(running, client, namespace).await?;
+        let mut succeeded = Vec::new();
+        let has_succeeded = |record: &&HookRecord| {
             record.last_run.phase == "Succeeded"
                 && record.delete_policies.contains(&"hook-succeeded".into())
         };
-        for record in records.iter().filter(is_spent) {
-            spent.extend(LiveHook::find(record, client, namespace).await);
+        for record in records.iter().filter(has_succeeded) {
+            succeeded.extend(LiveHook::find(record, client, namespace).await);
         }
         Some(Self {
             hook,
-            spent,
+            succeeded,
             is_stopped: false,
         })
     }
 
-    /// Makes it fail, and tells whether Helm will soon see that. One that is at work, such as a migration
-    /// that is half done, is left to finish unless it `is_doomed` or Helm's own timeout would delete it.
+    /// Fails the hook, and returns whether Helm will soon notice. A running hook may be halfway through a migration, so
+    /// it is left to finish unless it cannot succeed or Helm's timeout would have deleted it.
     pub async fn stop(&mut self, is_doomed: bool) -> bool {
-        let hook = &self.hook;
+        let (hook, label) = (&self.hook, &self.hook.label);
         if !matches!(hook.kind, Some(Kind::Job | Kind::Pod)) {
             return false;
         }
-        if hook.has_ended {
+        if hook.is_finished {
             return is_doomed;
         }
-        if !is_doomed && !hook.has_policy("hook-failed") && hook.is_at_work().await {
+        if !is_doomed && !hook.has_policy("hook-failed") && hook.is_running().await {
             output::note(&format!(
-                "the hook {} is running, and is left to finish",
-                hook.label
+                "the hook {label} is running, and is left to finish"
             ));
             return false;
         }
         let deadline = Patch::Merge(json!({"spec": {"activeDeadlineSeconds": 1}}));
         match hook.object.patch(deadline).await {
             Ok(()) => output::note(&format!(
-                "failing the hook {}, so that it cannot run later",
-                hook.label
+                "failing the hook {label}, so that it cannot run later"
             )),
             Err(error) if error.is_not_found() => return true,
             Err(error) => {
+                let why = error.describe();
                 output::error(&format!(
-                    "the hook {} may still run later: {}",
-                    hook.label,
-                    error.describe()
+                    "cannot fail the hook {label}, so it may still run later: {why}"
                 ));
                 return false;
             }
         }
         self.is_stopped = true;
-        // Only a kubelet fails a Pod, and this one may have none.
+        // Only a kubelet enforces a Pod's deadline, and this Pod may not be on a node.
         hook.kind == Some(Kind::Job)
     }
 
-    /// For when Helm has ended. It also deletes a hook that was stopped here and would block a retry.
-    pub async fn tidy_up(self) {
-        let Self {
-            hook,
-            spent,
-            is_stopped,
-        } = self;
+    /// Applies the delete policies after Helm has exited, and deletes a stopped hook that would block a retry.
+    pub async fn clean_up(self) {
+        let hook = self.hook;
         let is_in_the_way =
             !hook.has_policy("before-hook-creation") || hook.kind == Some(Kind::Pod);
-        if hook.has_policy("hook-failed") || (is_stopped && is_in_the_way) {
+        if hook.has_policy("hook-failed") || (self.is_stopped && is_in_the_way) {
             hook.delete().await;
         }
-        for hook in spent {
+        for hook in self.succeeded {
             hook.delete().await;
         }
     }

@@ -1,15 +1,18 @@
-//! What `wait` knows of Helm.
+//! Follows a Helm release for `wait --release`.
 //!
-//! Helm stores one record for each revision of a release (`records`). A `HelmRelease` follows one of them,
-//! or for a user who may not read them, goes by the `marks` on its objects. An interrupt is unsafe
-//! during one of the `rollbacks`, and during one of the `hooks` it skips Helm's tidying up.
+//! Helm stores each revision of a release in a Secret, which holds its status and manifests (`records`). A
+//! `HelmRelease` follows one revision: it lists the workloads, and notices a failure, rollback or upgrade. If the user
+//! may not read the records, the workloads are found by Helm's `annotations` instead.
+//!
+//! The other two modules make it safe to interrupt Helm. `rollbacks` holds the interrupt back while Helm is rolling
+//! back, and `hooks` does the cleanup that an interrupted Helm skips.
 
+mod annotations;
 mod hooks;
-mod marks;
 mod records;
 mod release;
 mod rollbacks;
 
-pub use self::marks::{HOOK, is_deploy_hook};
-pub use self::release::{HelmRelease, Standing};
+pub use self::annotations::{HOOK, is_deploy_hook};
+pub use self::release::{HelmRelease, RevisionState};
 pub use self::rollbacks::Rollbacks;

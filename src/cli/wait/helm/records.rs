@@ -1,4 +1,4 @@
-//! Helm's records, of which there is one for each revision of a release.
+//! Reads Helm's release records. Each is a Secret or ConfigMap that holds one revision of a release.
 
 use std::io::Read;
 use std::path::Path;
@@ -18,7 +18,7 @@ use crate::input::yaml;
 use crate::model::k8s::meta::Meta;
 use crate::model::{Str, or_default};
 
-/// What a record's metadata says.
+/// A record's metadata, whose labels hold its revision number and status.
 #[derive(Clone)]
 pub struct HelmRecord(pub Meta);
 
@@ -72,7 +72,6 @@ impl HelmRecordContent {
         self.info.rollback_revision > 0 || self.info.description.starts_with("Rollback ")
     }
 
-    /// Its objects, hooks included.
     pub fn objects(&self, source: &str) -> Input {
         let (mut input, hooks) = (Input::default(), self.hooks.iter());
         for text in hooks.map(|hook| &hook.manifest).chain([&self.manifest]) {
@@ -109,12 +108,10 @@ impl HelmRecords {
         Ok(records)
     }
 
-    pub async fn content(
-        &self,
-        HelmRecord(meta): &HelmRecord,
-    ) -> anyhow::Result<HelmRecordContent> {
-        let content = self.unpack(&meta.name).await;
-        content.with_context(|| format!("cannot read Helm's record {}", meta.name))
+    pub async fn content(&self, record: &HelmRecord) -> anyhow::Result<HelmRecordContent> {
+        let name = &record.0.name;
+        let content = self.unpack(name).await;
+        content.with_context(|| format!("cannot read Helm's record {name}"))
     }
 
     async fn unpack(&self, name: &str) -> anyhow::Result<HelmRecordContent> {

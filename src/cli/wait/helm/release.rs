@@ -1,30 +1,31 @@
-//! One revision of a Helm release, and what becomes of it.
+//! Follows one revision of a Helm release, and reports what becomes of it.
 
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use kube::Client;
 
+use super::annotations;
 use super::hooks::RunningHook;
-use super::marks;
 use super::records::{HelmRecord, HelmRecords};
 use crate::cli::output;
 use crate::cli::targets::Target;
+use crate::cli::wait::select::TargetRole;
 use crate::client::ApiFailure;
 use crate::input::manifest::Manifest;
 use crate::model::Str;
 
-/// How long a release that is not there may take to appear, when someone else runs Helm.
-const APPEARANCE: Duration = Duration::from_secs(20);
-/// Without the record: how soon after one hook Helm goes on to the next, or to the workloads.
+/// How long to wait for a missing release to appear, when someone else runs Helm.
+const APPEARANCE_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long Helm may take from one hook to its next step. Used only when the record cannot be read.
 const AFTER_A_HOOK: Duration = Duration::from_secs(5);
 
-pub enum Standing {
+pub enum RevisionState {
     /// The revision is the release's newest, and has not failed.
     Current,
-    /// An upgrade has begun that is followed from now on.
+    /// An upgrade has begun, and is followed instead.
     Upgrading,
-    /// It was seen ready, and an upgrade has since replaced it.
+    /// The revision was ready, and an upgrade has since replaced it.
     Replaced,
     Failed(String),
 }
@@ -35,19 +36,19 @@ pub struct HelmRelease {
     namespace: Str,
     records: HelmRecords,
     may_read_records: bool,
-    /// Helm is this process's child.
-    pub is_ours: bool,
-    /// While our Helm runs, it is the newest revision that is followed, whichever that is.
+    /// Helm is run by the command after `--`.
+    pub has_command: bool,
+    /// While the command runs, the newest revision is always the one that is followed.
     is_command_running: bool,
     /// Every record, oldest first, as last listed.
     history: Vec<HelmRecord>,
-    /// The uids of the records that were not pending, or not ours, when the wait began.
+    /// The uids of the records that existed when the wait began, except any that someone else's Helm had pending.
     earlier: Vec<Str>,
     followed: Option<HelmRecord>,
     is_rollback: bool,
     pub manifests: Vec<Manifest>,
-    /// What was found by its marks, and whether each is a hook.
-    pub marked: Vec<(Target, bool)>,
+    /// The workloads and hooks that were found by Helm's annotations.
+    pub annotated: Vec<(Target, TargetRole)>,
     hook_last_seen: Option<Instant>,
     asked_at: Instant,
 }
@@ -57,7 +58,7 @@ impl HelmRelease {
         client: &Client,
         namespace: &str,
         name: &str,
-        is_ours: bool,
+        has_command: bool,
     ) -> anyhow::Result<Self> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-.".contains(c);
         anyhow::ensure!(
@@ -70,14 +71,14 @@ impl HelmRelease {
             namespace: namespace.into(),
             records: HelmRecords::new(client, namespace),
             may_read_records: true,
-            is_ours,
-            is_command_running: is_ours,
+            has_command,
+            is_command_running: has_command,
             history: Vec::new(),
             earlier: Vec::new(),
             followed: None,
             is_rollback: false,
             manifests: Vec::new(),
-            marked: Vec::new(),
+            annotated: Vec::new(),
             hook_last_seen: None,
             asked_at: Instant::now(),
         };
@@ -85,7 +86,7 @@ impl HelmRelease {
         let earlier = release
             .history
             .iter()
-            .filter(|it| is_ours || !it.is_pending());
+            .filter(|it| has_command || !it.is_pending());
         release.earlier = earlier.map(|record| record.0.uid.clone()).collect();
         Ok(release)
     }
@@ -95,7 +96,7 @@ impl HelmRelease {
             match self.records.list(&format!("name={}", self.name)).await {
                 Err(error) if error.is_forbidden() => {
                     output::note(
-                        "no right to read Helm's record, so the release is known by its marks: only in this namespace, and only hooks that have its name as a label",
+                        "no right to read Helm's record, so workloads are found by Helm's annotations, in this namespace only; a hook is found only if a label names the release",
                     );
                     self.may_read_records = false;
                 }
@@ -111,9 +112,10 @@ impl HelmRelease {
             Some(record) => self.follow(record).await?,
             None if followed.is_some() => {}
             None => {
-                self.marked = marks::find(&self.client, &self.namespace, &self.name).await?;
+                self.annotated =
+                    annotations::find(&self.client, &self.namespace, &self.name).await?;
                 (self.followed, self.manifests) = (None, Vec::new());
-                if self.marked.iter().any(|(_, is_hook)| *is_hook) {
+                if self.annotated.iter().any(|it| it.1 == TargetRole::Hook) {
                     self.hook_last_seen = Some(Instant::now());
                 }
             }
@@ -122,24 +124,20 @@ impl HelmRelease {
     }
 
     async fn follow(&mut self, record: HelmRecord) -> anyhow::Result<()> {
-        if self
-            .followed
-            .as_ref()
-            .is_none_or(|old| old.0.uid != record.0.uid)
-        {
+        if self.followed.as_ref().map(|old| &old.0.uid) != Some(&record.0.uid) {
             let content = self.records.content(&record).await?;
             let objects = content.objects(&record.0.name);
             for error in &objects.errors {
                 output::note(&format!("a part of the release is not waited for: {error}"));
             }
             (self.manifests, self.is_rollback) = (objects.manifests, content.is_rollback());
-            self.marked.clear();
+            self.annotated.clear();
         }
         self.followed = Some(record);
         Ok(())
     }
 
-    /// From now on, the revision that the command has left is followed.
+    /// Keeps following the last revision that the command created, even if a later one appears.
     pub async fn note_end_of_command(&mut self) -> anyhow::Result<()> {
         self.refresh().await?;
         self.is_command_running = false;
@@ -151,7 +149,7 @@ impl HelmRelease {
     }
 
     pub fn is_found(&self) -> bool {
-        self.has_record() || !self.marked.is_empty() || self.hook_last_seen.is_some()
+        self.has_record() || !self.annotated.is_empty() || self.hook_last_seen.is_some()
     }
 
     fn is_new(&self, record: &HelmRecord) -> bool {
@@ -171,58 +169,60 @@ impl HelmRelease {
         Some(self.pending()?.0.creation_timestamp)
     }
 
-    /// Whether someone else's Helm is, or may be about to be, at work on it.
+    /// Whether Helm is working on the release, or someone else's Helm may be about to.
     pub fn is_under_way(&self) -> bool {
         let may_come = self
             .hook_last_seen
             .is_some_and(|at| at.elapsed() < AFTER_A_HOOK)
-            || (!self.is_found() && self.asked_at.elapsed() < APPEARANCE);
-        self.pending().is_some() || (may_come && !self.is_ours)
+            || (!self.is_found() && self.asked_at.elapsed() < APPEARANCE_TIMEOUT);
+        self.pending().is_some() || (may_come && !self.has_command)
     }
 
-    /// With no record to date them by, the hooks that are running are taken for the deploy's.
+    /// Without a record to say when the deploy began, every running hook is taken to belong to it.
     pub fn counts_every_hook(&self) -> bool {
-        !self.is_ours && !self.has_record()
+        !self.has_command && !self.has_record()
     }
 
-    /// Reads the records again. `was_ready` is how its workloads were when it was last known to be the newest revision.
+    /// Reads the records again. `was_ready` says whether the workloads were ready when the followed revision was last
+    /// seen to be the newest.
     ///
-    /// A revision that was deployed before the wait began, and has no workload that is unready, is not
-    /// what the user waits for if an upgrade then begins: their Helm was only slower to start.
-    pub async fn standing(&mut self, was_ready: Option<bool>) -> anyhow::Result<Standing> {
+    /// If that revision was deployed before the wait began and no workload was unready, an upgrade that begins later is
+    /// the one that the user means: their Helm was just slower to start than `wait`.
+    pub async fn revision_state(
+        &mut self,
+        was_ready: Option<bool>,
+    ) -> anyhow::Result<RevisionState> {
         self.refresh().await?;
         let Some(followed) = self.followed.clone() else {
-            return Ok(Standing::Current);
+            return Ok(RevisionState::Current);
         };
         let (name, revision, status) = (self.name.clone(), followed.revision(), followed.status());
+        let history = format!("for the reason, run: helm history {name}");
         let failed = |revision: u64, what: &str| {
-            Standing::Failed(format!(
-                "revision {revision} of the release {name} {what}; helm history {name} says why"
+            RevisionState::Failed(format!(
+                "revision {revision} of the release {name} {what}; {history}"
             ))
         };
-        let Some(place) = self
-            .history
-            .iter()
-            .position(|it| it.0.uid == followed.0.uid)
-        else {
-            return Ok(Standing::Failed(format!(
+        let uid = &followed.0.uid;
+        let Some(place) = self.history.iter().position(|it| it.0.uid == *uid) else {
+            return Ok(RevisionState::Failed(format!(
                 "the release {name} has been uninstalled"
             )));
         };
         let before = self.history[..place].last();
         if let Some(undone) =
-            before.filter(|it| self.is_ours && self.is_rollback && self.is_new(it))
+            before.filter(|it| self.has_command && self.is_rollback && self.is_new(it))
         {
             return Ok(failed(undone.revision(), "has been rolled back"));
         }
         let is_good = matches!(status, "deployed" | "superseded");
         let Some(next) = self.history.get(place + 1).cloned() else {
-            let is_ours_to_judge = !self.is_ours || self.is_new(&followed);
-            return Ok(if is_good || followed.is_pending() || !is_ours_to_judge {
-                Standing::Current
+            let is_judged = !self.has_command || self.is_new(&followed);
+            return Ok(if is_good || followed.is_pending() || !is_judged {
+                RevisionState::Current
             } else {
-                Standing::Failed(format!(
-                    "the release {name} is {status}; helm history {name} says why"
+                RevisionState::Failed(format!(
+                    "the release {name} has the status {status}; {history}"
                 ))
             });
         };
@@ -230,30 +230,24 @@ impl HelmRelease {
             failed(revision, "has been rolled back")
         } else if !self.is_new(&followed) && was_ready != Some(false) {
             self.follow(next).await?;
-            Standing::Upgrading
+            RevisionState::Upgrading
         } else if is_good && was_ready == Some(true) {
-            Standing::Replaced
+            RevisionState::Replaced
         } else {
             failed(revision, "was replaced before it was ready")
         })
     }
 
-    /// The hook that an install or upgrade of our Helm's is waiting for.
+    /// The hook that the command's install or upgrade is waiting for.
     pub async fn running_hook(&mut self) -> Option<RunningHook> {
         self.refresh().await.ok()?;
-        // A rollback's record begins with the hooks' runs of the revision that it returns to.
+        // A rollback's record starts with the hook results of the revision that it restores, so they are stale.
         let record = self.pending().filter(|_| !self.is_rollback)?;
         let content = self.records.content(record).await.ok()?;
         RunningHook::among(&content.hooks, &self.client, &self.namespace).await
     }
 
-    pub async fn left_pending(&mut self) -> Option<String> {
-        self.refresh().await.ok()?;
-        self.pending_since().map(|_| {
-            format!(
-                "Helm has left the release {0} pending; helm rollback {0} clears that",
-                self.name
-            )
-        })
+    pub async fn is_still_pending(&mut self) -> bool {
+        self.refresh().await.is_ok() && self.pending().is_some()
     }
 }

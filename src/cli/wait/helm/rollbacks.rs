@@ -1,4 +1,4 @@
-//! `helm rollback` and `helm uninstall` die of an interrupt, and would leave the release stuck.
+//! Detects a running `helm rollback` or `helm uninstall`. An interrupt would kill it and leave the release stuck.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use crate::model::Str;
 pub struct Rollbacks {
     records: HelmRecords,
     selector: String,
-    /// Those that were stuck already.
+    /// The uids of the records that were already stuck when the command started.
     earlier: BTreeSet<Str>,
     last_seen: Option<Instant>,
 }
@@ -22,10 +22,8 @@ impl Rollbacks {
         let name = release
             .map(|name| format!(",name={name}"))
             .unwrap_or_default();
-        let (records, selector) = (
-            HelmRecords::new(client, namespace),
-            format!("status in (pending-rollback,uninstalling){name}"),
-        );
+        let records = HelmRecords::new(client, namespace);
+        let selector = format!("status in (pending-rollback,uninstalling){name}");
         let earlier = records.list(&selector).await.unwrap_or_default();
         Self {
             records,
@@ -36,10 +34,8 @@ impl Rollbacks {
     }
 
     pub async fn is_any_under_way(&mut self) -> bool {
-        if self
-            .last_seen
-            .is_some_and(|at| at.elapsed() < Duration::from_secs(1))
-        {
+        let is_recent = |at: Instant| at.elapsed() < Duration::from_secs(1);
+        if self.last_seen.is_some_and(is_recent) {
             return true;
         }
         let records = self.records.list(&self.selector).await.unwrap_or_default();
@@ -48,7 +44,7 @@ impl Rollbacks {
             .any(|record| !self.earlier.contains(&record.0.uid));
         if is_under_way && self.last_seen.replace(Instant::now()).is_none() {
             output::note(
-                "Helm is rolling back or uninstalling, which an interrupt would leave half done; waiting for it, unless Ctrl-C is pressed twice",
+                "Helm is rolling back or uninstalling, and an interrupt would leave that half done; waiting for it to finish (press Ctrl-C twice to interrupt anyway)",
             );
         }
         is_under_way

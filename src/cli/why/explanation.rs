@@ -1,4 +1,4 @@
-//! What is known of one workload, and how that is shown.
+//! What `why` has found out about one workload, and how it is printed.
 
 use anstream::println;
 use jiff::Timestamp;
@@ -11,37 +11,39 @@ use crate::diagnose::ending::conditions::LEFT_BEHIND;
 use crate::diagnose::record::Observation;
 use crate::model::Str;
 use crate::model::api::cause::{Cause, Impact, Outlook, StoredName};
-use crate::model::api::diagnosis::DiagnosisStatus;
+use crate::model::api::diagnosis::{DiagnosisStatus, Incident};
 
 /// Namespace, kind and name.
 pub type Name = (Str, Str, Str);
 
 #[derive(Default)]
 pub struct Explanation {
+    /// What the workload's pods show.
     pub seen: Observation,
     pub progress: Option<String>,
     /// What the watcher has recorded, if it is installed.
     pub recorded: Option<DiagnosisStatus>,
     pub excerpt: Excerpt,
     pub reported: Option<OwnStatus>,
-    /// It carries a signal that should have been taken off.
+    /// The workload has an expired signal that no watcher has removed.
     pub has_left_signal: bool,
 }
 
-/// What an object of another kind says of itself, in its controller's words.
+/// What the status of an object of another kind says.
 pub enum OwnStatus {
     Failure(String),
     Unready(String),
 }
 
 impl OwnStatus {
-    fn words(&self) -> &str {
-        let (Self::Failure(words) | Self::Unready(words)) = self;
-        words
+    fn text(&self) -> &str {
+        let (Self::Failure(text) | Self::Unready(text)) = self;
+        text
     }
 }
 
-pub struct Gist<'a> {
+/// The problem to show, taken either from the pods or from the Diagnosis.
+pub struct ProblemSummary<'a> {
     pub impact: StoredName<Impact>,
     pub cause: StoredName<Cause>,
     pub message: &'a str,
@@ -51,26 +53,24 @@ pub struct Gist<'a> {
     changes: &'a [String],
     evidence: Option<&'a str>,
     not_ended_because: Option<&'a str>,
-    /// Only the watcher knows.
+    /// Set only if the watcher has recorded it.
     ends_at: Option<Timestamp>,
 }
 
-impl Gist<'_> {
-    /// `Quiet; the deploy is ended at ...`.
-    fn prospects(&self) -> Option<String> {
-        let awaited = self
-            .awaiting
-            .map(|what| format!(" {what}"))
-            .unwrap_or_default();
+impl ProblemSummary<'_> {
+    /// For example, `Quiet; the deploy will be ended at ...`.
+    fn outlook_line(&self, now: Timestamp) -> Option<String> {
+        let awaited = self.awaiting.map_or(String::new(), |it| format!(" {it}"));
         let ending = match self.ends_at {
-            Some(at) if at > Timestamp::now() => {
-                format!("; the deploy will be ended at {at}, or at the first failure after")
+            Some(at) if at > now => {
+                format!("; the deploy will be ended at {at}, or at the first failure after that")
             }
             Some(at) => format!("; the deploy's time ran out at {at}"),
             None => String::new(),
         };
         Some(format!("{}{awaited}{ending}", self.outlook.as_ref()?))
     }
+
     pub fn is_down(&self) -> bool {
         matches!(
             self.impact.known(),
@@ -80,8 +80,8 @@ impl Gist<'_> {
 }
 
 impl Explanation {
-    /// `why` ends nothing, so it shows what the watcher has decided. Where the watcher has not, it
-    /// shows the evidence that it sees itself.
+    /// Copies the watcher's decision into the problem, since `why` never ends a deploy. If the watcher has made none,
+    /// the evidence that `why` found is shown instead.
     pub fn take_decision(&mut self) {
         let Some(problem) = &mut self.seen.problem else {
             return;
@@ -107,7 +107,7 @@ impl Explanation {
         }
     }
 
-    /// What is seen now, unless the watcher knows better: it saw pods that are gone, and nodes.
+    /// The problem that the pods show, unless the Diagnosis knows better: the watcher also saw nodes and deleted pods.
     fn live(&self) -> Option<&Problem> {
         let is_over = |problem: &Problem, old: &DiagnosisStatus| {
             old.impact == Impact::Recovered
@@ -123,12 +123,12 @@ impl Explanation {
 
     pub fn is_down(&self) -> bool {
         matches!(self.reported, Some(OwnStatus::Failure(_)))
-            || self.gist().is_some_and(|gist| gist.is_down())
+            || self.summary().is_some_and(|summary| summary.is_down())
     }
 
-    pub fn gist(&self) -> Option<Gist<'_>> {
+    pub fn summary(&self) -> Option<ProblemSummary<'_>> {
         if let Some(problem) = self.live() {
-            return Some(Gist {
+            return Some(ProblemSummary {
                 impact: StoredName::Known(problem.impact),
                 cause: StoredName::Known(problem.cause),
                 message: &problem.message,
@@ -141,25 +141,16 @@ impl Explanation {
                 ends_at: problem.decision.ends_at,
             });
         }
-        let recorded @ DiagnosisStatus {
-            impact,
-            cause,
-            message,
-            fix,
-            ..
-        } = self.recorded.as_ref()?;
-        // What would be seen here and is not, is over.
-        let would_be_seen = impact
-            .known()
-            .is_some_and(|impact| impact < Impact::Intermittent)
-            && cause
-                .known()
-                .is_some_and(|cause| cause != Cause::NodeNeverJoined);
-        (!would_be_seen || self.seen.problem.is_some()).then(|| Gist {
+        let recorded = self.recorded.as_ref()?;
+        let (impact, cause) = (&recorded.impact, &recorded.cause);
+        // If the pods would show the recorded problem and do not, it is over.
+        let would_be_seen = impact.known().is_some_and(|it| it < Impact::Intermittent)
+            && cause.known().is_some_and(|it| it != Cause::NodeNeverJoined);
+        (!would_be_seen || self.seen.problem.is_some()).then(|| ProblemSummary {
             impact: impact.clone(),
             cause: cause.clone(),
-            message,
-            fix,
+            message: &recorded.message,
+            fix: &recorded.fix,
             outlook: recorded.outlook.clone(),
             awaiting: recorded.awaiting.as_deref(),
             changes: &recorded.changes,
@@ -169,98 +160,96 @@ impl Explanation {
         })
     }
 
-    pub fn explain(&self, (_, kind, name): &Name) {
+    pub fn explain(&self, (_, kind, name): &Name, now: Timestamp) {
         let who = safe(&format!("{kind} \"{name}\""));
-        let progress = self
-            .progress
-            .as_ref()
-            .map(|progress| format!(", {progress}"))
-            .unwrap_or_default();
-        if let Some(gist) = self.gist() {
-            let style = if gist.is_down() {
+        let progress = self.progress.as_ref();
+        let progress = progress.map_or(String::new(), |it| format!(", {it}"));
+        if let Some(summary) = self.summary() {
+            let style = if summary.is_down() {
                 BAD
-            } else if gist.impact == Impact::Recovered {
+            } else if summary.impact == Impact::Recovered {
                 GOOD
             } else {
                 DOUBTFUL
             };
-            let recorded = self
-                .recorded
-                .as_ref()
-                .filter(|old| old.impact == gist.impact);
-            let since = recorded
-                .map(|old| format!(" since {}", old.since))
-                .unwrap_or_default();
+            let since = match &self.recorded {
+                Some(old) if old.impact == summary.impact => format!(" since {}", old.since),
+                _ => String::new(),
+            };
             println!(
                 "{who}: {}{since}{progress}",
-                paint(style, safe(&format!("{} ({})", gist.impact, gist.cause)))
+                paint(
+                    style,
+                    safe(&format!("{} ({})", summary.impact, summary.cause))
+                )
             );
-            if let Some(prospects) = gist.prospects() {
-                println!("  outlook: {}", safe(&prospects));
+            if let Some(outlook) = summary.outlook_line(now) {
+                println!("  outlook: {}", safe(&outlook));
             }
             match self.live() {
                 Some(problem) => self.excerpt.print(problem),
                 None => {
-                    for text in [gist.message, gist.fix]
-                        .into_iter()
-                        .filter(|text| !text.is_empty())
-                    {
-                        println!("  {}", safe(text));
+                    for text in [summary.message, summary.fix] {
+                        if !text.is_empty() {
+                            println!("  {}", safe(text));
+                        }
                     }
                 }
             }
             if let Some(reported) = &self.reported {
-                println!("  it reports: {}", safe(reported.words()));
+                println!("  it reports: {}", safe(reported.text()));
             }
         } else if let Some(reported) = &self.reported {
             let style = if self.is_down() { BAD } else { DOUBTFUL };
-            println!("{who}: {}", paint(style, safe(reported.words())));
+            println!("{who}: {}", paint(style, safe(reported.text())));
         } else {
             println!("{who}: {}{progress}", paint(GOOD, "nothing is wrong"));
         }
         if self.has_left_signal {
             println!("  {} {LEFT_BEHIND}", paint(DOUBTFUL, "warning:"));
         }
-        for (index, past) in self
-            .recorded
-            .iter()
-            .flat_map(|recorded| &recorded.history)
-            .enumerate()
-        {
-            let heading = if index == 0 { "  history:\n" } else { "" };
+        if !self.history().is_empty() {
+            println!("  history:");
+        }
+        for past in self.history() {
             let what = safe(&format!(
                 "{} ({}): {}",
                 past.impact, past.cause, past.message
             ));
-            println!("{heading}    {} to {}  {what}", past.since, past.until);
+            println!("    {} to {}  {what}", past.since, past.until);
             for line in &past.log {
                 println!("    | {}", safe(line));
             }
         }
     }
 
+    fn history(&self) -> &[Incident] {
+        self.recorded.as_ref().map_or(&[], |it| &it.history)
+    }
+
     pub fn to_json(&self, (namespace, kind, name): &Name) -> Value {
-        let gist = self.gist();
+        let summary = self.summary();
+        let summary = summary.as_ref();
         json!({
             "namespace": namespace,
             "kind": kind,
             "name": name,
-            "impact": gist.as_ref().map(|gist| &gist.impact),
-            "cause": gist.as_ref().map(|gist| &gist.cause),
-            "message": gist.as_ref().map(|gist| gist.message),
-            "fix": gist.as_ref().map(|gist| gist.fix),
-            "outlook": gist.as_ref().map(|gist| &gist.outlook),
-            "awaiting": gist.as_ref().map(|gist| gist.awaiting),
-            "changes": gist.as_ref().map(|gist| gist.changes),
-            "evidence": gist.as_ref().map(|gist| gist.evidence),
-            "notEndedBecause": gist.as_ref().map(|gist| gist.not_ended_because),
-            "endsAt": gist.as_ref().map(|gist| gist.ends_at),
+            "impact": summary.map(|it| &it.impact),
+            "cause": summary.map(|it| &it.cause),
+            "message": summary.map(|it| it.message),
+            "fix": summary.map(|it| it.fix),
+            "outlook": summary.map(|it| &it.outlook),
+            "awaiting": summary.map(|it| it.awaiting),
+            "changes": summary.map(|it| it.changes),
+            "evidence": summary.map(|it| it.evidence),
+            "notEndedBecause": summary.map(|it| it.not_ended_because),
+            "endsAt": summary.map(|it| it.ends_at),
             "since": self.recorded.as_ref().map(|recorded| recorded.since),
-            "reported": self.reported.as_ref().map(OwnStatus::words),
+            "reported": self.reported.as_ref().map(OwnStatus::text),
             "signalLeftBehind": self.has_left_signal,
             "hint": self.excerpt.hint,
             "log": self.excerpt.lines,
-            "history": self.recorded.as_ref().map_or(&[][..], |recorded| &recorded.history),
+            "history": self.history(),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The caches in which targets are found: one, unless the user may read only namespace by namespace.
+//! The caches that hold the targets: one for the cluster, or one for each namespace.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -8,57 +8,66 @@ use parking_lot::Mutex;
 
 use super::snapshot;
 use crate::cache::kinds::workloads::controllers::Jobs;
+use crate::cli::output;
 use crate::cli::targets::{self, Target};
 use crate::client::rights;
 use crate::diagnose::PodGroup;
 use crate::model::Str;
+use crate::model::clock::Clock;
 use crate::model::workload::{Kind, Workload};
 use crate::state::WorkloadCache;
 use crate::tasks::Tasks;
 
 #[derive(Default)]
-pub struct Scopes {
-    /// By namespace; the one under `""` has them all.
-    pub caches: BTreeMap<Str, WorkloadCache>,
+pub struct NamespaceCaches {
+    /// The cache under `""` holds every namespace.
+    pub by_namespace: BTreeMap<Str, WorkloadCache>,
     pub tasks: Tasks,
-    /// The edition of each workload when it was first looked for.
+    /// The revisions that existed when each namespace was first watched, which the deploy did not create.
     pub earlier: HashSet<String>,
-    /// A Job's `ttlSecondsAfterFinished` can remove it before the next look.
+    /// Kept here because `ttlSecondsAfterFinished` can delete a Job before the next poll.
     finished_jobs: Arc<Mutex<BTreeMap<Target, Arc<Workload>>>>,
+    /// The notes that have been printed.
+    notes: HashSet<String>,
 }
 
-impl Scopes {
+impl NamespaceCaches {
     pub fn of(&self, namespace: &str) -> Option<&WorkloadCache> {
-        self.caches.get(namespace).or(self.caches.get(""))
+        self.by_namespace
+            .get(namespace)
+            .or(self.by_namespace.get(""))
     }
 
+    /// Starts to watch the namespaces that no cache holds yet.
     pub async fn cover(
         &mut self,
         client: &Client,
+        clock: &Clock,
         mut namespaces: BTreeSet<&str>,
     ) -> anyhow::Result<()> {
         namespaces.retain(|namespace| self.of(namespace).is_none());
-        let may_watch_all = async || {
-            rights::is_allowed(client, None, ("watch", "", "pods"))
-                .await
-                .unwrap_or(false)
-        };
-        if namespaces.contains("") || (namespaces.len() > 1 && may_watch_all().await) {
+        if namespaces.is_empty() {
+            return Ok(());
+        }
+        let may_watch_all = rights::is_allowed(client, None, ("watch", "", "pods"));
+        if namespaces.contains("") || (namespaces.len() > 1 && may_watch_all.await.unwrap_or(false))
+        {
             namespaces = [""].into();
         }
         for namespace in namespaces {
-            let cache = targets::watch(client, namespace, &mut self.tasks).await?;
+            let cache = targets::watch(client, namespace, clock.clone(), &mut self.tasks).await?;
             self.keep_finished_jobs(&cache);
-            let groups = cache
-                .group_uids()
-                .into_iter()
-                .filter_map(|uid| cache.group(&uid));
-            let unseen: Vec<_> = groups
-                .filter(|group| self.of(&group.namespace).is_none())
-                .collect();
-            self.earlier
-                .extend(unseen.iter().map(snapshot::seen_revision));
-            self.caches.insert(namespace.into(), cache);
+            for group in targets::groups(&cache) {
+                if self.of(&group.namespace).is_none() {
+                    self.earlier.insert(snapshot::revision(&group));
+                }
+            }
+            self.by_namespace.insert(namespace.into(), cache);
+        }
+        for note in targets::unlisted_kinds(self.by_namespace.values()) {
+            if self.notes.insert(note.clone()) {
+                output::note(&note);
+            }
         }
         Ok(())
     }
@@ -76,7 +85,7 @@ impl Scopes {
         });
     }
 
-    /// A Job that is gone, as it was when it finished.
+    /// A Job that has been deleted, as it was when it finished.
     pub fn finished_job(&self, target: &Target) -> Option<PodGroup> {
         let mut job = Workload::clone(self.finished_jobs.lock().get(target)?);
         job.meta.deletion_timestamp = None;
@@ -91,19 +100,13 @@ impl Scopes {
         })
     }
 
-    /// Whether the caches are following the workloads right now, as far as the user's rights allow.
+    /// Whether every watch that the user's rights allow is connected.
     pub fn are_connected(&self) -> bool {
-        let required = || {
-            WorkloadCache::NEEDS
-                .into_iter()
-                .filter(|kind| !kind.resource.optional)
-        };
-        let healths = self
-            .caches
-            .values()
-            .flat_map(|cache| required().map(|kind| cache.stores().health_of(kind)));
-        healths
-            .into_iter()
-            .all(|health| health.is_forbidden() || health.is_followed())
+        self.by_namespace.values().all(|cache| {
+            WorkloadCache::NEEDS.into_iter().all(|kind| {
+                let health = cache.stores().health_of(kind);
+                kind.resource.optional || health.is_forbidden() || health.is_followed()
+            })
+        })
     }
 }

@@ -1,10 +1,11 @@
-//! Finding a release's workloads by Helm's annotations, for a user who may not read its records.
+//! Finds a release's workloads by Helm's annotations, for a user who may not read the release records.
 
 use kube::Client;
 use kube::api::ListParams;
 use serde::Deserialize;
 
 use crate::cli::targets::Target;
+use crate::cli::wait::select::TargetRole;
 use crate::client::{self, ApiFailure};
 use crate::model::k8s::meta::Meta;
 use crate::model::k8s::release::HELM_RELEASE;
@@ -29,16 +30,16 @@ pub fn is_deploy_hook(events: &str) -> bool {
     })
 }
 
-/// Gives each workload, and whether it is a hook. Helm annotates what it applies, but not hooks. A hook
-/// that is over may be an earlier revision's, and is left out.
+/// Finds the workloads and running hooks of a release. Helm does not annotate hooks with their release, so they are
+/// matched by label. A finished hook may belong to an earlier revision, and is left out.
 pub async fn find(
     client: &Client,
     namespace: &str,
     release: &str,
-) -> kube::Result<Vec<(Target, bool)>> {
-    let mut marked = Vec::new();
+) -> kube::Result<Vec<(Target, TargetRole)>> {
+    let mut annotated = Vec::new();
     for kind in Kind::built_in().filter(|kind| *kind != Kind::CronJob) {
-        let is_hook = |HookCandidate { metadata, status }| {
+        let select = |HookCandidate { metadata, status }| {
             let is_named = |name: Option<&str>| name == Some(release);
             let is_hook = metadata.annotations.text(HOOK).is_some_and(is_deploy_hook)
                 && !status.is_finished()
@@ -47,17 +48,21 @@ pub async fn find(
                     .any(|key| is_named(metadata.labels.text(key)));
             let is_member = is_named(metadata.annotations.text(HELM_RELEASE));
             let target = Target::built_in(&metadata.namespace, kind, &metadata.name);
-            (metadata.owner().is_none() && (is_hook || is_member)).then_some((target, is_hook))
+            let role = if is_hook {
+                TargetRole::Hook
+            } else {
+                TargetRole::Member
+            };
+            (metadata.owner().is_none() && (is_hook || is_member)).then_some((target, role))
         };
-        // Pods are many, and the controllers label theirs.
+        // Skip the many pods that controllers own.
         let params = ListParams::default().labels("!pod-template-hash,!controller-revision-hash");
-        let listed =
-            client::list(client::workloads(client, kind, namespace), params, is_hook).await;
-        match listed {
-            // The cache has said so already.
+        let api = client::workloads(client, kind, namespace);
+        match client::list(api, params, select).await {
+            // The caches have printed a note on the kinds that may not be listed.
             Err(error) if error.is_forbidden() => {}
-            listed => marked.extend(listed?.into_iter().flatten()),
+            listed => annotated.extend(listed?.into_iter().flatten()),
         }
     }
-    Ok(marked)
+    Ok(annotated)
 }

@@ -1,4 +1,4 @@
-//! On a terminal, a last line that is rewritten in place.
+//! The last line on a terminal, which shows what is still being waited for and is rewritten in place.
 
 use std::io::{IsTerminal, Write};
 
@@ -11,13 +11,13 @@ use crate::model::text::one_line;
 /// A line that wraps could not be rewritten.
 const WIDTH: usize = 72;
 
-pub struct Ticker {
+pub struct StatusLine {
     is_on: bool,
     started: Timestamp,
     shown: String,
 }
 
-impl Ticker {
+impl StatusLine {
     pub fn new(format: Format, started: Timestamp) -> Self {
         Self {
             is_on: format == Format::Text && std::io::stdout().is_terminal(),
@@ -26,9 +26,9 @@ impl Ticker {
         }
     }
 
-    /// `pending` are the names of those of `total` workloads that are not done.
-    pub fn show(&mut self, total: usize, pending: &[String]) {
-        let seconds = Duration::between(self.started, Timestamp::now()).as_secs();
+    /// `pending` names the workloads that are not done, out of `total`.
+    pub fn show(&mut self, total: usize, pending: &[String], now: Timestamp) {
+        let seconds = Duration::between(self.started, now).as_secs();
         let line = format!(
             "{seconds}s: {} of {total} done; waiting for {}",
             total - pending.len(),
@@ -50,7 +50,7 @@ impl Ticker {
     }
 }
 
-impl Drop for Ticker {
+impl Drop for StatusLine {
     fn drop(&mut self) {
         self.clear();
     }

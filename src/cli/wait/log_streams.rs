@@ -1,7 +1,7 @@
-//! The logs of hooks and Jobs, printed as they are written, with each line marked by its source.
+//! Prints the logs of hooks and Jobs as they are written, with the pod and container before each line.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use anstream::{eprintln, println};
@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use kube::Client;
 use tokio::task::JoinHandle;
 
-use super::awaited::Awaited;
+use super::entry::WaitEntry;
 use super::select::TargetRole;
 use crate::cli::output::{self, Format, safe};
 use crate::client::logs::ContainerLog;
@@ -19,33 +19,33 @@ use crate::model::k8s::pod::{Pod, PodObject};
 use crate::model::workload::Kind;
 use crate::state::WorkloadCache;
 
-/// For each Job. One that has thousands of pods would bury all else.
-const MOST_PODS: usize = 20;
+/// The limit for each Job, so that a Job with thousands of pods does not bury all other output.
+const MAX_PODS: usize = 20;
 /// How much is shown of what a container wrote before the wait began.
 const EARLIER_LINES: i64 = 15;
 /// How long the rest of a finished pod's log is waited for.
-const DRAINING: Duration = Duration::from_secs(10);
-/// Erases the line that the ticker has drawn. It is dropped where the output is no terminal.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// Erases the status line. `anstream` drops this when the output is not a terminal.
 const ERASE: &str = "\x1b[K";
 
 struct FollowedPod {
-    /// As it was when its containers were last looked at.
+    /// The pod as it was when its containers were last read.
     pod: Arc<Pod>,
-    /// Its log will not grow any more.
+    /// The log is complete.
     is_over: bool,
-    /// By the container's name and its restart count.
+    /// Keyed by container name and restart count.
     runs: HashMap<(Str, i32), JoinHandle<()>>,
 }
 
-pub struct Streams {
+pub struct LogStreams {
     client: Client,
     format: Format,
     started: Timestamp,
-    /// By the uid of the Job or hook, and then of the pod.
+    /// Keyed by the uid of the Job or hook, and then by the uid of the pod.
     followed: HashMap<Str, HashMap<Str, FollowedPod>>,
 }
 
-impl Streams {
+impl LogStreams {
     pub fn new(client: &Client, format: Format, started: Timestamp) -> Self {
         Self {
             client: client.clone(),
@@ -55,28 +55,22 @@ impl Streams {
         }
     }
 
-    /// If it is a Job or a hook, begins to print each run of its containers that is not being printed yet.
-    pub async fn follow(&mut self, awaited: &Awaited, cache: &WorkloadCache) {
-        let Awaited {
-            target,
-            role,
-            is_seen,
-            ..
-        } = awaited;
-        let has_logs = *is_seen && (target.kind == Kind::Job || *role == TargetRole::Hook);
+    /// If the target is a Job or a hook, starts to print each container run that is not being printed yet.
+    pub async fn follow(&mut self, entry: &WaitEntry, cache: &WorkloadCache) {
+        let target = &entry.target;
+        let has_logs =
+            entry.is_seen && (target.kind == Kind::Job || entry.role == TargetRole::Hook);
         let Some(group) = has_logs.then(|| target.group(cache)).flatten() else {
             return;
         };
-        let mut followed = self
-            .followed
-            .remove(&group.reference.uid)
-            .unwrap_or_default();
+        let uid = group.reference.uid;
+        let mut followed = self.followed.remove(&uid).unwrap_or_default();
         for pod in &group.pods {
             let is_earlier = pod.created.time().as_second() < self.started.as_second();
             let is_wanted = match followed.get(&pod.uid) {
                 Some(known) => known.pod != *pod,
                 None => {
-                    followed.len() < MOST_PODS
+                    followed.len() < MAX_PODS
                         && !pod.node.is_empty()
                         && !(is_earlier && pod.is_finished())
                 }
@@ -91,13 +85,8 @@ impl Streams {
             for run in self.runs_of(pod).await {
                 let tail = is_earlier.then_some(EARLIER_LINES);
                 runs.entry(run).or_insert_with_key(|(container, _)| {
-                    tokio::spawn(print(
-                        self.client.clone(),
-                        pod.clone(),
-                        container.clone(),
-                        tail,
-                        self.format,
-                    ))
+                    let (client, pod) = (self.client.clone(), pod.clone());
+                    tokio::spawn(print(client, pod, container.clone(), tail, self.format))
                 });
             }
             followed.insert(
@@ -109,20 +98,16 @@ impl Streams {
                 },
             );
         }
-        // The watch of Jobs can be ahead of that of pods.
-        if group
-            .workload
-            .as_ref()
-            .is_some_and(|job| job.status.is_finished())
-        {
+        // A Job can be seen to finish before its pods are.
+        if group.workload.is_some_and(|job| job.status.is_finished()) {
             for pod in followed.values_mut() {
                 pod.is_over = true;
             }
         }
-        self.followed.insert(group.reference.uid.clone(), followed);
+        self.followed.insert(uid, followed);
     }
 
-    /// The latest run of each container that has had one. The cache keeps too little of a healthy pod to tell.
+    /// The latest run of each container that has run. The cache drops these details of a healthy pod.
     async fn runs_of(&self, pod: &Pod) -> Vec<(Str, i32)> {
         let api = client::workloads(&self.client, Kind::Pod, &pod.namespace);
         let whole: PodObject = Object::new(api, &pod.name).get().await.unwrap_or_default();
@@ -135,14 +120,14 @@ impl Streams {
             .collect()
     }
 
-    /// Returns when the logs of the pods that have finished are printed whole.
+    /// Waits until the logs of finished pods have been printed in full.
     pub async fn drain(&mut self) {
         let pods = self.followed.values_mut().flat_map(HashMap::values_mut);
         let runs = pods
             .filter(|it| it.is_over)
             .flat_map(|it| it.runs.values_mut());
         let open = futures::future::join_all(runs.filter(|run| !run.is_finished()));
-        let _ = tokio::time::timeout(DRAINING, open).await;
+        let _ = tokio::time::timeout(DRAIN_TIMEOUT, open).await;
     }
 }
 
@@ -161,15 +146,15 @@ async fn print(client: Client, pod: Arc<Pod>, container: Str, tail: Option<i64>,
             Format::Json => eprintln!("{line}"),
         }
     };
-    if let Some(error) = log
-        .follow(tail, show)
-        .await
-        .err()
-        .filter(|it| !it.is_not_found())
-    {
-        output::note(&format!(
-            "the log of {source} is left out: {}",
-            error.describe()
-        ));
+    static NO_RIGHT: Once = Once::new();
+    match log.follow(tail, show).await {
+        Err(error) if error.is_forbidden() => {
+            NO_RIGHT.call_once(|| output::note("no right to read pods/log, so logs are left out"));
+        }
+        Err(error) if !error.is_not_found() => {
+            let why = error.describe();
+            output::note(&format!("the log of {source} is left out: {why}"));
+        }
+        _ => {}
     }
 }
