@@ -75,3 +75,33 @@ pub fn loss_without(kinds: &[WatchedKind]) -> Option<String> {
         .collect();
     (!losses.is_empty()).then(|| losses.join("; "))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::{Health, ReadError};
+
+    #[test]
+    fn one_note_names_every_forbidden_kind_and_each_affected_check_once() {
+        let stores = Stores::new(crate::fit::needs());
+        for (_, store) in &stores.all {
+            let problem = Some(ReadError {
+                is_forbidden: true,
+                message: "forbidden".into(),
+            });
+            store.set_health(Health {
+                problem,
+                ..Health::default()
+            });
+        }
+        let notes = of_checks(&stores);
+        assert_eq!(notes.len(), 1, "{notes:?}");
+        assert!(
+            notes[0].starts_with("no right to list nodes, "),
+            "{notes:?}"
+        );
+        for word in ["resourcequotas", "node-size", "limit-range"] {
+            assert_eq!(notes[0].matches(word).count(), 1, "{word} in {notes:?}");
+        }
+    }
+}

@@ -1,5 +1,5 @@
-//! For `references` in `plimsoll check`: which of the objects that a pod uses are neither in the input
-//! nor in the cluster, and will not be made by anything that can be seen.
+//! The part of `references` that only `plimsoll check` runs. It finds the objects that a pod uses
+//! and that are neither in the input nor in the cluster, unless something is likely to create them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -31,21 +31,21 @@ pub enum Present {
     Unreadable,
 }
 
-/// One namespace.
+/// The objects that one namespace has, or will have once the input is applied.
 #[derive(Default)]
 pub struct Catalog {
     pub brought: BTreeMap<(Used, String), Brought>,
     pub present: HashMap<Used, Present>,
-    /// What an ExternalSecret or the like will make, with keys that cannot be told.
+    /// The objects that an ExternalSecret or the like will create. Their keys are not known.
     pub promised: HashSet<(Used, Str)>,
-    /// The kinds that the input's own programs get the right to write, as a hook that makes a password does.
+    /// The kinds that a Role in the input may write, as for a hook that generates a password.
     pub writable: HashSet<Used>,
-    /// The names of the input's custom resources, after which operators name what they make.
+    /// The names of the input's custom resources. Operators use them as prefixes for what they create.
     pub stems: Vec<String>,
 }
 
 impl Catalog {
-    /// `hook` is the workload's, if it is one.
+    /// The findings about a pod's uses. `hook` is set if the workload is a Helm hook.
     pub fn lacks(&self, uses: &[Use], hook: Option<&HelmHook>) -> Vec<Found> {
         let (mut seen, is_upgrade) = (HashSet::new(), hook.is_some() && self.is_upgrade());
         let distinct = uses
@@ -58,7 +58,7 @@ impl Catalog {
                     .lacks_object(used)
                     .or_else(|| self.comes_late(used, hook?, is_upgrade)),
             }?;
-            // What cannot be seen may still bring it.
+            // Something that Plimsoll cannot see may still create the object.
             let finding = Finding::new(message, used.at.as_str(), fix).unproved();
             Some(Found {
                 check: &references::CHECK,
@@ -84,14 +84,24 @@ impl Catalog {
         self.promised.contains(&(*kind, name.into()))
     }
 
-    fn may_be_written(&self, Use { kind, name, .. }: &Use) -> bool {
-        let is_operated =
-            || *kind != Used::StorageClass && self.stems.iter().any(|stem| name.starts_with(stem));
-        self.writable.contains(kind) || is_operated()
+    /// The fix for a missing name or key. `None` if it is no typo, and something may still write it.
+    fn fix<'a>(
+        &self,
+        used: &Use,
+        missing: &str,
+        known: impl Iterator<Item = &'a str>,
+        usual: &str,
+    ) -> Option<String> {
+        if let Some(meant) = likely_meant(missing, known.take(MOST_COMPARED)) {
+            return Some(format!("did you mean \"{meant}\"?"));
+        }
+        let is_operated = used.kind != Used::StorageClass
+            && self.stems.iter().any(|stem| used.name.starts_with(stem));
+        (!is_operated && !self.writable.contains(&used.kind)).then(|| usual.into())
     }
 
     fn lacks_object(&self, used @ Use { kind, name, .. }: &Use) -> Option<(String, String)> {
-        // The webhook's own half of `references` reports an account.
+        // A missing ServiceAccount is reported by the part of `references` that the webhook runs too.
         let (Present::Listed(present), false) =
             (self.present(*kind), *kind == Used::ServiceAccount)
         else {
@@ -116,11 +126,7 @@ impl Catalog {
         let others = brought
             .chain(promised)
             .chain(present.keys().map(String::as_str));
-        let fix = match likely_meant(name, others.take(MOST_COMPARED)) {
-            Some(meant) => format!("did you mean \"{meant}\"?"),
-            None if self.may_be_written(used) => return None,
-            None => "create it, or correct the name".into(),
-        };
+        let fix = self.fix(used, name, others, "create it, or correct the name")?;
         Some((
             format!(
                 "{} \"{name}\" is neither in the input nor in the cluster",
@@ -155,11 +161,8 @@ impl Catalog {
             return None;
         }
         let keys = known().flatten().map(String::as_str);
-        let fix = match likely_meant(key, keys.take(MOST_COMPARED)) {
-            Some(meant) => format!("did you mean \"{meant}\"?"),
-            None if self.may_be_written(used) => return None,
-            None => "add the key, correct it, or set optional: true".into(),
-        };
+        let usual = "add the key, correct it, or set optional: true";
+        let fix = self.fix(used, key, keys, usual)?;
         Some((
             format!("{} \"{name}\" has no key \"{key}\"", kind.names().0),
             fix,
@@ -181,10 +184,11 @@ impl Catalog {
         (is_absent && hook.precedes(brought.hook.as_ref(), is_upgrade)).then(|| {
             (
                 format!(
-                    "this hook needs {} \"{name}\", which Helm makes only after it",
+                    "this hook needs {} \"{name}\", which Helm creates only after the hook has run",
                     kind.names().0
                 ),
-                "make that a hook of the same phase, with a lower helm.sh/hook-weight".into(),
+                "make that object a hook of the same phase, with a lower helm.sh/hook-weight"
+                    .into(),
             )
         })
     }

@@ -1,4 +1,4 @@
-//! What the API server adds to a pod on its way in.
+//! The defaults that the API server gives a pod at admission.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -11,27 +11,29 @@ pub struct Finding {
     /// The path of the field to change.
     pub at: String,
     pub fix: String,
-    /// What is only likely is never more than a warning.
+    /// A finding that is not proved is never more than a warning.
     pub proved: bool,
-    /// Past `capacity.ceiling`, which no excuse lifts.
+    /// The request exceeds `capacity.ceiling`, so it is denied even if skipped or inactive.
     pub ceiling: bool,
-    /// Beyond the ordinary machines of any cloud, so that nothing is taken to shrink it.
+    /// The request exceeds the ceiling or any cloud's ordinary machines. No webhook is expected to fix that.
     pub is_outlandish: bool,
-    /// What might yet cure it, which makes it a warning unless its check is `strict`.
+    /// What may still make it untrue. It is then a warning, unless its check is `strict`.
     pub doubt: Option<&'static str>,
-    /// Only nodes that may appear keep it from being proved.
+    /// It would be proved if no new kinds of nodes could appear.
     pub needs_fixed_growth: bool,
-    /// It is so only with a LimitRange's defaults.
+    /// It holds only because of a LimitRange's defaults.
     pub uses_defaults: bool,
-    /// It might be proved, given a `QuotaUsage`.
+    /// A `QuotaUsage` might prove it.
     pub wants_usage: bool,
-    /// With the check, what makes this the same finding before and after an update.
+    /// The fix suggests another spelling of an amount, such as `10m` for `10M`.
+    pub(super) is_typo: bool,
+    /// What it is about, by which it is matched with a finding from before an update.
     pub(super) key: Str,
-    /// How bad it is: more of anything is worse.
+    /// How bad it is, as amounts that are compared before and after an update. More is worse.
     pub(super) measure: Resources,
 }
 
-/// More findings of one check tell nothing new, and a large pod could have thousands.
+/// The limit for one check and pod set. A large pod could otherwise have thousands.
 pub(super) const MOST_FINDINGS: usize = 40;
 
 /// The measure of a finding about all replicas together.
@@ -53,6 +55,7 @@ impl Finding {
             needs_fixed_growth: false,
             uses_defaults: false,
             wants_usage: false,
+            is_typo: false,
             key: Str::default(),
             measure: Resources::new(),
         }

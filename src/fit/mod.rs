@@ -1,8 +1,8 @@
-//! Whether a workload can run.
-//!
-//! ```text
-//! pod set -> the pod it would make -> checks/* -> findings -> policy, dormancy, history -> verdict
-//! ```
+//! Whether a workload can run in this cluster. Each pod template is turned into the pod that the
+//! API server would make of it, with the defaults of LimitRanges and classes. The `checks` compare
+//! that pod with nodes, quotas and LimitRanges, and report findings. The `engine` then decides,
+//! from the policy and from what the update replaces, whether each finding denies or only warns.
+//! Nothing here calls the API server.
 
 pub mod catalog;
 pub mod checks;

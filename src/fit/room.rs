@@ -1,4 +1,4 @@
-//! Where one real pod could run, for a diagnosis of why it does not.
+//! Where a pending pod could run, for diagnosing why it has not been scheduled.
 
 use super::inputs::CheckInputs;
 use super::nodes::candidates::Candidates;
@@ -17,16 +17,16 @@ const ARCHITECTURE: &str = "kubernetes.io/arch";
 #[derive(Default)]
 pub struct PodRoom {
     pub requests: Resources,
-    /// A node that exists would take it, if it were empty.
+    /// An existing node would take the pod if that node were empty.
     pub has_node: bool,
-    /// The labels of the pools whose nodes might.
+    /// The node pools whose nodes might take it, as named in messages.
     pub pools: Vec<String>,
     pub expects_growth: bool,
     /// Why nodes of unknown size may appear, if they may.
     pub unknown_growth: Option<Ground>,
-    /// One of the nodes that were asked about, which would take it once it is set up.
+    /// One of the `newcomers` that will suit the pod once it has finished starting.
     pub suitable_newcomer: Option<Str>,
-    /// That of every node that it could get, if they have but one.
+    /// The CPU architecture, if all the nodes that the pod could get have the same one.
     pub only_architecture: Option<Str>,
 }
 

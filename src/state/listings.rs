@@ -1,4 +1,4 @@
-//! What is listed on demand, since no store holds it: mostly to confirm a denial.
+//! Lists of objects that no store holds, which are read on demand, mostly for a recheck.
 
 use std::sync::Arc;
 
@@ -40,7 +40,7 @@ pub async fn read_workloads(client: &Client, namespace: &str) -> kube::Result<Na
     })
 }
 
-/// Of the pods that have the labels of a workload's template, the one that is its witness.
+/// A workload's sample pod, if it has one. Only that pod is kept in memory while the list is read.
 pub async fn read_pods(client: &Client, workload: &Workload) -> kube::Result<Vec<PodObject>> {
     let labels = workload.pod_sets[0].template.metadata.labels.iter();
     let selector: Vec<String> = labels
@@ -64,7 +64,7 @@ pub async fn read_pods(client: &Client, workload: &Workload) -> kube::Result<Vec
     Ok(newest)
 }
 
-/// Gives what `cut` keeps of each object that may be a revision of a workload of this kind.
+/// Lists the objects that may be revisions of a workload of this kind, and keeps what `cut` returns.
 pub async fn read_revisions<T>(
     client: &Client,
     kind: Kind,

@@ -1,5 +1,6 @@
-//! What the webhook reads before a denial. The API server's load from this does not grow with the
-//! requests, and a namespace's reads wait only for its own.
+//! The API calls behind the webhook's rechecks. Concurrent reviews share them, so the load on the
+//! API server does not grow with the number of requests. One namespace never waits for another's
+//! reads.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -34,7 +35,7 @@ type SamplePod = Result<Arc<[PodObject]>, String>;
 
 type Digests = Result<Arc<[Digest]>, String>;
 
-/// The pods of a namespace whose quota has been short of late.
+/// A watch on the pods of a namespace that has recently been short of quota.
 struct PodWatch {
     stores: Stores,
     last_used: Instant,
@@ -115,8 +116,8 @@ impl Rereads {
         Ok(change.among(&self.revisions.since(key, arrival, read).await?))
     }
 
-    /// The pods come from a watch. Their controllers are read afresh, since one may just have been
-    /// told to shrink.
+    /// What runs in a namespace. The pods come from a watch, but their controllers are read again,
+    /// since one may just have been scaled down.
     pub async fn workloads(
         &self,
         namespace: &str,
@@ -189,7 +190,7 @@ impl Rereads {
         watch.stores.clone()
     }
 
-    /// Frees what is no longer asked for.
+    /// Keeps dropping the results and watches that no review uses any more.
     pub async fn keep_swept(self: Arc<Self>) {
         loop {
             sleep(Duration::from_secs(1)).await;

@@ -1,5 +1,5 @@
-//! Reads that requests share. Each request gets the result of a read that began after it arrived, so
-//! sharing makes nothing stale; and however many there are, one read for each key is under way.
+//! Reads that requests share. For each key, at most one read is under way. A request only gets the
+//! result of a read that began after it arrived, so sharing never makes the data stale.
 
 use std::collections::HashMap;
 use std::hash::Hash;

@@ -7,7 +7,7 @@ use super::request::{Request, Unclear};
 use crate::model::text::one_line;
 
 pub struct Answer {
-    /// The label of the metric.
+    /// The `verdict` label of the reviews metric.
     pub verdict: &'static str,
     /// The status reason and the message.
     pub denial: Option<(&'static str, String)>,

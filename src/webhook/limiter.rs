@@ -1,7 +1,7 @@
-//! A limited room in which a newcomer pushes out others instead of waiting.
+//! A limiter that evicts the holders of permits instead of making a newcomer wait.
 //!
-//! If newcomers waited, slow clients could keep the API server out. The heaviest go first, and among
-//! equals the oldest, so a small prompt request is the last to be touched.
+//! If newcomers waited, slow clients could keep the API server out. The heaviest permit is evicted
+//! first, and among equals the oldest, so a small and quick request is the last to be affected.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -38,7 +38,7 @@ impl EvictingLimiter {
         )
     }
 
-    /// `weight` must not be more than the size of the room.
+    /// `weight` must not exceed the limiter's size.
     pub fn acquire(&self, weight: usize) -> Permit {
         let mut room = self.0.lock();
         while room.free < weight

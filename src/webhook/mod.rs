@@ -1,4 +1,7 @@
-//! `plimsoll webhook`.
+//! `plimsoll webhook`, the admission webhook that the API server calls over HTTPS. It judges
+//! workloads, protects new pods, and removes outdated signals from status writes. It answers from
+//! the watched stores, and calls the API server only for a recheck or a scale-up. It allows any
+//! object that it cannot understand.
 //!
 //! ```text
 //! server (TLS, limits) -> routes -> request -> validate | mutate -> answer
@@ -38,7 +41,7 @@ use crate::service::{self, ServiceArgs, admin};
 use crate::state::ClusterCache;
 use crate::state::rereads::Rereads;
 
-/// How long a replica that is leaving takes to store what it has not yet.
+/// How long a replica that is shutting down may take to write its pending Report entries.
 const LAST_WRITES: std::time::Duration = std::time::Duration::from_secs(3);
 
 #[derive(clap::Args)]
@@ -49,7 +52,7 @@ pub struct WebhookArgs {
     /// How long each certificate and its CA are valid; at least 10s
     #[arg(long, value_name = "DURATION", default_value = "365d")]
     cert_lifetime: Duration,
-    /// Serve this Secret, which someone else keeps, instead of making certificates
+    /// Serve the certificate in this Secret, which you manage, instead of generating one
     #[arg(long, value_name = "NAME")]
     tls_secret: Option<String>,
     /// How long to go on serving after SIGTERM, while callers move to other replicas

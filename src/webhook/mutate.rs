@@ -16,7 +16,6 @@ use crate::diagnose::ending::conditions;
 use crate::model::k8s::meta::{Meta, Reference};
 use crate::model::map::Labels;
 use crate::model::{Str, names};
-
 use crate::protect::{self, PodMarks};
 
 #[derive(Default, Deserialize)]
@@ -119,9 +118,10 @@ fn changes(map: &str, exists: bool, keys: BTreeMap<String, Option<String>>) -> V
     create.into_iter().chain(each).collect()
 }
 
-/// The write that reports a new generation as observed would otherwise carry the old signals, and
-/// fail the very upgrade or rollback that fixes it, sooner than the watcher could react. A signal that
-/// has lapsed is dropped from any write, since its watcher may be gone.
+/// Removes outdated signals from a status write. The write that first observes a new generation
+/// would otherwise keep the old signals, and fail the upgrade or rollback that fixes the problem
+/// before the watcher could react. An expired signal is removed from any write, since the watcher
+/// may be gone.
 pub fn status(request: &Request<'_>, now: Timestamp) -> Result<Answer, Unclear> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]

@@ -1,4 +1,4 @@
-//! The answer to the dry run of `plimsoll status`, which tells what only a replica knows.
+//! The answer to the dry run of `plimsoll status`. It reports what only a webhook replica knows.
 
 use std::time::Instant;
 
@@ -9,8 +9,8 @@ use crate::model::text::one_line;
 use crate::policy::Growth;
 use crate::state::ClusterCache;
 
-/// It is all in warnings, which get through even when another admission controller's refusal is the
-/// one returned. Any tenant can ask, so they name no object.
+/// The details are sent as warnings, which get through even if another admission controller's
+/// refusal is the one returned. Any tenant can ask, so they name no object.
 pub fn answer(cache: &ClusterCache) -> Answer {
     let links = [Some(watches(cache)), conclusion(cache), protection(cache)]
         .into_iter()

@@ -23,7 +23,7 @@ struct ReviewRequest<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Request<'a> {
-    /// The review's, which the answer repeats.
+    /// The review's `apiVersion`, which the answer repeats.
     #[serde(skip)]
     pub api_version: Str,
     /// How long reading from the API server may take.

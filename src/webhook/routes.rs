@@ -21,9 +21,9 @@ use crate::model::text::one_line;
 
 /// Room for the two 3 MiB objects of an update.
 const MAX_BODY: usize = 8 << 20;
-/// The most memory that bodies still arriving, or waiting their turn, may take together.
+/// The memory limit for all the bodies that are still arriving or waiting to be judged.
 pub const UPLOAD_BUDGET: usize = 32 << 20;
-/// A longer body can take milliseconds to judge, so it is given a thread apart from other reviews.
+/// A longer body can take milliseconds to judge, so it gets its own thread and delays no other review.
 const LARGE_BODY: usize = 128 << 10;
 pub const LARGE_AT_ONCE: usize = 2;
 const UPLOAD_TIME: Duration = Duration::from_secs(10);
@@ -40,7 +40,8 @@ pub fn router(webhook: Arc<WebhookState>) -> Router {
     })
 }
 
-/// Half of the time that the API server says it will wait, so that a warning still arrives; at most 5 s.
+/// The time limit for a review's reads: half of the API server's timeout, so that a warning still
+/// arrives in time, and at most 5 s.
 fn deadline(uri: &Uri) -> Duration {
     let seconds = uri.query().and_then(|query| {
         query

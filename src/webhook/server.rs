@@ -16,10 +16,10 @@ use super::limiter::{EvictingLimiter, Permit};
 
 const MOST_CONNECTIONS: usize = 1536;
 const HANDSHAKE: Duration = Duration::from_secs(5);
-/// Longer than the 90 s after which the API server drops an idle connection. Were this side to close
-/// first, a call could cross the close and fail.
+/// Longer than the 90 s after which the API server drops an idle connection. If the webhook closed
+/// it first, a call sent at that moment would fail.
 const IDLE: Duration = Duration::from_secs(120);
-/// For a request that is under way when its connection is told to end.
+/// How long a request that is under way may take once its connection is told to close.
 const LAST_REQUEST: Duration = Duration::from_secs(3);
 const READ_BUFFER: usize = 32 << 10;
 
@@ -52,7 +52,7 @@ pub async fn serve(
             () = closing(stage.clone()) => break,
             Some(_) = connections.join_next() => {}
             accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => drop(connections.spawn(converse(stream, acceptor.clone(), router.clone(), limiter.acquire(1), stage.clone()))),
+                Ok((stream, _)) => drop(connections.spawn(serve_connection(stream, acceptor.clone(), router.clone(), limiter.acquire(1), stage.clone()))),
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     sleep(Duration::from_millis(100)).await;
@@ -64,7 +64,7 @@ pub async fn serve(
     while connections.join_next().await.is_some() {}
 }
 
-async fn converse(
+async fn serve_connection(
     stream: TcpStream,
     acceptor: TlsAcceptor,
     router: Router,

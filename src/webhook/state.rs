@@ -1,4 +1,4 @@
-//! What every review can reach.
+//! The state that all reviews share.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub struct WebhookState {
     pub recorder: Recorder,
     /// Request bodies that are still arriving, by size.
     pub uploads: EvictingLimiter,
-    /// Large reviews that may be at work at once.
+    /// Limits how many large reviews are judged at once.
     pub large_reviews: Arc<Semaphore>,
     pub rereads: Arc<Rereads>,
     pub stage: watch::Receiver<Stage>,
@@ -36,7 +36,7 @@ impl Server for WebhookState {
         &self.cache
     }
 
-    /// Stores stay filled and the `caBundle` is remembered, so losing the API server changes nothing here.
+    /// A replica stays ready if it loses the API server, since it keeps its stores and the `caBundle`.
     async fn readiness(&self) -> Result<(), String> {
         if *self.stage.borrow() != Stage::Serving {
             return Err("draining".into());

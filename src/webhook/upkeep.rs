@@ -24,7 +24,7 @@ pub fn start(webhook: &Arc<WebhookState>) -> Tasks {
     tasks
 }
 
-/// An Event for each version of the policy that cannot be used.
+/// Publishes an Event for each version of the policy that cannot be used.
 async fn report_bad_policies(webhook: Arc<WebhookState>) {
     let mut rejections = webhook.cache.settings.rejection.subscribe();
     rejections.mark_changed();

@@ -1,4 +1,4 @@
-//! `/validate`: who is judged, what the request amounts to, and what is said.
+//! `/validate`: deciding whether a request is judged, reading its workload, and answering.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -36,7 +36,7 @@ const CONTROLLERS: [&str; 14] = [
     "ttl-after-finished-controller",
 ];
 
-/// The chart leaves these out of the registration too; this holds if someone has edited that.
+/// The chart's registration excludes these users too. This guards against an edited registration.
 fn is_kubernetes_itself(User { username, groups }: &User) -> bool {
     matches!(
         username.as_str(),
@@ -91,7 +91,7 @@ impl JudgedKind {
         })
     }
 
-    /// As the `scale` subresource leaves it.
+    /// The workload as it will be once it is scaled to `replicas`.
     fn parse_scaled(&self, json: &str, replicas: i64) -> Result<Option<Workload>, Unclear> {
         Ok(match self {
             Self::BuiltIn(_) => self
@@ -135,8 +135,9 @@ fn without_nulls(json: &str) -> serde_json::Result<Value> {
     Ok(object)
 }
 
-/// What an operator makes was judged in the object that it is made from, and the watcher reports what becomes of it.
-fn is_an_operators(
+/// Whether an operator wrote this workload. Its source object has already been judged, and the
+/// watcher reports any later problem.
+fn is_by_operator(
     webhook: &WebhookState,
     request: &Request<'_>,
     kind: &JudgedKind,
@@ -191,7 +192,7 @@ pub async fn review(webhook: &WebhookState, request: &Request<'_>) -> Result<Ans
     if request.dry_run && workload.meta.annotations.has(names::PROBE) {
         return Ok(probe::answer(&webhook.cache));
     }
-    if is_exempt || is_an_operators(webhook, request, &kind, workload, before.as_ref()) {
+    if is_exempt || is_by_operator(webhook, request, &kind, workload, before.as_ref()) {
         return Ok(Answer::not_judged());
     }
 

@@ -1,4 +1,5 @@
-//! A dry run of the pod that each template would make. A custom kind's operator makes its pods in its own way.
+//! The `admission` check: a dry run of the pod that each template would make. Custom kinds are left
+//! out, since their operators build pods in their own way.
 
 use futures::StreamExt;
 use kube::Client;
@@ -66,7 +67,7 @@ async fn refusal(
     (manifest, workload): &(&Manifest, Workload),
 ) -> Option<String> {
     let mut pod = pod_of(&manifest.json(release.namespace), workload);
-    // An account that does not exist yet is refused before anything else is looked at.
+    // A ServiceAccount that the input has yet to create would get the pod refused before any other test.
     let account = &workload.pod().service_account_name;
     let is_brought = release
         .own(release.manifests)

@@ -1,4 +1,4 @@
-//! An autoscaler raises its target to its minimum at once, and the webhook never judges that.
+//! Judging a workload at its autoscaler's minimum, to which it is scaled at once without any review.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ pub const NEEDS: [WatchedKind; 2] = [
     watched::<ScaledObjects>(),
 ];
 
-/// Of one namespace, by the target's kind and name.
+/// The minimums in one namespace, by the kind and name of their target.
 pub struct Minimums(HashMap<(Str, Str), Arc<Minimum>>);
 
 impl Minimums {

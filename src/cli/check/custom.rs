@@ -23,8 +23,8 @@ fn kind_of(cluster: &ClusterSource, manifest: &Manifest) -> Option<CustomKind> {
         .cloned()
 }
 
-/// Why an object of a known kind gives no pods, if that is for its shape or its version.
-pub fn oddity(cluster: &ClusterSource, manifest: &Manifest) -> Option<String> {
+/// Why an object of a known custom kind cannot be read, such as an unknown version.
+pub fn why_unreadable(cluster: &ClusterSource, manifest: &Manifest) -> Option<String> {
     kind_of(cluster, manifest)?.read(&manifest.json("")).err()
 }
 
@@ -42,7 +42,7 @@ pub async fn update(
             let read = object.get_opt::<Value>().await;
             read.unwrap_or_else(|error| {
                 report.note_once(format!(
-                    "the {} that exist are left out, and count as absent: {}",
+                    "the existing {} cannot be read, so they count as absent: {}",
                     kind.resource,
                     error.describe()
                 ));
@@ -62,7 +62,7 @@ pub async fn update(
     update::align_custom(&kind, new, &manifest.json(&namespace), &stored)
 }
 
-/// Those that people applied, and that have not finished.
+/// The custom workloads that have no owner and have not finished.
 pub async fn running(
     cluster: &ClusterSource,
     namespace: &str,
@@ -118,7 +118,7 @@ async fn stored(
     all
 }
 
-/// At the first of its group's versions that serves it.
+/// Lists a kind at the first of these API versions that serves it.
 async fn list(
     client: &Client,
     kind: &CustomKind,

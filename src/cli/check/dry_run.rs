@@ -1,4 +1,4 @@
-//! Asking the installed webhook, by dry runs, on behalf of a user who may not read what it reads.
+//! Asking the installed webhook by dry runs, for a user who may not list what the checks need.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +27,7 @@ use crate::model::workload::{Kind, Workload};
 
 const AT_ONCE: usize = 8;
 
-/// Puts the webhook's findings in place of those made here. Tells for how many workloads it answered.
+/// Replaces the local findings with the webhook's. Returns how many workloads it gave a verdict on.
 pub async fn consult(
     client: &Client,
     namespace: &str,
@@ -56,8 +56,8 @@ pub async fn consult(
                         "the webhook's answer had no room for {lost} about {label}"
                     ));
                 }
-                let is_own = |check: &str| knows_more(check, input_kinds, workloads.len());
-                adopt(remarks, manifest, workload, &is_own, report);
+                let is_local = |check: &str| knows_more(check, input_kinds, workloads.len());
+                adopt(remarks, manifest, workload, &is_local, report);
                 answered += 1;
             }
             Err(why) => report.note_once(format!(
@@ -69,7 +69,8 @@ pub async fn consult(
     answered
 }
 
-/// A webhook that is absent or down lets everything through, so its silence counts only once it has answered.
+/// A webhook that is absent or down allows everything. So an allowed dry run means something only
+/// after the webhook has answered this probe.
 async fn is_listening(client: &Client, namespace: &str) -> Result<(), String> {
     let Reply { warnings, refusal } = probe::send(client, namespace)
         .await
@@ -85,7 +86,8 @@ async fn is_listening(client: &Client, namespace: &str) -> Result<(), String> {
         .unwrap_or_else(|| "it is not installed, is down, or leaves that namespace out".into()))
 }
 
-/// Whether the input bears on a check in ways that the webhook, which sees one object, cannot know.
+/// Whether other objects of the input affect a check. The webhook sees one object at a time, so the
+/// local findings of such a check are kept.
 fn knows_more(check: &str, input_kinds: &BTreeSet<&str>, workloads: usize) -> bool {
     checks::ALL
         .iter()
@@ -108,13 +110,13 @@ fn adopt(
     remarks: Vec<ReportedFinding>,
     manifest: &Manifest,
     workload: &Workload,
-    is_own: &dyn Fn(&str) -> bool,
+    is_local: &dyn Fn(&str) -> bool,
     report: &mut CheckReport,
 ) {
     let subject = CheckedObject::of(workload.into(), Some(manifest));
     report
         .rows
-        .retain(|row| row.subject != subject || is_own(&row.remark.check));
+        .retain(|row| row.subject != subject || is_local(&row.remark.check));
     // The webhook is in `mode: warn`, which the user may not be able to read, so it denies nothing.
     if let Some(would_deny) = remarks.iter().find(|it| it.severity == Severity::WouldDeny) {
         let rows = report.rows.iter_mut();
@@ -126,7 +128,7 @@ fn adopt(
     let is_known = |check: &str| checks::names().contains(&check);
     for remark in remarks
         .into_iter()
-        .filter(|remark| !is_known(&remark.check) || !is_own(&remark.check))
+        .filter(|remark| !is_known(&remark.check) || !is_local(&remark.check))
     {
         report.remark(&subject, Some(manifest), remark);
     }
@@ -161,7 +163,7 @@ async fn dry_run(client: &Client, manifest: &Manifest, workload: &Workload) -> k
             object["metadata"]["generateName"] = object["metadata"]["name"].take();
             requests.create(&params, object.to_string().into())
         }
-        // The API server has added to these what may not be taken away.
+        // The API server adds fields to Jobs and Pods that a replacement may not remove.
         Some(_) if matches!(workload.kind, Kind::Job | Kind::Pod) => requests.patch(
             name,
             &PatchParams::apply(wire::FORMAT).force().dry_run(),
@@ -176,7 +178,7 @@ async fn dry_run(client: &Client, manifest: &Manifest, workload: &Workload) -> k
     reply::send(client, request).await
 }
 
-/// What an apply would leave as it is.
+/// Copies from the existing object what an apply would leave unchanged.
 fn keep_from(existing: &Value, kind: Kind, object: &mut Value) {
     if kind == Kind::Custom {
         object["metadata"]["resourceVersion"] = existing["metadata"]["resourceVersion"].clone();

@@ -27,7 +27,7 @@ struct Keyed {
     binary_data: BTreeMap<String, IgnoredAny>,
 }
 
-pub async fn take(
+pub async fn catalog(
     release: &NamespaceInput<'_>,
     uses: &[&Use],
     report: &mut CheckReport,
@@ -73,7 +73,7 @@ pub async fn take(
         });
         if matches!(present, Present::Unasked) && !release.cluster.snapshot.is_empty() {
             let plural = kind.names().1;
-            report.note_once(format!("the cluster file has no {plural} for the namespace {namespace}, so none is taken to be missing"));
+            report.note_once(format!("the cluster file has no {plural} for the namespace {namespace}, so references to them are not checked"));
         }
         catalog.present.insert(kind, present);
     }
@@ -109,7 +109,7 @@ fn add_from_input(manifest: &Manifest, catalog: &mut Catalog) {
             .or_default();
         let Brought { keys, hook } = brought;
         keys.extend(keys_of(&object));
-        // A chart may have an object twice, as a hook and for good.
+        // A chart may have the same object twice: as a hook, and as an ordinary object.
         *hook = hook.take().or(HelmHook::of(&metadata.annotations));
     } else if manifest.kind == "PersistentVolume" {
         catalog.promised.extend(
@@ -147,7 +147,7 @@ fn may_write(role: &Value, kind: Used) -> bool {
     })
 }
 
-/// A custom resource of which it is not known what its operator makes.
+/// Whether this is a custom resource whose operator may create objects that Plimsoll does not know of.
 fn is_for_an_operator(manifest: &Manifest) -> bool {
     let group = group_of(&manifest.api_version);
     let makes_none = [
@@ -178,7 +178,7 @@ fn add_mentions(value: &Value, catalog: &mut Catalog) {
         .extend(value.as_str().map(|name| (Used::Secret, name.into())));
 }
 
-/// That a file has none of a kind does not mean that the cluster has none.
+/// If the file has no object of a kind, the cluster may still have some.
 fn from_snapshot(release: &NamespaceInput<'_>, kind: Used) -> Present {
     let of_kind = |name: &'static str| {
         release
@@ -231,7 +231,7 @@ async fn from_cluster(
         .map_err(|error| error.describe())
 }
 
-/// The names of all, and the keys of those of which a key is used.
+/// Reads the names of all the objects, and the keys of those from which a pod uses a key.
 async fn read(client: &Client, api: Api<DynamicObject>, uses: &[&Use]) -> kube::Result<Names> {
     let listing = Listing {
         api: api.clone(),

@@ -1,9 +1,7 @@
-//! `plimsoll check`.
-//!
-//! ```text
-//! the cluster (live, a file or none) + the input's quotas and classes -> stores -> fit, in order -> report
-//! what the user may not read -> the installed webhook, by dry runs -> report
-//! ```
+//! `plimsoll check`, which runs the webhook's checks on manifests before they are applied. It fills
+//! the stores from a live cluster or a file, adds the input's own quotas and classes, and judges
+//! each namespace's workloads in order. If the user may not list what the checks need, it asks the
+//! installed webhook by dry runs. It also runs checks that need the whole input.
 
 mod admission;
 mod autoscaled;
@@ -49,7 +47,7 @@ pub struct CheckArgs {
     /// A folder to render with `kubectl kustomize`; may be repeated
     #[arg(short, long, value_name = "DIR")]
     kustomize: Vec<PathBuf>,
-    /// Accepted for kubectl's sake: folders are always searched recursively
+    /// Accepted as in kubectl, but folders are always searched recursively
     #[arg(short = 'R', long, hide = true)]
     recursive: bool,
     /// With no -f, audit what runs in every namespace (with -n, in one)
@@ -101,7 +99,7 @@ pub async fn run(args: CheckArgs, connection: &Connection) -> anyhow::Result<Exi
         .collect();
     namespaces.extend(is_audit.then_some(audited));
     cluster.fill(&Vec::from_iter(namespaces), &mut report).await;
-    let policy = settle(&cluster, &manifests, own_policy, &mut report);
+    let policy = apply_input(&cluster, &manifests, own_policy, &mut report);
 
     if is_audit {
         audit(&cluster, audited, &policy, &mut report).await;
@@ -110,7 +108,7 @@ pub async fn run(args: CheckArgs, connection: &Connection) -> anyhow::Result<Exi
     for (namespace, workloads) in &workloads {
         release::judge(&cluster, namespace, workloads.clone(), &policy, &mut report).await;
     }
-    make_up_for_rights(
+    ask_webhook_if_forbidden(
         &cluster,
         &manifests,
         &workloads,
@@ -134,8 +132,8 @@ pub async fn run(args: CheckArgs, connection: &Connection) -> anyhow::Result<Exi
     Ok(report.exit(args.strict))
 }
 
-/// Takes the input's quotas, classes and policy as applied, and gives the policy to judge by.
-fn settle(
+/// Puts the input's quotas, classes and policy into the stores, and returns the policy to judge by.
+fn apply_input(
     cluster: &ClusterSource,
     manifests: &[Manifest],
     own_policy: Option<Arc<Policy>>,
@@ -182,11 +180,11 @@ async fn audit(
 }
 
 /// Asks the webhook if a right is missing, and fails the report if nothing at all is known of the cluster.
-async fn make_up_for_rights(
+async fn ask_webhook_if_forbidden(
     cluster: &ClusterSource,
     manifests: &[Manifest],
     workloads: &ByNamespace<'_>,
-    goes_by_its_policy: bool,
+    uses_cluster_policy: bool,
     report: &mut CheckReport,
 ) {
     let stores = &cluster.cache.stores;
@@ -202,7 +200,7 @@ async fn make_up_for_rights(
         .map(|manifest| manifest.kind.as_str())
         .collect();
     let mut answered = 0;
-    for (namespace, workloads) in workloads.iter().filter(|_| goes_by_its_policy) {
+    for (namespace, workloads) in workloads.iter().filter(|_| uses_cluster_policy) {
         answered += dry_run::consult(client, namespace, workloads, &input_kinds, report).await;
     }
     let essentials = [
@@ -273,7 +271,7 @@ fn by_namespace<'a>(
                 "workloads in the namespace {} are not judged",
                 workload.meta.namespace
             )),
-            Ok(None) if let Some(why) = custom::oddity(cluster, manifest) => {
+            Ok(None) if let Some(why) = custom::why_unreadable(cluster, manifest) => {
                 report.notes.push(format!("{} \"{}\" is not checked: {why}", manifest.kind, manifest.name()));
             }
             Ok(None) if manifest.holds_containers() => report.note_once(format!(

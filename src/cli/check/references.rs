@@ -7,9 +7,7 @@ use serde_json::Value;
 use super::inventory;
 use super::release::NamespaceInput;
 use super::report::CheckReport;
-
 use crate::cache::kinds::cluster::storage::{Binding, Claims};
-
 use crate::fit::checks::references;
 use crate::input::manifest::Manifest;
 use crate::model::workload::hook::HelmHook;
@@ -35,7 +33,7 @@ pub async fn check(release: &NamespaceInput<'_>, report: &mut CheckReport) {
     if all.is_empty() {
         return;
     }
-    let catalog = inventory::take(release, &all, report).await;
+    let catalog = inventory::catalog(release, &all, report).await;
     for (each @ (_, workload), set, uses) in &sets {
         let hook = HelmHook::of(&workload.meta.annotations);
         release.report(each, set, catalog.lacks(uses, hook.as_ref()), report);

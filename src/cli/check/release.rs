@@ -18,18 +18,18 @@ use crate::model::k8s::release::Release;
 use crate::model::workload::{Kind, PodSet, Workload};
 use crate::policy::{Action, Policy};
 
-/// The input as it bears on one namespace.
+/// The input, seen from one namespace.
 pub struct NamespaceInput<'a> {
     pub cluster: &'a ClusterSource,
     pub namespace: &'a str,
-    /// Of all namespaces.
+    /// The manifests of all namespaces.
     pub manifests: &'a [Manifest],
     pub workloads: &'a [(&'a Manifest, Workload)],
     pub policy: &'a Policy,
 }
 
 impl NamespaceInput<'_> {
-    /// Those of `manifests` that are in the namespace, or in none.
+    /// The manifests that are in this namespace, or are cluster-scoped.
     pub fn own<'a>(&self, manifests: &'a [Manifest]) -> impl Iterator<Item = &'a Manifest> {
         manifests.iter().filter(|manifest| {
             let is_global = matches!(
@@ -45,7 +45,7 @@ impl NamespaceInput<'_> {
         self.policy.action_in(&labels, check) == Some(Action::Ignore)
     }
 
-    /// Adds to what has been said of a workload.
+    /// Rules on further findings about a workload that has been judged, and adds them to the report.
     pub fn report(
         &self,
         (manifest, workload): &(&Manifest, Workload),
@@ -73,7 +73,7 @@ struct Planned<'a> {
     update: Option<LiveUpdate>,
 }
 
-/// Each workload with what it replaces, in the order in which they take their shares.
+/// Pairs each workload with the object that it replaces, in the order in which they take up quota.
 async fn plan<'a>(
     cluster: &ClusterSource,
     namespace: &str,
@@ -102,7 +102,7 @@ async fn plan<'a>(
             update,
         });
     }
-    // What is there already holds its share before anything new asks.
+    // Unchanged workloads come first, then those that change or grow, and then new ones.
     planned.sort_by_key(
         |Planned {
              workload, update, ..
@@ -227,7 +227,7 @@ impl RecheckReader for SourceReader<'_> {
     }
 }
 
-/// What is held by the workloads that the input neither replaces nor may remove.
+/// The quota that is held by the workloads that the input neither replaces nor may remove.
 async fn held_by_others(
     cluster: &ClusterSource,
     namespace: &str,

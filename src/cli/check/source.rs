@@ -40,7 +40,7 @@ enum DataOrigin {
 pub struct ClusterSource {
     origin: DataOrigin,
     pub cache: Arc<ClusterCache>,
-    /// For manifests that name none.
+    /// The namespace of manifests that name none.
     pub namespace: String,
     /// The objects of `--cluster`.
     pub snapshot: Vec<Manifest>,
@@ -127,7 +127,7 @@ impl ClusterSource {
             api_server::minor_of(node.json("")["status"]["nodeInfo"]["kubeletVersion"].as_str()?)
         });
         cluster.cache.stores.server.write().minor = minors.max();
-        // That a file has no ServiceAccount does not mean that the cluster has none.
+        // If the file has no object of a kind, the cluster may still have some.
         let held: BTreeSet<&str> = manifests
             .iter()
             .map(|manifest| manifest.kind.as_str())
@@ -136,7 +136,7 @@ impl ClusterSource {
             held.contains(resource.kind) || resource.optional || resource.name.is_some()
         });
         if !held.contains("Node") {
-            let loss = "node-size (but for the ceiling), placement, daemon-overhead and replica-fit are left out";
+            let loss = "node-size (except for the ceiling), placement, daemon-overhead and replica-fit are left out";
             report
                 .notes
                 .push(format!("the cluster file has no nodes: {loss}"));
@@ -154,7 +154,7 @@ impl ClusterSource {
         }
     }
 
-    /// Reads what bears on these namespaces.
+    /// Fills the stores with all that affects workloads in these namespaces.
     pub async fn fill(&self, namespaces: &[&str], report: &mut CheckReport) {
         let DataOrigin::Live(client) = &self.origin else {
             return;
@@ -192,7 +192,8 @@ impl ClusterSource {
             return Ok(());
         }
         let mut object = manifest.json(&self.namespace);
-        // This is what the release makes of its quota, so that it is the release's is no ground for doubt.
+        // The input has the release's final quota, so the release cannot raise it further. Without
+        // its labels and annotations, it no longer counts as the release's.
         if manifest.kind == "ResourceQuota"
             && let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut)
         {
@@ -228,7 +229,7 @@ impl ClusterSource {
                     report.misses_workloads = true;
                     let (plural, why) = (kind.resource(), error.describe());
                     report.note_once(format!(
-                        "the {plural} that exist are left out, and count as absent: {why}"
+                        "the existing {plural} cannot be listed, so they count as absent: {why}"
                     ));
                     Vec::new()
                 });
@@ -288,7 +289,7 @@ impl ClusterSource {
         all
     }
 
-    /// Those that may be this workload's.
+    /// The pods from which a workload's sample pod is chosen.
     pub async fn pods_of(&self, workload: &Workload, report: &mut CheckReport) -> Vec<PodObject> {
         let DataOrigin::Live(client) = &self.origin else {
             let parse = |object: &Value| serde::Deserialize::deserialize(object).ok();
@@ -298,14 +299,14 @@ impl ClusterSource {
         };
         read_pods(client, workload).await.unwrap_or_else(|error| {
             report.note_once(format!(
-                "pods are taken to be as their templates: {}",
+                "pods cannot be listed, so they are assumed to match their templates: {}",
                 error.describe()
             ));
             Vec::new()
         })
     }
 
-    /// Of the revisions, a file holds only ReplicaSets and Jobs.
+    /// Whether an update is a rollback. In a cluster file, only ReplicaSets and Jobs count as revisions.
     pub async fn rollback(&self, change: &TemplateChange, report: &mut CheckReport) -> Rollback {
         let DataOrigin::Live(client) = &self.origin else {
             let digest = |object: &Value| Digest::of_revision(object, &change.uid);
@@ -319,7 +320,7 @@ impl ClusterSource {
             Ok(digests) => change.among(&digests),
             Err(error) => {
                 report.note_once(format!(
-                    "any update may be a rollback: {}",
+                    "earlier revisions cannot be listed, so any update may be a rollback: {}",
                     error.describe()
                 ));
                 Rollback::Unknown

@@ -44,9 +44,9 @@ impl Existing {
     }
 }
 
-/// Gives `new` what an apply would keep of the object. A manifest leaves out the defaults
-/// that the API server has filled in, so "equal" here is "says nothing that the object does not, and
-/// removes nothing that was set".
+/// Compares a manifest with the existing object, and gives `new` the replicas that an apply would
+/// keep. A manifest omits the defaults that the API server filled in. So its template counts as
+/// unchanged if it sets nothing differently and removes nothing that was set.
 pub fn align(
     new: &mut Workload,
     manifest: &Value,

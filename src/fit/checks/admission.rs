@@ -20,9 +20,9 @@ pub const DENIED_BY_PLIMSOLL: &str = ".plimsoll.dev\" denied";
 
 pub enum Refusal {
     Found(Box<Found>),
-    /// Another check reports it, or the input lifts it.
+    /// Another check reports the same, or the input changes the namespace's level.
     Covered,
-    /// It says nothing of the pod, as when a right is missing.
+    /// The refusal is not about the pod, as when the user lacks a right.
     Inconclusive,
 }
 
@@ -30,7 +30,7 @@ pub enum Refusal {
 #[derive(Clone, Copy)]
 pub enum InputLevel<'a> {
     NoNamespace,
-    /// The Namespace is in it without the label, which an apply may or may not then remove.
+    /// The input has the Namespace without the label. An apply may or may not remove the label.
     Unlabelled,
     Enforces(&'a str),
 }
@@ -61,8 +61,7 @@ pub fn read(refusal: &str, set: &PodSet, level: InputLevel<'_>) -> Refusal {
         "RuntimeClass",
     ];
     if has("violates PodSecurity") {
-        let fix =
-            "set what it names in the securityContext, or ask for a namespace with a lower level";
+        let fix = "set the listed fields in the securityContext, or ask for a namespace with a lower Pod Security level";
         match level {
             InputLevel::Enforces(level) if !has(&format!("PodSecurity \"{level}:")) => {
                 Refusal::Covered
@@ -72,7 +71,7 @@ pub fn read(refusal: &str, set: &PodSet, level: InputLevel<'_>) -> Refusal {
     } else if has(DENIED_BY_PLIMSOLL) {
         Refusal::Covered
     } else if has("denied request") || has("denied the request") {
-        // A policy may judge the controller that makes the real pods otherwise than this user.
+        // A policy may treat the controller that creates the real pods differently from this user.
         found(reason, "change the template as that policy asks", false)
     } else if of_other_checks.iter().any(|words| has(words)) {
         Refusal::Covered

@@ -34,7 +34,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
         return;
     };
     let is_daemon = case.workload.kind == Kind::DaemonSet;
-    // A DaemonSet's present pods are in the tax already, and its new ones replace them.
+    // A DaemonSet's current pods are already part of the overhead, and its new pods replace them.
     let own = nodes
         .capacity
         .daemons
@@ -98,7 +98,7 @@ fn short_of(
     left: Quantity,
     place: &str,
 ) -> Finding {
-    // Those of other namespaces are not this tenant's to know.
+    // A tenant must not learn the names of other namespaces' DaemonSets.
     let all = nodes.capacity.daemons.iter();
     let own = all.filter(|daemon| daemon.namespace == case.workload.meta.namespace);
     let others = own.filter(|daemon| !is_itself(case, daemon) && runs_beside(nodes, daemon));

@@ -115,7 +115,8 @@ fn over_pod_level(case: &Case<'_>, found: &mut Vec<Finding>) {
                     case.path(&format!("resources.{field}.{resource}")),
                     format!("set {field}.{resource} on each container, or raise the pod's"),
                 );
-                // Whether an unwritten pod-level value is settled before or after the defaults depends on the version.
+                // An omitted pod-level value is derived before or after the defaults, depending on
+                // the version.
                 let proved = side.of(&case.pod.spec.resources).has(resource);
                 found.push(
                     Finding { proved, ..finding }
@@ -127,7 +128,7 @@ fn over_pod_level(case: &Case<'_>, found: &mut Vec<Finding>) {
     }
 }
 
-/// A container, or the pod as a whole, held against one LimitRange.
+/// A container, or the pod as a whole, compared with one LimitRange.
 struct Limited<'a> {
     case: &'a Case<'a>,
     container: Option<&'a EffectiveContainer<'a>>,

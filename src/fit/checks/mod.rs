@@ -1,4 +1,6 @@
-//! One file for each check. `topology` is the second half of `placement`.
+//! One file for each check, which defines it as `CHECK` and says what it finds. The two quota
+//! checks are in `fit::quota`. A check only reports findings; whether they deny is decided in
+//! `fit::engine`. To add a check, list it in `ALL`.
 
 pub mod admission;
 pub mod daemon_overhead;

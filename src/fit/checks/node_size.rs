@@ -69,7 +69,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     found.extend(own.into_iter().map(|finding| match &doubt {
         Some(doubt) => Finding {
             message: format!("{}, but {doubt}", finding.message),
-            fix: if finding.fix.starts_with("did you mean") {
+            fix: if finding.is_typo {
                 finding.fix.clone()
             } else {
                 "ask for less, or list larger nodes in capacity.nodeShapes".into()
@@ -90,28 +90,30 @@ fn finding(
     resource: &str,
     most: Quantity,
     limit: &str,
-    cure: impl FnOnce() -> String,
+    fix: impl FnOnce() -> String,
 ) -> Finding {
     let traced: TracedAmount = case.trace(Side::Requests, resource);
     let message = format!("{}; {limit}", case.request_sentence(resource, &traced));
-    let fix = did_you_mean(resource, traced.amount, most).unwrap_or_else(cure);
+    let meant = did_you_mean(resource, traced.amount, most);
     let uses_defaults = case.pod.defaulted && (traced.defaulted || traced.amount <= most);
     let finding = Finding {
         uses_defaults,
-        ..Finding::new(message, traced.at, fix)
+        is_typo: meant.is_some(),
+        ..Finding::new(message, traced.at, meant.unwrap_or_else(fix))
     };
     finding.measuring(resource, case.pod.footprint.requests.of(resource))
 }
 
-/// Names the largest node if it is known to be the largest possible and is under `most`, or else `limit`.
-fn beyond(case: &Case<'_>, resource: &str, most: Quantity, limit: &str, cure: &str) -> Finding {
+/// A finding about a request above `most`. It names the largest node if no larger one can appear
+/// and that node has less than `most`. Otherwise it uses the `limit` and `fix` that are given.
+fn beyond(case: &Case<'_>, resource: &str, most: Quantity, limit: &str, fix: &str) -> Finding {
     let known = case.nodes.filter(|nodes| {
         nodes.unknown_growth.is_none() && nodes.pools.iter().all(|p| !p.pool.size_unknown)
     });
     let largest = known.and_then(|nodes| Some((nodes, nodes.largest(resource)?)));
     let finding = match largest.filter(|(_, largest)| largest.amount < most) {
         Some((nodes, largest)) => too_large(case, nodes, resource, &largest),
-        None => finding(case, resource, most, limit, || cure.into()),
+        None => finding(case, resource, most, limit, || fix.into()),
     };
     Finding {
         is_outlandish: true,
@@ -121,14 +123,14 @@ fn beyond(case: &Case<'_>, resource: &str, most: Quantity, limit: &str, cure: &s
 
 fn over_ceiling(case: &Case<'_>, resource: &str, ceiling: Quantity) -> Finding {
     let limit = format!("the policy's capacity.ceiling is {ceiling}");
-    let cure = format!("request at most {resource} {ceiling}");
+    let fix = format!("request at most {resource} {ceiling}");
     Finding {
         ceiling: true,
-        ..beyond(case, resource, ceiling, &limit, &cure)
+        ..beyond(case, resource, ceiling, &limit, &fix)
     }
 }
 
-/// A request that no autoscaler is believed to meet, unless a known node or pool comes near it.
+/// A request above every ordinary machine, such as 500 cpus, unless a known node or pool comes near it.
 fn outlandish(
     case: &Case<'_>,
     nodes: &Candidates<'_>,
@@ -154,8 +156,8 @@ fn outlandish(
             .any(|p| p.pool.sizes.of(resource) >= near);
     let limit =
         format!("ordinary machines have at most {ordinary}, and no known node comes near it");
-    let cure = "request less, or list such a machine in capacity.nodeShapes";
-    (!is_near).then(|| beyond(case, resource, ordinary, &limit, cure))
+    let fix = "request less, or list such a machine in capacity.nodeShapes";
+    (!is_near).then(|| beyond(case, resource, ordinary, &limit, fix))
 }
 
 fn too_large(
@@ -183,7 +185,7 @@ fn too_large(
     })
 }
 
-/// A place outside the pod's selection where it would fit.
+/// Suggests a node or pool that the pod does not select, but would fit.
 fn elsewhere(nodes: &Candidates<'_>) -> Option<String> {
     let Some(node) = nodes.fitting.minimum() else {
         return nodes
@@ -212,7 +214,7 @@ fn elsewhere(nodes: &Candidates<'_>) -> Option<String> {
     })
 }
 
-/// Each request can be met somewhere but not all in one place, or there is no place at all.
+/// Each request fits some node but no node fits them all, or there is no node.
 fn no_one_node(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
     let (first, _) = nodes.demand.first()?;
     let asked: Vec<String> = nodes

@@ -21,7 +21,7 @@ fn find(object: &JudgedObject<'_>, found: &mut Vec<Finding>) {
     if let Some(text) = written.filter(|text| text.parse::<Patience>().is_err()) {
         let finding = Finding::new(
             format!(
-                "{} is \"{}\", which is no duration, so it means never",
+                "{} is \"{}\", which is not a duration, so it means never",
                 names::PATIENCE,
                 one_line(text, 40)
             ),

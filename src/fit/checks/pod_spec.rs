@@ -77,7 +77,7 @@ fn runs_as_root(case: &Case<'_>, container: &EffectiveContainer<'_>) -> Option<F
 }
 
 fn bad_image(case: &Case<'_>, container: &EffectiveContainer<'_>) -> Option<Finding> {
-    // A blank one is filled in later, as by OpenShift's triggers.
+    // A blank image is filled in later, for example by OpenShift's triggers.
     let name = Some(&container.written.image).filter(|name| !name.trim().is_empty())?;
     let mistake = image::mistake(name)?;
     let finding = Finding::new(
@@ -103,7 +103,7 @@ fn undeclared_ports(case: &Case<'_>, container: &EffectiveContainer<'_>) -> Vec<
         .lifecycle
         .as_ref()
         .and_then(|all| all.post_start.as_ref()?.http_get.as_ref());
-    // The field, what follows, and whether that is the end of the workload.
+    // Each use of a port: its target, its field, the effect, and whether the workload can then never work.
     let uses = [
         (
             target(&written.startup_probe),
@@ -146,7 +146,7 @@ fn undeclared_ports(case: &Case<'_>, container: &EffectiveContainer<'_>) -> Vec<
             Some((_, meant)) => format!("use \"{meant}\" or a number, or declare the name under ports"),
             None => "use a number, or declare the name under the container's ports".into(),
         };
-        let message = format!("the {field} of {} asks the port \"{name}\", which it does not declare, so {effect}", container.label());
+        let message = format!("the {field} of {} uses the port \"{name}\", which it does not declare, so {effect}", container.label());
         let finding = Finding { proved, ..Finding::new(message, path(case, container, field), fix) };
         Some(finding.about(format!("{field} {}", written.name)))
     });
@@ -182,7 +182,7 @@ fn without_huge_pages(case: &Case<'_>) -> Option<Finding> {
     let (index, volume) = volumes.find(|(_, volume)| mounted.contains(&volume.name))?;
     let finding = Finding::new(
         format!(
-            "volume \"{}\" is of huge pages, and no container asks for any, so it is never mounted",
+            "volume \"{}\" uses huge pages, but no container requests any, so it is never mounted",
             volume.name
         ),
         case.path(&format!("volumes[{index}].emptyDir.medium")),

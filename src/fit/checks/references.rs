@@ -70,6 +70,6 @@ fn missing<K: Watched>(
         Some(meant) => format!("did you mean \"{meant}\"?"),
         None => "create it, or correct the name".into(),
     };
-    let message = format!("{kind} \"{name}\" does not exist, and no pod is made until it does");
+    let message = format!("{kind} \"{name}\" does not exist, so no pod can be created");
     Some(Finding::new(message, case.path(field), fix).about(format!("{kind} {name}")))
 }

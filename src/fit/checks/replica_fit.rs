@@ -9,7 +9,6 @@ use crate::fit::definition::{Check, RunsOn};
 use crate::fit::finding::{Finding, TOTAL};
 use crate::fit::inputs::Case;
 use crate::fit::nodes::candidates::Candidates;
-
 use crate::model::quantity::Quantity;
 use crate::model::text::count;
 use crate::model::workload::Kind;
@@ -27,7 +26,7 @@ pub const CHECK: Check = Check {
     traits: &[],
 };
 
-/// The nodes are gone through once for each topology key.
+/// Limits the work, since each topology key takes one pass over the nodes.
 const MOST_KEYS: usize = 8;
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
@@ -93,7 +92,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     }
 }
 
-/// How many of the pods the existing nodes hold, counting no further than is wanted.
+/// How many of the pods the existing nodes can hold. Counting stops at the number of replicas.
 fn room(case: &Case<'_>, nodes: &Candidates<'_>, most_per_node: i64, one_per: Option<&str>) -> i64 {
     let capacity = nodes.capacity;
     let demand = nodes

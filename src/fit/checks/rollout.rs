@@ -31,7 +31,7 @@ pub const CHECK: Check = Check {
     traits: &[Trait::IgnoresRequests],
 };
 
-/// The nodes are gone through once for each topology key.
+/// Limits the work, since each topology key takes one pass over the nodes.
 const MOST_KEYS: usize = 8;
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
@@ -55,7 +55,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
             new,
         )
     });
-    // A pod that has no node holds nothing, and one that can get none is for other checks.
+    // An old pod without a node holds nothing, and other checks report a new pod that can get none.
     if nodes
         .as_ref()
         .is_some_and(|(old, new)| !old.has_a_place() || !new.has_a_place())
@@ -108,7 +108,8 @@ fn shared_by_replicas(case: &Case<'_>) -> Option<Finding> {
     )
 }
 
-/// While a rollout is under way, an update may be its undoing, which needs no new pod.
+/// Whether the update must add a pod before it removes one. An update during a rollout does not
+/// count, since it may be undoing that rollout and need no new pod.
 fn adds_before_removing(case: &Case<'_>, old: &Workload) -> bool {
     let (new, is_settled) = (case.workload, old.has_only_updated_pods());
     let surges = match new.kind {
@@ -147,7 +148,7 @@ impl RolloutUpdate<'_> {
             ),
         };
         Finding::new(
-            format!("the update adds a pod before it removes one, and {needs}"),
+            format!("{needs}, and the update adds a pod before it removes one"),
             at,
             fix,
         )
@@ -199,11 +200,13 @@ impl RolloutUpdate<'_> {
                 && wanted.ones().all(|node| taken.contains(&domain(node)))
         };
         let needs = match self.shared_port().filter(|_| has_no_free_node) {
-            Some(port) => format!("old pods hold host port {port} on every node that it could get"),
+            Some(port) => {
+                format!("old pods hold host port {port} on every node that a new pod could get")
+            }
             None => {
                 let key = self.keys_apart().take(MOST_KEYS).find(has_no_free_domain)?;
                 format!(
-                    "its anti-affinity allows one pod for each {key}, which old pods have taken"
+                    "anti-affinity allows one pod for each {key}, and old pods have taken them all"
                 )
             }
         };
@@ -238,7 +241,7 @@ impl RolloutUpdate<'_> {
             return None;
         };
         let needs = format!(
-            "it cannot share the old pod's node ({why}), which has the ReadWriteOnce claim \"{claim}\""
+            "the ReadWriteOnce claim \"{claim}\" is on the old pod's node, which the new pod cannot share ({why})"
         );
         Some(self.finding(needs).unproved())
     }

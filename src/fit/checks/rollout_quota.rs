@@ -37,7 +37,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
             charge.per_pod,
             used_by_others(case, charge),
         );
-        // The first step and the last are the extremes.
+        // Usage peaks at either the first or the last step of the rollout.
         let peak = others + (old * case.replicas + new).max(new * case.replicas + old);
         (peak > charge.hard && others + new * case.replicas <= charge.hard).then_some(peak)
     };

@@ -32,7 +32,7 @@ pub const CHECK: Check = Check {
     traits: &[Trait::IgnoresRequests, Trait::EnforcesLimitRanges],
 };
 
-/// Each is held against each line of each quota. Those left out only make the sums smaller.
+/// Limits the work. Leaving templates out only makes the sums smaller, so it denies nothing wrongly.
 const MOST_TEMPLATES: usize = 32;
 
 /// The claims that have yet to be made from one template.
@@ -43,7 +43,7 @@ struct Wanted {
     class: Option<Str>,
     size: Quantity,
     count: i64,
-    /// Its claims go with their pods.
+    /// The claims are deleted with their pods.
     is_ephemeral: bool,
 }
 
@@ -165,7 +165,7 @@ impl Demand {
     }
 
     fn add_ephemeral(&mut self, case: &Case<'_>) {
-        // A Job's pods may take turns.
+        // A Job's pods may run one after another.
         let pods = if case.workload.is_long_running() {
             case.replicas.max(1)
         } else {

@@ -20,7 +20,7 @@ fn is_tiny(amount: Quantity) -> bool {
     amount.is_positive() && amount < Quantity::MEBIBYTE
 }
 
-/// The side that is wrong, if one is. A small request written in `Ki` is taken as meant.
+/// Which of the request and the limit is wrong, if either is. A request in `Ki` counts as intended.
 fn wrong_side(request: Quantity, limit: Quantity) -> Option<Side> {
     if is_tiny(limit) {
         Some(Side::Limits)
@@ -47,7 +47,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
             (number, _) => format!("{number}Mi"),
         };
         let effect = if side == Side::Limits {
-            "with which no container starts"
+            "which is too little for any container to start"
         } else {
             "which reserves nothing"
         };

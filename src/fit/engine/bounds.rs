@@ -1,4 +1,4 @@
-//! Whether a workload is small enough to judge, so that no tenant's object takes long.
+//! Limits on the size of a workload that is judged, so that no tenant's object takes long.
 
 use crate::cache::Stores;
 use crate::cache::kinds::limit_ranges::LimitRanges;
@@ -15,7 +15,7 @@ const MOST_COMPARISONS: usize = 20_000;
 /// Up to this many parts and comparisons, a pod can be judged some dozens of times over.
 const SMALL: usize = 1000;
 
-/// Stands for all the checks that were not run. The policy cannot set it.
+/// Reported in place of the checks when they are not run. The policy cannot change its action.
 pub const LIMITS: Check = Check {
     name: "limits",
     default: Action::Warn,
@@ -28,7 +28,7 @@ fn specs(workload: &Workload) -> impl Iterator<Item = &PodSpec> + Clone {
     workload.pod_sets.iter().map(|set| &set.template.spec)
 }
 
-/// Each container is held against each amount of each LimitRange, and against each quota.
+/// Counts the work of comparing each container with each LimitRange amount and each quota.
 fn comparisons<'a>(
     specs: impl Iterator<Item = &'a PodSpec>,
     stores: &Stores,
@@ -72,7 +72,7 @@ fn check(workload: &Workload, stores: &Stores) -> Result<(), TooLarge> {
     )
 }
 
-/// The finding that stands in for all others, if the workload or what it replaces is too large.
+/// The only finding to report, if the workload or the version that it replaces is too large.
 pub fn excess(workload: &Workload, previous: Option<&Workload>, stores: &Stores) -> Option<Found> {
     let message = match (
         check(workload, stores),

@@ -1,4 +1,4 @@
-//! Findings with their consequences, and the one place where they become text.
+//! A verdict, and its text: the message of a denial, and the warnings.
 
 use serde::{Deserialize, Serialize};
 
@@ -42,7 +42,7 @@ pub struct Ruling {
     pub remark: Option<Remark>,
 }
 
-/// Why something that is normally denied is not.
+/// Why a finding that is normally denied is only warned about.
 #[derive(Clone, Copy, Debug)]
 pub enum Remark {
     Excused(&'static str),
@@ -52,7 +52,7 @@ pub enum Remark {
 
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
-    /// `Deployment "api"`.
+    /// The object, such as `Deployment "api"`.
     pub subject: String,
     /// Denials first.
     pub rulings: Vec<Ruling>,
@@ -74,7 +74,7 @@ impl Verdict {
         self.rulings.first().map(|ruling| ruling.severity)
     }
 
-    /// The findings that enforcing denies.
+    /// The findings that are denied, or would be under `mode: enforce`.
     pub fn fatal(&self) -> impl Iterator<Item = &Found> {
         self.rulings
             .iter()
@@ -82,7 +82,7 @@ impl Verdict {
             .map(|ruling| &ruling.found)
     }
 
-    /// Whether a real pod of the workload could change it, or tell more.
+    /// Whether a sample pod of the workload could change the verdict or its remarks.
     pub fn wants_sample_pod(&self) -> bool {
         self.rulings.iter().any(|ruling| {
             let is_at_stake = ruling.severity != Severity::Warn
@@ -145,7 +145,7 @@ impl Verdict {
 }
 
 impl Ruling {
-    /// What became of a denial, if this was one.
+    /// Why the finding is not denied, if it normally would be.
     pub fn remark(&self) -> Option<String> {
         if self.severity == Severity::WouldDeny {
             return Some("would be denied".into());

@@ -1,4 +1,6 @@
-//! What a workload is judged against, and what each check is given.
+//! What a workload is judged against, and what each check is given. `CheckInputs` is the cluster:
+//! the stores, the index of nodes, and what a recheck has read. A check receives a `Case` for one
+//! pod set, a `GangCase` for a gang, or a `JudgedObject`.
 
 pub mod gang;
 pub mod object;
@@ -33,17 +35,17 @@ pub struct CheckInputs<'a> {
     pub stores: &'a Stores,
     /// `None` when nothing is known about nodes.
     pub capacity: Option<Arc<Capacity>>,
-    /// What others hold of the quotas. It takes a list of pods, so it is made only on request.
+    /// How much of the quotas other workloads hold. The webhook fills this in only in a recheck.
     pub usage: Option<Arc<QuotaUsage>>,
-    /// A pod that the workload has now, which shows what becomes of its template. Also only on request.
+    /// A running pod of the workload, which shows what other webhooks change. Read in a recheck.
     pub sample_pod: Option<&'a PodObject>,
-    /// Whether an update returns to an earlier pod template. Also only on request.
+    /// Whether an update returns to an earlier pod template. Read in a recheck.
     pub rollback: Rollback,
-    /// The objects that are applied with the workload are not there, and will not be.
+    /// In a dry run, the other objects of the same apply are never stored.
     pub is_dry_run: bool,
-    /// What had to be read again could not be.
+    /// The recheck could not read its data.
     pub is_unconfirmed: bool,
-    /// The workload runs already, so what a quota has used says nothing new about it.
+    /// The workload is already running, so a quota's usage includes it and is ignored.
     pub is_audit: bool,
     pub now: Instant,
 }
@@ -100,20 +102,20 @@ pub fn namespace_labels(stores: &Stores, namespace: &str) -> Arc<Labels> {
 #[derive(Clone, Copy)]
 pub struct Previous<'a> {
     pub workload: &'a Workload,
-    /// It is changed through its `scale` subresource, and so not as part of an apply.
+    /// The update comes through the `scale` subresource, so it is not part of an apply.
     pub is_scaled: bool,
-    /// Whether the templates differ in a field that `Workload` does not keep. Asked only when it matters.
+    /// Whether the templates differ in a field that `Workload` does not keep. It is slow to compute.
     pub differs_otherwise: &'a (dyn Fn() -> bool + Sync),
 }
 
-/// One pod set of one workload.
+/// What a check that runs on a pod set is given.
 pub struct Case<'a> {
     pub workload: &'a Workload,
     pub set: &'a PodSet,
     pub pod: &'a EffectivePod<'a>,
-    /// How many pods are wanted at once, a DaemonSet's included.
+    /// How many pods are wanted at once. For a DaemonSet, the number of its nodes.
     pub replicas: i64,
-    /// The pods that the set has now, and how many.
+    /// The size and number of the set's pods before an update. Set only if there is a quota.
     pub running: Option<(&'a Footprint, i64)>,
     /// The workload and the set as they were before an update.
     pub previous: Option<(&'a Workload, &'a PodSet)>,
@@ -124,14 +126,14 @@ pub struct Case<'a> {
     pub quotas: &'a [Arc<Quota>],
     pub inputs: &'a CheckInputs<'a>,
     pub policy: &'a Policy,
-    /// Those of the check that is running.
+    /// The `needs` of the check that is running.
     pub needs: &'static [WatchedKind],
-    /// Kept for `changes::may_supply`.
+    /// Caches the answer of `pod_changes::may_supply`.
     pub is_mutated: OnceCell<bool>,
 }
 
 impl Case<'_> {
-    /// The claims that all its pods name, each with the path of its volume.
+    /// The claims that the pod template names, each with the path of its volume.
     pub fn named_claims(&self) -> impl Iterator<Item = (&Str, String)> {
         let templates = self
             .workload

@@ -1,4 +1,5 @@
-//! Pods that differ from their template: the marks that foretell it, and what a real pod shows.
+//! Pods can differ from their template, because webhooks and autoscalers change them. This file
+//! finds the signs that they will, and learns the changes from a sample pod.
 
 use std::collections::{HashMap, HashSet};
 
@@ -24,12 +25,12 @@ pub const NEEDS: [WatchedKind; 3] = [
 const OPENSHIFT_OVERRIDE: &str =
     "clusterresourceoverrides.admission.autoscaling.openshift.io/enabled";
 
-/// Istio replaces such a container, resources and all.
+/// Whether the container is a placeholder that Istio replaces, including its resources.
 pub fn is_filled_in(container: &Container) -> bool {
     container.image == "auto"
 }
 
-/// The doubt about a value that the template lacks, if anything but Plimsoll may change its pods.
+/// A doubt for a finding about a missing value, if another webhook or policy may change the pods.
 pub fn may_supply(case: &Case<'_>) -> Option<&'static str> {
     case.is_mutated
         .get_or_init(|| is_mutated(case))
@@ -58,7 +59,7 @@ fn is_mutated(case: &Case<'_>) -> bool {
         || all.any(|mutator| mutator.iter().any(reaches))
 }
 
-/// What is known to give a workload's pods other amounts than its template has.
+/// A doubt, if something may give a workload's pods other amounts than its template has.
 pub fn resizer(stores: &Stores, workload: &Workload) -> Option<&'static str> {
     let namespace = &workload.meta.namespace;
     let mut targets = stores
@@ -105,10 +106,10 @@ pub fn sample_pod<'a>(workload: &Workload, pods: &'a [PodObject]) -> Option<&'a 
     own.max_by_key(|pod| pod.metadata.creation_timestamp)
 }
 
-/// `template` with the changes that turned `made_from` into `witness`.
+/// Applies to `template` the changes that turned `made_from` into `sample_pod`.
 pub fn learn(template: &Template, made_from: &PodSpec, sample_pod: &PodObject) -> Template {
     let (mut learned, real) = (template.clone(), &sample_pod.spec);
-    // What a LimitRange supplied then, the one that is there now supplies.
+    // A LimitRange's defaults are not learned, since today's LimitRange supplies its own.
     let annotations = &sample_pod.metadata.annotations;
     let note = annotations
         .text("kubernetes.io/limit-ranger")
@@ -162,7 +163,7 @@ fn learn_amounts(
     for (side, amounts) in sides {
         let is_changed = |(resource, got): &(&str, &Quantity)| {
             let asked = side.of(&expected).get(resource);
-            // A smaller amount than the pods get now is taken at its word.
+            // If the update asks for less than the pods get today, the update is believed.
             let is_lowered = amounts
                 .get(resource)
                 .is_some_and(|new| new < got && Some(new) != asked);

@@ -1,4 +1,4 @@
-//! How much of a namespace's quotas is held for good by workloads other than the one being judged.
+//! How much of a namespace's quotas other workloads hold permanently.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -8,20 +8,19 @@ use crate::cache::kinds::quotas::Quotas;
 use crate::fit::defaults;
 use crate::model::Str;
 use crate::model::k8s::meta::Meta;
-use crate::model::resources::demand::Footprint;
-use crate::model::resources::held_pod::{HeldPod, Holder};
-
 use crate::model::k8s::release::Release;
 use crate::model::quantity::Quantity;
+use crate::model::resources::demand::Footprint;
+use crate::model::resources::held_pod::{HeldPod, Holder};
 use crate::model::resources::quota::Quota;
 use crate::model::workload::{Kind, Workload};
 
 /// What runs in a namespace.
 #[derive(Default)]
 pub struct NamespaceWorkloads {
-    /// Long-running ones.
+    /// Only the long-running workloads.
     pub workloads: Vec<Arc<Workload>>,
-    /// `None` when pods are not known, as in a file without them: templates then stand for them.
+    /// `None` if the pods are not known, as in a cluster file without any. Templates are then used.
     pub pods: Option<Vec<Arc<HeldPod>>>,
 }
 
@@ -49,7 +48,7 @@ fn deployment_of(meta: &Meta) -> Option<Str> {
 }
 
 impl QuotaUsage {
-    /// Those for which `is_related` holds are left out.
+    /// Sums what the `present` workloads hold, except those for which `is_related` is true.
     pub fn new(
         stores: &Stores,
         namespace: &str,
@@ -87,7 +86,7 @@ impl QuotaUsage {
             {
                 continue;
             }
-            // One that has just been told to shrink holds for good only what it is shrinking to.
+            // A workload that is scaling down counts only at its new size.
             let template = defaults::footprint(stores, namespace, workload.pod());
             let wanted = workload.desired_pods();
             let pods = pods_of

@@ -103,8 +103,9 @@ impl TemplateChange {
         (change.old != change.new).then_some(change)
     }
 
-    /// The update is compared by the coarsest hash that it changes. So a revert in Git counts although
-    /// it brings a new version label, and a restart does not count although its pod spec is an old one.
+    /// Whether the new template is among the revisions, going by the coarsest hash that the update
+    /// changes. So a revert in Git is a rollback even if it has a new version label, and a restart
+    /// is not one even though its pod spec is old.
     pub fn among(&self, revisions: &[Digest]) -> Rollback {
         let (old, new) = (self.old.0, self.new.0);
         let level = (0..new.len()).find(|level| old[*level] != new[*level]);

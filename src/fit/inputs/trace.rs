@@ -83,7 +83,7 @@ impl Case<'_> {
         }
     }
 
-    /// The largest single part of what the pod has of a resource.
+    /// Traces the largest single part of the pod's amount of a resource.
     pub fn trace(&self, side: Side, resource: &str) -> TracedAmount {
         let largest = self
             .pod
@@ -145,7 +145,7 @@ impl Case<'_> {
     }
 }
 
-/// The spelling that was probably meant, if it is at most `most`.
+/// Suggests the amount that was probably meant, such as `10m` for `10M`, if that is at most `most`.
 pub fn did_you_mean(resource: &str, amount: Quantity, most: Quantity) -> Option<String> {
     let (number, suffix) = amount.parts();
     let is_bytes = matches!(resource, "memory" | "ephemeral-storage");

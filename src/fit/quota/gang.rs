@@ -19,9 +19,9 @@ struct Bill<'a> {
     quota: &'a Quota,
     key: &'a str,
     hard: Quantity,
-    /// With what each pod takes, the set that takes the most first.
+    /// Each set with what one of its pods takes. The set that takes the most in all is first.
     parts: Vec<(&'a PodSet, Quantity)>,
-    /// The least with which they can run.
+    /// What the fewest pods that can run take. `wanted` is what all the pods take.
     needed: Quantity,
     wanted: Quantity,
 }
@@ -133,7 +133,7 @@ fn shortage(case: &GangCase<'_>, bill: &Bill<'_>) -> Option<Finding> {
         .filter(|_| bill.needed.is_positive())
 }
 
-/// What each set needs, and the cheapest of the other pods until there are enough.
+/// Sums the pods that each set needs, and then the cheapest other pods until there are `enough`.
 fn least(parts: &mut [(&PodSet, Quantity)], enough: i64) -> Quantity {
     parts.sort_by_key(|(_, each)| *each);
     let mut lacking = enough - parts.iter().map(|(set, _)| set.needed()).sum::<i64>();

@@ -36,7 +36,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     }
 }
 
-/// What the quota's status shows, less the workload's own pods.
+/// The usage in the quota's status, minus the workload's own pods.
 pub fn used_by_others(case: &Case<'_>, Charge { quota, key, .. }: Charge<'_>) -> Quantity {
     let own = case
         .running

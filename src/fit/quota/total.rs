@@ -43,7 +43,8 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     }
 }
 
-/// An apply is not atomic, and a dry run of one changes no quota at all.
+/// Why a finding about a quota may not last. The same release may raise the quota a moment later,
+/// and a webhook may add a request that takes the pod out of a BestEffort scope.
 pub fn doubt(case: &Case<'_>, quota: &Quota) -> Option<&'static str> {
     let is_same = quota.release.is(&Release::of(&case.workload.meta));
     let by_class = || pod_changes::may_supply(case).filter(|_| quota.has_scope("BestEffort"));

@@ -13,7 +13,7 @@ struct Issue {
     description: String,
     path: String,
     line: Option<usize>,
-    /// What makes it the same issue in the next commit, where its line and its numbers may differ.
+    /// Identifies the issue across commits, in which its line and its numbers may change.
     identity: String,
 }
 

@@ -1,4 +1,6 @@
-//! The forms in which `check` prints its report. Text from outside goes through `safe` in each.
+//! The formats in which `check` prints its report: text for people, JSON, and one for each CI
+//! system. Each passes text from manifests and the cluster through `safe`, which removes control
+//! characters.
 
 mod gitlab;
 mod junit;

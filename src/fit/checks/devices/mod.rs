@@ -35,7 +35,7 @@ pub const CHECK: Check = Check {
     traits: &[Trait::DependsOnCluster],
 };
 
-/// Those past it are left out, which can only make the count too low.
+/// Further claims are left out, which can only make the count too low.
 const MOST_SOURCES: usize = 32;
 
 /// A claim, or an extended resource that a DeviceClass serves.
@@ -45,11 +45,11 @@ struct Source {
     at: String,
     is_claim: bool,
     doubt: Option<&'static str>,
-    /// For each request, its choices: a driver, or any, and a count.
+    /// The alternatives of each request: a driver (`None` for any) and a number of devices.
     requests: Vec<Vec<(Option<Str>, i64)>>,
 }
 
-/// What one stock lacks.
+/// The devices that a node has too few of.
 struct Lack<'a> {
     driver: Option<&'a str>,
     needed: i64,
@@ -155,7 +155,7 @@ fn by_driver(case: &Case<'_>, claim: &ResourceClaim) -> Vec<Vec<(Option<Str>, i6
     requests.collect()
 }
 
-/// Those that a DeviceClass serves, and that no device plugin has enough of.
+/// The extended resources that a DeviceClass serves, and that no device plugin has enough of.
 fn extended_resources(case: &Case<'_>, nodes: &Candidates<'_>) -> Vec<Source> {
     let (capacity, requests) = (nodes.capacity, case.pod.footprint.requests.positive());
     let extended = requests.filter(|(resource, _)| resource.contains('/'));
@@ -186,7 +186,7 @@ fn extended_resources(case: &Case<'_>, nodes: &Candidates<'_>) -> Vec<Source> {
     sources.collect()
 }
 
-/// Each request is given the least that any of its choices would take, so what is lacking then always is.
+/// Counts each request as its smallest alternative, so that a shortage is certain.
 fn lack<'a>(sources: &'a [Source], stock: &Stock) -> Option<Lack<'a>> {
     let mut needs: BTreeMap<Option<&str>, i64> = BTreeMap::new();
     for choices in sources.iter().flat_map(|source| &source.requests) {
@@ -218,7 +218,7 @@ fn lack<'a>(sources: &'a [Source], stock: &Stock) -> Option<Lack<'a>> {
     lacks.find(|lack| lack.needed > lack.has)
 }
 
-/// Why a node with more devices may come. Only a node that exists has published its own.
+/// Why a node with more devices may appear. Only existing nodes have published their devices.
 fn growth(nodes: &Candidates<'_>) -> Option<String> {
     let by_pool = nodes
         .pools

@@ -30,14 +30,14 @@ pub const CHECK: Check = Check {
 
 /// How many names are searched for a suggestion.
 const MOST_COMPARED: usize = 200;
-/// Each is traced through all the containers.
+/// Limits the work, since each resource is traced through all the containers.
 const MOST_UNOFFERED: usize = 10;
 
 fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     let Some(nodes) = case.nodes else { return };
 
     if nodes.capacity.shapes.is_empty() && nodes.pools.is_empty() {
-        // With any request, `node-size` has said so.
+        // If the pod requests anything, `node-size` reports this.
         let message = "the cluster has no nodes".into();
         found.extend(
             nodes
@@ -67,7 +67,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     found.extend(stranded(case, nodes));
 }
 
-/// The pods that a DaemonSet makes for nodes that its RuntimeClass then rules out.
+/// A DaemonSet creates pods for nodes that its RuntimeClass rules out, and those pods stay pending.
 fn stranded(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
     let class = case
         .pod
@@ -146,7 +146,7 @@ fn unmatched(case: &Case<'_>, nodes: &Candidates<'_>) -> Finding {
         .about(wanted.key.clone())
 }
 
-/// The value, or else the label, that nodes or pools have and that may have been meant.
+/// Suggests a similar value, or else a similar label, that nodes or pools have.
 fn nearest(wanted: &Requirement, nodes: &Candidates<'_>) -> Option<String> {
     let from_pools = || {
         nodes

@@ -1,4 +1,4 @@
-//! For `placement`: the topology keys and the volumes that no node of the pod's has.
+//! For `placement`: topology keys that none of the pod's nodes has, and volumes that none can reach.
 
 use crate::cache::kinds::cluster::storage::{Binding, Claims, VolumeAffinities};
 use crate::fit::finding::Finding;
@@ -11,7 +11,7 @@ use crate::model::text::likely_meant;
 const MOST_KEYS: usize = 16;
 const MOST_CLAIMS: usize = 16;
 
-/// The scheduler passes over every node that lacks the key.
+/// The scheduler rules out every node that lacks a required topology key.
 pub fn unknown_key(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
     let spec = Some(case.pod.spec).filter(|spec| spec.node_name.is_empty())?;
     let spreads = spec.topology_spread_constraints.iter().enumerate();
