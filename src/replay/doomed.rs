@@ -184,7 +184,7 @@ fn runs_that_end_differently_are_not_alike() {
     varying
         .run()
         .is_not_ended()
-        .tells(&["fewer than three runs have ended alike"]);
+        .tells(&["not yet failed three times in the same way"]);
 }
 
 #[test]
@@ -194,7 +194,7 @@ fn a_lower_memory_limit() {
         AT_PATIENCE,
         &[
             "Changed: limits.memory: 512Mi -> 16Mi",
-            "OOM-killed at its own limit three times",
+            "OOM-killed at its memory limit three times",
         ],
     );
 }
@@ -313,7 +313,7 @@ fn a_probe_that_this_deploy_has_broken() {
     ends(
         "wrong-probe-port",
         AT_PATIENCE,
-        &["readinessProbe.port: 8080 -> 8081", "a refusal"],
+        &["readinessProbe.port: 8080 -> 8081", "a refused connection"],
     );
     ends(
         "listens-elsewhere",

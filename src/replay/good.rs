@@ -60,10 +60,11 @@ fn a_time_that_someone_has_set_runs_on_during_an_outage() {
 
 #[test]
 fn an_app_that_exits_until_its_cloud_identity_works() {
-    completes(&Replay::of("late-identity")).tells(&["its log tells of waiting for credentials"]);
+    completes(&Replay::of("late-identity"))
+        .tells(&["its log shows that it is waiting for credentials"]);
     blaming_a_setting("late-identity")
         .run()
-        .is_ended(&["an error of its own"]);
+        .is_ended(&["an error in the program"]);
 }
 
 #[test]
@@ -158,7 +159,7 @@ fn a_rollout_that_completed_before_its_database_went() {
     ] {
         assert_eq!(is_left_alone(&replay).logs_read, 0);
         let waiting = replay.seen_by(Viewer::Wait(None)).run();
-        waiting.tells(&["Blocked CrashLoop", "this pod template has been good"]);
+        waiting.tells(&["Blocked CrashLoop", "this pod template has worked before"]);
     }
 }
 
@@ -169,13 +170,13 @@ fn a_restart_of_four_apps_while_their_database_is_away() {
             workload,
             ..blaming_a_setting("restart-without-database")
         };
-        completes(&replay).tells(&["this pod template has been good"]);
+        completes(&replay).tells(&["this pod template has worked before"]);
     }
 }
 
 #[test]
 fn a_return_to_a_template_that_has_been_good() {
-    is_left_alone(&Replay::of("rollback-fails")).tells(&["this pod template has been good"]);
+    is_left_alone(&Replay::of("rollback-fails")).tells(&["this pod template has worked before"]);
 }
 
 #[test]
@@ -216,7 +217,7 @@ fn a_workload_that_has_a_controller_of_its_own() {
             })
         })
     };
-    is_left_alone(&controlled("variable-removed")).tells(&["a controller of its own"]);
+    is_left_alone(&controlled("variable-removed")).tells(&["another controller manages"]);
     controlled("missing-tag").run().is_ended(&["NeedsChange"]);
 }
 
@@ -231,7 +232,7 @@ fn a_cause_that_the_workload_has_come_back_from_before() {
             timeline.adding(-5, report)
         })
     };
-    is_left_alone(&reporting("ConfigMissing", 29)).tells(&["come back by itself"]);
+    is_left_alone(&reporting("ConfigMissing", 29)).tells(&["recovered by itself"]);
     reporting("ConfigMissing", 31).run().is_ended(&[]);
     reporting("CrashLoop", 1).run().is_ended(&[]);
 }
@@ -277,7 +278,7 @@ fn a_telling_exit_code_or_a_probes_kill_whose_log_tells_of_waiting() {
         "wrong-probe-port",
     ] {
         let waiting = Replay::of(name).changing(|it| it.logging("dial tcp: connection refused\n"));
-        is_left_alone(&waiting).tells(&["its log tells of waiting for a connection"]);
+        is_left_alone(&waiting).tells(&["its log shows that it is waiting for a connection"]);
     }
 }
 
@@ -300,11 +301,11 @@ fn with_little_change(name: &str) -> Replay {
 #[test]
 fn something_missing_that_the_last_good_revision_asked_for_too() {
     for (name, reason) in [
-        ("missing-secret", "did not bring in the name"),
-        ("missing-config-map", "did not bring in the name"),
-        ("missing-claim", "did not bring in the name"),
-        ("missing-account", "did not bring in the name"),
-        ("missing-tag", "did not bring in the name"),
+        ("missing-secret", "did not add the reference"),
+        ("missing-config-map", "did not add the reference"),
+        ("missing-claim", "did not add the reference"),
+        ("missing-account", "did not add the reference"),
+        ("missing-tag", "did not add the reference"),
         ("refused-repository", "the same repository"),
         ("missing-label", "asks for no more"),
         ("wrong-probe-path", "nothing shows that the probe is wrong"),

@@ -27,8 +27,9 @@ const EARLIER_CONTAINERS: [&str; 7] = [
 /// What real programs printed while something that they need was away.
 fn waiting_logs() -> Vec<String> {
     let files = fs::read_dir(testbed::repository("tests/fixtures/logs/waiting")).unwrap();
+    let files = files.flat_map(|folder| fs::read_dir(folder.unwrap().path()).unwrap());
     let mut paths: Vec<_> = files.map(|file| file.unwrap().path()).collect();
-    paths.sort();
+    paths.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
     let logs = paths.iter().map(|path| fs::read_to_string(path).unwrap());
     logs.chain([String::new()]).collect()
 }

@@ -152,7 +152,7 @@ impl WorkloadCache {
     }
 
     /// The workloads that have one of Plimsoll's status conditions.
-    pub fn stalled(&self) -> Vec<Arc<Workload>> {
+    pub fn signalled(&self) -> Vec<Arc<Workload>> {
         let has_signal = |workload: &Workload| workload.status.conditions.are_marked();
         let mut all = self.store::<Deployments>().filter(has_signal);
         all.extend(self.store::<StatefulSets>().filter(has_signal));

@@ -82,14 +82,15 @@ pub async fn run(args: WebhookArgs, connection: &Connection) -> anyhow::Result<(
     let certificates = Certificates::start(client.clone(), options);
     let mut registry = Registry::with_prefix("plimsoll");
     let stage = watch::Sender::new(Stage::Serving);
+    let cache = ClusterCache::new(&own_namespace, []);
     let webhook = Arc::new(WebhookState {
         rereads: Arc::new(Rereads::new(client.clone())),
         client,
-        cache: ClusterCache::new(&own_namespace, []),
+        cache: cache.clone(),
         certificates: certificates.clone(),
         own_address,
         metrics: WebhookMetrics::new(&mut registry),
-        recorder: Recorder::default(),
+        recorder: Recorder::new(cache.clock.clone()),
         uploads: EvictingLimiter::new(routes::UPLOAD_BUDGET),
         large_reviews: Arc::new(Semaphore::new(routes::LARGE_AT_ONCE)),
         stage: stage.subscribe(),

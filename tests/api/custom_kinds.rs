@@ -257,7 +257,10 @@ fn an_unexpected_shape_or_version_is_allowed_with_a_warning() {
     );
     verify(
         &reply,
-        Warn("plimsoll", &["knows v1 and v1alpha1 of this kind, not v9"]),
+        Warn(
+            "plimsoll",
+            &["supports only v1 and v1alpha1 of this kind, not v9"],
+        ),
     );
 }
 

@@ -169,7 +169,7 @@ fn helm_3_is_interrupted_only_when_doomed_and_never_in_a_rollback() {
     pipeline
         .command(BINARY, "wait --release app")
         .run()
-        .shows(1, &["the release app is failed"]);
+        .shows(1, &["the release app has the status failed"]);
 
     let mut rollback = pipeline.start(&[
         &pipeline.helm,

@@ -161,7 +161,7 @@ fn cleanup_takes_off_all_that_blocks_or_protects() {
         .shows(0, &["nothing is done"]);
     case.plimsoll("cleanup")
         .run()
-        .shows(0, &["Stalls removed: 1", "Retirements undone: 1"]);
+        .shows(0, &["Signals removed: 1", "Retirements undone: 1"]);
     let after = everything(&case);
     assert_eq!(marks.iter().find(|mark| after.contains(*mark)), None);
     assert!(

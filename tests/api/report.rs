@@ -154,7 +154,7 @@ fn a_deploy_that_completes_after_it_was_ended_is_counted_and_not_ended_for_that_
         case.await_diagnosis("late", "Blocked", "Unschedulable")["status"]["notEndedBecause"].take()
     };
     eventually("it says why", reason, |it| {
-        it.to_string().contains("come back by itself")
+        it.to_string().contains("recovered by itself")
     });
 }
 

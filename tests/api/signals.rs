@@ -367,9 +367,9 @@ fn a_signal_that_outlives_its_watcher_is_reported_and_dropped_from_the_next_stat
     eventually(
         "why reports it",
         || why("why deploy/api"),
-        |text| text.contains("has lapsed"),
+        |text| text.contains("has expired"),
     );
-    assert!(why("why").contains("has lapsed"));
+    assert!(why("why").contains("has expired"));
     let name = format!("Deployment {}/api", case.namespace);
     case.plimsoll("status")
         .run()

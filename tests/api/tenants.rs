@@ -288,7 +288,7 @@ fn without_the_right_to_end_deploys_none_is_ended_and_status_says_so() {
             .collect(),
     );
     let status = |case: &Case| case.plimsoll("status").run().text();
-    let off = "Off for want of a right: ending deploys (watcher.rights.endDeploys), failing Jobs";
+    let off = "Off for lack of a right: ending deploys (watcher.rights.endDeploys), failing Jobs";
     eventually(
         "status says what is off",
         || status(&case),

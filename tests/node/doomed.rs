@@ -97,7 +97,11 @@ fn a_stateful_set_that_crashes_has_its_log_kept_where_the_policy_allows() {
             .container("readinessProbe: {exec: {command: ['false']}}"),
     );
     stage.await_stall();
-    let status = stage.await_outlook("app", "Quiet", &["command added", "an error of its own"]);
+    let status = stage.await_outlook(
+        "app",
+        "Quiet",
+        &["command added", "an error in the program"],
+    );
     assert_eq!(status["log"], json!(["two", "unknown flag: --verbose"]));
 }
 

@@ -186,7 +186,7 @@ fn an_update_that_exits_until_a_connection_works() {
     stage.await_outlook(
         "app",
         "Quiet",
-        &["its log tells of waiting for a connection"],
+        &["its log shows that it is waiting for a connection"],
     );
     holds_for(5, || assert!(!stage.was_stalled()));
     raise(&stage, "up");

@@ -97,7 +97,7 @@ fn wrong_values_are_refused_and_any_namespace_will_do() {
         "plimsoll",
         &json!({"webhook": {"hostNetwork": true, "port": 10250}}),
     )
-    .shows(1, &["the kubelet's"]);
+    .shows(1, &["the kubelet uses that port"]);
     render("kubernetes", "default", &json!({})).shows(0, &["kube-public"]);
     render("kubernetes", "kube-system", &json!({})).shows(0, &[]);
 }

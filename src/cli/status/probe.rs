@@ -72,7 +72,7 @@ pub async fn send(client: &Client, namespace: &str) -> kube::Result<Reply> {
 
 async fn why_not_called(client: &Client, namespace: &str, webhooks: &[Value]) -> &'static str {
     let Some(webhook) = webhooks.first() else {
-        return "no webhook is registered";
+        return "no webhook is registered, or you may not read its configuration";
     };
     let selector = serde_json::from_value::<Selector>(webhook["namespaceSelector"].clone());
     let namespace = Object::of::<Namespace>(client, "", namespace);

@@ -57,7 +57,7 @@ pub async fn run(args: WhyArgs, connection: &Connection) -> anyhow::Result<Exit>
         found.extend(search.named(*asked).await?);
     }
 
-    for workload in cache.stalled() {
+    for workload in cache.signalled() {
         if conditions::is_left_behind(&workload.status.conditions, now) {
             let name = name_of(&workload.meta.namespace, &workload.reference());
             if named.is_empty() || found.contains_key(&name) {

@@ -259,6 +259,7 @@ pub struct Probe {
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct ProbeTarget {
+    pub path: Option<Str>,
     /// Zero where it is left to an operator, as Knative allows.
     #[serde(default = "no_port")]
     pub port: IntOrString,

@@ -43,7 +43,7 @@ fn keyed(workload: Arc<Workload>) -> (Str, Arc<Workload>) {
 }
 
 fn signalled_in_cache(watcher: &Watcher) -> Signalled {
-    watcher.cache.stalled().into_iter().map(keyed).collect()
+    watcher.cache.signalled().into_iter().map(keyed).collect()
 }
 
 pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
@@ -208,16 +208,20 @@ async fn carry_out(writer: &Writer, write: SignalWrite) -> Option<Str> {
 /// Rebuilds the signal periods of earlier leaders, from the Diagnoses and from the conditions that are still set.
 pub fn recall(watcher: &Watcher) -> SignalPeriods {
     let now = watcher.cache.now();
-    let still_set = watcher.cache.stalled().into_iter().filter_map(|workload| {
-        let conditions = &workload.status.conditions;
-        let at = conditions
-            .ours("Stalled")
-            .or(conditions.get(names::SAVED_PROGRESS))?
-            .last_transition_time?;
-        let is_of_this_spec = workload.status.observed_generation == workload.meta.generation;
-        let is_set = !conditions::is_left_behind(conditions, now);
-        is_of_this_spec.then(|| SignalPeriod::recalled(Stall::new(&workload, at), is_set))
-    });
+    let still_set = watcher
+        .cache
+        .signalled()
+        .into_iter()
+        .filter_map(|workload| {
+            let conditions = &workload.status.conditions;
+            let at = conditions
+                .ours("Stalled")
+                .or(conditions.get(names::SAVED_PROGRESS))?
+                .last_transition_time?;
+            let is_of_this_spec = workload.status.observed_generation == workload.meta.generation;
+            let is_set = !conditions::is_left_behind(conditions, now);
+            is_of_this_spec.then(|| SignalPeriod::recalled(Stall::new(&workload, at), is_set))
+        });
     let diagnoses = watcher.cache.store::<Diagnoses>().all();
     let recorded = diagnoses
         .iter()

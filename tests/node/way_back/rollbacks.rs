@@ -60,7 +60,7 @@ fn a_rollback_while_the_database_is_away_passes_when_it_returns() {
             .shows(1, &["does not exist"]);
 
         let mut rollback = spawn(pipeline.under_wait("", &pipeline.rollback()));
-        stage.await_outlook("app", "Quiet", &["this pod template has been good"]);
+        stage.await_outlook("app", "Quiet", &["this pod template has worked before"]);
         let restarts = || {
             stage.pods("app").pop().unwrap_or_default()["status"]["containerStatuses"][0]["restartCount"].as_i64()
         };
