@@ -50,6 +50,8 @@ pub enum End {
 pub struct FailedProbe {
     pub container: Str,
     pub answer: ProbeAnswer,
+    /// The answer in words, such as `HTTP 404 from /healthz`.
+    pub summary: String,
     /// The probe has failed for far longer than the last good revision took to start.
     pub is_overdue: bool,
     /// The container declares ports, and the probed one is not among them.

@@ -7,6 +7,8 @@ use testbed::objects::{Edit, deployment, workload};
 use super::nodes::NodeNews;
 
 use super::record::{self, Observation, RecordStep};
+use super::revision::changes::Comparison;
+use super::revision::{LastGood, Past};
 use super::*;
 use crate::cache::Stores;
 use crate::fit::{self, CheckInputs};
@@ -24,6 +26,10 @@ fn at(second: i64) -> Timestamp {
 }
 
 fn assess_at(second: i64, group: &PodGroup, events: &[Arc<Event>]) -> Assessment {
+    assess_after(Past::default(), second, group, events)
+}
+
+fn assess_after(past: Past, second: i64, group: &PodGroup, events: &[Arc<Event>]) -> Assessment {
     let stores = Stores::new(fit::needs().chain(NEEDS));
     let context = Context {
         events: &|_| events.to_vec(),
@@ -31,7 +37,7 @@ fn assess_at(second: i64, group: &PodGroup, events: &[Arc<Event>]) -> Assessment
         is_running: &|image| image == "mirrored:1",
         is_outbreak: &|_, _| false,
         has_come_back: &|_| false,
-        past: Default::default(),
+        past,
         log: None,
         nodes: &NodeNews::default(),
         inputs: &CheckInputs::new(&stores, None, std::time::Instant::now()),
@@ -476,6 +482,39 @@ fn a_failed_attach_is_awaited_but_a_failed_mount_is_not() {
         let group = group(None, pod(spec, waiting("ContainerCreating", "")));
         let problem = assess_at(30, &group, &[Arc::new(event)]).problem.unwrap();
         assert_eq!(problem.outlook(), Some(expected), "{message}");
+    }
+}
+
+#[test]
+fn a_probe_that_gets_404_has_its_path_in_the_cause_and_the_evidence() {
+    let old = workload("Pod", "p");
+    let new = old
+        .clone()
+        .container("readinessProbe: {httpGet: {port: 80, path: '/healthz?token=hunter2'}}");
+    let past = Past {
+        last_good: LastGood::Earlier(Arc::new(Comparison::of(&old, &new))),
+        earlier_start: Some(1),
+        ..Past::default()
+    };
+    let event = Event {
+        about: "".into(),
+        container: "app".into(),
+        reason: "Unhealthy".into(),
+        message: "Readiness probe failed: HTTP probe failed with statuscode: 404".into(),
+        count: 9,
+        first: at(0),
+        last: at(90),
+    };
+    let running = json!({"state": {"running": {"startedAt": at(0)}}});
+    let group = group(None, pod(new, running));
+    let problem = assess_after(past, 90, &group, &[Arc::new(event)])
+        .problem
+        .unwrap();
+    for text in [&problem.message, problem.evidence.evidence().unwrap()] {
+        assert!(
+            text.contains("HTTP 404 from /healthz") && !text.contains("hunter2"),
+            "{text}"
+        );
     }
 }
 

@@ -223,7 +223,7 @@ impl FailedDeploy<'_> {
         // A revision without a probe was ready at once, so it does not show how long the app takes to listen.
         let (moved, any) = (Aspect::MOVED_PROBE, Aspect::NEW_OR_MOVED_PROBE);
         let (aspects, answer) = match probe.answer {
-            ProbeAnswer::NOT_FOUND => (any, "HTTP 404"),
+            ProbeAnswer::NOT_FOUND => (any, probe.summary.as_str()),
             ProbeAnswer::Refused if probe.is_on_undeclared_port => (any, "a refused connection"),
             ProbeAnswer::Refused => (moved, "a refused connection"),
             _ => (&[][..], ""),

@@ -12,6 +12,7 @@ use crate::model::duration::Duration;
 use crate::model::k8s::container::ContainerStatus;
 use crate::model::k8s::event::Event;
 use crate::model::k8s::pod_spec::{Container, IntOrString, Probe};
+use crate::model::text::one_line;
 
 /// A container gets at least this many seconds, whatever its probe allows.
 const LEAST_PATIENCE: i64 = 15;
@@ -120,6 +121,7 @@ fn holding_up_peers(
             .showing(Symptom::Unready(FailedProbe {
                 container: container.name.clone(),
                 answer: ProbeAnswer::Other,
+                summary: String::new(),
                 is_overdue: false,
                 is_on_undeclared_port: false,
                 other_port: None,
@@ -153,11 +155,12 @@ pub fn find(
     let answer = last
         .filter(|_| probe.target.is_some())
         .map_or(ProbeAnswer::Other, |event| answer_in(&event.message));
-    let summary = match answer {
-        ProbeAnswer::Status(code) => format!(" (HTTP {code})"),
-        ProbeAnswer::Refused => " (connection refused)".into(),
-        ProbeAnswer::TimedOut => " (timed out)".into(),
-        ProbeAnswer::Other => String::new(),
+    let summary = match (answer, path_of(probe)) {
+        (ProbeAnswer::NOT_FOUND, Some(path)) => format!("HTTP 404 from {path}"),
+        (ProbeAnswer::Status(code), _) => format!("HTTP {code}"),
+        (ProbeAnswer::Refused, _) => "connection refused".into(),
+        (ProbeAnswer::TimedOut, _) => "timed out".into(),
+        (ProbeAnswer::Other, _) => String::new(),
     };
     let declared: Vec<String> = container
         .ports
@@ -168,7 +171,10 @@ pub fn find(
     let is_elsewhere = !matches!(answer, ProbeAnswer::Status(_))
         && probed_port
             .is_some_and(|port| !declared.is_empty() && !declared.contains(&port.to_string()));
-    let mut message = format!("{who} runs, but its readiness probe{target} does not pass{summary}");
+    let mut message = format!("{who} runs, but its readiness probe{target} does not pass");
+    if !summary.is_empty() {
+        message += &format!(" ({summary})");
+    }
     if !declared.is_empty() {
         message += &format!("; its declared ports are {}", declared.join(", "));
     }
@@ -217,6 +223,7 @@ pub fn find(
     let failed = FailedProbe {
         container: container.name.clone(),
         answer,
+        summary,
         is_overdue,
         is_on_undeclared_port: is_elsewhere,
         other_port,
@@ -227,6 +234,12 @@ pub fn find(
             .with(outlook)
             .showing(Symptom::Unready(failed))
     })
+}
+
+/// An HTTP probe's path, without the query, which may hold a token.
+fn path_of(probe: &Probe) -> Option<String> {
+    let path = probe.target.as_ref()?.path.as_deref()?;
+    Some(one_line(path.split('?').next()?, 100))
 }
 
 /// Reads the kind of failure from a kubelet's Event, which also holds the pod's address and the app's output.
