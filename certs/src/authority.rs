@@ -11,7 +11,7 @@ pub struct Authority {
     pub der: Vec<u8>,
 }
 
-/// Its first and last moments.
+/// A certificate's `notBefore` and `notAfter`.
 pub fn validity(der: &[u8]) -> Option<[Timestamp; 2]> {
     let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
     let moment = |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).ok();
@@ -22,7 +22,7 @@ pub fn validity(der: &[u8]) -> Option<[Timestamp; 2]> {
 }
 
 impl Authority {
-    /// The certificates of a PEM bundle. Anything else in it is passed over.
+    /// The certificates of a PEM bundle. Anything else in it is ignored.
     pub fn all_in(pem: &[u8]) -> Vec<Self> {
         let certificates = CertificateDer::pem_slice_iter(pem).map_while(Result::ok);
         certificates
@@ -35,7 +35,7 @@ impl Authority {
             .collect()
     }
 
-    /// The end of its signature, which is as good as a hash.
+    /// Identifies the CA by the last 8 bytes of its signature, which are as good as a hash.
     pub fn id(&self) -> String {
         HEXLOWER.encode(&self.der[self.der.len().saturating_sub(8)..])
     }

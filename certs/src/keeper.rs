@@ -1,4 +1,5 @@
-//! The loop that every replica runs. There is no leader: each write names the version that it read.
+//! The loop that every replica runs. There is no leader: each write carries the resourceVersion that was
+//! read, so only one of several concurrent writes succeeds.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -33,7 +34,7 @@ pub struct Keeper {
     options: Options,
     shared: Arc<Shared>,
     replica: String,
-    // Waits are timed by this replica's own sightings, so that clocks need not agree.
+    // When this replica first saw each CA in that state. Using local times means that clocks need not agree.
     published_since: HashMap<String, Instant>,
     unused_since: HashMap<String, Instant>,
 }
@@ -81,7 +82,7 @@ impl Keeper {
         let mut changes = futures::stream::select_all(watches).ready_chunks(32);
         let shared = self.shared.clone();
         loop {
-            let outcome = timeout(Duration::from_secs(8), self.pass())
+            let outcome = timeout(Duration::from_secs(8), self.reconcile())
                 .await
                 .map_err(Error::during("reach the API server"));
             let (wait, problem) = outcome
@@ -114,9 +115,9 @@ impl Keeper {
         }
     }
 
-    /// Takes every step that is due, and tells how long until the next could be.
-    async fn pass(&mut self) -> Result<Duration, Error> {
-        // The registrations are read first: a CA that is in them was in the Secret before that.
+    /// Updates the Secret, the served certificate and the `caBundle`. Returns the time until the next run.
+    async fn reconcile(&mut self) -> Result<Duration, Error> {
+        // Read the registrations first, so that the Secret is at least as new as every CA in them.
         let registrations =
             Registrations::read(&self.registrations, &self.options.registration).await?;
         let published = registrations.published().map(Arc::new);
@@ -127,7 +128,7 @@ impl Keeper {
                 self.options.registration
             ))
         })?;
-        note(
+        track_since(
             &mut self.published_since,
             published.everywhere.iter().map(Authority::id).collect(),
         );
@@ -141,7 +142,7 @@ impl Keeper {
                     .secrets
                     .replace(&self.options.secret, &PostParams::default(), &secret)
                     .await;
-                return unless_overtaken(written)
+                return ignore_conflict(written)
                     .map(|_| AT_ONCE)
                     .map_err(Error::during("write the Secret"));
             }
@@ -162,7 +163,7 @@ impl Keeper {
             .collect();
         let bundle = self.bundle(in_use, &published, &secret);
         let wrote = !bundle.is_empty()
-            && unless_overtaken(registrations.publish(&bundle).await)
+            && ignore_conflict(registrations.publish(&bundle).await)
                 .map_err(Error::during("write the caBundle"))?
                 != Some(false);
 
@@ -208,7 +209,7 @@ impl Keeper {
                 Err(Error(format!("the Secret \"{name}\" does not exist")))
             }
             None => {
-                // An apply can be allowed by name, which a create cannot. It is empty, so replicas can race.
+                // RBAC can limit an apply by name, but not a create. The Secret is empty, so a race is harmless.
                 let empty = Patch::Apply(
                     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}}),
                 );
@@ -236,20 +237,20 @@ impl Keeper {
             })
     }
 
-    /// Makes the Secret what it should be next.
+    /// Takes the next step of a rotation in the Secret, and records which CA this replica serves from.
     fn advance(&self, secret: &mut Secret, published: &Published) -> Result<(), Error> {
         let [current, next] = [Slot::Current, Slot::Next]
             .map(|slot| Pair::parse(&slot.read(secret), &published.names).ok());
         let (lifetime, now) = (self.options.lifetime, Timestamp::now());
         match (&current, &next) {
             (_, Some(next)) => {
-                let has_rivals = published
+                let trusts_other_cas = published
                     .anywhere
                     .iter()
                     .any(|ca| ca.expires > now && !next.authorities.contains(ca));
                 let wait = match &current {
                     Some(current) if current.remaining(now) > self.overlap() * 2 => self.overlap(),
-                    _ if has_rivals => PROPAGATION,
+                    _ if trusts_other_cas => PROPAGATION,
                     _ => Duration::ZERO,
                 };
                 if self.is_published(next, wait) {
@@ -281,7 +282,7 @@ impl Keeper {
         Ok(())
     }
 
-    /// Switches to `pair` if that is safe by now, and tells whether it did.
+    /// Starts to serve `pair` if its CA is trusted or the old pair no longer works. Returns whether it did.
     fn serve(&self, pair: &Arc<Pair>, published: &Published) -> bool {
         let served = self.shared.served.load_full();
         let is_safe = served.as_ref().is_none_or(|old| {
@@ -307,7 +308,7 @@ impl Keeper {
         published: &Published,
         secret: &Secret,
     ) -> BTreeSet<Authority> {
-        // Claims cannot be written into someone else's Secret, so there an old CA stays until it expires.
+        // Replicas cannot record claims in an external Secret, so an old CA then stays until it expires.
         let is_needed = |ca: &Authority| {
             bundle.contains(ca) || self.options.external || secret::is_claimed(secret, &ca.id())
         };
@@ -317,7 +318,7 @@ impl Keeper {
             .filter(|ca| !is_needed(ca))
             .map(Authority::id)
             .collect();
-        note(&mut self.unused_since, unused);
+        track_since(&mut self.unused_since, unused);
         let is_dropped = |ca: &&Authority| {
             self.unused_since
                 .get(&ca.id())
@@ -335,21 +336,19 @@ impl Keeper {
     }
 }
 
-/// Makes `since` hold exactly `ids`, each with the time from which it has been there.
-fn note(since: &mut HashMap<String, Instant>, ids: Vec<String>) {
+/// Makes `ids` the keys of `since`. An id that is already there keeps its time, and a new one gets now.
+fn track_since(since: &mut HashMap<String, Instant>, ids: Vec<String>) {
     *since = ids
         .into_iter()
         .map(|id| {
-            (
-                id.clone(),
-                since.get(&id).copied().unwrap_or_else(Instant::now),
-            )
+            let first_seen = since.get(&id).copied().unwrap_or_else(Instant::now);
+            (id, first_seen)
         })
         .collect();
 }
 
-/// Losing a race to another replica is no error.
-fn unless_overtaken<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
+/// Returns `None` if another writer changed or deleted the object first, which is not an error.
+fn ignore_conflict<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
     match result {
         Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(None),
         other => other.map(Some),

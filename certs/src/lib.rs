@@ -1,4 +1,4 @@
-//! TLS for a Kubernetes admission webhook that looks after itself.
+//! Creates, publishes and rotates the TLS certificate of a Kubernetes admission webhook.
 //!
 //! The replicas share one certificate through a Secret, publish its CA in the `caBundle` of the
 //! webhook registrations, and replace both before they expire, with no restart and no failed call:
@@ -19,8 +19,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The service account needs `get`, `list`, `watch` and `patch` on the registrations, and those with
-//! `create` and `update` on the Secret. Every one of these can be limited by `resourceNames`.
+//! The service account needs `get`, `list`, `watch` and `patch` on the registrations. On the Secret it
+//! needs these and also `create` and `update`. Every one of these can be limited by `resourceNames`.
 
 #![warn(missing_docs)]
 

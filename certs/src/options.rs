@@ -1,4 +1,4 @@
-//! What the caller chooses.
+//! The settings of the crate.
 
 use std::time::Duration;
 
@@ -39,7 +39,7 @@ impl Options {
         }
     }
 
-    /// The Secret is someone else's, such as cert-manager's. It is only read; its CA is still published.
+    /// Whether another tool, such as cert-manager, writes the Secret. It is then only read, and its CA published.
     pub fn external(self, external: bool) -> Self {
         Self { external, ..self }
     }

@@ -36,7 +36,7 @@ pub struct Pair {
     pub key: Arc<CertifiedKey>,
     pub authorities: Vec<Authority>,
     pub expires: Timestamp,
-    /// What it was made with, if `generate` made it.
+    /// The lifetime that `generate` was given, worked out from the certificate's validity.
     lifetime: Duration,
 }
 
@@ -103,10 +103,10 @@ impl Pair {
             .unwrap_or_default()
     }
 
-    /// How long until a replica that is set to `wanted` should replace it.
+    /// The time until a replica whose configured lifetime is `wanted` should replace this pair.
     ///
-    /// One that would live too long goes at once, but one that is too short serves its time. During an
-    /// upgrade replicas have different settings, and would otherwise replace each other's without end.
+    /// A longer-lived pair is replaced at once, but a shorter-lived one only when it is due. Otherwise replicas
+    /// with different settings, as during an upgrade, would replace each other's pairs for ever.
     pub fn due_in(&self, wanted: Duration, now: Timestamp) -> Duration {
         match self.remaining(now) {
             left if left > wanted + wanted / 10 + Duration::from_secs(60) => Duration::ZERO,

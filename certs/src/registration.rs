@@ -75,6 +75,7 @@ pub struct Published {
     pub names: Vec<String>,
     /// The CAs that every webhook trusts.
     pub everywhere: Vec<Authority>,
+    /// The CAs that at least one webhook trusts.
     pub anywhere: BTreeSet<Authority>,
 }
 
@@ -117,8 +118,8 @@ impl Registrations {
         })
     }
 
-    /// Makes every `caBundle` exactly these, unless a registration has changed since it was read.
-    /// Tells whether there was anything to write.
+    /// Sets every `caBundle` to exactly these CAs, and returns whether there was anything to write.
+    /// It fails with a conflict if a registration has changed since it was read.
     pub async fn publish(&self, authorities: &BTreeSet<Authority>) -> kube::Result<bool> {
         let bundle = ByteString(Authority::bundle(authorities).into_bytes());
         let params = PatchParams {

@@ -1,8 +1,8 @@
 //! The layout of the Secret, format 1.
 //!
 //! `tls.crt`, `tls.key` and `ca.crt` are the pair to serve. `next.crt`, `next.key` and `next-ca.crt`
-//! are its successor, while that is being published. Each replica has an annotation that names the
-//! CA that it serves from.
+//! are its successor, while that is being published. Each replica writes a claim: an annotation that
+//! names the CA that it serves from, and so keeps that CA in the `caBundle`.
 
 use std::collections::BTreeMap;
 
@@ -75,7 +75,7 @@ pub fn is_claimed(secret: &Secret, authority: &str) -> bool {
         .any(|(key, id)| key.starts_with(CLAIM) && id == authority)
 }
 
-/// Drops the claims on CAs that are gone, which replicas that were killed leave behind.
+/// Removes the claims on CAs that are no longer published. A replica that is killed leaves its claim behind.
 pub fn drop_claims(secret: &mut Secret, is_gone: impl Fn(&str) -> bool) {
     for all in secret.metadata.annotations.iter_mut() {
         all.retain(|key, id| !key.starts_with(CLAIM) || !is_gone(id));

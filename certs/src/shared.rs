@@ -1,4 +1,4 @@
-//! What the keeper's task and the handles on it both see.
+//! The state that the keeper's task shares with the `Certificates` handles.
 
 use std::sync::Arc;
 

@@ -14,7 +14,7 @@ use crate::authority::Authority;
 use crate::error::Error;
 use crate::registration::Published;
 
-/// The web's rules, with one more that Go has: a certificate that is itself in the bundle is trusted.
+/// Applies the WebPKI rules, and like Go also trusts a certificate that is itself in the bundle.
 #[derive(Debug)]
 struct Verifier {
     bundle: Vec<Authority>,
