@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::player::{Replay, Viewer, told};
+use super::player::{Replay, Viewer, describe};
 use crate::model::api::cause::Impact;
 use crate::model::api::patience::Patience;
 use crate::model::duration::Duration;
@@ -12,14 +12,17 @@ use crate::model::duration::Duration;
 /// From when the usual patience of 90 s runs out, until three minutes are over.
 const AT_PATIENCE: Range<i64> = 90..180;
 
-/// The watcher and `plimsoll wait` end it in the same second, which is given.
+/// Asserts that the watcher and `plimsoll wait` end the deploy in the same second, and returns that second.
 #[track_caller]
 fn ends(name: &str, within: Range<i64>, words: &[&str]) -> i64 {
     let replay = Replay::of(name);
-    let course = replay.run();
-    let at = course.is_ended(words);
-    assert!(within.contains(&at), "ended at {at}:\n{}", course.story());
-    assert_eq!(replay.seen_by(Viewer::Wait(None)).run().is_ended(words), at);
+    let at = replay.is_ended(words);
+    assert!(
+        within.contains(&at),
+        "ended at {at}:\n{}",
+        replay.run().history()
+    );
+    assert_eq!(replay.seen_by(Viewer::Wait(None)).is_ended(words), at);
     at
 }
 
@@ -48,7 +51,9 @@ fn a_variable_is_removed_and_the_app_says_so() {
             name,
             AT_PATIENCE,
             &[
+                "CrashLoop Quiet",
                 "Changed: env DATABASE_URL removed",
+                "exited three times",
                 "Evidence: The pod template changed",
             ],
         );
@@ -84,17 +89,39 @@ fn no_value_and_no_log_is_stored_unless_the_policy_allows_lines() {
 }
 
 #[test]
+fn a_stateful_set_that_gains_a_command_has_the_last_lines_of_its_log_stored() {
+    let mut replay = Replay::of("stateful-set-crashes").changing(|timeline| {
+        timeline
+            .logging("one\ntwo\nunknown flag: --verbose\n")
+            .editing(|object| {
+                for spec in ["/spec", "/spec/template/spec", "/data/spec/template/spec"] {
+                    let container = object.pointer_mut(&format!("{spec}/containers/0"));
+                    if let Some(good) =
+                        container.filter(|it| it["env"][1]["name"] == "DATABASE_URL")
+                    {
+                        good.as_object_mut().unwrap().remove("command");
+                    }
+                }
+            })
+    });
+    replay.policy.diagnose.log_lines.0 = 2;
+    let mut playback = replay.run();
+    playback.is_ended(&["Quiet", "command added", "an error in the program"]);
+    assert_eq!(
+        playback.written.pop().unwrap().log,
+        ["two", "unknown flag: --verbose"]
+    );
+}
+
+#[test]
 fn a_watcher_that_restarts_in_the_middle_ends_it_as_it_would_have() {
-    for name in
-        CRASHES
-            .into_iter()
-            .chain(["evicted-at-start", "missing-secret", "no-readiness-probe"])
-    {
+    let others = ["evicted-at-start", "missing-secret", "no-readiness-probe"];
+    for name in CRASHES.into_iter().chain(others) {
         let mut replay = Replay::of(name);
-        let undisturbed = replay.run().is_ended(&[]);
+        let undisturbed = replay.is_ended(&[]);
         for restarts in [vec![30], vec![20, 50, 85], vec![undisturbed - 1]] {
             replay.restarts = restarts;
-            let at = replay.run().is_ended(&["Changed: "]);
+            let at = replay.is_ended(&["Changed: "]);
             assert!(
                 (at - undisturbed).abs() <= 1,
                 "{name} {:?}: {at}, not {undisturbed}",
@@ -105,12 +132,12 @@ fn a_watcher_that_restarts_in_the_middle_ends_it_as_it_would_have() {
 }
 
 #[test]
-fn the_last_good_revision_is_read_from_the_cluster_by_one_who_never_saw_it() {
+fn the_last_good_revision_is_read_from_the_cluster_by_a_viewer_that_never_saw_it() {
     for name in CRASHES {
         for viewer in [Viewer::Watcher, Viewer::Wait(None)] {
             let mut replay = Replay::of(name).seen_by(viewer);
             replay.starts_at = 30;
-            assert!(replay.run().is_ended(&["env DATABASE_URL removed"]) >= 120);
+            assert!(replay.is_ended(&["env DATABASE_URL removed"]) >= 120);
         }
     }
 }
@@ -132,12 +159,12 @@ fn the_same_broken_template_again_after_a_rollback() {
 
 #[test]
 fn a_crash_with_no_readiness_probe_says_that_this_let_the_old_pods_go() {
-    let course = Replay::of("no-readiness-probe").run();
-    course.is_ended(&["let the old pods go", "minReadySeconds"]);
+    let playback = Replay::of("no-readiness-probe").run();
+    playback.is_ended(&["let the old pods go", "minReadySeconds"]);
     assert!(
         !Replay::of("recreate-crashes")
             .run()
-            .story()
+            .history()
             .contains("minReadySeconds")
     );
 }
@@ -153,7 +180,7 @@ fn a_command_that_is_not_found_needs_no_log() {
         may_read_logs: false,
         ..Replay::of("command-not-found")
     };
-    unread.run().is_ended(&["code 127"]);
+    unread.is_ended(&["code 127"]);
 }
 
 #[test]
@@ -184,7 +211,7 @@ fn runs_that_end_differently_are_not_alike() {
     varying
         .run()
         .is_not_ended()
-        .tells(&["not yet failed three times in the same way"]);
+        .reports(&["not yet failed three times in the same way"]);
 }
 
 #[test]
@@ -193,6 +220,7 @@ fn a_lower_memory_limit() {
         "out-of-memory",
         AT_PATIENCE,
         &[
+            "OOMKilled Quiet",
             "Changed: limits.memory: 512Mi -> 16Mi",
             "OOM-killed at its memory limit three times",
         ],
@@ -217,38 +245,38 @@ fn a_liveness_probe_that_kills_every_start() {
         200..320,
         &["killed by its liveness probe three times"],
     );
-    let course = Replay::of("liveness-migration").run();
+    let playback = Replay::of("liveness-migration").run();
     assert!(
-        course
+        playback
             .problems
             .iter()
             .all(|(_, it)| it.impact != Impact::Intermittent)
     );
-    assert_eq!(course.ended.unwrap().1.log_source.unwrap().ended_runs, 3);
+    assert_eq!(playback.ended.unwrap().1.log_source.unwrap().ended_runs, 3);
 }
 
 #[test]
 fn an_old_pod_that_may_hold_what_the_new_one_needs_is_explained_with_the_strategy() {
     for name in ["file-lock", "leader-deadlock"] {
-        let course = Replay::of(name).run();
-        let last = told(&course.is_not_ended().problems.last().unwrap().1);
+        let playback = Replay::of(name).run();
+        let last = describe(&playback.is_not_ended().problems.last().unwrap().1);
         assert!(
             last.contains("the old pod may hold") && last.contains("Recreate"),
             "{last}"
         );
     }
     for name in ["variable-removed", "wrong-probe-port"] {
-        assert!(!Replay::of(name).run().story().contains("may hold"));
+        assert!(!Replay::of(name).run().history().contains("may hold"));
     }
 }
 
 #[test]
 fn a_quorum_that_starts_in_order_names_the_parallel_policy_within_a_minute() {
-    let course = Replay::of("quorum-ordered").run();
-    course
+    let playback = Replay::of("quorum-ordered").run();
+    playback
         .is_not_ended()
-        .tells(&["podManagementPolicy: Parallel"]);
-    assert!(course.problems[0].0 < 60, "{}", course.story());
+        .reports(&["podManagementPolicy: Parallel"]);
+    assert!(playback.problems[0].0 < 60, "{}", playback.history());
 }
 
 #[test]
@@ -256,7 +284,11 @@ fn a_missing_key_beside_an_unrelated_deployment_that_is_never_ready() {
     ends(
         "missing-key",
         105..150,
-        &["did not name the key \"absent\" of ConfigMap"],
+        &[
+            "Quiet",
+            "add that key",
+            "did not name the key \"absent\" of ConfigMap",
+        ],
     );
 }
 
@@ -294,7 +326,12 @@ fn a_pod_that_asks_for_what_no_node_has() {
     ends(
         "missing-label",
         AT_PATIENCE,
-        &["nodeSelector disk: ssd added", "none is coming"],
+        &[
+            "Quiet",
+            "no node matches disk=ssd",
+            "nodeSelector disk: ssd added",
+            "none is coming",
+        ],
     );
     ends(
         "no-room",
@@ -308,7 +345,12 @@ fn a_probe_that_this_deploy_has_broken() {
     ends(
         "wrong-probe-path",
         AT_PATIENCE,
-        &["readinessProbe.path: / -> /healthz", "404"],
+        &[
+            "readinessProbe.path: / -> /healthz",
+            "Quiet",
+            "HTTP 404",
+            "probe a path",
+        ],
     );
     ends(
         "wrong-probe-port",
@@ -327,15 +369,14 @@ fn wait_ends_a_first_install_on_the_same_evidence_and_the_watcher_does_if_it_has
     let mut replay = Replay::of("first-install-crashes");
     let at = replay
         .seen_by(Viewer::Wait(None))
-        .run()
         .is_ended(&["No pod has ever been ready"]);
     replay.policy.diagnose.patience.install = Patience::For(Duration::seconds(90));
-    assert_eq!(replay.run().is_ended(&[]), at);
+    assert_eq!(replay.is_ended(&[]), at);
     replay.changing(|it| it.logging("")).run().is_not_ended();
 }
 
 #[test]
-fn a_time_that_someone_has_set_needs_no_evidence() {
+fn an_explicit_time_limit_needs_no_evidence() {
     let silent = |replay: Replay| replay.changing(|timeline| timeline.logging(""));
     let plain = || silent(Replay::of("variable-removed"));
     let mut by_cause = plain();
@@ -351,7 +392,7 @@ fn a_time_that_someone_has_set_needs_no_evidence() {
         plain().seen_by(Viewer::Wait(Some(30))),
         by_cause,
     ] {
-        assert!((30..80).contains(&replay.run().is_ended(&[])));
+        assert!((30..80).contains(&replay.is_ended(&[])));
     }
     for pointer in ["/metadata", "/spec/template/metadata"] {
         annotated("missing-tag", pointer, "never")
@@ -362,11 +403,8 @@ fn a_time_that_someone_has_set_needs_no_evidence() {
 
 #[test]
 fn a_diagnosis_with_evidence_is_not_written_again_and_again() {
-    let written: Vec<Value> = Replay::of("variable-removed")
-        .run()
-        .written
-        .iter()
-        .map(|it| json!(it))
-        .collect();
+    let mut replay = Replay::of("variable-removed");
+    replay.idle_interval = 1;
+    let written = replay.run().written;
     assert!(written.len() <= 8, "{written:#?}");
 }

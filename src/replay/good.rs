@@ -3,96 +3,130 @@
 use serde_json::{Value, json};
 use testbed::objects::{Edit, object};
 
-use super::player::{Course, Replay, Viewer};
+use super::player::{Playback, Replay, Viewer};
+use crate::model::api::cause::Impact;
 
-const OWN_ERROR: &str = "error: DATABASE_URL is not set\n";
+const SETTING_ERROR: &str = "error: DATABASE_URL is not set\n";
 
-/// Also holds for a watcher that is restarted, and for one that starts only after the deploy.
+/// Asserts that neither the watcher nor `wait` ends the deploy, even if it starts late and is restarted twice.
 #[track_caller]
-fn is_left_alone(replay: &Replay) -> Course {
+fn is_never_ended(replay: &Replay) -> Playback {
     for viewer in [Viewer::Wait(None), Viewer::Watcher] {
         let mut late = replay.seen_by(viewer);
         (late.starts_at, late.restarts) = (1, vec![40, 100]);
         late.run().is_not_ended();
     }
     replay.seen_by(Viewer::Wait(None)).run().is_not_ended();
-    let course = replay.run();
-    course.is_not_ended();
-    course
+    let playback = replay.run();
+    playback.is_not_ended();
+    playback
 }
 
 #[track_caller]
-fn completes(replay: &Replay) -> Course {
-    let course = is_left_alone(replay);
-    assert!(course.is_complete, "{}", course.story());
-    course
+fn completes(replay: &Replay) -> Playback {
+    let playback = is_never_ended(replay);
+    assert!(playback.is_complete, "{}", playback.history());
+    playback
 }
 
-fn blaming_a_setting(name: &str) -> Replay {
-    Replay::of(name).changing(|timeline| timeline.logging(OWN_ERROR))
+fn logging_a_setting_error(name: &str) -> Replay {
+    Replay::of(name).changing(|timeline| timeline.logging(SETTING_ERROR))
+}
+
+#[test]
+fn a_tag_has_a_minute_to_reach_the_registry_however_short_the_patience() {
+    let replay = Replay::of("missing-tag").with_patience(10);
+    for viewer in [Viewer::Watcher, Viewer::Wait(None), Viewer::Wait(Some(10))] {
+        let playback = replay.seen_by(viewer).run();
+        assert!(playback.reports(&["Quiet", "does not exist"]).is_ended(&[]) >= 60);
+    }
+}
+
+#[test]
+fn an_app_that_exits_until_a_connection_works() {
+    completes(
+        &Replay::of("dependency-outage")
+            .with_patience(10)
+            .changing(|it| it.with_outage_of(120)),
+    )
+    .reports(&["Quiet", "waiting for a connection"]);
+}
+
+#[test]
+fn a_secret_that_comes_50_seconds_after_its_deployment() {
+    let replay = Replay::of("secret-by-operator").changing(|timeline| {
+        let unannounced = timeline.without(|it| it["involvedObject"]["kind"] == "ServiceBinding");
+        unannounced.marking(200, "outage ends").with_outage_of(50)
+    });
+    let playback = completes(&replay);
+    playback.reports(&["ConfigMissing Quiet"]);
+    assert!(
+        playback
+            .problems
+            .iter()
+            .any(|(_, it)| it.decision.ends_at.is_some())
+    );
 }
 
 #[test]
 fn a_registry_that_answers_503() {
-    completes(&Replay::of("registry-outage")).tells(&["ImagePull Awaiting the registry", "503"]);
+    completes(&Replay::of("registry-outage")).reports(&["ImagePull Awaiting the registry", "503"]);
 }
 
 #[test]
 fn a_node_with_no_pod_address_to_give() {
-    completes(&Replay::of("network-outage")).tells(&["Awaiting", "network", "addresses"]);
+    completes(&Replay::of("network-outage")).reports(&["Awaiting", "network", "addresses"]);
 }
 
 #[test]
 fn the_only_node_under_disk_pressure() {
-    completes(&Replay::of("node-outage")).tells(&["Awaiting node real-node", "under pressure"]);
+    completes(&Replay::of("node-outage")).reports(&["Awaiting node real-node", "under pressure"]);
 }
 
 #[test]
 fn another_webhook_that_cannot_be_called() {
-    completes(&Replay::of("webhook-outage")).tells(&["Awaiting an admission webhook"]);
+    completes(&Replay::of("webhook-outage")).reports(&["Awaiting an admission webhook"]);
 }
 
 #[test]
-fn a_time_that_someone_has_set_runs_on_during_an_outage() {
+fn an_explicit_time_limit_runs_on_during_an_outage() {
     let replay = Replay::of("registry-outage").seen_by(Viewer::Wait(Some(30)));
-    assert!((30..60).contains(&replay.run().is_ended(&["503"])));
+    assert!((30..60).contains(&replay.is_ended(&["503"])));
 }
 
 #[test]
 fn an_app_that_exits_until_its_cloud_identity_works() {
     completes(&Replay::of("late-identity"))
-        .tells(&["its log shows that it is waiting for credentials"]);
-    blaming_a_setting("late-identity")
-        .run()
-        .is_ended(&["an error in the program"]);
+        .reports(&["its log shows that it is waiting for credentials"]);
+    logging_a_setting_error("late-identity").is_ended(&["an error in the program"]);
 }
 
 #[test]
 fn an_app_that_exits_until_a_database_in_another_namespace_is_up() {
     let awaited = ["Awaiting Service \"db\" of the namespace database-elsewhere-db"];
-    completes(&Replay::of("database-elsewhere")).tells(&awaited);
-    completes(&blaming_a_setting("database-elsewhere"));
-    let without_service = blaming_a_setting("database-elsewhere")
+    completes(&Replay::of("database-elsewhere")).reports(&awaited);
+    completes(&logging_a_setting_error("database-elsewhere"));
+    let without_service = logging_a_setting_error("database-elsewhere")
         .changing(|it| it.without(|o| o["kind"] == "Service"));
-    without_service.run().is_ended(&["env DB_HOST added"]);
+    without_service.is_ended(&["env DB_HOST added"]);
 }
 
 #[test]
 fn a_lock_that_its_own_terminating_pod_holds() {
-    completes(&Replay::of("lock-of-leaving-pod")).tells(&["Awaiting the end of its old pod"]);
-    completes(&blaming_a_setting("lock-of-leaving-pod"));
+    completes(&Replay::of("lock-of-leaving-pod")).reports(&["Awaiting the end of its old pod"]);
+    completes(&logging_a_setting_error("lock-of-leaving-pod"));
 }
 
 #[test]
 fn an_unchanged_probe_that_gets_404_during_a_migration() {
     completes(&Replay::of("404-while-loading"))
-        .tells(&["HTTP 404", "nothing shows that the probe is wrong"]);
+        .reports(&["HTTP 404", "nothing shows that the probe is wrong"]);
 }
 
 #[test]
 fn a_secret_that_an_operator_is_making() {
     let replay = Replay::of("secret-by-operator");
-    completes(&replay).tells(&["Awaiting ServiceBinding \"db\""]);
+    completes(&replay).reports(&["Awaiting ServiceBinding \"db\""]);
     let is_operators = |object: &Value| object["involvedObject"]["kind"] == "ServiceBinding";
     let by_plimsoll = replay.changing(|timeline| {
         timeline.editing(|object| {
@@ -101,14 +135,14 @@ fn a_secret_that_an_operator_is_making() {
             }
         })
     });
-    by_plimsoll.run().is_ended(&["did not name Secret \"db\""]);
+    by_plimsoll.is_ended(&["did not name Secret \"db\""]);
 }
 
 #[test]
 fn a_stateful_sets_old_pod_that_crashes_until_its_peer_is_back() {
     let mut replay = Replay::of("old-pod-awaits-peer");
     replay.workload = "worker";
-    completes(&replay).tells(&["the update waits for pod worker-0"]);
+    completes(&replay).reports(&["the update waits for pod worker-0"]);
     completes(
         &replay.changing(|it| it.without(|object| object["metadata"]["labels"]["app"] == "meta")),
     );
@@ -116,13 +150,13 @@ fn a_stateful_sets_old_pod_that_crashes_until_its_peer_is_back() {
 
 #[test]
 fn a_quota_with_room_for_one_new_pod_that_is_within_min_ready_seconds() {
-    completes(&Replay::of("min-ready-under-quota")).tells(&["QuotaExceeded", "minReadySeconds"]);
+    completes(&Replay::of("min-ready-under-quota")).reports(&["QuotaExceeded", "minReadySeconds"]);
 }
 
 #[test]
 fn a_quota_that_a_neighbours_surge_pod_has_filled() {
     completes(&Replay::of("neighbour-surges"))
-        .tells(&["QuotaExceeded Awaiting", "Deployment \"other\""]);
+        .reports(&["QuotaExceeded Awaiting", "Deployment \"other\""]);
 }
 
 #[test]
@@ -132,34 +166,34 @@ fn a_scale_up_that_another_pod_has_triggered() {
         let status = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
         Replay::of("no-room").changing(|timeline| timeline.adding(-5, status))
     };
-    is_left_alone(&with_status("scaling-up"))
-        .tells(&["Waiting Unschedulable Awaiting the scale-up"]);
-    assert!(!with_status("idle").run().story().contains("the scale-up"));
+    is_never_ended(&with_status("scaling-up"))
+        .reports(&["Waiting Unschedulable Awaiting the scale-up"]);
+    assert!(!with_status("idle").run().history().contains("the scale-up"));
 }
 
 #[test]
 fn a_host_port_rollout_whose_spare_node_is_unready() {
     let replay = Replay::of("spare-node-unready");
-    is_left_alone(&replay).tells(&["Awaiting node spare", "host port 18080"]);
+    is_never_ended(&replay).reports(&["Awaiting node spare", "host port 18080"]);
     let cordoned = |object: &mut Value| {
         if object["metadata"]["name"] == "spare" {
             object["spec"] = json!({"unschedulable": true});
         }
     };
-    is_left_alone(&replay.clone().changing(|it| it.editing(cordoned))).tells(&["cordoned"]);
+    is_never_ended(&replay.clone().changing(|it| it.editing(cordoned))).reports(&["cordoned"]);
     let alone = replay.changing(|it| it.without(|object| object["metadata"]["name"] == "spare"));
-    alone.run().is_ended(&["NeedsChange", "host port 18080"]);
+    alone.is_ended(&["NeedsChange", "host port 18080"]);
 }
 
 #[test]
 fn a_rollout_that_completed_before_its_database_went() {
     for replay in [
         Replay::of("database-goes-later"),
-        blaming_a_setting("database-goes-later"),
+        logging_a_setting_error("database-goes-later"),
     ] {
-        assert_eq!(is_left_alone(&replay).logs_read, 0);
+        assert_eq!(is_never_ended(&replay).logs_read, 0);
         let waiting = replay.seen_by(Viewer::Wait(None)).run();
-        waiting.tells(&["Blocked CrashLoop", "this pod template has worked before"]);
+        waiting.reports(&["Blocked CrashLoop", "this pod template has worked before"]);
     }
 }
 
@@ -168,15 +202,15 @@ fn a_restart_of_four_apps_while_their_database_is_away() {
     for workload in ["app", "search"] {
         let replay = Replay {
             workload,
-            ..blaming_a_setting("restart-without-database")
+            ..logging_a_setting_error("restart-without-database")
         };
-        completes(&replay).tells(&["this pod template has worked before"]);
+        completes(&replay).reports(&["this pod template has worked before"]);
     }
 }
 
 #[test]
 fn a_return_to_a_template_that_has_been_good() {
-    is_left_alone(&Replay::of("rollback-fails")).tells(&["this pod template has worked before"]);
+    is_never_ended(&Replay::of("rollback-fails")).reports(&["this pod template has worked before"]);
 }
 
 #[test]
@@ -186,23 +220,20 @@ fn a_cold_start_that_its_liveness_probe_kills_twice() {
 
 #[test]
 fn a_failure_that_the_old_pods_have_too() {
-    is_left_alone(&Replay::of("old-pods-fail-too")).tells(&["the old revision's pods fail"]);
+    is_never_ended(&Replay::of("old-pods-fail-too")).reports(&["the old revision's pods fail"]);
 }
 
 #[test]
 fn a_failure_that_began_in_workloads_that_nobody_deployed() {
     let replay = Replay::of("neighbours-fail-too");
-    is_left_alone(&replay).tells(&["several workloads that nobody deployed"]);
+    is_never_ended(&replay).reports(&["several workloads that nobody deployed"]);
     let is_mail = |object: &Value| {
         object["metadata"]["name"]
             .as_str()
             .unwrap()
             .starts_with("mail")
     };
-    replay
-        .changing(|it| it.without(is_mail))
-        .run()
-        .is_ended(&[]);
+    replay.changing(|it| it.without(is_mail)).is_ended(&[]);
 }
 
 #[test]
@@ -217,8 +248,8 @@ fn a_workload_that_has_a_controller_of_its_own() {
             })
         })
     };
-    is_left_alone(&controlled("variable-removed")).tells(&["another controller manages"]);
-    controlled("missing-tag").run().is_ended(&["NeedsChange"]);
+    is_never_ended(&controlled("variable-removed")).reports(&["another controller manages"]);
+    controlled("missing-tag").is_ended(&["NeedsChange"]);
 }
 
 #[test]
@@ -232,15 +263,15 @@ fn a_cause_that_the_workload_has_come_back_from_before() {
             timeline.adding(-5, report)
         })
     };
-    is_left_alone(&reporting("ConfigMissing", 29)).tells(&["recovered by itself"]);
-    reporting("ConfigMissing", 31).run().is_ended(&[]);
-    reporting("CrashLoop", 1).run().is_ended(&[]);
+    is_never_ended(&reporting("ConfigMissing", 29)).reports(&["recovered by itself"]);
+    reporting("ConfigMissing", 31).is_ended(&[]);
+    reporting("CrashLoop", 1).is_ended(&[]);
 }
 
 #[test]
 fn a_jobs_container_that_is_only_named_like_a_sidecar() {
     let replay = Replay::of("upload-sidecar");
-    completes(&replay).tells(&["SidecarLingers Quiet"]);
+    completes(&replay).reports(&["SidecarLingers Quiet"]);
     let declared = replay.changing(|timeline| {
         timeline.editing(|object| {
             if object["kind"] == "Pod" {
@@ -251,7 +282,6 @@ fn a_jobs_container_that_is_only_named_like_a_sidecar() {
     });
     declared
         .seen_by(Viewer::Wait(None))
-        .run()
         .is_ended(&["SidecarLingers NeedsChange"]);
 }
 
@@ -263,7 +293,7 @@ fn a_crash_whose_log_is_empty_or_may_not_be_read() {
         ..Replay::of("variable-removed")
     };
     for replay in [silent, unread] {
-        is_left_alone(&replay).tells(&[
+        is_never_ended(&replay).reports(&[
             "neither its exit code nor its log",
             "env DATABASE_URL removed",
         ]);
@@ -271,14 +301,14 @@ fn a_crash_whose_log_is_empty_or_may_not_be_read() {
 }
 
 #[test]
-fn a_telling_exit_code_or_a_probes_kill_whose_log_tells_of_waiting() {
+fn a_suspect_exit_code_or_probe_failure_whose_log_shows_waiting() {
     for name in [
         "command-not-found",
         "liveness-migration",
         "wrong-probe-port",
     ] {
         let waiting = Replay::of(name).changing(|it| it.logging("dial tcp: connection refused\n"));
-        is_left_alone(&waiting).tells(&["its log shows that it is waiting for a connection"]);
+        is_never_ended(&waiting).reports(&["its log shows that it is waiting for a connection"]);
     }
 }
 
@@ -310,7 +340,7 @@ fn something_missing_that_the_last_good_revision_asked_for_too() {
         ("missing-label", "asks for no more"),
         ("wrong-probe-path", "nothing shows that the probe is wrong"),
     ] {
-        is_left_alone(&with_little_change(name)).tells(&[reason]);
+        is_never_ended(&with_little_change(name)).reports(&[reason]);
     }
 }
 
@@ -326,12 +356,27 @@ fn a_new_probe_on_an_app_that_may_always_have_been_slow_to_listen() {
             }
         })
     });
-    is_left_alone(&unprobed_before).tells(&["NeverReady Awaiting", "readinessProbe added"]);
+    is_never_ended(&unprobed_before).reports(&["NeverReady Awaiting", "readinessProbe added"]);
 }
 
 #[test]
 fn a_first_install_is_left_to_its_own_timeout_by_the_watcher() {
-    let course = Replay::of("first-install-crashes").run();
-    course.is_not_ended();
-    assert_eq!(course.logs_read, 0);
+    let replay = Replay::of("first-install-crashes").with_patience(10);
+    let playback = replay.run();
+    playback
+        .is_not_ended()
+        .reports(&["Blocked CrashLoop Quiet"]);
+    let mut blocked = playback
+        .problems
+        .iter()
+        .skip_while(|(_, it)| it.impact != Impact::Blocked);
+    assert!(
+        blocked.all(|(_, it)| it.impact == Impact::Blocked && it.decision.ends_at.is_none()),
+        "{}",
+        playback.history()
+    );
+    let waiting = |grace| replay.seen_by(Viewer::Wait(Some(grace))).run();
+    waiting(25).is_ended(&["CrashLoop"]);
+    waiting(300).is_not_ended();
+    assert_eq!(playback.logs_read, 0);
 }

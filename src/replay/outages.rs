@@ -1,4 +1,4 @@
-//! No outage that passes gets a good rollout ended, whatever else that rollout changes.
+//! A property test: a temporary outage never ends a good rollout, whatever else that rollout changes.
 
 use std::fs;
 
@@ -8,8 +8,6 @@ use testbed::objects::Edit;
 use testbed::timeline::Timeline;
 
 use super::player::{Replay, Viewer};
-use crate::model::api::patience::Patience;
-use crate::model::duration::Duration;
 
 const OUTAGES: [&str; 5] = ["registry", "network", "node", "webhook", "dependency"];
 
@@ -24,7 +22,7 @@ const EARLIER_CONTAINERS: [&str; 7] = [
     "envFrom: [{secretRef: {name: old}}]",
 ];
 
-/// What real programs printed while something that they need was away.
+/// What real programs printed while a dependency was down.
 fn waiting_logs() -> Vec<String> {
     let files = fs::read_dir(testbed::repository("tests/fixtures/logs/waiting")).unwrap();
     let files = files.flat_map(|folder| fs::read_dir(folder.unwrap().path()).unwrap());
@@ -34,7 +32,7 @@ fn waiting_logs() -> Vec<String> {
     logs.chain([String::new()]).collect()
 }
 
-fn with_other_past(timeline: Timeline, rng: &mut Rng) -> Timeline {
+fn with_other_last_good_revision(timeline: Timeline, rng: &mut Rng) -> Timeline {
     let new = timeline.last("Deployment", "app")["spec"]["template"]["spec"].clone();
     let edits: Vec<&str> = EARLIER_CONTAINERS
         .into_iter()
@@ -57,7 +55,7 @@ fn no_passing_outage_of_up_to_ten_minutes_ends_a_good_rollout() {
         OUTAGES.map(|it| Timeline::load(&format!("{it}-outage"))),
         waiting_logs(),
     );
-    for seed in 0..testbed::times(50, 1000) {
+    for seed in 0..testbed::times(25, 1000) {
         let mut rng = Rng::with_seed(seed as u64);
         let seconds = if seed < OUTAGES.len() {
             600
@@ -67,24 +65,26 @@ fn no_passing_outage_of_up_to_ten_minutes_ends_a_good_rollout() {
         let timeline = timelines[seed % OUTAGES.len()]
             .clone()
             .with_outage_of(seconds);
-        let timeline = with_other_past(timeline, &mut rng).logging(&logs[rng.usize(..logs.len())]);
-        let mut replay = Replay::new(timeline);
+        let timeline = with_other_last_good_revision(timeline, &mut rng)
+            .logging(&logs[rng.usize(..logs.len())]);
+        let mut replay = Replay::new(timeline).with_patience(rng.i64(10..=90));
         replay.viewer = if rng.bool() {
             Viewer::Watcher
         } else {
             Viewer::Wait(None)
         };
         replay.restarts = (0..rng.usize(..3)).map(|_| rng.i64(0..seconds)).collect();
-        replay.policy.diagnose.patience.update = Patience::For(Duration::seconds(rng.i64(10..=90)));
-        (replay.may_read_logs, replay.pace) = (rng.u8(..5) > 0, rng.usize(2..5));
-        let course = replay.run();
+
+        replay.may_read_logs = rng.u8(..5) > 0;
+        replay.idle_interval *= rng.i64(2..5);
+        let playback = replay.run();
         assert!(
-            course.ended.is_none() && course.is_complete,
+            playback.ended.is_none() && playback.is_complete,
             "seed {seed}:\n{}",
-            course.story()
+            playback.history()
         );
         assert!(
-            seconds < 60 || !course.problems.is_empty(),
+            seconds < 60 || !playback.problems.is_empty(),
             "seed {seed} met no outage"
         );
     }

@@ -1,6 +1,7 @@
-//! Plays one timeline to a watcher or to a `plimsoll wait`, and notes what it makes of each second.
+//! Plays one timeline to a watcher or to a `plimsoll wait`, and collects what it reports and decides.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -15,11 +16,15 @@ use crate::diagnose::record::{self, Observation};
 use crate::diagnose::revision::stored::StoredRevision;
 use crate::diagnose::{Assessment, PodGroup, Problem};
 use crate::model::api::diagnosis::DiagnosisStatus;
+use crate::model::api::patience::Patience;
 use crate::model::clock::Clock;
 use crate::model::duration::Duration;
 use crate::model::workload::Kind;
 use crate::policy::Policy;
 use crate::state::WorkloadCache;
+
+/// The index of the nodes' capacity does not read these kinds, so a change to them needs no new index.
+const UNINDEXED: [&str; 4] = ["Pod", "Event", "ReplicaSet", "Deployment"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Viewer {
@@ -30,40 +35,41 @@ pub enum Viewer {
 
 #[derive(Clone)]
 pub struct Replay {
-    pub timeline: Timeline,
-    /// The name of the workload that is looked at.
+    pub timeline: Rc<Timeline>,
+    /// The name of the workload that is assessed.
     pub workload: &'static str,
     pub viewer: Viewer,
     pub policy: Policy,
-    /// The viewer is started anew at each of these seconds after the deploy.
+    /// The viewer is restarted at each of these seconds after the deploy.
     pub restarts: Vec<i64>,
     /// The viewer is not running before this second.
     pub starts_at: i64,
     pub may_read_logs: bool,
-    /// The seconds between two looks.
-    pub pace: usize,
+    /// The seconds between assessments while nothing changes and no ending is due. It is 1 with `FULL=1`.
+    pub idle_interval: i64,
 }
 
-/// What the viewer made of the deploy. Times are in seconds after the deploy.
+/// What the viewer reported and decided. Times are in seconds after the deploy.
 #[derive(Debug, Default)]
-pub struct Course {
-    /// When it was first due to be ended, and its trouble then.
+pub struct Playback {
+    /// When the deploy was first due to be ended, and its problem at that time.
     pub ended: Option<(i64, Problem)>,
     pub problems: Vec<(i64, Problem)>,
     pub is_complete: bool,
-    /// What the Diagnosis was, after each write.
+    /// The status of the Diagnosis after each write.
     pub written: Vec<DiagnosisStatus>,
     pub logs_read: usize,
 }
 
 /// The cluster as the API server has it.
 #[derive(Default)]
-struct Cluster {
+struct StoredObjects {
     objects: HashMap<String, Value>,
     logs: HashMap<String, String>,
 }
 
-struct Process {
+/// The state of a viewer, which a restart loses.
+struct ViewerState {
     cache: WorkloadCache,
     timer: Option<Timer>,
     is_new: bool,
@@ -75,8 +81,8 @@ fn key(object: &Value) -> String {
     format!("{}/{}/{}", object["kind"], meta["namespace"], meta["name"])
 }
 
-impl Process {
-    fn start(cluster: &Cluster, clock: Clock) -> Self {
+impl ViewerState {
+    fn start(cluster: &StoredObjects, clock: Clock) -> Self {
         let cache = WorkloadCache::new("plimsoll", &[], clock);
         for object in cluster.objects.values() {
             offline::apply(cache.stores(), "plimsoll", object).unwrap();
@@ -91,8 +97,8 @@ impl Process {
     }
 }
 
-impl Cluster {
-    fn take(&mut self, step: &Step, process: Option<&Process>) {
+impl StoredObjects {
+    fn apply(&mut self, step: &Step, process: Option<&ViewerState>) {
         let stores = process.map(|process| process.cache.stores());
         match step {
             Step::Put(object) => {
@@ -116,19 +122,24 @@ impl Replay {
 
     pub fn new(timeline: Timeline) -> Self {
         Self {
-            timeline,
+            timeline: Rc::new(timeline),
             workload: "app",
             viewer: Viewer::Watcher,
             policy: Policy::default(),
             restarts: Vec::new(),
             starts_at: i64::MIN,
             may_read_logs: true,
-            pace: 1,
+            idle_interval: testbed::times(5, 1) as i64,
         }
     }
 
     pub fn changing(mut self, change: impl FnOnce(Timeline) -> Timeline) -> Self {
-        self.timeline = change(self.timeline);
+        self.timeline = Rc::new(change(Rc::unwrap_or_clone(self.timeline)));
+        self
+    }
+
+    pub fn with_patience(mut self, seconds: i64) -> Self {
+        self.policy.diagnose.patience.update = Patience::For(Duration::seconds(seconds));
         self
     }
 
@@ -139,7 +150,18 @@ impl Replay {
         }
     }
 
-    pub fn run(&self) -> Course {
+    /// Plays the whole timeline.
+    pub fn run(&self) -> Playback {
+        self.play_until(|_| false)
+    }
+
+    /// Plays until the deploy is ended, asserts that the reason has all these words, and returns the second.
+    #[track_caller]
+    pub fn is_ended(&self, words: &[&str]) -> i64 {
+        self.play_until(|it| it.ended.is_some()).is_ended(words)
+    }
+
+    fn play_until(&self, is_over: fn(&Playback) -> bool) -> Playback {
         let (steps, deploy) = (&self.timeline.steps, self.timeline.time_of("deploy"));
         let seconds = |at: Timestamp| at.duration_since(deploy).as_secs();
         let (first, last) = (
@@ -147,33 +169,56 @@ impl Replay {
             seconds(self.timeline.time_of("end")),
         );
         let time = Arc::new(Mutex::new(steps[0].0));
-        let hand = time.clone();
-        let clock = Clock::new(move || *hand.lock());
-        let (mut cluster, mut course) = (Cluster::default(), Course::default());
+        let shared_time = time.clone();
+        let clock = Clock::new(move || *shared_time.lock());
+        let (mut cluster, mut playback) = (StoredObjects::default(), Playback::default());
         let (mut process, mut steps) = (None, steps.iter().peekable());
         let mut restarts = self.restarts.clone();
-        for second in (first..=last).step_by(self.pace) {
+        for second in first..=last {
             let now = deploy + SignedDuration::from_secs(second);
+            let (mut has_changed, mut needs_index) = (false, false);
             while let Some((at, step)) = steps.next_if(|(at, _)| *at <= now) {
                 *time.lock() = *at;
-                cluster.take(step, process.as_ref());
+                cluster.apply(step, process.as_ref());
+                has_changed = true;
+                needs_index |= matches!(step, Step::Put(it) | Step::Delete(it) if !UNINDEXED.iter().any(|kind| it["kind"] == *kind));
             }
             *time.lock() = now;
             if restarts.extract_if(.., |at| *at <= second).count() > 0 {
                 process = None;
             }
-            if second >= self.starts_at {
-                let process =
-                    process.get_or_insert_with(|| Process::start(&cluster, clock.clone()));
-                self.look(process, &mut cluster, &mut course, second);
+            if second < self.starts_at {
+                continue;
+            }
+            let process =
+                process.get_or_insert_with(|| ViewerState::start(&cluster, clock.clone()));
+            has_changed |= process.is_new;
+            if needs_index || process.is_new || second % 60 == 0 {
+                process.cache.cluster.index();
+            }
+            let ends_at = playback
+                .problems
+                .last()
+                .and_then(|(_, it)| it.decision.ends_at);
+            let may_end = playback.ended.is_none() && ends_at.is_some_and(|at| at <= now);
+            if has_changed || may_end || second % self.idle_interval == 0 {
+                self.look(process, &mut cluster, &mut playback, second);
+            }
+            if is_over(&playback) {
+                break;
             }
         }
-        course
+        playback
     }
 
-    fn look(&self, process: &mut Process, cluster: &mut Cluster, course: &mut Course, second: i64) {
+    fn look(
+        &self,
+        process: &mut ViewerState,
+        cluster: &mut StoredObjects,
+        playback: &mut Playback,
+        second: i64,
+    ) {
         let cache = &process.cache;
-        cache.cluster.index();
         cache.take_changed();
         let mut groups = cache
             .group_uids()
@@ -200,12 +245,8 @@ impl Replay {
             cache.lookups.note_revisions(workload, stored.collect());
             assessment = self.assess(cache, &group);
         }
-        process.timer = advance(
-            process.timer,
-            &mut assessment,
-            Some(self.terms(process)),
-            now,
-        );
+        let terms = Some(self.terms(process));
+        process.timer = advance(process.timer, &mut assessment, terms, now);
         if let Some(problem) = assessment
             .problem
             .as_ref()
@@ -217,39 +258,29 @@ impl Replay {
                 .logs
                 .get(&format!("{}/{}/{run}", source.pod, source.container));
             // The recorder reads a log a moment after the run has ended.
-            if let Some(text) = text.map(|text| {
-                if self.may_read_logs {
-                    text.as_str()
-                } else {
-                    ""
-                }
-            }) {
+            if let Some(text) = text {
+                let text = if self.may_read_logs { text } else { "" };
                 let kept = self.policy.diagnose.log_lines.0.into();
                 cache
                     .lookups
                     .note_log(group.subject(), Log::new(source, text, text, kept, now));
-                course.logs_read += 1;
+                playback.logs_read += 1;
                 assessment = self.assess(cache, &group);
-                process.timer = advance(
-                    process.timer,
-                    &mut assessment,
-                    Some(self.terms(process)),
-                    now,
-                );
+                process.timer = advance(process.timer, &mut assessment, terms, now);
             }
         }
         if self.viewer == Viewer::Watcher {
-            store_diagnosis(&group, &assessment, process, cluster, course);
+            store_diagnosis(&group, &assessment, process, cluster, playback);
         }
-        course.is_complete = group
+        playback.is_complete = group
             .workload
             .as_deref()
             .is_some_and(|workload| workload.is_complete());
         if let Some(problem) = assessment.problem.filter(|_| second >= 0) {
             if problem.decision.is_due && !assessment.done {
-                course.ended.get_or_insert((second, problem.clone()));
+                playback.ended.get_or_insert((second, problem.clone()));
             }
-            course.problems.push((second, problem));
+            playback.problems.push((second, problem));
         }
     }
 
@@ -257,7 +288,7 @@ impl Replay {
         cache.assess(group, &cache.node_news(&self.policy), &self.policy)
     }
 
-    fn terms(&self, process: &Process) -> Terms<'_> {
+    fn terms(&self, process: &ViewerState) -> Terms<'_> {
         match self.viewer {
             Viewer::Watcher => Terms::Watcher(&self.policy.diagnose),
             Viewer::Wait(grace) => {
@@ -271,9 +302,9 @@ impl Replay {
 fn store_diagnosis(
     group: &PodGroup,
     assessment: &Assessment,
-    process: &Process,
-    cluster: &mut Cluster,
-    course: &mut Course,
+    process: &ViewerState,
+    cluster: &mut StoredObjects,
+    playback: &mut Playback,
 ) {
     let (mut seen, now) = (Observation::default(), process.cache.now());
     seen.include(
@@ -293,12 +324,12 @@ fn store_diagnosis(
         "ownerReferences": [{"uid": group.reference.uid}],
     });
     let diagnosis = json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "Diagnosis", "metadata": metadata, "status": status});
-    cluster.take(&Step::Put(diagnosis), Some(process));
-    course.written.push(status);
+    cluster.apply(&Step::Put(diagnosis), Some(process));
+    playback.written.push(status);
 }
 
-/// All that a user is told of a trouble.
-pub fn told(problem: &Problem) -> String {
+/// Everything that a user is told about a problem, on one line.
+pub fn describe(problem: &Problem) -> String {
     let (decision, outlook) = (&problem.decision, problem.outlook());
     format!(
         "{} {} {} {}: {}. Not ended because {}",
@@ -313,13 +344,13 @@ pub fn told(problem: &Problem) -> String {
     )
 }
 
-impl Course {
-    /// Each change in what was told, for the message of a test that fails.
-    pub fn story(&self) -> String {
+impl Playback {
+    /// Each change in what was reported, for the message of a test that fails.
+    pub fn history(&self) -> String {
         let mut lines: Vec<(i64, String)> = self
             .problems
             .iter()
-            .map(|(at, it)| (*at, told(it)))
+            .map(|(at, it)| (*at, describe(it)))
             .collect();
         lines.dedup_by(|later, earlier| later.1 == earlier.1);
         lines
@@ -328,14 +359,14 @@ impl Course {
             .collect()
     }
 
-    /// At some moment, the trouble was told with all these words.
+    /// Asserts that a problem was reported with all these words at some moment.
     #[track_caller]
-    pub fn tells(&self, words: &[&str]) -> &Self {
+    pub fn reports(&self, words: &[&str]) -> &Self {
         let has_all = |text: String| words.iter().all(|word| text.contains(word));
         assert!(
-            self.problems.iter().any(|(_, it)| has_all(told(it))),
-            "never told {words:?}:\n{}",
-            self.story()
+            self.problems.iter().any(|(_, it)| has_all(describe(it))),
+            "never reported {words:?}:\n{}",
+            self.history()
         );
         self
     }
@@ -343,17 +374,17 @@ impl Course {
     #[track_caller]
     pub fn is_not_ended(&self) -> &Self {
         let at = self.ended.as_ref().map(|(at, _)| at);
-        assert!(at.is_none(), "ended at {at:?}:\n{}", self.story());
+        assert!(at.is_none(), "ended at {at:?}:\n{}", self.history());
         self
     }
 
-    /// Gives the second at which it was ended, with all these words.
+    /// Asserts that the deploy was ended with all these words, and returns the second.
     #[track_caller]
     pub fn is_ended(&self, words: &[&str]) -> i64 {
         let Some((at, problem)) = &self.ended else {
-            panic!("not ended:\n{}", self.story());
+            panic!("not ended:\n{}", self.history());
         };
-        let text = told(problem);
+        let text = describe(problem);
         assert!(
             words.iter().all(|word| text.contains(word)),
             "{words:?} are not all in: {text}"

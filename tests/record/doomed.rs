@@ -9,15 +9,15 @@ use crate::scene::{SERVES, Scene, app, holding_lock, revised, server};
 
 const RECREATE: &str = "spec: {strategy: {type: Recreate}}";
 
-fn hangs(name: &'static str, good: Value, bad: Value, seconds: u64) {
-    let scene = Scene::shared(name);
+fn hangs(path: &'static str, good: Value, bad: Value, seconds: u64) {
+    let scene = Scene::shared(path);
     scene.install(&[good]);
     scene.deploy(&[bad]);
     scene.save_after(seconds);
 }
 
-fn update_hangs(name: &'static str, bad: Value) {
-    hangs(name, app(SERVES), bad, 200);
+fn update_hangs(path: &'static str, bad: Value) {
+    hangs(path, app(SERVES), bad, 200);
 }
 
 /// A workload that needs a variable, with it and without.
@@ -33,14 +33,14 @@ fn losing_variable(kind: &str) -> (Value, Value) {
 #[test]
 fn variable_removed() {
     let (good, bad) = losing_variable("Deployment");
-    hangs("variable-removed", good, bad, 200);
+    hangs("crashing/variable-removed", good, bad, 200);
 }
 
 #[test]
 fn recreate_crashes() {
     let (good, bad) = losing_variable("Deployment");
     hangs(
-        "recreate-crashes",
+        "crashing/recreate-crashes",
         good.with(RECREATE),
         bad.with(RECREATE),
         200,
@@ -50,18 +50,18 @@ fn recreate_crashes() {
 #[test]
 fn stateful_set_crashes() {
     let (good, bad) = losing_variable("StatefulSet");
-    hangs("stateful-set-crashes", good, bad, 200);
+    hangs("crashing/stateful-set-crashes", good, bad, 200);
 }
 
 #[test]
 fn daemon_set_crashes() {
     let (good, bad) = losing_variable("DaemonSet");
-    hangs("daemon-set-crashes", good, bad, 200);
+    hangs("crashing/daemon-set-crashes", good, bad, 200);
 }
 
 #[test]
 fn first_install_crashes() {
-    let scene = Scene::shared("first-install-crashes");
+    let scene = Scene::shared("crashing/first-install-crashes");
     scene.deploy(&[losing_variable("Deployment").1]);
     scene.save_after(150);
 }
@@ -69,7 +69,7 @@ fn first_install_crashes() {
 #[test]
 fn crashes_while_scaled() {
     let (scene, (good, bad)) = (
-        Scene::shared("crashes-while-scaled"),
+        Scene::shared("crashing/crashes-while-scaled"),
         losing_variable("Deployment"),
     );
     scene.install(&[good]);
@@ -86,7 +86,7 @@ fn crashes_while_scaled() {
 #[test]
 fn second_attempt() {
     let (scene, (good, bad)) = (
-        Scene::shared("second-attempt"),
+        Scene::shared("crashing/second-attempt"),
         losing_variable("Deployment"),
     );
     scene.install(std::slice::from_ref(&good));
@@ -103,7 +103,7 @@ fn no_readiness_probe() {
     let script = "sleep 8; echo 'error: DATABASE_URL is not set'; exit 1";
     let unprobed = |script: &str| app(script).container("readinessProbe: null");
     hangs(
-        "no-readiness-probe",
+        "crashing/no-readiness-probe",
         unprobed(SERVES),
         unprobed(script),
         200,
@@ -112,14 +112,14 @@ fn no_readiness_probe() {
 
 #[test]
 fn command_not_found() {
-    update_hangs("command-not-found", app("exec serve --port 8080"));
+    update_hangs("crashing/command-not-found", app("exec serve --port 8080"));
 }
 
 #[test]
 fn out_of_memory() {
     let limited = |limit: &str| app(&format!("sleep 2; {HOG}")).limits(limit);
     let good = app(SERVES).limits("memory: 512Mi");
-    hangs("out-of-memory", good, limited("memory: 16Mi"), 200);
+    hangs("crashing/out-of-memory", good, limited("memory: 16Mi"), 200);
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn evicted_at_start() {
         .limits("ephemeral-storage: 10Mi")
         .pod("volumes: [{name: w, emptyDir: {}}]")
         .container("volumeMounts: [{name: w, mountPath: /w}]");
-    hangs("evicted-at-start", app(SERVES), bad, 480);
+    hangs("crashing/evicted-at-start", app(SERVES), bad, 480);
 }
 
 #[test]
@@ -139,11 +139,11 @@ fn liveness_migration() {
         )
     };
     let bad = probed(&format!("sleep 200; {SERVES}"));
-    hangs("liveness-migration", probed(SERVES), bad, 420);
+    hangs("crashing/liveness-migration", probed(SERVES), bad, 420);
 }
 
-fn meets_own_lock(name: &'static str, otherwise: &str) {
-    let scene = Scene::shared(name);
+fn meets_own_lock(path: &'static str, otherwise: &str) {
+    let scene = Scene::shared(path);
     let app = scene.with_folder(app(&holding_lock(otherwise)));
     scene.install(std::slice::from_ref(&app));
     scene.deploy(&[revised(app)]);
@@ -152,17 +152,20 @@ fn meets_own_lock(name: &'static str, otherwise: &str) {
 
 #[test]
 fn file_lock() {
-    meets_own_lock("file-lock", "echo data directory is locked; exit 1");
+    meets_own_lock(
+        "crashing/file-lock",
+        "echo data directory is locked; exit 1",
+    );
 }
 
 #[test]
 fn leader_deadlock() {
-    meets_own_lock("leader-deadlock", "sleep 3");
+    meets_own_lock("stuck/leader-deadlock", "sleep 3");
 }
 
 #[test]
 fn quorum_ordered() {
-    let scene = Scene::shared("quorum-ordered");
+    let scene = Scene::shared("stuck/quorum-ordered");
     let script = "touch /w/$HOSTNAME; mkdir /www; httpd -p 8080 -h /www; \
         until [ $(ls /w | wc -l) -ge 2 ]; do sleep 3; done; echo ok >/www/index.html; sleep 99999";
     let set = server("StatefulSet", "app", script).replicas(3).container(
@@ -174,7 +177,7 @@ fn quorum_ordered() {
 
 #[test]
 fn missing_key() {
-    let scene = Scene::shared("missing-key");
+    let scene = Scene::shared("stuck/missing-key");
     scene.install(&[app(SERVES)]);
     let key =
         "env: [{name: K, valueFrom: {configMapKeyRef: {name: kube-root-ca.crt, key: absent}}}]";
@@ -186,7 +189,7 @@ fn missing_key() {
 #[test]
 fn missing_secret() {
     let bad = app(SERVES).container("envFrom: [{secretRef: {name: keys}}]");
-    update_hangs("missing-secret", bad);
+    update_hangs("stuck/missing-secret", bad);
 }
 
 #[test]
@@ -194,19 +197,19 @@ fn missing_config_map() {
     let bad = app(SERVES)
         .pod("volumes: [{name: v, configMap: {name: settings}}]")
         .container("volumeMounts: [{name: v, mountPath: /v}]");
-    update_hangs("missing-config-map", bad);
+    update_hangs("stuck/missing-config-map", bad);
 }
 
 #[test]
 fn missing_claim() {
     let volumes = "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]";
-    update_hangs("missing-claim", app(SERVES).pod(volumes));
+    update_hangs("stuck/missing-claim", app(SERVES).pod(volumes));
 }
 
 #[test]
 fn missing_account() {
     update_hangs(
-        "missing-account",
+        "stuck/missing-account",
         app(SERVES).pod("serviceAccountName: shop"),
     );
 }
@@ -214,14 +217,14 @@ fn missing_account() {
 #[test]
 fn missing_tag() {
     let image = format!("image: '{REGISTRY}/app:absent'");
-    update_hangs("missing-tag", app(SERVES).container(&image));
+    update_hangs("stuck/missing-tag", app(SERVES).container(&image));
 }
 
 #[test]
 fn refused_repository() {
     let image = format!("image: '{LOCKED_REGISTRY}/app:1'");
     hangs(
-        "refused-repository",
+        "stuck/refused-repository",
         app(SERVES),
         app(SERVES).container(&image),
         240,
@@ -231,7 +234,7 @@ fn refused_repository() {
 #[test]
 fn missing_label() {
     update_hangs(
-        "missing-label",
+        "stuck/missing-label",
         app(SERVES).pod("nodeSelector: {disk: ssd}"),
     );
 }
@@ -239,7 +242,7 @@ fn missing_label() {
 /// The node has two cores.
 #[test]
 fn no_room() {
-    let scene = Scene::shared("no-room");
+    let scene = Scene::shared("stuck/no-room");
     scene.install(&[app(SERVES), deployment("other").requests("cpu: 1500m")]);
     scene.run_for(70);
     scene.deploy(&[app(SERVES).requests("cpu: 1")]);
@@ -249,17 +252,17 @@ fn no_room() {
 #[test]
 fn wrong_probe_path() {
     let bad = app(SERVES).container("readinessProbe: {httpGet: {path: /healthz}}");
-    update_hangs("wrong-probe-path", bad);
+    update_hangs("stuck/wrong-probe-path", bad);
 }
 
 #[test]
 fn wrong_probe_port() {
     let bad = app(SERVES).container("readinessProbe: {httpGet: {port: 8081}}");
-    update_hangs("wrong-probe-port", bad);
+    update_hangs("stuck/wrong-probe-port", bad);
 }
 
 #[test]
 fn listens_elsewhere() {
     let bad = app("echo listening on :7070; exec httpd -f -p 7070");
-    update_hangs("listens-elsewhere", bad);
+    update_hangs("stuck/listens-elsewhere", bad);
 }

@@ -1,4 +1,4 @@
-//! Deploys that look broken for a while, or fail through no fault of their own.
+//! Deploys that look broken for a while, or that fail for a reason other than the deploy.
 
 use serde_json::{Value, json};
 use testbed::failures::running;
@@ -18,7 +18,7 @@ const BAD_SETTING: &str = "error: DATABASE_URL is not set\\n";
 
 #[test]
 fn late_identity() {
-    let scene = Scene::shared("late-identity");
+    let scene = Scene::shared("good/late-identity");
     scene.install(&[app(SERVES)]);
     let words = "botocore.exceptions.NoCredentialsError: Unable to locate credentials\\n";
     scene.deploy(&[scene.with_folder(app(&needing_flag(words)))]);
@@ -29,7 +29,7 @@ fn late_identity() {
 
 #[test]
 fn database_elsewhere() {
-    let scene = Scene::shared("database-elsewhere");
+    let scene = Scene::shared("good/database-elsewhere");
     let elsewhere = "database-elsewhere-db";
     scene.api.namespace(elsewhere);
     scene.install(&[app(SERVES)]);
@@ -47,7 +47,7 @@ fn database_elsewhere() {
 
 #[test]
 fn lock_of_leaving_pod() {
-    let scene = Scene::shared("lock-of-leaving-pod");
+    let scene = Scene::shared("good/lock-of-leaving-pod");
     let script = holding_lock("exit 1");
     let app = scene
         .with_folder(app(&script))
@@ -59,7 +59,7 @@ fn lock_of_leaving_pod() {
 
 #[test]
 fn not_found_while_loading() {
-    let scene = Scene::shared("404-while-loading");
+    let scene = Scene::shared("good/404-while-loading");
     scene.install(&[app(SERVES)]);
     scene.deploy(&[app(
         "mkdir /www; httpd -p 8080 -h /www; sleep 150; echo ok >/www/index.html; sleep 99999",
@@ -69,7 +69,7 @@ fn not_found_while_loading() {
 
 #[test]
 fn secret_by_operator() {
-    let scene = Scene::shared("secret-by-operator");
+    let scene = Scene::shared("good/secret-by-operator");
     scene
         .api
         .define("two.example.com/v1", "ServiceBinding", true);
@@ -90,7 +90,7 @@ fn secret_by_operator() {
 
 #[test]
 fn old_pod_awaits_peer() {
-    let scene = Scene::shared("old-pod-awaits-peer");
+    let scene = Scene::shared("good/old-pod-awaits-peer");
     let set = |name: &str, script: &str| scene.with_folder(server("StatefulSet", name, script));
     let worker = set("worker", &needing_flag(""));
     scene.install(&[set("meta", &format!("touch /w/up; {SERVES}"))]);
@@ -104,7 +104,7 @@ fn old_pod_awaits_peer() {
 
 #[test]
 fn min_ready_under_quota() {
-    let scene = Scene::shared("min-ready-under-quota");
+    let scene = Scene::shared("good/min-ready-under-quota");
     let app = app(SERVES).replicas(2).with(
         "spec: {minReadySeconds: 30, strategy: {rollingUpdate: {maxSurge: 100%, maxUnavailable: 0}}}",
     );
@@ -116,7 +116,7 @@ fn min_ready_under_quota() {
 
 #[test]
 fn neighbour_surges() {
-    let scene = Scene::shared("neighbour-surges");
+    let scene = Scene::shared("good/neighbour-surges");
     let other = |script: &str| server("Deployment", "other", script);
     scene.apply(quota("pods: 3"));
     scene.install(&[app(SERVES), other(SERVES)]);
@@ -129,7 +129,7 @@ fn neighbour_surges() {
 /// The spare node has no kubelet, so this ends when the new pod has been scheduled.
 #[test]
 fn spare_node_unready() {
-    let scene = Scene::alone("spare-node-unready");
+    let scene = Scene::alone("good/spare-node-unready");
     let app = app(SERVES).container("ports: [{containerPort: 8080, hostPort: 18080}]");
     scene.install(std::slice::from_ref(&app));
     let spare = node("spare", 2, "4Gi")
@@ -146,7 +146,7 @@ fn spare_node_unready() {
 
 #[test]
 fn database_goes_later() {
-    let scene = Scene::shared("database-goes-later");
+    let scene = Scene::shared("other-cause/database-goes-later");
     let app = scene.with_folder(app(&needing_flag(REFUSED)));
     scene.raise("up");
     scene.install(std::slice::from_ref(&app));
@@ -160,7 +160,7 @@ fn database_goes_later() {
 /// Their old pods go on serving, as they do with connections that they already have.
 #[test]
 fn restart_without_database() {
-    let scene = Scene::shared("restart-without-database");
+    let scene = Scene::shared("other-cause/restart-without-database");
     let script = format!("[ -e /w/up ] || {{ printf '{REFUSED}'; exit 1; }}; {SERVES}");
     let names = ["app", "cart", "mail", "search"];
     let apps = names.map(|name| scene.with_folder(server("Deployment", name, &script)));
@@ -179,7 +179,7 @@ fn restart_without_database() {
 
 #[test]
 fn liveness_cold_start() {
-    let scene = Scene::shared("liveness-cold-start");
+    let scene = Scene::shared("good/liveness-cold-start");
     scene.install(&[app(SERVES)]);
     let script = format!(
         "trap 'exit 0' TERM; echo >>/w/boots; if [ $(wc -l </w/boots) -le 2 ]; then sleep 100 & wait; fi; {SERVES}"
@@ -192,7 +192,7 @@ fn liveness_cold_start() {
 
 #[test]
 fn upload_sidecar() {
-    let scene = Scene::shared("upload-sidecar");
+    let scene = Scene::shared("good/upload-sidecar");
     let mut job = running(workload("Job", "app"), "true");
     let upload = json!({"name": "upload-sidecar", "image": BUSYBOX, "command": ["sleep", "50"]});
     let containers = &mut job["spec"]["template"]["spec"]["containers"];
@@ -202,8 +202,8 @@ fn upload_sidecar() {
 }
 
 /// Something that all the pods read breaks just after the deploy, and the log blames a setting.
-fn breaks_for_all(name: &'static str, old_script: &str, neighbours: &[&str]) {
-    let scene = Scene::shared(name);
+fn breaks_for_all(path: &'static str, old_script: &str, neighbours: &[&str]) {
+    let scene = Scene::shared(path);
     let fragile =
         |name: &str| scene.with_folder(server("Deployment", name, &needing_flag(BAD_SETTING)));
     let mut workloads: Vec<Value> = neighbours.iter().map(|name| fragile(name)).collect();
@@ -217,18 +217,22 @@ fn breaks_for_all(name: &'static str, old_script: &str, neighbours: &[&str]) {
 
 #[test]
 fn old_pods_fail_too() {
-    breaks_for_all("old-pods-fail-too", &needing_flag(BAD_SETTING), &[]);
+    breaks_for_all(
+        "other-cause/old-pods-fail-too",
+        &needing_flag(BAD_SETTING),
+        &[],
+    );
 }
 
 #[test]
 fn neighbours_fail_too() {
-    breaks_for_all("neighbours-fail-too", SERVES, &["cart", "mail"]);
+    breaks_for_all("other-cause/neighbours-fail-too", SERVES, &["cart", "mail"]);
 }
 
 /// The first revision can no longer start when the deploy returns to it.
 #[test]
 fn rollback_fails() {
-    let scene = Scene::shared("rollback-fails");
+    let scene = Scene::shared("other-cause/rollback-fails");
     let first = scene.with_folder(app(&needing_flag(BAD_SETTING)));
     scene.raise("up");
     scene.install(std::slice::from_ref(&first));

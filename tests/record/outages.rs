@@ -39,7 +39,7 @@ fn front_registry(listener: TcpListener, is_up: &AtomicBool) {
 #[test]
 fn registry_outage() {
     static IS_UP: AtomicBool = AtomicBool::new(false);
-    let scene = Scene::shared("registry-outage");
+    let scene = Scene::shared("outages/registry-outage");
     let listener = TcpListener::bind("127.0.0.1:5002").unwrap();
     thread::spawn(|| front_registry(listener, &IS_UP));
     NODE.push(&format!("{REGISTRY}/shop:2"));
@@ -50,7 +50,7 @@ fn registry_outage() {
 
 #[test]
 fn webhook_outage() {
-    let scene = Scene::shared("webhook-outage");
+    let scene = Scene::shared("outages/webhook-outage");
     scene.install(&[app(SERVES)]);
     let mut injector = object(
         "admissionregistration.k8s.io/v1",
@@ -74,7 +74,7 @@ fn webhook_outage() {
 
 #[test]
 fn dependency_outage() {
-    let scene = Scene::shared("dependency-outage");
+    let scene = Scene::shared("outages/dependency-outage");
     scene.install(&[app(SERVES)]);
     let script = format!("[ -e /w/up ] || nc 127.0.0.1 5432 || exit 1; {SERVES}");
     outlasts(&scene, scene.with_folder(app(&script)), || {
@@ -84,7 +84,7 @@ fn dependency_outage() {
 
 #[test]
 fn network_outage() {
-    let scene = Scene::alone("network-outage");
+    let scene = Scene::alone("outages/network-outage");
     scene.install(&[app(SERVES)]);
     let taken = scene
         .kubectl("get pods -o jsonpath={.items[0].status.podIP}")
@@ -104,7 +104,7 @@ fn network_outage() {
 /// The taint is the one that Kubernetes gives a node whose kubelet reports disk pressure.
 #[test]
 fn node_outage() {
-    let scene = Scene::alone("node-outage");
+    let scene = Scene::alone("outages/node-outage");
     scene.install(&[app(SERVES).requests("memory: 16Mi")]);
     let taint = |change: &str| {
         let taint = "node.kubernetes.io/disk-pressure:NoSchedule";

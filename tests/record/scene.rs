@@ -31,7 +31,7 @@ pub fn app(script: &str) -> Value {
     server("Deployment", "app", script)
 }
 
-/// Serves, and holds a lock in `/w` meanwhile. For as long as another pod holds it, it runs `otherwise`.
+/// A script that serves while it holds a lock in `/w`. While another pod holds the lock, it runs `otherwise`.
 pub fn holding_lock(otherwise: &str) -> String {
     let is_held = "[ $(($(date +%s) - $(date -r /w/lock +%s 2>/dev/null || echo 0))) -lt 20 ]";
     format!(
@@ -44,29 +44,34 @@ pub fn revised(workload: Value) -> Value {
     workload.container("env: [{name: REV, value: '2'}]")
 }
 
+/// One scenario. It is entered with the path of its timeline, such as `stuck/missing-tag`.
 pub struct Scene {
+    path: &'static str,
+    /// The last part of the path, which also names the scenario's namespace.
     pub name: &'static str,
     pub api: &'static Api,
     _turn: Box<dyn Any>,
 }
 
 impl Scene {
-    pub fn shared(name: &'static str) -> Self {
-        Self::enter(name, Box::new(TURN.read()))
+    pub fn shared(path: &'static str) -> Self {
+        Self::enter(path, Box::new(TURN.read()))
     }
 
-    pub fn alone(name: &'static str) -> Self {
-        Self::enter(name, Box::new(TURN.write()))
+    pub fn alone(path: &'static str) -> Self {
+        Self::enter(path, Box::new(TURN.write()))
     }
 
-    fn enter(name: &'static str, turn: Box<dyn Any>) -> Self {
+    fn enter(path: &'static str, turn: Box<dyn Any>) -> Self {
         LazyLock::force(&RECORDER);
         // Scenarios that all start at once would keep the kubelet from reporting on time.
         let one_at_a_time = STARTING.lock();
         std::thread::sleep(Duration::from_secs(3));
         drop(one_at_a_time);
+        let (_, name) = path.split_once('/').unwrap();
         NODE.plane.api.namespace(name);
         Self {
+            path,
             name,
             api: &NODE.plane.api,
             _turn: turn,
@@ -115,7 +120,7 @@ impl Scene {
         }
     }
 
-    /// Time that passes is what a scenario records, so this is a plain sleep.
+    /// A scenario records what happens as time passes, so this is a plain sleep.
     pub fn run_for(&self, seconds: u64) {
         std::thread::sleep(Duration::from_secs(seconds));
     }
@@ -136,6 +141,7 @@ impl Scene {
         format!("/run/scenes/{}/{name}", self.name)
     }
 
+    /// Creates a file in that folder, for the pods to see.
     pub fn raise(&self, flag: &str) {
         fs::write(self.file(flag), "").unwrap();
     }
@@ -146,7 +152,7 @@ impl Scene {
 
     pub fn save(&self) {
         self.mark("end");
-        RECORDER.timeline(self.name).save(self.name);
+        RECORDER.timeline(self.name).save(self.path);
         self.kubectl("delete deployments,statefulsets,daemonsets,jobs --all")
             .run();
     }

@@ -1,4 +1,4 @@
-//! Variations of a timeline, for the twins of a case and for property tests.
+//! Edits a timeline, to make a variant of a recorded case or an input for a property test.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -45,7 +45,7 @@ impl Timeline {
         self
     }
 
-    /// Has every container print this instead.
+    /// Replaces the log of every container.
     pub fn logging(mut self, log: &str) -> Self {
         for (_, step) in &mut self.steps {
             if let Step::Log { text, .. } = step {
@@ -56,15 +56,24 @@ impl Timeline {
     }
 
     /// Adds an object so many seconds after the deploy.
-    pub fn adding(mut self, second: i64, object: Value) -> Self {
+    pub fn adding(self, second: i64, object: Value) -> Self {
+        self.inserting(second, Step::Put(object))
+    }
+
+    /// Names the moment so many seconds after the deploy.
+    pub fn marking(self, second: i64, name: &str) -> Self {
+        self.inserting(second, Step::Mark(name.into()))
+    }
+
+    fn inserting(mut self, second: i64, step: Step) -> Self {
         let at = self.time_of("deploy") + SignedDuration::from_secs(second);
         let place = self.steps.partition_point(|(other, _)| *other <= at);
-        self.steps.insert(place, (at, Step::Put(object)));
+        self.steps.insert(place, (at, step));
         self
     }
 
-    /// Makes the outage end so many seconds after the deploy. What happened during the rest of it
-    /// happens in that one moment, and all that followed comes earlier.
+    /// Makes the outage end so many seconds after the deploy. The steps during the rest of the outage
+    /// all move to that moment, and the steps after it move earlier by the time saved.
     pub fn with_outage_of(mut self, seconds: i64) -> Self {
         let end = self.time_of("outage ends");
         let new_end = end.min(self.time_of("deploy") + SignedDuration::from_secs(seconds));

@@ -1,7 +1,7 @@
 //! What a real cluster wrote during one deploy, kept so that a test can replay it in milliseconds.
 //!
-//! A timeline is a file of JSON lines in `tests/fixtures/timelines`. Each line has a time and one
-//! step. An object is written whole the first time, and as a JSON patch after that.
+//! A timeline is a file of JSON lines in a subfolder of `tests/fixtures/timelines`. Each line has a time
+//! and one step. An object is written whole the first time, and as a JSON patch after that.
 
 mod editing;
 mod recorder;
@@ -18,7 +18,7 @@ pub use self::recorder::Recorder;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     Put(Value),
-    /// The object as it last was.
+    /// Holds the last version of the deleted object.
     Delete(Value),
     /// What one run of a container has printed so far. `run` is `POD/CONTAINER/RESTARTS`.
     Log {
@@ -34,8 +34,8 @@ pub struct Timeline {
     pub steps: Vec<(Timestamp, Step)>,
 }
 
-fn file(name: &str) -> PathBuf {
-    crate::repository(&format!("tests/fixtures/timelines/{name}.jsonl"))
+fn root() -> PathBuf {
+    crate::repository("tests/fixtures/timelines")
 }
 
 fn uid(object: &Value) -> String {
@@ -43,8 +43,14 @@ fn uid(object: &Value) -> String {
 }
 
 impl Timeline {
+    /// Reads the timeline of this name, such as `missing-tag`, from whichever subfolder has it.
     pub fn load(name: &str) -> Self {
-        let text = fs::read_to_string(file(name)).unwrap_or_else(|error| panic!("{name}: {error}"));
+        let text = fs::read_dir(root())
+            .unwrap()
+            .find_map(|folder| {
+                fs::read_to_string(folder.ok()?.path().join(format!("{name}.jsonl"))).ok()
+            })
+            .unwrap_or_else(|| panic!("there is no timeline {name}"));
         let mut objects: HashMap<String, Value> = HashMap::new();
         let mut steps = Vec::new();
         for line in text.lines() {
@@ -71,7 +77,8 @@ impl Timeline {
         Self { steps }
     }
 
-    pub fn save(&self, name: &str) {
+    /// Writes the timeline to a path such as `stuck/missing-tag`.
+    pub fn save(&self, path: &str) {
         let mut objects: HashMap<String, &Value> = HashMap::new();
         let mut text = String::new();
         for (at, step) in &self.steps {
@@ -90,10 +97,10 @@ impl Timeline {
             line["at"] = format!("{at:.3}").into();
             text += &format!("{line}\n");
         }
-        fs::write(file(name), text).unwrap();
+        fs::write(root().join(format!("{path}.jsonl")), text).unwrap();
     }
 
-    /// An object as it last was.
+    /// The last version of an object.
     #[track_caller]
     pub fn last(&self, kind: &str, name: &str) -> &Value {
         let found = self.steps.iter().rev().find_map(|(_, step)| match step {

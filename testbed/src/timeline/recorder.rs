@@ -52,7 +52,7 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Removes what describes the machine, and what changes without meaning anything.
+/// Removes the fields that describe the recording machine, and the fields whose changes mean nothing.
 fn tidy(value: &mut Value) {
     const DROPPED: [&str; 10] = [
         "resourceVersion",
@@ -84,7 +84,7 @@ fn tidy(value: &mut Value) {
 }
 
 impl Recorder {
-    /// It goes on until the process ends.
+    /// Starts threads that record until the process ends.
     pub fn start(api: &Api) -> Self {
         let (recorder, mut threads) = (Self::default(), Vec::new());
         for path in WATCHED {
