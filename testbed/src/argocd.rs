@@ -6,11 +6,12 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::objects::{Edit, merged, object};
+use crate::slowly::eventually;
 use crate::{ControlPlane, Outcome, Process, Run, free_port, path_of, repository, tool, within};
 
 const API_VERSION: &str = "argoproj.io/v1alpha1";
 
-/// Several can share a cluster: each minds the Applications of its own namespace.
+/// One Argo CD. Several can share a cluster, because each handles only the Applications in its namespace.
 pub struct ArgoCd<'a> {
     plane: &'a ControlPlane,
     namespace: &'a str,
@@ -21,13 +22,13 @@ pub struct ArgoCd<'a> {
 }
 
 impl<'a> ArgoCd<'a> {
-    /// With Argo CD's own health checks.
+    /// Starts an Argo CD that uses its built-in health checks.
     pub fn start(plane: &'a ControlPlane, namespace: &'a str) -> Self {
         install(plane, namespace);
         Self::run(plane, namespace)
     }
 
-    /// With the health check that the project ships, installed as a user would.
+    /// Starts an Argo CD with the project's health check, installed as the docs describe.
     pub fn start_with_health_check(plane: &'a ControlPlane, namespace: &'a str) -> Self {
         install(plane, namespace);
         plane
@@ -77,7 +78,7 @@ impl<'a> ArgoCd<'a> {
         }
     }
 
-    /// An Application with an empty git repository of its own, which deploys to the namespace `name`.
+    /// Creates an empty git repository, for an Application that deploys to the namespace `name`.
     pub fn application(&'a self, name: &'a str) -> Application<'a> {
         let application = Application { argo: self, name };
         // A sync waits for the health of each wave but the last.
@@ -89,7 +90,7 @@ impl<'a> ArgoCd<'a> {
     }
 }
 
-/// Stands in for Argo CD's manifests, which its package does not hold.
+/// Creates the objects that Argo CD needs, because its package does not include the install manifests.
 fn install(plane: &ControlPlane, namespace: &str) {
     for kind in ["Application", "AppProject"] {
         plane.api.define(API_VERSION, kind, true);
@@ -120,14 +121,14 @@ fn spawn(plane: &ControlPlane, namespace: &str, component: &str, flags: &str) ->
             .env("ARGOCD_GPG_ENABLED", "false")
             .env("ARGOCD_PLUGINSOCKFILEPATH", plugins)
             .env("ARGOCD_ASK_PASS_SOCK", format!("{folder}/ask.sock"))
-            // Or git looks up the host's name for every reflog entry, and waits seconds for no answer.
+            // Without this, git looks up the host's name for every reflog entry, which takes seconds to fail.
             .env("GIT_COMMITTER_EMAIL", "testbed@localhost")
             .env("TMPDIR", folder),
     )
 }
 
 fn await_port(process: &Process, port: u16) {
-    within(120, "a part of Argo CD listens", || {
+    within(300, "a part of Argo CD listens", || {
         TcpStream::connect(("127.0.0.1", port)).map_err(|_| process.tail())
     });
 }
@@ -167,18 +168,15 @@ impl Application<'_> {
             .api
             .apply(&merged(self.object(), request))
             .ok();
-        // The controller takes the request away in the write that gives its result.
-        let state = within(180, "the sync ends", || {
-            let application = self.get();
-            if application["operation"].is_null() {
-                Ok(application["status"]["operationState"].clone())
-            } else {
-                Err((application, self.argo.controller.tail()))
-            }
+        // The controller removes `operation` in the same write that records the result.
+        let look = || (self.get(), self.argo.controller.tail());
+        let (application, _) = eventually("the sync ends", look, |(application, _)| {
+            application["operation"].is_null()
         });
+        let state = &application["status"]["operationState"];
         Outcome {
             code: i32::from(state["phase"] != "Succeeded"),
-            stdout: messages(&state),
+            stdout: messages(state),
             stderr: String::new(),
         }
     }
@@ -194,12 +192,12 @@ impl Application<'_> {
             .unwrap_or_default()
     }
 
-    /// That of the whole Application.
+    /// The health of the whole Application.
     pub fn health(&self) -> Value {
         self.get()["status"]["health"]["status"].take()
     }
 
-    /// The same for an object of this kind in the tree that the UI draws, which is kept in Redis.
+    /// The health of the object of this kind in the UI's resource tree, which Argo CD keeps in Redis.
     pub fn health_in_tree(&self, kind: &str) -> Value {
         let redis = |arguments: [&str; 2]| {
             let port = self.argo.redis_port.to_string();
@@ -234,7 +232,7 @@ impl Application<'_> {
         self.argo.plane.scratch.write(&path, content.to_string());
     }
 
-    /// With none of the user's settings, nor the `GIT_DIR` of a hook that runs the tests.
+    /// Runs git without the user's settings, and without the `GIT_DIR` of a git hook that runs the tests.
     fn git(&self, arguments: &str) -> String {
         Command::new("git")
             .env_clear()
@@ -245,7 +243,7 @@ impl Application<'_> {
     }
 }
 
-/// What an operation says of itself and then of each object, a line each.
+/// The message of an operation and the messages of its objects, one on each line.
 fn messages(state: &Value) -> String {
     let objects = state["syncResult"]["resources"].as_array();
     std::iter::once(state)

@@ -7,14 +7,14 @@ use crate::{LOCKED_REGISTRY, REGISTRY};
 
 pub struct Failure {
     pub name: &'static str,
-    /// The workload is the last, and is called `app`.
+    /// The last object is the workload, which is called `app`.
     pub objects: Vec<Value>,
     pub cause: &'static str,
     pub words: &'static [&'static str],
-    /// What its fix must say.
+    /// Words that the suggested fix must contain.
     pub fix: &'static str,
-    /// Only a person can cure it, so even a first install is ended.
-    pub conclusive: bool,
+    /// Its outlook is `NeedsChange`, so even a first install is ended.
+    pub needs_change: bool,
     /// Its namespace enforces the `restricted` Pod Security level.
     pub restricted: bool,
 }
@@ -25,8 +25,9 @@ pub fn running(mut object: Value, script: &str) -> Value {
     object
 }
 
-/// Uses memory until it is killed.
-pub const HOG: &str = "exec tail /dev/zero";
+/// Uses memory until it is killed. The shell then waits, because a busy containerd can miss the OOM kill
+/// of a container that exits at once.
+pub const HOG: &str = "tail /dev/zero; sleep 3; exit 137";
 
 fn fix_of(failure: &str) -> &'static str {
     match failure {
@@ -58,16 +59,16 @@ pub fn blocking() -> Vec<Failure> {
         cause,
         words,
         fix: fix_of(name),
-        conclusive: false,
+        needs_change: false,
         restricted: false,
     };
-    let conclusive = |failure: Failure| Failure {
-        conclusive: true,
+    let needs_change = |failure: Failure| Failure {
+        needs_change: true,
         ..failure
     };
     let refused = |name, kind| Failure {
         restricted: true,
-        conclusive: true,
+        needs_change: true,
         ..failure(
             name,
             workload(kind, "app"),
@@ -85,28 +86,28 @@ pub fn blocking() -> Vec<Failure> {
     let wrong_port = running(app(), "echo listening on :7070; exec httpd -f -p 7070").container(
         "{ports: [{containerPort: 7070}], readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 2}}",
     );
-    let unalive = app()
+    let failing_liveness = app()
         .container("livenessProbe: {tcpSocket: {port: 9}, periodSeconds: 1, failureThreshold: 2}");
     vec![
-        conclusive(failure(
+        needs_change(failure(
             "no-such-tag",
             image(format!("{REGISTRY}/app:absent")),
             "ImagePull",
             &["app:absent", "does not exist"],
         )),
-        conclusive(failure(
+        needs_change(failure(
             "invalid-name",
             image("Not/Valid::".into()),
             "ImagePull",
             &["not a valid image name"],
         )),
-        conclusive(failure(
+        needs_change(failure(
             "runs-as-root",
             app().container("securityContext: {runAsNonRoot: true}"),
             "StartFailed",
             &["runAsNonRoot"],
         )),
-        conclusive(failure(
+        needs_change(failure(
             "unnamed-port",
             app().container("readinessProbe: {httpGet: {port: web}}"),
             "NeverReady",
@@ -132,7 +133,7 @@ pub fn blocking() -> Vec<Failure> {
         ),
         failure(
             "liveness",
-            unalive,
+            failing_liveness,
             "CrashLoop",
             &["liveness probe on port 9", "137"],
         ),
@@ -167,7 +168,7 @@ pub fn blocking() -> Vec<Failure> {
                 &["unbound", "no default class"],
             )
         },
-        conclusive(failure(
+        needs_change(failure(
             "command",
             app().container("command: [/bin/nope]"),
             "StartFailed",
@@ -198,8 +199,8 @@ pub fn blocking() -> Vec<Failure> {
 }
 
 impl Failure {
-    /// Makes its namespace and objects, and gives the workload.
-    pub fn stage(&self, api: &crate::Api) -> Value {
+    /// Creates its namespace and objects, and returns the workload.
+    pub fn create(&self, api: &crate::Api) -> Value {
         api.namespace(self.name);
         if self.restricted {
             api.apply(
@@ -209,7 +210,7 @@ impl Failure {
             .ok();
         }
         self.objects.iter().fold(Value::Null, |_, object| {
-            // What is tested is the failure itself, which `pod-spec` would often forestall.
+            // The `pod-spec` check would deny many of these workloads before they could fail.
             let skipping = object
                 .clone()
                 .with("metadata: {annotations: {plimsoll.dev/skip: pod-spec}}");
@@ -218,7 +219,7 @@ impl Failure {
     }
 }
 
-/// Runs `test` on each at once, and fails naming those that failed.
+/// Runs `test` on all failures in parallel, and panics with the names of those for which it failed.
 pub fn for_each(test: impl Fn(&Failure) + Sync) {
     let (failures, test) = (blocking(), &test);
     let name = |failure: &Failure| failure.name.to_owned();

@@ -1,6 +1,6 @@
 //! Real Kubernetes components for the demo, the tests and the benchmarks. Nothing here is a mock.
 //!
-//! This is test code: whatever goes wrong panics, with what is known about it.
+//! This is test code, so every error is a panic, whose message includes the relevant output.
 
 mod api;
 mod argocd;
@@ -13,6 +13,7 @@ pub mod objects;
 pub mod outsized;
 mod process;
 mod server;
+pub mod slowly;
 pub mod timeline;
 pub mod tls;
 mod tofu;

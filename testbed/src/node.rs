@@ -8,12 +8,13 @@ use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
+use crate::objects::{condition, merged};
 use crate::{ControlPlane, HOME, Outcome, Process, Run, repository, tool, within};
 
 pub const NODE: &str = "real-node";
 pub const BUSYBOX: &str = "localhost/busybox:1";
 pub const REGISTRY: &str = "localhost:5000";
-/// It accepts nobody's credentials.
+/// A registry that refuses all credentials.
 pub const LOCKED_REGISTRY: &str = "localhost:5001";
 const ADDRESS: &str = "10.77.0.1";
 
@@ -50,7 +51,7 @@ impl RealNode {
             Command::new("containerd")
                 .args(["--config", &scratch.write("containerd.toml", runtime)]),
         );
-        within(60, "containerd listens", || {
+        within(180, "containerd listens", || {
             fs::metadata(&socket).map_err(|_| containerd.tail())
         });
 
@@ -92,7 +93,7 @@ impl RealNode {
             "clusterDNS": ["10.78.0.10"],
             "serializeImagePulls": false,
             "maxPods": 250,
-            // One node stands for a cluster here, and what it reports must not queue.
+            // This node runs the pods of a whole cluster, so the default rate limits would delay its reports.
             "kubeAPIQPS": 500,
             "kubeAPIBurst": 1000,
             "eventRecordQPS": 500,
@@ -108,7 +109,7 @@ impl RealNode {
             "--cert-dir=kubelet-certificates",
             "--kubeconfig=kubeconfig",
         ]));
-        let untouched = [
+        let keep_conntrack_settings = [
             "max-per-core",
             "tcp-timeout-established",
             "tcp-timeout-close-wait",
@@ -117,16 +118,10 @@ impl RealNode {
         let proxy = scratch.spawn(
             tool("kubernetes", "kube-proxy")
                 .arg("--kubeconfig=kubeconfig")
-                .args(untouched),
+                .args(keep_conntrack_settings),
         );
-        let is_ready = |node: Value| {
-            node["status"]["conditions"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .any(|c| c["type"] == "Ready" && c["status"] == "True")
-        };
-        within(120, "the node is ready", || {
+        let is_ready = |node: Value| condition(&node, "Ready")["status"] == "True";
+        within(300, "the node is ready", || {
             is_ready(node.plane.api.get(&format!("/api/v1/nodes/{NODE}")).body)
                 .then_some(())
                 .ok_or_else(|| kubelet.tail())
@@ -190,7 +185,7 @@ impl RealNode {
         ]);
     }
 
-    /// Builds the repository's Dockerfile around `PLIMSOLL_IMAGE_BINARY`.
+    /// Builds the repository's Dockerfile with `PLIMSOLL_IMAGE_BINARY`, and puts the image on the node.
     pub fn load_plimsoll(&self) {
         let scratch = &self.plane.scratch;
         let binary = std::env::var("PLIMSOLL_IMAGE_BINARY")
@@ -205,11 +200,17 @@ impl RealNode {
                 &scratch.path("context"),
             ],
         );
+        self.create_home_namespace();
+    }
+
+    /// Creates Plimsoll's namespace, which enforces the `restricted` Pod Security level.
+    pub fn create_home_namespace(&self) {
         let level = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         self.plane.api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": HOME, "labels": level}})).ok();
     }
 
     /// Runs a Helm command such as `install` on a chart, with the image that `load_plimsoll` made.
+    /// The webhook gets the longest timeout, so that no call fails only because the machine is busy.
     pub fn run_helm(mut helm: Command, chart: &std::path::Path, values: &Value) -> Outcome {
         helm.arg("plimsoll").arg(chart).args([
             "-n",
@@ -218,7 +219,7 @@ impl RealNode {
             "-f",
             "-",
         ]);
-        helm.feed(values.to_string())
+        helm.feed(merged(json!({"webhook": {"timeoutSeconds": 30}}), values.clone()).to_string())
     }
 
     #[track_caller]

@@ -64,7 +64,7 @@ fn plugins() -> PathBuf {
         .join("plugins")
 }
 
-/// A provider is filed under its source address, and this one's host is not OpenTofu's default.
+/// The provider's source address, read from its folder, because its host is not OpenTofu's default registry.
 fn provider_source(plugins: &Path) -> String {
     let host = fs::read_dir(plugins).unwrap().next().unwrap().unwrap();
     format!("{}/hashicorp/kubernetes", host.file_name().display())

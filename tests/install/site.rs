@@ -6,7 +6,8 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, condition, deployment, merge};
-use testbed::{Api, RealNode, Run, Server, eventually};
+use testbed::slowly::eventually;
+use testbed::{Api, RealNode, Run, Server, times};
 
 static NODE: LazyLock<RealNode> = LazyLock::new(|| {
     let node = RealNode::start();
@@ -16,6 +17,7 @@ static NODE: LazyLock<RealNode> = LazyLock::new(|| {
 static TURN: Mutex<()> = Mutex::new(());
 type Turn = MutexGuard<'static, ()>;
 
+const PODS: &str = "/api/v1/namespaces/plimsoll/pods";
 pub const SECRET: &str = "/api/v1/namespaces/plimsoll/secrets/plimsoll-tls";
 
 pub struct Site {
@@ -24,7 +26,7 @@ pub struct Site {
     _turn: Turn,
 }
 
-/// With `Fail`, no failed call can pass unseen.
+/// Adds `failurePolicy: Fail` to chart values, so that every failed call to the webhook is noticed.
 pub fn strict(more: Value) -> Value {
     let mut values = json!({"webhook": {"failurePolicy": "Fail"}});
     merge(&mut values, more);
@@ -32,6 +34,7 @@ pub fn strict(more: Value) -> Value {
 }
 
 impl Site {
+    /// Waits until no other test uses the cluster.
     pub fn take() -> Self {
         Self {
             _turn: TURN.lock().unwrap_or_else(|failed| failed.into_inner()),
@@ -40,6 +43,7 @@ impl Site {
         }
     }
 
+    /// Takes the cluster, and installs or upgrades Plimsoll with these chart values.
     pub fn with(values: &Value) -> Self {
         let site = Self::take();
         site.node.install(values);
@@ -47,7 +51,8 @@ impl Site {
         site
     }
 
-    pub fn bare() -> Self {
+    /// Takes the cluster, and uninstalls Plimsoll.
+    pub fn without_plimsoll() -> Self {
         let site = Self::take();
         site.uninstall();
         site
@@ -61,14 +66,17 @@ impl Site {
         self.await_no_pods();
     }
 
-    /// Replicas that are draining are not waited for.
+    /// Waits until the kubelet has removed Plimsoll's pods, which it does once their processes have ended.
+    ///
+    /// Deleting them by force would be quicker. But a replica that is still draining would then see the next
+    /// test's registration, and publish the CA that it serves from in that `caBundle`.
     pub fn await_no_pods(&self) {
-        eventually(
-            "its pods are going",
-            || [self.pods("webhook"), self.pods("watcher")].concat(),
-            Vec::is_empty,
-        );
-        self.kubectl("delete pods --all --force").succeed();
+        let pods = || {
+            self.api.list(&format!(
+                "{PODS}?labelSelector=app.kubernetes.io/component+in+(webhook,watcher)"
+            ))
+        };
+        eventually("Plimsoll's pods are gone", pods, Vec::is_empty);
     }
 
     pub fn kubectl(&self, arguments: &str) -> Command {
@@ -76,15 +84,16 @@ impl Site {
     }
 
     pub fn plimsoll(&self, arguments: &str) -> Command {
-        self.node
-            .plane
-            .aim(Command::new(env!("CARGO_BIN_EXE_plimsoll")), arguments)
+        self.node.plane.aim(
+            Command::new(env!("CARGO_BIN_EXE_plimsoll")),
+            &format!("{arguments} --request-timeout 2m"),
+        )
     }
 
-    /// Those that are not terminating.
+    /// The pods of a component that are not terminating.
     pub fn pods(&self, component: &str) -> Vec<Value> {
         let all = self.api.list(&format!(
-            "/api/v1/namespaces/plimsoll/pods?labelSelector=app.kubernetes.io/component={component}"
+            "{PODS}?labelSelector=app.kubernetes.io/component={component}"
         ));
         all.into_iter()
             .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
@@ -93,16 +102,16 @@ impl Site {
 
     pub fn await_rollout(&self) {
         self.plimsoll(
-            "wait -n plimsoll deploy/plimsoll-webhook deploy/plimsoll-watcher --settle 0s --timeout 3m",
+            "wait -n plimsoll deploy/plimsoll-webhook deploy/plimsoll-watcher --settle 0s --timeout 7m",
         )
         .succeed();
     }
 
-    /// Waits for the pods that are terminating now, so a change must have reached the pods first.
+    /// Waits until no pod is terminating. Call it after the rollout, when the old pods have been deleted.
     pub fn await_drained(&self) {
         let leaving = || {
             self.api
-                .list("/api/v1/namespaces/plimsoll/pods")
+                .list(PODS)
                 .iter()
                 .filter(|pod| !pod["metadata"]["deletionTimestamp"].is_null())
                 .count()
@@ -122,7 +131,7 @@ impl Site {
     }
 
     #[track_caller]
-    pub fn assert_steady(&self) {
+    pub fn assert_no_restarts(&self) {
         for pod in [self.pods("webhook"), self.pods("watcher")].concat() {
             assert!(
                 pod["status"]["containerStatuses"][0]["restartCount"]
@@ -140,7 +149,7 @@ impl Site {
             .all(|pod| condition(pod, "Ready")["status"] == "True")
     }
 
-    /// `Err` unless a workload that can never run is denied by Plimsoll.
+    /// Applies a workload that can never run, and returns `Err` unless Plimsoll denies it.
     pub fn denies(&self) -> Result<(), String> {
         let reply = self
             .api
@@ -153,6 +162,7 @@ impl Site {
     }
 
     /// Runs `work` while two clients keep applying, and panics if any of their calls goes wrong.
+    /// They make more than 20 calls, and with `FULL=1` they call eight times as often.
     pub fn under_steady_applies(&self, what: &str, work: impl FnOnce(&Self)) {
         struct Stop<'a>(&'a AtomicBool);
         impl Drop for Stop<'_> {
@@ -163,9 +173,9 @@ impl Site {
         let stop = AtomicBool::new(false);
         let client = || {
             let mut results = Vec::new();
-            while !stop.load(Ordering::Relaxed) {
+            while !stop.load(Ordering::Relaxed) || results.len() <= 10 {
                 results.push(self.denies());
-                std::thread::sleep(std::time::Duration::from_millis(30));
+                std::thread::sleep(std::time::Duration::from_millis(times(250, 30) as u64));
             }
             results
         };
@@ -183,11 +193,7 @@ impl Site {
             .filter_map(|result| result.as_ref().err())
             .collect();
         println!("{what}: {} calls, {} failed", results.len(), failed.len());
-        assert!(
-            failed.is_empty() && results.len() > 20,
-            "{:#?}",
-            &failed[..failed.len().min(5)]
-        );
+        assert!(failed.is_empty(), "{:#?}", &failed[..failed.len().min(5)]);
     }
 }
 

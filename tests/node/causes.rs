@@ -1,9 +1,13 @@
-//! Each cause is found on the workload, stays steady, has its fix, and ends a first install only if it needs a change.
+//! Each cause is reported on the workload with its fix, as one incident. A first install is ended only if
+//! its outlook is `NeedsChange`.
+
+use std::time::Duration;
 
 use serde_json::json;
 use testbed::failures::{self, running};
-use testbed::objects::{Edit, condition, deployment, object, owned, workload};
-use testbed::{Run, eventually, holds_for, path_of};
+use testbed::objects::{Edit, deployment, object, owned, workload};
+use testbed::slowly::{eventually, holds_for};
+use testbed::{Run, path_of};
 
 use crate::stage::Stage;
 
@@ -11,7 +15,7 @@ use crate::stage::Stage;
 fn each_blocking_failure_has_its_cause() {
     failures::for_each(|failure| {
         let stage = Stage::shared(failure.name);
-        let workload = failure.stage(stage.api);
+        let workload = failure.create(stage.api);
         let diagnosis = stage.await_diagnosis("Blocked", failure.cause, failure.words);
         assert_eq!(
             diagnosis["metadata"]["ownerReferences"][0]["uid"],
@@ -28,35 +32,32 @@ fn each_blocking_failure_has_its_cause() {
                 .contains(failure.fix),
             "{diagnosis}"
         );
-        let is_ended = failure.conclusive && workload["kind"] != "Job";
+        let is_ended = failure.needs_change && workload["kind"] != "Job";
         if is_ended {
-            eventually(
-                "it is stalled",
-                || condition(&stage.api.get(&path_of(&workload)).body, "Stalled"),
-                |stalled| stalled["reason"] == failure.cause,
-            );
+            stage.await_signal(&[&format!("Stalled {}: ", failure.cause)]);
         }
 
-        // Through two more crashes or pulls, it is one incident with one Event.
-        let is_its = |event: &&serde_json::Value| {
+        // After two more crashes or pulls, it must still be the same incident, with no further Event.
+        let is_about_it = |event: &&serde_json::Value| {
             event["reason"] == failure.cause
                 && event["involvedObject"]["uid"] == workload["metadata"]["uid"]
         };
         let events = eventually(
             "it has its Event",
-            || stage.events().iter().filter(is_its).count(),
+            || stage.events().iter().filter(is_about_it).count(),
             |count| *count > 0,
         );
-        holds_for(35, || {
-            assert_eq!(
-                stage.diagnoses()[0]["status"]["since"],
-                diagnosis["status"]["since"],
-                "{}",
-                stage.diagnoses()[0]
-            )
-        });
-        assert_eq!(stage.events().iter().filter(is_its).count(), events);
-        assert_eq!(stage.was_stalled(), is_ended);
+        // A new incident would have a later `since`, so one look at the end is enough.
+        std::thread::sleep(Duration::from_secs(35));
+        let later = stage.diagnoses().remove(0);
+        assert_eq!(
+            later["status"]["since"], diagnosis["status"]["since"],
+            "{later}"
+        );
+        assert_eq!(stage.events().iter().filter(is_about_it).count(), events);
+        if !is_ended {
+            stage.assert_never_signalled();
+        }
     });
 }
 

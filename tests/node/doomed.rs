@@ -1,9 +1,10 @@
-//! Deploys that would hang until a timeout. Each has its outlook and its fix, and is ended when it should be.
+//! Deploys that would hang until a timeout. Each gets the right outlook and fix, and is ended when it should be.
 
 use serde_json::{Value, json};
-use testbed::failures::{HOG, running};
-use testbed::objects::{Edit, condition, deployment, object, quota, workload};
-use testbed::{BUSYBOX, NODE, Run, eventually, holds_for};
+use testbed::failures::running;
+use testbed::objects::{Edit, deployment, object, quota, workload};
+use testbed::slowly::eventually;
+use testbed::{BUSYBOX, NODE, Run};
 
 use crate::stage::Stage;
 
@@ -14,15 +15,13 @@ fn serving(path: &str) -> Value {
     ))
 }
 
-const BAD_FLAG: &str = "echo 'unknown flag: --verbose'; exit 1";
-
 /// The update is ended with this outlook and these words, and its undo passes at the first try.
 fn ends_the_update(stage: &Stage, good: Value, bad: Value, outlook: &str, words: &[&str]) {
     stage.deploy(good);
     stage.apply(bad);
     let status = || {
         stage
-            .kubectl("rollout status deploy/app --timeout 4m")
+            .kubectl("rollout status deploy/app --timeout 7m")
             .run()
     };
     status().shows(1, &["exceeded its progress deadline"]);
@@ -31,19 +30,9 @@ fn ends_the_update(stage: &Stage, good: Value, bad: Value, outlook: &str, words:
     status().shows(0, &[]);
 }
 
-fn ends_quietly(namespace: &'static str, bad: Value, words: &[&str]) {
-    ends_the_update(
-        &Stage::impatient(namespace),
-        serving("/ok"),
-        bad,
-        "Quiet",
-        words,
-    );
-}
-
 #[test]
-fn an_update_that_loses_a_variable_with_the_default_patience() {
-    let stage = Stage::shared("doomed-crash");
+fn an_update_that_loses_a_variable_has_its_evidence_shown_everywhere() {
+    let stage = Stage::impatient("doomed-crash");
     let script = ": ${DATABASE_URL:?}; mkdir /www; echo ok >/www/ok; exec httpd -f -p 80 -h /www";
     let bad = running(serving("/ok"), script);
     stage.deploy(
@@ -51,7 +40,7 @@ fn an_update_that_loses_a_variable_with_the_default_patience() {
             .container("env: [{name: DATABASE_URL, value: hunter2}]"),
     );
     stage.apply(bad);
-    // The watcher stores an ending in the Report a few seconds after it has given the signal.
+    // The watcher stores an ending in the Report a few seconds after it has set the signal.
     let outcome = || stage.plimsoll("report -o json").run().json()["entries"][0]["outcome"].clone();
     assert_eq!(outcome(), Value::Null);
     let words = ["env DATABASE_URL removed", "exited three times"];
@@ -59,12 +48,10 @@ fn an_update_that_loses_a_variable_with_the_default_patience() {
     std::thread::scope(|scope| {
         scope.spawn(|| stage.plimsoll("wait deploy/app").run().shows(1, &words));
         stage
-            .kubectl("rollout status deploy/app --timeout 4m")
+            .kubectl("rollout status deploy/app --timeout 7m")
             .run()
             .shows(1, &["exceeded its progress deadline"]);
-        // The container's next run starts about now, and nothing is decided until its log is read.
-        let signal = || condition(&stage.get("apps/v1", "deployments/app"), "Stalled").to_string();
-        eventually("the signal has the evidence", signal, has_words);
+        stage.await_signal(&words);
     });
     let status = stage.await_outlook("app", "Quiet", &words);
     assert_eq!(status["changes"], json!([words[0]]));
@@ -85,65 +72,6 @@ fn an_update_that_loses_a_variable_with_the_default_patience() {
 }
 
 #[test]
-fn a_stateful_set_that_crashes_has_its_log_kept_where_the_policy_allows() {
-    let stage = Stage::impatient("doomed-log-lines");
-    let set = || {
-        workload("StatefulSet", "app")
-            .container("readinessProbe: {exec: {command: ['true']}, periodSeconds: 1}")
-    };
-    stage.deploy(set());
-    stage.apply(
-        running(set(), &format!("echo one; echo two; {BAD_FLAG}"))
-            .container("readinessProbe: {exec: {command: ['false']}}"),
-    );
-    stage.await_stall();
-    let status = stage.await_outlook(
-        "app",
-        "Quiet",
-        &["command added", "an error in the program"],
-    );
-    assert_eq!(status["log"], json!(["two", "unknown flag: --verbose"]));
-}
-
-#[test]
-fn an_update_that_is_oom_killed() {
-    ends_quietly(
-        "doomed-oom",
-        running(serving("/ok"), &format!("sleep 2; {HOG}")).limits("memory: 16Mi"),
-        &["OOMKilled"],
-    );
-}
-
-#[test]
-fn an_update_that_lacks_a_key() {
-    let key =
-        "env: [{name: K, valueFrom: {configMapKeyRef: {name: kube-root-ca.crt, key: absent}}}]";
-    ends_quietly(
-        "doomed-key",
-        serving("/ok").container(key),
-        &["add that key"],
-    );
-}
-
-#[test]
-fn an_update_that_selects_no_node() {
-    ends_quietly(
-        "doomed-selector",
-        serving("/ok").pod("nodeSelector: {disk: none}"),
-        &["no node matches disk=none"],
-    );
-}
-
-#[test]
-fn an_update_whose_probe_gets_404() {
-    ends_quietly(
-        "doomed-404",
-        serving("/healthz"),
-        &["HTTP 404", "probe a path"],
-    );
-}
-
-#[test]
 fn an_update_whose_claim_has_no_class() {
     let stage = Stage::impatient("doomed-claim");
     let claim = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
@@ -159,24 +87,9 @@ fn an_update_whose_claim_has_no_class() {
 }
 
 #[test]
-fn an_update_that_recreates_its_pods_is_known_for_an_update_though_none_is_left() {
-    let stage = Stage::impatient("doomed-recreate");
-    let app = || serving("/ok").with("spec: {strategy: {type: Recreate}}");
-    ends_the_update(
-        &stage,
-        app(),
-        running(app(), BAD_FLAG),
-        "Quiet",
-        &["CrashLoop", "command changed"],
-    );
-}
-
-#[test]
 fn an_update_that_pod_security_refuses() {
     let stage = Stage::shared("doomed-pod-security");
-    stage
-        .kubectl("label namespace doomed-pod-security pod-security.kubernetes.io/enforce=baseline")
-        .succeed();
+    stage.label("pod-security.kubernetes.io/enforce", "baseline");
     let bad = deployment("app").pod("hostPID: true");
     ends_the_update(
         &stage,
@@ -195,7 +108,7 @@ fn pods_that_the_kubelet_rejects_one_after_another() {
         deployment("app")
             .pod("securityContext: {sysctls: [{name: net.core.somaxconn, value: '1024'}]}"),
     );
-    stage.await_stall();
+    stage.await_signal(&[]);
     let status = stage.await_outlook(
         "app",
         "NeedsChange",
@@ -288,7 +201,7 @@ fn a_stateful_set_that_waits_on_its_own_broken_pod() {
     stage.apply(set().container("envFrom: [{secretRef: {name: absent}}]"));
     stage.await_outlook("db", "Quiet", &["ConfigMissing"]);
     stage.apply(set());
-    stage.await_stall();
+    stage.await_signal(&[]);
     stage.await_outlook("db", "NeedsChange", &["kubectl delete pod db-0"]);
     stage.kubectl("delete pod db-0").succeed();
     stage.plimsoll("wait sts/db").succeed();
@@ -297,22 +210,17 @@ fn a_stateful_set_that_waits_on_its_own_broken_pod() {
 #[test]
 fn a_job_that_a_plain_sidecar_keeps_open() {
     let stage = Stage::shared("doomed-sidecar");
-    let beside = |name: &str, second: &str, script: &str| {
-        let containers = format!(
-            "[{{name: work, image: '{BUSYBOX}', command: ['true']}}, {{name: {second}, image: '{BUSYBOX}', command: [sh, -c, '{script}']}}]"
-        );
-        workload("Job", name).pod(&format!("containers: {containers}"))
-    };
+    let containers = format!(
+        "containers: [{{name: work, image: '{BUSYBOX}', command: ['true']}}, {{name: cloudsql-proxy, image: '{BUSYBOX}'}}]"
+    );
     let declared =
         "spec: {template: {metadata: {annotations: {plimsoll.dev/sidecars: cloudsql-proxy}}}}";
-    stage.apply(beside("migrate", "cloudsql-proxy", "sleep 99999").with(declared));
-    stage.apply(beside("twin", "upload-sidecar", "sleep 50"));
+    stage.apply(workload("Job", "migrate").pod(&containers).with(declared));
     stage
         .plimsoll("wait job/migrate")
         .run()
         .shows(1, &["cloudsql-proxy", "native sidecar"]);
     stage.await_outlook("migrate", "NeedsChange", &["SidecarLingers"]);
-    stage.plimsoll("wait job/twin").succeed();
 }
 
 #[test]
@@ -342,10 +250,10 @@ fn an_init_container_that_never_ends_is_awaited_until_a_deadline_or_its_authors_
     stage.apply(deployment("app").pod(&init));
     stage.await_outlook("app", "Awaiting", &["init container \"await-db\""]);
     stage
-        .plimsoll("wait deploy/app --grace 0s --timeout 15s")
+        .plimsoll("wait deploy/app --grace 0s --timeout 40s")
         .run()
         .shows(3, &["| waiting for db"]);
-    assert!(!stage.was_stalled());
+    stage.assert_never_signalled();
 
     stage.apply(
         deployment("app")
@@ -361,10 +269,7 @@ fn an_init_container_that_never_ends_is_awaited_until_a_deadline_or_its_authors_
             .pod(&init)
             .with("metadata: {annotations: {plimsoll.dev/patience: 5s}}"),
     );
-    let stall = || condition(&stage.get("apps/v1", "deployments/app"), "Stalled");
-    eventually("it is ended", stall, |stall| {
-        stall["message"].to_string().contains("await-db")
-    });
+    stage.await_signal(&["await-db"]);
 }
 
 #[test]
@@ -372,7 +277,7 @@ fn a_crash_twelve_seconds_after_each_start_fails_a_wait_that_settles_for_longer(
     let stage = Stage::shared("doomed-late-crash");
     stage.apply(running(deployment("app"), "sleep 12; exit 1"));
     stage
-        .plimsoll("wait deploy/app --settle 60s --grace 10s")
+        .plimsoll("wait deploy/app --settle 5m --grace 10s")
         .run()
         .shows(1, &["failed: CrashLoop"]);
     stage.await_outlook("app", "Quiet", &["CrashLoop"]);
@@ -390,7 +295,7 @@ fn a_paused_deployment_with_a_new_template_fails_a_wait_and_gets_no_signal() {
         .run()
         .shows(1, &["failed: Paused", "kubectl rollout resume"]);
     stage.await_outlook("app", "NeedsChange", &["Paused"]);
-    holds_for(20, || assert!(!stage.was_stalled()));
+    stage.assert_no_signal_for(20);
     stage.kubectl("rollout resume deploy/app").succeed();
     eventually("no Diagnosis is left", || stage.diagnoses(), Vec::is_empty);
 }

@@ -1,9 +1,10 @@
-//! Nodes are let go, but only after the work on them.
+//! A node is drained or retired only after its Jobs have finished.
 
 use serde_json::{Value, json};
 use testbed::failures::running;
 use testbed::objects::{Edit, deployment, node, workload};
-use testbed::{NODE, Run, eventually, holds_for};
+use testbed::slowly::{eventually, holds_for};
+use testbed::{NODE, Run};
 
 use crate::stage::{CLUSTER, Stage};
 
@@ -93,13 +94,15 @@ fn a_node_with_overlapping_cron_job_runs_is_retired_and_no_run_is_killed() {
 
     // A run starts every 2 s and lasts 8, so the node is never free of them unless it is cordoned.
     let mut runs = 0;
-    while !is_retired() && runs < 60 {
+    let mut is_retiring = false;
+    while !is_retired() && runs < 200 {
         stage
             .kubectl(&format!("create job run-{runs} --from=cronjob/often"))
             .succeed();
         runs += 1;
-        if runs == 3 {
+        if !is_retiring && on_node("often").len() >= 2 {
             retire("true".into());
+            is_retiring = true;
         }
         holds_for(2, || {
             let is_drained = on_node("server")
@@ -130,5 +133,9 @@ fn a_node_with_overlapping_cron_job_runs_is_retired_and_no_run_is_killed() {
             .iter()
             .all(|run| run["status"]["phase"] == "Succeeded")
     );
-    assert_eq!(stage.pods("often").len(), runs);
+    eventually(
+        "each run has exactly one pod",
+        || stage.pods("often").len(),
+        |pods| *pods == runs,
+    );
 }

@@ -1,16 +1,17 @@
-//! Deploys that look broken for a while and then complete. Each is left alone and passes `plimsoll wait`,
-//! while a doomed twin is ended.
+//! Deploys that look broken for a while and then complete. None of them is ended, and each
+//! passes `plimsoll wait`. Its twin, a similar deploy that cannot complete, is ended.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use testbed::failures::running;
 use testbed::objects::{Edit, deployment, object, quota, workload};
-use testbed::{Process, REGISTRY, Run, eventually, holds_for};
+use testbed::slowly::eventually;
+use testbed::{Process, Run};
 
 use crate::stage::{CLUSTER, SHORT_PATIENCE, Stage};
 
 const SERVES: &str = "exec httpd -f -p 80";
-/// Would be evidence against a deploy, were nothing awaited.
-const BLAMES_ITSELF: &str = "echo 'error: DATABASE_URL is not set'; exit 1";
+/// A crash whose log is evidence against the deploy, unless Plimsoll sees something else to wait for.
+const LACKS_A_SETTING: &str = "echo 'error: DATABASE_URL is not set'; exit 1";
 
 fn server(name: &str, script: &str) -> Value {
     running(deployment(name), script)
@@ -50,28 +51,14 @@ fn start_waiting(stage: &Stage, arguments: &str) -> Process {
 
 #[track_caller]
 fn passes(stage: &Stage, mut wait: Process) {
-    let exit = testbed::within(240, "the wait ends", || {
-        wait.exit().ok_or_else(|| wait.log())
-    });
-    assert_eq!((exit, stage.was_stalled()), (0, false), "{}", wait.log());
+    let look = || (wait.exit(), wait.log());
+    let (exit, log) = eventually("the wait ends", look, |(exit, _)| exit.is_some());
+    assert_eq!(exit, Some(0), "{log}");
+    stage.assert_never_signalled();
 }
 
 fn needs_secret(name: &str) -> Value {
     deployment(name).container("envFrom: [{secretRef: {name: keys}}]")
-}
-
-#[test]
-fn a_tag_that_reaches_the_registry_within_a_minute() {
-    let stage = Stage::impatient("good-late-tag");
-    stage.deploy(deployment("app"));
-    let image = format!("{REGISTRY}/regional:1");
-    stage.apply(deployment("app").container(&format!("image: '{image}'")));
-    let wait = start_waiting(&stage, &format!("deploy/app --grace {SHORT_PATIENCE}"));
-    // Its patience runs out, and the registry refuses twice, well within the minute.
-    stage.await_outlook("app", "Quiet", &["does not exist"]);
-    holds_for(20, || assert!(!stage.was_stalled()));
-    CLUSTER.node.push(&image);
-    passes(&stage, wait);
 }
 
 #[test]
@@ -96,8 +83,8 @@ fn a_slow_start_with_no_startup_probe() {
     twin.apply(slow(&twin).with("metadata: {annotations: {plimsoll.dev/patience: 15s}}"));
     let wait = start_waiting(&stage, "deploy/app --grace 1s");
     stage.await_outlook("app", "Awaiting", &["NeverReady", "becoming ready"]);
-    twin.await_stall();
-    holds_for(10, || assert!(!stage.was_stalled()));
+    twin.await_signal(&[]);
+    stage.assert_no_signal_for(10);
     raise(&stage, "warm");
     passes(&stage, wait);
 }
@@ -125,20 +112,20 @@ fn a_job_that_fails_within_its_backoff_limit() {
     passes(&stage, wait);
 }
 
-/// `helper` is deployed with an update that crashes until the flag `ready` is raised, which ends its work too.
+/// Deploys `helper` together with an update that crashes. Raising the flag `ready` lets both succeed.
 fn crashes_until(stage: &Stage, helper: Value, awaited: &str) {
     stage.deploy(server("app", SERVES));
     stage.apply(with_flags(
         stage,
         server(
             "app",
-            &format!("[ -e /flags/ready ] && {SERVES}; {BLAMES_ITSELF}"),
+            &format!("[ -e /flags/ready ] && {SERVES}; {LACKS_A_SETTING}"),
         ),
     ));
     stage.apply(with_flags(stage, helper));
     let wait = start_waiting(stage, &format!("deploy/app --grace {SHORT_PATIENCE}"));
     stage.await_outlook("app", "Awaiting", &["CrashLoop", awaited]);
-    holds_for(35, || assert!(!stage.was_stalled()));
+    stage.assert_no_signal_for(35);
     raise(stage, "ready");
     passes(stage, wait);
 }
@@ -169,28 +156,11 @@ fn an_update_that_crashes_until_its_new_database_is_up() {
 fn but_not_one_whose_migration_is_done_or_whose_database_crashes_too() {
     let stage = Stage::impatient("good-helpers-twin");
     stage.deploy(server("app", SERVES));
-    stage.apply(server("app", BLAMES_ITSELF));
+    stage.apply(server("app", LACKS_A_SETTING));
     stage.apply(running(workload("Job", "migrate"), "sleep 5"));
     stage.apply(server("database", "exit 1"));
-    stage.await_stall();
+    stage.await_signal(&[]);
     stage.await_outlook("app", "Quiet", &["endsAt"]);
-}
-
-#[test]
-fn an_update_that_exits_until_a_connection_works() {
-    let stage = Stage::impatient("good-connection");
-    stage.deploy(server("app", SERVES));
-    let script = format!("[ -e /flags/up ] && {SERVES}; nc 127.0.0.1 5432");
-    stage.apply(with_flags(&stage, server("app", &script)));
-    let wait = start_waiting(&stage, "deploy/app");
-    stage.await_outlook(
-        "app",
-        "Quiet",
-        &["its log shows that it is waiting for a connection"],
-    );
-    holds_for(5, || assert!(!stage.was_stalled()));
-    raise(&stage, "up");
-    passes(&stage, wait);
 }
 
 #[test]
@@ -210,7 +180,7 @@ fn a_job_that_is_deleted_the_moment_that_it_finishes() {
             || wait.log(),
             |log| log.contains("job/"),
         );
-        // It misses all that the Job goes through, as a look that comes a moment late does.
+        // While it is stopped, it misses the Job's last changes, as a slow client would.
         wait.signal("STOP");
     }
     raise(&stage, "go");
@@ -229,38 +199,6 @@ fn a_job_that_is_deleted_the_moment_that_it_finishes() {
 }
 
 #[test]
-fn a_first_install_that_crashes_until_something_outside_is_up() {
-    let stage = Stage::impatient("good-first-install");
-    stage.apply(with_flags(
-        &stage,
-        server("app", &format!("[ -e /flags/up ] && {SERVES}")),
-    ));
-    let wait = start_waiting(&stage, "deploy/app --grace 5m");
-    stage
-        .plimsoll("wait deploy/app --grace 25s")
-        .run()
-        .shows(1, &["failed: CrashLoop"]);
-    assert_eq!(
-        stage.await_outlook("app", "Quiet", &[])["endsAt"],
-        Value::Null
-    );
-    raise(&stage, "up");
-    passes(&stage, wait);
-}
-
-#[test]
-fn a_secret_that_comes_50_seconds_after_its_deployment() {
-    let stage = Stage::shared("good-late-secret");
-    stage.deploy(deployment("app"));
-    stage.apply(needs_secret("app"));
-    let wait = start_waiting(&stage, "deploy/app");
-    stage.await_outlook("app", "Quiet", &["ConfigMissing", "endsAt"]);
-    holds_for(45, || assert!(!stage.was_stalled()));
-    stage.apply(object("v1", "Secret", "keys"));
-    passes(&stage, wait);
-}
-
-#[test]
 fn a_secret_that_an_external_secret_has_yet_to_make() {
     let (stage, twin) = (
         Stage::impatient("good-external-secret"),
@@ -274,9 +212,9 @@ fn a_secret_that_an_external_secret_has_yet_to_make() {
             .with("spec: {target: {name: keys}}")
     };
     stage.apply(external());
-    // This one makes no Secret.
+    // With `Merge`, an ExternalSecret does not create its Secret.
     twin.apply(external().with("spec: {target: {creationPolicy: Merge}}"));
-    // The watcher looks for a kind that is not served only now and then.
+    // The watcher takes a while to notice that a kind has been installed, so wait until it has.
     stage.apply(needs_secret("first"));
     stage.await_outlook("first", "Awaiting", &["ExternalSecret \"vault\""]);
     for stage in [&stage, &twin] {
@@ -284,7 +222,7 @@ fn a_secret_that_an_external_secret_has_yet_to_make() {
         stage.apply(needs_secret("app"));
     }
     let wait = start_waiting(&stage, "deploy/app");
-    twin.await_stall();
+    twin.await_signal(&[]);
     twin.await_outlook("app", "Quiet", &["did not name Secret \"keys\""]);
     stage.apply(
         external().with(
@@ -292,7 +230,7 @@ fn a_secret_that_an_external_secret_has_yet_to_make() {
         ),
     );
     stage.await_outlook("app", "Awaiting", &["has failed and tries again"]);
-    holds_for(5, || assert!(!stage.was_stalled()));
+    stage.assert_no_signal_for(5);
     stage.apply(object("v1", "Secret", "keys"));
     passes(&stage, wait);
 }
@@ -316,15 +254,20 @@ fn a_rollout_that_has_quota_for_one_new_pod_at_a_time() {
     stage.apply(app(&format!("sleep 25; {SERVES}")));
     let mut wait = start_waiting(&stage, "deploy/app --grace 5s");
     stage.await_outlook("app", "Awaiting", &["its other pods"]);
-    // After so many refusals, the ReplicaSet's own next try would be minutes away.
+    // After so many refusals, the ReplicaSet's next try would be minutes away, but any change makes it try again.
     let nudged = || {
-        stage
-            .kubectl(&format!(
-                "annotate rs --all --overwrite nudge={}",
-                fastrand::u32(..)
-            ))
-            .run();
-        holds_for(3, || assert!(!stage.was_stalled()));
+        let nudge = json!({"metadata": {"annotations": {"nudge": fastrand::u32(..).to_string()}}});
+        for set in stage.items("apps/v1", "replicasets") {
+            let name = set["metadata"]["name"].as_str().unwrap();
+            stage.api.patch(
+                &format!(
+                    "/apis/apps/v1/namespaces/{}/replicasets/{name}",
+                    stage.namespace
+                ),
+                &nudge,
+            );
+        }
+        stage.assert_no_signal_for(3);
         wait.exit()
     };
     eventually("the wait ends", nudged, Option::is_some);

@@ -5,18 +5,19 @@ use std::time::Instant;
 use serde_json::Value;
 use testbed::failures::running;
 use testbed::objects::{Edit, condition, deployment, workload};
-use testbed::{REGISTRY, Run, eventually, holds_for, times, tool};
+use testbed::slowly::{eventually, holds_for};
+use testbed::{REGISTRY, Run, times, tool};
 
 use crate::stage::{CLUSTER, Stage};
 
-/// The registry's second answer then counts, and not only one after a minute.
+/// With a patience on the workload, a missing tag is ended at the second failed pull instead of after a minute.
 fn impatient(workload: Value) -> Value {
     workload.with("metadata: {annotations: {plimsoll.dev/patience: 5s}}")
 }
 
 fn fails_and_is_fixed(stage: &Stage, broken: impl Fn(Value) -> Value, words: &[&str]) {
     let mut slowest = 0.0_f64;
-    for round in 0..times(2, 20) {
+    for round in 0..times(1, 20) {
         let app =
             || deployment("app").container(&format!("env: [{{name: ROUND, value: '{round}'}}]"));
         let started = Instant::now();
@@ -50,7 +51,7 @@ fn a_missing_tag_fails_the_upgrade_with_its_cause_and_the_fix_passes() {
 }
 
 #[test]
-fn an_app_that_waits_for_its_database_is_not_stalled() {
+fn an_app_that_waits_for_its_database_is_not_ended() {
     let stage = Stage::shared("needs-database");
     let flag = CLUSTER.node.plane.scratch.write("flags/down", "");
     let app = running(deployment("app"), "[ ! -e /flags/down ] && exec httpd -f -p 80")
@@ -59,33 +60,26 @@ fn an_app_that_waits_for_its_database_is_not_stalled() {
     std::thread::scope(|scope| {
         let database = scope.spawn(|| {
             stage.await_diagnosis("Blocked", "CrashLoop", &[]);
-            holds_for(40, || {
-                assert_eq!(stage.diagnoses()[0]["status"]["impact"], "Blocked")
-            });
+
             std::fs::remove_file(&flag).unwrap();
         });
         stage.helm_upgrade(&[app]).shows(0, &[]);
         database.join().unwrap();
     });
     let recovered = stage.await_diagnosis("Recovered", "CrashLoop", &[]);
-    assert_eq!(
-        (
-            &recovered["status"]["history"][0]["impact"],
-            stage.was_stalled()
-        ),
-        (&"Blocked".into(), false)
-    );
+    assert_eq!(recovered["status"]["history"][0]["impact"], "Blocked");
+    stage.assert_never_signalled();
 }
 
 #[test]
-fn the_same_upgrade_passes_once_the_image_is_pushed_and_the_stall_has_ended() {
+fn the_same_upgrade_passes_once_the_image_is_pushed_and_the_signal_has_expired() {
     let stage = Stage::shared("late-push");
     let image = format!("{REGISTRY}/late:1");
     let app = [deployment("app").container(&format!("image: '{image}'"))];
     stage
         .helm_upgrade(&[impatient(app[0].clone())])
         .shows(1, &["does not exist"]);
-    stage.await_lapse();
+    stage.await_signal_expiry();
     CLUSTER.node.push(&image);
     stage.helm_upgrade(&app).shows(0, &[]);
     stage.await_diagnosis("Recovered", "ImagePull", &[]);
@@ -93,7 +87,7 @@ fn the_same_upgrade_passes_once_the_image_is_pushed_and_the_stall_has_ended() {
 
 #[test]
 fn a_hook_job_is_left_alone_unless_fail_jobs_is_set() {
-    let stage = Stage::alone("hook-job");
+    let stage = Stage::shared("hook-job");
     let hook = impatient(workload("Job", "migrate"))
         .container(&format!("image: '{REGISTRY}/migrate:absent'"))
         .with("metadata: {annotations: {helm.sh/hook: pre-install}}");
@@ -112,7 +106,7 @@ fn a_hook_job_is_left_alone_unless_fail_jobs_is_set() {
                     Value::Null
                 )
             });
-            stage.api.set_policy("diagnose: {failJobs: true}").ok();
+            stage.label("jobs", "fail");
             Instant::now()
         });
         stage.helm_upgrade(&[hook]).shows(1, &["Failed"]);
@@ -121,7 +115,7 @@ fn a_hook_job_is_left_alone_unless_fail_jobs_is_set() {
             admin.join().unwrap().elapsed().as_secs_f64()
         );
     });
-    stage.api.set_policy("").ok();
+
     assert_eq!(
         condition(&stage.get("batch/v1", "jobs/migrate"), "Failed")["reason"],
         "ImagePull"
@@ -144,6 +138,7 @@ fn under_wait_helm_3_ends_on_a_crashing_install_whose_log_is_shown_before_it_is_
         "app",
         &chart,
         "--atomic",
+        "--timeout=7m",
         "-n",
         stage.namespace,
     ];

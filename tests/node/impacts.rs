@@ -1,8 +1,9 @@
 //! The same cause has a different impact, depending on what still works.
 
+use testbed::Run;
 use testbed::failures::{HOG, running};
 use testbed::objects::{Edit, deployment, object, quota, workload};
-use testbed::{Run, eventually, holds_for};
+use testbed::slowly::{eventually, holds_for};
 
 use crate::stage::Stage;
 
@@ -66,7 +67,7 @@ fn an_autoscaler_that_scales_into_the_quota_leaves_it_degraded() {
     let target = "spec: {minReplicas: 6, maxReplicas: 6, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: app}}";
     stage.apply(object("autoscaling/v2", "HorizontalPodAutoscaler", "app").with(target));
     stage.await_diagnosis("Degraded", "QuotaExceeded", &["team", "limited: pods=2"]);
-    holds_for(20, || assert!(!stage.was_stalled()));
+    stage.assert_no_signal_for(20);
 }
 
 #[test]
@@ -99,9 +100,7 @@ fn healthy_workloads_give_nothing_at_all() {
         Vec::is_empty,
     );
     holds_for(2, || {
-        assert_eq!(
-            (stage.diagnoses(), stage.events(), stage.was_stalled()),
-            (vec![], vec![], false)
-        )
+        assert_eq!((stage.diagnoses(), stage.events()), (vec![], vec![]))
     });
+    stage.assert_never_signalled();
 }

@@ -1,6 +1,9 @@
-//! Promises about what happens after admission, on a real kubelet. Plimsoll runs beside the cluster,
-//! under the chart's service accounts; the install tier runs it inside.
+//! Tests of what happens after admission, on a real kubelet. Plimsoll runs outside the cluster here,
+//! under the chart's service accounts; the install tier runs it in pods.
+//!
+//! A case that only waits for time to pass belongs in `src/replay`, where it takes milliseconds.
 
+mod after_failure;
 mod alerts;
 mod causes;
 mod doomed;
@@ -8,7 +11,7 @@ mod drains;
 mod good;
 mod helm;
 mod impacts;
-mod release;
+mod protection;
+mod signals;
 mod stage;
 mod tools;
-mod way_back;

@@ -1,4 +1,4 @@
-//! One cluster for all, with a namespace for each test. A test that cordons the node has it alone.
+//! All tests share one cluster, and each has a namespace. A test that disturbs the node has the cluster alone.
 
 use std::process::Command;
 use std::sync::{Condvar, LazyLock, Mutex};
@@ -6,7 +6,10 @@ use std::sync::{Condvar, LazyLock, Mutex};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use testbed::objects::{Edit, condition};
-use testbed::{Api, Chart, RealNode, Run, Server, eventually};
+use testbed::slowly::eventually;
+use testbed::{Api, Chart, RealNode, Run, Server};
+
+use crate::signals::Signals;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_plimsoll");
 
@@ -14,19 +17,19 @@ pub const SHORT_PATIENCE: &str = "10s";
 
 pub struct Cluster {
     pub node: RealNode,
-    pub chart: Chart,
-    pub webhook: Mutex<Option<Server>>,
-    pub watcher: Server,
+    signals: Signals,
+    _servers: [Server; 2],
 }
 
 pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
     let node = RealNode::start();
+    let signals = Signals::watch(&node.plane.api);
     let within = |namespace: &str, protect: Value| json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}, "protect": protect});
     let overrides = [
         within("release", json!({"releaseStuckAfter": "3s"})),
         within("overdue", json!({"maxDuration": "5s"})),
         within("drain", json!({"blockDrain": true})),
-        json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "doomed-log-lines"}}, "diagnose": {"logLines": 2}}),
+        json!({"namespaceSelector": {"matchLabels": {"jobs": "fail"}}, "diagnose": {"failJobs": true}}),
         json!({"namespaceSelector": {"matchLabels": {"log": "kept"}}, "diagnose": {"logLines": 2}}),
         json!({"namespaceSelector": {"matchLabels": {"patience": "short"}}, "diagnose": {"patience": {"update": SHORT_PATIENCE}}}),
     ];
@@ -34,12 +37,9 @@ pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
     let chart = Chart::install(
         &node.plane,
         BINARY,
-        &json!({"policy": policy, "webhook": {"timeoutSeconds": 20}}),
+        &json!({"policy": policy, "webhook": {"timeoutSeconds": 30}}),
     );
-    let (webhook, watcher) = (
-        Mutex::new(Some(chart.webhook(&node.plane))),
-        chart.watcher(&node.plane),
-    );
+    let servers = [chart.webhook(&node.plane), chart.watcher(&node.plane)];
     node.plane
         .aim(Command::new(BINARY), "status --wait")
         .succeed();
@@ -47,14 +47,16 @@ pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
     node.plane.kubectl("get --raw /openapi/v2").succeed();
     Cluster {
         node,
-        chart,
-        webhook,
-        watcher,
+        signals,
+        _servers: servers,
     }
 });
-/// How many tests share the node now; -1 while one has it alone.
+/// With more stages than this at once, a busy machine takes minutes to start a pod or to store an Event.
+const MOST_STAGES: i32 = 20;
+/// How many stages share the node; -1 while one has it alone.
 static USERS: (Mutex<i32>, Condvar) = (Mutex::new(0), Condvar::new());
 
+/// One test's namespace. Its workloads are deleted when this is dropped.
 pub struct Stage {
     pub api: &'static Api,
     pub namespace: &'static str,
@@ -66,13 +68,19 @@ impl Stage {
         Self::enter(namespace, 1)
     }
 
-    /// Its updates have `SHORT_PATIENCE`, so that half a minute stands for several.
+    /// A namespace whose updates have `SHORT_PATIENCE` instead of the default 90 s.
     pub fn impatient(namespace: &'static str) -> Self {
         let stage = Self::shared(namespace);
+        stage.label("patience", "short");
         stage
-            .kubectl(&format!("label namespace {namespace} patience=short"))
-            .succeed();
-        stage
+    }
+
+    /// Labels the namespace, which is how a test selects one of the policy's overrides.
+    pub fn label(&self, key: &str, value: &str) {
+        let path = format!("/api/v1/namespaces/{}", self.namespace);
+        self.api
+            .patch(&path, &json!({"metadata": {"labels": {key: value}}}))
+            .ok();
     }
 
     pub fn alone(namespace: &'static str) -> Self {
@@ -84,7 +92,7 @@ impl Stage {
         *USERS
             .1
             .wait_while(USERS.0.lock().unwrap(), |users| {
-                *users < 0 || (share < 0 && *users > 0)
+                !(0..MOST_STAGES).contains(users) || (share < 0 && *users > 0)
             })
             .unwrap() += share;
         api.namespace(namespace);
@@ -111,8 +119,9 @@ impl Stage {
             .body
     }
 
-    fn items(&self, group: &str, rest: &str) -> Vec<Value> {
-        serde_json::from_value(self.get(group, rest)["items"].take()).unwrap()
+    /// Empty if the request fails, so that a caller that polls tries again.
+    pub fn items(&self, group: &str, rest: &str) -> Vec<Value> {
+        serde_json::from_value(self.get(group, rest)["items"].take()).unwrap_or_default()
     }
 
     pub fn pods(&self, app: &str) -> Vec<Value> {
@@ -140,15 +149,18 @@ impl Stage {
         self.items("", "events?fieldSelector=source=plimsoll")
     }
 
-    /// Waits for the namespace's one Diagnosis to say this.
+    /// Waits until the namespace has exactly one Diagnosis, with this impact and cause, and these words in its message.
     #[track_caller]
     pub fn await_diagnosis(&self, impact: &str, cause: &str, words: &[&str]) -> Value {
         let says = |status: &Value| {
             status["impact"] == impact
                 && status["cause"] == cause
-                && words
-                    .iter()
-                    .all(|word| status["message"].as_str().unwrap().contains(word))
+                && words.iter().all(|word| {
+                    status["message"]
+                        .as_str()
+                        .unwrap_or_default()
+                        .contains(word)
+                })
         };
         eventually(
             &format!("{impact}, {cause}, {words:?}"),
@@ -181,22 +193,42 @@ impl Stage {
             workload["metadata"]["name"].as_str().unwrap(),
         );
         self.apply(workload.clone());
-        self.kubectl(&format!("rollout status {kind}/{name} --timeout 3m"))
+        self.kubectl(&format!("rollout status {kind}/{name} --timeout 7m"))
             .succeed();
     }
 
+    /// Waits until a signal with all these words has been set here, even if it has since been removed.
     #[track_caller]
-    pub fn await_stall(&self) {
-        eventually("the deploy is ended", || self.was_stalled(), |was| *was);
+    pub fn await_signal(&self, words: &[&str]) {
+        let has_words = |signal: &String| words.iter().all(|word| signal.contains(word));
+        eventually(
+            &format!("a signal with {words:?} is set"),
+            || CLUSTER.signals.seen_in(self.namespace),
+            |signals| signals.iter().any(has_words),
+        );
     }
 
-    /// The `Stalled` of the Deployment `app`.
+    /// Panics if a signal has ever been set on a workload here.
+    #[track_caller]
+    pub fn assert_never_signalled(&self) {
+        let signals = CLUSTER.signals.all_in(self.namespace);
+        assert!(signals.is_empty(), "{signals:?}");
+    }
+
+    /// Lets some seconds pass, and then panics if a signal has ever been set here.
+    #[track_caller]
+    pub fn assert_no_signal_for(&self, seconds: u64) {
+        std::thread::sleep(std::time::Duration::from_secs(seconds));
+        self.assert_never_signalled();
+    }
+
+    /// The `Stalled` condition that the Deployment `app` has at this moment.
     pub fn signal(&self) -> Value {
         condition(&self.get("apps/v1", "deployments/app"), "Stalled")
     }
 
-    /// That the signal is off does not show this, since it also goes while a pull is under way.
-    pub fn await_lapse(&self) {
+    /// Waits until the signal has expired. Its absence does not show that, because it is also removed during a pull.
+    pub fn await_signal_expiry(&self) {
         let given = || {
             let diagnosis = self.diagnoses().pop().unwrap_or_default();
             diagnosis["status"]["stalls"][0]["at"]
@@ -211,7 +243,7 @@ impl Stage {
                 self.signal(),
             )
         };
-        eventually("it has lapsed", look, |(age, signal)| {
+        eventually("it has expired", look, |(age, signal)| {
             *age >= 15 && signal.is_null()
         });
     }
@@ -226,7 +258,7 @@ impl Stage {
     pub fn plimsoll(&self, arguments: &str) -> Command {
         CLUSTER.node.plane.aim(
             Command::new(BINARY),
-            &format!("{arguments} -n {}", self.namespace),
+            &format!("{arguments} -n {} --request-timeout 2m", self.namespace),
         )
     }
 
@@ -235,28 +267,17 @@ impl Stage {
         CLUSTER.node.plane.scratch.chart(self.namespace, objects)
     }
 
-    /// What a pipeline runs, on such a chart.
+    /// Runs `helm upgrade --install --wait` on a chart of these objects.
     pub fn helm_upgrade(&self, objects: &[Value]) -> testbed::Outcome {
         let (plane, name) = (&CLUSTER.node.plane, self.namespace);
         // A shorter timeout only keeps a failure of the test from taking a quarter of an hour.
-        let minutes = testbed::times(3, 15);
+        let minutes = testbed::times(7, 15);
         plane
             .helm(&format!(
                 "upgrade --install app {} -n {name} --wait --timeout {minutes}m",
                 self.chart(objects)
             ))
             .run()
-    }
-
-    /// Whether the watcher has ever stalled a workload here.
-    pub fn was_stalled(&self) -> bool {
-        let here = format!("/namespaces/{}/", self.namespace);
-        CLUSTER
-            .watcher
-            .process
-            .log()
-            .lines()
-            .any(|line| line.contains("\"action\":\"stall\"") && line.contains(&here))
     }
 }
 
@@ -265,8 +286,18 @@ impl Drop for Stage {
         if std::thread::panicking() {
             eprintln!("{}", self.kubectl("get pods,diagnoses,events").run().text());
         }
-        self.kubectl("delete cronjobs,jobs,deployments,statefulsets,daemonsets --all --wait=false")
-            .run();
+        for (group, resource) in [
+            ("batch", "cronjobs"),
+            ("batch", "jobs"),
+            ("apps", "deployments"),
+            ("apps", "statefulsets"),
+            ("apps", "daemonsets"),
+        ] {
+            self.api.delete(&format!(
+                "/apis/{group}/v1/namespaces/{}/{resource}",
+                self.namespace
+            ));
+        }
         *USERS.0.lock().unwrap() -= self.share;
         USERS.1.notify_all();
     }

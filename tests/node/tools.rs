@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use testbed::failures::running;
 use testbed::objects::{Edit, object, workload};
-use testbed::{ArgoCd, BUSYBOX, Outcome, Run, Tofu, eventually, repository, times, tool};
+use testbed::slowly::eventually;
+use testbed::{ArgoCd, BUSYBOX, Outcome, Run, Tofu, repository, times, tool};
 
 use crate::stage::{CLUSTER, Stage};
 
@@ -59,7 +60,7 @@ fn rollout_status_fails_a_doomed_update_and_passes_its_fix_and_its_undo() {
     let stage = Stage::shared("tools-kubectl");
     let status = || {
         stage
-            .kubectl("rollout status deployment/app --timeout=3m")
+            .kubectl("rollout status deployment/app --timeout=7m")
             .run()
     };
     let deploy = |script: &str| {
@@ -77,7 +78,7 @@ fn rollout_status_fails_a_doomed_update_and_passes_its_fix_and_its_undo() {
 #[test]
 fn helm_fails_a_doomed_update_with_its_cause_and_passes_its_fix_and_its_rollback() {
     let stage = Stage::shared("tools-helm");
-    let rollback = format!("rollback app -n {} --wait --timeout 3m", stage.namespace);
+    let rollback = format!("rollback app -n {} --wait --timeout 7m", stage.namespace);
     ends_doomed_updates(
         |script| stage.helm_upgrade(&[app("Deployment", "app", script)]),
         |_| CLUSTER.node.plane.helm(&rollback).run(),
@@ -98,7 +99,7 @@ fn tofu_deployment(namespace: &str, script: &str) -> Value {
     json!({"kubernetes_deployment_v1": {"app": {
         "metadata": {"name": "app", "namespace": namespace, "annotations": annotations(script)},
         "spec": {"selector": {"match_labels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
-        "timeouts": {"create": "3m", "update": "3m"},
+        "timeouts": {"create": "7m", "update": "7m"},
     }}})
 }
 
@@ -152,7 +153,7 @@ fn is_degraded_beside_its_healthy_twin(stage: &Stage, kind: &str) {
     assert_eq!(application.health_of("twin")["status"], "Healthy");
 
     let health = || application.health_of("app");
-    eventually("the signal has lapsed", health, |it| {
+    eventually("the signal has expired", health, |it| {
         it["status"] == "Progressing"
     });
     let diagnosis = || application.health_in_tree("Diagnosis");
@@ -216,7 +217,7 @@ const NOT_STALLED: [(&str, &str, &str); 19] = [
     ("DaemonSet", "{spec: {updateStrategy: {type: OnDelete}}, status: {updatedNumberScheduled: null}}", "Healthy"),
 ];
 
-/// With `FULL=1`, Argo CD's own check is held to the table too.
+/// With `FULL=1`, Argo CD's built-in check is compared with the table too.
 #[test]
 fn the_health_check_agrees_with_argo_cd_on_a_workload_that_is_not_stalled() {
     let plane = &CLUSTER.node.plane;

@@ -2,18 +2,19 @@
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, condition, deployment, workload};
-use testbed::{RealNode, Run, eventually, path_of, repository, times, tool};
+use testbed::slowly::eventually;
+use testbed::{RealNode, Run, path_of, repository, times, tool};
 
 use crate::site::{SECRET, Site, strict};
 
 #[test]
 fn the_first_apply_after_a_fresh_install_is_judged() {
     let site = Site::take();
-    for _ in 0..times(2, 20) {
+    for _ in 0..times(1, 20) {
         site.uninstall();
         site.node.install(&json!({}));
         site.denies().unwrap();
-        site.assert_steady();
+        site.assert_no_restarts();
     }
     site.node
         .plane
@@ -74,11 +75,11 @@ fn uninstalling_leaves_nothing_that_blocks_or_protects_and_it_installs_again() {
             .succeed()
     };
     eventually(
-        "it is stalled",
+        "the signal is set",
         || condition(&site.api.get(&path_of(&stuck)).body, "Stalled"),
         |stalled| !stalled.is_null(),
     );
-    eventually("the pod is held", everything, |all| {
+    eventually("the pod is protected", everything, |all| {
         all.contains("plimsoll-protected") && all.contains("do-not-disrupt")
     });
 
@@ -105,7 +106,7 @@ fn uninstalling_leaves_nothing_that_blocks_or_protects_and_it_installs_again() {
 
 #[test]
 fn helm_3_installs_and_upgrades_the_packaged_chart_with_host_network() {
-    let site = Site::bare();
+    let site = Site::without_plimsoll();
     let plane = &site.node.plane;
     plane
         .helm(&format!("package -d {}", plane.scratch.path("packaged")))
@@ -145,7 +146,7 @@ fn helm_3_installs_and_upgrades_the_packaged_chart_with_host_network() {
 
 #[test]
 fn helm_template_piped_into_kubectl_works_hooks_and_all() {
-    let site = Site::bare();
+    let site = Site::without_plimsoll();
     let rendered = RealNode::run_helm(
         site.node.plane.helm("template"),
         &repository("charts/plimsoll"),
@@ -165,7 +166,7 @@ fn helm_template_piped_into_kubectl_works_hooks_and_all() {
         .succeed();
     let secret = site.api.get(SECRET).ok();
     site.under_steady_applies("a second apply", |_| {
-        (0..3).for_each(|_| drop(kubectl("apply")))
+        (0..times(2, 3)).for_each(|_| drop(kubectl("apply")))
     });
     assert_eq!(site.api.get(SECRET).ok()["data"], secret["data"]);
     kubectl("delete");

@@ -1,9 +1,10 @@
-//! What the first release stored is found whole by this one.
+//! This version reads everything that version 0.1.0 stored.
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, object, owned, yaml};
+use testbed::slowly::eventually;
 use testbed::tls::self_signed;
-use testbed::{Run, eventually, path_of, repository};
+use testbed::{Run, path_of, repository};
 
 use crate::site::{SECRET, Site};
 
@@ -38,7 +39,7 @@ fn store_everything(site: &Site) -> String {
 
 #[test]
 fn an_upgrade_finds_the_policy_the_certificate_the_shapes_and_the_diagnoses_whole() {
-    let site = Site::bare();
+    let site = Site::without_plimsoll();
     let chart_policy = json!({"checks": {"placement": "deny"}});
     site.node.install(
         &json!({"webhook": {"replicas": 0}, "watcher": {"replicas": 0}, "policy": chart_policy}),

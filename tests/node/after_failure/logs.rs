@@ -1,5 +1,7 @@
 //! The log of a failed deploy is shown, though a rollback removes its pod.
 
+use std::process::Command;
+
 use testbed::Run;
 use testbed::failures::running;
 use testbed::objects::{Edit, workload};
@@ -12,22 +14,21 @@ const LOG: &str = "unknown flag: --colour";
 fn wait_prints_the_log_when_the_watcher_or_helm_ends_the_deploy_and_helm_rolls_back() {
     with_both_helms("back-log", |pipeline| {
         pipeline.upgrade(&[app("true")], "").succeed();
-        let timeout = if pipeline.heeds_signals() {
-            ""
-        } else {
-            "--timeout 60s"
-        };
-        let helm = pipeline.upgrade(&[app(CRASH)], &format!("{} {timeout}", pipeline.atomic));
+        let helm = pipeline.upgrade(&[app(CRASH)], pipeline.atomic);
+        let wait = spawn(pipeline.under_wait("--grace 1h", &helm));
+        if !pipeline.heeds_signals() {
+            // This makes Helm give up and roll back, as its timeout would.
+            await_words(&wait, "Blocked (CrashLoop)");
+            let parent = wait.id().to_string();
+            let child = Command::new("pgrep").args(["-P", &parent]).succeed();
+            Command::new("kill").args(["-INT", child.trim()]).succeed();
+        }
         let words = [
             "has been rolled back",
             "failed: CrashLoop",
             &format!("| Error: {LOG}"),
         ];
-        let said = pipeline
-            .under_wait("--grace 1h", &helm)
-            .run()
-            .shows(1, &words)
-            .text();
+        let said = ends(wait, 1, &words);
         assert!(
             !said.contains("kubectl logs") && !said.contains("interrupting"),
             "{said}"
@@ -40,9 +41,7 @@ fn with_log_lines_helm_prints_the_log_and_the_diagnosis_keeps_it_and_without_no_
     let fail = |name: &str, label: &str| {
         let pipeline = Pipeline::with_helm_4(name);
         let stage = &pipeline.stage;
-        stage
-            .kubectl(&format!("label namespace {name} log={label}"))
-            .succeed();
+        stage.label("log", label);
         pipeline.upgrade(&[app("true")], "").succeed();
         let said = pipeline
             .upgrade(&[app(CRASH)], pipeline.atomic)
@@ -73,7 +72,7 @@ fn the_logs_of_hooks_and_jobs_are_printed_as_they_run_unless_that_is_turned_off(
     with_both_helms("back-stream", |pipeline| {
         let gate = pipeline.stage.namespace;
         let script = format!(
-            "echo begun; echo ::error::x; until [ -e /flags/{gate} ]; do sleep 0.2; done; echo finished"
+            "echo begun; echo ::error::x; until [ -e /flags/{gate} ]; do sleep 1; done; echo finished"
         );
         let mut hook = running(workload("Job", "migrate"), &script)
             .with("metadata: {annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}}");

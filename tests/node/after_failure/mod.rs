@@ -1,21 +1,24 @@
-//! After a failed deploy, nothing of Plimsoll's is in the way of the recovery.
+//! After a failed deploy, Plimsoll does not get in the way of the recovery.
+//!
+//! These are the longest tests, and the harness starts tests in the order of their names, so they sort first.
 
+mod causes;
 mod hooks;
 mod logs;
 mod reruns;
 mod rollbacks;
-mod walk;
 
 use std::process::Command;
 
 use serde_json::Value;
 use testbed::failures::running;
 use testbed::objects::{Edit, deployment};
-use testbed::{Process, eventually, tool};
+use testbed::slowly::eventually;
+use testbed::{Process, tool};
 
 use crate::stage::{CLUSTER, Stage};
 
-/// The release `app` in a namespace of its own, with one version of Helm.
+/// Deploys the release `app` to a separate namespace, with one version of Helm.
 struct Pipeline {
     stage: Stage,
     tools: &'static str,
@@ -40,7 +43,7 @@ impl Pipeline {
         }
     }
 
-    /// Helm 3 does not.
+    /// Whether this Helm fails on the `Stalled` condition. Helm 3 ignores it.
     fn heeds_signals(&self) -> bool {
         self.tools == "kubernetes"
     }
@@ -53,12 +56,12 @@ impl Pipeline {
     fn upgrade(&self, objects: &[Value], flags: &str) -> Command {
         let chart = self.stage.chart(objects);
         self.helm(&format!(
-            "upgrade --install app {chart} --wait --timeout 4m {flags}"
+            "upgrade --install app {chart} --wait --timeout 7m {flags}"
         ))
     }
 
     fn rollback(&self) -> Command {
-        self.helm("rollback app --wait --timeout 4m")
+        self.helm("rollback app --wait --timeout 7m")
     }
 
     fn under_wait(&self, flags: &str, helm: &Command) -> Command {
@@ -113,7 +116,7 @@ fn app(script: &str) -> Value {
 
 /// The folder that each `app` has as `/flags`.
 fn flags() -> String {
-    let folder = CLUSTER.node.plane.scratch.path("way-back");
+    let folder = CLUSTER.node.plane.scratch.path("shared-flags");
     std::fs::create_dir_all(&folder).unwrap();
     folder
 }

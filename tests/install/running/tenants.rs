@@ -1,15 +1,16 @@
-//! Under the chart's own memory limits, and with the chart's own switches.
+//! Huge objects stay within the chart's memory limits, and switching the watcher off leaves nothing behind.
 
 use serde_json::json;
 use testbed::objects::{Edit, deployment, workload};
-use testbed::{Run, eventually, outsized};
+use testbed::slowly::eventually;
+use testbed::{Run, outsized};
 
 use crate::site::Site;
 
 #[test]
 fn outsized_objects_restart_no_container_and_a_watcher_that_is_switched_off_strands_nothing() {
     let mut values = json!({
-        "webhook": {"timeoutSeconds": 30}, "networkPolicy": {"enabled": true},
+        "networkPolicy": {"enabled": true},
         "policy": {"protect": {"blockDrain": true}, "diagnose": {"stallFor": "1h"}},
     });
     let site = Site::with(&values);
@@ -32,12 +33,12 @@ fn outsized_objects_restart_no_container_and_a_watcher_that_is_switched_off_stra
             site.api.create(&set.within("tenant")).ok();
         }
     });
-    site.assert_steady();
+    site.assert_no_restarts();
     site.api
         .delete("/apis/apps/v1/namespaces/tenant/daemonsets")
         .ok();
 
-    let marks = || {
+    let found = || {
         let everything = kubectl("get pods,deploy,pdb -o json");
         [
             "\"Stalled\"",
@@ -45,11 +46,15 @@ fn outsized_objects_restart_no_container_and_a_watcher_that_is_switched_off_stra
             "block-drain",
             "do-not-disrupt",
         ]
-        .map(|mark| everything.contains(mark))
+        .map(|word| everything.contains(word))
     };
-    eventually("every mark is there", marks, |marks| *marks == [true; 4]);
+    eventually(
+        "the signal, the budget, the label and the annotation are there",
+        found,
+        |found| *found == [true; 4],
+    );
     values["watcher"]["enabled"] = false.into();
     site.node.install(&values);
-    assert_eq!(marks(), [false, false, false, true]);
+    assert_eq!(found(), [false, false, false, true]);
     kubectl("delete jobs,deployments --all");
 }

@@ -4,9 +4,10 @@ use std::io::Write;
 use std::net::TcpStream;
 
 use serde_json::{Value, json};
-use testbed::objects::{Edit, deployment};
+use testbed::objects::{Edit, deployment, workload};
+use testbed::slowly::{eventually, holds_for};
 use testbed::tls::Connection;
-use testbed::{Run, Server, eventually, holds_for, times, tool};
+use testbed::{Run, Server, times, tool};
 
 use crate::site::{Site, strict};
 
@@ -49,7 +50,7 @@ fn losing_the_api_server_restarts_nothing_and_a_wait_goes_on() {
             .is_ok()
             && site.is_ready()
     );
-    site.assert_steady();
+    site.assert_no_restarts();
 
     site.api.apply(&app(0)).ok();
     assert_eq!(
@@ -64,13 +65,13 @@ fn losing_the_api_server_restarts_nothing_and_a_wait_goes_on() {
 }
 
 #[test]
-fn with_every_replica_down_workloads_deploy_and_plimsoll_comes_back() {
+fn with_every_replica_down_workloads_deploy_jobs_are_protected_and_plimsoll_comes_back() {
     let site = Site::with(&json!({}));
     site.kubectl("scale deploy/plimsoll-webhook --replicas=0")
         .succeed();
     eventually("no replica is left", || site.pods("webhook"), Vec::is_empty);
     site.await_drained();
-    // The Service's endpoints are written by yet another controller.
+    // The endpoints controller needs a moment to notice that the pods are gone.
     eventually(
         "the Service has lost them",
         || site.plimsoll("status").run(),
@@ -80,17 +81,43 @@ fn with_every_replica_down_workloads_deploy_and_plimsoll_comes_back() {
     site.api
         .apply(&deployment("meanwhile").within("default"))
         .ok();
+    site.api
+        .apply(&workload("Job", "missed").within("default"))
+        .ok();
     site.plimsoll("wait deploy/meanwhile --settle 0s").succeed();
+    eventually(
+        "the watcher protects the pod that the webhook missed",
+        || {
+            site.api.list("/api/v1/namespaces/default/pods?labelSelector=app=missed,plimsoll.dev/protected=true")
+        },
+        |pods| !pods.is_empty(),
+    );
+    eventually(
+        "an Event says so",
+        || {
+            site.api
+                .get("/api/v1/namespaces/default/events?fieldSelector=source=plimsoll")
+                .body
+                .to_string()
+        },
+        |events| events.contains("Protected from disruption"),
+    );
+    site.api
+        .delete("/apis/batch/v1/namespaces/default/jobs/missed")
+        .ok();
     site.kubectl("scale deploy/plimsoll-webhook --replicas=2")
         .succeed();
     site.plimsoll("status --wait").succeed();
-    // kubectl now owns `replicas`, which Helm would refuse to change for the next test.
+    // kubectl has become the field manager of `replicas`, so Helm would refuse to change it for the next test.
     site.uninstall();
 }
 
 #[test]
 fn idle_slow_and_oversized_clients_keep_no_review_out() {
-    let site = Site::with(&strict(json!({"webhook": {"replicas": 1}})));
+    // The timeout is shorter than the 10 s for which a slow client may hold on to its share of memory.
+    let site = Site::with(&strict(
+        json!({"webhook": {"replicas": 1, "timeoutSeconds": 9}}),
+    ));
     site.await_drained();
     let pod = site.pods("webhook").remove(0);
     let (address, bundle) = (
@@ -104,7 +131,7 @@ fn idle_slow_and_oversized_clients_keep_no_review_out() {
             .collect();
         let begun = |text: String| {
             let mut connection = open();
-            // It may be pushed out before it has finished.
+            // The server may close this connection to make room, so the write may fail.
             let _ = connection.stream.write_all(text.as_bytes());
             connection
         };
@@ -131,7 +158,7 @@ fn idle_slow_and_oversized_clients_keep_no_review_out() {
         drop((silent, crowd));
     });
     assert!(site.metric(&pod, &["plimsoll_reviews_total", "denied"]) > 20.0);
-    site.assert_steady();
+    site.assert_no_restarts();
 }
 
 #[test]
@@ -142,7 +169,7 @@ fn no_signal_stays_when_the_watcher_is_scaled_to_zero_or_its_namespace_is_delete
     site.api.namespace("orphans");
     let deploy = |tools: &str, app: &Value| {
         let chart = plane.scratch.chart("orphans", std::slice::from_ref(app));
-        let line = format!("upgrade --install app {chart} -n orphans --wait --timeout 2m");
+        let line = format!("upgrade --install app {chart} -n orphans --wait --timeout 5m");
         plane.aim(tool(tools, "helm"), &line).run()
     };
     let live = || {
@@ -174,11 +201,11 @@ fn no_signal_stays_when_the_watcher_is_scaled_to_zero_or_its_namespace_is_delete
     )
     .shows(0, &[]);
 
-    // A new install takes over what has no namespace.
+    // A new install takes over the cluster-scoped objects, which outlive the namespace.
     plane
         .kubectl("delete namespace orphans --wait=false")
         .succeed();
     eventually("the namespace is gone", namespace, |code| *code == 404);
-    site.node.load_plimsoll();
+    site.node.create_home_namespace();
     site.node.install(&values);
 }

@@ -1,8 +1,9 @@
 //! A rollback is neither denied nor ended, and `wait --release` takes one for a failure.
 
 use serde_json::Value;
+use testbed::Run;
 use testbed::objects::{Edit, limit_range};
-use testbed::{Run, eventually, holds_for};
+use testbed::slowly::{eventually, holds_for};
 
 use super::{CRASH, app, await_words, ends, flags, raise_flag, spawn, with_both_helms};
 
@@ -38,7 +39,7 @@ fn under_a_new_limit_range_a_rollback_and_an_undo_pass_and_recreating_is_denied(
             .run()
             .shows(0, &["it is a rollback"]);
         stage
-            .kubectl("rollout status deploy/app --timeout 2m")
+            .kubectl("rollout status deploy/app --timeout 7m")
             .succeed();
     });
 }
@@ -48,7 +49,7 @@ fn a_rollback_while_the_database_is_away_passes_when_it_returns() {
     with_both_helms("back-database", |pipeline| {
         let (stage, database) = (&pipeline.stage, pipeline.stage.namespace);
         let recreating = |app: Value| [app.with("spec: {strategy: {type: Recreate}}")];
-        // Its log would count against a new template.
+        // This log would be evidence against a template that had never worked.
         let good = app(&format!("[ -e /flags/{database} ] || {{ {CRASH}; }}"));
         raise_flag(database);
         pipeline.upgrade(&recreating(good.clone()), "").succeed();
@@ -92,7 +93,7 @@ fn wait_beside_an_upgrade_that_is_rolled_back_fails_and_beside_one_that_is_not_p
         };
         pipeline.upgrade(&[app("true")], "").succeed();
 
-        // This one is there before Helm is.
+        // This wait starts before the upgrade does.
         let early = beside("--settle 1h");
         await_words(&early, "settling");
         let unsignalled =
@@ -117,7 +118,7 @@ fn wait_beside_an_upgrade_that_is_rolled_back_fails_and_beside_one_that_is_not_p
         let gate = pipeline.stage.namespace;
         let helm = spawn(pipeline.upgrade(
             &[app(&format!(
-                "until [ -e /flags/{gate} ]; do sleep 0.2; done"
+                "until [ -e /flags/{gate} ]; do sleep 1; done"
             ))],
             pipeline.atomic,
         ));

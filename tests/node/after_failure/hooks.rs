@@ -1,9 +1,10 @@
-//! `wait` leaves of a release's hooks what Helm's own timeout would, and none that could run later.
+//! When `wait` interrupts Helm, it cleans up hooks as Helm does after a timeout, and no hook can start later.
 
 use serde_json::Value;
+use testbed::Run;
 use testbed::failures::running;
 use testbed::objects::{Edit, condition, object, workload};
-use testbed::{Run, eventually};
+use testbed::slowly::eventually;
 
 use super::{Pipeline, app, await_words, ends, spawn, with_both_helms};
 

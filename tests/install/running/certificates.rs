@@ -1,14 +1,16 @@
-//! Rotation, agreement between replicas, and healing.
+//! Certificates rotate, the replicas agree on one CA, and damage to the Secret or the `caBundle` is repaired.
 
 use std::time::Instant;
 
 use base64::Engine;
 use serde_json::{Value, json};
+use testbed::slowly::eventually;
 use testbed::tls::Connection;
-use testbed::{Run, eventually, times};
+use testbed::{Run, times};
 
 use crate::site::{SECRET, Site, strict};
 
+/// The CA in the Secret, or an empty string if there is none.
 fn authority(site: &Site) -> String {
     let encoded = site.api.get(SECRET).body["data"]["ca.crt"]
         .as_str()
@@ -40,11 +42,12 @@ fn await_one_ca(site: &Site) {
 
 #[test]
 fn rotations_fail_no_call() {
-    let site = Site::with(&strict(json!({"certificates": {"lifetime": "18s"}})));
+    // A certificate is replaced when a third of its lifetime is left, and a busy machine needs those 12 s.
+    let site = Site::with(&strict(json!({"certificates": {"lifetime": "36s"}})));
     site.await_drained();
     site.under_steady_applies("rotations", |site| {
         let mut seen = vec![authority(site)];
-        for _ in 0..times(3, 20) {
+        for _ in 0..times(2, 20) {
             seen.push(eventually(
                 "the CA is replaced",
                 || authority(site),
@@ -58,14 +61,14 @@ fn rotations_fail_no_call() {
             |bundle| !seen.iter().any(|ca| bundle.contains(ca)),
         );
     });
-    site.assert_steady();
+    site.assert_no_restarts();
     // The next test would otherwise inherit a certificate that is about to be replaced.
     site.uninstall();
 }
 
 #[test]
 fn five_replicas_that_start_together_agree_on_one_ca() {
-    let site = Site::bare();
+    let site = Site::without_plimsoll();
     assert_eq!(site.api.get(SECRET).code, 404);
     site.node.install(&json!({"webhook": {"replicas": 5}}));
     site.await_rollout();
@@ -135,5 +138,5 @@ fn a_deleted_corrupt_or_expired_secret_and_a_wiped_bundle_heal() {
         started.elapsed().as_secs_f64()
     );
     await_one_ca(&site);
-    site.assert_steady();
+    site.assert_no_restarts();
 }

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 use testbed::objects::{Edit, condition, deployment, object};
-use testbed::{REGISTRY, Run, eventually, holds_for};
+use testbed::slowly::{eventually, holds_for};
+use testbed::{REGISTRY, Run};
 
 use super::{Pipeline, app, await_words, ends, raise_flag, spawn, with_both_helms};
 use crate::stage::CLUSTER;
@@ -17,7 +18,7 @@ fn the_same_release_passes_when_it_runs_again_and_brings_the_secret() {
             .under_wait("", &without)
             .run()
             .shows(1, &["secret \"keys\" not found"]);
-        pipeline.stage.await_lapse();
+        pipeline.stage.await_signal_expiry();
         let with = pipeline.upgrade(&[needy, object("v1", "Secret", "keys")], "");
         pipeline.under_wait("", &with).succeed();
     });
@@ -39,12 +40,12 @@ fn after_the_tag_is_pushed_wait_waits_for_the_next_pull() {
 }
 
 #[test]
-fn a_signal_stands_until_helm_has_seen_the_slowest_workload_of_its_release_and_no_other() {
+fn a_signal_stays_until_helm_has_seen_the_slowest_workload_of_its_release_and_no_other() {
     let pipeline = Pipeline::with_helm_4("back-several");
     let stage = &pipeline.stage;
     let slow = |name: &str| {
         let labels = format!("{{app: {name}}}");
-        app(&format!("until [ -e /flags/several-{name} ]; do sleep 0.5; done")).with(&format!(
+        app(&format!("until [ -e /flags/several-{name} ]; do sleep 1; done")).with(&format!(
             "{{metadata: {{name: {name}}}, spec: {{selector: {{matchLabels: {labels}}}, template: {{metadata: {{labels: {labels}}}}}}}}}"
         ))
     };
@@ -53,11 +54,11 @@ fn a_signal_stands_until_helm_has_seen_the_slowest_workload_of_its_release_and_n
         &[deployment("app").container("command: [nope]"), slow("slow")],
         "",
     ));
-    stage.await_stall();
+    stage.await_signal(&[]);
     let live = || stage.get("apps/v1", "deployments/app");
     let is_plimsolls =
         |live: &Value, name: &str| condition(live, name).to_string().contains("Plimsoll");
-    eventually("the signal for kubectl has lapsed", live, |it| {
+    eventually("the signal for kubectl has expired", live, |it| {
         !is_plimsolls(it, "Progressing")
     });
     holds_for(5, || {
@@ -73,7 +74,7 @@ fn a_signal_stands_until_helm_has_seen_the_slowest_workload_of_its_release_and_n
         1,
         &["\"nope\" does not exist", "This signal lapses at"],
     );
-    eventually("it has lapsed", || stage.signal(), Value::is_null);
+    eventually("it has expired", || stage.signal(), Value::is_null);
     assert_eq!(
         stage.plimsoll("report -o json").run().json()["entries"][0]["count"],
         1

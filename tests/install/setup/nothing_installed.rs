@@ -2,13 +2,14 @@
 
 use testbed::failures::{self, running};
 use testbed::objects::{Edit, deployment, workload};
-use testbed::{Run, eventually, holds_for};
+use testbed::slowly::{eventually, holds_for};
+use testbed::{Run, path_of};
 
 use crate::site::Site;
 
 #[test]
 fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
-    let site = Site::bare();
+    let site = Site::without_plimsoll();
     let (plane, api) = (&site.node.plane, site.api);
     api.namespace("patient");
     let flag = plane.scratch.write("flags/down", "");
@@ -24,7 +25,7 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
         .succeed();
     let mut patient = plane
         .scratch
-        .spawn(&mut site.plimsoll(&format!("wait -n patient -f {file} -o json --grace 5m")));
+        .spawn(&mut site.plimsoll(&format!("wait -n patient -f {file} -o json --grace 10m")));
 
     std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -37,13 +38,14 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
             std::fs::remove_file(&flag).unwrap();
         });
         failures::for_each(|failure| {
-            let kind = failure.stage(api)["kind"].as_str().unwrap().to_owned();
-            let grace = if failure.conclusive { "10m" } else { "5s" };
+            let workload = failure.create(api);
+            let kind = workload["kind"].as_str().unwrap();
+            let grace = if failure.needs_change { "10m" } else { "5s" };
             // On a busy node, a container with no readiness probe can look ready for a good while before it fails.
-            // Dozens of these start at once, and the API server is slow to answer the last of them.
+
             let outcome = site
                 .plimsoll(&format!(
-                    "wait -n {} {kind}/app --grace {grace} --settle 3m --timeout 4m --request-timeout 2m",
+                    "wait -n {} {kind}/app --grace {grace} --settle 5m --timeout 7m",
                     failure.name
                 ))
                 .run();
@@ -71,9 +73,7 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
                 ),
                 _ => {}
             }
-            plane
-                .kubectl(&format!("delete {kind}/app -n {}", failure.name))
-                .succeed();
+            api.delete(&path_of(&workload)).ok();
         });
     });
     assert_eq!(

@@ -1,9 +1,10 @@
-//! Protection comes off a pod that is not working, and goes back on when it is.
+//! A pod that is not working is released, and is protected again when it starts to work.
 
 use serde_json::{Value, json};
 use testbed::failures::running;
 use testbed::objects::{Edit, workload};
-use testbed::{REGISTRY, Run, eventually};
+use testbed::slowly::eventually;
+use testbed::{REGISTRY, Run};
 
 use crate::stage::{CLUSTER, Stage};
 
@@ -20,8 +21,12 @@ fn await_event(stage: &Stage, words: &str) {
         words,
         || stage.events(),
         |all| {
-            all.iter()
-                .any(|event| event["message"].as_str().unwrap().contains(words))
+            all.iter().any(|event| {
+                event["message"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .contains(words)
+            })
         },
     );
 }
@@ -40,7 +45,7 @@ fn a_pod_that_is_stuck_or_done_is_released_and_one_that_gets_going_is_protected_
     let until_told = |name: &str, then: &str| {
         running(
             workload("Job", name),
-            &format!("until [ -e /v/stop ]; do sleep 0.2; done; {then}"),
+            &format!("until [ -e /v/stop ]; do sleep 1; done; {then}"),
         )
         .pod("volumes: [{name: v, emptyDir: {}}]")
         .container("volumeMounts: [{name: v, mountPath: /v}]")
@@ -85,14 +90,4 @@ fn a_pod_past_its_longest_duration_is_released() {
     stage.apply(workload("Job", "endless"));
     await_event(&stage, "protect.maxDuration (5s)");
     await_protection(&stage, "endless", false);
-}
-
-#[test]
-fn a_pod_made_while_the_webhook_was_down_is_protected() {
-    let stage = Stage::alone("backfill");
-    *CLUSTER.webhook.lock().unwrap() = None;
-    stage.apply(workload("Job", "missed"));
-    await_protection(&stage, "missed", true);
-    *CLUSTER.webhook.lock().unwrap() = Some(CLUSTER.chart.webhook(&CLUSTER.node.plane));
-    await_event(&stage, "Protected from disruption");
 }
