@@ -1,5 +1,8 @@
 //! Workloads that are admitted and then fail, for both the watcher and `plimsoll wait` to explain.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+
 use serde_json::{Value, json};
 
 use crate::objects::{Edit, deployment, object, pod_spec, workload};
@@ -219,22 +222,22 @@ impl Failure {
     }
 }
 
-/// Runs `test` on all failures in parallel, and panics with the names of those for which it failed.
-pub fn for_each(test: impl Fn(&Failure) + Sync) {
-    let (failures, test) = (blocking(), &test);
-    let name = |failure: &Failure| failure.name.to_owned();
+/// Runs `test` on every failure, on `at_once` of them at a time, and panics with the names of those for which it failed.
+pub fn for_each(at_once: usize, test: impl Fn(&Failure) + Sync) {
+    let queue = Mutex::new(blocking().into_iter());
+    let next = || queue.lock().unwrap().next();
+    let work = || {
+        let fails = |failure: &Failure| catch_unwind(AssertUnwindSafe(|| test(failure))).is_err();
+        std::iter::from_fn(next)
+            .filter(fails)
+            .map(|failure| failure.name)
+            .collect::<Vec<_>>()
+    };
     let failed: Vec<&str> = std::thread::scope(|scope| {
-        let spawn = |failure| {
-            std::thread::Builder::new()
-                .name(name(failure))
-                .spawn_scoped(scope, move || test(failure))
-                .unwrap()
-        };
-        let threads: Vec<_> = failures.iter().map(spawn).collect();
-        failures
-            .iter()
-            .zip(threads)
-            .filter_map(|(failure, thread)| thread.join().err().map(|_| failure.name))
+        let workers: Vec<_> = (0..at_once).map(|_| scope.spawn(work)).collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap())
             .collect()
     });
     assert!(failed.is_empty(), "{failed:?}");

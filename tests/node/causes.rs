@@ -13,7 +13,7 @@ use crate::stage::Stage;
 
 #[test]
 fn each_blocking_failure_has_its_cause() {
-    failures::for_each(|failure| {
+    failures::for_each(10, |failure| {
         let stage = Stage::shared(failure.name);
         let workload = failure.create(stage.api);
         let diagnosis = stage.await_diagnosis("Blocked", failure.cause, failure.words);

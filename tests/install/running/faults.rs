@@ -38,9 +38,9 @@ fn losing_the_api_server_restarts_nothing_and_a_wait_goes_on() {
 
     plane.stop_api_server();
     holds_for(times(10, 60) as u64, || {
-        addresses
-            .iter()
-            .for_each(|address| drop(Server::fetch(address, "/readyz").unwrap()))
+        for address in &addresses {
+            Server::fetch(address, "/readyz").unwrap();
+        }
     });
     plane.start_api_server();
     eventually("it denies again", || site.denies(), Result::is_ok).unwrap();

@@ -37,7 +37,8 @@ fn wait_ends_each_blocking_failure_with_its_cause_and_passes_slow_starters() {
             holds_for(20, || assert!(!patient.log().contains("Failed")));
             std::fs::remove_file(&flag).unwrap();
         });
-        failures::for_each(|failure| {
+        // Each wait starts with dozens of lists, and too many of them at once overwhelm a busy API server.
+        failures::for_each(5, |failure| {
             let workload = failure.create(api);
             let kind = workload["kind"].as_str().unwrap();
             let grace = if failure.needs_change { "10m" } else { "5s" };
