@@ -19,7 +19,7 @@ pub struct Reply {
     /// 0 if there was no answer.
     pub code: u16,
     pub body: Value,
-    /// Those that start with a check's name; the API server has warnings of its own.
+    /// Plimsoll's warnings, which start with a check's name. The API server's other warnings are left out.
     pub warnings: Vec<String>,
 }
 
@@ -82,7 +82,7 @@ impl Api {
         }
     }
 
-    /// With the same rights, under another name.
+    /// A client with admin rights that impersonates this user.
     pub fn as_user(&self, user: &str) -> Self {
         Self {
             user: Some(user.into()),
@@ -90,7 +90,7 @@ impl Api {
         }
     }
 
-    /// As a built-in controller, whose requests Plimsoll never sees.
+    /// A client that impersonates a built-in controller, whose requests are not sent to the webhook.
     pub fn unjudged(&self) -> Self {
         self.as_user("system:kube-controller-manager")
     }
@@ -158,7 +158,8 @@ impl Api {
         serde_json::from_value(self.get(path).ok()["items"].take()).unwrap()
     }
 
-    /// Hands over each watch event of a resource, beginning with what exists, until the API server is gone.
+    /// Calls `each` with every watch event of a collection, beginning with the objects that exist,
+    /// until the API server is gone.
     pub fn watch(&self, path: &str, mut each: impl FnMut(Value)) {
         let list = self.get(path).ok();
         let kind = list["kind"].as_str().unwrap().trim_end_matches("List");
@@ -166,6 +167,14 @@ impl Api {
             (object["apiVersion"], object["kind"]) = (list["apiVersion"].clone(), kind.into());
             each(json!({"type": "ADDED", "object": object}));
         }
+        self.watch_after(path, &list, |event| {
+            each(event);
+            true
+        });
+    }
+
+    /// Calls `each` with every event that follows `list`, until it returns false or the API server is gone.
+    pub fn watch_after(&self, path: &str, list: &Value, mut each: impl FnMut(Value) -> bool) {
         let mut version = String::from(list["metadata"]["resourceVersion"].as_str().unwrap());
         loop {
             let query = "watch=true&allowWatchBookmarks=true&timeoutSeconds=100";
@@ -179,8 +188,8 @@ impl Api {
                 let event: Value = serde_json::from_str(&line).unwrap();
                 let reached = event["object"]["metadata"]["resourceVersion"].as_str();
                 version = reached.unwrap_or_else(|| panic!("{event}")).into();
-                if event["type"] != "BOOKMARK" {
-                    each(event);
+                if event["type"] != "BOOKMARK" && !each(event) {
+                    return;
                 }
             }
         }
@@ -216,7 +225,7 @@ impl Api {
         )
     }
 
-    /// At once, without waiting for a kubelet.
+    /// Deletes an object or a collection at once, without waiting for a kubelet.
     pub fn delete(&self, path: &str) -> Reply {
         self.send(
             "DELETE",

@@ -1,4 +1,5 @@
-//! The chart, registered for processes that run outside the cluster under its service accounts.
+//! The Helm chart, installed so that the webhook and the watcher run as local processes under its
+//! service accounts.
 
 use std::path::PathBuf;
 
@@ -7,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{Api, ControlPlane, Run, Server, free_port, repository};
 
+/// The namespace that Plimsoll is installed in.
 pub const HOME: &str = "plimsoll";
 
 pub struct Chart {
@@ -32,6 +34,7 @@ impl Chart {
         self.replica(plane, self.port, "").ready()
     }
 
+    /// Starts a webhook on this port, without waiting for it to be ready.
     pub fn replica(&self, plane: &ControlPlane, port: u16, flags: &str) -> Server {
         Server::start(
             plane,

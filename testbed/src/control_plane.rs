@@ -21,11 +21,12 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
+    /// Starts all four components on loopback.
     pub fn start() -> Self {
         Self::start_at("127.0.0.1").with_controllers()
     }
 
-    /// Only etcd and the API server. `address` is loopback, or the sandbox's own.
+    /// Starts only etcd and the API server. `address` is loopback, or the sandbox's address.
     pub fn start_at(address: &str) -> Self {
         let scratch = Scratch::default();
         let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
@@ -40,7 +41,7 @@ impl ControlPlane {
 
         let (certificate, key) = tls::self_signed(&[address, "10.78.0.1"]);
         let (signer, token, port) = (
-            rcgen::KeyPair::generate().unwrap(),
+            tls::key_pair(),
             format!("{:032x}", fastrand::u128(..)),
             free_port(),
         );

@@ -1,4 +1,4 @@
-//! Someone else's mutating webhook, such as a policy engine or a mesh, which changes new pods.
+//! A third party's mutating webhook, such as a policy engine or a mesh, which changes new pods.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -17,7 +17,7 @@ use crate::{Api, eventually, path_of, tls};
 /// Edits a pod's spec.
 type Change = fn(&mut Value);
 
-/// It changes the pods of the namespaces that have the label `mutator: NAME`, until it is dropped.
+/// A webhook that changes new pods in namespaces with the label `mutator: NAME`, until it is dropped.
 pub struct Mutator {
     api: Api,
     path: String,

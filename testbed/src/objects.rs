@@ -13,7 +13,7 @@ pub const KINDS: [&str; 8] = [
     "CronJob",
 ];
 
-/// An object in YAML's flow style, which is the shortest to read: `yaml("{a: [1, 2]}")`.
+/// Parses YAML. Tests mostly use the flow style: `yaml("{a: [1, 2]}")`.
 #[track_caller]
 pub fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{error}"))
@@ -41,6 +41,7 @@ pub trait Edit: Sized {
     }
 }
 
+/// Merges `layer` into `base`, map by map. A null in `layer` removes the key.
 pub fn merge(base: &mut Value, layer: Value) {
     match (base, layer) {
         (Value::Object(base), Value::Object(layer)) => {
@@ -83,7 +84,7 @@ impl Edit for Value {
     }
 }
 
-/// The least workload of a kind, with one container called `app`.
+/// A minimal workload of a kind, with one container called `app`.
 pub fn workload(kind: &str, name: &str) -> Value {
     let labels = json!({"app": &name[..name.len().min(63)]});
     let mut pod = json!({"terminationGracePeriodSeconds": 1, "containers": [{"name": "app", "image": crate::BUSYBOX}]});
@@ -140,7 +141,7 @@ pub fn limit_range(limit: &str) -> Value {
     range
 }
 
-/// Makes `object` the child of `owner`, which is as the API server returned it.
+/// Makes `object` the child of `owner`, which must have the uid that the API server gave it.
 pub fn owned(mut object: Value, owner: &Value) -> Value {
     let meta = &owner["metadata"];
     object["metadata"]["ownerReferences"] = json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": meta["name"], "uid": meta["uid"], "controller": true}]);

@@ -1,4 +1,4 @@
-//! Objects that the API server admits, and that no one would write except to do harm.
+//! Very large objects that the API server admits, for testing Plimsoll's limits on time and memory.
 
 use serde_json::{Value, json};
 

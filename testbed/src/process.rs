@@ -1,4 +1,4 @@
-//! Child processes and folders that never outlive their owner, however it ends.
+//! Child processes and temporary folders that are cleaned up even if the test process is killed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
-/// Reads `+PID` and `-PID` lines. Its input ends when the owner does, even by SIGKILL.
+/// A script that reads `+PID` when a child starts and `-PID` when it ends. Its input closes when the test
+/// process ends, even by SIGKILL. It then kills the remaining children and deletes the folder.
 const JANITOR: &str = r#"
 declare -A alive
 while read -r line; do if [[ $line == +* ]]; then alive[${line:1}]=1; else unset "alive[${line:1}]"; fi; done
@@ -31,6 +32,7 @@ impl Drop for Janitor {
     }
 }
 
+/// A temporary folder, and the working directory of the processes that are spawned through it.
 #[derive(Clone)]
 pub struct Scratch {
     folder: PathBuf,
@@ -64,7 +66,7 @@ impl Scratch {
         self.folder.join(name).to_str().unwrap().to_owned()
     }
 
-    /// Writes a file, and gives its path.
+    /// Writes a file, and returns its path.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
         let path = self.path(name);
         fs::create_dir_all(Path::new(&path).parent().unwrap()).unwrap();
@@ -72,7 +74,7 @@ impl Scratch {
         path
     }
 
-    /// Writes a Helm chart of just these objects, and gives its folder.
+    /// Writes a Helm chart of just these objects, and returns its folder.
     pub fn chart(&self, folder: &str, objects: &[serde_json::Value]) -> String {
         self.write(
             &format!("{folder}/Chart.yaml"),
@@ -111,6 +113,7 @@ impl Scratch {
     }
 }
 
+/// A running child whose output goes to a log file. Dropping it kills the child.
 pub struct Process {
     child: Child,
     log: String,
@@ -212,14 +215,16 @@ impl Outcome {
     }
 }
 
+/// Runs a command to its end.
 pub trait Run {
+    /// Runs the command with this standard input.
     fn feed(&mut self, input: impl AsRef<[u8]>) -> Outcome;
 
     fn run(&mut self) -> Outcome {
         self.feed("")
     }
 
-    /// Gives the standard output of a command that must succeed.
+    /// Returns the standard output of a command that must succeed.
     #[track_caller]
     fn succeed(&mut self) -> String {
         self.run().shows(0, &[]).stdout
@@ -257,7 +262,13 @@ pub fn tool(set: &str, program: &str) -> Command {
             .arg(set)
             .succeed()
     });
-    Command::new(Path::new(folder.trim()).join(program))
+    let mut command = Command::new(Path::new(folder.trim()).join(program));
+    // These are Go programs, and in tests CPU is scarcer than memory. The benchmarks are built in release
+    // mode and keep Go's default, because their API servers hold large clusters.
+    if cfg!(debug_assertions) {
+        command.env("GOGC", "300");
+    }
+    command
 }
 
 /// A loopback port below the range from which the kernel picks for outgoing connections.

@@ -54,7 +54,7 @@ impl Server {
         Self::fetch(&self.admin, "/readyz").map(drop)
     }
 
-    /// The body of a 200 from an admin port, or else all that is known.
+    /// Sends a plain HTTP GET. Returns the body if the status is 200, and otherwise the whole response or the error.
     pub fn fetch(address: &str, path: &str) -> Result<String, String> {
         let mut response = String::new();
         let exchange = |mut stream: TcpStream| {
@@ -79,7 +79,7 @@ impl Server {
         Self::sum(&self.metrics(), words)
     }
 
-    /// The sum of the series whose lines have all of `words`.
+    /// The sum of the series whose lines contain all of `words`.
     pub fn sum(metrics: &str, words: &[&str]) -> f64 {
         let series = metrics
             .lines()

@@ -14,9 +14,15 @@ pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
+/// A P-256 key. Signatures with rcgen's default, P-384, cost several times as much, and Plimsoll opens a
+/// connection for each watch.
+pub(crate) fn key_pair() -> rcgen::KeyPair {
+    rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 /// A self-signed certificate and its key, as PEM.
 pub fn self_signed(names: &[&str]) -> (String, String) {
-    let key = rcgen::KeyPair::generate().unwrap();
+    let key = key_pair();
     let mut params = rcgen::CertificateParams::new(
         names
             .iter()
@@ -37,7 +43,7 @@ pub fn self_signed(names: &[&str]) -> (String, String) {
     (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
 }
 
-/// One HTTP/1.1 connection with nothing between the caller and the wire.
+/// A bare HTTP/1.1 connection over TLS, on which a test can send malformed requests.
 pub struct Connection {
     pub stream: StreamOwned<ClientConnection, TcpStream>,
     buffer: Vec<u8>,
@@ -123,10 +129,7 @@ pub struct ClientAuthority {
 
 impl Default for ClientAuthority {
     fn default() -> Self {
-        let (mut params, key) = (
-            rcgen::CertificateParams::default(),
-            rcgen::KeyPair::generate().unwrap(),
-        );
+        let (mut params, key) = (rcgen::CertificateParams::default(), key_pair());
         params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
         Self {
             certificate: params.self_signed(&key).unwrap().pem(),
@@ -138,10 +141,7 @@ impl Default for ClientAuthority {
 impl ClientAuthority {
     /// An admin's certificate and its key, as PEM.
     pub fn issue(&self, until: jiff::Timestamp) -> (String, String) {
-        let (mut params, key) = (
-            rcgen::CertificateParams::default(),
-            rcgen::KeyPair::generate().unwrap(),
-        );
+        let (mut params, key) = (rcgen::CertificateParams::default(), key_pair());
         params
             .distinguished_name
             .push(rcgen::DnType::CommonName, "admin");

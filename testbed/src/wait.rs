@@ -13,6 +13,7 @@ pub fn within<T, E: Debug>(
 ) -> T {
     let started = Instant::now();
     loop {
+        let attempted = Instant::now();
         match attempt() {
             Ok(value) => return value,
             Err(last) => assert!(
@@ -20,13 +21,20 @@ pub fn within<T, E: Debug>(
                 "after {seconds} s, still not: {what}\nlast seen: {last:?}"
             ),
         }
-        sleep(
-            (started.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)),
-        );
+        sleep(pause(started.elapsed(), attempted.elapsed()));
     }
 }
 
-/// Looks until what is seen passes `test`. The limit is generous: it only keeps a failure from hanging.
+/// The pause before the next attempt. It grows with the wait, and is longer after a costly attempt such as
+/// running kubectl, so that polling leaves the CPU to the processes that are being waited for.
+fn pause(waited: Duration, attempt: Duration) -> Duration {
+    let usual = (waited / 10).clamp(Duration::from_millis(10), Duration::from_millis(250));
+    let after_costly = (attempt * 10).min(waited / 4).min(Duration::from_secs(1));
+    usual.max(after_costly)
+}
+
+/// Calls `look` until its result passes `test`, and returns that result. The time limit is generous,
+/// because it is only there to keep a failing test from hanging.
 #[track_caller]
 pub fn eventually<T: Debug>(
     what: &str,
@@ -39,7 +47,7 @@ pub fn eventually<T: Debug>(
     })
 }
 
-/// For a promise that something does not happen: `check` is run throughout, and must never panic.
+/// Asserts that something does not happen, by running `check` repeatedly for this long.
 pub fn holds_for(seconds: u64, mut check: impl FnMut()) {
     let started = Instant::now();
     while started.elapsed().as_secs() < seconds {
