@@ -1,36 +1,13 @@
-//! Promises that need a real API server, controllers and scheduler, but no kubelet.
+//! Tests that need a real API server, controllers and scheduler, but no kubelet.
+//!
+//! Most tests start with a [`case::Case`], which gives them a control plane, a namespace and a running
+//! webhook. Nodes are plain API objects, and a test writes a pod's status where a kubelet would.
 
-mod autoscalers;
-mod broken_cluster;
 mod case;
-mod certificates;
-mod changed_pods;
+mod checks;
 mod cli;
-mod credentials;
 mod custom_kinds;
 mod differential;
-mod differential_updates;
-mod docs;
-mod flow_control;
-mod foreseen;
-mod growth;
-mod helm;
-mod http;
-mod metrics;
-mod nodes;
-mod outage;
-mod policy;
-mod protection;
-mod quota;
-mod releases;
-mod report;
-mod rollbacks;
-mod signals;
-mod size;
-mod spellings;
-mod tenant_commands;
-mod tenants;
-mod updates;
-mod waiting;
+mod faults;
 mod watcher;
-mod whole_applies;
+mod webhook;

@@ -1,3 +1,5 @@
+//! The Helm chart, as `helm template` renders it with different values.
+
 use serde_json::{Value, json};
 use testbed::{Outcome, Run, repository, tool};
 
@@ -47,11 +49,10 @@ fn rendering_twice_gives_the_same_bytes_and_no_field_that_the_replicas_write() {
 #[test]
 fn rights_over_nodes_come_only_when_a_value_asks() {
     let grants = |values: Value| {
-        ["pods/eviction", "resources: [nodes], verbs: [delete]"].map(|rule| {
-            render("kubernetes", "plimsoll", &values)
-                .stdout
-                .contains(rule)
-        })
+        let rendered = render("kubernetes", "plimsoll", &values)
+            .shows(0, &[])
+            .stdout;
+        ["pods/eviction", "resources: [nodes], verbs: [delete]"].map(|rule| rendered.contains(rule))
     };
     assert_eq!(grants(json!({})), [false, false]);
     assert_eq!(
@@ -71,7 +72,7 @@ fn the_priority_level_is_made_unless_it_has_no_shares() {
         let rendered = render("kubernetes", "plimsoll", &values).shows(0, &[]);
         rendered.stdout.contains("flowcontrol.apiserver.k8s.io")
     };
-    // Null is absent, as it is after an upgrade with --reuse-values.
+    // Null removes the value, which is also missing after an upgrade with --reuse-values.
     assert_eq!(
         [Value::Null, json!(20), json!(0)].map(has_level),
         [true, true, false]
@@ -103,7 +104,7 @@ fn wrong_values_are_refused_and_any_namespace_will_do() {
 }
 
 #[test]
-fn each_right_can_be_withdrawn_and_what_it_set_is_then_taken_off() {
+fn each_right_can_be_withdrawn_and_a_job_then_removes_what_was_set_with_it() {
     let rendered = |watcher: Value| {
         let text = render("kubernetes", "plimsoll", &json!({"watcher": watcher}))
             .shows(0, &[])

@@ -1,3 +1,5 @@
+//! `plimsoll check` on files, and the command line in general.
+
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -21,7 +23,7 @@ fn example() -> String {
 }
 
 #[test]
-fn with_no_cluster_it_finds_what_needs_none_and_gives_file_and_line() {
+fn without_a_cluster_check_still_finds_mistakes_and_gives_file_and_line() {
     let words = [
         "examples/too-much-cpu.yaml:18: denied [node-size]",
         "did you mean 10m",
@@ -96,7 +98,7 @@ fn the_workloads_of_a_namespace_are_summed_against_its_quota() {
 #[test]
 fn manifests_as_people_save_them_give_the_same_result() {
     let clean = example();
-    let gist = |bytes: &[u8]| {
+    let finding = |bytes: &[u8]| {
         plimsoll("check -f - -o json")
             .feed(bytes)
             .shows(1, &[])
@@ -124,7 +126,7 @@ fn manifests_as_people_save_them_give_the_same_result() {
         anchored.into_bytes(),
         utf16,
     ] {
-        assert_eq!(gist(&saved), gist(clean.as_bytes()), "{}", String::from_utf8_lossy(&saved));
+        assert_eq!(finding(&saved), finding(clean.as_bytes()), "{}", String::from_utf8_lossy(&saved));
     }
 }
 
@@ -203,7 +205,7 @@ fn text_from_a_manifest_cannot_command_a_terminal_or_a_runner() {
 }
 
 #[test]
-fn a_cluster_file_and_a_policy_file_stand_in_for_a_cluster() {
+fn a_cluster_file_and_a_policy_file_can_replace_a_cluster() {
     let scratch = Scratch::default();
     let cluster = scratch.write("cluster.json", node("small", 2, "4Gi").to_string());
     let check = |policy: &str| {
@@ -255,7 +257,7 @@ fn it_behaves_as_a_kubectl_plugin_should() {
 }
 
 #[test]
-fn nothing_passes_in_silence_that_was_not_looked_at() {
+fn input_that_was_not_checked_is_reported() {
     for empty in ["", "# nothing\n---\n", "replicaCount: 3"] {
         plimsoll("check -f -")
             .feed(empty)

@@ -92,7 +92,7 @@ fn a_cluster_that_cannot_grow_denies_what_is_larger_than_its_nodes() {
 }
 
 #[test]
-fn a_pools_total_limit_is_no_size_and_a_known_giant_is() {
+fn a_pools_total_limit_does_not_raise_the_ceiling_and_a_giant_node_does() {
     let roomy = [from("aws"), node_pool("limits: {cpu: 1000}")];
     assert_eq!(
         [400, 500].map(|cpu| verdicts(&roomy, &asks(cpu))),
@@ -180,7 +180,7 @@ fn a_node_overlay_raises_what_a_pools_nodes_have() {
 }
 
 #[test]
-fn a_taint_that_passes_keeps_nothing_off() {
+fn a_startup_taint_keeps_no_pod_off_a_node() {
     let pool =
         node_pool("replicas: 0, template: {spec: {startupTaints: [{key: setup.example/cni}]}}");
     for (key, expected) in [
@@ -230,17 +230,24 @@ fn openshift_and_a_vpa_change_amounts_but_not_counts() {
             .with(&format!("spec: {{targetRef: {{kind: Deployment, name: {name}}}, updatePolicy: {{updateMode: '{mode}'}}}}"))
     };
     let workload = deployment("api").limits("cpu: 2").replicas(4);
-    for (mark, expected) in [
+    for (changer, expected) in [
         (overridden, "warned quota"),
         (vpa("api", "Initial"), "warned quota"),
         (vpa("api", "Off"), "denied quota"),
         (vpa("other", "Recreate"), "denied quota"),
     ] {
-        let with = |hard: &str| [small(), node("more", 8, "16Gi"), quota(hard), mark.clone()];
+        let with = |hard: &str| {
+            [
+                small(),
+                node("more", 8, "16Gi"),
+                quota(hard),
+                changer.clone(),
+            ]
+        };
         assert_eq!(
             verdicts(&with("requests.cpu: 4"), &workload),
             expected,
-            "{mark}"
+            "{changer}"
         );
         assert_eq!(verdicts(&with("pods: 3"), &workload), "denied quota");
         assert_eq!(verdicts(&with("services: 1"), &asks(500)), DENIED);

@@ -1,4 +1,4 @@
-//! `check`'s reports for CI systems, held to what their schemas require.
+//! `check`'s reports for CI systems, in SARIF, GitLab and JUnit format.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use testbed::{Outcome, Run, Scratch};
 
 use crate::check::plimsoll;
 
-/// A fine workload, a warning, the same denial twice under an awkward name, and a broken file.
+/// Checks a good workload, a warning, the same denial twice under an awkward name, and a broken file.
 fn check(flags: &str) -> Outcome {
     let scratch = Scratch::default();
     let mut denied = deployment("denied").requests("cpu: 10M");
@@ -73,7 +73,7 @@ fn sarif_has_a_rule_a_level_and_a_place_for_each_result() {
 }
 
 #[test]
-fn gitlabs_issues_have_fingerprints_of_their_own_that_last() {
+fn gitlabs_issues_have_distinct_and_stable_fingerprints() {
     let issues = check("-o gitlab").json();
     assert_eq!(
         each(&issues, "/severity"),

@@ -1,4 +1,4 @@
-//! What needs no cluster: `plimsoll check` on files, the command line itself, and the rendered chart.
+//! Tests that need no cluster: `plimsoll check` on files, the command line itself, and the rendered chart.
 
 mod chart;
 mod check;

@@ -1,4 +1,4 @@
-//! The objects that a release uses, against the release itself and a cluster file.
+//! The `references` check: the objects that a workload uses must be in the release or in the cluster file.
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, node, object, workload};
@@ -6,7 +6,7 @@ use testbed::{Run, Scratch};
 
 use crate::check::plimsoll;
 
-/// The messages, against a cluster that has one object of each kind.
+/// The messages of the findings, in a cluster that has one object of each kind, named `present`.
 fn lacks(input: Value) -> Vec<String> {
     let scratch = Scratch::default();
     let kinds =
@@ -81,7 +81,7 @@ fn every_way_of_naming_an_object_is_followed_unless_it_is_optional() {
 }
 
 #[test]
-fn what_the_release_will_make_is_not_missed() {
+fn an_object_that_the_release_will_create_is_not_reported_missing() {
     let user = mounting("secret: {secretName: shop-tls}");
     for maker in [
         object("v1", "Secret", "shop-tls"),

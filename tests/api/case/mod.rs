@@ -1,66 +1,36 @@
-//! A few control planes, of which each test has one to itself for a while and finds it as new.
+//! The fixture that most tests start from.
 
-use std::process::Command;
+mod commands;
+mod history;
+pub mod placement;
+mod planes;
+mod review;
+mod rights;
+mod verdicts;
+mod workloads;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Condvar, LazyLock, Mutex};
 
 use serde_json::{Value, json};
-use testbed::objects::{Edit, node};
-use testbed::{Api, Chart, ControlPlane, Outcome, Reply, Run, Server, eventually, path_of};
+use testbed::objects::{Edit, deployment, node};
+use testbed::{Api, Chart, ControlPlane, Server, eventually, path_of};
+
+pub use self::commands::assert_times_out;
+pub use self::history::{History, signals_on};
+use self::planes::{Installation, Loan};
+pub use self::review::review;
+pub use self::rights::{WATCHER_CLUSTER_ROLE, WATCHER_ROLE, WEBHOOK_ROLE};
+pub use self::verdicts::{Expect, at_once, repeat_if_slow, verify};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_plimsoll");
 
-/// A policy under which a signal that goes has not merely lapsed.
-pub const LASTING: &str = "diagnose: {stallFor: 1h}";
+/// A policy under which signals do not expire during a test. If one goes, Plimsoll chose to remove it.
+pub const LONG_SIGNALS: &str = "diagnose: {stallFor: 1h}";
 
-struct Shared {
-    plane: ControlPlane,
-    chart: Chart,
-}
-
-/// Tests mostly wait, so several run side by side.
-const PLANES: usize = 3;
-static SHARED: [LazyLock<Shared>; PLANES] = [const { LazyLock::new(start) }; PLANES];
-static FREE: LazyLock<Mutex<Vec<usize>>> = LazyLock::new(|| Mutex::new((0..PLANES).collect()));
-static FREED: Condvar = Condvar::new();
 static CASES: AtomicUsize = AtomicUsize::new(0);
 
-/// The use of one of `SHARED`.
-struct Turn(usize);
-
-impl Turn {
-    fn take() -> Self {
-        let free = FREED.wait_while(FREE.lock().unwrap(), |free| free.is_empty());
-        Self(free.unwrap().pop().unwrap())
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        FREE.lock()
-            .unwrap_or_else(|failed| failed.into_inner())
-            .push(self.0);
-        FREED.notify_one();
-    }
-}
-
-fn start() -> Shared {
-    let plane = ControlPlane::start();
-    let kinds = json!([
-        {"group": "example.com", "resource": "apps", "templatePath": ".spec.template", "replicasPath": "spec.replicas"},
-        {"group": "example.com", "resource": "pipelines", "runsToCompletion": true, "suspendPath": "spec.hold", "podSets": [
-            {"name": "driver", "templatePath": "spec.driver"},
-            {"forEach": "spec.stages", "namePath": "id", "templatePath": "pod", "replicasPath": "width"},
-        ]},
-    ]);
-    // With `Fail`, a call that goes wrong cannot pass for an "allow".
-    let values = json!({"webhook": {"failurePolicy": "Fail", "timeoutSeconds": 20}, "customKinds": kinds, "watcher": {"rights": {"retireNodes": true, "deleteNodes": true}}});
-    Shared {
-        chart: Chart::install(&plane, BINARY, &values),
-        plane,
-    }
-}
-
+/// A control plane that no other test is using, with a fresh namespace and a running webhook.
+/// Dropping it deletes the test's objects and resets the policy, so that the next test can reuse the plane.
 pub struct Case {
     pub plane: &'static ControlPlane,
     pub chart: &'static Chart,
@@ -68,63 +38,30 @@ pub struct Case {
     pub namespace: String,
     pub webhook: Option<Server>,
     pub watcher: Option<Server>,
-    /// Objects outside the namespace, to delete afterwards.
-    made: Vec<String>,
-    _turn: Turn,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Expect<'a> {
-    Allow,
-    /// The check, and words that its message must have.
-    Warn(&'a str, &'a [&'a str]),
-    Deny(&'a str, &'a [&'a str]),
-}
-
-#[track_caller]
-pub fn verify(reply: &Reply, expected: Expect<'_>) {
-    let has = |text: &str, check: &str, words: &[&str]| {
-        text.contains(&format!("[{check}]")) && words.iter().all(|word| text.contains(word))
-    };
-    let is_right = match expected {
-        Expect::Allow => reply.is_ok() && reply.warnings.is_empty(),
-        Expect::Warn(check, words) => {
-            reply.is_ok()
-                && reply
-                    .warnings
-                    .iter()
-                    .any(|warning| has(warning, check, words))
-        }
-        Expect::Deny(check, words) => {
-            reply.code == 400
-                && reply.body["reason"] == "Unsatisfiable"
-                && has(reply.message(), check, words)
-        }
-    };
-    assert!(
-        is_right,
-        "expected {expected:?}, got {} {:?} {:?}",
-        reply.code,
-        reply.message(),
-        reply.warnings
-    );
-    assert!(
-        reply.warnings.iter().all(|warning| warning.len() <= 256),
-        "{:?}",
-        reply.warnings
-    );
-    assert!(!reply.message().contains("exceeded quota"));
+    history: Option<History>,
+    /// The paths of the objects that `put` created outside the namespace.
+    created_elsewhere: Vec<String>,
+    /// The paths of the roles that `edit_rules` changed, with their original rules.
+    edited_roles: Vec<(&'static str, Value)>,
+    _loan: Loan,
 }
 
 impl Case {
-    /// Three nodes of 8 cpu and 32Gi.
+    /// A cluster of three nodes, each with 8 cpu and 32Gi.
     pub fn new() -> Self {
-        Self::with_nodes(["worker-1", "worker-2", "worker-3"].map(|name| node(name, 8, "32Gi")))
+        Self::with([])
     }
 
+    /// The cluster of `new`, with these objects in it.
+    pub fn with(objects: impl IntoIterator<Item = Value>) -> Self {
+        let nodes = ["worker-1", "worker-2", "worker-3"].map(|name| node(name, 8, "32Gi"));
+        Self::with_nodes(nodes.into_iter().chain(objects))
+    }
+
+    /// A cluster of just these nodes.
     pub fn with_nodes(nodes: impl IntoIterator<Item = Value>) -> Self {
-        let turn = Turn::take();
-        let Shared { plane, chart } = &*SHARED[turn.0];
+        let loan = Loan::take();
+        let Installation { plane, chart } = loan.installation();
         let namespace = format!("case-{}", CASES.fetch_add(1, Ordering::Relaxed));
         plane.api.namespace(&namespace);
         let mut case = Self {
@@ -134,25 +71,27 @@ impl Case {
             namespace,
             webhook: None,
             watcher: None,
-            made: Vec::new(),
-            _turn: turn,
+            history: None,
+            created_elsewhere: Vec::new(),
+            edited_roles: Vec::new(),
+            _loan: loan,
         };
         case.given(nodes);
         case
     }
 
-    /// A new replica lists everything afresh, so this is how a test knows that all so far is seen.
-    pub fn restart(&mut self) {
+    /// Replaces the webhook with a fresh process, which lists everything when it starts. A test calls this
+    /// to be sure that the webhook has seen every change so far.
+    pub fn restart_webhook(&mut self) {
         self.webhook = None;
         self.webhook = Some(self.chart.webhook(self.plane));
         self.await_calls();
     }
 
-    /// The API server takes a moment to learn of a first `caBundle`.
+    /// Waits until the API server calls the webhook, which it cannot do before it has seen the `caBundle`.
     fn await_calls(&self) {
         let probe = self.place(
-            testbed::objects::deployment("probe")
-                .with("metadata: {annotations: {plimsoll.dev/probe: 'true'}}"),
+            deployment("probe").with("metadata: {annotations: {plimsoll.dev/probe: 'true'}}"),
         );
         eventually(
             "the webhook is called",
@@ -161,6 +100,7 @@ impl Case {
         );
     }
 
+    /// Puts an object in the test's namespace, unless it names a namespace or its kind is cluster-scoped.
     pub fn place(&self, object: Value) -> Value {
         let kind = object["kind"].as_str().unwrap();
         let is_global = [
@@ -183,13 +123,13 @@ impl Case {
         }
     }
 
-    /// Makes an object without Plimsoll being asked.
+    /// Creates or updates an object without the webhook judging it, and returns it as stored.
     #[track_caller]
     pub fn put(&mut self, object: Value) -> Value {
         let object = self.place(object);
         let path = path_of(&object);
         if object["metadata"]["namespace"] != self.namespace.as_str() {
-            self.made.push(path.clone());
+            self.created_elsewhere.push(path.clone());
         }
         // An apply would drop a new Node's status.
         let is_new_node = object["kind"] == "Node" && !self.api.get(&path).is_ok();
@@ -212,11 +152,12 @@ impl Case {
         stored
     }
 
+    /// Puts the objects, and makes sure that the webhook has seen them.
     pub fn given(&mut self, objects: impl IntoIterator<Item = Value>) {
-        for object in objects.into_iter() {
+        for object in objects {
             self.put(object);
         }
-        self.restart();
+        self.restart_webhook();
     }
 
     pub fn label_namespace(&self, labels: &str) {
@@ -226,73 +167,35 @@ impl Case {
             .ok();
     }
 
-    /// Writes of a pod what its kubelet would, once it runs.
-    pub fn start_pod(&self, pod: &Value) {
-        let ready = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
-        let name = pod["metadata"]["name"].as_str().unwrap();
-        self.api
-            .patch(&self.path("", &format!("pods/{name}/status")), &ready)
-            .ok();
-    }
-
-    /// Waits for a workload's pods to be bound, starts them, and waits for it to count them.
-    pub fn start_pods(&self, name: &str, count: usize) {
-        let list = || {
-            self.api
-                .list(&self.path("", &format!("pods?labelSelector=app={name}")))
-        };
-        let are_bound = |pods: &Vec<Value>| {
-            pods.len() == count && pods.iter().all(|pod| pod["spec"]["nodeName"].is_string())
-        };
-        for pod in eventually("the pods are bound", list, are_bound) {
-            self.start_pod(&pod);
-        }
-        eventually(
-            "they are counted",
-            || self.deployment(name),
-            |live| live["status"]["availableReplicas"] == count,
-        );
-    }
-
-    /// Waits until each pod of each DaemonSet has its node, and is counted.
-    pub fn await_daemons(&mut self) {
-        let is_counted = |set: &Value| {
-            set["status"]["observedGeneration"] == set["metadata"]["generation"]
-                && set["status"]["updatedNumberScheduled"]
-                    == set["status"]["desiredNumberScheduled"]
-        };
-        let sets = || self.api.list(&self.path("apps/v1", "daemonsets"));
-        eventually("their pods are made", sets, |all| {
-            all.iter().all(is_counted)
-        });
-        let unplaced = || {
-            self.api
-                .list(&self.path("", "pods?fieldSelector=spec.nodeName="))
-        };
-        eventually("they are placed", unplaced, Vec::is_empty);
-        self.restart();
-    }
-
-    pub fn deployment(&self, name: &str) -> Value {
-        self.api
-            .get(&self.path("apps/v1", &format!("deployments/{name}")))
-            .ok()
-    }
-
     pub fn define(&mut self, api_version: &str, kind: &str, namespaced: bool) {
         self.api.define(api_version, kind, namespaced);
     }
 
+    /// Sets the policy, and makes sure that the webhook has seen it.
     pub fn policy(&mut self, text: &str) {
         self.api.set_policy(text).ok();
-        self.restart();
+        self.restart_webhook();
     }
 
-    pub fn watch(&mut self) {
+    /// Starts a watcher, and records the namespace's Deployments from here on.
+    pub fn start_watcher(&mut self) {
+        if self.history.is_none() {
+            let deployments = self.path("apps/v1", "deployments");
+            self.history = Some(History::record(self.api, &deployments));
+        }
         self.watcher = Some(self.chart.watcher(self.plane));
     }
 
-    /// On SIGTERM it gives up the Lease, which the next test would otherwise wait for.
+    pub fn watcher(&self) -> &Server {
+        self.watcher.as_ref().expect("a watcher is running")
+    }
+
+    /// The namespace's Deployments since the first watcher was started.
+    pub fn history(&self) -> &History {
+        self.history.as_ref().expect("a watcher was started")
+    }
+
+    /// Stops the watcher with SIGTERM, on which it removes its signals and gives up the Lease.
     pub fn stop_watcher(&mut self) {
         if let Some(mut watcher) = self.watcher.take() {
             watcher.process.signal("TERM");
@@ -304,6 +207,7 @@ impl Case {
         }
     }
 
+    /// An API path in the namespace, such as `path("apps/v1", "deployments/api")`. The core group is `""`.
     pub fn path(&self, group: &str, rest: &str) -> String {
         format!(
             "/{}/namespaces/{}/{rest}",
@@ -315,107 +219,6 @@ impl Case {
             self.namespace
         )
     }
-
-    pub fn await_pods(&self, count: usize) -> Vec<Value> {
-        eventually(
-            "the pods exist",
-            || self.api.list(&self.path("", "pods")),
-            |pods| pods.len() == count,
-        )
-    }
-
-    /// Waits until the quota's status and the controllers' have counted what was made.
-    pub fn await_used(&mut self, key: &str, amount: &str) {
-        eventually(
-            "the quota is used",
-            || self.api.get(&self.path("", "resourcequotas/team")).body,
-            |quota| quota["status"]["used"][key] == amount,
-        );
-        let counted = |all: &Vec<Value>| {
-            all.iter().all(|deployment| {
-                deployment["status"]["replicas"] == deployment["spec"]["replicas"]
-            })
-        };
-        eventually(
-            "the Deployments have counted their pods",
-            || self.api.list(&self.path("apps/v1", "deployments")),
-            counted,
-        );
-        self.restart();
-    }
-
-    pub fn await_event(&self, namespace: &str, reason: &str, words: &str) -> Vec<Value> {
-        let events = || {
-            self.api.list(&format!(
-                "/api/v1/namespaces/{namespace}/events?fieldSelector=reason={reason}"
-            ))
-        };
-        eventually(reason, events, |all| {
-            all.iter()
-                .any(|event| event["message"].as_str().unwrap().contains(words))
-        })
-    }
-
-    pub fn plimsoll(&self, arguments: &str) -> Command {
-        self.plane.aim(
-            Command::new(BINARY),
-            &format!("{arguments} -n {}", self.namespace),
-        )
-    }
-
-    pub fn kubectl(&self, arguments: &str, input: &Value) -> Outcome {
-        self.plane
-            .kubectl(&format!("{arguments} -n {}", self.namespace))
-            .feed(input.to_string())
-    }
-
-    /// Asks the webhook in a dry run, and `plimsoll check` too, which must agree.
-    #[track_caller]
-    pub fn expect(&self, object: &Value, expected: Expect<'_>) {
-        let object = self.place(object.clone());
-        let reply = self.api.dry_run(&object);
-        verify(&reply, expected);
-
-        let outcome = self.plimsoll("check -f - -o json").feed(object.to_string());
-        let check_of = |line: &str| {
-            line.trim_start()
-                .strip_prefix('[')
-                .and_then(|rest| Some(rest.split_once(']')?.0.to_owned()))
-        };
-        let denied = reply
-            .message()
-            .lines()
-            .filter_map(check_of)
-            .map(|check| (true, check));
-        let from_webhook: Vec<_> = denied
-            .chain(
-                reply
-                    .warnings
-                    .iter()
-                    .filter_map(|warning| check_of(warning))
-                    .map(|check| (false, check)),
-            )
-            .collect();
-        let summary = |finding: &Value| {
-            (
-                finding["verdict"] == "denied",
-                finding["check"].as_str().unwrap().to_owned(),
-            )
-        };
-        let mut from_check: Vec<_> = outcome.json()["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(summary)
-            .collect();
-        from_check.sort_by_key(|(is_denied, _)| !is_denied);
-        assert_eq!(
-            (outcome.code, from_check),
-            (i32::from(!reply.is_ok()), from_webhook),
-            "{}",
-            outcome.text()
-        );
-    }
 }
 
 impl Drop for Case {
@@ -425,29 +228,40 @@ impl Drop for Case {
                 eprintln!("--- log\n{}", server.process.tail());
             }
         }
-        self.stop_watcher();
+        self.history = None;
         self.webhook = None;
-        let controllers = [
+        self.watcher = None;
+        self.restore_rules();
+        // Controllers are deleted before their pods, which they would otherwise replace. Anything left
+        // here would cost CPU in every later test: an HPA, for example, is synced once a second.
+        for (group, resource) in [
+            ("autoscaling/v2", "horizontalpodautoscalers"),
             ("batch/v1", "cronjobs"),
             ("batch/v1", "jobs"),
             ("apps/v1", "deployments"),
             ("apps/v1", "statefulsets"),
             ("apps/v1", "daemonsets"),
-        ];
-        for (group, resource) in controllers.into_iter().chain([
             ("apps/v1", "replicasets"),
             ("", "replicationcontrollers"),
             ("", "pods"),
+            ("", "persistentvolumeclaims"),
+            ("", "resourcequotas"),
+            ("", "limitranges"),
             ("", "events"),
             ("plimsoll.dev/v1alpha1", "diagnoses"),
-        ]) {
+            ("plimsoll.dev/v1alpha1", "reports"),
+        ] {
             self.api.delete(&self.path(group, resource));
         }
-        for path in self.made.iter().rev() {
+        for path in self.created_elsewhere.iter().rev() {
             self.api.delete(path);
         }
+        // The next test's watcher would otherwise wait 15 s for the killed watcher's Lease to expire.
+        self.api
+            .delete("/apis/coordination.k8s.io/v1/namespaces/plimsoll/leases");
         self.api
             .delete("/api/v1/namespaces/plimsoll/configmaps/plimsoll-shapes");
-        self.api.set_policy("").ok();
+        let reset = self.api.set_policy("");
+        assert!(reset.is_ok() || std::thread::panicking(), "{reset:?}");
     }
 }

@@ -1,4 +1,4 @@
-//! Pods that another webhook changes.
+//! Workloads whose pods are changed by another mutating webhook, so that the template is not what runs.
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, quota, workload};
@@ -27,7 +27,7 @@ fn a_quotas_demand_for_requests_only_warns_where_a_webhook_may_set_them() {
     case.expect(&web(), Deny("quota", &["has no cpu request"]));
 
     case.label_namespace("mutator: engine");
-    case.restart();
+    case.restart_webhook();
     case.expect(
         &web(),
         Warn("quota", &["a webhook may set it", "checks.quota: strict"]),
@@ -37,7 +37,7 @@ fn a_quotas_demand_for_requests_only_warns_where_a_webhook_may_set_them() {
     case.expect(&web(), Deny("quota", &["has no cpu request"]));
     case.policy("");
 
-    // Once it has pods, they show what the webhook does.
+    // Once the Deployment has pods, a sample pod shows what the other webhook changes.
     case.api.apply(&case.place(web())).ok();
     case.start_pods("web", 2);
     case.await_used("requests.cpu", "200m");

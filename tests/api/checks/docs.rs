@@ -4,8 +4,8 @@ use testbed::objects::{Edit, merge, node, pod_spec, workload, yaml};
 
 use crate::case::Case;
 
-/// Each section has a YAML block of objects that exist, if it needs any; a YAML block with a part of
-/// a Deployment; and a text block with what Plimsoll answers.
+/// Each `###` section has up to three blocks: YAML of the objects that already exist (optional), YAML of
+/// part of a Deployment, and the text of Plimsoll's answer.
 #[test]
 fn each_example_gets_the_answer_that_is_shown() {
     let page = std::fs::read_to_string(testbed::repository("docs/checks.md")).unwrap();
@@ -19,10 +19,6 @@ fn each_example_gets_the_answer_that_is_shown() {
                 .map(|rest| rest.split("```").next().unwrap())
                 .collect::<Vec<_>>()
         };
-        let mut case = Case::with_nodes(
-            ["worker-1", "worker-2", "worker-3"]
-                .map(|name| node(name, 8, "32Gi").with("metadata: {labels: {disktype: ssd}}")),
-        );
         let objects = blocks("yaml")
             .into_iter()
             .flat_map(|block| block.split("---\n"))
@@ -51,7 +47,9 @@ fn each_example_gets_the_answer_that_is_shown() {
         let mut given: Vec<_> = objects.collect();
         let subject = given.pop().unwrap();
         let pods = |object: &serde_json::Value| object["spec"]["replicas"].as_u64().unwrap_or(0);
-        case.given(given.clone());
+        let nodes = ["worker-1", "worker-2", "worker-3"]
+            .map(|name| node(name, 8, "32Gi").with("metadata: {labels: {disktype: ssd}}"));
+        let mut case = Case::with_nodes(nodes.into_iter().chain(given.clone()));
         let has = |kind: &str| given.iter().any(|object| object["kind"] == kind);
         if has("DaemonSet") {
             case.await_daemons();

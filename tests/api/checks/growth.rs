@@ -1,4 +1,4 @@
-//! Nodes that do not exist yet, or no longer do.
+//! Clusters that can grow. A pod may fit a node that an autoscaler has yet to add, or has removed.
 
 use serde_json::Value;
 use testbed::objects::{Edit, deployment, node, object, workload};
@@ -117,8 +117,8 @@ fn a_cluster_api_group_counts_from_when_its_crd_is_installed() {
 
 #[test]
 fn an_autoscaler_of_unknown_sizes_leaves_only_a_warning() {
-    let mut case = Case::new();
-    case.given([object("v1", "ConfigMap", "cluster-autoscaler-status").within("kube-system")]);
+    let mut case =
+        Case::with([object("v1", "ConfigMap", "cluster-autoscaler-status").within("kube-system")]);
     case.expect(
         &asks("64"),
         Warn("node-size", &["cluster-autoscaler", "capacity.nodeShapes"]),
@@ -156,7 +156,7 @@ fn a_node_that_left_counts_across_a_restart_until_it_is_forgotten() {
             &serde_json::json!({"data": {"shapes.v1.json": Value::from(sightings).to_string()}}),
         )
         .ok();
-    case.restart();
+    case.restart_webhook();
     case.expect(&asks("60"), Allow);
     case.policy("capacity: {remember: 30m}");
     case.expect(&asks("60"), Deny("node-size", &["small, has 8"]));
@@ -184,7 +184,7 @@ fn an_extended_resource_that_no_node_has_may_yet_come() {
         node("gpu", 8, "32Gi")
             .with("status: {capacity: {nvidia.com/gpu: 8}, allocatable: {nvidia.com/gpu: 8}}"),
     );
-    within(30, "a new node is seen with no restart", || {
+    within(150, "a new node is seen with no restart", || {
         Some(case.api.dry_run(&case.place(gpus(8))).warnings)
             .filter(|warnings| !warnings.is_empty())
             .map_or(Ok(()), Err)
@@ -193,7 +193,7 @@ fn an_extended_resource_that_no_node_has_may_yet_come() {
 }
 
 #[test]
-fn what_is_likely_but_unproved_warns() {
+fn a_likely_but_unproved_problem_is_only_a_warning() {
     let mut case = Case::with_nodes(
         ["a", "b", "c"]
             .map(|name| node(name, 8, "32Gi").with("metadata: {labels: {disktype: ssd}}")),

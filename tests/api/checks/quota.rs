@@ -1,8 +1,8 @@
-//! `quota`, `quota-remaining`, `rollout-quota` and `limit-range`.
+//! The `quota`, `quota-remaining`, `rollout-quota` and `limit-range` checks.
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, limit_range, object, quota, workload};
-use testbed::{Run, eventually, path_of};
+use testbed::{Run, eventually, path_of, times};
 
 use crate::case::Expect::{Allow, Deny, Warn};
 use crate::case::{Case, verify};
@@ -13,8 +13,7 @@ fn cpus(name: &str, replicas: usize) -> Value {
 
 #[test]
 fn the_hard_limit_bounds_a_pod_and_all_replicas() {
-    let mut case = Case::new();
-    case.given([quota("cpu: 4")]);
+    let case = Case::with([quota("cpu: 4")]);
     for kind in ["Deployment", "Pod", "Job"] {
         case.expect(
             &workload(kind, "api").requests("cpu: 5"),
@@ -44,9 +43,8 @@ fn the_hard_limit_bounds_a_pod_and_all_replicas() {
 }
 
 #[test]
-fn what_another_deployment_holds_is_not_there_to_have() {
-    let mut case = Case::new();
-    case.given([quota("requests.cpu: 4"), cpus("other", 3)]);
+fn quota_that_another_deployment_uses_is_not_available() {
+    let mut case = Case::with([quota("requests.cpu: 4"), cpus("other", 3)]);
     case.await_used("requests.cpu", "3");
     case.expect(
         &cpus("api", 2),
@@ -72,13 +70,13 @@ fn what_another_deployment_holds_is_not_there_to_have() {
         .feed(pod.to_string())
         .shows(0, &[]);
 
-    // What the other has just been told to give up is as good as free.
+    // Quota counts as free as soon as the other Deployment is scaled down, before its pods are gone.
     case.api.apply(&case.place(cpus("other", 1))).ok();
     assert!(case.api.dry_run(&case.place(cpus("api", 3))).is_ok());
 }
 
 #[test]
-fn what_job_pods_or_terminating_pods_hold_will_be_free() {
+fn quota_that_job_pods_or_terminating_pods_use_will_become_free() {
     let mut case = Case::new();
     let leaving =
         |replicas: usize| cpus("leaving", replicas).pod("terminationGracePeriodSeconds: 600");
@@ -113,8 +111,7 @@ fn what_job_pods_or_terminating_pods_hold_will_be_free() {
 
 #[test]
 fn an_update_does_not_compete_with_its_own_pods() {
-    let mut case = Case::new();
-    case.given([quota("cpu: 3"), cpus("api", 3)]);
+    let mut case = Case::with([quota("cpu: 3"), cpus("api", 3)]);
     case.await_used("cpu", "3");
     case.expect(&cpus("api", 3), Allow);
     case.expect(
@@ -135,8 +132,7 @@ fn an_update_does_not_compete_with_its_own_pods() {
 
 #[test]
 fn a_quota_demands_values_that_a_limit_range_can_supply() {
-    let mut case = Case::new();
-    case.given([
+    let mut case = Case::with([
         quota("limits.memory: 4Gi"),
         object("v1", "LimitRange", "empty").with("spec: {}"),
     ]);
@@ -189,8 +185,7 @@ fn a_scoped_quota_binds_only_its_scope() {
 
 #[test]
 fn a_limit_range_can_make_every_pod_invalid() {
-    let mut case = Case::new();
-    case.given([limit_range(
+    let mut case = Case::with([limit_range(
         "default: {cpu: 500m}, max: {memory: 1Gi}, min: {cpu: 10m}, maxLimitRequestRatio: {memory: 2}",
     )]);
     case.expect(
@@ -211,7 +206,7 @@ fn a_limit_range_can_make_every_pod_invalid() {
         Deny("limit-range", &["2 times"]),
     );
 
-    // Which of two defaults wins is undefined, so it proves nothing.
+    // Kubernetes does not define which of two defaults wins, so a denial must hold for both.
     case.given([
         limit_range("default: {cpu: 2}, defaultRequest: {cpu: 100m}")
             .with("metadata: {name: rival}"),
@@ -228,8 +223,7 @@ fn a_limit_range_can_make_every_pod_invalid() {
 
 #[test]
 fn scaling_is_judged_for_people_and_not_for_the_autoscaler() {
-    let mut case = Case::new();
-    case.given([quota("cpu: 4"), cpus("api", 2)]);
+    let mut case = Case::with([quota("cpu: 4"), cpus("api", 2)]);
     case.kubectl("scale deploy/api --replicas=5", &Value::Null)
         .shows(1, &["[quota]", "5 pods need cpu 5"]);
     case.kubectl("scale deploy/api --replicas=3", &Value::Null)
@@ -245,13 +239,13 @@ fn scaling_is_judged_for_people_and_not_for_the_autoscaler() {
 
 #[test]
 fn a_quota_raised_a_moment_ago_counts() {
-    let mut case = Case::new();
-    case.given([quota("requests.example.com/token: 1")]);
-    // Each pod needs all of the quota that comes just before it.
+    let case = Case::with([quota("requests.example.com/token: 1")]);
+    // Each CronJob fits only the quota that is applied just before it.
     let needy = |round: usize| {
         workload("CronJob", &format!("c{round}")).limits(&format!("example.com/token: {round}"))
     };
-    let items: Vec<Value> = (2..102)
+    let rounds = times(30, 100);
+    let items: Vec<Value> = (2..rounds + 2)
         .flat_map(|round| {
             [
                 quota(&format!("requests.example.com/token: {round}")),
@@ -261,18 +255,17 @@ fn a_quota_raised_a_moment_ago_counts() {
         .collect();
     let outcome = case
         .kubectl(
-            "apply --validate=false -f -",
+            "apply --validate=false --openapi-patch=false -f -",
             &json!({"apiVersion": "v1", "kind": "List", "items": items}),
         )
         .shows(0, &[]);
-    assert_eq!(outcome.stdout.matches(" created").count(), 100);
-    case.expect(&needy(102), Deny("quota", &[]));
+    assert_eq!(outcome.stdout.matches(" created").count(), rounds);
+    case.expect(&needy(rounds + 2), Deny("quota", &[]));
 }
 
 #[test]
 fn a_release_that_renames_its_deployment_passes() {
-    let mut case = Case::new();
-    case.given([quota("cpu: 4")]);
+    let case = Case::with([quota("cpu: 4")]);
     let scratch = &case.plane.scratch;
     scratch.write(
         "shop/Chart.yaml",

@@ -1,5 +1,5 @@
-//! Updates under a rule that came after the pods: a rollback is never denied, and an update that would
-//! stop working pods for good is.
+//! Updates under a LimitRange or quota that was added after the pods started. A rollback is never denied.
+//! An update is denied if it would stop working pods that could not be replaced.
 
 use serde_json::Value;
 use testbed::objects::{Edit, deployment, limit_range, node, quota, workload};
@@ -57,7 +57,7 @@ fn a_return_to_an_earlier_template_only_warns_and_a_new_one_of_that_size_is_deni
 }
 
 impl Case {
-    /// Starts the workload's pods, one after another as a StatefulSet makes them.
+    /// Puts a workload and starts its pods as they appear, since a StatefulSet creates them one at a time.
     fn serve(&mut self, workload: Value) {
         let path = path_of(&self.put(workload));
         let start_all = || {

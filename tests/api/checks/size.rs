@@ -1,4 +1,4 @@
-//! `node-size` and `units`.
+//! The `node-size` and `units` checks: pods that fit on no node, and amounts with the wrong suffix.
 
 use testbed::objects::{Edit, KINDS, deployment, node, object, workload};
 
@@ -6,7 +6,7 @@ use crate::case::Case;
 use crate::case::Expect::{Allow, Deny, Warn};
 
 #[test]
-fn a_slip_of_the_suffix_is_denied_with_the_likely_meaning() {
+fn a_mistyped_suffix_is_denied_with_the_likely_meaning() {
     let case = Case::new();
     for kind in KINDS {
         let named = format!("{kind} \"api\" can never run");

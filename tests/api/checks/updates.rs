@@ -1,4 +1,4 @@
-//! Updates, workloads that are not about to run, and those who are not judged.
+//! Updates to existing workloads, inactive workloads, and requests that the webhook never sees.
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, workload};
@@ -12,7 +12,7 @@ fn oversized() -> Value {
 }
 
 #[test]
-fn an_oversized_workload_from_before_can_be_tended_and_removed() {
+fn an_existing_oversized_workload_can_be_edited_scaled_down_and_deleted() {
     let mut case = Case::new();
     for cpu in ["64", "10M"] {
         let old = case.place(
@@ -64,8 +64,7 @@ fn an_oversized_workload_from_before_can_be_tended_and_removed() {
 
 #[test]
 fn an_update_is_denied_only_if_it_makes_things_worse() {
-    let mut case = Case::new();
-    case.given([oversized()]);
+    let case = Case::with([oversized()]);
     case.expect(
         &oversized().container("image: new"),
         Warn("node-size", &["no better before"]),
@@ -79,7 +78,7 @@ fn an_update_is_denied_only_if_it_makes_things_worse() {
 }
 
 #[test]
-fn a_workload_that_is_not_about_to_run_is_judged_when_it_is_turned_on() {
+fn an_inactive_workload_is_judged_when_it_is_turned_on() {
     let mut case = Case::new();
     let job = || workload("Job", "crunch").requests("cpu: 64");
     case.expect(
@@ -219,9 +218,8 @@ fn no_call_is_made_for_kube_system_plimsoll_itself_or_controllers() {
 
 #[test]
 fn an_allowed_request_makes_no_api_call() {
-    let mut case = Case::new();
-    case.given([testbed::objects::quota("cpu: 4")]);
-    // With its rights gone, any call would fail and show as a warning.
+    let case = Case::with([testbed::objects::quota("cpu: 4")]);
+    // With the webhook's rights gone, any API call would fail and show as a warning.
     let binding = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/plimsoll-webhook";
     let subjects = case.api.get(binding).ok()["subjects"].take();
     case.api.patch(binding, &json!({"subjects": []})).ok();

@@ -1,4 +1,5 @@
-//! An apply is many requests, in any order, and a dry run of one changes nothing.
+//! Applies of several objects. The webhook sees them one at a time and in any order, and in a dry run
+//! the earlier ones are not stored.
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, quota};
@@ -23,8 +24,7 @@ fn list(objects: &[Value]) -> Value {
 
 #[test]
 fn one_apply_moves_quota_between_deployments_in_either_order() {
-    let mut case = Case::new();
-    case.given([quota("cpu: 5"), app("api", 1), app("worker", 4)]);
+    let mut case = Case::with([quota("cpu: 5"), app("api", 1), app("worker", 4)]);
     case.await_used("cpu", "5");
     case.expect(
         &app("api", 3),
@@ -64,8 +64,7 @@ fn one_apply_moves_quota_between_deployments_in_either_order() {
 
 #[test]
 fn a_release_that_raises_its_quota_and_its_replicas_passes_a_dry_run() {
-    let mut case = Case::new();
-    case.given([of_release(quota("cpu: 2"), "shop")]);
+    let case = Case::with([of_release(quota("cpu: 2"), "shop")]);
     let grown = of_release(app("api", 4), "shop");
     let release = |cpu: &str| {
         list(&[
@@ -93,7 +92,7 @@ fn a_release_that_raises_its_quota_and_its_replicas_passes_a_dry_run() {
         ),
     );
 
-    // `check` sees what the release makes of its quota.
+    // `check` sees the whole release, and so uses the quota that the release sets.
     case.plimsoll("check -f -")
         .feed(release("4").to_string())
         .shows(0, &["0 warnings"]);
@@ -103,7 +102,7 @@ fn a_release_that_raises_its_quota_and_its_replicas_passes_a_dry_run() {
 }
 
 #[test]
-fn a_dry_run_of_a_release_does_not_miss_the_account_that_it_may_bring() {
+fn a_dry_run_of_a_release_is_not_warned_about_an_account_that_the_release_may_create() {
     let case = Case::new();
     let named = case.place(deployment("api").pod("serviceAccountName: api"));
     let charted = named

@@ -6,13 +6,12 @@ use testbed::objects::{Edit, deployment};
 use testbed::{Run, eventually};
 
 use crate::case::Case;
-use crate::tenant_commands::kubeconfig_with;
 
 fn read(path: &str) -> Value {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }
 
-/// Writes what the plugin of this name prints from now on, and gives the flag to use that plugin.
+/// Sets the credentials that an exec plugin of this name prints, and returns the flag to use that plugin.
 fn plugin(case: &Case, name: &str, status: Value) -> String {
     let (scratch, version) = (&case.plane.scratch, "client.authentication.k8s.io/v1");
     let path = |file: &str| format!("{}/{name}.{file}", case.namespace);
@@ -27,7 +26,8 @@ fn plugin(case: &Case, name: &str, status: Value) -> String {
     )
 }
 
-/// `renew` gives the credentials that follow `first`, and sees to it that those run out.
+/// Asserts that a `wait` that began with the `first` credentials succeeds after they have become invalid.
+/// `renew` returns the next credentials, and revokes the first unless they expire by themselves.
 fn outlives(case: &mut Case, first: impl Fn(&Case) -> Value, renew: impl Fn(&Case) -> Value) {
     case.put(deployment("api").replicas(0));
     let first = first(case);
@@ -56,7 +56,7 @@ fn outlives(case: &mut Case, first: impl Fn(&Case) -> Value, renew: impl Fn(&Cas
             .kubectl(&format!("get pods -n {} {stale}", case.namespace))
             .run()
     };
-    eventually("the first are refused", with_the_first, |it| {
+    eventually("the first credentials are refused", with_the_first, |it| {
         it.stderr.contains("logged in")
     });
     std::fs::write(gate, "").unwrap();
@@ -85,7 +85,7 @@ fn a_certificate_is_renewed() {
 #[test]
 fn a_token_that_gave_no_expiry_is_renewed_when_it_is_refused() {
     let issue =
-        |case: &Case, role: &str| read(&kubeconfig_with(case, role))["users"][0]["user"].take();
+        |case: &Case, role: &str| read(&case.tenant_kubeconfig(role))["users"][0]["user"].take();
     outlives(
         &mut Case::new(),
         |case| issue(case, "view"),

@@ -7,7 +7,6 @@ use testbed::objects::{Edit, deployment, workload};
 use testbed::{Process, Run, eventually, holds_for, times, tool};
 
 use crate::case::{BINARY, Case};
-use crate::tenant_commands::kubeconfig_with;
 
 struct Pipeline {
     case: Case,
@@ -15,7 +14,8 @@ struct Pipeline {
     kubeconfig: String,
 }
 
-/// It names its account too, since Helm 3 takes nothing away that only a failed revision added.
+/// A good Deployment. It names its service account explicitly, because Helm 3 does not remove a field
+/// that only a failed revision added.
 fn app() -> Value {
     deployment("app").pod("serviceAccountName: default")
 }
@@ -24,18 +24,18 @@ fn doomed(workload: Value) -> Value {
     workload.pod("serviceAccountName: absent")
 }
 
-/// With no label that names the release.
+/// A hook Job that has no label to name its release.
 fn hook(name: &str) -> Value {
     workload("Job", name).with("metadata: {annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}}")
 }
 
 impl Pipeline {
-    /// It has only the `edit` role.
+    /// A pipeline with only the `edit` role, which uses the Helm of this set of tools.
     fn new(tools: &str) -> Self {
         let case = Case::new();
         Self {
             helm: tool(tools, "helm").get_program().to_str().unwrap().into(),
-            kubeconfig: kubeconfig_with(&case, "edit"),
+            kubeconfig: case.tenant_kubeconfig("edit"),
             case,
         }
     }
@@ -93,7 +93,7 @@ impl Pipeline {
             .ok();
     }
 
-    /// `status` is that of the release's last revision, the moment that the wait is over.
+    /// Asserts how the wait exits, and the status that the release's last revision has at that moment.
     #[track_caller]
     fn ends(&self, mut wait: Process, code: i32, status: &str, words: &[&str]) {
         let (exit, log) = eventually(
@@ -130,7 +130,7 @@ fn ends_what_is_doomed_and_nothing_else(pipeline: &Pipeline, atomic: &str) {
     let cause = ["deployment/app: failed: ", "cause:", "interrupting"];
     pipeline.ends(pipeline.upgrade(&broken, ""), 1, "failed", &cause);
 
-    // The workload is still doomed while the hook of the upgrade that mends it runs.
+    // The workload is still doomed while the hook of the upgrade that fixes it runs.
     let mut fix = pipeline.upgrade(&[app.clone(), hook("slow")], "");
     pipeline.case.start_pod(&pipeline.hook_pod("slow"));
     holds_for(times(2, 20) as u64, || {
@@ -143,7 +143,7 @@ fn ends_what_is_doomed_and_nothing_else(pipeline: &Pipeline, atomic: &str) {
     pipeline.finish_hook("slow");
     pipeline.ends(fix, 0, "deployed", &["deployment/app: ready"]);
 
-    // The script dies of the interrupt at once, and its Helm is still to roll back.
+    // The interrupt kills the script at once, and the wait must go on until Helm has rolled back.
     let script = format!("{}; echo went on", pipeline.upgrade_line(&broken, atomic));
     pipeline.ends(
         pipeline.start(&["sh", "-c", &script]),
@@ -181,7 +181,7 @@ fn helm_3_is_interrupted_only_when_doomed_and_never_in_a_rollback() {
         "3m",
     ]);
     eventually(
-        "it holds back",
+        "the wait lets the rollback go on",
         || (rollback.exit(), rollback.log()),
         |(_, log)| log.contains("Helm is rolling back"),
     );
@@ -192,7 +192,7 @@ fn helm_3_is_interrupted_only_when_doomed_and_never_in_a_rollback() {
         .ok();
     pipeline.ends(rollback, 0, "deployed", &["Rollback was a success"]);
 
-    let viewer = kubeconfig_with(&pipeline.case, "view");
+    let viewer = pipeline.case.tenant_kubeconfig("view");
     let as_viewer = pipeline
         .case
         .plimsoll(&format!(
@@ -227,7 +227,7 @@ fn helm_3_is_interrupted_only_when_doomed_and_never_in_a_rollback() {
 }
 
 #[test]
-fn helm_4_is_interrupted_only_when_doomed_and_can_be_followed_from_beside() {
+fn helm_4_is_interrupted_only_when_doomed_and_can_be_followed_by_a_separate_wait() {
     let pipeline = Pipeline::new("kubernetes");
     ends_what_is_doomed_and_nothing_else(&pipeline, "--rollback-on-failure");
 
@@ -250,7 +250,7 @@ fn helm_4_is_interrupted_only_when_doomed_and_can_be_followed_from_beside() {
     eventually("the hook is made", job, |code| *code == 200);
     for kubeconfig in [
         &pipeline.kubeconfig,
-        &kubeconfig_with(&pipeline.case, "view"),
+        &pipeline.case.tenant_kubeconfig("view"),
     ] {
         let mut wait = pipeline.case.plimsoll(&format!(
             "wait --release app --grace 0s --kubeconfig {kubeconfig}"

@@ -1,7 +1,7 @@
 //! `check`, `wait` and `why` against a live cluster, where no container has to run.
 
 use serde_json::{Value, json};
-use testbed::objects::{Edit, deployment, object, quota, workload};
+use testbed::objects::{Edit, deployment, quota, workload};
 use testbed::{Run, eventually};
 
 use crate::case::Case;
@@ -47,9 +47,8 @@ fn a_snapshot_from_kubectl_gives_the_same_answers_as_the_cluster() {
 }
 
 #[test]
-fn an_audit_finds_what_already_runs_and_cannot() {
-    let mut case = Case::new();
-    case.given([
+fn an_audit_finds_existing_workloads_that_cannot_run() {
+    let case = Case::with([
         quota("cpu: 400"),
         deployment("fine").requests("cpu: 1"),
         deployment("legacy").requests("cpu: 64"),
@@ -87,21 +86,8 @@ fn an_audit_finds_what_already_runs_and_cannot() {
 
 #[test]
 fn someone_with_few_rights_is_told_what_was_left_out() {
-    let mut case = Case::new();
-    case.given([
-        quota("cpu: 4"),
-        object("v1", "ServiceAccount", "dev"),
-        deployment("stuck").requests("cpu: 5"),
-    ]);
-    case.kubectl(
-        &format!(
-            "create rolebinding dev --clusterrole=view --serviceaccount={}:dev",
-            case.namespace
-        ),
-        &Value::Null,
-    )
-    .shows(0, &[]);
-    let kubeconfig = case.plane.kubeconfig_of(&case.namespace, "dev");
+    let case = Case::with([quota("cpu: 4"), deployment("stuck").requests("cpu: 5")]);
+    let kubeconfig = case.tenant_kubeconfig("view");
     let as_dev = |arguments: &str, input: &Value| {
         case.plimsoll(&format!("{arguments} --kubeconfig {kubeconfig}"))
             .feed(input.to_string())

@@ -1,15 +1,14 @@
-//! What only `plimsoll check` can find, since it sees the whole release and has the user's rights.
+//! Findings that only `plimsoll check` can make, because it sees the whole release and has the user's rights.
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, object, quota};
 use testbed::{Run, eventually};
 
 use crate::case::Case;
-use crate::foreseen::{claim_spec, stateful};
-use crate::tenant_commands::tenant;
+use crate::case::placement::{claim_spec, stateful};
 
 impl Case {
-    /// `check verdict: message. fix` for each finding, and the notes.
+    /// Runs `plimsoll check`. Returns `check | verdict | message | fix` for each finding, and the notes.
     fn check(&self, flags: &str, input: Value) -> (Vec<String>, String) {
         let outcome = self
             .plimsoll(&format!("check -f - -o json {flags}"))
@@ -32,6 +31,7 @@ impl Case {
         )
     }
 
+    /// Asserts that there is one finding with all of `words`, or no finding if `words` is empty.
     #[track_caller]
     fn finds(&self, input: Value, words: &[&str]) {
         let (findings, notes) = self.check("", input);
@@ -81,7 +81,7 @@ fn a_reference_is_looked_for_in_the_cluster_and_a_missing_right_is_only_a_note()
         &["StorageClass \"standart\"", "\"standard\"?"],
     );
 
-    let (findings, notes) = case.check(&tenant(&case, "view"), reading("absent", "key"));
+    let (findings, notes) = case.check(&case.tenant_flag("view"), reading("absent", "key"));
     assert!(
         findings.is_empty()
             && notes.contains("references to secrets are not checked")
@@ -135,11 +135,13 @@ fn a_pod_that_admission_would_refuse_is_reported_unless_the_input_lifts_the_rule
     let binding = object(group, "ValidatingAdmissionPolicyBinding", name).with(&format!(
         "spec: {{policyName: {name}, validationActions: [Deny]}}"
     ));
-    case.kubectl(
-        "create -f -",
-        &json!({"apiVersion": "v1", "kind": "List", "items": [policy, binding]}),
-    )
-    .shows(0, &[]);
+    case.api
+        .post(
+            &format!("/apis/{group}/validatingadmissionpolicies"),
+            &policy,
+        )
+        .ok();
+    case.api.create(&binding).ok();
     eventually(
         "the policy applies",
         || check(&case, &deployment("unowned")),
@@ -155,8 +157,7 @@ fn a_pod_that_admission_would_refuse_is_reported_unless_the_input_lifts_the_rule
 
 #[test]
 fn an_autoscaled_workload_is_judged_at_its_minimum() {
-    let mut case = Case::new();
-    case.given([quota("cpu: 4")]);
+    let mut case = Case::with([quota("cpu: 4")]);
     let api = deployment("api").requests("cpu: 1");
     let autoscaler = |target: &str, least: usize| {
         object("autoscaling/v2", "HorizontalPodAutoscaler", "api").with(&format!(
@@ -172,7 +173,10 @@ fn an_autoscaled_workload_is_judged_at_its_minimum() {
     let stopped = api.clone().replicas(0);
     case.finds(json!([stopped, scaled]), &denied);
     case.finds(json!([stopped, autoscaler("api", 5)]), &[]);
-    let (findings, notes) = case.check(&tenant(&case, "edit"), json!([api, autoscaler("api", 5)]));
+    let (findings, notes) = case.check(
+        &case.tenant_flag("edit"),
+        json!([api, autoscaler("api", 5)]),
+    );
     assert!(
         findings[0].contains(denied[0]) && notes.contains("the minimum of HorizontalPodAutoscaler"),
         "{findings:?} {notes}"

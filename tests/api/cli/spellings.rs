@@ -27,7 +27,7 @@ spec:
         resources: {requests: {cpu: 64}}
 ";
 
-/// A piece of `PLAIN`, and what is written in its place.
+/// Each entry is a piece of `PLAIN`, and the spellings that replace it.
 const RESPELLINGS: &[(&str, &[&str])] = &[
     (
         "64",
@@ -144,7 +144,7 @@ const RESPELLINGS: &[(&str, &[&str])] = &[
     ("\n", &["\r\n", " \n", "\n\n", " # note\n"]),
 ];
 
-/// What kubectl or the API server refuses, and `check` must not pass either.
+/// Spellings that kubectl or the API server refuses, and that `check` must refuse too.
 const MISTAKES: &[(&str, &[&str])] = &[
     (
         "apps/v1",
@@ -174,7 +174,8 @@ fn variants(table: &[(&str, &[&str])]) -> Vec<(String, String)> {
         .collect()
 }
 
-/// `Err` is a refusal. A denial has its words, which show what number was read; a warning has only its check.
+/// The findings for a file, or `Err` if the file was refused as malformed. A denial is given with its
+/// message, which shows the number that was read. A warning is given only by the name of its check.
 type Answer = Result<BTreeSet<String>, String>;
 
 fn of_kubectl(outcome: &Outcome) -> Answer {

@@ -3,35 +3,10 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testbed::objects::{Edit, deployment, object, quota, workload};
-use testbed::{Run, eventually};
+use testbed::Run;
+use testbed::objects::{Edit, deployment, quota, workload};
 
 use crate::case::{BINARY, Case};
-
-/// The flag to act with only this role in the namespace.
-pub fn tenant(case: &Case, role: &str) -> String {
-    format!("--kubeconfig {}", kubeconfig_with(case, role))
-}
-
-pub fn kubeconfig_with(case: &Case, role: &str) -> String {
-    let namespace = &case.namespace;
-    case.api
-        .apply(&object("v1", "ServiceAccount", role).within(namespace))
-        .ok();
-    let binding = format!(
-        "create rolebinding {role} --clusterrole={role} --serviceaccount={namespace}:{role}"
-    );
-    case.kubectl(&binding, &Value::Null).shows(0, &[]);
-    let kubeconfig = case.plane.kubeconfig_of(namespace, role);
-    let may_list = || {
-        case.kubectl(
-            &format!("auth can-i list deployments --kubeconfig {kubeconfig}"),
-            &Value::Null,
-        )
-    };
-    eventually("the binding works", may_list, |outcome| outcome.code == 0);
-    kubeconfig
-}
 
 #[test]
 fn with_edit_rights_check_gives_the_answers_that_an_admin_gets() {
@@ -42,7 +17,7 @@ fn with_edit_rights_check_gives_the_answers_that_an_admin_gets() {
         deployment("moved").pod("nodeSelector: {disk: tape}"),
         hook.clone(),
     ]);
-    let editor = tenant(&case, "edit");
+    let editor = case.tenant_flag("edit");
     let input = json!([
         deployment("fine").requests("cpu: 1"),
         deployment("huge").requests("cpu: 500"),
@@ -54,7 +29,7 @@ fn with_edit_rights_check_gives_the_answers_that_an_admin_gets() {
         case.plimsoll(&format!("check -f - -o json {flags}"))
             .feed(format!("{input:#}"))
     };
-    let gists = |report: &Value| -> Vec<Value> {
+    let summaries = |report: &Value| -> Vec<Value> {
         let findings = report["findings"].as_array().unwrap().iter();
         findings
             .map(|it| json!([it["name"], it["check"], it["verdict"], it["message"]]))
@@ -64,9 +39,9 @@ fn with_edit_rights_check_gives_the_answers_that_an_admin_gets() {
         .shows(1, &["the installed webhook was asked"])
         .json();
     let of_admin = check("").shows(1, &[]).json();
-    assert_eq!(gists(&of_tenant), gists(&of_admin));
+    assert_eq!(summaries(&of_tenant), summaries(&of_admin));
     assert_eq!(
-        (gists(&of_admin).len(), &of_tenant["findings"][0]),
+        (summaries(&of_admin).len(), &of_tenant["findings"][0]),
         (3, &of_admin["findings"][0])
     );
 
@@ -79,9 +54,8 @@ fn with_edit_rights_check_gives_the_answers_that_an_admin_gets() {
 
 #[test]
 fn a_quota_in_the_input_counts_though_the_webhook_has_not_seen_it() {
-    let mut case = Case::new();
-    case.given([quota("cpu: 2")]);
-    let editor = tenant(&case, "edit");
+    let case = Case::with([quota("cpu: 2")]);
+    let editor = case.tenant_flag("edit");
     let api = deployment("api").requests("cpu: 1").replicas(4);
     let check = |input: Value| {
         case.plimsoll(&format!("check -f - {editor}"))
@@ -92,9 +66,9 @@ fn a_quota_in_the_input_counts_though_the_webhook_has_not_seen_it() {
 }
 
 #[test]
-fn what_could_not_be_looked_at_is_said_and_if_that_is_all_it_is_an_error() {
+fn check_names_what_it_could_not_read_and_fails_if_it_could_read_nothing() {
     let case = Case::new();
-    let viewer = tenant(&case, "view");
+    let viewer = case.tenant_flag("view");
     let huge = deployment("huge").requests("cpu: 500").to_string();
     let check = |flags: &str| case.plimsoll(&format!("check -f - {flags}")).feed(&huge);
     check(&viewer).shows(
@@ -112,7 +86,7 @@ fn what_could_not_be_looked_at_is_said_and_if_that_is_all_it_is_an_error() {
 }
 
 #[test]
-fn kubectls_flags_stand_in_for_a_kubeconfig() {
+fn kubectls_flags_can_replace_a_kubeconfig() {
     let case = Case::new();
     let config: Value =
         serde_json::from_slice(&std::fs::read(&case.plane.kubeconfig).unwrap()).unwrap();

@@ -4,11 +4,10 @@ use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, object, owned};
 use testbed::{Run, eventually, tool};
 
-use crate::case::{BINARY, Case};
-use crate::tenant_commands::tenant;
+use crate::case::{BINARY, Case, assert_times_out};
 
 #[test]
-fn a_commands_output_and_exit_code_are_its_own_and_what_it_applied_is_then_waited_for() {
+fn wait_passes_on_a_commands_output_and_exit_code_and_then_waits_for_what_it_applied() {
     let case = Case::new();
     let around = |flags: &str, words: &[&str]| {
         case.plimsoll(&format!("wait {flags}"))
@@ -21,9 +20,11 @@ fn a_commands_output_and_exit_code_are_its_own_and_what_it_applied_is_then_waite
     assert_eq!(noisy.stdout, "");
     around("deploy/api", &["true"]).shows(0, &["deployment/api is not found"]);
     around("deploy/api", &["/nonexistent"]).shows(2, &["cannot run /nonexistent"]);
-    around("deploy/api --timeout 1s", &["sleep", "600"]).shows(3, &["interrupting sleep"]);
+    assert_times_out(&["interrupting sleep"], |timeout| {
+        around(&format!("deploy/api {timeout}"), &["sleep", "600"])
+    });
 
-    // In two namespaces, which one cache serves.
+    // One wait can follow workloads in two namespaces.
     let elsewhere = format!("{}-too", case.namespace);
     case.api.namespace(&elsewhere);
     let items = [
@@ -48,17 +49,18 @@ fn a_commands_output_and_exit_code_are_its_own_and_what_it_applied_is_then_waite
         ],
     );
 
-    let mut on_a_terminal = case.plane.aim(
-        std::process::Command::new("script"),
-        "--quiet --return /dev/null --command",
+    let on_a_terminal = |timeout: &str| {
+        let script = std::process::Command::new("script");
+        let wait = format!("{BINARY} wait deploy api {timeout} -n {}", case.namespace);
+        case.plane
+            .aim(script, "--quiet --return /dev/null --command")
+            .arg(wait)
+            .run()
+    };
+    assert_times_out(
+        &["0 of 1 done; waiting for deployment/api", "timed out"],
+        on_a_terminal,
     );
-    on_a_terminal.arg(format!(
-        "{BINARY} wait deploy api --timeout 2s -n {}",
-        case.namespace
-    ));
-    on_a_terminal
-        .run()
-        .shows(3, &["0 of 1 done; waiting for deployment/api", "timed out"]);
 }
 
 #[test]
@@ -95,8 +97,14 @@ fn any_kind_with_a_condition_can_be_waited_for_and_asked_about() {
         .shows(0, &["gadget/ready: ready", "gadget/complete: ready"]);
     run("wait gadgets.conditions.example.com/failed")
         .shows(1, &["failed: Failed=True (Jammed): a cog is stuck"]);
-    run("wait gadget outdated working mute --grace 0s --timeout 3s")
-        .shows(3, &["Winding", "no Ready, Complete or Failed condition"]);
+    assert_times_out(
+        &["Winding", "no Ready, Complete or Failed condition"],
+        |timeout| {
+            run(&format!(
+                "wait gadget outdated working mute --grace 0s {timeout}"
+            ))
+        },
+    );
     run("wait gadget/parent").shows(1, &["gadget/parent: failed: Unschedulable", "fix:"]);
     run("wait gadget/absent").shows(2, &["not found"]);
     run("wait gizmo/x").shows(2, &["the cluster has no kind \"gizmo\""]);
@@ -122,11 +130,11 @@ fn any_kind_with_a_condition_can_be_waited_for_and_asked_about() {
 #[test]
 fn with_only_view_the_watchers_diagnosis_makes_up_for_the_nodes() {
     let mut case = Case::new();
-    case.watch();
+    case.start_watcher();
     case.put(deployment("huge").requests("cpu: 64"));
     case.put(deployment("fine"));
     case.start_pods("fine", 1);
-    let viewer = tenant(&case, "view");
+    let viewer = case.tenant_flag("view");
     let run = |arguments: &str| case.plimsoll(&format!("{arguments} {viewer}")).run();
     let is_told = |why: &Value| why["workloads"][1]["outlook"] == "NeedsChange";
     let why = eventually(

@@ -1,4 +1,5 @@
-//! Custom resources: the known kinds, and those that the chart value `customKinds` names.
+//! Custom resources that hold pod templates: the kinds that Plimsoll knows, and those that an admin adds
+//! with the chart value `customKinds`. The CRDs accept any object, and no operator runs.
 
 mod presets;
 mod samples;
@@ -9,20 +10,20 @@ use testbed::{Run, eventually, path_of};
 
 use self::samples::{ALL, QUEUED, Sample, template};
 use crate::case::Expect::{Allow, Deny, Warn};
-use crate::case::{Case, Expect, verify};
+use crate::case::{Case, Expect, assert_times_out, repeat_if_slow, verify};
 
 impl Case {
-    /// Asks the webhook alone.
+    /// Asserts the webhook's verdict, without also running `plimsoll check`.
     #[track_caller]
     fn admits(&self, object: Value, expected: Expect<'_>) {
-        verify(&self.api.dry_run(&self.place(object)), expected);
+        let object = self.place(object);
+        verify(&repeat_if_slow(|| self.api.dry_run(&object)), expected);
     }
 }
 
 #[test]
 fn each_known_kind_is_judged_though_its_crd_comes_after_plimsoll() {
-    let mut case = Case::new();
-    case.given([quota("cpu: 20")]);
+    let mut case = Case::with([quota("cpu: 20")]);
     for sample in &ALL {
         case.define(sample.api_version, sample.kind, true);
     }
@@ -31,14 +32,14 @@ fn each_known_kind_is_judged_though_its_crd_comes_after_plimsoll() {
         let field = format!("{path}.spec.containers[0].resources.requests.cpu");
         case.admits(sample.with(2, 8), Allow);
         case.expect(&sample.with(1, 9), Deny("node-size", &[&name, &field]));
-        for dormancy in [sample.suspension, QUEUED] {
+        for inactive in [sample.suspension, QUEUED] {
             case.admits(
-                sample.with(1, 9).with(dormancy),
+                sample.with(1, 9).with(inactive),
                 Warn("node-size", &["not denied"]),
             );
         }
         let (over, sum) = match sample.kind {
-            // It has no count.
+            // A Knative Service has no replica count.
             "Service" => (sample.with(1, 21), Deny("quota", &["one pod needs cpu 21"])),
             "ScaledJob" => (
                 sample.with(7, 3),
@@ -174,8 +175,8 @@ fn operators_are_never_denied_and_the_diagnosis_lands_on_the_top_object() {
     let mut case = Case::new();
     let [job, cluster, groups] =
         ["RayJob", "RayCluster", "LeaderWorkerSet"].map(|kind| Sample::of(&mut case, kind));
-    case.restart();
-    case.watch();
+    case.restart_webhook();
+    case.start_watcher();
     let create = |object: Value| case.api.create(&case.place(object)).ok();
     let top = create(job.with(1, 9).with(QUEUED).with("metadata: {name: top}"));
     let middle = create(owned(cluster.with(1, 9), &top));
@@ -221,7 +222,7 @@ fn operators_are_never_denied_and_the_diagnosis_lands_on_the_top_object() {
 fn an_unexpected_shape_or_version_is_allowed_with_a_warning() {
     let mut case = Case::new();
     let [rollout, ray] = ["Rollout", "RayService"].map(|kind| Sample::of(&mut case, kind));
-    case.restart();
+    case.restart_webhook();
     let unchecked = |object: Value, words: &str| {
         case.admits(object, Warn("plimsoll", &["was not checked", words]))
     };
@@ -337,9 +338,14 @@ fn wait_goes_by_what_the_controller_of_a_known_kind_reports() {
                 .with(&status)
                 .with(&format!("metadata: {{name: {name}}}")),
         );
-        let limit = if code == 3 { "1s" } else { "2m" };
-        case.plimsoll(&format!("wait jobset/{name} --settle 0s --timeout {limit}"))
-            .run()
-            .shows(code, &[&name]);
+        let wait = |timeout: &str| {
+            case.plimsoll(&format!("wait jobset/{name} --settle 0s {timeout}"))
+                .run()
+        };
+        if code == 3 {
+            assert_times_out(&[&name], wait);
+        } else {
+            wait("--timeout 2m").shows(code, &[&name]);
+        }
     }
 }

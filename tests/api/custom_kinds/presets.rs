@@ -73,7 +73,7 @@ fn a_ray_cluster_is_protected_only_while_a_job_is_at_work_on_it() {
                 .with("status: {jobDeploymentStatus: Running, rayClusterName: busy}"),
         ),
     );
-    case.watch();
+    case.start_watcher();
     let label =
         |pod: &str| case.api.get(pod).body["metadata"]["labels"]["plimsoll.dev/protected"].take();
     eventually(

@@ -12,7 +12,7 @@ pub struct Sample {
     spec: &'static str,
     /// The path of `WORKER`.
     pub path: &'static str,
-    /// What keeps it from running, merged into the object.
+    /// YAML that makes the workload inactive when it is merged into the object.
     pub suspension: &'static str,
 }
 
@@ -119,7 +119,7 @@ pub fn template(cpu: u32) -> Value {
 }
 
 impl Sample {
-    /// Defines the kind.
+    /// Installs the kind's CRD, and returns its sample.
     pub fn of(case: &mut Case, kind: &str) -> &'static Self {
         let sample = ALL.iter().find(|sample| sample.kind == kind).unwrap();
         case.define(sample.api_version, kind, true);
@@ -130,7 +130,7 @@ impl Sample {
         self.spec.contains("LEAD") || self.spec.contains("RAY")
     }
 
-    /// With this many workers, each of this much cpu.
+    /// An object with this many workers, each of which requests this much cpu.
     pub fn with(&self, workers: u32, cpu: u32) -> Value {
         let ray = "{headGroupSpec: {template: LEAD}, workerGroupSpecs: [{groupName: work, replicas: COUNT, template: WORKER}]}";
         let spec = self

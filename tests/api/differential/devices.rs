@@ -1,4 +1,4 @@
-//! The count of DRA devices against what the real scheduler allocates.
+//! Compares the `devices` check with the DRA devices that the real scheduler allocates.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -12,13 +12,13 @@ const DRIVERS: [&str; 2] = ["gpu", "nic"];
 
 /// One pod, with nodes that no other selects.
 struct Trial {
-    stage: Vec<Value>,
+    cluster: Vec<Value>,
     pod: Value,
-    /// It has nothing that the count can only guess at, so the two must agree both ways.
+    /// Whether every request is one that Plimsoll counts exactly. If so, a pod that never runs must be flagged.
     is_plain: bool,
 }
 
-/// One for each driver, and one whose selector is not read.
+/// A DeviceClass for each driver, and one with a selector that Plimsoll does not understand.
 fn classes() -> Vec<Value> {
     let plain = DRIVERS.map(|name| (name, format!("device.driver == '{name}.example.com'")));
     let all = plain
@@ -61,17 +61,17 @@ impl Trial {
     fn new(seed: u64) -> Self {
         let (mut rng, name) = (Rng::with_seed(seed), format!("dra-{seed}"));
         let mut trial = Self {
-            stage: Vec::new(),
+            cluster: Vec::new(),
             pod: workload("Pod", &name).pod(&format!("nodeSelector: {{trial: {name}}}")),
             is_plain: true,
         };
         for index in 0..rng.usize(1..=2) {
             let host = format!("{name}-{index}");
-            trial.stage.push(
+            trial.cluster.push(
                 node(&host, 8, "32Gi").with(&format!("metadata: {{labels: {{trial: {name}}}}}")),
             );
             for driver in &DRIVERS[..rng.usize(1..=2)] {
-                trial.stage.extend(pool(&mut rng, &host, driver));
+                trial.cluster.extend(pool(&mut rng, &host, driver));
             }
         }
         let claims =
@@ -96,7 +96,7 @@ impl Trial {
         };
         let mut claim = object(DRA, kind, name);
         claim["spec"] = spec;
-        self.stage.push(claim);
+        self.cluster.push(claim);
         json!({"name": name, field: name})
     }
 
@@ -117,7 +117,8 @@ impl Trial {
     }
 }
 
-/// Whether the scheduler binds it. It also says `Unschedulable` while a claim is not made yet.
+/// Whether the scheduler binds the pod. `Unschedulable` alone is not final, because the scheduler also
+/// reports it while a claim is still being created.
 fn is_bound(case: &Case, pod: &Value) -> bool {
     let is_decided = |pod: &Value| {
         let message = condition(pod, "PodScheduled")["message"].take();
@@ -138,9 +139,9 @@ fn is_bound(case: &Case, pod: &Value) -> bool {
 #[test]
 fn the_count_of_devices_agrees_with_the_scheduler() {
     let trials: Vec<Trial> = (0..times(40, 400) as u64).map(Trial::new).collect();
-    // The scheduler hears of each kind in order, so once it has placed this last pod, it knows the whole stage.
+    // The scheduler sees each kind in order, so once it has bound this last pod, it knows all earlier objects.
     let mut sentinel = Trial::new(u64::MAX);
-    sentinel.stage.retain(|object| {
+    sentinel.cluster.retain(|object| {
         !object["kind"]
             .as_str()
             .unwrap()
@@ -148,13 +149,13 @@ fn the_count_of_devices_agrees_with_the_scheduler() {
     });
     let one = "spec: {devices: {requests: [{name: a, exactly: {deviceClassName: opaque}}]}}";
     sentinel
-        .stage
+        .cluster
         .push(object(DRA, "ResourceClaim", "sentinel").with(one));
-    let stage = trials
+    let cluster = trials
         .iter()
         .chain([&sentinel])
-        .flat_map(|trial| trial.stage.clone());
-    let mut case = Case::with_nodes(classes().into_iter().chain(stage));
+        .flat_map(|trial| trial.cluster.clone());
+    let mut case = Case::with_nodes(classes().into_iter().chain(cluster));
     let first = case.put(
         sentinel
             .pod
@@ -180,7 +181,7 @@ fn the_count_of_devices_agrees_with_the_scheduler() {
             "{:?} {:?} for {}",
             reply.message(),
             reply.warnings,
-            json!(trial.stage)
+            json!(trial.cluster)
         );
         if is_bound(&case, &trial.pod) {
             assert!(reply.is_ok() && !is_flagged, "it ran, but {what}");

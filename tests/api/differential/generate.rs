@@ -6,19 +6,19 @@ use testbed::objects::{Edit, merged, node, object, pod_spec, workload};
 pub struct Trial {
     pub namespace: String,
     /// Nodes, quotas, LimitRanges and DaemonSets.
-    pub stage: Vec<Value>,
+    pub cluster: Vec<Value>,
     /// Nodes that an autoscaler adds once Plimsoll has answered.
     pub late: Vec<Value>,
     pub workload: Value,
 }
 
-/// Signs of growth hold for a whole cluster, so the trials of one batch share a world.
+/// The kind of cluster. An autoscaler is detected for the whole cluster, so all trials of a batch share one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum World {
     Fixed,
     /// A node comes later: in a cloud, from cluster-autoscaler, or from a pool.
     Growing,
-    /// A webhook fills in missing amounts, or lowers requests in a namespace that is marked for that.
+    /// A webhook fills in missing amounts, or lowers requests in a namespace that has OpenShift's label.
     Mutated,
 }
 
@@ -28,7 +28,7 @@ fn containers(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
     lists.flat_map(|(_, list)| list.as_array_mut().unwrap())
 }
 
-/// As a policy engine does. A request that is there stands for its limit.
+/// Fills in missing amounts, as a policy engine does. A missing limit is copied from the request.
 pub fn fill_in(spec: &mut Value) {
     for container in containers(spec) {
         for (resource, usual) in [("cpu", "10m"), ("memory", "16Mi")] {
@@ -43,7 +43,7 @@ pub fn fill_in(spec: &mut Value) {
     }
 }
 
-/// As OpenShift's ClusterResourceOverride does.
+/// Lowers cpu requests, as OpenShift's ClusterResourceOverride does.
 pub fn lower(spec: &mut Value) {
     for container in
         containers(spec).filter(|container| container["resources"]["requests"]["cpu"].is_string())
@@ -297,15 +297,15 @@ impl Trial {
             World::Fixed => {}
             World::Growing => trial.grow(seed, turn),
             World::Mutated => {
-                let mark =
+                let label =
                     "clusterresourceoverrides.admission.autoscaling.openshift.io/enabled: 'true'";
                 let labels = if seed.is_multiple_of(3) {
-                    format!("mutator: lowering, {mark}")
+                    format!("mutator: lowering, {label}")
                 } else {
                     "mutator: filling".into()
                 };
                 let namespace = object("v1", "Namespace", &trial.namespace);
-                trial.stage.insert(
+                trial.cluster.insert(
                     0,
                     namespace.with(&format!("metadata: {{labels: {{{labels}}}}}")),
                 );
@@ -322,8 +322,8 @@ impl Trial {
             "status: {{capacity: {size}, allocatable: {size}}}"
         ));
         match turn % 3 {
-            0 => self.stage[0]["spec"]["providerID"] = format!("aws:///zone/{name}").into(),
-            1 => self.stage.push(
+            0 => self.cluster[0]["spec"]["providerID"] = format!("aws:///zone/{name}").into(),
+            1 => self.cluster.push(
                 object("v1", "ConfigMap", "cluster-autoscaler-status").within(&self.namespace),
             ),
             _ => {
@@ -331,7 +331,7 @@ impl Trial {
                 let pool = object("karpenter.sh/v1", "NodePool", &name).with(&format!(
                     "spec: {{limits: {size}, template: {{spec: {{}}}}}}"
                 ));
-                self.stage
+                self.cluster
                     .push(merged(pool, json!({"spec": {"template": template}})));
             }
         }
@@ -343,21 +343,21 @@ impl Trial {
             Dice(fastrand::Rng::with_seed(seed)),
             format!("trial-{seed}"),
         );
-        let mut stage: Vec<Value> = (0..dice.0.usize(1..4))
+        let mut cluster: Vec<Value> = (0..dice.0.usize(1..4))
             .map(|n| dice.node(&format!("{namespace}-{n}"), &namespace))
             .collect();
-        stage.extend(
+        cluster.extend(
             (0..dice.pick(&[0, 0, 0, 1, 1, 2]))
                 .map(|n| dice.quota(&format!("quota-{n}")).within(&namespace)),
         );
-        stage.extend(
+        cluster.extend(
             (0..dice.pick(&[0, 0, 0, 0, 0, 1, 1, 2]))
                 .map(|n| dice.limit_range(&format!("range-{n}")).within(&namespace)),
         );
         if dice.one_in(6) {
             let daemon =
                 workload("DaemonSet", &namespace).limits(dice.pick(&["cpu: 500m", "memory: 1Gi"]));
-            stage.push(
+            cluster.push(
                 daemon
                     .pod(&format!("nodeSelector: {{trial: {namespace}}}"))
                     .within("default"),
@@ -367,11 +367,11 @@ impl Trial {
         // A bare Pod gets its defaults before it is judged, from the ranges in any order. With two, the
         // dry run and the creation could be of different pods.
         if workload["kind"] == "Pod" {
-            stage.retain(|object| object["metadata"]["name"] != "range-1");
+            cluster.retain(|object| object["metadata"]["name"] != "range-1");
         }
         Self {
             workload,
-            stage,
+            cluster,
             late: Vec::new(),
 
             namespace,

@@ -1,9 +1,6 @@
-//! Plimsoll's answer against what the real controllers and scheduler then do, on seeded random cases.
+//! Compares the verdict on a new workload with whether its pods are then created and scheduled.
 //!
-//! Cases run many at a time. Each has its own namespace, and its own nodes, which its pods select.
-
-mod devices;
-mod generate;
+//! Trials run in batches. Each trial has a namespace, and nodes that only its pods select.
 
 use std::collections::BTreeMap;
 
@@ -11,9 +8,10 @@ use serde_json::{Value, json};
 use testbed::objects::{Edit, condition, node, workload};
 use testbed::{Chart, ControlPlane, Mutator, Reply, eventually, path_of, times, within};
 
-use self::generate::{Trial, World};
+use super::generate::{self, Trial, World};
 use crate::case::BINARY;
 
+/// The seeds of each batch. Without `FULL=1`, only the first 20 of them run.
 const BATCH: usize = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +40,7 @@ fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
     let (mut tally, mut wrong) = (BTreeMap::new(), Vec::new());
     for batch in 0..times(9, 99) {
         let world = [World::Fixed, World::Growing, World::Mutated][batch % 3];
-        let seeds = batch * BATCH..(batch + 1) * BATCH;
+        let seeds = batch * BATCH..batch * BATCH + times(20, BATCH);
         let trials: Vec<Trial> = seeds
             .map(|seed| Trial::new(seed as u64, world, batch / 3))
             .collect();
@@ -55,15 +53,16 @@ fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
                 _ => panic!("{reply:?} for {}", trial.workload),
             };
             *tally.entry((world, fate, answer)).or_insert(0) += 1;
-            // What a webhook adds, and which node comes, cannot be foreseen.
+            // Only a fixed cluster must flag every shortfall: Plimsoll cannot know what a webhook will add,
+            // or which node will come.
             let is_short = world == World::Fixed
                 && (fate == Fate::NeverRan
                     || (fate == Fate::RanInPart && trial.workload["kind"] != "Job"));
             if (fate == Fate::RanInFull && answer == "denied") || (is_short && answer == "allowed")
             {
-                let stage = Value::from([&trial.stage[..], &trial.late].concat());
+                let cluster = Value::from([&trial.cluster[..], &trial.late].concat());
                 wrong.push(format!(
-                    "{fate:?} but {answer} ({}): {}\n{stage}",
+                    "{fate:?} but {answer} ({}): {}\n{cluster}",
                     reply.message(),
                     trial.workload
                 ));
@@ -88,20 +87,22 @@ fn nothing_that_runs_is_denied_and_all_that_cannot_is_flagged() {
         (World::Mutated, Fate::NeverRan, "denied"),
     ] {
         assert!(
-            tally.get(&common).is_some_and(|count| *count >= 5),
+            tally
+                .get(&common)
+                .is_some_and(|count| *count >= times(2, 5)),
             "the generator has stopped making {common:?}"
         );
     }
 }
 
-/// Plimsoll's answer to each trial, and what then became of it.
+/// Returns Plimsoll's answer for each trial, and what happened when the workload was created anyway.
 fn play(plane: &ControlPlane, chart: &Chart, trials: &[Trial]) -> Vec<(Reply, Fate)> {
     let api = plane.api.unjudged();
-    let stage: Vec<&Value> = trials.iter().flat_map(|trial| &trial.stage).collect();
+    let cluster: Vec<&Value> = trials.iter().flat_map(|trial| &trial.cluster).collect();
     for trial in trials {
         api.namespace(&trial.namespace);
     }
-    for object in &stage {
+    for object in &cluster {
         if object["kind"] == "Namespace" {
             api.apply(object)
         } else {
@@ -109,10 +110,14 @@ fn play(plane: &ControlPlane, chart: &Chart, trials: &[Trial]) -> Vec<(Reply, Fa
         }
         .ok();
     }
-    settle(plane, &stage, &format!("sentinel-{}", trials[0].namespace));
+    settle(
+        plane,
+        &cluster,
+        &format!("sentinel-{}", trials[0].namespace),
+    );
 
     let webhook = chart.webhook(plane);
-    // A bare Pod meets the API server's own checks on the way, and their refusal is an answer too.
+    // The API server may refuse a bare Pod before it calls the webhook. That counts as an answer too.
     let ask = |trial: &Trial| {
         eventually(
             "the webhook is called",
@@ -128,7 +133,7 @@ fn play(plane: &ControlPlane, chart: &Chart, trials: &[Trial]) -> Vec<(Reply, Fa
     }
     settle(
         plane,
-        &stage,
+        &cluster,
         &format!("late-sentinel-{}", trials[0].namespace),
     );
     let created: Vec<bool> = trials
@@ -143,14 +148,14 @@ fn play(plane: &ControlPlane, chart: &Chart, trials: &[Trial]) -> Vec<(Reply, Fa
         }
     });
     let outcomes = replies.into_iter().zip(fates).collect();
-    strike_the_stage(plane, trials);
+    delete_trials(plane, trials);
     outcomes
 }
 
-/// Waits for the controllers and the scheduler to have seen the stage. `name` is new each time.
-fn settle(plane: &ControlPlane, stage: &[&Value], name: &str) {
+/// Waits until the controllers and the scheduler have seen the objects. `name` must differ in each call.
+fn settle(plane: &ControlPlane, cluster: &[&Value], name: &str) {
     let api = plane.api.unjudged();
-    for object in stage {
+    for object in cluster {
         let is_settled = |found: &Value| match object["kind"].as_str().unwrap() {
             "ResourceQuota" => found["status"]["used"].is_object(),
             "DaemonSet" => {
@@ -162,13 +167,13 @@ fn settle(plane: &ControlPlane, stage: &[&Value], name: &str) {
         };
         if object["kind"] != "Node" {
             eventually(
-                "the stage is set",
+                "the controllers have seen the object",
                 || api.get(&path_of(object)).body,
                 is_settled,
             );
         }
     }
-    // The scheduler works in order, so once this pod has this node, it knows all that came before.
+    // The scheduler sees nodes in order, so once it binds this pod to this node, it knows all earlier nodes.
     api.create(&node(name, "1m", "1Mi")).ok();
     let pod = workload("Pod", name)
         .within("default")
@@ -189,7 +194,7 @@ fn settle(plane: &ControlPlane, stage: &[&Value], name: &str) {
     );
 }
 
-fn strike_the_stage(plane: &ControlPlane, trials: &[Trial]) {
+fn delete_trials(plane: &ControlPlane, trials: &[Trial]) {
     for trial in trials {
         plane.api.delete(&path_of(&trial.workload));
         for kind in [

@@ -1,5 +1,5 @@
-//! Plimsoll's answer to an update against what the real controllers and scheduler then do with it, on
-//! seeded random cases. Each has its own namespace and nodes, and a revision that is running.
+//! Compares the verdict on an update with whether its rollout then completes. Each trial has a namespace,
+//! nodes that only its pods select, and a revision that is running.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use testbed::objects::{Edit, condition, deployment, limit_range, node, quota};
 use testbed::{Api, eventually, holds_for, path_of, times};
 
 use crate::case::Case;
-use crate::foreseen::{
+use crate::case::placement::{
     IN_PLACE, RECREATE, ZONE, apart, claim_spec, ephemeral, mounting, spread, stateful,
     volume_and_claim, zoned,
 };
@@ -17,10 +17,11 @@ const BATCH: u64 = 42;
 
 struct Trial {
     namespace: String,
-    stage: Vec<Value>,
+    cluster: Vec<Value>,
     old: Value,
     new: Value,
-    /// With no provisioner its pods never start, so it has run once it has this many claims.
+    /// Set for trials about claims. No provisioner runs, so their pods never start, and the trial counts
+    /// as completed once this many claims exist.
     claims: Option<usize>,
 }
 
@@ -42,7 +43,7 @@ fn trial(seed: u64) -> Trial {
         };
         node.with(&format!("metadata: {{labels: {{trial: {namespace}}}}}"))
     };
-    let mut stage: Vec<Value> = (0..nodes).map(one_node).collect();
+    let mut cluster: Vec<Value> = (0..nodes).map(one_node).collect();
     let strategy = rng.choice(["{}", "{}", "{}", RECREATE, IN_PLACE]).unwrap();
     let (app, host) = (deployment("w").with(strategy), "kubernetes.io/hostname");
     let (mut claims, more) = (None, rng.usize(2..5));
@@ -56,7 +57,7 @@ fn trial(seed: u64) -> Trial {
         1 if rng.bool() => same(apart(app.replicas(rng.usize(1..=nodes)), host, "")),
         1 => same(apart(app.replicas(rng.usize(1..=nodes.min(2))), ZONE, "")),
         2 => {
-            stage.extend(volume_and_claim(&namespace, "c", "ReadWriteOncePod"));
+            cluster.extend(volume_and_claim(&namespace, "c", "ReadWriteOncePod"));
             let old = mounting(app, "c");
             (old.clone(), old.replicas(rng.choice([1, 1, 1, 2]).unwrap()))
         }
@@ -70,7 +71,7 @@ fn trial(seed: u64) -> Trial {
             )
         }
         4 => {
-            stage.extend(volume_and_claim(&namespace, "c", "ReadWriteOnce"));
+            cluster.extend(volume_and_claim(&namespace, "c", "ReadWriteOnce"));
             let (old, zone) = (mounting(app, "c"), rng.choice(["a", "b"]).unwrap());
             (
                 old.clone(),
@@ -83,7 +84,7 @@ fn trial(seed: u64) -> Trial {
                 quota("persistentvolumeclaims: 3"),
                 limit_range("type: PersistentVolumeClaim, max: {storage: 2Gi}"),
             ];
-            stage.push(rng.choice(rules).unwrap().within(&namespace));
+            cluster.push(rng.choice(rules).unwrap().within(&namespace));
             claims = Some(more);
             let set = stateful(0, &claim_spec(size)).with("spec: {podManagementPolicy: Parallel}");
             let old = if kind == 5 {
@@ -109,7 +110,7 @@ fn trial(seed: u64) -> Trial {
     Trial {
         old: place(old),
         new: place(new),
-        stage,
+        cluster,
         claims,
         namespace,
     }
@@ -120,13 +121,13 @@ impl Trial {
         api.list(&format!("/api/v1/namespaces/{}/{what}", self.namespace))
     }
 
-    /// Starts the pods that have a node, as a kubelet would. `None` while nothing has gone wrong or right.
+    /// Starts the pods that have a node, as a kubelet would. Returns `None` while the outcome is open.
     fn fate(&self, api: &Api) -> Option<Fate> {
         if let Some(claims) = self.claims {
             let is_refused = || {
                 self.list(api, "events")
                     .iter()
-                    .any(|event| event["message"].as_str().unwrap().contains("forbidden"))
+                    .any(|event| event["message"].to_string().contains("forbidden"))
             };
             let is_done = self.list(api, "persistentvolumeclaims").len() == claims;
             return if is_done {
@@ -177,7 +178,7 @@ fn play(seeds: std::ops::Range<u64>, tally: &mut BTreeMap<(Fate, &'static str), 
     let (api, all) = (case.api, trials.iter().collect::<Vec<_>>());
     for trial in &trials {
         api.namespace(&trial.namespace);
-        for object in trial.stage.iter().chain([&trial.old]) {
+        for object in trial.cluster.iter().chain([&trial.old]) {
             case.put(object.clone());
         }
     }
@@ -185,7 +186,7 @@ fn play(seeds: std::ops::Range<u64>, tally: &mut BTreeMap<(Fate, &'static str), 
     await_all("the old revisions run", &all, |trial| {
         trial.claims.is_some() || is_complete(trial)
     });
-    case.restart();
+    case.restart_webhook();
     let answer = |trial: &Trial| match api.dry_run(&trial.new) {
         reply if reply.code == 400 => "denied",
         reply if !reply.is_ok() => panic!("{reply:?}"),

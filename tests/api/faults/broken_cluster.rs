@@ -2,43 +2,40 @@
 
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use testbed::objects::{Edit, condition, deployment, node, object, owned};
-use testbed::{Chart, ControlPlane, Reply, Run, eventually, free_port, holds_for, path_of};
+use testbed::{Api, Chart, ControlPlane, Reply, Run, eventually, free_port, holds_for, path_of};
 
 use crate::case::Expect::{Deny, Warn};
-use crate::case::{BINARY, Case, verify};
+use crate::case::{
+    BINARY, Case, LONG_SIGNALS, WATCHER_CLUSTER_ROLE, WATCHER_ROLE, WEBHOOK_ROLE, verify,
+};
 
-fn own_cluster(plane: ControlPlane) -> (ControlPlane, Chart) {
-    plane.api.create(&node("small", 8, "32Gi")).ok();
-    plane.api.namespace("shop");
-    let chart = Chart::install(&plane, BINARY, &json!({}));
-    (plane, chart)
-}
-
-fn ask(plane: &ControlPlane, cpu: &str) -> Reply {
+fn ask(api: &Api, cpu: &str) -> Reply {
     let workload = deployment("api").requests(&format!("cpu: {cpu}"));
-    plane.api.dry_run(&workload.within("shop"))
+    api.dry_run(&workload.within("default"))
 }
 
-fn await_judging(plane: &ControlPlane) {
+fn await_judging(api: &Api) {
     let is_judged = |reply: &Reply| format!("{reply:?}").contains("[node-size]");
-    eventually("the webhook is called", || ask(plane, "10M"), is_judged);
+    eventually("the webhook is called", || ask(api, "10M"), is_judged);
 }
 
-/// Takes from a server's Role every rule about a resource.
-fn withdraw(plane: &ControlPlane, server: &str, resource: &str) {
-    let path = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/plimsoll/roles/{server}");
-    let mut rules = plane.api.get(&path).ok()["rules"].take();
-    rules.as_array_mut().unwrap().retain(|rule| {
-        rule["resources"][0] != resource || rule["resourceNames"] == json!(["plimsoll-shapes"])
+/// Removes the rules about a resource from the Role of the webhook or the watcher.
+fn withdraw(case: &mut Case, role: &'static str, resource: &str) {
+    case.edit_rules(role, |rules| {
+        rules.retain(|rule| {
+            rule["resources"][0] != resource || rule["resourceNames"] == json!(["plimsoll-shapes"])
+        })
     });
-    plane.api.patch(&path, &json!({"rules": rules})).ok();
 }
 
 #[test]
 fn an_optional_kind_that_cannot_be_listed_leaves_growth_unknown_and_is_reported() {
-    let (plane, chart) = own_cluster(ControlPlane::start_at("127.0.0.1"));
+    // This breaks a CRD that other tests use, so it does not share a control plane.
+    let plane = ControlPlane::start_at("127.0.0.1");
+    plane.api.create(&node("small", 8, "32Gi")).ok();
+    let chart = Chart::install(&plane, BINARY, &json!({}));
     let mut definition = plane.api.define("karpenter.sh/v1beta1", "NodePool", false);
     let old_pool = object("karpenter.sh/v1beta1", "NodePool", "old");
     plane.api.create(&old_pool).ok();
@@ -55,12 +52,12 @@ fn an_optional_kind_that_cannot_be_listed_leaves_growth_unknown_and_is_reported(
     );
 
     let (webhook, _watcher) = (chart.webhook(&plane), chart.watcher(&plane));
-    await_judging(&plane);
+    await_judging(&plane.api);
     verify(
-        &ask(&plane, "64"),
+        &ask(&plane.api, "64"),
         Warn("node-size", &["nodepools could not be read"]),
     );
-    verify(&ask(&plane, "10M"), Deny("node-size", &[]));
+    verify(&ask(&plane.api, "10M"), Deny("node-size", &[]));
     assert_eq!(
         webhook.metric(&["plimsoll_watch_failing", "nodepools"]),
         1.0
@@ -75,68 +72,80 @@ fn an_optional_kind_that_cannot_be_listed_leaves_growth_unknown_and_is_reported(
     plane.api.delete(&path_of(&definition));
     eventually(
         "it denies again",
-        || ask(&plane, "64"),
+        || ask(&plane.api, "64"),
         |reply| !reply.is_ok(),
     );
 }
 
 #[test]
-fn a_leader_that_cannot_renew_its_lease_stands_down() {
-    let (plane, chart) = own_cluster(ControlPlane::start_at("127.0.0.1"));
-    let watcher = chart.watcher(&plane);
-    watcher.wait_to_lead();
-    withdraw(&plane, "plimsoll-watcher", "leases");
-    let leads = || watcher.metric(&["plimsoll_leader"]);
-    eventually("it stands down", leads, |leads| *leads == 0.0);
+fn a_leader_that_cannot_renew_its_lease_stops_leading() {
+    let mut case = Case::new();
+    case.start_watcher();
+    case.watcher().wait_to_lead();
+    withdraw(&mut case, WATCHER_ROLE, "leases");
+    let leads = || case.watcher().metric(&["plimsoll_leader"]);
+    eventually("it stops leading", leads, |leads| *leads == 0.0);
 }
 
 #[test]
 fn a_policy_that_may_not_be_read_denies_and_ends_nothing() {
-    let (plane, chart) = own_cluster(ControlPlane::start());
-    withdraw(&plane, "plimsoll-webhook", "configmaps");
-    withdraw(&plane, "plimsoll-watcher", "configmaps");
-    let (webhook, watcher) = (chart.replica(&plane, chart.port, ""), chart.watcher(&plane));
-    await_judging(&plane);
-    verify(&ask(&plane, "10M"), Warn("node-size", &[]));
-    assert!(webhook.readiness().unwrap_err().contains("forbidden"));
+    let mut case = Case::new();
+    case.webhook = None;
+    withdraw(&mut case, WEBHOOK_ROLE, "configmaps");
+    withdraw(&mut case, WATCHER_ROLE, "configmaps");
+    for account in ["plimsoll-webhook", "plimsoll-watcher"] {
+        let api = case.plane.api_of("plimsoll", account);
+        let read = || api.get("/api/v1/namespaces/plimsoll/configmaps/plimsoll-policy");
+        eventually("the right is gone", read, |reply| reply.code == 403);
+    }
+    let webhook = case.chart.replica(case.plane, case.chart.port, "");
+    case.start_watcher();
+    await_judging(case.api);
+    verify(&ask(case.api, "10M"), Warn("node-size", &[]));
+    eventually(
+        "the webhook says why it is not ready",
+        || webhook.readiness(),
+        |ready| ready.as_ref().is_err_and(|why| why.contains("forbidden")),
+    )
+    .unwrap_err();
 
-    let doomed = deployment("api").requests("cpu: 10M").within("shop");
-    plane.api.apply(&doomed).ok();
-    let diagnosed = || watcher.metric(&["plimsoll_diagnoses{", "Blocked"]);
-    eventually("it is diagnosed", diagnosed, |count| *count == 1.0);
-    holds_for(3, || {
-        let live = plane.api.get(&path_of(&doomed)).ok();
-        assert_eq!(condition(&live, "Stalled"), Value::Null);
-    });
+    case.api
+        .apply(&case.place(deployment("api").requests("cpu: 10M")))
+        .ok();
+    case.await_diagnosis("api", "Blocked", "Unschedulable");
+    let diagnosed = || case.watcher().metric(&["plimsoll_diagnoses{", "Blocked"]);
+    eventually("it is counted", diagnosed, |count| *count == 1.0);
+    holds_for(3, || case.history().assert_never_signalled("api"));
 }
 
 #[test]
-fn while_a_kind_that_the_decision_reads_cannot_be_watched_signals_go_and_none_is_set() {
-    let (plane, chart) = own_cluster(ControlPlane::start());
-    plane.api.set_policy(crate::case::LASTING).ok();
-    let _servers = (chart.webhook(&plane), chart.watcher(&plane));
-    await_judging(&plane);
-    let doomed = |name: &str| deployment(name).requests("cpu: 64").within("shop");
+fn while_a_needed_kind_cannot_be_watched_signals_are_removed_and_none_is_set() {
+    let mut case = Case::new();
+    case.policy(LONG_SIGNALS);
+    case.start_watcher();
+    let doomed = |name: &str| deployment(name).requests("cpu: 64");
     let is_stalled =
-        |name: &str| !condition(&plane.api.get(&path_of(&doomed(name))).ok(), "Stalled").is_null();
-    let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/plimsoll-watcher";
-    let whole = plane.api.get(role).ok()["rules"].take();
-    plane.api.unjudged().apply(&doomed("first")).ok();
-    eventually("it is ended", || is_stalled("first"), |is| *is);
+        |case: &Case, name: &str| condition(&case.deployment(name), "Stalled").is_object();
+    case.put(doomed("first"));
+    eventually("it is ended", || is_stalled(&case, "first"), |is| *is);
 
     // This takes away the right to watch ReplicaSets.
-    let mut rules = whole.clone();
-    for rule in rules.as_array_mut().unwrap() {
-        if rule["resources"][0] == "deployments" {
-            rule["resources"] = json!(["deployments", "statefulsets", "daemonsets"]);
+    case.edit_rules(WATCHER_CLUSTER_ROLE, |rules| {
+        for rule in rules {
+            if rule["resources"][0] == "deployments" {
+                rule["resources"] = json!(["deployments", "statefulsets", "daemonsets"]);
+            }
         }
-    }
-    plane.api.patch(role, &json!({"rules": rules})).ok();
-    eventually("the signal goes", || is_stalled("first"), |is| !is);
-    plane.api.unjudged().apply(&doomed("second")).ok();
-    holds_for(12, || assert!(!is_stalled("second")));
-    plane.api.patch(role, &json!({"rules": whole})).ok();
-    eventually("it is ended", || is_stalled("second"), |is| *is);
+    });
+    eventually(
+        "the signal is removed",
+        || is_stalled(&case, "first"),
+        |is| !is,
+    );
+    case.put(doomed("second"));
+    holds_for(12, || case.history().assert_never_signalled("second"));
+    case.restore_rules();
+    eventually("it is ended", || is_stalled(&case, "second"), |is| *is);
 }
 
 #[test]
@@ -163,7 +172,7 @@ fn an_object_that_becomes_unreadable_no_longer_counts_and_proves_nothing() {
 }
 
 #[test]
-fn a_diagnosis_from_a_later_release_is_shown_and_kept() {
+fn a_diagnosis_from_a_later_version_of_plimsoll_is_shown_and_kept() {
     let mut case = Case::new();
     let workload = case.put(deployment("api").replicas(0));
     let now = jiff::Timestamp::now().to_string();
@@ -172,8 +181,8 @@ fn a_diagnosis_from_a_later_release_is_shown_and_kept() {
     later["status"] = json!({"impact": "Haunted", "cause": "SolarFlare", "message": "bits flip", "since": now, "updated": now});
     let diagnoses = case.path("plimsoll.dev/v1alpha1", "diagnoses");
     let stored = case.api.post(&diagnoses, &owned(later, &workload)).ok();
-    case.watch();
-    let watcher = case.watcher.as_ref().unwrap();
+    case.start_watcher();
+    let watcher = case.watcher();
     let counted = || watcher.metric(&["plimsoll_diagnoses{", "Haunted", "SolarFlare"]);
     eventually("it is counted", counted, |count| *count == 1.0);
     holds_for(3, || {

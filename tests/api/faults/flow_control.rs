@@ -1,16 +1,13 @@
-//! An API server that has no seats to spare.
-
-use std::sync::Barrier;
+//! An API server whose priority and fairness limits leave no seats to spare.
 
 use serde_json::Value;
 use testbed::objects::{Edit, deployment, object, quota};
 use testbed::{Server, eventually, path_of};
 
 use crate::case::Expect::{Allow, Deny};
-use crate::case::{Case, verify};
-use crate::tenant_commands::kubeconfig_with;
+use crate::case::{Case, at_once, repeat_if_slow, verify};
 
-/// Sends a subject's requests to a level that cannot borrow seats, and gives the FlowSchema.
+/// Sends a subject's requests to a priority level that cannot borrow seats, and returns the FlowSchema.
 fn confine(case: &mut Case, name: &str, subject: &str, limits: &str) -> Value {
     let version = "flowcontrol.apiserver.k8s.io/v1";
     case.put(
@@ -25,17 +22,16 @@ fn confine(case: &mut Case, name: &str, subject: &str, limits: &str) -> Value {
     )))
 }
 
-fn count(case: &Case, fate: &str, schema: &str) -> f64 {
+fn count(case: &Case, outcome: &str, schema: &str) -> f64 {
     let metrics = case.api.get("/metrics").ok();
-    let series = format!("flowcontrol_{fate}_requests_total{{flow_schema=\"{schema}\"");
+    let series = format!("flowcontrol_{outcome}_requests_total{{flow_schema=\"{schema}\"");
     Server::sum(metrics.as_str().unwrap(), &[&series])
 }
 
 #[test]
-fn denials_are_confirmed_while_their_writes_hold_every_seat_for_service_accounts() {
-    let mut case = Case::new();
-    case.given([quota("cpu: 2")]);
-    kubeconfig_with(&case, "edit");
+fn denials_are_rechecked_while_the_requests_being_judged_hold_every_seat_for_service_accounts() {
+    let mut case = Case::with([quota("cpu: 2")]);
+    case.tenant_kubeconfig("edit");
     let pipeline = case.plane.api_of(&case.namespace, "edit");
     // One share is three seats.
     confine(
@@ -52,15 +48,9 @@ fn denials_are_confirmed_while_their_writes_hold_every_seat_for_service_accounts
         count(&case, "dispatched", "crowded")
     };
     eventually("the level is in force", confined, |count| *count > 0.0);
-    let start = Barrier::new(12);
-    std::thread::scope(|scope| {
-        for _ in 0..12 {
-            scope.spawn(|| {
-                start.wait();
-                verify(&ask(4), Deny("quota", &["allows 2 in all"]));
-            });
-        }
-    });
+    for reply in repeat_if_slow(|| at_once(12, |_| ask(4))) {
+        verify(&reply, Deny("quota", &["allows 2 in all"]));
+    }
 }
 
 #[test]

@@ -5,11 +5,10 @@ use testbed::objects::{Edit, deployment, node};
 use testbed::tls::Connection;
 use testbed::{Chart, ControlPlane, eventually};
 
-use crate::case::BINARY;
-use crate::http::review;
+use crate::case::{BINARY, review};
 
 #[test]
-fn it_stays_ready_gives_only_warnings_and_then_is_right_again() {
+fn the_webhook_stays_ready_only_warns_and_denies_again_after_the_outage() {
     let plane = ControlPlane::start_at("127.0.0.1");
     plane.api.create(&node("small", 8, "32Gi")).ok();
     let chart = Chart::install(&plane, BINARY, &json!({}));

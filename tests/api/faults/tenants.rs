@@ -1,13 +1,14 @@
-//! Whatever one namespace makes, another keeps getting right answers, within the chart's memory limits.
+//! Isolation between tenants. Whatever one namespace creates, other namespaces keep getting the right
+//! verdicts, and Plimsoll stays within the chart's memory limits.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use serde_json::{Value, json};
-use testbed::objects::{Edit, condition, deployment, node, object, quota, workload};
+use serde_json::Value;
+use testbed::objects::{Edit, deployment, node, quota, workload};
 use testbed::{Run, Server, eventually, holds_for, outsized, path_of, repository};
 
 use crate::case::Expect::{Allow, Deny, Warn};
-use crate::case::{Case, verify};
+use crate::case::{Case, WATCHER_CLUSTER_ROLE, at_once, repeat_if_slow, verify};
 
 const NEIGHBOUR: &str = "default";
 
@@ -30,7 +31,7 @@ fn assert_within_limit(server: &mut Option<Server>, name: &str) {
     );
 }
 
-/// Runs `work` while another namespace keeps asking.
+/// Runs `work` while another namespace keeps checking its verdicts, then checks Plimsoll's peak memory.
 fn beside_a_neighbour(case: &mut Case, work: impl FnOnce(&Case)) {
     struct Stop<'a>(&'a AtomicBool);
     impl Drop for Stop<'_> {
@@ -56,7 +57,7 @@ fn beside_a_neighbour(case: &mut Case, work: impl FnOnce(&Case)) {
                 if is_last {
                     break;
                 }
-                std::thread::sleep(std::time::Duration::from_millis(200));
+                std::thread::sleep(std::time::Duration::from_millis(500));
             }
         });
         work(case);
@@ -68,7 +69,7 @@ fn beside_a_neighbour(case: &mut Case, work: impl FnOnce(&Case)) {
 #[test]
 fn outsized_objects_are_judged_or_passed_with_the_limit_and_none_is_kept() {
     let mut case = Case::new();
-    case.watch();
+    case.start_watcher();
     beside_a_neighbour(&mut case, |case| {
         let ask = |object: Value| {
             case.api.post(
@@ -106,8 +107,8 @@ fn outsized_objects_are_judged_or_passed_with_the_limit_and_none_is_kept() {
             );
         }
     });
-    // A start lists them all, in pages that are cut to size.
-    case.restart();
+    // A fresh webhook lists all those objects, and must stay within its limit while it does.
+    case.restart_webhook();
     beside_a_neighbour(&mut case, |case| {
         verify(
             &case
@@ -138,7 +139,7 @@ fn a_daemon_set_is_overhead_only_where_its_pods_are_and_is_named_only_in_its_nam
         );
     }
     case.await_pods(6);
-    case.restart();
+    case.restart_webhook();
     let neighbour = deployment("api").requests("cpu: 7").within(NEIGHBOUR);
     verify(&case.api.dry_run(&neighbour), Allow);
 
@@ -161,8 +162,7 @@ fn a_daemon_set_is_overhead_only_where_its_pods_are_and_is_named_only_in_its_nam
 
 #[test]
 fn forty_applies_at_once_get_the_same_answer_and_share_their_reads() {
-    let mut case = Case::new();
-    case.given([
+    let mut case = Case::with([
         quota("cpu: 4"),
         deployment("other").requests("cpu: 100m").replicas(30),
     ]);
@@ -183,18 +183,13 @@ fn forty_applies_at_once_get_the_same_answer_and_share_their_reads() {
             .dry_run(&case.place(deployment(&format!("api-{n}")).requests("cpu: 2")))
     };
     eventually("it is denied", || ask(0), |reply| reply.code == 400);
-    let before = ["pods", "deployments"].map(lists);
-    let start = std::sync::Barrier::new(40);
-    std::thread::scope(|scope| {
-        for n in 0..40 {
-            let (ask, start) = (&ask, &start);
-            scope.spawn(move || {
-                start.wait();
-                verify(&ask(n), Deny("quota-remaining", &["\"other\" holds 3"]));
-            });
-        }
+    let (before, replies, after) = repeat_if_slow(|| {
+        let counts = || ["pods", "deployments"].map(lists);
+        (counts(), at_once(40, ask), counts())
     });
-    let after = ["pods", "deployments"].map(lists);
+    for reply in &replies {
+        verify(reply, Deny("quota-remaining", &["\"other\" holds 3"]));
+    }
     assert!(
         after[0] == before[0] && after[1] - before[1] < 30.0,
         "{before:?}, then {after:?}"
@@ -202,24 +197,24 @@ fn forty_applies_at_once_get_the_same_answer_and_share_their_reads() {
 }
 
 #[test]
-fn marks_that_a_tenant_wrote_hold_a_drain_and_a_retirement_only_for_max_duration() {
+fn protection_that_a_tenant_set_holds_a_drain_and_a_retirement_only_for_max_duration() {
     let asked = |name: &str| {
         node(name, 8, "32Gi").with("metadata: {annotations: {plimsoll.dev/retire: 'true'}}")
     };
     let mut case = Case::with_nodes([asked("r1"), asked("r2"), node("spare-1", 8, "32Gi")]);
-    let marked = |name: &str, marks: &str, node: &str| {
+    let protected = |name: &str, metadata: &str, node: &str| {
         deployment(name)
-            .with(&format!("spec: {{template: {{metadata: {marks}}}}}"))
+            .with(&format!("spec: {{template: {{metadata: {metadata}}}}}"))
             .pod(&format!(
                 "{{nodeName: {node}, terminationGracePeriodSeconds: 0}}"
             ))
     };
-    case.put(marked(
+    case.put(protected(
         "srv",
         "{labels: {plimsoll.dev/protected: 'true'}}",
         "spare-1",
     ));
-    case.put(marked(
+    case.put(protected(
         "pin",
         "{annotations: {karpenter.sh/do-not-disrupt: 'true'}}",
         "r1",
@@ -232,7 +227,7 @@ fn marks_that_a_tenant_wrote_hold_a_drain_and_a_retirement_only_for_max_duration
         )
     };
     case.policy(&policy("1h"));
-    case.watch();
+    case.start_watcher();
     beside_a_neighbour(&mut case, |case| {
         let state = || {
             let is_cordoned = |name: &str| {
@@ -251,12 +246,14 @@ fn marks_that_a_tenant_wrote_hold_a_drain_and_a_retirement_only_for_max_duration
                 is_cordoned("r2"),
             )
         };
-        eventually("both marks are honoured", state, |state| {
-            *state == (1, 1, true, false)
-        });
+        eventually(
+            "the label and the annotation are honoured",
+            state,
+            |state| *state == (1, 1, true, false),
+        );
         holds_for(7, || assert_eq!(state(), (1, 1, true, false)));
         case.api.set_policy(&policy("5s")).ok();
-        eventually("both have lapsed", state, |state| {
+        eventually("both have expired", state, |state| {
             *state == (0, 0, true, true)
         });
     });
@@ -265,28 +262,9 @@ fn marks_that_a_tenant_wrote_hold_a_drain_and_a_retirement_only_for_max_duration
 #[test]
 fn without_the_right_to_end_deploys_none_is_ended_and_status_says_so() {
     let mut case = Case::new();
-    let role = case
-        .api
-        .get("/apis/rbac.authorization.k8s.io/v1/clusterroles/plimsoll-watcher")
-        .ok();
-    let set_rules = |case: &Case, rules: Value| {
-        let role = object(
-            "rbac.authorization.k8s.io/v1",
-            "ClusterRole",
-            "plimsoll-watcher",
-        );
-        case.api
-            .patch(&path_of(&role), &json!({"rules": rules}))
-            .ok();
-    };
-    let rules = role["rules"].as_array().unwrap().iter();
-    set_rules(
-        &case,
-        rules
-            .filter(|rule| !rule.to_string().contains("/status"))
-            .cloned()
-            .collect(),
-    );
+    case.edit_rules(WATCHER_CLUSTER_ROLE, |rules| {
+        rules.retain(|rule| !rule.to_string().contains("/status"))
+    });
     let status = |case: &Case| case.plimsoll("status").run().text();
     let off = "Off for lack of a right: ending deploys (watcher.rights.endDeploys), failing Jobs";
     eventually(
@@ -294,23 +272,20 @@ fn without_the_right_to_end_deploys_none_is_ended_and_status_says_so() {
         || status(&case),
         |text| text.contains(off),
     );
-    case.watch();
-    let path = path_of(&case.put(deployment("api").requests("cpu: 64")));
+    case.start_watcher();
+    case.put(deployment("api").requests("cpu: 64"));
     let diagnosis = || case.await_diagnosis("api", "Blocked", "Unschedulable");
-    eventually("no end is foretold", diagnosis, |found| {
+    eventually("the Diagnosis gives no end", diagnosis, |found| {
         found["status"]["endsAt"].is_null()
     });
-    let stalled = condition(&case.api.get(&path).body, "Stalled");
-    let missing = case
-        .watcher
-        .as_ref()
-        .unwrap()
-        .metric(&["plimsoll_missing_rights"]);
-    set_rules(&case, role["rules"].clone());
+
+    let missing = case.watcher().metric(&["plimsoll_missing_rights"]);
+    assert_eq!(missing, 0.0);
+    case.history().assert_never_signalled("api");
+    case.restore_rules();
     eventually(
         "the rights are back",
         || status(&case),
         |text| !text.contains("Off for"),
     );
-    assert_eq!((stalled, missing), (Value::Null, 0.0));
 }

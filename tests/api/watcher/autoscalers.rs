@@ -1,4 +1,5 @@
-//! Pods that wait for an autoscaler. Its objects and Events are written here, as the real ones write them.
+//! Pods that wait for an autoscaler. The tests write the autoscaler's objects and Events, in the shapes
+//! that the real cluster-autoscaler and Karpenter use.
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, condition, deployment, node, object, workload, yaml};
@@ -7,10 +8,10 @@ use testbed::{Run, eventually, holds_for, path_of, repository};
 use crate::case::Case;
 use crate::case::Expect::{Deny, Warn};
 
-/// Whatever is `Quiet` would be ended at once.
+/// Under this policy, a deploy whose outlook is `Quiet` is ended at once.
 const IMPATIENT: &str = "diagnose: {patience: {update: 0s, install: 0s}}";
 
-fn karpenters(name: &str) -> Value {
+fn karpenter_fixture(name: &str) -> Value {
     yaml(&std::fs::read_to_string(repository("tests/fixtures/karpenter").join(name)).unwrap())
 }
 
@@ -20,7 +21,7 @@ fn status_map() -> Value {
 
 impl Case {
     /// Writes an Event about the one pod of a workload, once the scheduler has refused it.
-    fn tell(&mut self, name: &str, reason: &str, message: &str) {
+    fn post_pod_event(&mut self, name: &str, reason: &str, message: &str) {
         let pods = || {
             self.api
                 .list(&self.path("", &format!("pods?labelSelector=app={name}")))
@@ -36,13 +37,9 @@ impl Case {
         self.put(event);
     }
 
-    fn stall(&self, name: &str) -> Value {
+    /// The Deployment's `Stalled` condition, or null.
+    fn stalled(&self, name: &str) -> Value {
         condition(&self.deployment(name), "Stalled")
-    }
-
-    fn diagnoses(&self) -> Vec<Value> {
-        self.api
-            .list(&self.path("plimsoll.dev/v1alpha1", "diagnoses"))
     }
 
     fn status_says(&self, words: &[&str]) {
@@ -76,16 +73,16 @@ fn in_a_cloud_a_large_pod_is_admitted_and_ended_if_no_autoscaler_shows_itself() 
     );
 
     case.policy("");
-    case.watch();
+    case.start_watcher();
     case.put(large);
     let quiet = case.await_diagnosis("api", "Blocked", "Unschedulable");
     assert_eq!(
-        (&quiet["status"]["outlook"], case.stall("api")),
+        (&quiet["status"]["outlook"], case.stalled("api")),
         (&json!("Quiet"), Value::Null)
     );
     eventually(
         "it is ended",
-        || case.stall("api"),
+        || case.stalled("api"),
         |stall| stall["reason"] == "Unschedulable",
     );
 }
@@ -100,34 +97,38 @@ fn a_restart_of_cluster_autoscaler_neither_denies_nor_ends() {
             .get("/api/v1/namespaces/plimsoll/configmaps/plimsoll-shapes")
             .body
     };
-    eventually("the sign is stored", remembered, |map| {
+    eventually("the autoscaler is remembered", remembered, |map| {
         map["data"]["autoscalers.v1.json"].is_string()
     });
     case.api.delete(&path_of(&status_map())).ok();
-    case.restart();
-    case.watch();
+    case.restart_webhook();
+    case.start_watcher();
     let large = deployment("api").requests("cpu: 64");
     case.expect(&large, Warn("node-size", &["cluster-autoscaler"]));
     case.put(large);
     case.put(deployment("typo").requests("cpu: 10M"));
-    eventually("its twin is ended", || case.stall("typo"), Value::is_object);
-    holds_for(2, || assert_eq!(case.stall("api"), Value::Null));
+    eventually(
+        "its twin is ended",
+        || case.stalled("typo"),
+        Value::is_object,
+    );
+    holds_for(2, || case.history().assert_never_signalled("api"));
 }
 
 #[test]
-fn an_announcement_outranks_every_conclusion_and_is_a_sign_for_the_webhook() {
+fn a_triggered_scale_up_overrides_the_policy_and_tells_the_webhook_that_nodes_can_come() {
     let mut case = Case::new();
     let large = deployment("api").requests("cpu: 64");
     case.put(large.clone());
-    case.tell(
+    case.post_pod_event(
         "api",
         "TriggeredScaleUp",
         "pod triggered scale-up: [{big 0->1 (max: 3)}]",
     );
-    case.watch();
+    case.start_watcher();
     let other = case.place(deployment("other").requests("cpu: 64"));
     eventually(
-        "the webhook has heard",
+        "the webhook has seen the Event",
         || case.api.dry_run(&other),
         |reply| reply.is_ok(),
     );
@@ -135,15 +136,14 @@ fn an_announcement_outranks_every_conclusion_and_is_a_sign_for_the_webhook() {
     case.api.set_policy("capacity: {growth: fixed}").ok();
     let waiting = case.await_diagnosis("api", "Waiting", "Unschedulable");
     assert_eq!(waiting["status"]["outlook"], "Awaiting");
-    holds_for(3, || assert_eq!(case.stall("api"), Value::Null));
+    holds_for(3, || case.history().assert_never_signalled("api"));
 }
 
 #[test]
 fn a_gpu_pool_grows_from_zero_and_its_device_comes_later_still() {
-    let mut case = Case::new();
-    case.given([status_map()]);
+    let mut case = Case::with([status_map()]);
     case.policy(IMPATIENT);
-    case.watch();
+    case.start_watcher();
     let wanting = |name: &str, pool: &str| {
         deployment(name)
             .limits("nvidia.com/gpu: 1")
@@ -152,7 +152,7 @@ fn a_gpu_pool_grows_from_zero_and_its_device_comes_later_still() {
     };
     case.api.apply(&case.place(wanting("model", "gpu"))).ok();
     case.put(wanting("twin", "tpu"));
-    case.tell(
+    case.post_pod_event(
         "model",
         "TriggeredScaleUp",
         "pod triggered scale-up: [{gpu 0->1 (max: 3)}]",
@@ -161,9 +161,9 @@ fn a_gpu_pool_grows_from_zero_and_its_device_comes_later_still() {
         .plane
         .scratch
         .spawn(&mut case.plimsoll("wait deploy/model --grace 0s --settle 0s"));
-    let announced = case.await_diagnosis("model", "Waiting", "Unschedulable");
-    // Events and nodes have their times to the second.
-    holds_for(2, || assert_eq!(case.stall("model"), Value::Null));
+    let waiting = case.await_diagnosis("model", "Waiting", "Unschedulable");
+    // Timestamps have whole seconds, and the node must be seen to come after the Event.
+    holds_for(2, || case.history().assert_never_signalled("model"));
 
     case.put(node("gpu", 12, "112Gi").with("metadata: {labels: {pool: gpu}}"));
     let refusal =
@@ -174,17 +174,17 @@ fn a_gpu_pool_grows_from_zero_and_its_device_comes_later_still() {
         |all| all.iter().any(|warning| warning.contains("nvidia.com/gpu")) && all.len() == 1,
     );
     for name in ["model", "twin"] {
-        case.tell(name, "NotTriggerScaleUp", refusal);
+        case.post_pod_event(name, "NotTriggerScaleUp", refusal);
     }
     eventually(
         "the twin is ended",
-        || case.stall("twin"),
+        || case.stalled("twin"),
         |stall| stall["message"].to_string().contains("cluster-autoscaler"),
     );
     assert_eq!(
-        (case.stall("model"), wait.exit()),
+        (case.stalled("model"), wait.exit()),
         (Value::Null, None),
-        "{announced}"
+        "{waiting}"
     );
     case.plimsoll("why deploy/model")
         .run()
@@ -204,6 +204,7 @@ fn a_gpu_pool_grows_from_zero_and_its_device_comes_later_still() {
         "{}",
         wait.log()
     );
+    case.history().assert_never_signalled("model");
     eventually(
         "only the twin's Diagnosis is left",
         || case.diagnoses(),
@@ -217,8 +218,8 @@ fn with_karpenter() -> Case {
     case.define("karpenter.sh/v1", "NodeClaim", false);
     let full = "{metadata: {name: full}, spec: {limits: {cpu: 10}, template: {metadata: {labels: {team: full}}}}}";
     case.given([
-        karpenters("node-pool.yaml"),
-        karpenters("node-pool.yaml").with(full),
+        karpenter_fixture("node-pool.yaml"),
+        karpenter_fixture("node-pool.yaml").with(full),
     ]);
     case
 }
@@ -226,8 +227,8 @@ fn with_karpenter() -> Case {
 #[test]
 fn karpenters_refusal_is_given_in_its_words_and_ends_a_deploy_only_if_it_lasts() {
     let mut case = with_karpenter();
-    case.watch();
-    let refusals = karpenters("refusals.yaml");
+    case.start_watcher();
+    let refusals = karpenter_fixture("refusals.yaml");
     let each = || {
         refusals
             .as_array()
@@ -237,7 +238,7 @@ fn karpenters_refusal_is_given_in_its_words_and_ends_a_deploy_only_if_it_lasts()
     };
     for (name, row) in each() {
         case.put(deployment(name).pod(row["pod"].as_str().unwrap()));
-        case.tell(
+        case.post_pod_event(
             name,
             "FailedScheduling",
             &format!("Failed to schedule pod, {}", row["said"].as_str().unwrap()),
@@ -246,16 +247,19 @@ fn karpenters_refusal_is_given_in_its_words_and_ends_a_deploy_only_if_it_lasts()
     for (name, row) in each() {
         let status = || case.await_diagnosis(name, "Blocked", "Unschedulable")["status"].take();
         eventually("it is in Karpenter's words", status, |status| {
-            let message = status["message"].as_str().unwrap();
+            let message = status["message"].as_str().unwrap_or_default();
             status["outlook"] == row["outlook"] && message.contains(row["shown"].as_str().unwrap())
         });
     }
     for (name, row) in each() {
         eventually(
             name,
-            || case.stall(name),
+            || case.stalled(name),
             |stall| stall.is_object() == (row["outlook"] == "NeedsChange"),
         );
+    }
+    for (name, _) in each().filter(|(_, row)| row["outlook"] != "NeedsChange") {
+        case.history().assert_never_signalled(name);
     }
 }
 
@@ -263,10 +267,10 @@ fn karpenters_refusal_is_given_in_its_words_and_ends_a_deploy_only_if_it_lasts()
 fn a_node_that_karpenter_adds_leaves_no_diagnosis_and_claims_that_it_keeps_replacing_do() {
     let mut case = with_karpenter();
     case.policy(IMPATIENT);
-    case.watch();
-    case.put(karpenters("node-claim.yaml"));
+    case.start_watcher();
+    case.put(karpenter_fixture("node-claim.yaml"));
     case.put(deployment("api").pod("nodeSelector: {team: general}"));
-    case.tell(
+    case.post_pod_event(
         "api",
         "Nominated",
         "Pod should schedule on: nodeclaim/general-nrc5p",
@@ -281,7 +285,7 @@ fn a_node_that_karpenter_adds_leaves_no_diagnosis_and_claims_that_it_keeps_repla
 
     case.put(deployment("unlucky").pod("nodeSelector: {team: full}"));
     for claim in ["full-aaaaa", "full-bbbbb", "full-ccccc"] {
-        case.tell(
+        case.post_pod_event(
             "unlucky",
             "Nominated",
             &format!("Pod should schedule on: nodeclaim/{claim}"),
@@ -295,12 +299,13 @@ fn a_node_that_karpenter_adds_leaves_no_diagnosis_and_claims_that_it_keeps_repla
             .contains("keep being replaced"),
         "{replaced}"
     );
-    // That is the cloud's failure, and not the deploy's.
+    // The cloud is failing, and not the deploy, so the deploy is not ended.
     assert!(
         replaced["status"]["notEndedBecause"].is_string(),
         "{replaced}"
     );
-    holds_for(2, || assert_eq!(case.stall("unlucky"), Value::Null));
+    holds_for(2, || case.history().assert_never_signalled("unlucky"));
+    case.history().assert_never_signalled("api");
 }
 
 #[test]

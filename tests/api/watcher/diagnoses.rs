@@ -1,27 +1,14 @@
-//! The watcher, where no container has to run: refused pods, owners, leadership, and bad input.
+//! Diagnoses and their Events: which owner gets them, and how they survive a change of leader, a missing
+//! CRD or a missing right.
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, condition, deployment, object, owned, quota, workload};
 use testbed::{Run, eventually, holds_for, path_of};
 
-use crate::case::{Case, LASTING};
+use crate::case::{Case, History, LONG_SIGNALS, WATCHER_CLUSTER_ROLE};
 
 impl Case {
-    pub fn await_diagnosis(&self, workload: &str, impact: &str, cause: &str) -> Value {
-        let find = || {
-            self.api
-                .list(&self.path("plimsoll.dev/v1alpha1", "diagnoses"))
-                .into_iter()
-                .find(|found| found["spec"]["workload"]["name"] == workload)
-        };
-        eventually(
-            &format!("{workload} is {impact} by {cause}"),
-            || find().unwrap_or_default(),
-            |found| found["status"]["impact"] == impact && found["status"]["cause"] == cause,
-        )
-    }
-
-    fn own_events(&self) -> Vec<Value> {
+    fn plimsoll_events(&self) -> Vec<Value> {
         self.api
             .list(&self.path("", "events?fieldSelector=source=plimsoll"))
     }
@@ -32,19 +19,22 @@ fn oversized(kind: &str, name: &str) -> Value {
 }
 
 #[test]
-fn a_conclusive_cause_stalls_once_a_revision_even_across_a_change_of_leader() {
+fn a_revision_is_ended_only_once_even_across_a_change_of_leader() {
     let mut case = Case::new();
-    case.policy("diagnose: {stallFor: 4s}");
-    case.watch();
+    case.policy("diagnose: {stallFor: 8s}");
+    case.start_watcher();
     let standby = case.chart.watcher(case.plane);
-    let paths = ["Deployment", "StatefulSet", "DaemonSet"]
-        .map(|kind| path_of(&case.put(oversized(kind, &kind.to_lowercase()))));
-    let stall = |path: &str| condition(&case.api.get(path).body, "Stalled");
-    for path in &paths {
-        let stalled = eventually(
-            "it is stalled",
-            || stall(path),
-            |stalled| stalled["status"] == "True",
+    let kinds = ["Deployment", "StatefulSet", "DaemonSet"];
+    let histories = kinds.map(|kind| {
+        let collection = case.path("apps/v1", &format!("{}s", kind.to_lowercase()));
+        History::record(case.api, &collection)
+    });
+    let paths = kinds.map(|kind| path_of(&case.put(oversized(kind, &kind.to_lowercase()))));
+    for (kind, history) in kinds.iter().zip(&histories) {
+        let is_ended = |version: &Value| condition(version, "Stalled")["status"] == "True";
+        let stalled = condition(
+            &history.await_version(&kind.to_lowercase(), is_ended),
+            "Stalled",
         );
         assert!(
             stalled["reason"] == "Unschedulable"
@@ -52,28 +42,20 @@ fn a_conclusive_cause_stalls_once_a_revision_even_across_a_change_of_leader() {
             "{stalled}"
         );
     }
-    for path in paths.iter() {
-        eventually("the stall ends", || stall(path), Value::is_null);
+    for path in &paths {
+        let stalled = || condition(&case.api.get(path).ok(), "Stalled");
+        eventually("the signal expires", stalled, Value::is_null);
     }
     eventually(
-        "each stall is recorded",
-        || {
-            case.api
-                .list(&case.path("plimsoll.dev/v1alpha1", "diagnoses"))
-        },
-        |all| all.iter().all(|d| d["status"]["stalls"].is_array()),
+        "each ending is recorded",
+        || case.diagnoses(),
+        |all| all.len() == 3 && all.iter().all(|d| d["status"]["stalls"].is_array()),
     );
 
-    let state = || {
-        (
-            case.api
-                .list(&case.path("plimsoll.dev/v1alpha1", "diagnoses")),
-            case.own_events(),
-        )
-    };
-    let before = state();
+    let state = || (case.diagnoses(), case.plimsoll_events());
+    let before = eventually("each has its Event", state, |(_, events)| events.len() >= 3);
     assert_eq!((before.0.len(), before.1.len()), (3, 3));
-    let servers = [case.watcher.as_ref().unwrap(), &standby];
+    let servers = [case.watcher(), &standby];
     let leader = servers
         .iter()
         .position(|server| server.metric(&["plimsoll_leader"]) == 1.0)
@@ -85,27 +67,23 @@ fn a_conclusive_cause_stalls_once_a_revision_even_across_a_change_of_leader() {
         assert_eq!(successor.metric(&["plimsoll_writes_total"]), 0.0)
     });
     assert_eq!(state(), before);
-    assert_eq!(
-        successor.metric(&["plimsoll_diagnoses{", "Blocked", "Unschedulable"]),
-        3.0
-    );
-    case.watcher = if leader == 0 {
-        Some(standby)
-    } else {
-        case.watcher.take()
-    };
+    let counted = || successor.metric(&["plimsoll_diagnoses{", "Blocked", "Unschedulable"]);
+    eventually("the successor counts them", counted, |count| *count == 3.0);
+    for (kind, history) in kinds.iter().zip(&histories) {
+        assert_eq!(history.times_signalled(&kind.to_lowercase()), 1, "{kind}");
+    }
 }
 
 #[test]
-fn a_stall_never_reaches_the_next_generation_and_goes_when_it_is_switched_off() {
+fn a_signal_never_reaches_the_next_generation_and_is_removed_when_it_is_switched_off() {
     let mut case = Case::new();
-    case.policy(LASTING);
-    case.watch();
+    case.policy(LONG_SIGNALS);
+    case.start_watcher();
     let path = path_of(&case.put(oversized("Deployment", "api")));
     let api = case.api;
     let stalled = |is: bool| {
         eventually(
-            "the stall comes or goes",
+            "the signal is set or removed",
             || api.get(&path).body,
             |found| condition(found, "Stalled").is_null() != is,
         )
@@ -113,18 +91,18 @@ fn a_stall_never_reaches_the_next_generation_and_goes_when_it_is_switched_off() 
     stalled(true);
     case.api.set_policy("diagnose: {stall: false}").ok();
     stalled(false);
-    case.api.set_policy(LASTING).ok();
+    case.api.set_policy(LONG_SIGNALS).ok();
     stalled(true);
 
-    // With the watcher frozen, only the webhook can take it off in time.
-    case.watcher.as_ref().unwrap().process.signal("STOP");
+    // With the watcher frozen, only the webhook can remove the signal in time.
+    case.watcher().process.signal("STOP");
     case.put(deployment("api"));
     let observed = eventually(
         "the fix is observed",
         || api.get(&path).body,
         |found| found["status"]["observedGeneration"] == 2,
     );
-    case.watcher.as_ref().unwrap().process.signal("CONT");
+    case.watcher().process.signal("CONT");
     assert_eq!(condition(&observed, "Stalled"), Value::Null);
 }
 
@@ -133,7 +111,7 @@ fn owners_are_followed_as_far_as_they_can_be_read() {
     let mut case = Case::new();
     case.define("argoproj.io/v1alpha1", "Workflow", true);
     case.define("example.com/v1", "Database", true);
-    case.watch();
+    case.start_watcher();
     let platform = case.put(object("example.com/v1", "Database", "platform"));
     let database = case.put(owned(
         object("example.com/v1", "Database", "orders"),
@@ -170,36 +148,21 @@ fn owners_are_followed_as_far_as_they_can_be_read() {
     for name in ["in-a-cycle", "orphan", &long] {
         case.await_diagnosis(name, "Blocked", "Unschedulable");
     }
-    let log = case.watcher.as_ref().unwrap().process.log();
-    assert!(
-        ["form a cycle", "does not exist", "may not be read"]
-            .iter()
-            .all(|words| log.contains(words)),
-        "{log}"
+    let reasons = ["form a cycle", "does not exist", "may not be read"];
+    eventually(
+        "the log says why each search stopped",
+        || case.watcher().process.log(),
+        |log| reasons.iter().all(|words| log.contains(words)),
     );
     eventually(
         "each has its Event",
-        || case.own_events().len(),
+        || case.plimsoll_events().len(),
         |count| *count == 4,
     );
 
-    case.put(object("v1", "ServiceAccount", "viewer"));
-    case.kubectl(
-        &format!(
-            "create rolebinding viewer --clusterrole=view --serviceaccount={}:viewer",
-            case.namespace
-        ),
-        &Value::Null,
-    )
-    .shows(0, &[]);
+    let viewer = case.tenant_flag("view");
     let table = || {
-        case.plane
-            .kubectl("get diagnoses")
-            .env(
-                "KUBECONFIG",
-                case.plane.kubeconfig_of(&case.namespace, "viewer"),
-            )
-            .run()
+        case.kubectl(&format!("get diagnoses {viewer}"), &Value::Null)
             .text()
     };
     eventually("the view role can list them", table, |table| {
@@ -212,7 +175,7 @@ fn owners_are_followed_as_far_as_they_can_be_read() {
 #[test]
 fn it_goes_on_without_its_crd_and_catches_up_when_that_is_back() {
     let mut case = Case::new();
-    case.watch();
+    case.start_watcher();
     let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/diagnoses.plimsoll.dev";
     let definition = case
         .api
@@ -226,14 +189,12 @@ fn it_goes_on_without_its_crd_and_catches_up_when_that_is_back() {
         |code| *code == 404,
     );
     case.put(quota("cpu: 4"));
-    let path = path_of(&case.put(deployment("api").requests("cpu: 5")));
+    case.put(deployment("api").requests("cpu: 5"));
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         case.await_event(&case.namespace, "QuotaExceeded", "limited: cpu=4");
-        eventually(
-            "it is stalled",
-            || condition(&case.api.get(&path).body, "Stalled"),
-            |stalled| stalled["reason"] == "QuotaExceeded",
-        );
+        case.history().await_version("api", |version| {
+            condition(version, "Stalled")["reason"] == "QuotaExceeded"
+        });
     }));
     case.api.create(&definition).ok();
     outcome.unwrap();
@@ -246,11 +207,9 @@ fn it_goes_on_without_its_crd_and_catches_up_when_that_is_back() {
         |reply| reply.is_ok(),
     );
     case.await_diagnosis("api", "Blocked", "QuotaExceeded");
-    assert_eq!(case.own_events().len(), 1);
+    assert_eq!(case.plimsoll_events().len(), 1);
     assert!(
-        case.watcher
-            .as_ref()
-            .unwrap()
+        case.watcher()
             .process
             .log()
             .contains("CustomResourceDefinition")
@@ -260,42 +219,25 @@ fn it_goes_on_without_its_crd_and_catches_up_when_that_is_back() {
 #[test]
 fn a_missing_right_is_reported_and_holds_up_nothing_else() {
     let mut case = Case::new();
-    let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/plimsoll-watcher";
-    let rules = case.api.get(role).ok()["rules"].take();
-    let is_kept = |rule: &&Value| {
-        !["pods/eviction", "events"]
-            .iter()
-            .any(|lost| rule["resources"][0] == *lost)
-            && rule["resources"][0] != "deployments/status"
+    case.edit_rules(WATCHER_CLUSTER_ROLE, |rules| {
+        let lost = ["pods/eviction", "events", "deployments/status"];
+        rules.retain(|rule| !lost.iter().any(|lost| rule["resources"][0] == *lost));
+        rules.push(json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}));
+    });
+    case.policy("nodes: {retire: {enabled: true}}");
+    case.start_watcher();
+    case.await_event("plimsoll", "MissingRight", "watcher.rights.retireNodes");
+    case.plimsoll("status")
+        .run()
+        .shows(0, &["warning  rights", "pods/eviction"]);
+    case.put(oversized("Deployment", "api"));
+    case.await_diagnosis("api", "Blocked", "Unschedulable");
+    let said = |log: &String| {
+        log.contains("cannot list resource \\\"events\\\"") && log.contains("deployments/status")
     };
-    let mut fewer: Vec<Value> = rules
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(is_kept)
-        .cloned()
-        .collect();
-    fewer.push(json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}));
-    case.api.patch(role, &json!({"rules": fewer})).ok();
-    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        case.policy("nodes: {retire: {enabled: true}}");
-        case.watch();
-        case.await_event("plimsoll", "MissingRight", "watcher.rights.retireNodes");
-        case.plimsoll("status")
-            .run()
-            .shows(0, &["warning  rights", "pods/eviction"]);
-        case.put(oversized("Deployment", "api"));
-        case.await_diagnosis("api", "Blocked", "Unschedulable");
-        let said = |log: &String| {
-            log.contains("cannot list resource \\\"events\\\"")
-                && log.contains("deployments/status")
-        };
-        eventually(
-            "the log names what is missing",
-            || case.watcher.as_ref().unwrap().process.log(),
-            said,
-        );
-    }));
-    case.api.patch(role, &json!({"rules": rules})).ok();
-    outcome.unwrap();
+    eventually(
+        "the log names what is missing",
+        || case.watcher().process.log(),
+        said,
+    );
 }

@@ -1,4 +1,4 @@
-//! The metrics' values after a known amount of work, and the files that name them.
+//! The metrics' values after a known amount of work, and the alerts, dashboard and docs that use the metrics.
 
 use std::collections::BTreeSet;
 
@@ -24,14 +24,11 @@ fn names_in(text: &str) -> BTreeSet<&str> {
 #[test]
 fn each_review_finding_and_diagnosis_is_counted_once() {
     let mut case = Case::new();
-    case.watch();
+    case.start_watcher();
     case.put(deployment("doomed").requests("cpu: 64"));
     case.put(workload("Job", "crunch"));
     case.await_diagnosis("doomed", "Blocked", "Unschedulable");
-    let (webhook, watcher) = (
-        case.webhook.as_ref().unwrap(),
-        case.watcher.as_ref().unwrap(),
-    );
+    let (webhook, watcher) = (case.webhook.as_ref().unwrap(), case.watcher());
 
     let counts = || {
         [
@@ -73,7 +70,7 @@ fn each_review_finding_and_diagnosis_is_counted_once() {
 #[test]
 fn the_alerts_the_dashboard_and_the_docs_name_only_metrics_that_are_served() {
     let mut case = Case::new();
-    case.watch();
+    case.start_watcher();
     case.put(deployment("doomed").requests("cpu: 64"));
     case.api
         .dry_run(&case.place(deployment("api").requests("cpu: 64")));
@@ -96,7 +93,7 @@ fn the_alerts_the_dashboard_and_the_docs_name_only_metrics_that_are_served() {
 #[test]
 fn a_real_prometheus_loads_the_alerts_and_answers_each_query_of_the_dashboard() {
     let mut case = Case::new();
-    case.watch();
+    case.start_watcher();
     case.put(deployment("doomed").requests("cpu: 64"));
     let targets: Vec<&str> = case
         .webhook
@@ -144,11 +141,11 @@ fn a_real_prometheus_loads_the_alerts_and_answers_each_query_of_the_dashboard() 
     let raised = || -> Vec<Value> {
         let answer = ask("rules");
         let rules = answer["data"]["groups"][0]["rules"].as_array();
-        let unwell = rules
+        let firing_or_broken = rules
             .into_iter()
             .flatten()
             .filter(|rule| rule["health"] != "ok" || rule["state"] != "inactive");
-        unwell
+        firing_or_broken
             .map(|rule| json!([rule["name"], rule["state"]]))
             .collect()
     };
@@ -157,7 +154,7 @@ fn a_real_prometheus_loads_the_alerts_and_answers_each_query_of_the_dashboard() 
         *all == [blocked.clone()]
     });
     case.webhook = None;
-    eventually("the webhook is missed", raised, |all| {
+    eventually("the alert for a missing webhook is raised", raised, |all| {
         all.contains(&json!(["PlimsollWebhookDown", "pending"]))
     });
 }

@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, node, object, workload};
 use testbed::{Run, eventually, holds_for};
 
-use crate::case::Case;
+use crate::case::{Case, assert_times_out};
 
 #[test]
 fn a_pod_waits_for_an_announced_node_which_then_never_joins() {
     let mut case = Case::new();
     case.define("karpenter.sh/v1", "NodeClaim", false);
     case.given([object("v1", "ConfigMap", "cluster-autoscaler-status").within("kube-system")]);
-    case.watch();
+    case.start_watcher();
     case.put(deployment("api").requests("cpu: 64"));
     let pod = case.await_pods(1).remove(0);
     let mut announcement = object("v1", "Event", "scale-up").with(
@@ -20,11 +20,12 @@ fn a_pod_waits_for_an_announced_node_which_then_never_joins() {
     announcement["involvedObject"] = json!({"kind": "Pod", "namespace": case.namespace, "name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]});
     case.put(announcement);
     case.await_diagnosis("api", "Waiting", "Unschedulable");
-    case.plimsoll("wait deploy/api --grace 0s --timeout 2s")
-        .run()
-        .shows(3, &["a node is being launched"]);
+    assert_times_out(&["a node is being launched"], |timeout| {
+        case.plimsoll(&format!("wait deploy/api --grace 0s {timeout}"))
+            .run()
+    });
 
-    case.put(object("v1", "Node", "stillborn"));
+    case.put(object("v1", "Node", "unjoined"));
     case.put(
         object("karpenter.sh/v1", "NodeClaim", "big-x7")
             .with("status: {conditions: [{type: Registered, status: Unknown}]}"),
@@ -38,7 +39,7 @@ fn a_pod_waits_for_an_announced_node_which_then_never_joins() {
             "status: {conditions: [{type: Ready, status: Unknown, reason: NodeStatusUnknown}]}",
         ),
     );
-    case.put(workload("Pod", "squatter").pod("nodeName: stillborn"));
+    case.put(workload("Pod", "squatter").pod("nodeName: unjoined"));
     case.api
         .set_policy("nodes: {joinTimeout: 2s, deleteNeverJoined: true}")
         .ok();
@@ -55,17 +56,17 @@ fn a_pod_waits_for_an_announced_node_which_then_never_joins() {
             .collect::<Vec<_>>()
     };
     eventually("each is reported on itself", reported, |names| {
-        *names == ["stillborn", "big-x7"]
+        *names == ["unjoined", "big-x7"]
     });
-    case.await_event("default", "NodeNeverJoined", "stillborn");
+    case.await_event("default", "NodeNeverJoined", "unjoined");
 
     holds_for(3, || {
-        assert!(case.api.get("/api/v1/nodes/stillborn").is_ok())
+        assert!(case.api.get("/api/v1/nodes/unjoined").is_ok())
     });
     case.api.delete(&case.path("", "pods/squatter")).ok();
     eventually(
         "the empty node is deleted",
-        || case.api.get("/api/v1/nodes/stillborn").code,
+        || case.api.get("/api/v1/nodes/unjoined").code,
         |code| *code == 404,
     );
     assert!(case.api.get("/api/v1/nodes/once-alive").is_ok());
@@ -98,20 +99,16 @@ fn retirement_takes_turns_spares_some_nodes_resumes_and_undoes_only_its_own_cord
     let retiring =
         || having(|node| node["metadata"]["annotations"]["plimsoll.dev/retiring"].is_string());
     case.policy("nodes: {retire: {enabled: true}}");
-    case.watch();
+    case.start_watcher();
     eventually("one node retires", retiring, |nodes| *nodes == ["a"]);
     holds_for(2, || assert_eq!(retiring(), ["a"]));
 
-    case.watcher.as_ref().unwrap().process.signal("TERM");
+    case.stop_watcher();
     case.api
         .set_policy("nodes: {retire: {enabled: true, maxConcurrent: 9}}")
         .ok();
-    eventually(
-        "the watcher ends",
-        || case.watcher.as_mut().unwrap().process.exit(),
-        Option::is_some,
-    );
-    case.watch();
+
+    case.start_watcher();
     eventually("all but the last usable one retire", retiring, |nodes| {
         *nodes == ["a", "b"]
     });
@@ -123,7 +120,7 @@ fn retirement_takes_turns_spares_some_nodes_resumes_and_undoes_only_its_own_cord
 }
 
 #[test]
-fn cleanup_takes_off_all_that_blocks_or_protects() {
+fn cleanup_removes_everything_that_blocks_or_protects() {
     let mut case = Case::with_nodes([
         node("old", 8, "32Gi").with("metadata: {annotations: {plimsoll.dev/retire: 'true'}}"),
         node("new", 8, "32Gi"),
@@ -135,12 +132,20 @@ fn cleanup_takes_off_all_that_blocks_or_protects() {
         "spec: {template: {metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}}}",
     ));
     case.put(deployment("api").requests("cpu: 64"));
-    case.watch();
+    case.start_watcher();
     let everything = |case: &Case| {
-        case.kubectl("get pods,deploy,pdb,nodes -o json", &Value::Null)
-            .stdout
+        let collections = [
+            case.path("", "pods"),
+            case.path("apps/v1", "deployments"),
+            case.path("policy/v1", "poddisruptionbudgets"),
+            "/api/v1/nodes".into(),
+        ];
+        let objects = collections.iter().flat_map(|path| case.api.list(path));
+        objects
+            .map(|it| it.with("metadata: {managedFields: null}").to_string())
+            .collect::<String>()
     };
-    let marks = [
+    let traces = [
         "\"Stalled\"",
         "plimsoll-protected",
         "\"plimsoll.dev/block-drain\"",
@@ -149,11 +154,11 @@ fn cleanup_takes_off_all_that_blocks_or_protects() {
         "plimsoll.dev/retiring",
     ];
     eventually(
-        "every mark is there",
+        "the watcher has set all of them",
         || everything(&case),
-        |all| marks.iter().all(|mark| all.contains(mark)),
+        |all| traces.iter().all(|trace| all.contains(trace)),
     );
-    // It is killed, since one that is told to stop takes its signals off.
+    // The watcher is killed, because on SIGTERM it would remove its signals itself.
     case.watcher = None;
 
     case.plimsoll("cleanup --if-uninstalled")
@@ -163,7 +168,7 @@ fn cleanup_takes_off_all_that_blocks_or_protects() {
         .run()
         .shows(0, &["Signals removed: 1", "Retirements undone: 1"]);
     let after = everything(&case);
-    assert_eq!(marks.iter().find(|mark| after.contains(*mark)), None);
+    assert_eq!(traces.iter().find(|trace| after.contains(*trace)), None);
     assert!(
         case.api.list(&case.path("", "pods?labelSelector=job-name"))[0]["metadata"]["annotations"]
             == json!({"karpenter.sh/do-not-disrupt": "true"})

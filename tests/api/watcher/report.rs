@@ -1,18 +1,17 @@
-//! The record of a trial, and `plimsoll report`.
+//! The Report, which records what Plimsoll denied and ended, or would have in warn mode.
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, node};
 use testbed::{Run, eventually};
 
 use crate::case::Case;
-use crate::tenant_commands::tenant;
 
-/// Waits until the namespace's entries are just these.
+/// Waits until the namespace's Report has exactly these entries.
 #[track_caller]
 fn await_entries(case: &Case, expected: &[&str]) {
     let entries = || -> Vec<String> {
         let report = case.plimsoll("report -o json").run().shows(0, &[]).json();
-        let gist = |entry: &Value| {
+        let summary = |entry: &Value| {
             let parts =
                 ["verdict", "check", "name", "count", "outcome", "cause"].map(|key| &entry[key]);
             let parts = parts
@@ -25,17 +24,19 @@ fn await_entries(case: &Case, expected: &[&str]) {
             .as_array()
             .unwrap()
             .iter()
-            .map(gist)
+            .map(summary)
             .collect()
     };
-    eventually("the report is whole", entries, |seen| seen == expected);
+    eventually("the report has the entries", entries, |seen| {
+        seen == expected
+    });
 }
 
 #[test]
 fn a_trial_shows_what_would_have_been_denied_and_whether_it_then_ran() {
     let mut case = Case::new();
     case.policy("mode: warn");
-    case.watch();
+    case.start_watcher();
     case.api
         .dry_run(&case.place(deployment("only-tried").requests("cpu: 64")))
         .ok();
@@ -94,7 +95,7 @@ fn a_trial_shows_what_would_have_been_denied_and_whether_it_then_ran() {
     ];
     await_entries(&case, &[&enforced[..], &trial].concat());
 
-    let editor = tenant(&case, "edit");
+    let editor = case.tenant_flag("edit");
     let own = || case.plimsoll(&format!("report {editor}")).run();
     eventually("the roles are aggregated", own, |outcome| outcome.code == 0)
         .shows(0, &["deployment/refused"]);
@@ -112,7 +113,7 @@ fn a_trial_shows_what_would_have_been_denied_and_whether_it_then_ran() {
 fn a_deploy_that_completes_after_it_was_ended_is_counted_and_not_ended_for_that_cause_again() {
     let mut case = Case::new();
     case.policy("diagnose: {patience: {update: 1s}}");
-    case.watch();
+    case.start_watcher();
     let selecting = |name: &str, disk: &str| {
         deployment(name).pod(&format!(
             "{{terminationGracePeriodSeconds: 0, nodeSelector: {{disk: {disk}}}}}"
@@ -142,9 +143,9 @@ fn a_deploy_that_completes_after_it_was_ended_is_counted_and_not_ended_for_that_
     }
     case.put(first("twin"));
     await_both(&case, "1 completed", "1 did-not-complete");
-    let watcher = case.watcher.as_ref().unwrap();
-    let regrets = || watcher.metric(&["plimsoll_ended_deploys_completed_total{", "\"ended\""]);
-    eventually("it is counted", regrets, |count| *count == 1.0);
+    let watcher = case.watcher();
+    let completions = || watcher.metric(&["plimsoll_ended_deploys_completed_total{", "\"ended\""]);
+    eventually("it is counted", completions, |count| *count == 1.0);
 
     for name in ["late", "twin"] {
         case.put(selecting(name, "floppy"));
@@ -159,7 +160,7 @@ fn a_deploy_that_completes_after_it_was_ended_is_counted_and_not_ended_for_that_
 }
 
 #[test]
-fn a_leaving_replica_stores_what_it_has_and_old_entries_go() {
+fn a_replica_stores_its_entries_before_it_exits_and_old_entries_are_deleted() {
     let mut case = Case::new();
     let old = json!({"verdict": "denied", "name": "old", "count": 1, "first": "2020-01-01T00:00:00Z", "last": "2020-01-01T00:00:00Z"});
     let report = json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "Report", "metadata": {"name": "plimsoll"}, "status": {"entries": [old]}});
@@ -167,7 +168,7 @@ fn a_leaving_replica_stores_what_it_has_and_old_entries_go() {
     case.plimsoll("report --since 90d")
         .run()
         .shows(0, &["Nothing was denied", "only the last 30d"]);
-    case.watch();
+    case.start_watcher();
     let stored = || {
         case.api
             .get(&case.path("plimsoll.dev/v1alpha1", "reports/plimsoll"))

@@ -5,7 +5,7 @@ use testbed::objects::{Edit, condition, deployment};
 use testbed::{Run, eventually, holds_for, times};
 
 use crate::case::Expect::{Allow, Deny, Warn};
-use crate::case::{Case, LASTING};
+use crate::case::{Case, LONG_SIGNALS, signals_on};
 
 fn doomed(name: &str) -> Value {
     deployment(name).requests("cpu: 64")
@@ -16,30 +16,32 @@ fn selecting_no_node(name: &str) -> Value {
 }
 
 impl Case {
-    /// Both signals stand on a doomed Deployment of this name.
+    /// A case in which the watcher has ended the deploy of a doomed Deployment of this name.
     fn with_signals_on(name: &str, policy: &str) -> Self {
         let mut case = Self::new();
         case.policy(policy);
-        case.watch();
+        case.start_watcher();
         case.put(doomed(name));
-        case.await_signals(name, [true, true]);
+        case.await_ending(name);
         case
     }
 
-    /// Whether each of the two is Plimsoll's.
+    /// Whether Plimsoll's `Stalled` and `ProgressDeadlineExceeded` are set at this moment.
     fn signals(&self, name: &str) -> [bool; 2] {
-        let live = self.deployment(name);
-        ["Stalled", "Progressing"].map(|kind| {
-            condition(&live, kind)["message"]
-                .to_string()
-                .contains("Plimsoll: ")
-        })
+        signals_on(&self.deployment(name))
+    }
+
+    /// Waits until both signals have been set, even if they have expired since.
+    #[track_caller]
+    fn await_ending(&self, name: &str) -> Value {
+        self.history()
+            .await_version(name, |version| signals_on(version) == [true, true])
     }
 
     #[track_caller]
     fn await_signals(&self, name: &str, wanted: [bool; 2]) {
         eventually(
-            "the signals stand so",
+            &format!("the signals on {name} are {wanted:?}"),
             || self.signals(name),
             |now| *now == wanted,
         );
@@ -47,18 +49,22 @@ impl Case {
 }
 
 #[test]
-fn taking_the_signals_back_leaves_the_real_deadline_where_it_was() {
+fn removing_the_signals_leaves_the_real_deadline_where_it_was() {
     let mut case = Case::new();
-    case.put(doomed("api").with("spec: {progressDeadlineSeconds: 15}"));
+    case.policy("diagnose: {stallFor: 5s}");
+    case.start_watcher();
+    // The watcher is frozen until the controller's own condition has been read. It is started first
+    // so that a slow start cannot use up the real deadline.
+    case.watcher().wait_to_lead();
+    case.watcher().process.signal("STOP");
+    case.put(doomed("api").with("spec: {progressDeadlineSeconds: 20}"));
     let is_under_way = |live: &Value| {
         live["status"]["unavailableReplicas"] == 1
             && condition(live, "Progressing")["reason"] == "ReplicaSetUpdated"
     };
     let before = eventually("it is under way", || case.deployment("api"), is_under_way);
-    case.policy("diagnose: {stallFor: 3s}");
-    case.watch();
-    case.await_signals("api", [true, true]);
-    let ended = case.deployment("api");
+    case.watcher().process.signal("CONT");
+    let ended = case.await_ending("api");
     let progress = condition(&ended, "Progressing");
     assert_eq!(
         (&progress["status"], &progress["reason"]),
@@ -92,13 +98,13 @@ fn taking_the_signals_back_leaves_the_real_deadline_where_it_was() {
         is_real,
     );
     assert!(
-        time(&real) - time(&progress) >= 15
+        time(&real) - time(&progress) >= 20
             && real["message"].to_string().contains("has timed out"),
         "{real}"
     );
 
-    // A real deadline is never touched.
-    case.api.set_policy(LASTING).ok();
+    // Plimsoll never changes a deadline condition that the controller set.
+    case.api.set_policy(LONG_SIGNALS).ok();
     case.await_signals("api", [true, false]);
     case.api.set_policy("diagnose: {stall: false}").ok();
     case.await_signals("api", [false, false]);
@@ -110,41 +116,41 @@ fn taking_the_signals_back_leaves_the_real_deadline_where_it_was() {
 #[test]
 fn an_undo_carries_neither_signal_into_the_new_generation() {
     let mut case = Case::new();
-    case.watch();
+    case.start_watcher();
     case.put(deployment("api"));
     case.start_pods("api", 1);
     for round in 0..times(3, 20) {
         case.put(doomed("api").container(&format!("env: [{{name: ROUND, value: '{round}'}}]")));
         case.kubectl("rollout status deploy/api --timeout 2m", &Value::Null)
             .shows(1, &["exceeded its progress deadline"]);
-        // With the watcher frozen, only the webhook can take them off.
-        case.watcher.as_ref().unwrap().process.signal("STOP");
+        // With the watcher frozen, only the webhook can remove the signals.
+        case.watcher().process.signal("STOP");
         case.kubectl("rollout undo deploy/api", &Value::Null)
             .shows(0, &[]);
         let status = case.kubectl("rollout status deploy/api --timeout 2m", &Value::Null);
         let conditions = case.deployment("api")["status"]["conditions"].take();
-        case.watcher.as_ref().unwrap().process.signal("CONT");
+        case.watcher().process.signal("CONT");
         status.shows(0, &[]);
         assert!(!conditions.to_string().contains("Plimsoll"), "{conditions}");
     }
 }
 
 #[test]
-fn while_the_webhook_is_down_nothing_is_ended_and_what_stands_is_taken_back() {
-    let mut case = Case::with_signals_on("first", LASTING);
+fn while_the_webhook_is_down_nothing_is_ended_and_signals_are_removed() {
+    let mut case = Case::with_signals_on("first", LONG_SIGNALS);
     case.webhook = None;
     case.await_signals("first", [false, false]);
     case.put(doomed("second"));
     case.await_diagnosis("second", "Blocked", "Unschedulable");
-    holds_for(3, || assert_eq!(case.signals("second"), [false, false]));
-    case.restart();
+    holds_for(3, || case.history().assert_never_signalled("second"));
+    case.restart_webhook();
     case.await_signals("second", [true, true]);
 }
 
 #[test]
 fn the_policy_chooses_the_signals_and_warn_mode_has_none() {
     let mut case = Case::new();
-    case.watch();
+    case.start_watcher();
     case.put(doomed("api"));
     let here = format!(
         "namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {}}}}}",
@@ -180,8 +186,8 @@ fn the_policy_chooses_the_signals_and_warn_mode_has_none() {
 fn a_quiet_update_is_ended_at_its_patience_and_a_first_install_is_not() {
     let mut case = Case::new();
     case.policy("diagnose: {stallFor: 1h, patience: {update: 4s}}");
-    case.watch();
-    case.watcher.as_ref().unwrap().wait_to_lead();
+    case.start_watcher();
+    case.watcher().wait_to_lead();
     let patient = |name: &str, patience: &str| {
         selecting_no_node(name).with(&format!(
             "metadata: {{annotations: {{plimsoll.dev/patience: '{patience}'}}}}"
@@ -206,11 +212,15 @@ fn a_quiet_update_is_ended_at_its_patience_and_a_first_install_is_not() {
         case.put(workload);
     }
     for name in ["update", "annotated"] {
-        case.await_signals(name, [true, true]);
+        case.await_ending(name);
     }
     let status =
         |name: &str| case.await_diagnosis(name, "Blocked", "Unschedulable")["status"].take();
-    assert!(status("update")["outlook"] == "Quiet" && status("update")["endsAt"].is_string());
+    eventually(
+        "the Diagnosis gives the end",
+        || status("update"),
+        |it| it["outlook"] == "Quiet" && it["endsAt"].is_string(),
+    );
     case.kubectl("get diagnoses", &Value::Null)
         .shows(0, &["OUTLOOK", "AWAITING", "ENDS", "Quiet"]);
     case.plimsoll("why deploy/update")
@@ -218,11 +228,8 @@ fn a_quiet_update_is_ended_at_its_patience_and_a_first_install_is_not() {
         .shows(1, &["outlook: Quiet; the deploy's time ran out at"]);
     holds_for(2, || {
         for name in ["install", "never", "misspelt"] {
-            assert_eq!(
-                (case.signals(name), &status(name)["endsAt"]),
-                ([false, false], &Value::Null),
-                "{name}"
-            );
+            assert_eq!(status(name)["endsAt"], Value::Null, "{name}");
+            case.history().assert_never_signalled(name);
         }
     });
 }
@@ -240,11 +247,11 @@ fn a_revision_counts_as_having_worked_however_soon_it_was_replaced() {
     for name in names {
         case.put(recreating(deployment(name)));
     }
-    case.watch();
-    case.watcher.as_ref().unwrap().wait_to_lead();
+    case.start_watcher();
+    case.watcher().wait_to_lead();
 
-    // The watcher learns of all this at once, when the old pods are gone.
-    case.watcher.as_ref().unwrap().process.signal("STOP");
+    // The frozen watcher sees both revisions at once, after the old pods are gone.
+    case.watcher().process.signal("STOP");
     case.start_pods("worked", 1);
     for name in names {
         case.put(recreating(selecting_no_node(name)));
@@ -255,14 +262,14 @@ fn a_revision_counts_as_having_worked_however_soon_it_was_replaced() {
         || case.api.list(&case.path("", "pods")),
         |pods| pods.len() == 2 && pods.iter().all(is_new),
     );
-    case.watcher.as_ref().unwrap().process.signal("CONT");
+    case.watcher().process.signal("CONT");
 
-    case.await_signals("worked", [true, true]);
+    case.await_ending("worked");
     let twin = || case.await_diagnosis("never-worked", "Blocked", "Unschedulable");
     twin();
     holds_for(2, || {
         assert_eq!(twin()["status"]["endsAt"], Value::Null);
-        assert_eq!(case.signals("never-worked"), [false, false]);
+        case.history().assert_never_signalled("never-worked");
     });
 }
 
@@ -270,7 +277,7 @@ fn a_revision_counts_as_having_worked_however_soon_it_was_replaced() {
 fn a_new_leader_ends_a_recreating_update_when_the_old_one_would_have() {
     let mut case = Case::new();
     case.policy("diagnose: {patience: {update: 25s}}");
-    case.watch();
+    case.start_watcher();
     let recreating = |workload: Value| {
         workload
             .with("spec: {strategy: {type: Recreate}}")
@@ -282,16 +289,16 @@ fn a_new_leader_ends_a_recreating_update_when_the_old_one_would_have() {
     let status =
         |case: &Case| case.await_diagnosis("api", "Blocked", "Unschedulable")["status"].take();
     let before = eventually(
-        "it has its time",
+        "the Diagnosis gives the end",
         || status(&case),
         |it| it["endsAt"].is_string(),
     );
     assert_eq!(before["changes"], json!(["nodeSelector disk: none added"]));
 
-    // The new leader has to wait for the Lease, so its own count would run out much later.
+    // The new leader has to wait for the Lease, so a patience that it counted afresh would run out much later.
     case.watcher = None;
-    case.watch();
-    case.await_signals("api", [true, true]);
+    case.start_watcher();
+    case.await_ending("api");
     let after = status(&case);
     for field in ["endsAt", "changes", "evidence"] {
         assert_eq!(after[field], before[field], "{field}");
@@ -301,7 +308,7 @@ fn a_new_leader_ends_a_recreating_update_when_the_old_one_would_have() {
 #[test]
 fn skip_and_patience_count_on_the_pod_template() {
     let mut case = Case::new();
-    case.watch();
+    case.start_watcher();
     let annotated = |workload: Value, annotation: &str| {
         workload.with(&format!(
             "spec: {{template: {{metadata: {{annotations: {{{annotation}}}}}}}}}"
@@ -321,25 +328,26 @@ fn skip_and_patience_count_on_the_pod_template() {
         selecting_no_node("soon"),
         "plimsoll.dev/patience: 1s",
     ));
-    case.await_signals("soon", [true, true]);
-    assert_eq!(case.signals("never"), [false, false]);
+    case.await_ending("soon");
+    case.history().assert_never_signalled("never");
 }
 
 #[test]
 fn scaling_brings_no_second_signal_and_a_restart_does() {
-    let mut case = Case::with_signals_on("api", "diagnose: {stallFor: 3s}");
+    let mut case = Case::with_signals_on("api", "diagnose: {stallFor: 8s}");
     case.await_signals("api", [false, false]);
     case.put(doomed("api").replicas(2));
     case.await_pods(2);
-    holds_for(5, || assert_eq!(case.signals("api"), [false, false]));
+    let endings = || case.history().times_signalled("api");
+    holds_for(5, || assert_eq!(endings(), 1));
     case.kubectl("rollout restart deploy/api", &Value::Null)
         .shows(0, &[]);
-    case.await_signals("api", [true, true]);
+    eventually("it is ended again", endings, |count| *count == 2);
 }
 
 #[test]
-fn a_watcher_that_is_told_to_stop_takes_its_signals_off() {
-    let mut case = Case::with_signals_on("api", LASTING);
+fn a_watcher_that_is_told_to_stop_removes_its_signals() {
+    let mut case = Case::with_signals_on("api", LONG_SIGNALS);
     case.plimsoll("status")
         .run()
         .shows(0, &["none is left behind"]);
@@ -349,8 +357,8 @@ fn a_watcher_that_is_told_to_stop_takes_its_signals_off() {
 
 #[test]
 fn a_signal_that_outlives_its_watcher_is_reported_and_dropped_from_the_next_status_write() {
-    let case = Case::with_signals_on("api", "diagnose: {stallFor: 8s}");
-    case.watcher.as_ref().unwrap().process.signal("STOP");
+    let case = Case::with_signals_on("api", "diagnose: {stallFor: 12s}");
+    case.watcher().process.signal("STOP");
     let write_status = |count: usize| {
         let path = case.path("apps/v1", "deployments/api/status?dryRun=All");
         let written = case
@@ -379,5 +387,5 @@ fn a_signal_that_outlives_its_watcher_is_reported_and_dropped_from_the_next_stat
         !dropped.contains("Plimsoll") && dropped.contains("ReplicaSetUpdated"),
         "{dropped}"
     );
-    case.watcher.as_ref().unwrap().process.signal("CONT");
+    case.watcher().process.signal("CONT");
 }

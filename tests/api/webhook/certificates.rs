@@ -1,4 +1,5 @@
-//! Readiness, and a certificate of the user's own. Rotation and healing are in the install tier.
+//! Readiness with a certificate that the user supplies. The install tier tests rotation and repair of
+//! the certificates that Plimsoll makes.
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;

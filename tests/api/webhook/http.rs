@@ -1,4 +1,4 @@
-//! The webhook's port, spoken to directly.
+//! Malformed, oversized and odd requests, sent straight to the webhook's port.
 
 use std::io::Write;
 
@@ -6,17 +6,7 @@ use serde_json::{Value, json};
 use testbed::objects::{Edit, KINDS, deployment, workload};
 use testbed::tls::Connection;
 
-use crate::case::Case;
-
-pub fn review(object: &Value) -> Value {
-    let group = object["apiVersion"]
-        .as_str()
-        .unwrap()
-        .split_once('/')
-        .map_or("", |(group, _)| group);
-    let request = json!({"uid": "u-1", "kind": {"group": group, "kind": object["kind"]}, "namespace": "default", "name": "api", "operation": "CREATE", "object": object});
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
-}
+use crate::case::{Case, review};
 
 fn connect(case: &Case) -> Connection {
     Connection::open(
@@ -149,8 +139,7 @@ fn no_value_in_any_field_goes_unanswered() {
         }
         all.push(path);
     }
-    let mut case = Case::new();
-    case.given([
+    let case = Case::with([
         testbed::objects::limit_range("type: Pod, max: {cpu: 4}, maxLimitRequestRatio: {cpu: 2}"),
         testbed::objects::quota("cpu: 0, pods: 1"),
     ]);

@@ -1,4 +1,4 @@
-//! The policy ConfigMap.
+//! The policy ConfigMap: what each admission key does, and how edits and invalid policies are handled.
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, object};
@@ -14,7 +14,7 @@ fn oversized() -> Value {
 }
 
 #[test]
-fn an_edit_reaches_every_replica_and_a_trial_shows_what_would_be_denied() {
+fn an_edit_reaches_every_replica_and_warn_mode_shows_what_would_be_denied() {
     let case = Case::new();
     let second = case.chart.replica(case.plane, free_port(), "").ready();
     case.api.set_policy("mode: warn").ok();
@@ -154,14 +154,14 @@ fn a_bad_policy_that_gets_in_changes_nothing_and_a_new_replica_only_warns() {
     );
     let (_, answer) = direct.post(
         "/validate",
-        &crate::http::review(&oversized().limits("memory: 1m")).to_string(),
+        &crate::case::review(&oversized().limits("memory: 1m")).to_string(),
     );
     assert!(
         answer.contains("\"allowed\":false") && !answer.contains("[units]"),
         "{answer}"
     );
 
-    case.restart();
+    case.restart_webhook();
     case.expect(&oversized(), Warn("node-size", &["would be denied"]));
     case.plimsoll("status")
         .run()

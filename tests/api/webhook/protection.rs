@@ -1,4 +1,4 @@
-//! Which pods are protected when they are made.
+//! Which pods the webhook protects when they are created.
 
 use serde_json::Value;
 use testbed::objects::{Edit, object, workload};
@@ -20,14 +20,14 @@ fn pod(owner: Option<(&str, &str)>, metadata: &str) -> Value {
 
 fn is_protected(case: &Case, pod: &Value) -> bool {
     let meta = case.api.dry_run(&case.place(pod.clone())).ok()["metadata"].take();
-    let marks = [
+    let parts = [
         meta["labels"]["plimsoll.dev/protected"] == "true",
         meta["annotations"]["karpenter.sh/do-not-disrupt"] == "true",
         meta["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] == "false",
         meta["annotations"]["descheduler.alpha.kubernetes.io/prefer-no-eviction"] == "true",
     ];
-    assert!(marks.iter().all(|mark| *mark == marks[0]), "{meta}");
-    marks[0]
+    assert!(parts.iter().all(|part| *part == parts[0]), "{meta}");
+    parts[0]
 }
 
 #[test]
@@ -176,7 +176,7 @@ fn rules_overrides_and_opting_out_decide_the_rest() {
                 .with("metadata: {labels: {plimsoll.dev/interruptible: 'true'}}"),
         )
         .ok();
-    case.restart();
+    case.restart_webhook();
     assert!(!is_protected(&case, &job_pod("")));
 }
 
@@ -184,7 +184,7 @@ fn rules_overrides_and_opting_out_decide_the_rest() {
 fn a_cron_jobs_pod_is_protected_and_never_gets_a_second_budget() {
     let mut case = Case::new();
     case.policy("protect: {blockDrain: true}");
-    case.watch();
+    case.start_watcher();
     let budget = case.path("policy/v1", "poddisruptionbudgets/plimsoll-protected");
     case.put(workload("CronJob", "nightly"));
     assert_eq!(case.api.get(&budget).code, 404);
