@@ -89,7 +89,7 @@ pub async fn run(args: CleanupArgs, connection: &Connection) -> anyhow::Result<E
     match installation::registration(&client).metadata().await {
         Ok(_) if args.if_uninstalled => {
             output::note("Plimsoll is installed, so nothing is done");
-            return Ok(Exit::Fine);
+            return Ok(Exit::Success);
         }
         Ok(_) => output::note(
             "Plimsoll is still installed; a running watcher will redo any change that its policy asks for",
@@ -121,7 +121,7 @@ pub async fn run(args: CleanupArgs, connection: &Connection) -> anyhow::Result<E
         }
     }
     Ok(if errors.is_empty() {
-        Exit::Fine
+        Exit::Success
     } else {
         Exit::Failed
     })

@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
-    Fine,
+    Success,
     Failed,
     BadInput,
     TimedOut,
@@ -15,7 +15,7 @@ pub enum Exit {
 impl Exit {
     pub fn code(self) -> u8 {
         match self {
-            Self::Fine => 0,
+            Self::Success => 0,
             Self::Failed => 1,
             Self::BadInput => 2,
             Self::TimedOut => 3,

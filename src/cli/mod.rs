@@ -132,13 +132,17 @@ async fn run(cli: Cli) -> anyhow::Result<Exit> {
         Command::Policy(args) => policy::run(args, &connection).await,
         Command::Status(args) => status::run(args, &connection).await,
         Command::Cleanup(args) => cleanup::run(args, &connection).await,
-        Command::Webhook(args) => webhook::run(args, &connection).await.map(|()| Exit::Fine),
-        Command::Watcher(args) => watcher::run(args, &connection).await.map(|()| Exit::Fine),
+        Command::Webhook(args) => webhook::run(args, &connection)
+            .await
+            .map(|()| Exit::Success),
+        Command::Watcher(args) => watcher::run(args, &connection)
+            .await
+            .map(|()| Exit::Success),
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "plimsoll", &mut script);
             anstream::print!("{}", String::from_utf8_lossy(&script));
-            Ok(Exit::Fine)
+            Ok(Exit::Success)
         }
     }
 }

@@ -75,7 +75,7 @@ pub async fn run(args: ReportArgs, connection: &Connection) -> anyhow::Result<Ex
 
     if args.output == Format::Json {
         output::json(to_json(&entries, &notes));
-        return Ok(Exit::Fine);
+        return Ok(Exit::Success);
     }
     if entries.is_empty() {
         let place = if namespace.is_empty() {
@@ -90,7 +90,7 @@ pub async fn run(args: ReportArgs, connection: &Connection) -> anyhow::Result<Ex
     for note in &notes {
         output::note(note);
     }
-    Ok(Exit::Fine)
+    Ok(Exit::Success)
 }
 
 fn outcome(entry: &ReportEntry) -> Option<&str> {

@@ -32,6 +32,17 @@ pub struct Target {
     pub other: Option<OtherKind>,
 }
 
+/// How `wait` selected a target. If it was selected in several ways, the last variant wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TargetRole {
+    Hook,
+    /// Part of a release, or matched by `-l`. It may have been deleted since, which is no error.
+    Member,
+    /// Listed in a manifest.
+    Listed,
+    Named,
+}
+
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind_name().to_lowercase(), self.name)

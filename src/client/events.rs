@@ -11,7 +11,7 @@ use super::object::api_of;
 use crate::model::k8s::meta::Reference;
 use crate::model::text::{one_line, stable_hash};
 
-pub struct Notice<'a> {
+pub struct NewEvent<'a> {
     pub about: &'a Reference,
     /// Empty for a cluster-scoped object.
     pub namespace: &'a str,
@@ -23,7 +23,7 @@ pub struct Notice<'a> {
 }
 
 /// Creates an Event. Nothing depends on it, so a failure is only logged.
-pub async fn publish(client: &Client, notice: Notice<'_>) {
+pub async fn publish(client: &Client, notice: NewEvent<'_>) {
     let (about, namespace, reason) = (notice.about, notice.namespace, notice.reason);
     let is_other = |c: char| !c.is_ascii_alphanumeric();
     let mut stem = about.name.replace(is_other, "-").to_ascii_lowercase();

@@ -104,9 +104,9 @@ impl Feature {
 
 /// The rights that the watcher lacks.
 #[derive(Default, PartialEq)]
-pub struct Withheld(Vec<(Feature, Right)>);
+pub struct MissingRights(Vec<(Feature, Right)>);
 
-impl Withheld {
+impl MissingRights {
     /// Asks the API server which rights `user` lacks. `None` asks about the caller.
     pub async fn read(client: &Client, user: Option<&str>) -> kube::Result<Self> {
         let mut withheld = Vec::new();

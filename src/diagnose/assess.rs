@@ -197,7 +197,7 @@ impl Survey {
             is_of_a_job: group.kind() == Kind::Job,
             holds_up_a_deploy: is_seen_whole && holds_up_a_deploy(impact, group, revision, context),
             is_final: revision.failure.is_some() || revision.pod_has_failed,
-            is_vague: pod_problems.is_empty(),
+            has_lost_its_pods: pod_problems.is_empty(),
             last_failure: worst.at(),
             seen_revision: workload.map(SeenRevision::of).unwrap_or_default(),
             log_source: worst.log_source.clone(),

@@ -21,7 +21,7 @@ pub fn add(
     let Some(workload) = group
         .workload
         .as_deref()
-        .filter(|_| problem.cause.is_of_a_run())
+        .filter(|_| problem.cause.is_after_start())
     else {
         return;
     };

@@ -27,9 +27,5 @@ mod symptom;
 mod tests;
 
 pub use self::assess::assess;
-use self::current::Revision;
 pub use self::group::{Context, NEEDS, PodGroup};
-use self::pod_problem::{Nature, PodProblem};
-use self::problem::Tries;
 pub use self::problem::{Assessment, OutlookDetail, Problem, advice};
-use self::symptom::Symptom;

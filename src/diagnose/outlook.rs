@@ -58,7 +58,7 @@ pub(super) fn of(
     if pod_problem.waits_its_turn && is_within_min_ready(group, revision, context.now) {
         return awaiting("its new pods, which are within minReadySeconds".into());
     }
-    if pod_problem.cause.is_of_a_run() {
+    if pod_problem.cause.is_after_start() {
         let mut old_pods = revision.old_pods.iter();
         if let Some(old) = old_pods.find(|pod| pod.is_about_to_go(context.now)) {
             return awaiting(format!("the end of its old pod {}", old.name));
@@ -157,7 +157,7 @@ fn starting_service(group: &PodGroup, context: &Context<'_>) -> Option<String> {
 /// Adjusts the problem of a workload that an operator made, since the operator decides whether to retry.
 /// `may_be_outdated` means that the operator may be about to replace the workload.
 pub fn under_an_operator(problem: &mut Problem, may_be_outdated: bool) {
-    if problem.is_final || problem.outlook == OutlookDetail::Meant {
+    if problem.is_final || problem.outlook == OutlookDetail::Intended {
         (problem.is_final, problem.outlook) =
             (false, OutlookDetail::Awaiting("its operator".into()));
     } else if may_be_outdated && problem.outlook.outlook() == Outlook::NeedsChange {

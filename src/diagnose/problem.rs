@@ -58,7 +58,7 @@ pub struct Problem {
     /// A Job or a bare pod that will not be tried again.
     pub is_final: bool,
     /// The pods that showed the cause are gone, so an earlier Diagnosis knows more.
-    pub is_vague: bool,
+    pub has_lost_its_pods: bool,
     pub last_failure: Option<Timestamp>,
     pub seen_revision: SeenRevision,
     pub log_source: Option<LogSource>,
@@ -143,7 +143,7 @@ pub enum OutlookDetail {
     /// The problem depends on another object, which the same apply may still create or change.
     NeedsOtherChange,
     /// Someone chose this state, for example by pausing the Deployment.
-    Meant,
+    Intended,
     /// Something else is working on the problem. The patience restarts when that stops.
     Awaiting(String),
     /// A part of the cluster, such as a registry, is failing. Like `Awaiting`, except that a patience annotation or
@@ -157,7 +157,7 @@ pub enum OutlookDetail {
 impl OutlookDetail {
     pub fn outlook(&self) -> Outlook {
         match self {
-            Self::NeedsChange | Self::NeedsOtherChange | Self::Meant => Outlook::NeedsChange,
+            Self::NeedsChange | Self::NeedsOtherChange | Self::Intended => Outlook::NeedsChange,
             Self::Awaiting(_) | Self::Outage(_) | Self::Starting(_) => Outlook::Awaiting,
             Self::Quiet => Outlook::Quiet,
         }
@@ -207,7 +207,7 @@ impl Problem {
             evidence: Evidence::Doubt("nothing shows that the deploy caused the problem".into()),
             decision: Decision::default(),
             is_final: false,
-            is_vague: false,
+            has_lost_its_pods: false,
             last_failure: None,
             seen_revision: SeenRevision::default(),
             log_source: None,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::problem::{INTERMITTENT_FOR, Problem};
 use crate::model::api::cause::{Cause, Impact, Outlook, StoredName};
-use crate::model::api::diagnosis::{Deploy, DiagnosisStatus, Incident, Stall};
+use crate::model::api::diagnosis::{Deploy, DiagnosisStatus, EndedRevision, Incident};
 use crate::model::duration::Duration;
 use crate::model::k8s::meta::Reference;
 use crate::model::text::{one_line, stable_hash};
@@ -25,7 +25,7 @@ pub struct Observation {
     pub problem: Option<Problem>,
     /// Since when a group that has no problem has been starting.
     pub starting_since: Option<Timestamp>,
-    pub stalls: Vec<Stall>,
+    pub stalls: Vec<EndedRevision>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -70,7 +70,7 @@ impl Observation {
         let rank = |problem: &Problem| {
             (
                 problem.impact,
-                problem.is_vague,
+                problem.has_lost_its_pods,
                 std::cmp::Reverse(problem.last_failure),
                 problem.cause,
             )
@@ -185,7 +185,7 @@ fn has_problem(
     seen: &Observation,
     now: Timestamp,
 ) -> RecordStep {
-    if problem.is_vague {
+    if problem.has_lost_its_pods {
         match old.impact.known() {
             Some(Impact::Blocked) if given_up(old.clone()) == *old => return RecordStep::Keep,
             Some(Impact::Blocked) => return RecordStep::Refresh(given_up(old.clone())),

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, workload};
 
 use super::nodes::NodeNews;
+use super::problem::Tries;
 
 use super::record::{self, Observation, RecordStep};
 use super::revision::changes::Comparison;

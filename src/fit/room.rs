@@ -2,7 +2,7 @@
 
 use super::inputs::CheckInputs;
 use super::nodes::candidates::Candidates;
-use super::nodes::capacity::Ground;
+use super::nodes::capacity::GrowthBasis;
 use super::nodes::constraints::NODE_NAME;
 use crate::model::Str;
 use crate::model::k8s::pod_spec::PodSpec;
@@ -23,7 +23,7 @@ pub struct PodRoom {
     pub pools: Vec<String>,
     pub expects_growth: bool,
     /// Why nodes of unknown size may appear, if they may.
-    pub unknown_growth: Option<Ground>,
+    pub unknown_growth: Option<GrowthBasis>,
     /// One of the `newcomers` that will suit the pod once it has finished starting.
     pub suitable_newcomer: Option<Str>,
     /// The CPU architecture, if all the nodes that the pod could get have the same one.
@@ -65,7 +65,7 @@ pub fn of(
             .contains(&Requirement::equals(ARCHITECTURE, name));
         let may_differ = nodes
             .unknown_growth
-            .is_some_and(|growth| growth.ground != Ground::Cloud)
+            .is_some_and(|growth| growth.basis != GrowthBasis::Cloud)
             || nodes.usable_pools().any(|pool| pool.can_meet(&other));
         usable.is_subset(&having(ARCHITECTURE, name)) && (is_pinned || !may_differ)
     };
@@ -74,7 +74,7 @@ pub fn of(
         has_node: nodes.unoffered.is_empty() && !usable.is_disjoint(&capacity.existing),
         pools: pools.map(|pool| pool.label.clone()).collect(),
         expects_growth: nodes.expects_growth(),
-        unknown_growth: nodes.unknown_growth.map(|growth| growth.ground),
+        unknown_growth: nodes.unknown_growth.map(|growth| growth.basis),
         suitable_newcomer: newcomers.iter().find(suits).map(|name| Str::clone(name)),
         only_architecture: capacity
             .label_values(ARCHITECTURE)

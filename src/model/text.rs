@@ -62,6 +62,10 @@ pub fn stable_hash(text: &str) -> u32 {
     })
 }
 
+pub fn contains_any(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

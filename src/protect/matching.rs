@@ -7,7 +7,7 @@ use crate::model::names;
 use crate::policy::{Preset, Protection};
 
 /// Recognises the pods that run a tool's jobs. No preset matches the tool's long-running servers.
-fn matches(preset: Preset, pod: &PodMarks<'_>) -> bool {
+fn matches(preset: Preset, pod: &PodTraits<'_>) -> bool {
     let owned_by = |group: &str, kind: &str| pod.owner.is_some_and(|owner| owner.is(group, kind));
     // Tools copy their labels onto long-running helpers, such as Tekton's affinity assistant.
     let is_server = pod
@@ -50,7 +50,7 @@ fn matches(preset: Preset, pod: &PodMarks<'_>) -> bool {
 }
 
 /// The parts of a pod that presets and rules match on.
-pub struct PodMarks<'a> {
+pub struct PodTraits<'a> {
     pub labels: &'a Labels,
     pub annotations: &'a Labels,
     pub owner: Option<&'a Reference>,
@@ -59,7 +59,7 @@ pub struct PodMarks<'a> {
     pub serves_a_ray_job: bool,
 }
 
-impl<'a> From<&'a Pod> for PodMarks<'a> {
+impl<'a> From<&'a Pod> for PodTraits<'a> {
     fn from(pod: &'a Pod) -> Self {
         Self {
             labels: &pod.labels,
@@ -71,7 +71,7 @@ impl<'a> From<&'a Pod> for PodMarks<'a> {
     }
 }
 
-pub fn is_wanted(pod: &PodMarks<'_>, namespace: &Labels, protection: &Protection) -> bool {
+pub fn is_wanted(pod: &PodTraits<'_>, namespace: &Labels, protection: &Protection) -> bool {
     if pod.labels.is_true(names::INTERRUPTIBLE) || namespace.is_true(names::INTERRUPTIBLE) {
         return false;
     }

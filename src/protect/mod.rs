@@ -8,4 +8,4 @@ pub mod release;
 pub mod retirement;
 
 pub use self::edit::{Edit, add, remove};
-pub use self::matching::{PodMarks, is_wanted};
+pub use self::matching::{PodTraits, is_wanted};

@@ -25,7 +25,7 @@ pub trait Server: Send + Sync + 'static {
 }
 
 /// The body of `/readyz` while a kind has not been listed yet.
-pub fn unfilled((kind, health): (WatchedKind, Health)) -> String {
+pub fn why_not_ready((kind, health): (WatchedKind, Health)) -> String {
     let why = health
         .problem
         .map(|problem| format!(": {}", problem.message))

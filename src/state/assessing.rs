@@ -52,7 +52,7 @@ impl WorkloadCache {
             absent: of_nodes.chain(of_claims).collect(),
             young: nodes
                 .filter(|node| !SETTING_UP.has_passed(node.created, now) && is_present(node)),
-            ailing: nodes.filter(|node| node.ailment().is_some() && is_present(node)),
+            ailing: nodes.filter(|node| node.unavailable_reason().is_some() && is_present(node)),
             is_scaling_up: is_launching || autoscalers.iter().any(|it| it.is_scaling_up),
         }
     }
@@ -182,7 +182,7 @@ impl WorkloadCache {
             return;
         };
         if problem.impact == Impact::Blocked
-            || (problem.impact == Impact::Degraded && problem.cause.is_of_a_run())
+            || (problem.impact == Impact::Degraded && problem.cause.is_after_start())
         {
             let began = group.pods.iter().filter_map(|it| it.unready_since()).min();
             history.note_failing(workload, problem.cause, began.unwrap_or(now));

@@ -153,7 +153,7 @@ impl WorkloadCache {
 
     /// The workloads that have one of Plimsoll's status conditions.
     pub fn signalled(&self) -> Vec<Arc<Workload>> {
-        let has_signal = |workload: &Workload| workload.status.conditions.are_marked();
+        let has_signal = |workload: &Workload| workload.status.conditions.has_signal();
         let mut all = self.store::<Deployments>().filter(has_signal);
         all.extend(self.store::<StatefulSets>().filter(has_signal));
         all.extend(self.store::<DaemonSets>().filter(has_signal));

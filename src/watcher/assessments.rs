@@ -9,14 +9,14 @@ use crate::diagnose::ending::{SignalPeriod, Timer};
 use crate::diagnose::nodes::AbsentNode;
 use crate::diagnose::{Assessment, PodGroup, Problem};
 use crate::model::Str;
-use crate::model::api::diagnosis::Stall;
+use crate::model::api::diagnosis::EndedRevision;
 use crate::model::k8s::meta::Reference;
 
 #[derive(Default)]
 pub struct Assessments {
     /// By the group's uid.
     entries: HashMap<Str, Arc<AssessedGroup>>,
-    pub signals: HashMap<Str, Stall>,
+    pub signals: HashMap<Str, EndedRevision>,
     /// Every group has been assessed at least once, so a group without an entry is healthy.
     pub is_complete: bool,
 }

@@ -12,12 +12,12 @@ use super::state::Watcher;
 use super::writer::Writer;
 use crate::cache::kinds::workloads::pods::Pods;
 use crate::cache::kinds::workloads::ray_jobs::RayJobs;
-use crate::client::events::Notice;
+use crate::client::events::NewEvent;
 use crate::model::k8s::pod::Pod;
 use crate::model::workload::Kind;
 use crate::model::{Str, names};
 use crate::policy::{Policy, Protection};
-use crate::protect::{self, PodMarks, release};
+use crate::protect::{self, PodTraits, release};
 use crate::state::ClusterCache;
 
 #[derive(Debug, PartialEq)]
@@ -68,7 +68,7 @@ pub fn wanted<'a>(
 ) -> Option<std::borrow::Cow<'a, Protection>> {
     let namespace = cluster.namespace_labels(&pod.namespace);
     let protection = policy.protection_in(&namespace, cluster.is_gke_autopilot());
-    let traits = PodMarks {
+    let traits = PodTraits {
         serves_a_ray_job: serves_a_ray_job(cluster, pod),
         ..pod.into()
     };
@@ -169,7 +169,7 @@ async fn carry_out(writer: &Writer, pod: Arc<Pod>, change: ProtectionChange, pol
     let occasion = meta.resource_version.as_str();
     let patch = Patch::Merge(edit.patch_of(occasion));
     if writer.patch(&object, patch).await {
-        let notice = Notice {
+        let notice = NewEvent {
             about: &pod.reference(),
             namespace: &pod.namespace,
             is_warning: false,

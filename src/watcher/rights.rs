@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use super::state::Watcher;
 use super::writer::Writer;
 use crate::cache::kinds::settings::PolicyMap;
-use crate::client::events::Notice;
-use crate::client::rights::{Feature, Withheld};
+use crate::client::events::NewEvent;
+use crate::client::rights::{Feature, MissingRights};
 use crate::model::k8s::meta::Reference;
 use crate::model::names;
 
@@ -24,7 +24,7 @@ pub async fn run(watcher: Arc<Watcher>) {
     loop {
         let policy = watcher.cluster().policy();
         let wanted = Feature::asked_for(&policy);
-        let question = Withheld::read(&watcher.client, None);
+        let question = MissingRights::read(&watcher.client, None);
         if plan(last.as_ref(), &wanted, Instant::now())
             && let Some(withheld) = writer.read("the watcher's rights", question).await
         {
@@ -50,7 +50,7 @@ async fn report(writer: &Writer, message: &str) {
     let namespace = &watcher.cluster().own_namespace;
     let map = watcher.cache.store::<PolicyMap>().get(namespace, name);
     let meta = &map.unwrap_or_default().metadata;
-    let notice = Notice {
+    let notice = NewEvent {
         about: &Reference::new("v1", "ConfigMap", name, &meta.uid),
         namespace,
         is_warning: true,

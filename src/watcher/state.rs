@@ -16,7 +16,7 @@ use crate::cache::kinds::budgets::Budgets;
 use crate::cache::kinds::workloads::pods::Pods;
 use crate::cache::kinds::workloads::ray_jobs::RayJobs;
 use crate::cache::{Key, watched};
-use crate::client::rights::{Feature, Withheld};
+use crate::client::rights::{Feature, MissingRights};
 use crate::client::{self, Object};
 use crate::model::clock::Clock;
 use crate::model::workload::Kind;
@@ -32,7 +32,7 @@ pub struct Watcher {
     pub changed_pods: Arc<Mutex<Option<HashSet<Key>>>>,
     pub leading: watch::Sender<bool>,
     pub metrics: WatcherMetrics,
-    pub withheld: ArcSwap<Withheld>,
+    pub withheld: ArcSwap<MissingRights>,
     pub recorder: Recorder,
 }
 
@@ -105,7 +105,7 @@ impl Server for Watcher {
 
     async fn readiness(&self) -> Result<(), String> {
         let unsettled = self.cluster().unsettled();
-        unsettled.map(admin::unfilled).map_or(Ok(()), Err)
+        unsettled.map(admin::why_not_ready).map_or(Ok(()), Err)
     }
 
     fn refresh_metrics(&self) {

@@ -62,7 +62,7 @@ async fn ask(watcher: &Watcher, candidates: &[&Workload]) -> Result<(), String> 
         let object = watcher.object(workload.kind, &workload.meta.namespace, &workload.meta.name);
         let patch = conditions::probe(workload);
         match object.try_status::<WebhookReply>(patch).await {
-            Ok(answer) if answer.status.conditions.are_marked() => {
+            Ok(answer) if answer.status.conditions.has_signal() => {
                 return Err("the webhook is not being called".into());
             }
             Ok(_) => return Ok(()),

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
 use super::state::Watcher;
-use crate::client::events::{self, Notice};
+use crate::client::events::{self, NewEvent};
 use crate::client::{ApiFailure, Object};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -117,14 +117,14 @@ impl Writer {
             .is_done()
     }
 
-    pub async fn announce(&self, notice: Notice<'_>) {
+    pub async fn announce(&self, notice: NewEvent<'_>) {
         self.rate_limit.lock().await.tick().await;
         self.watcher.metrics.count_write(self.name, None);
         events::publish(&self.watcher.client, notice).await;
     }
 
     /// Records an action on a pod or a node in the log, the metrics and an Event.
-    pub async fn report(&self, action: &str, notice: Notice<'_>) {
+    pub async fn report(&self, action: &str, notice: NewEvent<'_>) {
         let (kind, name) = (notice.about.kind.as_str(), notice.about.name.as_str());
         let (namespace, message) = (notice.namespace, notice.message);
         tracing::info!(action, namespace, kind, name, "{message}");

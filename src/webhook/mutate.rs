@@ -16,7 +16,7 @@ use crate::diagnose::ending::conditions;
 use crate::model::k8s::meta::{Meta, Reference};
 use crate::model::map::Labels;
 use crate::model::{Str, names};
-use crate::protect::{self, PodMarks};
+use crate::protect::{self, PodTraits};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -73,7 +73,7 @@ pub fn pod(webhook: &WebhookState, request: &Request<'_>) -> Result<Answer, Uncl
     );
     let protection = policy.protection_in(&namespace, webhook.cache.is_gke_autopilot());
     if !protect::is_wanted(
-        &PodMarks {
+        &PodTraits {
             labels,
             annotations,
             owner: owners.owner(),
@@ -138,16 +138,16 @@ pub fn status(request: &Request<'_>, now: Timestamp) -> Result<Answer, Unclear> 
         return Ok(Answer::not_judged());
     };
     let is_outdated = new.observed_generation != old.observed_generation
-        || conditions::have_lapsed(&new.conditions, now);
+        || conditions::have_expired(&new.conditions, now);
     if !is_outdated {
         return Ok(Answer::allowed());
     }
-    let unmarked = conditions::unmarked(new.conditions.clone());
-    if unmarked == new.conditions {
+    let without_signals = conditions::without_signals(new.conditions.clone());
+    if without_signals == new.conditions {
         return Ok(Answer::allowed());
     }
     Ok(Answer::patched(vec![PatchOperation::Add(AddOperation {
         path: PointerBuf::from_tokens(["status", "conditions"]),
-        value: unmarked.into(),
+        value: without_signals.into(),
     })]))
 }

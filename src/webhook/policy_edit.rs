@@ -6,6 +6,7 @@ use super::state::WebhookState;
 use crate::cache::kinds::settings::ConfigMap;
 use crate::fit::checks;
 use crate::model::names;
+use crate::model::text::one_line;
 use crate::policy::load::{self, PolicyError};
 
 pub fn review(webhook: &WebhookState, request: &Request<'_>) -> Result<Answer, Unclear> {
@@ -28,10 +29,7 @@ pub fn review(webhook: &WebhookState, request: &Request<'_>) -> Result<Answer, U
     Ok(if old.data.get(key) == new.data.get(key) {
         Answer {
             verdict: "warned",
-            warnings: vec![crate::model::text::one_line(
-                &format!("[policy] {message}"),
-                256,
-            )],
+            warnings: vec![one_line(&format!("[policy] {message}"), 1000)],
             ..Answer::allowed()
         }
     } else {

@@ -46,7 +46,7 @@ impl Server for WebhookState {
             .stores
             .healths()
             .find(|(kind, health)| !kind.resource.optional && !health.is_known());
-        unknown.map(admin::unfilled).map_or(Ok(()), Err)?;
+        unknown.map(admin::why_not_ready).map_or(Ok(()), Err)?;
         self.cache
             .capacity()
             .ok_or("the nodes are not indexed yet")?;

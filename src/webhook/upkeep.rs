@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::state::WebhookState;
-use crate::client::events::{self, Notice};
+use crate::client::events::{self, NewEvent};
 use crate::service::memory::{self, Stored};
 use crate::tasks::Tasks;
 
@@ -34,7 +34,7 @@ async fn report_bad_policies(webhook: Arc<WebhookState>) {
         };
         webhook.metrics.policy_errors.inc();
         let message = format!("This policy is not in force: {}", rejection.error);
-        let notice = Notice {
+        let notice = NewEvent {
             about: &rejection.config_map,
             namespace: &webhook.cache.own_namespace,
             is_warning: true,

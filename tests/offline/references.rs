@@ -110,7 +110,7 @@ fn a_hook_cannot_use_what_helm_makes_after_it() {
     let early = hook(&job, "pre-install,pre-upgrade", 0);
     assert_eq!(
         lacks(json!([early, account])),
-        ["this hook needs ServiceAccount \"shop\", which Helm makes only after it"]
+        ["this hook needs ServiceAccount \"shop\", which Helm creates only after the hook has run"]
     );
     for (input, count) in [
         (json!([early, hook(&account, "pre-install", 1)]), 1),

@@ -41,9 +41,11 @@ pub async fn consult(
         ));
         return 0;
     }
+    let is_local = |check: &str| knows_more(check, input_kinds, workloads.len());
+    let is_independent = !checks::names().into_iter().any(is_local);
     let answers = futures::stream::iter(workloads).map(|(manifest, workload)| async move {
         let reply = dry_run(client, manifest, workload).await;
-        reply.map_err(|error| error.describe()).and_then(findings)
+        findings(reply.map_err(|error| error.describe())?, is_independent)
     });
     let answers: Vec<_> = answers.buffered(AT_ONCE).collect().await;
     let mut answered = 0;
@@ -56,7 +58,6 @@ pub async fn consult(
                         "the webhook's answer had no room for {lost} about {label}"
                     ));
                 }
-                let is_local = |check: &str| knows_more(check, input_kinds, workloads.len());
                 adopt(remarks, manifest, workload, &is_local, report);
                 answered += 1;
             }
@@ -191,7 +192,11 @@ fn keep_from(existing: &Value, kind: Kind, object: &mut Value) {
 }
 
 /// The webhook's findings and the number that were lost on the way, or why it gave no verdict.
-fn findings(Reply { warnings, refusal }: Reply) -> Result<(Vec<ReportedFinding>, usize), String> {
+/// `is_independent` says that nothing else in the input could change the verdict on this workload.
+fn findings(
+    Reply { warnings, refusal }: Reply,
+    is_independent: bool,
+) -> Result<(Vec<ReportedFinding>, usize), String> {
     if let Some(unchecked) = warnings
         .iter()
         .find_map(|it| it.strip_prefix("[plimsoll] "))
@@ -212,6 +217,10 @@ fn findings(Reply { warnings, refusal }: Reply) -> Result<(Vec<ReportedFinding>,
         return Ok(data);
     }
     // The webhook of an earlier release answers only in text, which is passed on as one finding.
+    // Its denial may be for a quota that the input raises, and is then only worth a note.
+    if let Some(refusal) = refusal.as_ref().filter(|_| !is_independent) {
+        return Err(refusal.clone());
+    }
     let own = warnings
         .into_iter()
         .filter(|it| wire::is_finding_as_text(it));
@@ -235,7 +244,7 @@ mod tests {
     fn an_answer_without_data_is_one_finding_and_a_denial_stays_a_denial() {
         let severities = |refusal: Option<&str>, warning: &str| {
             let (refusal, warnings) = (refusal.map(Into::into), vec![warning.into()]);
-            let (found, _) = findings(Reply { warnings, refusal }).ok()?;
+            let (found, _) = findings(Reply { warnings, refusal }, true).ok()?;
             Some(Vec::from_iter(found.iter().map(|it| it.severity)))
         };
         let denial = "admission webhook \"validate.plimsoll.dev\" denied the request: no";
@@ -244,5 +253,10 @@ mod tests {
         assert_eq!(severities(None, own), Some(vec![Severity::Warn]));
         assert_eq!(severities(None, other), Some(vec![]));
         assert_eq!(severities(Some("cannot patch"), own), None);
+        let (refusal, warnings) = (Some(denial.into()), Vec::new());
+        assert_eq!(
+            findings(Reply { warnings, refusal }, false),
+            Err(denial.into())
+        );
     }
 }

@@ -119,7 +119,7 @@ impl CheckReport {
         } else if self.cluster_failed {
             Exit::BadInput
         } else {
-            Exit::Fine
+            Exit::Success
         }
     }
 }

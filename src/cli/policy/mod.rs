@@ -61,7 +61,7 @@ pub async fn run(args: PolicyArgs, connection: &Connection) -> anyhow::Result<Ex
             }
         }
     }
-    Ok(Exit::Fine)
+    Ok(Exit::Success)
 }
 
 async fn installed(client: &Client, notes: &mut Vec<String>) -> anyhow::Result<WrittenPolicy> {

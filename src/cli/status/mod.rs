@@ -60,7 +60,7 @@ pub async fn run(args: StatusArgs, connection: &Connection) -> anyhow::Result<Ex
         // `--wait` needs three passes in a row, because API servers learn of a new caBundle one by one.
         passes = if is_broken { 0 } else { passes + 1 };
         let pause = match is_broken {
-            false if !args.wait || passes == 3 => break (links, Exit::Fine),
+            false if !args.wait || passes == 3 => break (links, Exit::Success),
             true if !args.wait || is_hopeless => break (links, Exit::Failed),
             true if started.elapsed() > args.timeout.std() => break (links, Exit::TimedOut),
             false => 100,
@@ -70,7 +70,7 @@ pub async fn run(args: StatusArgs, connection: &Connection) -> anyhow::Result<Ex
     };
     links.extend(signals::link(&client, &connection.namespace(&client)).await);
     if args.output == Format::Json {
-        output::json(json!({"working": exit == Exit::Fine, "links": links}));
+        output::json(json!({"working": exit == Exit::Success, "links": links}));
     } else {
         print(&links);
     }
@@ -133,7 +133,7 @@ async fn inspect(
 
 async fn watchers_rights(client: &Client, own_namespace: &str, policy: &Policy) -> LinkStatus {
     let user = format!("system:serviceaccount:{own_namespace}:{}", names::WATCHER);
-    let withheld = rights::Withheld::read(client, Some(&user)).await?;
+    let withheld = rights::MissingRights::read(client, Some(&user)).await?;
     let (mut sentences, off) = (withheld.missing(policy), withheld.features());
     let state = if sentences.is_empty() {
         sentences.push("the watcher has every right that the policy needs".into());

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 
 use super::command::{ChildCommand, Interrupts};
 use super::helm::{HelmRelease, Rollbacks};
-use super::select::{TargetFinder, TargetRole};
+use super::select::TargetFinder;
 use super::wait_list::{DeployProgress, TICK, WaitList};
 use crate::cli::exit::Exit;
 use crate::cli::output;
+use crate::cli::targets::TargetRole;
 
 const BETWEEN_SEARCHES: Duration = Duration::from_secs(1);
 /// How long to wait for a script's children after it exits: a little over Helm's timeout for a rollback.

@@ -4,11 +4,10 @@ use anstream::println;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::select::TargetRole;
 use super::snapshot::{Snapshot, StatusLevel, StatusMessage};
 use crate::cli::logs::Excerpt;
 use crate::cli::output::{self, BAD, DOUBTFUL, Format, GOOD, paint, safe};
-use crate::cli::targets::Target;
+use crate::cli::targets::{Target, TargetRole};
 use crate::diagnose::ending::{Terms, Timer, Waiter, advance};
 use crate::diagnose::{Assessment, OutlookDetail, Problem};
 use crate::model::duration::Duration;
@@ -111,7 +110,7 @@ impl WaitEntry {
     pub fn is_doomed(&self) -> bool {
         let problem = self.assessment.problem.as_ref();
         self.state == WaitState::Failed
-            && problem.is_none_or(|problem| problem.outlook != OutlookDetail::Meant)
+            && problem.is_none_or(|problem| problem.outlook != OutlookDetail::Intended)
     }
 
     /// Updates the state from a snapshot, which is `None` if the workload is gone. Only attempts after `since` are

@@ -85,7 +85,7 @@ impl Failures {
         let known = failure.assessment.problem.as_ref();
         let known = known.and_then(|it| it.log_source.clone());
         // Once a failed Job's pods are gone, the earlier assessment says more.
-        if !problem.is_vague {
+        if !problem.has_lost_its_pods {
             failure.assessment = entry.assessment.clone();
         }
         let Some(source) = &problem.log_source else {

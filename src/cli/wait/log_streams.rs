@@ -10,8 +10,8 @@ use kube::Client;
 use tokio::task::JoinHandle;
 
 use super::entry::WaitEntry;
-use super::select::TargetRole;
 use crate::cli::output::{self, Format, safe};
+use crate::cli::targets::TargetRole;
 use crate::client::logs::ContainerLog;
 use crate::client::{self, ApiFailure, Object};
 use crate::model::Str;

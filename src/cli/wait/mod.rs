@@ -131,7 +131,7 @@ async fn follow(
                     was_ready = Some(wait_list.all().all(WaitEntry::is_ready))
                 }
                 Ok(RevisionState::Upgrading) => return Ok(None),
-                Ok(RevisionState::Replaced) => break Exit::Fine,
+                Ok(RevisionState::Replaced) => break Exit::Success,
                 Ok(RevisionState::Failed(why)) => {
                     wait_list.show_problems().await;
                     output::error(&why);
@@ -144,7 +144,7 @@ async fn follow(
         if has_failed {
             break Exit::Failed;
         } else if is_done {
-            break Exit::Fine;
+            break Exit::Success;
         } else if now >= deadline {
             break Exit::TimedOut;
         } else if interrupts.as_deref_mut().is_some_and(Interrupts::take) {

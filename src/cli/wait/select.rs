@@ -10,7 +10,7 @@ use kube::api::ListParams;
 use super::helm::{self, HelmRelease};
 use crate::cli::other_kind::{self, OtherKind};
 use crate::cli::output;
-use crate::cli::targets::{self, Target};
+use crate::cli::targets::{self, Target, TargetRole};
 use crate::client::{self, ApiFailure};
 use crate::input::files::Input;
 use crate::input::manifest::Manifest;
@@ -38,17 +38,6 @@ pub struct Selection {
     /// With -l, search every namespace
     #[arg(short = 'A', long, requires = "selector")]
     all_namespaces: bool,
-}
-
-/// How a target was selected. If it was selected in several ways, the last variant wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum TargetRole {
-    Hook,
-    /// Part of a release, or matched by `-l`. It may have been deleted since, which is no error.
-    Member,
-    /// Listed in a manifest.
-    Listed,
-    Named,
 }
 
 pub type Targets = BTreeMap<Target, TargetRole>;

@@ -117,7 +117,7 @@ impl Explanation {
         self.seen.problem.as_ref().filter(|problem| {
             self.recorded
                 .as_ref()
-                .is_none_or(|old| !problem.is_vague && !is_over(problem, old))
+                .is_none_or(|old| !problem.has_lost_its_pods && !is_over(problem, old))
         })
     }
 

@@ -79,7 +79,7 @@ pub async fn run(args: WhyArgs, connection: &Connection) -> anyhow::Result<Exit>
     Ok(if found.values().any(Explanation::is_down) {
         Exit::Failed
     } else {
-        Exit::Fine
+        Exit::Success
     })
 }
 

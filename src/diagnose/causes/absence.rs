@@ -2,7 +2,11 @@
 
 use super::creation;
 use super::pod::of_pod;
-use crate::diagnose::{Context, Nature, OutlookDetail, PodGroup, PodProblem, Revision, Symptom};
+use crate::diagnose::current::Revision;
+use crate::diagnose::group::{Context, PodGroup};
+use crate::diagnose::pod_problem::{Nature, PodProblem};
+use crate::diagnose::problem::OutlookDetail;
+use crate::diagnose::symptom::Symptom;
 use crate::model::api::cause::Cause;
 use crate::model::k8s::meta::Condition;
 use crate::model::text::one_line;
@@ -58,7 +62,7 @@ fn paused(workload: &Workload, revision: &Revision<'_>) -> Option<(PodProblem, i
     );
     let problem = PodProblem {
         nature: Nature::BeingResolved,
-        ..problem.with(OutlookDetail::Meant)
+        ..problem.with(OutlookDetail::Intended)
     };
     (revision.is_observed && waiting > 0).then_some((problem, waiting))
 }
@@ -74,7 +78,7 @@ fn held_up_by_old_pod(
         let (name, namespace) = (&pod.name, &pod.namespace);
         // A container that has worked may recover, for example when its peer is back, and then the update goes on.
         let past = &context.past;
-        let may_recover = problem.cause.is_of_a_run()
+        let may_recover = problem.cause.is_after_start()
             && problem.outlook == OutlookDetail::Quiet
             && !past.follows_unproven
             && (pod.has_been_ready() || past.has_last_good);

@@ -1,18 +1,21 @@
 //! Pods that the API server refuses: `QuotaExceeded` and `CreateRejected`.
 
-use super::{contains_any, rollout};
+use super::rollout;
 use crate::cache::Watched;
 use crate::cache::kinds::cluster::priority_classes::PriorityClasses;
 use crate::cache::kinds::cluster::runtime_classes::RuntimeClasses;
 use crate::cache::kinds::quotas::Quotas;
 use crate::cache::kinds::service_accounts::ServiceAccounts;
+use crate::diagnose::current::Revision;
+use crate::diagnose::group::{Context, PodGroup};
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::{OutlookDetail, Tries};
 use crate::diagnose::revision::named::NamedObject;
-use crate::diagnose::{Context, OutlookDetail, PodGroup, PodProblem, Revision, Tries};
 use crate::fit::checks::limit_range;
 use crate::fit::quota::total;
 use crate::model::api::cause::Cause;
 use crate::model::map::Resources;
-use crate::model::text::one_line;
+use crate::model::text::{contains_any, one_line};
 use crate::model::workload::{Kind, Workload};
 
 const NEXT_TRY: &str = "its controller's next try";

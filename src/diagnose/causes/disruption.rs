@@ -1,7 +1,7 @@
 //! `Disrupted`: something outside the pod stopped it, such as an eviction or a preemption.
 
 use super::unhealthy_pod::UnhealthyPod;
-use crate::diagnose::{Nature, PodProblem};
+use crate::diagnose::pod_problem::{Nature, PodProblem};
 use crate::model::api::cause::Cause;
 use crate::model::k8s::event::Event;
 use crate::model::k8s::pod::Phase;

@@ -1,12 +1,14 @@
 //! Pods that are evicted for exceeding their storage limit before any has been ready. Each is replaced at once, so
 //! no single pod shows how often it has happened.
 
-use super::contains_any;
+use crate::diagnose::current::Revision;
+use crate::diagnose::group::Context;
+use crate::diagnose::pod_problem::PodProblem;
 use crate::diagnose::revision::Evictions;
-use crate::diagnose::{Context, PodProblem, Revision, Symptom};
+use crate::diagnose::symptom::Symptom;
 use crate::model::api::cause::Cause;
 use crate::model::k8s::pod::Pod;
-use crate::model::text::one_line;
+use crate::model::text::{contains_any, one_line};
 
 /// How the kubelet words an eviction for the limit of a pod, of a container and of a volume.
 const OWN_LIMIT: [&str; 3] = [

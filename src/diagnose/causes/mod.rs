@@ -19,8 +19,3 @@ pub use self::eviction::{count_evictions, of_evictions};
 pub use self::pod::of_pod;
 pub use self::rejection::{is_admitted, of_rejected_pods};
 pub use self::rollout::strategy_fix;
-use self::unhealthy_pod::UnhealthyPod;
-
-fn contains_any(text: &str, phrases: &[&str]) -> bool {
-    phrases.iter().any(|phrase| text.contains(phrase))
-}

@@ -3,7 +3,9 @@
 use super::containers::{crash, image, readiness, start, unfinished};
 use super::unhealthy_pod::UnhealthyPod;
 use super::{disruption, rejection, scheduling};
-use crate::diagnose::{Context, PodGroup, PodProblem, Revision};
+use crate::diagnose::current::Revision;
+use crate::diagnose::group::{Context, PodGroup};
+use crate::diagnose::pod_problem::PodProblem;
 use crate::model::k8s::pod::Pod;
 
 pub fn of_pod(

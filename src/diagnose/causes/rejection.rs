@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 
-use crate::diagnose::{Nature, OutlookDetail, PodProblem, Revision};
+use crate::diagnose::current::Revision;
+use crate::diagnose::pod_problem::{Nature, PodProblem};
+use crate::diagnose::problem::OutlookDetail;
 use crate::model::api::cause::Cause;
 use crate::model::k8s::pod::{Detail, Pod};
 use crate::model::text::one_line;

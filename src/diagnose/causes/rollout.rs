@@ -1,7 +1,7 @@
 //! A rollout that blocks itself: the new pod needs what an old one holds.
 
 use super::unhealthy_pod::UnhealthyPod;
-use crate::diagnose::PodProblem;
+use crate::diagnose::pod_problem::PodProblem;
 use crate::model::api::cause::Cause;
 use crate::model::workload::Kind;
 

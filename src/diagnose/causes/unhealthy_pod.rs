@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::diagnose::current::Revision;
+use crate::diagnose::group::{Context, PodGroup};
 use crate::diagnose::log::LogSource;
+use crate::diagnose::problem::OutlookDetail;
 use crate::diagnose::revision::RunOutcome;
-use crate::diagnose::symptom::{End, FailedRun};
-use crate::diagnose::{Context, OutlookDetail, PodGroup, Revision, Symptom};
+use crate::diagnose::symptom::{End, FailedRun, Symptom};
 use crate::fit::room::{self, PodRoom};
 use crate::model::Str;
 use crate::model::k8s::container::ContainerStatus;

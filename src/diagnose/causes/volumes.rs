@@ -1,14 +1,16 @@
 //! `VolumeUnavailable`: claims that are not bound, and volumes that cannot be attached or mounted.
 
+use super::rollout;
 use super::unhealthy_pod::UnhealthyPod;
-use super::{contains_any, rollout};
 use crate::cache::kinds::cluster::storage::{Binding, Claims, StorageClasses};
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::{OutlookDetail, Tries};
 use crate::diagnose::revision::named::NamedObject;
-use crate::diagnose::{OutlookDetail, PodProblem, Symptom, Tries};
+use crate::diagnose::symptom::Symptom;
 use crate::model::Str;
 use crate::model::api::cause::Cause;
 use crate::model::k8s::event::Event;
-use crate::model::text::one_line;
+use crate::model::text::{contains_any, one_line};
 
 /// A healthy provisioner often binds a claim within this many seconds.
 const BIND_TIME: i64 = 10;

@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::diagnose::Problem;
+use crate::diagnose::problem::Problem;
 use crate::model::duration::Duration;
 use crate::model::k8s::meta::{Condition, Conditions};
 use crate::model::names::{CONDITION_PREFIX, SAVED_PROGRESS};
@@ -29,7 +29,7 @@ pub struct Signals<'a> {
     pub kinds: &'a [Signal],
     pub problem: &'a Problem,
     pub since: Timestamp,
-    pub lapses: Timestamp,
+    pub expires: Timestamp,
 }
 
 fn message(problem: &Problem) -> String {
@@ -60,7 +60,7 @@ fn expiry(message: &str) -> Timestamp {
 pub fn is_left_behind(conditions: &Conditions, now: Timestamp) -> bool {
     let mut signals = ["Stalled", "Progressing"]
         .into_iter()
-        .filter_map(|it| conditions.ours(it));
+        .filter_map(|it| conditions.set_by_plimsoll(it));
     signals.any(|signal| REMOVAL.has_passed(expiry(&signal.message), now))
 }
 
@@ -111,14 +111,14 @@ pub fn setting(workload: &Workload, signals: &Signals<'_>) -> Option<Value> {
         kinds,
         problem,
         since,
-        lapses,
+        expires,
     } = *signals;
     let (conditions, mut changes) = (&workload.status.conditions, Vec::new());
     // Round up, so that the webhook never removes a signal that the watcher would set again.
-    let lapses = Timestamp::constant(lapses.as_second() + 1, 0);
-    let is_outdated = |signal: &Condition| expiry(&signal.message) != lapses;
-    let message = || format!("{}{EXPIRES_AT}{lapses}{IF_IT_STAYS}", message(problem));
-    let stalled = conditions.ours("Stalled");
+    let expires = Timestamp::constant(expires.as_second() + 1, 0);
+    let is_outdated = |signal: &Condition| expiry(&signal.message) != expires;
+    let message = || format!("{}{EXPIRES_AT}{expires}{IF_IT_STAYS}", message(problem));
+    let stalled = conditions.set_by_plimsoll("Stalled");
     if !kinds.contains(&Signal::Stalled) {
         changes.extend(stalled.map(|_| deletion("Stalled")));
     } else if conditions.get("Stalled").is_none() || stalled.is_some_and(is_outdated) {
@@ -138,7 +138,10 @@ pub fn setting(workload: &Workload, signals: &Signals<'_>) -> Option<Value> {
             changes.push(saved);
         }
         changes.push(deadline());
-    } else if conditions.ours("Progressing").is_some_and(is_outdated) {
+    } else if conditions
+        .set_by_plimsoll("Progressing")
+        .is_some_and(is_outdated)
+    {
         changes.push(deadline());
     }
     patch(workload, changes)
@@ -156,7 +159,7 @@ fn replaceable_progress(workload: &Workload) -> Option<&Condition> {
 
 fn restoring(conditions: &Conditions) -> Vec<Value> {
     let saved = conditions.get(SAVED_PROGRESS);
-    let restored = match (conditions.ours("Progressing"), saved) {
+    let restored = match (conditions.set_by_plimsoll("Progressing"), saved) {
         (Some(_), Some(saved)) => Some(copy("Progressing", saved)),
         // The saved copy is gone, so let the controller write the condition again.
         (Some(_), None) => Some(deletion("Progressing")),
@@ -178,7 +181,9 @@ fn restoring(conditions: &Conditions) -> Vec<Value> {
 /// The patch that removes every signal, or `None` if none is set.
 pub fn removal(workload: &Workload) -> Option<Value> {
     let conditions = &workload.status.conditions;
-    let stalled = conditions.ours("Stalled").map(|_| deletion("Stalled"));
+    let stalled = conditions
+        .set_by_plimsoll("Stalled")
+        .map(|_| deletion("Stalled"));
     patch(
         workload,
         stalled.into_iter().chain(restoring(conditions)).collect(),
@@ -191,13 +196,13 @@ fn signal_message(condition: &Value) -> Option<&str> {
 }
 
 /// Whether the conditions in a status write include an expired signal.
-pub fn have_lapsed(all: &[Value], now: Timestamp) -> bool {
+pub fn have_expired(all: &[Value], now: Timestamp) -> bool {
     let mut messages = all.iter().filter_map(signal_message);
     messages.any(|message| expiry(message) <= now)
 }
 
 /// Like `removal`, but for the conditions in a status write that the webhook sees.
-pub fn unmarked(mut all: Vec<Value>) -> Vec<Value> {
+pub fn without_signals(mut all: Vec<Value>) -> Vec<Value> {
     let is_ours = |condition: &Value| signal_message(condition).is_some();
     let saved = all
         .extract_if(.., |condition| condition["type"] == SAVED_PROGRESS)

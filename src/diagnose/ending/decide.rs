@@ -3,8 +3,7 @@
 use jiff::Timestamp;
 
 use super::timer::Timer;
-use crate::diagnose::problem::{Decision, Evidence};
-use crate::diagnose::{Assessment, OutlookDetail, Problem, Tries};
+use crate::diagnose::problem::{Assessment, Decision, Evidence, OutlookDetail, Problem, Tries};
 use crate::model::api::cause::{Cause, Impact};
 use crate::model::api::patience::Patience;
 use crate::model::duration::Duration;
@@ -130,7 +129,7 @@ pub(super) fn decide(
     terms: Terms<'_>,
     now: Timestamp,
 ) -> Decision {
-    let is_over = problem.is_final || problem.outlook == OutlookDetail::Meant;
+    let is_over = problem.is_final || problem.outlook == OutlookDetail::Intended;
     if is_over && matches!(terms, Terms::Wait(..)) {
         return Decision {
             is_due: true,

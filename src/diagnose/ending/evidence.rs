@@ -2,13 +2,15 @@
 //! its timeout costs minutes, but ending a good one costs trust.
 
 use crate::diagnose::causes;
+use crate::diagnose::current::Revision;
+use crate::diagnose::group::{Context, PodGroup};
 use crate::diagnose::log::{Log, Reading};
-use crate::diagnose::problem::Evidence;
+use crate::diagnose::pod_problem::{Nature, PodProblem};
+use crate::diagnose::problem::{Evidence, OutlookDetail};
 use crate::diagnose::revision::changes::{Aspect, Comparison};
 use crate::diagnose::revision::named::NamedObject;
 use crate::diagnose::revision::{Evictions, LastGood, Past};
-use crate::diagnose::symptom::{End, FailedProbe, FailedRun, ProbeAnswer};
-use crate::diagnose::{Context, Nature, OutlookDetail, PodGroup, PodProblem, Revision, Symptom};
+use crate::diagnose::symptom::{End, FailedProbe, FailedRun, ProbeAnswer, Symptom};
 use crate::model::api::cause::Outlook;
 use crate::model::text::one_line;
 

@@ -3,8 +3,9 @@
 
 use jiff::Timestamp;
 
+use crate::diagnose::current::Revision;
+use crate::diagnose::group::PodGroup;
 use crate::diagnose::siblings;
-use crate::diagnose::{PodGroup, Revision};
 use crate::model::Str;
 use crate::model::k8s::release::{HELM_RELEASE, Release};
 use crate::model::workload::Workload;
@@ -42,8 +43,8 @@ impl Rollout {
             false
         } else if self.helm_release.is_some() {
             self.helm_release == other.helm_release
-        } else if self.release.is_unmarked() {
-            other.release.is_unmarked() && siblings::is_same_deploy(self.began, other.began)
+        } else if self.release.is_unnamed() {
+            other.release.is_unnamed() && siblings::is_same_deploy(self.began, other.began)
         } else {
             self.release.is(&other.release)
         }

@@ -4,8 +4,7 @@ use jiff::Timestamp;
 
 use super::decide::decide;
 use super::{Terms, Timer};
-use crate::diagnose::problem::{Evidence, SeenRevision};
-use crate::diagnose::{Assessment, OutlookDetail, Problem, Tries};
+use crate::diagnose::problem::{Assessment, Evidence, OutlookDetail, Problem, SeenRevision, Tries};
 use crate::model::api::cause::{Cause, Impact};
 use crate::model::duration::Duration;
 use crate::policy::Diagnose;
@@ -56,7 +55,7 @@ fn each_outlook_has_its_time_and_quiet_needs_evidence() {
     for (outlook, is_update, evidence, expected) in [
         (OutlookDetail::NeedsChange, false, doubt(), Some(0)),
         (OutlookDetail::NeedsOtherChange, false, doubt(), Some(15)),
-        (OutlookDetail::Meant, true, evidence(false), None),
+        (OutlookDetail::Intended, true, evidence(false), None),
         (
             OutlookDetail::Awaiting("a node".into()),
             true,

@@ -2,8 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::diagnose::problem::SeenRevision;
-use crate::diagnose::{Assessment, OutlookDetail, Problem};
+use crate::diagnose::problem::{Assessment, OutlookDetail, Problem, SeenRevision};
 use crate::model::api::cause::{Cause, Impact, Outlook, StoredName};
 use crate::model::api::diagnosis::{Deploy, DiagnosisStatus};
 use crate::model::duration::Duration;

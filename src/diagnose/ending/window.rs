@@ -11,7 +11,7 @@
 
 use jiff::Timestamp;
 
-use crate::model::api::diagnosis::Stall;
+use crate::model::api::diagnosis::EndedRevision;
 use crate::model::duration::Duration;
 use crate::model::k8s::release::HELM_RELEASE;
 use crate::model::workload::Workload;
@@ -19,7 +19,7 @@ use crate::policy::{Diagnose, Signal};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SignalPeriod {
-    pub stall: Stall,
+    pub stall: EndedRevision,
     /// The moment from which `stallFor` is counted.
     counted_from: Timestamp,
     /// The deploy's other workloads have been rolling out ever since the signals were first set.
@@ -29,14 +29,14 @@ pub struct SignalPeriod {
 impl SignalPeriod {
     pub fn open(workload: &Workload, now: Timestamp) -> Self {
         Self {
-            stall: Stall::new(workload, now),
+            stall: EndedRevision::new(workload, now),
             counted_from: now,
             is_held_open: true,
         }
     }
 
     /// A period that an earlier leader opened. It continues only if its signals are still set.
-    pub fn recalled(stall: Stall, is_set: bool) -> Self {
+    pub fn recalled(stall: EndedRevision, is_set: bool) -> Self {
         Self {
             counted_from: stall.at,
             is_held_open: is_set,
@@ -63,13 +63,13 @@ impl SignalPeriod {
         }
     }
 
-    pub fn lapses(&self, terms: &Diagnose) -> Timestamp {
+    pub fn expires(&self, terms: &Diagnose) -> Timestamp {
         terms.stall_for.after(self.counted_from)
     }
 
     /// Whether this revision will never get a signal again.
     pub fn is_over(&self, terms: &Diagnose, now: Timestamp) -> bool {
-        !self.is_held_open && self.lapses(terms) <= now
+        !self.is_held_open && self.expires(terms) <= now
     }
 
     /// The signals that should be set now. Helm does not return while it waits for another workload, so under Helm
@@ -79,7 +79,7 @@ impl SignalPeriod {
         let is_helms = workload.meta.annotations.has(HELM_RELEASE);
         let is_set = |signal: &Signal| !is_between || (is_helms && *signal == Signal::Stalled);
         let all = terms.signals.iter().copied();
-        all.filter(|signal| now < self.lapses(terms) && is_set(signal))
+        all.filter(|signal| now < self.expires(terms) && is_set(signal))
             .collect()
     }
 }

@@ -7,7 +7,7 @@ use crate::fit::finding::Finding;
 use crate::fit::inputs::Case;
 use crate::fit::inputs::trace::{TracedAmount, did_you_mean};
 use crate::fit::nodes::candidates::{Candidates, Largest};
-use crate::fit::nodes::capacity::Ground;
+use crate::fit::nodes::capacity::GrowthBasis;
 use crate::model::quantity::Quantity;
 use crate::model::resources::demand::Side;
 use crate::model::text::count;
@@ -142,8 +142,8 @@ fn outlandish(
         "memory" => Quantity::MEBIBYTE * (8 << 20),
         _ => return None,
     };
-    let ground = nodes.unknown_growth.map(|growth| growth.ground);
-    if amount <= ordinary || matches!(ground, Some(Ground::Elastic | Ground::Unread)) {
+    let basis = nodes.unknown_growth.map(|growth| growth.basis);
+    if amount <= ordinary || matches!(basis, Some(GrowthBasis::Elastic | GrowthBasis::Unread)) {
         return None;
     }
     let near = Quantity::from_milli(amount.milli() / 4 * 3);

@@ -44,7 +44,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
         "runtimeClassName",
     ));
     // Flux and `kubectl diff` dry-run every object of a release before they apply any.
-    let may_be_brought = case.inputs.is_dry_run && Release::marks(&case.workload.meta);
+    let may_be_brought = case.inputs.is_dry_run && Release::is_managed(&case.workload.meta);
     if pod.service_account_name != "default" && !may_be_brought {
         found.extend(missing::<ServiceAccounts>(
             case,

@@ -2,7 +2,7 @@
 
 use fixedbitset::FixedBitSet;
 
-use super::capacity::{Capacity, Ground, UnknownGrowth};
+use super::capacity::{Capacity, GrowthBasis, UnknownGrowth};
 use super::constraints::Constraints;
 use crate::model::k8s::pool::Pool;
 use crate::model::quantity::Quantity;
@@ -151,7 +151,7 @@ impl<'a> Candidates<'a> {
     /// Whether a node may be added for the pod. Merely running in a cloud does not count.
     pub fn expects_growth(&self) -> bool {
         self.unknown_growth
-            .is_some_and(|growth| growth.ground != Ground::Cloud)
+            .is_some_and(|growth| growth.basis != GrowthBasis::Cloud)
             || self.usable_pools().next().is_some()
     }
 

@@ -40,12 +40,12 @@ pub struct CapacityParts {
 /// Why nodes of unknown size may be added to the cluster.
 #[derive(Clone, Debug)]
 pub struct UnknownGrowth {
-    pub ground: Ground,
+    pub basis: GrowthBasis,
     pub why: Cow<'static, str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ground {
+pub enum GrowthBasis {
     /// The policy sets `capacity.growth: elastic`.
     Elastic,
     /// The nodes or the autoscalers' objects could not all be read.
@@ -56,10 +56,10 @@ pub enum Ground {
     Cloud,
 }
 
-impl Ground {
+impl GrowthBasis {
     pub(super) fn because(self, why: String) -> UnknownGrowth {
         UnknownGrowth {
-            ground: self,
+            basis: self,
             why: why.into(),
         }
     }
@@ -335,7 +335,7 @@ impl Capacity {
 
     pub fn unknown_growth(&self, growth: Growth) -> Option<&UnknownGrowth> {
         static ELASTIC: UnknownGrowth = UnknownGrowth {
-            ground: Ground::Elastic,
+            basis: GrowthBasis::Elastic,
             why: Cow::Borrowed("capacity.growth is elastic"),
         };
         match growth {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::capacity::{Capacity, CapacityParts, Ground, UnknownGrowth};
+use super::capacity::{Capacity, CapacityParts, GrowthBasis, UnknownGrowth};
 use super::daemons;
 use super::signs::{self, CLUSTER_AUTOSCALER, KARPENTER, RememberedSigns};
 use crate::cache::kinds::autoscaling::autoscaler_status::AutoscalerStatus;
@@ -61,7 +61,8 @@ pub fn capacity(
         _ => true,
     });
     let unknown_growth = unread(stores)
-        .or(unexplained.map(|name| Ground::Sign.because(format!("{name} may add larger nodes"))))
+        .or(unexplained
+            .map(|name| GrowthBasis::Sign.because(format!("{name} may add larger nodes"))))
         .or_else(|| without_pools(nodes).filter(|_| !has_groups && !has_node_pools));
 
     let provider_labels = provider_labels(&node_pools, shapes());
@@ -96,16 +97,16 @@ pub fn capacity(
 fn unread(stores: &Stores) -> Option<UnknownGrowth> {
     let mut kinds = NEEDS.into_iter().chain([watched::<Nodes>()]);
     let kind = kinds.find(|kind| !stores.is_complete(*kind))?;
-    Some(Ground::Unread.because(format!("{} could not be read", kind.resource)))
+    Some(GrowthBasis::Unread.because(format!("{} could not be read", kind.resource)))
 }
 
 fn without_pools(nodes: &[Arc<Node>]) -> Option<UnknownGrowth> {
     if nodes.iter().all(|node| node.shape.allocatable.is_empty()) {
-        return Some(Ground::Sign.because("the cluster has no nodes now".into()));
+        return Some(GrowthBasis::Sign.because("the cluster has no nodes now".into()));
     }
     let mut clouds = nodes.iter().map(|node| &node.origin.cloud);
     let cloud = clouds.find(|cloud| !cloud.is_empty())?;
-    Some(Ground::Cloud.because(format!("its cloud ({cloud}) may add larger nodes")))
+    Some(GrowthBasis::Cloud.because(format!("its cloud ({cloud}) may add larger nodes")))
 }
 
 /// The Cluster API machine groups, except those of other clusters, as a management cluster has.

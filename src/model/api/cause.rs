@@ -25,12 +25,12 @@ pub enum Cause {
 
 impl Cause {
     /// Whether a container fails after it has started. From run to run, one bug can show as any of these causes.
-    pub fn is_of_a_run(self) -> bool {
+    pub fn is_after_start(self) -> bool {
         matches!(self, Self::CrashLoop | Self::OOMKilled | Self::NeverReady)
     }
 
     pub fn is_like(self, other: Self) -> bool {
-        self == other || (self.is_of_a_run() && other.is_of_a_run())
+        self == other || (self.is_after_start() && other.is_after_start())
     }
 }
 

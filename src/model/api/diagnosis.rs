@@ -67,7 +67,7 @@ pub struct DiagnosisStatus {
     pub history: Vec<Incident>,
     /// The revisions that have been ended, so that a restarted watcher does not end one twice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub stalls: Vec<Stall>,
+    pub stalls: Vec<EndedRevision>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deploy: Option<Deploy>,
     #[serde(flatten)]
@@ -90,7 +90,7 @@ pub struct Incident {
 
 /// Records that a signal was set for one revision.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Stall {
+pub struct EndedRevision {
     pub uid: Str,
     /// The workload's generation when the signal was set.
     pub generation: i64,
@@ -100,7 +100,7 @@ pub struct Stall {
     pub at: Timestamp,
 }
 
-impl Stall {
+impl EndedRevision {
     pub fn new(workload: &Workload, at: Timestamp) -> Self {
         Self {
             uid: workload.meta.uid.clone(),

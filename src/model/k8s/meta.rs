@@ -155,16 +155,16 @@ impl Conditions {
     }
 
     /// The condition of this type, if Plimsoll set it.
-    pub fn ours(&self, name: &str) -> Option<&Condition> {
+    pub fn set_by_plimsoll(&self, name: &str) -> Option<&Condition> {
         let is_ours =
             |condition: &&Condition| condition.message.starts_with(names::CONDITION_PREFIX);
         self.get(name).filter(is_ours)
     }
 
     /// Whether a signal, or the condition that a signal saved, is still set.
-    pub fn are_marked(&self) -> bool {
-        self.ours("Stalled").is_some()
-            || self.ours("Progressing").is_some()
+    pub fn has_signal(&self) -> bool {
+        self.set_by_plimsoll("Stalled").is_some()
+            || self.set_by_plimsoll("Progressing").is_some()
             || self.get(names::SAVED_PROGRESS).is_some()
     }
 }

@@ -137,7 +137,7 @@ impl Node {
     }
 
     /// Why it takes no pods at the moment, if that is so.
-    pub fn ailment(&self) -> Option<&'static str> {
+    pub fn unavailable_reason(&self) -> Option<&'static str> {
         let reasons = [
             (self.cordoned, "cordoned"),
             (!self.ready, "not ready"),

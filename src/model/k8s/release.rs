@@ -36,7 +36,7 @@ impl Release {
         self.0.iter().any(|name| other.0.contains(name))
     }
 
-    pub fn is_unmarked(&self) -> bool {
+    pub fn is_unnamed(&self) -> bool {
         self.0.is_empty()
     }
 
@@ -50,8 +50,8 @@ impl Release {
     }
 
     /// Whether a deploy tool manages the object, and so may apply other objects with it.
-    pub fn marks(meta: &Meta) -> bool {
+    pub fn is_managed(meta: &Meta) -> bool {
         let by_tool = ["app.kubernetes.io/managed-by", "helm.sh/chart"];
-        !Self::of(meta).is_unmarked() || by_tool.iter().any(|key| meta.labels.has(key))
+        !Self::of(meta).is_unnamed() || by_tool.iter().any(|key| meta.labels.has(key))
     }
 }

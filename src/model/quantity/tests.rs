@@ -107,8 +107,8 @@ fn the_api_server_agrees_on_generated_spellings() {
         ]
         .concat();
         // Numbers past 10^18 units are left out: the API server prints some of them wrongly.
-        let ours = spelling.parse::<Quantity>().ok();
-        if ours.is_some_and(|q| !q.binary && q.milli() >= 10_i128.pow(21)) {
+        let parsed = spelling.parse::<Quantity>().ok();
+        if parsed.is_some_and(|q| !q.binary && q.milli() >= 10_i128.pow(21)) {
             continue;
         }
         let quota =
@@ -118,7 +118,7 @@ fn the_api_server_agrees_on_generated_spellings() {
             &quota,
         );
         let stored = reply.body["spec"]["hard"]["cpu"].as_str().map(q);
-        assert_eq!(ours, stored, "{spelling:?}: {}", reply.body);
+        assert_eq!(parsed, stored, "{spelling:?}: {}", reply.body);
         accepted += usize::from(stored.is_some());
         refused += usize::from(stored.is_none());
     }

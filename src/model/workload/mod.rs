@@ -23,10 +23,9 @@ pub use self::custom::CustomKind;
 use self::fingerprint::Fingerprint;
 use self::gang::{Gang, Role};
 pub use self::kind::Kind;
-pub use self::status::WorkloadStatus;
 use super::Str;
 use super::duration::Duration;
-use super::k8s::meta::{Meta, Reference};
+use super::k8s::meta::{Conditions, Meta, Reference};
 use super::k8s::pod_spec::{IntOrString, PodSpec};
 use super::k8s::storage::{ClaimTemplate, SetClaims};
 use super::map::Labels;
@@ -129,6 +128,34 @@ pub struct RollingUpdate {
     max_unavailable: Option<IntOrString>,
     max_surge: Option<IntOrString>,
     pub partition: i64,
+}
+
+/// The status fields of every built-in kind, under the names that a Deployment uses. `status` interprets them.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadStatus {
+    pub observed_generation: i64,
+    #[serde(
+        alias = "currentNumberScheduled",
+        alias = "active",
+        deserialize_with = "count"
+    )]
+    pub replicas: i64,
+    #[serde(alias = "updatedNumberScheduled")]
+    pub updated_replicas: i64,
+    #[serde(alias = "numberAvailable")]
+    pub available_replicas: i64,
+    pub desired_number_scheduled: i64,
+    pub succeeded: i64,
+    pub update_revision: Str,
+    /// Only a Pod has a phase.
+    pub phase: Str,
+    pub conditions: Conditions,
+}
+
+/// `active` is a number on a Job, and a list on a CronJob.
+fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
+    Ok(Value::deserialize(deserializer)?.as_i64().unwrap_or(0))
 }
 
 #[derive(Default, Deserialize)]

@@ -2,45 +2,14 @@
 //! has completed or failed.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 
-use super::{Kind, Workload};
-use crate::model::Str;
-use crate::model::k8s::meta::{Condition, Conditions};
+use super::{Kind, Workload, WorkloadStatus};
+use crate::model::k8s::meta::Condition;
 use crate::model::names::SAVED_PROGRESS;
 
 /// The reason of a Deployment's `Progressing` condition once it has rolled out. No deadline runs then.
 pub const ROLLED_OUT: &str = "NewReplicaSetAvailable";
 pub const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
-
-/// The status fields of every built-in kind, under the names that a Deployment uses.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct WorkloadStatus {
-    pub observed_generation: i64,
-    #[serde(
-        alias = "currentNumberScheduled",
-        alias = "active",
-        deserialize_with = "count"
-    )]
-    pub replicas: i64,
-    #[serde(alias = "updatedNumberScheduled")]
-    pub updated_replicas: i64,
-    #[serde(alias = "numberAvailable")]
-    pub available_replicas: i64,
-    pub desired_number_scheduled: i64,
-    pub succeeded: i64,
-    pub update_revision: Str,
-    /// Only a Pod has a phase.
-    pub phase: Str,
-    pub conditions: Conditions,
-}
-
-/// `active` is a number on a Job, and a list on a CronJob.
-fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
-    Ok(Value::deserialize(deserializer)?.as_i64().unwrap_or(0))
-}
 
 impl WorkloadStatus {
     /// Whether a Job or a Pod has succeeded or failed.
@@ -154,7 +123,7 @@ impl Workload {
     pub fn has_progress_reason(&self, reason: &str) -> bool {
         let conditions = &self.status.conditions;
         let saved = conditions
-            .ours("Progressing")
+            .set_by_plimsoll("Progressing")
             .and(conditions.get(SAVED_PROGRESS));
         let progress = saved.or(conditions.get("Progressing"));
         progress.is_some_and(|progress| progress.reason == reason)

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::retirement::{node_object, occupants};
 use crate::cache::kinds::cluster::nodes::Nodes;
-use crate::client::events::Notice;
+use crate::client::events::NewEvent;
 use crate::diagnose::nodes::AbsentNode;
 use crate::model::k8s::node::Node;
 use crate::policy;
@@ -51,7 +51,7 @@ async fn delete(writer: &Writer, absent: &AbsentNode) -> Option<()> {
         && writer.write(&path, deletion).await.is_done()
     {
         let message = &format!("Deleted: {}", absent.message);
-        let notice = Notice {
+        let notice = NewEvent {
             about,
             namespace: "",
             is_warning: true,

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::kinds::workloads::pods::Pods;
-use crate::client::events::Notice;
+use crate::client::events::NewEvent;
 use crate::client::{self, Object};
 use crate::model::k8s::node::Node;
 use crate::model::k8s::pod::{Pod, PodObject};
@@ -93,7 +93,7 @@ async fn cordon(writer: &Writer, object: &Object, node: &Node) -> bool {
 
 async fn report(writer: &Writer, node: &Node, (action, reason): (&str, &str), message: &str) {
     let since = node.retiring_since().unwrap_or(writer.watcher.cache.now());
-    let notice = Notice {
+    let notice = NewEvent {
         about: &node.reference(),
         namespace: "",
         is_warning: false,

@@ -18,7 +18,7 @@ use super::state::{Watcher, pause_after};
 use super::writer::{WriteResult, Writer};
 use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cache::{Key, Watched};
-use crate::client::events::Notice;
+use crate::client::events::NewEvent;
 use crate::client::owners::{OwnerState, Owners, Top};
 use crate::client::{self, ApiFailure, Object};
 use crate::diagnose;
@@ -226,7 +226,7 @@ impl DiagnosisWriter {
         tracing::info!(namespace, kind, name, %impact, %cause, affected_pods, fix, "{message}");
         let (since, changes) = (status.since, status.history.len());
         let has_evidence = status.evidence.is_some();
-        let notice = Notice {
+        let notice = NewEvent {
             about: &top.reference,
             namespace: if top.namespaced { namespace } else { "" },
             is_warning: !matches!(impact.known(), Some(Impact::Waiting | Impact::Recovered)),

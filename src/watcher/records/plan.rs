@@ -9,7 +9,7 @@ use crate::cache::Key;
 use crate::client::owners::Top;
 use crate::diagnose::record::{self, Observation, RecordStep};
 use crate::model::Str;
-use crate::model::api::diagnosis::{Diagnosis, DiagnosisStatus, Stall};
+use crate::model::api::diagnosis::{Diagnosis, DiagnosisStatus, EndedRevision};
 use crate::model::duration::Duration;
 use crate::model::k8s::meta::Reference;
 use crate::watcher::assessments::AssessedGroup;
@@ -36,7 +36,7 @@ pub struct RecordMemory {
 
 pub struct RecordInputs<'a> {
     pub entries: &'a [Arc<AssessedGroup>],
-    pub signals: &'a HashMap<Str, Stall>,
+    pub signals: &'a HashMap<Str, EndedRevision>,
     pub stored: &'a BTreeMap<Key, Arc<Diagnosis>>,
     /// Where the Diagnoses of nodes go.
     pub own_namespace: &'a str,

@@ -24,7 +24,7 @@ use super::writer::Writer;
 use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::client::Object;
 use crate::diagnose::ending::{SignalPeriod, conditions};
-use crate::model::api::diagnosis::Stall;
+use crate::model::api::diagnosis::EndedRevision;
 use crate::model::api::report::{ENDED, WOULD_END};
 use crate::model::workload::{Kind, Workload};
 use crate::model::{Str, names};
@@ -51,7 +51,7 @@ pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
     let (mut probe, mut reported) = (WebhookProbe::default(), ReportedRevisions::of(&periods));
     let (mut signalled, mut next_sweep) = (Signalled::new(), Instant::now());
     let (cache, mut fresh_since) = (&watcher.cache, watcher.cache.now());
-    let is_current = |signal: &Stall| {
+    let is_current = |signal: &EndedRevision| {
         let workload = cache.workload(&signal.uid);
         workload.is_some_and(|it| signal.is_of(&it))
     };
@@ -111,7 +111,7 @@ pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
 }
 
 /// The revisions that are already in the Report, by verdict and uid, so that each is counted once.
-struct ReportedRevisions(HashMap<(&'static str, Str), Stall>);
+struct ReportedRevisions(HashMap<(&'static str, Str), EndedRevision>);
 
 impl ReportedRevisions {
     fn of(periods: &SignalPeriods) -> Self {
@@ -129,7 +129,7 @@ impl ReportedRevisions {
         now: Timestamp,
     ) {
         let key = (verdict, due.workload.meta.uid.clone());
-        let earlier = self.0.insert(key, Stall::new(&due.workload, now));
+        let earlier = self.0.insert(key, EndedRevision::new(&due.workload, now));
         if earlier.is_none_or(|it| !it.is_of(&due.workload)) {
             watcher
                 .recorder
@@ -215,12 +215,13 @@ pub fn recall(watcher: &Watcher) -> SignalPeriods {
         .filter_map(|workload| {
             let conditions = &workload.status.conditions;
             let at = conditions
-                .ours("Stalled")
+                .set_by_plimsoll("Stalled")
                 .or(conditions.get(names::SAVED_PROGRESS))?
                 .last_transition_time?;
             let is_of_this_spec = workload.status.observed_generation == workload.meta.generation;
             let is_set = !conditions::is_left_behind(conditions, now);
-            is_of_this_spec.then(|| SignalPeriod::recalled(Stall::new(&workload, at), is_set))
+            is_of_this_spec
+                .then(|| SignalPeriod::recalled(EndedRevision::new(&workload, at), is_set))
         });
     let diagnoses = watcher.cache.store::<Diagnoses>().all();
     let recorded = diagnoses

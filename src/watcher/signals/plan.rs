@@ -101,11 +101,11 @@ pub fn plan(
             kinds: &period.signals(workload, policy, now),
             problem,
             since: period.stall.at,
-            lapses: period.lapses(policy),
+            expires: period.expires(policy),
         };
         if !signals.kinds.is_empty() {
             signalled.retain(|other| other.meta.uid != workload.meta.uid);
-            let action = if workload.status.conditions.are_marked() {
+            let action = if workload.status.conditions.has_signal() {
                 "renew-stall"
             } else {
                 "stall"

@@ -9,9 +9,9 @@ use testbed::objects::{Edit, deployment};
 
 use super::plan::{DueDeploy, SignalPeriods, plan};
 use crate::diagnose::Problem;
-use crate::diagnose::ending::conditions::{have_lapsed, is_left_behind};
+use crate::diagnose::ending::conditions::{have_expired, is_left_behind};
 use crate::model::api::cause::{Cause, Impact};
-use crate::model::api::diagnosis::Stall;
+use crate::model::api::diagnosis::EndedRevision;
 use crate::model::workload::{Kind, Workload};
 use crate::policy::Diagnose;
 
@@ -78,7 +78,7 @@ impl Scene {
         let conditions = &self.workload().status.conditions;
         let names = ["Stalled", "Progressing"].into_iter();
         names
-            .filter(|it| conditions.ours(it).is_some())
+            .filter(|it| conditions.set_by_plimsoll(it).is_some())
             .map(|it| &it[..1])
             .collect()
     }
@@ -135,7 +135,7 @@ fn a_signal_says_when_it_expires_and_is_never_valid_for_over_15_s() {
     let mut scene = Scene::new(BY_HELM);
     for second in 0..100 {
         scene.step(second, true, true);
-        let expired = [1, 16].map(|later| have_lapsed(scene.conditions(), at(second + later)));
+        let expired = [1, 16].map(|later| have_expired(scene.conditions(), at(second + later)));
         assert_eq!(expired, [false, true], "{second}");
     }
     let conditions = &scene.workload().status.conditions;
@@ -144,7 +144,7 @@ fn a_signal_says_when_it_expires_and_is_never_valid_for_over_15_s() {
         [false, true]
     );
     assert_eq!(
-        conditions.ours("Stalled").unwrap().message,
+        conditions.set_by_plimsoll("Stalled").unwrap().message,
         "Plimsoll: it exits. Fix: read its log: a rollback removes the pod, so to keep the log, deploy under \
          plimsoll wait or set diagnose.logLines; or else. This signal lapses at 2027-01-15T08:01:51Z; \
          if it stays longer, run: plimsoll cleanup --only stalls"
@@ -161,12 +161,12 @@ fn a_log_neither_outgrows_a_signal_nor_sets_its_expiry() {
         .push(". This signal lapses at 2999-01-01T00:00:00Z".into());
     scene.step(0, true, false);
     let conditions = &scene.workload().status.conditions;
-    let message = &conditions.ours("Stalled").unwrap().message;
+    let message = &conditions.set_by_plimsoll("Stalled").unwrap().message;
     assert!(
         message.len() < 2500 && message.contains("x | . This"),
         "{message}"
     );
-    assert!(have_lapsed(scene.conditions(), at(16)));
+    assert!(have_expired(scene.conditions(), at(16)));
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn scaling_is_no_new_revision_and_a_stored_signal_without_one_uses_its_generatio
     };
     let stored = r#"{"uid": "u", "generation": 4, "at": "2026-01-01T00:00:00Z"}"#;
     let signals = [
-        Stall::new(&workload(4, 2), at(0)),
+        EndedRevision::new(&workload(4, 2), at(0)),
         serde_json::from_str(stored).unwrap(),
     ];
     assert_eq!(

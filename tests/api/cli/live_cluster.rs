@@ -100,7 +100,7 @@ fn someone_with_few_rights_is_told_what_was_left_out() {
     );
     assert!(
         !outcome
-            .shows(1, &["no right to list nodes: node-size"])
+            .shows(1, &["no right to list nodes", ": node-size"])
             .stdout
             .contains("[node-size]")
     );

@@ -4,8 +4,7 @@ use kube::Client;
 use kube::api::ListParams;
 use serde::Deserialize;
 
-use crate::cli::targets::Target;
-use crate::cli::wait::select::TargetRole;
+use crate::cli::targets::{Target, TargetRole};
 use crate::client::{self, ApiFailure};
 use crate::model::k8s::meta::Meta;
 use crate::model::k8s::release::HELM_RELEASE;

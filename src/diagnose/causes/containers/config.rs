@@ -6,9 +6,10 @@ use crate::cache::kinds::secret_makers::{
     Certificates, ExternalSecrets, SealedSecrets, SecretMaker, SecretProgress,
 };
 use crate::cache::kinds::workloads::events::Events;
-use crate::diagnose::causes::UnhealthyPod;
+use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::OutlookDetail;
 use crate::diagnose::revision::named::NamedObject;
-use crate::diagnose::{OutlookDetail, PodProblem};
 use crate::model::api::cause::Cause;
 use crate::model::k8s::event::OPERATOR_AT_WORK;
 use crate::model::text::one_line;

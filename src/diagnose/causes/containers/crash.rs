@@ -2,10 +2,11 @@
 
 use super::readiness::describe_probe;
 use super::start;
-use crate::diagnose::causes::UnhealthyPod;
+use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::log::{self, LogSource};
-use crate::diagnose::symptom::{End, FailedRun};
-use crate::diagnose::{Nature, OutlookDetail, PodProblem, Symptom, Tries};
+use crate::diagnose::pod_problem::{Nature, PodProblem};
+use crate::diagnose::problem::{OutlookDetail, Tries};
+use crate::diagnose::symptom::{End, FailedRun, Symptom};
 use crate::model::api::cause::Cause;
 use crate::model::k8s::container::{ContainerStatus, Terminated, WRONG_ARCHITECTURE};
 use crate::model::k8s::pod_spec::{Container, Probe};

@@ -3,17 +3,19 @@
 use jiff::Timestamp;
 
 use super::{config, start};
-use crate::diagnose::causes::{UnhealthyPod, contains_any};
+use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::{OutlookDetail, Tries};
 use crate::diagnose::revision::LastGood;
 use crate::diagnose::revision::named::{IMAGE, NamedObject};
-use crate::diagnose::{OutlookDetail, PodProblem, Symptom, Tries};
+use crate::diagnose::symptom::Symptom;
 use crate::model::api::cause::Cause;
 use crate::model::api::patience::Patience;
 use crate::model::duration::Duration;
 use crate::model::k8s::container::ContainerStatus;
 use crate::model::k8s::event::Event;
 use crate::model::k8s::pod_spec::Container;
-use crate::model::text::one_line;
+use crate::model::text::{contains_any, one_line};
 
 /// A tag that is being pushed, or copied to a regional registry, arrives within this time.
 const REPLICATION: Duration = Duration::seconds(60);

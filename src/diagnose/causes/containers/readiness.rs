@@ -2,17 +2,18 @@
 
 use jiff::Timestamp;
 
-use crate::diagnose::causes::{UnhealthyPod, contains_any};
+use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::log::LogSource;
+use crate::diagnose::pod_problem::{Nature, PodProblem};
+use crate::diagnose::problem::OutlookDetail;
 use crate::diagnose::revision::changes::Aspect;
-use crate::diagnose::symptom::{FailedProbe, ProbeAnswer};
-use crate::diagnose::{Nature, OutlookDetail, PodProblem, Symptom};
+use crate::diagnose::symptom::{FailedProbe, ProbeAnswer, Symptom};
 use crate::model::api::cause::Cause;
 use crate::model::duration::Duration;
 use crate::model::k8s::container::ContainerStatus;
 use crate::model::k8s::event::Event;
 use crate::model::k8s::pod_spec::{Container, IntOrString, Probe};
-use crate::model::text::one_line;
+use crate::model::text::{contains_any, one_line};
 
 /// A container gets at least this many seconds, whatever its probe allows.
 const LEAST_PATIENCE: i64 = 15;

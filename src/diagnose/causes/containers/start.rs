@@ -1,15 +1,16 @@
 //! `StartFailed`, and the other problems that keep a scheduled pod from starting.
 
 use super::config;
-use crate::diagnose::causes::UnhealthyPod;
-use crate::diagnose::causes::{contains_any, volumes};
+use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
+use crate::diagnose::causes::volumes;
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::{OutlookDetail, Tries};
 use crate::diagnose::symptom::End;
-use crate::diagnose::{OutlookDetail, PodProblem, Tries};
 use crate::model::api::cause::Cause;
 use crate::model::k8s::container::{ContainerStatus, WRONG_ARCHITECTURE};
 use crate::model::k8s::event::Event;
 use crate::model::k8s::pod_spec::Container;
-use crate::model::text::one_line;
+use crate::model::text::{contains_any, one_line};
 
 /// Mounts and sandboxes often fail once and then work, so a failure is reported after this many seconds.
 const SETTLE_TIME: i64 = 20;

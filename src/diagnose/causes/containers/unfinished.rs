@@ -1,8 +1,9 @@
 //! Containers that run without error, and should have ended: an init container, or a Job's plain sidecar.
 
-use crate::diagnose::causes::UnhealthyPod;
+use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::log;
-use crate::diagnose::{Nature, OutlookDetail, PodProblem};
+use crate::diagnose::pod_problem::{Nature, PodProblem};
+use crate::diagnose::problem::OutlookDetail;
 use crate::model::api::cause::Cause;
 use crate::model::k8s::container::ContainerStatus;
 use crate::model::k8s::pod_spec::Container;

@@ -1,13 +1,14 @@
 //! What an autoscaler has said or done about a pod that has no node.
 
 use super::karpenter;
-use crate::diagnose::causes::{UnhealthyPod, contains_any};
+use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::nodes;
-use crate::diagnose::{OutlookDetail, PodProblem};
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::OutlookDetail;
 use crate::fit::room::PodRoom;
 use crate::model::api::cause::Cause;
 use crate::model::k8s::event::Event;
-use crate::model::text::one_line;
+use crate::model::text::{contains_any, one_line};
 
 pub fn last_refusal<'a>(unhealthy: &'a UnhealthyPod<'_>) -> Option<&'a Event> {
     let refusals = unhealthy

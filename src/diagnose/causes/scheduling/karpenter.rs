@@ -7,9 +7,10 @@ use jiff::Timestamp;
 
 use crate::cache::kinds::autoscaling::node_claims::NodeClaims;
 use crate::cache::kinds::autoscaling::node_pools::NodePools;
-use crate::diagnose::causes::UnhealthyPod;
+use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::nodes;
-use crate::diagnose::{OutlookDetail, PodProblem};
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::OutlookDetail;
 use crate::fit::room::PodRoom;
 use crate::model::api::cause::Cause;
 use crate::model::k8s::event::MAX_MESSAGE;

@@ -6,17 +6,19 @@ pub mod karpenter;
 
 use super::containers::config;
 use super::unhealthy_pod::UnhealthyPod;
-use super::{contains_any, rollout, volumes};
+use super::{rollout, volumes};
 use crate::diagnose::nodes;
-use crate::diagnose::{OutlookDetail, PodProblem, Symptom};
+use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::problem::OutlookDetail;
+use crate::diagnose::symptom::Symptom;
 use crate::fit::checks::{daemon_overhead, node_size, placement};
-use crate::fit::nodes::capacity::Ground;
+use crate::fit::nodes::capacity::GrowthBasis;
 use crate::fit::room::PodRoom;
 use crate::fit::{Ruling, Severity};
 use crate::model::api::cause::Cause;
 use crate::model::k8s::meta::Meta;
 use crate::model::names;
-use crate::model::text::one_line;
+use crate::model::text::{contains_any, one_line};
 use crate::model::workload::Workload;
 
 /// An autoscaler announces a node within this many seconds.
@@ -70,7 +72,7 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
     let mut rulings = context.judge(&as_workload(unhealthy)).rulings.into_iter();
     let unknown = || PodRoom {
         has_node: true,
-        unknown_growth: Some(Ground::Unread),
+        unknown_growth: Some(GrowthBasis::Unread),
         ..PodRoom::default()
     };
     let reason = reason.trim_end_matches(". not found");
@@ -136,7 +138,7 @@ impl UnscheduledPod<'_> {
         }
         let is_skipped = unhealthy.group.annotation(names::SKIP).is_some();
         let has_no_autoscaler =
-            room.unknown_growth == Some(Ground::Cloud) && self.waited >= AUTOSCALER_TIMEOUT;
+            room.unknown_growth == Some(GrowthBasis::Cloud) && self.waited >= AUTOSCALER_TIMEOUT;
         if too_large.is_some() && has_no_autoscaler && !is_skipped {
             return Some(self.as_found()?.with(OutlookDetail::NeedsChange));
         }
@@ -169,9 +171,9 @@ impl UnscheduledPod<'_> {
         }
         // The scheduler does not say which taint keeps a pod off a node.
         if let Some(node) = self.unhealthy.ailing_node() {
-            let ailment = node.ailment().unwrap_or_default();
+            let unavailable_reason = node.unavailable_reason().unwrap_or_default();
             return problem.with(OutlookDetail::Outage(format!(
-                "node {}, which is {ailment}",
+                "node {}, which is {unavailable_reason}",
                 node.name()
             )));
         }
