@@ -23,9 +23,6 @@ use crate::model::workload::Kind;
 use crate::policy::Policy;
 use crate::state::WorkloadCache;
 
-/// The index of the nodes' capacity does not read these kinds, so a change to them needs no new index.
-const UNINDEXED: [&str; 4] = ["Pod", "Event", "ReplicaSet", "Deployment"];
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Viewer {
     Watcher,
@@ -79,6 +76,15 @@ struct ViewerState {
 fn key(object: &Value) -> String {
     let meta = &object["metadata"];
     format!("{}/{}/{}", object["kind"], meta["namespace"], meta["name"])
+}
+
+/// Indexing the nodes' capacity is slow, and the most frequent kinds have no part in it.
+fn may_change_capacity(step: &Step) -> bool {
+    let (Step::Put(object) | Step::Delete(object)) = step else {
+        return false;
+    };
+    let frequent = ["Pod", "Event", "ReplicaSet", "Deployment"];
+    !frequent.iter().any(|kind| object["kind"] == *kind)
 }
 
 impl ViewerState {
@@ -181,7 +187,7 @@ impl Replay {
                 *time.lock() = *at;
                 cluster.apply(step, process.as_ref());
                 has_changed = true;
-                needs_index |= matches!(step, Step::Put(it) | Step::Delete(it) if !UNINDEXED.iter().any(|kind| it["kind"] == *kind));
+                needs_index |= may_change_capacity(step);
             }
             *time.lock() = now;
             if restarts.extract_if(.., |at| *at <= second).count() > 0 {
