@@ -44,7 +44,7 @@ use tokio::sync::watch;
 pub use crate::error::Error;
 pub use crate::options::Options;
 use crate::shared::Shared;
-use crate::trust::provider;
+pub use crate::trust::provider;
 
 /// A handle on the certificate that this replica serves.
 #[derive(Clone, Debug)]

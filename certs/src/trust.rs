@@ -132,10 +132,16 @@ pub async fn shake_hands(listener: SocketAddr, published: &Published) -> Result<
     Ok(())
 }
 
+/// The cryptography that the listener uses. A program can install it for its API client too.
 #[allow(
     deprecated,
     reason = "ring lacks post-quantum key exchange, but builds without a C++ toolchain and links statically"
 )]
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    use rustls::crypto::ring::{self, kx_group};
+    Arc::new(CryptoProvider {
+        // The first group is the one that a client offers, and X25519 costs far less CPU than P-384.
+        kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1],
+        ..ring::default_provider()
+    })
 }

@@ -103,6 +103,7 @@ pub fn main() -> ExitCode {
         "plimsoll"
     });
     let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
+    let _ = rustls::crypto::CryptoProvider::clone(&plimsoll_certs::provider()).install_default();
     let threads = std::thread::available_parallelism()
         .map_or(1, usize::from)
         .min(MOST_THREADS);
