@@ -8,8 +8,6 @@ mod tree;
 
 use std::borrow::Cow;
 
-use serde_json::Value;
-
 pub use self::located::{DocumentError, Located};
 pub use self::tree::RepeatedKeys;
 

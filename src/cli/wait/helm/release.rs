@@ -50,6 +50,8 @@ pub struct HelmRelease {
     pub annotated: Vec<(Target, TargetRole)>,
     hook_last_seen: Option<Instant>,
     asked_at: Instant,
+    /// Time limits are measured up to here, so that none runs out while `wait` is not looking.
+    refreshed_at: Instant,
 }
 
 impl HelmRelease {
@@ -80,6 +82,7 @@ impl HelmRelease {
             annotated: Vec::new(),
             hook_last_seen: None,
             asked_at: Instant::now(),
+            refreshed_at: Instant::now(),
         };
         release.refresh().await?;
         let earlier = release
@@ -91,6 +94,7 @@ impl HelmRelease {
     }
 
     pub async fn refresh(&mut self) -> anyhow::Result<()> {
+        self.refreshed_at = Instant::now();
         if self.may_read_records {
             match self.records.list(&format!("name={}", self.name)).await {
                 Err(error) if error.is_forbidden() => {
@@ -172,8 +176,8 @@ impl HelmRelease {
     pub fn is_under_way(&self) -> bool {
         let may_come = self
             .hook_last_seen
-            .is_some_and(|at| at.elapsed() < AFTER_A_HOOK)
-            || (!self.is_found() && self.asked_at.elapsed() < APPEARANCE_TIMEOUT);
+            .is_some_and(|at| self.refreshed_at - at < AFTER_A_HOOK)
+            || (!self.is_found() && self.refreshed_at - self.asked_at < APPEARANCE_TIMEOUT);
         self.pending().is_some() || (may_come && !self.has_command)
     }
 
