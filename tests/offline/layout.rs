@@ -37,7 +37,7 @@ fn paths(code: &str, start: &str) -> Vec<Module> {
     found
 }
 
-/// The code of each module in `src`, without its tests.
+/// The code of each module in `src`, without its tests and comments.
 fn sources() -> BTreeMap<Module, String> {
     let root = repository("src");
     let mut sources = BTreeMap::new();
@@ -52,7 +52,9 @@ fn sources() -> BTreeMap<Module, String> {
         let parts = name.split('/').filter(|part| *part != "mod");
         let text = std::fs::read_to_string(file.path()).unwrap();
         let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        sources.insert(parts.map(String::from).collect(), code.to_owned());
+        let lines = code.split_inclusive('\n');
+        let code = lines.filter(|line| !line.trim_start().starts_with("//"));
+        sources.insert(parts.map(String::from).collect(), code.collect());
     }
     sources
 }
@@ -171,7 +173,7 @@ fn each_source_folder_is_small_and_explains_itself() {
                 .entry(path.parent().unwrap().to_owned())
                 .or_insert(0) += 1;
         }
-        if path.ends_with("mod.rs") {
+        if path.starts_with(repository("src")) && path.ends_with("mod.rs") {
             let text = std::fs::read_to_string(path).unwrap();
             let opening = text.lines().take_while(|line| line.starts_with("//!"));
             assert!(
