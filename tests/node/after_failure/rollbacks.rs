@@ -110,7 +110,10 @@ fn wait_beside_an_upgrade_that_is_rolled_back_fails_and_beside_one_that_is_not_p
             ends(
                 wait,
                 1,
-                &["for the reason, run: helm history app", "| Error: unknown flag"],
+                &[
+                    "for the reason, run: helm history app",
+                    "| Error: unknown flag",
+                ],
             );
         }
         ends(beside("--settle 0s"), 0, &["deployment/app: ready"]);
