@@ -25,7 +25,7 @@ macro_rules! stored_whole {
     ($name:ident: $row:ty = $resource:expr) => {
         pub struct $name;
 
-        impl $crate::cache::Watched for $name {
+        impl $crate::cache::kind::Watched for $name {
             const RESOURCE: Resource = $resource;
             type Object = $row;
             type Row = $row;

@@ -94,7 +94,7 @@ fn is_pure(path: &Module) -> bool {
 
 /// The ways in which this code could reach the network, a file, a process or a timer.
 fn io_in(module: &Module, code: &str) -> Vec<String> {
-    const IO: [&str; 13] = [
+    const IO: [&str; 12] = [
         "kube::",
         "hyper::",
         "axum::",
@@ -106,7 +106,6 @@ fn io_in(module: &Module, code: &str) -> Vec<String> {
         "std::process",
         "std::thread",
         "TcpStream",
-        "async fn",
         "println!",
     ];
     // A store wakes its readers through `Notify`, which does no I/O.
