@@ -1,6 +1,6 @@
 //! Certificates rotate, the replicas agree on one CA, and damage to the Secret or the `caBundle` is repaired.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use serde_json::{Value, json};
@@ -40,16 +40,31 @@ fn await_one_ca(site: &Site) {
     }
 }
 
+/// A certificate that is its own CA and its key, as PEM. It expires this many seconds from now.
+fn certificate(seconds_left: i64) -> (String, String) {
+    let key = rcgen::KeyPair::generate().unwrap();
+    let mut params =
+        rcgen::CertificateParams::new(["plimsoll-webhook.plimsoll.svc".to_owned()]).unwrap();
+    let expires = jiff::Timestamp::now().as_second() + seconds_left;
+    params.not_after = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(expires as u64);
+    (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
+}
+
+/// A certificate is replaced when a third of its lifetime is left. The test hands the replicas one that has
+/// almost reached that age. With a lifetime short enough to wait for, a busy machine would let it expire.
 #[test]
 fn rotations_fail_no_call() {
-    // A certificate is replaced when a third of its lifetime is left, and a busy machine needs those 12 s.
-    let site = Site::with(&strict(json!({"certificates": {"lifetime": "36s"}})));
+    let site = Site::with(&strict(json!({"certificates": {"lifetime": "10m"}})));
     site.await_drained();
     site.under_steady_applies("rotations", |site| {
         let mut seen = vec![authority(site)];
-        for _ in 0..times(2, 20) {
+        for _ in 0..times(1, 10) {
+            let (aged, key) = certificate(210);
+            let next = json!({"next.crt": aged, "next-ca.crt": aged, "next.key": key});
+            site.api.patch(SECRET, &json!({"stringData": next})).ok();
+            seen.push(aged);
             seen.push(eventually(
-                "the CA is replaced",
+                "the replicas have taken up the aged certificate and replaced it",
                 || authority(site),
                 |ca| !seen.contains(ca),
             ));
@@ -90,14 +105,8 @@ fn five_replicas_that_start_together_agree_on_one_ca() {
 fn a_deleted_corrupt_or_expired_secret_and_a_wiped_bundle_heal() {
     let site = Site::with(&strict(json!({})));
     site.await_drained();
-    let (key, mut params) = (
-        rcgen::KeyPair::generate().unwrap(),
-        rcgen::CertificateParams::new(["plimsoll-webhook.plimsoll.svc".to_owned()]).unwrap(),
-    );
-    params.not_after = rcgen::date_time_ymd(2020, 1, 1);
-    let old = params.self_signed(&key).unwrap().pem();
-    let expired =
-        json!({"stringData": {"tls.crt": old, "ca.crt": old, "tls.key": key.serialize_pem()}});
+    let (old, key) = certificate(-3600);
+    let expired = json!({"stringData": {"tls.crt": old, "ca.crt": old, "tls.key": key}});
     site.under_steady_applies("damage to the Secret", |site| {
         for (damage, patch) in [
             ("deleted", Value::Null),
