@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{Policy, SAFE_TO_EVICT};
-use crate::input::yaml::{self, DocumentError, Located, RepeatedKeys};
+use crate::input::yaml::{self, DocumentError, RepeatedKeys};
 use crate::model::text::{closest, likely_meant};
 
 /// The ConfigMap's keys. The later one takes precedence.
@@ -76,33 +76,32 @@ fn lay_over(
             ));
         }
     };
-    let migrated = migrate(layer, merged);
-    merge(merged, migrated.clone());
-    merge(written, migrated);
     let at = |path: String, cause: &str| {
         DocumentError::new(layer.line_of(&path), format!("{path}: {cause}"))
     };
-    let policy: Policy = serde_path_to_error::deserialize(&*merged).map_err(|error| {
-        let cause = reword(&error.inner().to_string());
-        at(error.path().to_string(), &cause)
-    })?;
+    let read = |values: Value| {
+        let mut whole = merged.clone();
+        merge(&mut whole, values.clone());
+        serde_path_to_error::deserialize(whole).map(|policy: Policy| (policy, values))
+    };
+    // A stored policy may have an unquoted `y` or `n` as a string, as in `namespaces: [n]`. Kubernetes' YAML
+    // reads those as booleans, so they are read as strings if that makes an invalid policy valid.
+    let (policy, values) = read(layer.to_json())
+        .or_else(|error| read(layer.to_json_quoting(&["y", "Y", "n", "N"])).or(Err(error)))
+        .map_err(|error| {
+            at(
+                error.path().to_string(),
+                &reword(&error.inner().to_string()),
+            )
+        })?;
+    merge(merged, values.clone());
+    merge(written, values);
     if let Some((path, name)) = unknown_check(&policy, checks) {
         return Err(at(path, &unknown("check", name, checks)));
     }
     match mistake(&policy) {
         Some((path, cause)) => Err(at(path, cause)),
         None => Ok(Some(policy)),
-    }
-}
-
-/// A stored policy may have an unquoted `y` or `n` as a string, as in `namespaces: [n]`. Kubernetes' YAML reads those
-/// as booleans, so they are read as strings if the policy is otherwise invalid.
-fn migrate(layer: &Located, base: &Value) -> Value {
-    let mut merged = base.clone();
-    merge(&mut merged, layer.to_json());
-    match serde_json::from_value::<Policy>(merged) {
-        Ok(_) => layer.to_json(),
-        Err(_) => layer.to_json_quoting(&["y", "Y", "n", "N"]),
     }
 }
 
@@ -260,6 +259,10 @@ mod tests {
             (
                 "mode: warn\ncapacty: {}",
                 "line 2: capacty: unknown key \"capacty\"; did you mean \"capacity\"?",
+            ),
+            (
+                "allowSkip: n\nmode: enforced",
+                "line 2: mode: unknown value \"enforced\"",
             ),
             (
                 "mode: enforced",
