@@ -32,12 +32,8 @@ pub fn judge(
     inputs: &CheckInputs<'_>,
     policy: &Policy,
 ) -> Verdict {
-    let judge = &Judge::new(workload.into(), inputs, policy);
-    let pods = PodJudge {
-        judge,
-        workload,
-        previous,
-    };
+    let pods = PodJudge::new(workload, previous, inputs, policy);
+    let judge = &pods.judge;
     let old = previous.map(|previous| previous.workload);
     if let Some(found) = bounds::excess(workload, old, inputs.stores) {
         return judge.verdict(vec![pods.rule(found, None, None)]);
@@ -59,12 +55,8 @@ pub fn rule_on(
     inputs: &CheckInputs<'_>,
     policy: &Policy,
 ) -> Verdict {
-    let judge = &Judge::new(workload.into(), inputs, policy);
-    let pods = PodJudge {
-        judge,
-        workload,
-        previous: None,
-    };
+    let pods = PodJudge::new(workload, None, inputs, policy);
+    let judge = &pods.judge;
     found.retain(|found| !judge.ignores(found));
     let rule = |found| pods.rule(naming(set, found), None, workload.inactive_reason(set));
     judge.verdict(found.into_iter().map(rule).collect())
@@ -80,12 +72,25 @@ fn naming(set: &PodSet, mut found: Found) -> Found {
 
 /// Finds what is wrong with a workload's pods, and tells the `Judge` their circumstances.
 struct PodJudge<'a> {
-    judge: &'a Judge<'a>,
+    judge: Judge<'a>,
     workload: &'a Workload,
     previous: Option<Previous<'a>>,
 }
 
-impl PodJudge<'_> {
+impl<'a> PodJudge<'a> {
+    fn new(
+        workload: &'a Workload,
+        previous: Option<Previous<'a>>,
+        inputs: &'a CheckInputs<'a>,
+        policy: &'a Policy,
+    ) -> Self {
+        Self {
+            judge: Judge::new(workload.into(), inputs, policy),
+            workload,
+            previous,
+        }
+    }
+
     fn pod_set(&self, set: &PodSet) -> Vec<Ruling> {
         let old = self.previous.and_then(|previous| {
             let mut sets = previous.workload.pod_sets.iter();
