@@ -53,7 +53,7 @@ async fn patch(body: Bytes) -> ([(&'static str, &'static str); 1], String) {
 
 #[tokio::main]
 pub async fn serve(port: &str, certificate: &str, key: &str) {
-    let builder = rustls::ServerConfig::builder_with_provider(testbed::tls::provider())
+    let builder = rustls::ServerConfig::builder_with_provider(plimsoll_certs::provider())
         .with_safe_default_protocol_versions()
         .unwrap();
     let (chain, key) = (

@@ -63,7 +63,7 @@ impl Api {
             RootCerts::new_with_certs(&[Certificate::from_pem(certificate.as_bytes()).unwrap()]);
         let tls = TlsConfig::builder()
             .root_certs(roots)
-            .unversioned_rustls_crypto_provider(crate::tls::provider())
+            .unversioned_rustls_crypto_provider(plimsoll_certs::provider())
             .build();
         let config = ureq::Agent::config_builder()
             .tls_config(tls)

@@ -26,7 +26,7 @@ pub struct Mutator {
 impl Mutator {
     pub fn start(api: &Api, name: &str, change: Change) -> Self {
         let (certificate, key) = tls::self_signed(&["127.0.0.1"]);
-        let config = ServerConfig::builder_with_provider(tls::provider())
+        let config = ServerConfig::builder_with_provider(plimsoll_certs::provider())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()

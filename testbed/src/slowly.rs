@@ -2,40 +2,20 @@
 //! so these functions poll less often and wait longer than their namesakes in the crate's root.
 
 use std::fmt::Debug;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-const DEADLINE: Duration = Duration::from_secs(420);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+use crate::wait;
 
 /// Calls `look` until its result passes `test`, and returns that result.
 #[track_caller]
-pub fn eventually<T: Debug>(
-    what: &str,
-    mut look: impl FnMut() -> T,
-    test: impl Fn(&T) -> bool,
-) -> T {
-    let started = Instant::now();
-    loop {
-        let seen = look();
-        if test(&seen) {
-            return seen;
-        }
-        assert!(
-            started.elapsed() < DEADLINE,
-            "after {DEADLINE:?}, still not: {what}\nlast seen: {seen:?}"
-        );
-        sleep((started.elapsed() / 5).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
-    }
+pub fn eventually<T: Debug>(what: &str, look: impl FnMut() -> T, test: impl Fn(&T) -> bool) -> T {
+    let pause = |waited: Duration, _| {
+        (waited / 5).clamp(Duration::from_millis(200), Duration::from_secs(2))
+    };
+    wait::poll(420, pause, what, wait::passing(look, test))
 }
 
 /// Calls `check`, which must not panic, once a second from now until `seconds` have passed.
-pub fn holds_for(seconds: u64, mut check: impl FnMut()) {
-    let started = Instant::now();
-    check();
-    while started.elapsed().as_secs() < seconds {
-        sleep(Duration::from_secs(1));
-        check();
-    }
+pub fn holds_for(seconds: u64, check: impl FnMut()) {
+    wait::repeat(seconds, Duration::from_secs(1), check);
 }

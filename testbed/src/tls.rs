@@ -5,18 +5,10 @@ use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::Duration;
 
+use plimsoll_certs::provider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
-
-#[allow(deprecated, reason = "the provider that Plimsoll itself uses")]
-pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    let mut provider = rustls::crypto::ring::default_provider();
-    provider
-        .kx_groups
-        .sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
-    Arc::new(provider)
-}
 
 /// A P-256 key. Signatures with rcgen's default, P-384, cost several times as much, and Plimsoll opens a
 /// connection for each watch.

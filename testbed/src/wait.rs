@@ -6,8 +6,15 @@ use std::time::{Duration, Instant};
 
 /// Tries until `attempt` succeeds. After `seconds` it panics with the last failure.
 #[track_caller]
-pub fn within<T, E: Debug>(
+pub fn within<T, E: Debug>(seconds: u64, what: &str, attempt: impl FnMut() -> Result<T, E>) -> T {
+    poll(seconds, pause, what, attempt)
+}
+
+/// `pause` is given the time waited so far, and the time that the last attempt took.
+#[track_caller]
+pub(crate) fn poll<T, E: Debug>(
     seconds: u64,
+    pause: fn(Duration, Duration) -> Duration,
     what: &str,
     mut attempt: impl FnMut() -> Result<T, E>,
 ) -> T {
@@ -36,22 +43,32 @@ fn pause(waited: Duration, attempt: Duration) -> Duration {
 /// Calls `look` until its result passes `test`, and returns that result. The time limit is generous,
 /// because it is only there to keep a failing test from hanging.
 #[track_caller]
-pub fn eventually<T: Debug>(
-    what: &str,
+pub fn eventually<T: Debug>(what: &str, look: impl FnMut() -> T, test: impl Fn(&T) -> bool) -> T {
+    within(150, what, passing(look, test))
+}
+
+/// An attempt that succeeds when the result of `look` passes `test`.
+pub(crate) fn passing<T>(
     mut look: impl FnMut() -> T,
     test: impl Fn(&T) -> bool,
-) -> T {
-    within(150, what, || {
+) -> impl FnMut() -> Result<T, T> {
+    move || {
         let seen = look();
         if test(&seen) { Ok(seen) } else { Err(seen) }
-    })
+    }
 }
 
 /// Asserts that something does not happen, by running `check` repeatedly for this long.
-pub fn holds_for(seconds: u64, mut check: impl FnMut()) {
+pub fn holds_for(seconds: u64, check: impl FnMut()) {
+    repeat(seconds, Duration::from_millis(250), check);
+}
+
+/// Calls `check` now, and again after each pause until `seconds` have passed.
+pub(crate) fn repeat(seconds: u64, pause: Duration, mut check: impl FnMut()) {
     let started = Instant::now();
+    check();
     while started.elapsed().as_secs() < seconds {
+        sleep(pause);
         check();
-        sleep(Duration::from_millis(250));
     }
 }
