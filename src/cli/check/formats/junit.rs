@@ -14,8 +14,8 @@ type Xml = Writer<Vec<u8>>;
 struct Test {
     class: String,
     name: String,
-    /// The element's name, and its type and message.
-    pod_problem: Option<(&'static str, String, String)>,
+    /// The element, which is `failure` or `error`, and its type and message.
+    failure: Option<(&'static str, String, String)>,
     lines: Vec<String>,
 }
 
@@ -41,8 +41,7 @@ impl Test {
         Self {
             class: subject.file().unwrap_or(&subject.namespace).into(),
             name: format!("{} {}/{}", subject.kind, subject.namespace, subject.name),
-            pod_problem: failure
-                .map(|row| ("failure", row.remark.check.to_string(), row.sentence())),
+            failure: failure.map(|row| ("failure", row.remark.check.to_string(), row.sentence())),
             lines: rows.iter().map(line).collect(),
         }
     }
@@ -51,7 +50,7 @@ impl Test {
         Self {
             class: class.into(),
             name: name.into(),
-            pod_problem: Some(("error", name.into(), message.clone())),
+            failure: Some(("error", name.into(), message.clone())),
             lines: vec![message],
         }
     }
@@ -62,13 +61,11 @@ impl Test {
             ("name", &*text(&self.name)),
             ("time", "0"),
         ]);
-        case.write_inner_content(|xml| match &self.pod_problem {
+        case.write_inner_content(|xml| match &self.failure {
             Some((element, kind, message)) => {
                 let attributes = [("type", &*text(kind)), ("message", &*text(message))];
-                let pod_problem = xml.create_element(*element).with_attributes(attributes);
-                pod_problem
-                    .write_text_content(content(&self.lines))
-                    .map(drop)
+                let element = xml.create_element(*element).with_attributes(attributes);
+                element.write_text_content(content(&self.lines)).map(drop)
             }
             None => write_output(xml, &self.lines),
         })
@@ -79,8 +76,8 @@ impl Test {
 pub fn document(report: &CheckReport, strict: bool) -> io::Result<String> {
     let tests = tests(report, strict);
     let count = |element: &str| {
-        let pod_problems = tests.iter().flat_map(|test| &test.pod_problem);
-        pod_problems
+        let failures = tests.iter().flat_map(|test| &test.failure);
+        failures
             .filter(|(name, ..)| *name == element)
             .count()
             .to_string()
