@@ -10,6 +10,8 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
+const DAY: i64 = 86_400;
+
 /// A P-256 key. Signatures with rcgen's default, P-384, cost several times as much, and Plimsoll opens a
 /// connection for each watch.
 pub(crate) fn key_pair() -> rcgen::KeyPair {
@@ -18,6 +20,11 @@ pub(crate) fn key_pair() -> rcgen::KeyPair {
 
 /// A self-signed certificate and its key, as PEM.
 pub fn self_signed(names: &[&str]) -> (String, String) {
+    self_signed_expiring(names, 360 * DAY)
+}
+
+/// Like `self_signed`, for a certificate that has been valid for a day and expires this many seconds from now.
+pub fn self_signed_expiring(names: &[&str], seconds_left: i64) -> (String, String) {
     let key = key_pair();
     let mut params = rcgen::CertificateParams::new(
         names
@@ -30,12 +37,11 @@ pub fn self_signed(names: &[&str]) -> (String, String) {
         rcgen::DnType::CommonName,
         format!("test {:x}", fastrand::u64(..)),
     );
-    let in_days = |days: i64| {
-        let moment = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * days);
-        let date = jiff::tz::Offset::UTC.to_datetime(moment);
-        rcgen::date_time_ymd(date.year().into(), date.month() as u8, date.day() as u8)
+    let from_now = |seconds: i64| {
+        let moment = jiff::Timestamp::now().as_second() + seconds;
+        rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(moment.unsigned_abs())
     };
-    (params.not_before, params.not_after) = (in_days(-1), in_days(360));
+    (params.not_before, params.not_after) = (from_now(-DAY), from_now(seconds_left));
     (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
 }
 

@@ -1,14 +1,16 @@
 //! Certificates rotate, the replicas agree on one CA, and damage to the Secret or the `caBundle` is repaired.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use base64::Engine;
 use serde_json::{Value, json};
 use testbed::slowly::eventually;
-use testbed::tls::Connection;
+use testbed::tls::{Connection, self_signed_expiring};
 use testbed::{Run, times};
 
 use crate::site::{SECRET, Site, strict};
+
+const WEBHOOK_HOST: &str = "plimsoll-webhook.plimsoll.svc";
 
 /// The CA in the Secret, or an empty string if there is none.
 fn authority(site: &Site) -> String {
@@ -34,20 +36,10 @@ fn await_one_ca(site: &Site) {
     for pod in site.pods("webhook") {
         Connection::open(
             &format!("{}:10250", pod["status"]["podIP"].as_str().unwrap()),
-            "plimsoll-webhook.plimsoll.svc",
+            WEBHOOK_HOST,
             &bundle,
         );
     }
-}
-
-/// A certificate that is its own CA and its key, as PEM. It expires this many seconds from now.
-fn certificate(seconds_left: i64) -> (String, String) {
-    let key = rcgen::KeyPair::generate().unwrap();
-    let mut params =
-        rcgen::CertificateParams::new(["plimsoll-webhook.plimsoll.svc".to_owned()]).unwrap();
-    let expires = jiff::Timestamp::now().as_second() + seconds_left;
-    params.not_after = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(expires as u64);
-    (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
 }
 
 /// A certificate is replaced when a third of its lifetime is left. The test hands the replicas one that has
@@ -59,7 +51,7 @@ fn rotations_fail_no_call() {
     site.under_steady_applies("rotations", |site| {
         let mut seen = vec![authority(site)];
         for _ in 0..times(1, 10) {
-            let (aged, key) = certificate(210);
+            let (aged, key) = self_signed_expiring(&[WEBHOOK_HOST], 210);
             let next = json!({"next.crt": aged, "next-ca.crt": aged, "next.key": key});
             site.api.patch(SECRET, &json!({"stringData": next})).ok();
             seen.push(aged);
@@ -105,7 +97,7 @@ fn five_replicas_that_start_together_agree_on_one_ca() {
 fn a_deleted_corrupt_or_expired_secret_and_a_wiped_bundle_heal() {
     let site = Site::with(&strict(json!({})));
     site.await_drained();
-    let (old, key) = certificate(-3600);
+    let (old, key) = self_signed_expiring(&[WEBHOOK_HOST], -3600);
     let expired = json!({"stringData": {"tls.crt": old, "ca.crt": old, "tls.key": key}});
     site.under_steady_applies("damage to the Secret", |site| {
         for (damage, patch) in [
