@@ -43,6 +43,8 @@ webhook:
   failurePolicy: Ignore
   # How long the API server waits for an answer.
   timeoutSeconds: 3
+  # The same for the deletion of a ConfigMap, service account, claim or LimitRange, which is only ever warned about.
+  deletionTimeoutSeconds: 1
   # Namespaces whose workloads and pods are never sent to the webhook.
   # kube-system and Plimsoll's namespace are always excluded.
   excludeNamespaces: []

@@ -16,7 +16,7 @@ pub enum Gap {
 }
 
 /// By namespace and name, with the number of the listing during which each was last seen.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Gaps(BTreeMap<Str, BTreeMap<Str, (u32, Gap)>>);
 
 impl Gaps {

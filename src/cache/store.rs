@@ -1,7 +1,7 @@
 //! The rows of one kind. Readers use `Store`; the code that fills it uses `StoreWriter`.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
@@ -18,8 +18,8 @@ use crate::model::workload::limits::{self, TooLarge};
 /// Namespace and name.
 pub type Key = (Str, Str);
 type Row<K> = Arc<<K as Watched>::Row>;
-/// Is called with the old row and the new row after each change.
-type Listener<K> = Box<dyn Fn(Option<&Row<K>>, Option<&Row<K>>) + Send + Sync>;
+/// Is called with the key, the old row and the new row after each change.
+type Listener<K> = Box<dyn Fn(&Key, Option<&Row<K>>, Option<&Row<K>>) + Send + Sync>;
 
 pub struct Store<K: Watched> {
     contents: RwLock<Contents<K>>,
@@ -130,10 +130,29 @@ impl<K: Watched> Store<K> {
         rows.filter(|row| keep(row)).cloned().collect()
     }
 
+    /// The namespaces that have a row for which `is_wanted` is true.
+    pub fn namespaces_with(&self, is_wanted: impl Fn(&K::Row) -> bool) -> BTreeSet<Str> {
+        let contents = self.contents.read();
+        let wanted = contents
+            .rows
+            .iter()
+            .filter(|(_, kept)| is_wanted(&kept.row));
+        wanted
+            .filter_map(|(key, _)| Some(key.split_once('\0')?.0.into()))
+            .collect()
+    }
+
     /// Adds a listener. Call this before the store is filled, since existing rows are not replayed.
     pub fn listen(
         &self,
         listener: impl Fn(Option<&Row<K>>, Option<&Row<K>>) + Send + Sync + 'static,
+    ) {
+        self.listen_with_key(move |_, old, new| listener(old, new));
+    }
+
+    pub fn listen_with_key(
+        &self,
+        listener: impl Fn(&Key, Option<&Row<K>>, Option<&Row<K>>) + Send + Sync + 'static,
     ) {
         self.listeners.write().push(Box::new(listener));
     }
@@ -145,7 +164,7 @@ impl<K: Watched> Store<K> {
     }
 
     /// Replaces an object's row; `Ok(None)` removes it. Returns false if the object was dropped for its size.
-    fn set(&self, (namespace, name): &Key, row: Result<Option<K::Row>, Gap>) -> bool {
+    fn set(&self, object @ (namespace, name): &Key, row: Result<Option<K::Row>, Gap>) -> bool {
         let weighed = row.and_then(|row| row.as_ref().map(Self::weighed).transpose());
         let (key, mut contents) = (joined(namespace, name), self.contents.write());
         let (seen, old) = (contents.listing, contents.rows.remove(&key));
@@ -170,7 +189,7 @@ impl<K: Watched> Store<K> {
 
         if !is_same {
             for listener in self.listeners.read().iter() {
-                listener(old.as_ref(), new.as_ref());
+                listener(object, old.as_ref(), new.as_ref());
             }
             affects_index |= old
                 .zip(new)
@@ -204,6 +223,9 @@ pub trait StoreWriter: Any + Send + Sync {
         object: &Value,
     ) -> Result<(), serde_path_to_error::Error<serde_json::Error>>;
     fn remove(&self, key: &Key);
+    fn has(&self, key: &Key) -> bool;
+    /// A store with the same rows and health, which can be changed without affecting this one.
+    fn copy(&self) -> Arc<dyn StoreWriter>;
     fn begin_listing(&self);
     /// Removes the objects that have not been put since `begin_listing`.
     fn end_listing(&self);
@@ -244,6 +266,26 @@ impl<K: Watched> StoreWriter for Store<K> {
 
     fn remove(&self, key: &Key) {
         self.set(key, Ok(None));
+    }
+
+    fn has(&self, (namespace, name): &Key) -> bool {
+        self.get(namespace, name).is_some()
+    }
+
+    fn copy(&self) -> Arc<dyn StoreWriter> {
+        let (copy, own) = (Self::new(Arc::default()), self.contents.read());
+        // The rows are shared, so they add no weight.
+        let shared = |(key, kept): (&Str, &Kept<K>)| {
+            let (seen, weight, row) = (kept.seen, 0, kept.row.clone());
+            (key.clone(), Kept { seen, weight, row })
+        };
+        *copy.contents.write() = Contents {
+            rows: own.rows.iter().map(shared).collect(),
+            gaps: own.gaps.clone(),
+            listing: own.listing,
+        };
+        copy.set_health(Store::health(self));
+        Arc::new(copy)
     }
 
     fn begin_listing(&self) {

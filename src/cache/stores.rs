@@ -17,7 +17,7 @@ use super::store::{Store, StoreWriter};
 /// A `Watched` kind as a value, so that a reader can list the kinds that it needs.
 #[derive(Clone, Copy, Debug)]
 pub struct WatchedKind {
-    id: TypeId,
+    pub id: TypeId,
     pub resource: &'static Resource,
     new_store: fn(Arc<Shares>) -> Arc<dyn StoreWriter>,
 }
@@ -64,7 +64,16 @@ impl Stores {
         self
     }
 
-    fn find(&self, wanted: WatchedKind) -> Option<&dyn StoreWriter> {
+    /// Copies of the stores of these kinds, in which a change can be tried out.
+    pub fn copy(&self, kinds: impl IntoIterator<Item = WatchedKind>) -> Self {
+        let copy = |kind| Some((kind, self.find(kind)?.copy()));
+        Self {
+            all: kinds.into_iter().filter_map(copy).collect(),
+            server: self.server.clone(),
+        }
+    }
+
+    pub fn find(&self, wanted: WatchedKind) -> Option<&dyn StoreWriter> {
         let (_, store) = self.all.iter().find(|(kind, _)| *kind == wanted)?;
         Some(&**store)
     }

@@ -1,5 +1,6 @@
 //! Workloads as they are named on the command line, and the cache in which `wait` and `why` find them.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -130,8 +131,12 @@ pub async fn watch(
     Ok(cache)
 }
 
-/// Notes on the kinds that could not be listed. A single note names all that the user has no right to list.
-pub fn unlisted_kinds<'a>(caches: impl Iterator<Item = &'a WorkloadCache> + Clone) -> Vec<String> {
+/// Notes on the kinds that could not be listed. A single note names all that the user has no right to list, including
+/// the resources in `also_forbidden`.
+pub fn unlisted_kinds<'a>(
+    caches: impl Iterator<Item = &'a WorkloadCache> + Clone,
+    also_forbidden: &BTreeSet<&str>,
+) -> Vec<String> {
     let (mut notes, mut forbidden) = (Vec::new(), Vec::new());
     for kind in std::iter::once(watched::<Nodes>()).chain(WorkloadCache::NEEDS) {
         let healths = caches.clone().map(|cache| cache.stores().health_of(kind));
@@ -140,6 +145,11 @@ pub fn unlisted_kinds<'a>(caches: impl Iterator<Item = &'a WorkloadCache> + Clon
             Some(error) if error.is_forbidden => forbidden.push(name),
             Some(error) => notes.push(format!("cannot list {name}: {}", error.message)),
             None => {}
+        }
+    }
+    for name in also_forbidden {
+        if !forbidden.contains(name) {
+            forbidden.push(name);
         }
     }
     if !forbidden.is_empty() {

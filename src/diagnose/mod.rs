@@ -3,8 +3,8 @@
 //! A `PodGroup` is a workload, such as a Deployment, with its pods. `causes` reads each pod's status and Events and
 //! finds a `PodProblem`. `assess` combines those into one `Problem`, with an impact (how bad it is) and an outlook
 //! (what could still fix it). `ending` decides whether the deploy caused the problem, from the container's `log`
-//! and the last good `revision`. `record` turns the problem into the status of a Diagnosis. Nothing here calls the
-//! API server.
+//! and the last good `revision`. `record` turns the problem into the status of a Diagnosis. `risk` reports a workload
+//! that works, but whose next pod could not run. Nothing here calls the API server.
 
 mod assess;
 mod causes;
@@ -21,6 +21,7 @@ mod problem;
 pub mod record;
 pub mod recorded;
 pub mod revision;
+pub mod risk;
 pub mod siblings;
 mod symptom;
 #[cfg(test)]

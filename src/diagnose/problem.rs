@@ -219,9 +219,9 @@ impl Problem {
         }
     }
 
-    /// An intermittent problem has passed, so it has no outlook.
+    /// An intermittent problem has passed and a risk has not struck yet, so they have no outlook.
     pub fn outlook(&self) -> Option<Outlook> {
-        (self.impact != Impact::Intermittent).then(|| self.outlook.outlook())
+        (self.impact < Impact::Intermittent).then(|| self.outlook.outlook())
     }
 
     /// Whether `changes` is about to be filled in.

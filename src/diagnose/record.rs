@@ -23,6 +23,8 @@ const HOLD: Duration = Duration::seconds(20);
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     pub problem: Option<Problem>,
+    /// Why the workload's next pod could not run. It is reported only while nothing has failed.
+    pub risk: Option<Problem>,
     /// Since when a group that has no problem has been starting.
     pub starting_since: Option<Timestamp>,
     pub stalls: Vec<EndedRevision>,
@@ -65,6 +67,10 @@ impl Observation {
     pub fn include(&mut self, problem: Option<&Problem>, starting_since: Option<Timestamp>) {
         self.starting_since = self.starting_since.into_iter().chain(starting_since).min();
         let Some(new) = problem else { return };
+        if new.impact == Impact::AtRisk {
+            self.risk.get_or_insert_with(|| new.clone());
+            return;
+        }
         let affected_pods =
             new.affected_pods + self.problem.as_ref().map_or(0, |old| old.affected_pods);
         let rank = |problem: &Problem| {
@@ -90,7 +96,8 @@ impl Observation {
 pub fn next(stored: Option<&DiagnosisStatus>, seen: &Observation, now: Timestamp) -> RecordStep {
     let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
     let Some(old) = stored else {
-        return seen.problem.as_ref().map_or(RecordStep::Keep, |problem| {
+        let worst = seen.problem.as_ref().or(seen.risk.as_ref());
+        return worst.map_or(RecordStep::Keep, |problem| {
             RecordStep::Change(status(problem, Vec::new(), seen, now))
         });
     };
@@ -99,20 +106,26 @@ pub fn next(stored: Option<&DiagnosisStatus>, seen: &Observation, now: Timestamp
         problem.impact == Impact::Intermittent
             && match old.impact.known() {
                 Some(Impact::Blocked | Impact::Degraded) => old.cause == problem.cause,
-                Some(Impact::Recovered | Impact::Waiting) => {
+                Some(Impact::Recovered | Impact::Waiting | Impact::AtRisk) => {
                     problem.last_failure <= Some(old.since)
                 }
                 Some(Impact::Intermittent) | None => false,
             }
     };
-    match seen
-        .problem
-        .as_ref()
-        .filter(|problem| !is_aftermath(problem))
-    {
+    let problem = seen.problem.as_ref().filter(|it| !is_aftermath(it));
+    let has_calmed_down = match old.impact.known() {
+        Some(Impact::Blocked | Impact::Degraded | Impact::Waiting) => seen.starting_since.is_none(),
+        _ => !is_still_intermittent(old, now),
+    };
+    match problem.or(seen.risk.as_ref().filter(|_| has_calmed_down)) {
         Some(problem) => has_problem(old, problem, seen, now),
         None => without_problem(old, seen.starting_since, now),
     }
+}
+
+fn is_still_intermittent(old: &DiagnosisStatus, now: Timestamp) -> bool {
+    old.impact == Impact::Intermittent
+        && !INTERMITTENT_FOR.has_passed(old.last_failure.unwrap_or(old.since), now)
 }
 
 fn without_problem(
@@ -143,16 +156,19 @@ fn without_problem(
     };
     // A later version of Plimsoll may have recorded a problem that this one cannot see, so keep it for a day.
     let is_understood = old.impact.known().is_some() && old.cause.known().is_some();
+    let is_no_failure =
+        |past: &Incident| past.impact == Impact::Waiting || past.impact == Impact::AtRisk;
+    let has_never_failed = old.history.iter().all(is_no_failure);
     match (old.impact.known(), starting_since) {
         (Some(Impact::Recovered), _) if KEPT.has_passed(old.since, now) => RecordStep::Delete,
         (Some(Impact::Recovered), _) => RecordStep::Keep,
         _ if !is_understood && !KEPT.has_passed(old.updated.max(old.since), now) => {
             RecordStep::Keep
         }
-        (Some(Impact::Intermittent), _)
-            if !INTERMITTENT_FOR.has_passed(old.last_failure.unwrap_or(old.since), now) =>
-        {
-            RecordStep::Keep
+        _ if is_still_intermittent(old, now) => RecordStep::Keep,
+        (Some(Impact::AtRisk), _) if has_never_failed => RecordStep::Delete,
+        (Some(Impact::AtRisk), _) => {
+            calm(Impact::Recovered, "its pods can be replaced again".into())
         }
         (Some(Impact::Blocked | Impact::Degraded), Some(since))
             if is_understood && HOLD.has_passed(since, now) =>
@@ -164,14 +180,7 @@ fn without_problem(
         }
         (_, Some(_)) => RecordStep::Keep,
         // Nothing ever failed, as when a node had to be added first.
-        (Some(Impact::Waiting), None)
-            if old
-                .history
-                .iter()
-                .all(|past| past.impact == Impact::Waiting) =>
-        {
-            RecordStep::Delete
-        }
+        (Some(Impact::Waiting), None) if has_never_failed => RecordStep::Delete,
         (_, None) => calm(
             Impact::Recovered,
             format!("working again, after {}", Duration::between(old.since, now)),

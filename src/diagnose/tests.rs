@@ -80,6 +80,7 @@ fn pulling(image: &str, error: &str, span: i64) -> Problem {
     let spec = workload("Pod", "p").container(&format!("image: '{image}'"));
     let event = Event {
         about: "".into(),
+        pod: None,
         container: "app".into(),
         reason: "Failed".into(),
         message: format!(
@@ -471,6 +472,7 @@ fn a_failed_attach_is_awaited_but_a_failed_mount_is_not() {
     ] {
         let event = Event {
             about: "".into(),
+            pod: None,
             container: "".into(),
             reason: reason.into(),
             message: message.into(),
@@ -499,6 +501,7 @@ fn a_probe_that_gets_404_has_its_path_in_the_cause_and_the_evidence() {
     };
     let event = Event {
         about: "".into(),
+        pod: None,
         container: "app".into(),
         reason: "Unhealthy".into(),
         message: "Readiness probe failed: HTTP probe failed with statuscode: 404".into(),

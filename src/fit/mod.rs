@@ -2,7 +2,7 @@
 //! API server would make of it, with the defaults of LimitRanges and classes. The `checks` compare
 //! that pod with nodes, quotas and LimitRanges, and report findings. The `engine` then decides,
 //! from the policy and from what the update replaces, whether each finding denies or only warns.
-//! Nothing here calls the API server.
+//! `risk` turns the same checks towards workloads that already run. Nothing here calls the API server.
 
 pub mod catalog;
 pub mod checks;
@@ -13,6 +13,7 @@ mod finding;
 pub mod inputs;
 pub mod nodes;
 pub mod quota;
+pub mod risk;
 pub mod room;
 #[cfg(test)]
 mod scaling_tests;

@@ -22,7 +22,7 @@ use crate::fit::nodes::capacity::Capacity;
 use crate::fit::nodes::growth;
 use crate::fit::nodes::remembered::RememberedShapes;
 use crate::fit::nodes::signs::{CLUSTER_AUTOSCALER, RememberedSigns};
-use crate::fit::{self, CheckInputs, defaults};
+use crate::fit::{self, CheckInputs, defaults, risk};
 use crate::model::clock::Clock;
 use crate::model::map::Labels;
 use crate::policy::Policy;
@@ -150,6 +150,16 @@ impl ClusterCache {
 
     pub fn capacity(&self) -> Option<Arc<Capacity>> {
         self.capacity.load_full()
+    }
+
+    /// The nodes that a running workload's next pod can count on, or `None` if that cannot be known. It builds a new
+    /// index on each call.
+    pub fn dependable_capacity(&self, policy: &Policy) -> Option<Arc<Capacity>> {
+        let known = self.capacity()?;
+        let is_bounded = risk::nodes::unknown_growth(&known, policy.capacity.growth).is_none();
+        let build =
+            || risk::nodes::dependable(&self.stores, &known, &self.recall_signs(), &|_| false);
+        is_bounded.then(build).map(Arc::new)
     }
 
     pub fn inputs(&self) -> CheckInputs<'_> {

@@ -8,6 +8,7 @@ pub mod listings;
 mod lookups;
 mod ownership;
 pub mod rereads;
+pub mod risk_changes;
 mod settings;
 mod shared_reads;
 mod workloads;

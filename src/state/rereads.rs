@@ -2,6 +2,7 @@
 //! API server does not grow with the number of requests. One namespace never waits for another's
 //! reads.
 
+use std::any::TypeId;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,8 +45,8 @@ struct PodWatch {
 
 pub struct Rereads {
     client: Client,
-    /// By namespace and resource.
-    kinds: SharedReads<(Str, &'static str), Stores>,
+    /// By namespace and kind.
+    kinds: SharedReads<(Str, TypeId), Stores>,
     /// By namespace and the workload's uid.
     sample_pods: SharedReads<(Str, Str), SamplePod>,
     revisions: SharedReads<(Str, Str), Digests>,
@@ -78,15 +79,12 @@ impl Rereads {
         arrival: Instant,
     ) -> Result<Stores, String> {
         let read = |kind: WatchedKind| {
-            self.kinds.since(
-                (namespace.into(), kind.resource.plural),
-                arrival,
-                async move {
+            self.kinds
+                .since((namespace.into(), kind.id), arrival, async move {
                     let stores = Stores::new([kind]);
                     self.live().list(&stores, &[namespace]).await;
                     stores
-                },
-            )
+                })
         };
         let each = futures::future::join_all(kinds.into_iter().map(read)).await;
         let all = each.iter().fold(Stores::default(), Stores::over);

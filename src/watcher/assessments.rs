@@ -19,6 +19,15 @@ pub struct Assessments {
     pub signals: HashMap<Str, EndedRevision>,
     /// Every group has been assessed at least once, so a group without an entry is healthy.
     pub is_complete: bool,
+    pub risks: ReportedRisks,
+}
+
+/// The workloads that are `AtRisk`. One of them may have a worse problem too.
+#[derive(Clone, Default)]
+pub struct ReportedRisks {
+    pub entries: Vec<Arc<AssessedGroup>>,
+    /// Every workload has been judged, so one without an entry is not at risk.
+    pub is_complete: bool,
 }
 
 pub struct AssessedGroup {

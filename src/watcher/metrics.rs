@@ -24,6 +24,7 @@ pub struct WatcherMetrics {
     completed: Family<WatcherLabels, Counter>,
     writes: Family<WatcherLabels, Counter>,
     protected_pods: Gauge,
+    pub risk_judgements: Counter,
 }
 
 fn labels(status: &DiagnosisStatus) -> WatcherLabels {
@@ -75,6 +76,11 @@ impl WatcherMetrics {
             "protected_pods",
             "Unfinished pods that are protected",
             metrics.protected_pods.clone(),
+        );
+        registry.register(
+            "risk_judgements",
+            "Times that a running workload was judged for whether its next pod could run",
+            metrics.risk_judgements.clone(),
         );
         // These are rare, and Prometheus misses the first increase of a series that did not start at zero.
         for verdict in [ENDED, WOULD_END] {

@@ -6,6 +6,7 @@
 //! ```text
 //! cache -> assess <-> lookups (earlier revisions, logs)
 //!          assess -> records (Diagnosis, Event), signals (status conditions, failed Jobs)
+//! cache -> risks -> records
 //! cache -> protection, budgets, retirement, never_joined, rights, outcomes (Report)
 //! ```
 
@@ -21,6 +22,7 @@ mod outcomes;
 mod protection;
 mod records;
 mod rights;
+mod risks;
 mod signals;
 mod state;
 #[cfg(test)]
@@ -102,6 +104,7 @@ fn lead(watcher: &Arc<Watcher>) -> Tasks {
     let revisions = lookups::run(watcher.clone(), Lookup::Revisions);
     tasks.spawn("reading revisions", revisions);
     tasks.spawn("reading logs", lookups::run(watcher.clone(), Lookup::Log));
+    tasks.spawn("finding risks", risks::run(watcher.clone()));
     tasks.spawn("writing Diagnoses", records::run(watcher.clone()));
     tasks.spawn("setting signals", signals::run(watcher.clone(), periods));
     tasks.spawn("noting outcomes", outcomes::run(watcher.clone()));

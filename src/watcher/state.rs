@@ -22,6 +22,7 @@ use crate::model::clock::Clock;
 use crate::model::workload::Kind;
 use crate::report::Recorder;
 use crate::service::admin::{self, Server};
+use crate::state::risk_changes::{self, ChangeQueue};
 use crate::state::{ClusterCache, WorkloadCache};
 
 pub struct Watcher {
@@ -30,6 +31,8 @@ pub struct Watcher {
     pub assessments: Mutex<Assessments>,
     /// The work queue of `protection`, or `None` while that reconciler is not running.
     pub changed_pods: Arc<Mutex<Option<HashSet<Key>>>>,
+    /// The work queue of `risks`.
+    pub risk_changes: ChangeQueue,
     pub leading: watch::Sender<bool>,
     pub metrics: WatcherMetrics,
     pub withheld: ArcSwap<MissingRights>,
@@ -40,7 +43,11 @@ impl Watcher {
     pub fn new(client: Client, own_namespace: &str, metrics: WatcherMetrics) -> Self {
         let cache = WorkloadCache::new(
             own_namespace,
-            &[watched::<Budgets>(), watched::<RayJobs>()],
+            &[
+                &[watched::<Budgets>(), watched::<RayJobs>()][..],
+                &risk_changes::NEEDS,
+            ]
+            .concat(),
             Clock::default(),
         );
         let changed_pods: Arc<Mutex<Option<HashSet<Key>>>> = Arc::default();
@@ -53,6 +60,7 @@ impl Watcher {
         Self {
             client,
             recorder: Recorder::new(cache.cluster.clock.clone()),
+            risk_changes: ChangeQueue::following(cache.stores()),
             cache,
             assessments: Mutex::default(),
             changed_pods,
@@ -77,6 +85,7 @@ impl Watcher {
         self.cache.lookups.forget_all();
         *self.assessments.lock() = Assessments::default();
         *self.changed_pods.lock() = None;
+        self.risk_changes.stop();
     }
 
     pub fn object(&self, kind: Kind, namespace: &str, name: &str) -> Object {

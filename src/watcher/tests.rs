@@ -179,6 +179,7 @@ fn a_diagnosis_is_written_once_and_not_again_while_the_watch_lags_or_it_was_just
     let entries = [Arc::new(entry)];
     let state = records::RecordInputs {
         entries: &entries,
+        knows_all_risks: true,
         signals: &HashMap::new(),
         stored: &BTreeMap::new(),
         own_namespace: "plimsoll",

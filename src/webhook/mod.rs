@@ -1,7 +1,7 @@
 //! `plimsoll webhook`, the admission webhook that the API server calls over HTTPS. It judges
-//! workloads, protects new pods, and removes outdated signals from status writes. It answers from
-//! the watched stores, and calls the API server only for a recheck or a scale-up. It allows any
-//! object that it cannot understand.
+//! workloads, warns about changes that strand them, protects new pods, and removes outdated signals
+//! from status writes. It answers from the watched stores, and calls the API server only for a
+//! recheck, a scale-up or such a change. It allows any object that it cannot understand.
 //!
 //! ```text
 //! server (TLS, limits) -> routes -> request -> validate | mutate -> answer
@@ -19,6 +19,7 @@ mod request;
 mod routes;
 mod server;
 mod state;
+mod stranding;
 mod upkeep;
 mod validate;
 

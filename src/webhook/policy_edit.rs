@@ -2,16 +2,15 @@
 
 use super::answer::Answer;
 use super::request::{Request, Unclear};
-use super::state::WebhookState;
 use crate::cache::kinds::settings::ConfigMap;
 use crate::fit::checks;
 use crate::model::names;
 use crate::model::text::one_line;
 use crate::policy::load::{self, PolicyError};
 
-pub fn review(webhook: &WebhookState, request: &Request<'_>) -> Result<Answer, Unclear> {
-    if request.namespace != webhook.cache.own_namespace || request.name != names::POLICY_CONFIG_MAP
-    {
+/// `request` is about a ConfigMap in Plimsoll's namespace.
+pub fn review(request: &Request<'_>) -> Result<Answer, Unclear> {
+    if request.name != names::POLICY_CONFIG_MAP || request.operation == "DELETE" {
         return Ok(Answer::not_judged());
     }
     let (new, old) = request.objects()?;

@@ -8,8 +8,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::fit::wire;
-use crate::model::Str;
 use crate::model::workload::limits;
+use crate::model::{Str, drop_nulls};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -101,9 +101,25 @@ impl<'a> Request<'a> {
 
     /// Whether this is a dry run by `plimsoll check`, which wants the findings as data.
     pub fn asks_for_data(&self) -> bool {
-        let options = self.options.filter(|_| self.dry_run);
-        let options = options.and_then(|json| serde_json::from_str::<Value>(json.get()).ok());
-        options.is_some_and(|options| options["fieldManager"] == wire::FORMAT)
+        self.dry_run && self.field_manager().as_deref() == Some(wire::FORMAT)
+    }
+
+    /// The name that the client gave itself for this write, such as `helm`.
+    pub fn field_manager(&self) -> Option<String> {
+        let options: Value = serde_json::from_str(self.options?.get()).ok()?;
+        options["fieldManager"].as_str().map(String::from)
+    }
+
+    /// The old object and the object. A creation has no old object, and a deletion has only that.
+    pub fn before_and_after(&self) -> Result<[Value; 2], Unclear> {
+        let parse = |raw: Option<&RawValue>| -> Result<Value, Unclear> {
+            let json = raw.map_or("null", RawValue::get);
+            limits::check_values(json)?;
+            let mut object = serde_json::from_str(json)?;
+            drop_nulls(&mut object);
+            Ok(object)
+        };
+        Ok([parse(self.old_object)?, parse(self.object)?])
     }
 
     /// The object and the old object, as text.

@@ -8,7 +8,7 @@ use super::answer::Answer;
 use super::reader::LiveReader;
 use super::request::{Request, Unclear, User};
 use super::state::WebhookState;
-use super::{policy_edit, probe};
+use super::{policy_edit, probe, stranding};
 use crate::client::{self, ApiFailure, Object};
 use crate::fit::inputs::rollback::TemplateChange;
 use crate::fit::recheck::Recheck;
@@ -154,13 +154,19 @@ fn is_by_operator(
 }
 
 pub async fn review(webhook: &WebhookState, request: &Request<'_>) -> Result<Answer, Unclear> {
-    if !matches!(request.operation.as_str(), "CREATE" | "UPDATE") {
-        return Ok(Answer::not_judged());
-    }
-    if request.kind.kind == "ConfigMap" {
-        return policy_edit::review(webhook, request);
+    if request.kind.kind == "ConfigMap" && request.namespace == webhook.cache.own_namespace {
+        return policy_edit::review(request);
     }
     if is_left_alone(webhook, request) {
+        return Ok(Answer::not_judged());
+    }
+    if stranding::is_for(request) {
+        if is_exempt(request, &webhook.cache.policy()) {
+            return Ok(Answer::not_judged());
+        }
+        return Box::pin(stranding::review(webhook, request)).await;
+    }
+    if !matches!(request.operation.as_str(), "CREATE" | "UPDATE") {
         return Ok(Answer::not_judged());
     }
     // A restarted container can be called before the kubelet has noticed that it is not ready.

@@ -39,7 +39,7 @@ spec:
             status:
               type: object
               properties:
-                impact: {type: string, description: "Blocked, Degraded, Intermittent, Waiting or Recovered."}
+                impact: {type: string, description: "Blocked, Degraded, Waiting, Intermittent, AtRisk or Recovered."}
                 cause: {type: string}
                 message: {type: string}
                 fix: {type: string}

@@ -10,12 +10,12 @@ metadata:
     admissions.enforcer/disabled: "true"
 {{- end }}
 
-{{- /* Takes (list $ path operator namespaces). */}}
+{{- /* Takes (list $ path operator namespaces), and then a timeout if it is not the usual one. */}}
 {{- define "plimsoll.call" -}}
 {{- $root := first . -}}
 admissionReviewVersions: [v1]
 sideEffects: NoneOnDryRun
-timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds }}
+timeoutSeconds: {{ first (slice (append . $root.Values.webhook.timeoutSeconds) 4) }}
 clientConfig:
   {{- with $root.Values.webhook.url }}
   url: {{ printf "%s%s" (trimSuffix "/" .) (index $ 1) | quote }}
@@ -25,6 +25,13 @@ clientConfig:
 namespaceSelector:
   matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: {{ index . 2 }}, values: {{ index . 3 | uniq | toJson }}}
+{{- end }}
+
+{{- define "plimsoll.notKubernetes" -}}
+- name: not-kubernetes-itself
+  expression: >-
+    !(has(request.userInfo.groups) && 'system:nodes' in request.userInfo.groups)
+    && !request.userInfo.username.matches('^system:(kube-controller-manager|kube-scheduler|serviceaccount:kube-system:(generic-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|pod-garbage-collector|(cronjob|daemon-set|deployment|job|namespace|node|replicaset|replication|statefulset|ttl-after-finished)-controller))$')
 {{- end }}
 
 {{- $offLimits := list "kube-system" .Release.Namespace }}
@@ -53,10 +60,7 @@ webhooks:
         scope: Namespaced
       {{- end }}
     matchConditions:
-      - name: not-kubernetes-itself
-        expression: >-
-          !(has(request.userInfo.groups) && 'system:nodes' in request.userInfo.groups)
-          && !request.userInfo.username.matches('^system:(kube-controller-manager|kube-scheduler|serviceaccount:kube-system:(generic-garbage-collector|horizontal-pod-autoscaler|persistent-volume-binder|pod-garbage-collector|(cronjob|daemon-set|deployment|job|namespace|node|replicaset|replication|statefulset|ttl-after-finished)-controller))$')
+      {{- include "plimsoll.notKubernetes" . | nindent 6 }}
       - name: changes-the-spec
         expression: >-
           request.operation == 'CREATE' || (!has(object.metadata.deletionTimestamp)
@@ -70,6 +74,35 @@ webhooks:
         expression: >-
           request.kind.kind != 'Pod' || request.operation == 'CREATE'
           || (has(request.subResource) && request.subResource == 'resize') || has(oldObject.spec.schedulingGates)
+  # This and the next one are the check "stranded". They only ever warn.
+  - name: stranded.plimsoll.dev
+    {{- include "plimsoll.call" (list . "/validate" "NotIn" $excluded) | nindent 4 }}
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [resourcequotas, limitranges]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps]}
+    matchConditions:
+      {{- include "plimsoll.notKubernetes" . | nindent 6 }}
+      - name: a-quota-is-made-or-tightened
+        expression: >-
+          request.kind.kind != 'ResourceQuota' || request.operation == 'CREATE'
+          || object.?spec.?scopes != oldObject.?spec.?scopes || object.?spec.?scopeSelector != oldObject.?spec.?scopeSelector
+          || object.?spec.?hard.orValue({}).exists(key, !(key in oldObject.?spec.?hard.orValue({}))
+          || quantity(object.spec.hard[key]).isLessThan(quantity(oldObject.spec.hard[key])))
+      - name: a-limit-range-is-made-or-changed
+        expression: request.kind.kind != 'LimitRange' || request.operation == 'CREATE' || object.?spec != oldObject.?spec
+      - name: a-config-map-loses-a-key
+        expression: >-
+          request.kind.kind != 'ConfigMap' || [oldObject.?data.orValue({}), oldObject.?binaryData.orValue({})].exists(keys,
+          keys.exists(key, !(key in object.?data.orValue({})) && !(key in object.?binaryData.orValue({}))))
+  - name: deletions.plimsoll.dev
+    {{- include "plimsoll.call" (list . "/validate" "NotIn" $excluded (dig "deletionTimeoutSeconds" 1 .Values.webhook)) | nindent 4 }}
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [configmaps, serviceaccounts, persistentvolumeclaims, limitranges]}
+    matchConditions:
+      {{- include "plimsoll.notKubernetes" . | nindent 6 }}
+      - {name: not-deleted-already, expression: "!has(oldObject.metadata.deletionTimestamp)"}
   - name: policy.plimsoll.dev
     {{- include "plimsoll.call" (list . "/validate" "In" (list .Release.Namespace)) | nindent 4 }}
     failurePolicy: Ignore

@@ -7,8 +7,9 @@
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
 - {apiGroups: [""], resources: [services], verbs: [list, watch]}
-- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
-- {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
+- {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}
+# To notice that a ConfigMap in use has gone. The watcher asks only for metadata, and keeps only the names.
+- {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
 - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get, list, watch]}
 - {apiGroups: [external-secrets.io], resources: [externalsecrets], verbs: [list, watch]}
 - {apiGroups: [bitnami.com], resources: [sealedsecrets], verbs: [list, watch]}

@@ -6,6 +6,8 @@
 # To recognise a rollback, which is never denied.
 - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
 - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+# To name the workloads that a change strands, with the kinds above.
+- {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
   resourceNames: [plimsoll]

@@ -4,6 +4,7 @@
 pub mod autoscaling;
 pub mod budgets;
 pub mod cluster;
+pub mod config_maps;
 pub mod diagnoses;
 pub mod limit_ranges;
 pub mod quotas;

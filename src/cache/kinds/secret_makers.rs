@@ -1,9 +1,11 @@
 //! The objects from which a controller makes a Secret. They are watched because Plimsoll may not read Secrets.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use crate::cache::kind::{Resource, Scope, Watched};
-use crate::cache::stores::{WatchedKind, watched};
+use crate::cache::stores::{Stores, WatchedKind, watched};
 use crate::model::Str;
 use crate::model::k8s::meta::{Conditions, Meta};
 
@@ -124,6 +126,15 @@ secret_maker! {
 secret_maker! {
     Certificates, "cert-manager.io/v1", "Certificate", "certificates",
     ProgressRules { done: "Ready", attempt: "Issuing", after_failure: SecretProgress::Failed }
+}
+
+pub fn in_namespace(stores: &Stores, namespace: &str) -> Vec<Arc<SecretMaker>> {
+    let all = [
+        stores.get::<ExternalSecrets>().in_namespace(namespace),
+        stores.get::<SealedSecrets>().in_namespace(namespace),
+        stores.get::<Certificates>().in_namespace(namespace),
+    ];
+    all.concat()
 }
 
 #[cfg(test)]

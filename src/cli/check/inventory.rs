@@ -1,31 +1,22 @@
 //! Filling a `Catalog` from the input and the cluster. Of a Secret, only its name and its keys are kept.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use kube::Client;
-use kube::api::{Api, DynamicObject, ListParams};
+use kube::api::ListParams;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::release::NamespaceInput;
 use super::report::CheckReport;
-use crate::cache::kinds::secret_makers::{self, Certificates, ExternalSecrets, SealedSecrets};
-use crate::client::{self, ApiFailure, Listing, Object};
+use crate::cache::kinds::secret_makers;
+use crate::cli::object_names::{self, Names};
+use crate::client::{self, ApiFailure};
 use crate::fit::catalog::{Brought, Catalog, Present};
 use crate::input::manifest::Manifest;
 use crate::model::k8s::meta::{Head, group_of};
 use crate::model::workload::hook::HelmHook;
-use crate::model::workload::uses::{Use, Used};
-
-type Names = BTreeMap<String, Option<BTreeSet<String>>>;
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Keyed {
-    data: BTreeMap<String, IgnoredAny>,
-    binary_data: BTreeMap<String, IgnoredAny>,
-}
+use crate::model::workload::uses::{Use, Used, keys_of};
 
 pub async fn catalog(
     release: &NamespaceInput<'_>,
@@ -37,14 +28,9 @@ pub async fn catalog(
         add_from_input(manifest, &mut catalog);
     }
     let (stores, namespace) = (&release.cluster.cache.stores, release.namespace);
-    let makers = [
-        stores.get::<ExternalSecrets>().in_namespace(namespace),
-        stores.get::<SealedSecrets>().in_namespace(namespace),
-        stores.get::<Certificates>().in_namespace(namespace),
-    ];
+    let makers = secret_makers::in_namespace(stores, namespace);
     let made = makers
         .iter()
-        .flatten()
         .map(|maker| (Used::Secret, maker.secret.clone()));
     catalog
         .promised
@@ -78,14 +64,6 @@ pub async fn catalog(
         catalog.present.insert(kind, present);
     }
     catalog
-}
-
-fn keys_of(object: &Value) -> BTreeSet<String> {
-    let maps = ["data", "stringData", "binaryData"].map(|field| object[field].as_object());
-    maps.into_iter()
-        .flatten()
-        .flat_map(|map| map.keys().cloned())
-        .collect()
 }
 
 /// A volume that an admin made serves claims of its class, whether or not there is such a StorageClass.
@@ -200,16 +178,6 @@ fn from_snapshot(release: &NamespaceInput<'_>, kind: Used) -> Present {
     Present::Listed(names)
 }
 
-fn api(client: &Client, kind: Used, namespace: &str) -> Api<DynamicObject> {
-    let (version, namespace) = if kind == Used::StorageClass {
-        ("storage.k8s.io/v1", "")
-    } else {
-        ("v1", namespace)
-    };
-    let (kind, plural) = kind.names();
-    client::api(client, &client::resource(version, kind, plural), namespace)
-}
-
 async fn from_cluster(
     client: &Client,
     release: &NamespaceInput<'_>,
@@ -226,30 +194,13 @@ async fn from_cluster(
         .copied()
         .filter(|used| used.kind == kind)
         .collect();
-    read(client, api(client, kind, release.namespace), &uses)
+    read(client, kind, release.namespace, &uses)
         .await
         .map_err(|error| error.describe())
 }
 
-/// Reads the names of all the objects, and the keys of those from which a pod uses a key.
-async fn read(client: &Client, api: Api<DynamicObject>, uses: &[&Use]) -> kube::Result<Names> {
-    let listing = Listing {
-        api: api.clone(),
-        params: ListParams::default(),
-        metadata_only: true,
-    };
-    let mut names = Names::new();
-    let add = |json: &str| {
-        let Head { metadata } = serde_json::from_str(json).unwrap_or_default();
-        names.insert(metadata.name.into(), None);
-    };
-    listing.for_each(add).await?;
-    for Use { name, .. } in uses.iter().filter(|used| used.key.is_some()) {
-        if let Some(keys @ None) = names.get_mut(name) {
-            let Keyed { data, binary_data } = Object::new(api.clone(), name).get().await?;
-            *keys = Some(data.into_keys().chain(binary_data.into_keys()).collect());
-        }
-    }
+async fn read(client: &Client, kind: Used, namespace: &str, uses: &[&Use]) -> kube::Result<Names> {
+    let mut names = object_names::read(client, kind, namespace, uses).await?;
     if uses
         .iter()
         .any(|used| used.kind == Used::StorageClass && !names.contains_key(&used.name))

@@ -1,7 +1,8 @@
 //! `plimsoll check`, which runs the webhook's checks on manifests before they are applied. It fills
 //! the stores from a live cluster or a file, adds the input's own quotas and classes, and judges
 //! each namespace's workloads in order. If the user may not list what the checks need, it asks the
-//! installed webhook by dry runs. It also runs checks that need the whole input.
+//! installed webhook by dry runs. It also runs checks that need the whole input, and
+//! `stranded` judges the workloads that already run.
 
 mod admission;
 mod autoscaled;
@@ -13,16 +14,19 @@ mod references;
 mod release;
 mod report;
 mod source;
+mod stranded;
 mod update;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::formats::CheckFormat;
 use self::release::NamespaceInput;
-use self::report::CheckReport;
+use self::report::{CheckReport, CheckedObject};
 use self::source::ClusterSource;
+use self::stranded::input::StrandingInput;
+use self::stranded::removal::{self, Removal};
 use super::exit::Exit;
 use super::{left_out, policy_file};
 use crate::cache::kinds::cluster::nodes::Nodes;
@@ -53,6 +57,12 @@ pub struct CheckArgs {
     /// With no -f, audit what runs in every namespace (with -n, in one)
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+    /// Say which running workloads could not run again without this object, such as node/worker-1; may be repeated
+    #[arg(long, value_name = "KIND/NAME", value_parser = Removal::of_object, conflicts_with_all = ["files", "kustomize"])]
+    without: Vec<Removal>,
+    /// The same for all the nodes that match a label selector, such as pool=spot; may be repeated
+    #[arg(long, value_name = "SELECTOR", value_parser = Removal::of_nodes, conflicts_with_all = ["files", "kustomize"])]
+    without_nodes: Vec<Removal>,
     /// Judge against this output of `kubectl get -o yaml` instead of a live cluster
     #[arg(long, value_name = "FILE")]
     cluster: Option<PathBuf>,
@@ -68,8 +78,12 @@ pub struct CheckArgs {
 
 pub async fn run(args: CheckArgs, connection: &Connection) -> anyhow::Result<Exit> {
     let is_audit = args.files.is_empty() && args.kustomize.is_empty();
+    let removals = [args.without, args.without_nodes].concat();
+    // Nodes and classes serve every namespace, so their removal is judged in all unless one is named.
+    let is_cluster_wide = args.all_namespaces
+        || (connection.namespace.is_none() && removals.iter().any(Removal::is_cluster_scoped));
     anyhow::ensure!(
-        !is_audit || args.all_namespaces || connection.namespace.is_some(),
+        !is_audit || is_cluster_wide || connection.namespace.is_some() || !removals.is_empty(),
         "give -f FILE to check manifests, or -A to audit what runs"
     );
     let own_policy = args.policy.as_deref().map(policy_file::read).transpose()?;
@@ -88,7 +102,7 @@ pub async fn run(args: CheckArgs, connection: &Connection) -> anyhow::Result<Exi
 
     let cluster =
         ClusterSource::open(args.cluster.as_ref(), connection, is_audit, &mut report).await?;
-    let audited = if args.all_namespaces {
+    let audited = if is_cluster_wide {
         ""
     } else {
         cluster.namespace.as_str()
@@ -99,14 +113,20 @@ pub async fn run(args: CheckArgs, connection: &Connection) -> anyhow::Result<Exi
         .collect();
     namespaces.extend(is_audit.then_some(audited));
     cluster.fill(&Vec::from_iter(namespaces), &mut report).await;
+    let rules_before = stranded::input::rules_of(&cluster);
     let policy = apply_input(&cluster, &manifests, own_policy, &mut report);
 
-    if is_audit {
+    if !removals.is_empty() {
+        removal::check(&cluster, audited, &removals, &policy, &mut report).await?;
+    } else if is_audit {
         audit(&cluster, audited, &policy, &mut report).await;
     }
     let workloads = by_namespace(&manifests, &cluster, &policy, &mut report);
+    let mut changed = HashSet::new();
     for (namespace, workloads) in &workloads {
-        release::judge(&cluster, namespace, workloads.clone(), &policy, &mut report).await;
+        changed.extend(
+            release::judge(&cluster, namespace, workloads.clone(), &policy, &mut report).await,
+        );
     }
     ask_webhook_if_forbidden(
         &cluster,
@@ -127,6 +147,14 @@ pub async fn run(args: CheckArgs, connection: &Connection) -> anyhow::Result<Exi
         references::check(&release, &mut report).await;
         admission::check(&release, &mut report).await;
     }
+    let input = StrandingInput {
+        cluster: &cluster,
+        manifests: &manifests,
+        rules_before,
+        changed,
+        policy: &policy,
+    };
+    input.check(&mut report).await;
     report.sort();
     formats::print(&report, args.output, args.strict)?;
     Ok(report.exit(args.strict))
@@ -167,15 +195,19 @@ async fn audit(
     };
     let mut running = cluster.running(namespace, report).await;
     running.extend(custom::running(cluster, namespace, report).await);
-    for workload in running {
-        if is_judged(&workload, cluster, policy) {
-            report.add(
-                (&workload).into(),
-                None,
-                fit::judge(&workload, None, &inputs, policy),
-            );
-        }
+    let mut known = Vec::new();
+    for workload in running.iter().filter(|it| is_judged(it, cluster, policy)) {
+        let verdict = fit::judge(workload, None, &inputs, policy);
+        let subject = CheckedObject::of(workload.into(), None);
+        known.extend(
+            verdict
+                .rulings
+                .iter()
+                .map(|it| (subject.clone(), it.found.clone())),
+        );
+        report.add(workload.into(), None, verdict);
     }
+    stranded::audit(cluster, namespace, policy, &known, report).await;
     report.cluster_failed |= report.misses_workloads && report.checked.is_empty();
 }
 

@@ -1,6 +1,6 @@
 //! The Secrets, ConfigMaps, keys, claims and StorageClasses that the input's workloads use.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use serde_json::Value;
 
@@ -48,11 +48,7 @@ fn uses_of(
     claims: &HashMap<&str, &Manifest>,
 ) -> Vec<Use> {
     let templates = uses::items(&object["spec"], "volumeClaimTemplates", "spec");
-    let replaced: HashSet<&str> = templates
-        .iter()
-        .filter_map(|(each, _)| each["metadata"]["name"].as_str())
-        .collect();
-    let mut uses = uses::of_pod(set.spec_in(object), &set.spec_path, &replaced);
+    let mut uses = uses::of_pod(object, set.spec_in(object), &set.spec_path);
     if HelmHook::of(&workload.meta.annotations).is_none() {
         uses.retain(|used| used.kind != Used::ServiceAccount);
     }

@@ -7,6 +7,7 @@ use super::autoscaled::Minimums;
 use super::custom;
 use super::report::{CheckReport, CheckedObject};
 use super::source::ClusterSource;
+use super::stranded::input::WorkloadName;
 use super::update::{self, LiveUpdate};
 use crate::cache::kinds::quotas::Quotas;
 use crate::fit::inputs::quota_usage::{NamespaceWorkloads, QuotaUsage};
@@ -115,13 +116,14 @@ async fn plan<'a>(
     planned
 }
 
+/// Returns the workloads that the input creates, or gives another template or number of replicas.
 pub async fn judge(
     cluster: &ClusterSource,
     namespace: &str,
     workloads: Vec<(&Manifest, Workload)>,
     policy: &Policy,
     report: &mut CheckReport,
-) {
+) -> Vec<WorkloadName> {
     let planned = plan(cluster, namespace, workloads, report).await;
     let stores = &cluster.cache.stores;
     let quotas = stores.get::<Quotas>().in_namespace(namespace);
@@ -157,6 +159,20 @@ pub async fn judge(
         }
         report.add(workload.into(), Some(manifest), verdict);
     }
+    let is_changed = |it: &&Planned<'_>| {
+        let update = it.update.as_ref();
+        update.is_none_or(|update| {
+            update.changes_template || update.old.replicas() != it.workload.replicas()
+        })
+    };
+    let name = |it: &Planned<'_>| {
+        (
+            namespace.into(),
+            it.workload.kind,
+            it.workload.meta.name.clone(),
+        )
+    };
+    planned.iter().filter(is_changed).map(name).collect()
 }
 
 async fn verdict(

@@ -7,6 +7,7 @@ use crate::fit::wire::ReportedFinding;
 use crate::fit::{JudgedObject, Severity, Verdict};
 use crate::input::manifest::{InputError, Manifest};
 use crate::model::Str;
+use crate::model::workload::Workload;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CheckedObject {
@@ -95,6 +96,23 @@ impl CheckReport {
             line: manifest.map(|manifest| manifest.line_of(&remark.at)),
             remark,
         });
+    }
+
+    /// Counts a running workload as checked, unless it is in the input too.
+    pub fn count_running(&mut self, workload: &Workload) {
+        let subject = CheckedObject::of(workload.into(), None);
+        let is_it = |it: &CheckedObject| {
+            (&it.name, &it.kind, &it.namespace)
+                == (&subject.name, &subject.kind, &subject.namespace)
+        };
+        if !self
+            .checked
+            .iter()
+            .take_while(|it| it.source.is_some())
+            .any(is_it)
+        {
+            self.checked.push(subject);
+        }
     }
 
     pub fn note_once(&mut self, note: String) {

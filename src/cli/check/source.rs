@@ -15,6 +15,7 @@ use super::update::Existing;
 use crate::cache::api_server;
 use crate::cache::kinds::secret_makers;
 use crate::cache::offline;
+use crate::cli::running::contents::RunningSource;
 use crate::cli::{installation, left_out, policy_file};
 use crate::client::connection::Connection;
 use crate::client::{self, ApiFailure};
@@ -154,6 +155,11 @@ impl ClusterSource {
         }
     }
 
+    pub fn running_source(&self) -> RunningSource<'_> {
+        let of_file = RunningSource::File(&self.snapshot, &self.namespace);
+        self.client().map_or(of_file, RunningSource::Live)
+    }
+
     /// Fills the stores with all that affects workloads in these namespaces.
     pub async fn fill(&self, namespaces: &[&str], report: &mut CheckReport) {
         let DataOrigin::Live(client) = &self.origin else {
@@ -271,10 +277,7 @@ impl ClusterSource {
         for kind in Kind::built_in() {
             let parse = |object: &Value| {
                 let workload = Workload::parse(kind, object).ok()?;
-                let is_made = workload
-                    .meta
-                    .owner()
-                    .is_some_and(|owner| Kind::named(owner.group(), &owner.kind).is_some());
+                let is_made = workload.is_made_by_kubernetes();
                 let is_over = WorkloadStatus::deserialize(&object["status"])
                     .is_ok_and(|status| status.is_finished());
                 (!is_made && !is_over).then(|| Box::new(workload))

@@ -64,7 +64,7 @@ impl NamespaceCaches {
             }
             self.by_namespace.insert(namespace.into(), cache);
         }
-        for note in targets::unlisted_kinds(self.by_namespace.values()) {
+        for note in targets::unlisted_kinds(self.by_namespace.values(), &Default::default()) {
             if self.notes.insert(note.clone()) {
                 output::note(&note);
             }

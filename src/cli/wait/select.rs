@@ -153,8 +153,6 @@ impl TargetFinder {
                     let why = output::describe(&error);
                     self.left_out
                         .insert(format!("{kind} \"{name}\" is not waited for: {why}"));
-                    self.left_out
-                        .insert(format!("{kind} \"{name}\" is not waited for: {why}"));
                 }
             }
         }

@@ -57,7 +57,22 @@ pub struct ProblemSummary<'a> {
     ends_at: Option<Timestamp>,
 }
 
-impl ProblemSummary<'_> {
+impl<'a> ProblemSummary<'a> {
+    fn of(problem: &'a Problem) -> Self {
+        Self {
+            impact: StoredName::Known(problem.impact),
+            cause: StoredName::Known(problem.cause),
+            message: &problem.message,
+            fix: &problem.fix,
+            outlook: problem.outlook().map(StoredName::Known),
+            awaiting: problem.awaiting(),
+            changes: &problem.changes,
+            evidence: problem.decision.evidence.as_deref(),
+            not_ended_because: problem.decision.not_ended_because.as_deref(),
+            ends_at: problem.decision.ends_at,
+        }
+    }
+
     /// For example, `Quiet; the deploy will be ended at ...`.
     fn outlook_line(&self, now: Timestamp) -> Option<String> {
         let awaited = self.awaiting.map_or(String::new(), |it| format!(" {it}"));
@@ -110,7 +125,7 @@ impl Explanation {
     /// The problem that the pods show, unless the Diagnosis knows better: the watcher also saw nodes and deleted pods.
     fn live(&self) -> Option<&Problem> {
         let is_over = |problem: &Problem, old: &DiagnosisStatus| {
-            old.impact == Impact::Recovered
+            (old.impact == Impact::Recovered || old.impact == Impact::AtRisk)
                 && problem.impact == Impact::Intermittent
                 && problem.last_failure <= Some(old.since)
         };
@@ -126,21 +141,21 @@ impl Explanation {
             || self.summary().is_some_and(|summary| summary.is_down())
     }
 
+    /// The worst that is known. A risk that `why` has found replaces a recorded risk or recovery.
     pub fn summary(&self) -> Option<ProblemSummary<'_>> {
-        if let Some(problem) = self.live() {
-            return Some(ProblemSummary {
-                impact: StoredName::Known(problem.impact),
-                cause: StoredName::Known(problem.cause),
-                message: &problem.message,
-                fix: &problem.fix,
-                outlook: problem.outlook().map(StoredName::Known),
-                awaiting: problem.awaiting(),
-                changes: &problem.changes,
-                evidence: problem.decision.evidence.as_deref(),
-                not_ended_because: problem.decision.not_ended_because.as_deref(),
-                ends_at: problem.decision.ends_at,
-            });
+        let failure = self
+            .live()
+            .map(ProblemSummary::of)
+            .or_else(|| self.recorded_summary());
+        let is_calm =
+            |it: &ProblemSummary<'_>| it.impact.known().is_some_and(|it| it >= Impact::AtRisk);
+        match &self.seen.risk {
+            Some(risk) if failure.as_ref().is_none_or(is_calm) => Some(ProblemSummary::of(risk)),
+            _ => failure,
         }
+    }
+
+    fn recorded_summary(&self) -> Option<ProblemSummary<'_>> {
         let recorded = self.recorded.as_ref()?;
         let (impact, cause) = (&recorded.impact, &recorded.cause);
         // If the pods would show the recorded problem and do not, it is over.
@@ -188,13 +203,12 @@ impl Explanation {
             }
             match self.live() {
                 Some(problem) => self.excerpt.print(problem),
-                None => {
-                    for text in [summary.message, summary.fix] {
-                        if !text.is_empty() {
-                            println!("  {}", safe(text));
-                        }
-                    }
-                }
+                None if summary.fix.is_empty() => println!("  {}", safe(summary.message)),
+                None => println!(
+                    "  cause: {}\n  fix:   {}",
+                    safe(summary.message),
+                    safe(summary.fix)
+                ),
             }
             if let Some(reported) = &self.reported {
                 println!("  it reports: {}", safe(reported.text()));

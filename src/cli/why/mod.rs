@@ -1,15 +1,17 @@
 //! `plimsoll why`: explains what is wrong with workloads.
 //!
 //! `search` assesses their pods as the watcher would, and reads the Diagnoses that the watcher has written.
-//! An `explanation` combines the two for one workload.
+//! `risks` finds those whose next pod could not run. An `explanation` combines all this for one workload.
 
 mod explanation;
+mod risks;
 mod search;
 
 use anstream::println;
 use serde_json::json;
 
 use self::explanation::Explanation;
+use self::risks::FoundRisks;
 use self::search::{Explanations, Search, name_of};
 use super::exit::Exit;
 use super::output::{self, Format};
@@ -39,16 +41,20 @@ pub async fn run(args: WhyArgs, connection: &Connection) -> anyhow::Result<Exit>
     let namespace = connection.namespace_or_all(&client, args.all_namespaces);
     let mut tasks = Tasks::default();
     let cache = targets::watch(&client, &namespace, Clock::default(), &mut tasks).await?;
-    for note in targets::unlisted_kinds(std::iter::once(&cache)) {
-        output::note(&note);
-    }
     let now = cache.now();
+    let (view, names) = (View::of(&cache, now), named.iter().map(|(_, name)| *name));
     let search = Search {
         client: &client,
-        view: View::of(&cache, now),
+        risks: FoundRisks::find(&client, &view, &namespace, &names.collect()).await,
+        view,
         owners: Owners::new(client.clone()),
         namespace: &namespace,
     };
+    let unread = &search.risks.unread;
+    let unlisted = targets::unlisted_kinds(std::iter::once(&cache), &unread.forbidden);
+    for note in unlisted.iter().chain(&unread.failures) {
+        output::note(note);
+    }
     let mut found = Explanations::new();
     if named.is_empty() {
         found = search.with_problems().await?;

@@ -7,6 +7,7 @@ use kube::Client;
 use kube::api::ListParams;
 
 use super::explanation::{Explanation, Name, OwnStatus};
+use super::risks::FoundRisks;
 use crate::cache::Watched;
 use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cli::logs;
@@ -44,6 +45,7 @@ pub struct Search<'a> {
     pub view: View<'a>,
     pub owners: Owners,
     pub namespace: &'a str,
+    pub risks: FoundRisks,
 }
 
 impl Search<'_> {
@@ -83,7 +85,16 @@ impl Search<'_> {
     async fn collect(&self, asked: Option<TypedName<'_>>) -> kube::Result<Explanations> {
         let mut found = Explanations::new();
         let recorded_under = self.assess_pods(asked, &mut found).await?;
+        self.add_risks(asked, &mut found).await?;
+        let is_outdated = |diagnosis: &Diagnosis| {
+            let is_risk = diagnosis
+                .status
+                .as_ref()
+                .is_some_and(|it| it.impact == Impact::AtRisk);
+            is_risk && self.risks.is_complete
+        };
         for diagnosis in self.diagnoses().await? {
+            let is_outdated = is_outdated(&diagnosis);
             let workload = &diagnosis.spec.workload;
             let own = name_of(&diagnosis.metadata.namespace, workload);
             let shown = match &recorded_under {
@@ -91,7 +102,10 @@ impl Search<'_> {
                 _ if asked.is_none_or(|asked| refers_to(asked, workload)) => own,
                 _ => continue,
             };
-            found.entry(shown).or_default().recorded = diagnosis.status;
+            let explanation = found.entry(shown).or_default();
+            if !is_outdated || explanation.seen.risk.is_some() {
+                explanation.recorded = diagnosis.status;
+            }
         }
         found.values_mut().for_each(Explanation::take_decision);
         Ok(found)
@@ -173,6 +187,29 @@ impl Search<'_> {
             recorded_under = asked.map(|_| (name_of(&group.namespace, &top), shown));
         }
         Ok(recorded_under)
+    }
+
+    /// Adds each risk under the workload itself if that was asked for, and otherwise under its top-level owner.
+    async fn add_risks(
+        &self,
+        asked: Option<TypedName<'_>>,
+        found: &mut Explanations,
+    ) -> kube::Result<()> {
+        for (workload, risk) in &self.risks.all {
+            let (namespace, mut shown) = (&workload.meta.namespace, workload.reference());
+            if !asked.is_some_and(|asked| refers_to(asked, &shown)) {
+                shown = self
+                    .owners
+                    .top(namespace, &shown, workload.meta.owner())
+                    .await?
+                    .reference;
+            }
+            if asked.is_none_or(|asked| refers_to(asked, &shown)) {
+                let explanation = found.entry(name_of(namespace, &shown)).or_default();
+                explanation.seen.include(Some(risk), None);
+            }
+        }
+        Ok(())
     }
 
     async fn diagnoses(&self) -> kube::Result<Vec<Diagnosis>> {

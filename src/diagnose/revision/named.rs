@@ -1,6 +1,5 @@
 //! The objects and images that a pod template names, and that its pods need.
 
-use std::collections::HashSet;
 use std::fmt;
 
 use serde_json::Value;
@@ -64,7 +63,7 @@ pub fn in_spec(spec: &Value) -> Vec<NamedObject> {
         key: used.key.map(Str::from),
         ..NamedObject::new(used.kind.names().0, &used.name)
     };
-    let used = uses::of_pod(spec, "", &HashSet::new());
+    let used = uses::of_pod(&Value::Null, spec, "");
     let mut all: Vec<NamedObject> = used.into_iter().map(of_use).collect();
     let texts = |list: &'static str, pointer: &'static str| {
         let items = spec[list].as_array().into_iter().flatten();

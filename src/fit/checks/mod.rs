@@ -11,10 +11,11 @@ pub mod patience;
 pub mod placement;
 pub mod pod_spec;
 pub mod references;
-mod replica_fit;
+pub mod replica_fit;
 pub mod rollout;
 mod rollout_quota;
 pub mod storage;
+pub mod stranded;
 pub mod units;
 
 use super::definition::Check;
@@ -37,6 +38,7 @@ pub const ALL: &[&Check] = &[
     &references::CHECK,
     &admission::CHECK,
     &patience::CHECK,
+    &stranded::CHECK,
 ];
 
 pub fn names() -> Vec<&'static str> {

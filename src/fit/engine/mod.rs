@@ -4,11 +4,11 @@
 //! `recheck` reads fresh data and judges again before a denial. `verdict` writes the result as
 //! text for people, and `wire` as data for `plimsoll check`. Nothing here knows a check by name.
 
-mod bounds;
+pub mod bounds;
 pub mod judge;
 pub mod recheck;
-mod ruling;
-mod run_checks;
+pub mod ruling;
+pub mod run_checks;
 mod update;
 pub mod verdict;
 pub mod wire;

@@ -6,7 +6,7 @@ use super::run_checks;
 use super::verdict::{Remark, Ruling, Severity, Verdict};
 use crate::cache::kinds::limit_ranges::LimitRanges;
 use crate::cache::{Freshness, Gap, Scope, WatchedKind};
-use crate::fit::definition::{Found, Trait};
+use crate::fit::definition::{Check, Found, Trait};
 use crate::fit::inputs::object::JudgedObject;
 use crate::fit::inputs::{CheckInputs, namespace_labels};
 use crate::model::k8s::release::Release;
@@ -66,14 +66,24 @@ impl<'a> Judge<'a> {
         Verdict::new(self.object.label(), rulings, self.skipped)
     }
 
-    fn action(&self, found: &Found) -> Action {
+    fn action(&self, check: &Check) -> Action {
         self.policy
-            .action_in(&self.namespace_labels, found.check.name)
-            .unwrap_or(found.check.default)
+            .action_in(&self.namespace_labels, check.name)
+            .unwrap_or(check.default)
     }
 
     pub fn ignores(&self, found: &Found) -> bool {
-        self.action(found) == Action::Ignore
+        self.action(found.check) == Action::Ignore
+    }
+
+    fn skips(&self, check: &Check) -> bool {
+        let mut skipped = self.skipped.unwrap_or_default().split(',');
+        skipped.any(|name| name.trim() == check.name)
+    }
+
+    /// Whether the policy ignores the check here, or the object skips it.
+    pub fn is_switched_off(&self, check: &Check) -> bool {
+        self.action(check) == Action::Ignore || self.skips(check)
     }
 
     /// Whether the finding depends on a store that dropped an object of this namespace for its size.
@@ -86,7 +96,7 @@ impl<'a> Judge<'a> {
     }
 
     pub fn rule(&self, found: Found, pods: &PodCircumstances) -> Ruling {
-        let action = self.action(&found);
+        let action = self.action(found.check);
         let (severity, remark) = if action == Action::Warn {
             (Severity::Warn, None)
         } else if !found.finding.proved {
@@ -113,8 +123,7 @@ impl<'a> Judge<'a> {
 
     /// Why a proved finding is not denied, even if its check is `strict`.
     fn excuse(&self, found: &Found, pods: &PodCircumstances) -> Option<&'static str> {
-        let mut skipped = self.skipped.unwrap_or_default().split(',');
-        let is_skipped = skipped.any(|name| name.trim() == found.check.name);
+        let is_skipped = self.skips(found.check);
         let by_choice = pods.inactive_reason.or(is_skipped.then_some("skipped"));
         pods.was_no_better
             .then_some("it was no better before")

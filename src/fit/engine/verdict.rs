@@ -9,7 +9,7 @@ use crate::model::names;
 use crate::model::text::one_line;
 
 /// The API server may cut a longer warning.
-const WARNING_BYTES: usize = 256;
+pub const WARNING_BYTES: usize = 256;
 const MOST_SHOWN: usize = 40;
 /// A warning keeps at least this much of a finding's message.
 const LEAST_MESSAGE_BYTES: usize = 32;

@@ -95,7 +95,7 @@ pub fn namespace_labels(stores: &Stores, namespace: &str) -> Arc<Labels> {
     stores
         .get::<Namespaces>()
         .get("", namespace)
-        .unwrap_or_else(usual)
+        .map_or_else(usual, |row| row.labels.clone())
 }
 
 /// What an update replaces.

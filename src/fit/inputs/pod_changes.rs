@@ -8,7 +8,6 @@ use crate::cache::kinds::autoscaling::vertical::VerticalAutoscalers;
 use crate::cache::kinds::cluster::pod_mutators::{MutatingPolicies, MutatingWebhooks, Reach};
 use crate::cache::{Stores, WatchedKind, watched};
 use crate::model::Str;
-use crate::model::k8s::meta::Reference;
 use crate::model::k8s::pod::{Phase, PodObject};
 use crate::model::k8s::pod_spec::{Container, PodSpec};
 use crate::model::map::Resources;
@@ -93,12 +92,10 @@ pub fn may_have_sample_pod(workload: &Workload) -> bool {
 
 /// The newest of a workload's own pods.
 pub fn sample_pod<'a>(workload: &Workload, pods: &'a [PodObject]) -> Option<&'a PodObject> {
-    let is_it = |owner: &Reference| match owner.name.rsplit_once('-') {
-        Some((deployment, _)) if owner.kind == "ReplicaSet" => deployment == workload.meta.name,
-        _ => (&owner.kind, &owner.name) == (&workload.kind_name, &workload.meta.name),
-    };
     let own = pods.iter().filter(|pod| {
-        pod.metadata.owner().is_some_and(is_it)
+        pod.metadata
+            .owner()
+            .is_some_and(|owner| workload.owns_pods_of(owner))
             && !pod.metadata.is_deleting()
             && pod.status.phase != Phase::Failed
             && limits::check_pods([&pod.spec].into_iter()).is_ok()

@@ -106,6 +106,35 @@ impl QuotaUsage {
         usage
     }
 
+    /// What the long-running pods of a namespace hold now, which is what a quota's status would show for them. The
+    /// pods of the workloads in `leaving` are not counted.
+    pub fn of_pods(
+        stores: &Stores,
+        namespace: &str,
+        present: &NamespaceWorkloads,
+        leaving: &[Arc<Workload>],
+    ) -> Self {
+        let Some(pods) = &present.pods else {
+            let is_leaving =
+                |other: &Workload| leaving.iter().any(|it| it.meta.uid == other.meta.uid);
+            return Self::new(stores, namespace, present, &is_leaving);
+        };
+        let (quotas, mut usage) = (
+            stores.get::<Quotas>().in_namespace(namespace),
+            Self::default(),
+        );
+        for HeldPod { footprint, holder } in pods.iter().map(Arc::as_ref) {
+            let stays = match holder {
+                Some(Holder::Owner(owner)) => !leaving.iter().any(|it| it.owns_pods_of(owner)),
+                other => other.is_some(),
+            };
+            if stays {
+                usage.add(&quotas, "", &|quota, key| quota.usage(footprint, key));
+            }
+        }
+        usage
+    }
+
     pub fn add(
         &mut self,
         quotas: &[Arc<Quota>],

@@ -333,6 +333,14 @@ impl Capacity {
             .flat_map(|index| index.values.keys().map(Str::as_str))
     }
 
+    /// The same nodes and pools, on the assumption that no others can appear.
+    pub fn without_unknown_growth(self) -> Self {
+        Self {
+            unknown_growth: None,
+            ..self
+        }
+    }
+
     pub fn unknown_growth(&self, growth: Growth) -> Option<&UnknownGrowth> {
         static ELASTIC: UnknownGrowth = UnknownGrowth {
             basis: GrowthBasis::Elastic,

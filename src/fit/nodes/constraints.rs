@@ -114,7 +114,12 @@ impl Constraints {
     }
 
     pub fn selects_pool(&self, pool: &Pool) -> bool {
-        let met = |all: &[Requirement]| all.iter().all(|wanted| pool.can_meet(wanted));
+        self.are_met(|wanted| pool.can_meet(wanted))
+    }
+
+    /// Whether the selector and the affinity accept a node that meets the requirements for which `meets` is true.
+    pub fn are_met(&self, meets: impl Fn(&Requirement) -> bool) -> bool {
+        let met = |all: &[Requirement]| all.iter().all(&meets);
         met(&self.required)
             && self
                 .alternatives

@@ -58,6 +58,8 @@ pub enum Impact {
     Degraded,
     Waiting,
     Intermittent,
+    /// The workload works, but its next pod could not run.
+    AtRisk,
     Recovered,
 }
 

@@ -12,11 +12,15 @@ pub const MAX_MESSAGE: usize = 8000;
 
 /// Any Event about a custom resource is stored with this reason, and with the resource's name as its message.
 pub const OPERATOR_AT_WORK: &str = "OperatorAtWork";
+/// A kubelet keeps reporting this for a pod whose image pull Secret is missing, even while the pod runs.
+pub const NO_PULL_SECRET: &str = "FailedToRetrieveImagePullSecret";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     /// The uid of the object that it is about; empty for a custom resource.
     pub about: Str,
+    /// The name of the pod, if a pull failed. The Event may outlast the pod.
+    pub pod: Option<Box<str>>,
     /// The container that it is about, if any.
     pub container: Str,
     pub reason: Str,
@@ -75,7 +79,7 @@ impl EventObject {
             (self.reason, self.message) = (OPERATOR_AT_WORK.into(), format!("{kind} \"{name}\""));
         }
         let is_read = match self.reason.as_str() {
-            OPERATOR_AT_WORK => true,
+            OPERATOR_AT_WORK | NO_PULL_SECRET => true,
             "FailedCreate"
             | "FailedMount"
             | "FailedAttachVolume"
@@ -105,6 +109,7 @@ impl EventObject {
             .split_once('{')
             .map_or("", |(_, name)| name.trim_end_matches('}'));
         Some(Event {
+            pod: (self.reason == "Failed").then(|| self.involved_object.name.as_str().into()),
             container: container.into(),
             about: self.involved_object.uid,
             reason: self.reason,

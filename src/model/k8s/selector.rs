@@ -49,6 +49,21 @@ impl Requirement {
         }
     }
 
+    /// The requirement that is met exactly where this one is not. `None` for an operator that compares numbers.
+    pub fn negated(&self) -> Option<Self> {
+        let operator = match self.operator {
+            Operator::In => Operator::NotIn,
+            Operator::NotIn => Operator::In,
+            Operator::Exists => Operator::DoesNotExist,
+            Operator::DoesNotExist => Operator::Exists,
+            _ => return None,
+        };
+        Some(Self {
+            operator,
+            ..self.clone()
+        })
+    }
+
     /// Whether a label with this value, or its absence, meets the requirement.
     pub fn accepts(&self, value: Option<&str>) -> bool {
         let listed = || value.is_some_and(|value| self.values.iter().any(|v| v == value));

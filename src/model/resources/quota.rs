@@ -102,6 +102,14 @@ impl Quota {
         })
     }
 
+    /// Whether both allow the same, and their usage exceeds the same keys.
+    pub fn refuses_like(&self, other: &Self) -> bool {
+        let is_alike = |(key, hard): (&str, &Quantity)| {
+            (self.used.of(key) > *hard) == (other.used.of(key) > *hard)
+        };
+        (&self.hard, &self.scopes) == (&other.hard, &other.scopes) && self.hard.iter().all(is_alike)
+    }
+
     pub fn is_scoped(&self) -> bool {
         !self.scopes.is_empty()
     }

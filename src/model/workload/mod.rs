@@ -23,6 +23,7 @@ pub use self::custom::CustomKind;
 use self::fingerprint::Fingerprint;
 use self::gang::{Gang, Role};
 pub use self::kind::Kind;
+use self::uses::Use;
 use super::Str;
 use super::duration::Duration;
 use super::k8s::meta::{Conditions, Meta, Reference};
@@ -59,6 +60,8 @@ pub struct Workload {
     pub is_probed: bool,
     /// A StatefulSet's volume claim templates, if it has any.
     pub claims: Option<Box<SetClaims>>,
+    /// The objects that its pods cannot start without. Set only for a workload in a store.
+    pub uses: Vec<Use>,
     pub status: WorkloadStatus,
 }
 
@@ -170,17 +173,16 @@ struct WorkloadObject<S> {
 #[derive(Deserialize)]
 pub struct ControllerObject(WorkloadObject<WorkloadSpec>);
 
-/// A controller, with the fingerprint of its whole pod template.
+/// A controller, with the whole object for the fields that `Workload` leaves out.
 #[derive(Deserialize)]
 #[serde(try_from = "Value")]
-pub struct RevisedObject(pub ControllerObject, pub Fingerprint);
+pub struct WholeController(pub ControllerObject, pub Value);
 
-impl TryFrom<Value> for RevisedObject {
+impl TryFrom<Value> for WholeController {
     type Error = serde_json::Error;
 
     fn try_from(object: Value) -> serde_json::Result<Self> {
-        let fingerprint = Fingerprint::of(&object["spec"]["template"]);
-        Ok(Self(serde_json::from_value(object)?, fingerprint))
+        Ok(Self(ControllerObject::deserialize(&object)?, object))
     }
 }
 
@@ -318,6 +320,7 @@ impl Workload {
                     first_ordinal: spec.ordinals.start.into(),
                 })
             }),
+            uses: Vec::new(),
             status: object.status,
         }
     }
@@ -364,6 +367,24 @@ impl Workload {
             &self.meta.name,
             &self.meta.uid,
         )
+    }
+
+    /// Whether a pod with this owner is one of the workload's. A ReplicaSet is matched by its name, which is its
+    /// owner's name plus a hash.
+    pub fn owns_pods_of(&self, owner: &Reference) -> bool {
+        let is_its_set = || {
+            let stem = owner.name.rsplit_once('-').map(|(stem, _)| stem);
+            matches!(self.kind, Kind::Deployment | Kind::Custom)
+                && owner.kind == "ReplicaSet"
+                && stem == Some(&self.meta.name)
+        };
+        (&owner.kind, &owner.name) == (&self.kind_name, &self.meta.name) || is_its_set()
+    }
+
+    /// Whether a built-in controller made it, as a Deployment makes ReplicaSets and a CronJob makes Jobs.
+    pub fn is_made_by_kubernetes(&self) -> bool {
+        let owner = self.meta.owner();
+        owner.is_some_and(|owner| Kind::named(owner.group(), &owner.kind).is_some())
     }
 
     /// Why a set's pods are not about to be scheduled, or `None` if they are.

@@ -112,6 +112,36 @@ impl Workload {
         self.is_observed() && status.replicas > 0 && status.updated_replicas == status.replicas
     }
 
+    /// Whether it has pods that would be replaced if they were deleted, or is a CronJob that will run again.
+    pub fn expects_more_pods(&self) -> bool {
+        let status = &self.status;
+        let has_pods = match self.kind {
+            Kind::CronJob => true,
+            Kind::Job => {
+                status.replicas > 0 && status.job_failure().is_none() && !status.job_will_complete()
+            }
+            Kind::Pod | Kind::Custom => false,
+            // A workload from a file may have no status.
+            _ => status.replicas > 0 || status.observed_generation == 0,
+        };
+        has_pods
+            && self.desired_pods() > 0
+            && !(self.suspended || self.is_managed_elsewhere() || self.meta.is_deleting())
+    }
+
+    /// Whether it expects more pods, some are available, and no rollout is replacing them.
+    pub fn is_in_service(&self) -> bool {
+        let status = &self.status;
+        let is_settled = match self.kind {
+            Kind::Job | Kind::CronJob => return self.expects_more_pods(),
+            Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet => {
+                status.updated_replicas >= status.replicas.saturating_sub(self.held_back())
+            }
+            _ => true,
+        };
+        is_settled && status.available_replicas > 0 && self.expects_more_pods()
+    }
+
     /// Whether a Deployment's current template was once rolled out, whatever has become of its pods
     /// since. Other kinds do not record that.
     pub fn has_ever_completed(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Finds the Secrets, ConfigMaps and other objects that a pod cannot start without. It reads the raw manifest, because
 //! `PodSpec` leaves those fields out.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
@@ -96,8 +96,13 @@ pub fn of_claim(claim: &Value, path: &str) -> Option<Use> {
         .filter(|_| claim["spec"]["volumeName"].is_null())
 }
 
-/// `replaced` names the volumes that a StatefulSet's claim templates replace.
-pub fn of_pod(spec: &Value, path: &str, replaced: &HashSet<&str>) -> Vec<Use> {
+/// What the pod spec at `path` uses. `object` is the whole workload.
+pub fn of_pod(object: &Value, spec: &Value, path: &str) -> Vec<Use> {
+    // A StatefulSet's claim template replaces the volume of its name.
+    let templates = object["spec"]["volumeClaimTemplates"].as_array();
+    let replaced: HashSet<&str> = (templates.into_iter().flatten())
+        .filter_map(|template| template["metadata"]["name"].as_str())
+        .collect();
     let account = named(
         Used::ServiceAccount,
         &spec["serviceAccountName"],
@@ -149,4 +154,13 @@ pub fn of_pod(spec: &Value, path: &str, replaced: &HashSet<&str>) -> Vec<Use> {
         }
     }
     uses
+}
+
+/// The keys of a ConfigMap or a Secret.
+pub fn keys_of(object: &Value) -> BTreeSet<String> {
+    let maps = ["data", "stringData", "binaryData"].map(|field| object[field].as_object());
+    maps.into_iter()
+        .flatten()
+        .flat_map(|map| map.keys().cloned())
+        .collect()
 }

@@ -49,12 +49,14 @@ pub async fn run(watcher: Arc<Watcher>) {
     loop {
         let pause = pause_after(cost / 3, Duration::from_millis(150));
         watcher.rest(pause).await;
-        let Some(entries) = watcher.assessments.lock().entries() else {
+        let Some(mut entries) = watcher.assessments.lock().entries() else {
             continue;
         };
+        let risks = watcher.assessments.lock().risks.clone();
+        entries.extend(risks.entries);
         records.find_tops(&entries).await;
         let started = Instant::now();
-        let mut writes = records.plan(&entries);
+        let mut writes = records.plan(&entries, risks.is_complete);
         cost = started.elapsed();
         // The rest of a long queue is planned again in the next pass, so that no write is out of date.
         writes.truncate(WRITES_PER_SECOND as usize * 2);
@@ -79,6 +81,8 @@ impl DiagnosisWriter {
                 Some((uid, known)) if known.0 == entry.owner => {
                     drop(self.memory.lock().tops.insert(uid, known))
                 }
+                // A workload that has both a problem and a risk has two entries.
+                None if self.memory.lock().tops.contains_key(&entry.reference.uid) => {}
                 _ => unknown.push(entry.clone()),
             }
         }
@@ -98,13 +102,14 @@ impl DiagnosisWriter {
             .await;
     }
 
-    fn plan(&self, entries: &[Arc<AssessedGroup>]) -> Vec<DiagnosisWrite> {
+    fn plan(&self, entries: &[Arc<AssessedGroup>], knows_all_risks: bool) -> Vec<DiagnosisWrite> {
         let watcher = &self.writer.watcher;
         let signals = watcher.assessments.lock().signals.clone();
         let key = |it: &Diagnosis| (it.metadata.namespace.clone(), it.metadata.name.clone());
         let stored = watcher.cache.store::<Diagnoses>().all();
         let inputs = RecordInputs {
             entries,
+            knows_all_risks,
             signals: &signals,
             stored: &stored.into_iter().map(|it| (key(&it), it)).collect(),
             own_namespace: &watcher.cluster().own_namespace,

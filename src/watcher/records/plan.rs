@@ -9,6 +9,7 @@ use crate::cache::Key;
 use crate::client::owners::Top;
 use crate::diagnose::record::{self, Observation, RecordStep};
 use crate::model::Str;
+use crate::model::api::cause::Impact;
 use crate::model::api::diagnosis::{Diagnosis, DiagnosisStatus, EndedRevision};
 use crate::model::duration::Duration;
 use crate::model::k8s::meta::Reference;
@@ -36,6 +37,8 @@ pub struct RecordMemory {
 
 pub struct RecordInputs<'a> {
     pub entries: &'a [Arc<AssessedGroup>],
+    /// Until this is true, as after a change of leader, a stored `AtRisk` is not taken to be cured.
+    pub knows_all_risks: bool,
     pub signals: &'a HashMap<Str, EndedRevision>,
     pub stored: &'a BTreeMap<Key, Arc<Diagnosis>>,
     /// Where the Diagnoses of nodes go.
@@ -82,7 +85,11 @@ pub fn plan(
                 entry.reference.uid == top.reference.uid
                     && !LOOKUP_WAIT.has_passed(entry.since, now)
             });
+        let may_be_at_risk = !inputs.knows_all_risks
+            && observation.problem.is_none()
+            && known.is_some_and(|status| status.impact == Impact::AtRisk);
         if is_being_read
+            || may_be_at_risk
             || memory.replaced.contains_key(&key)
             || (known.is_none() && memory.created.contains_key(&top.reference.uid))
         {

@@ -21,6 +21,8 @@ pub struct VolumeClaim {
     pub bytes: i64,
     pub access: Access,
     pub binding: Binding,
+    /// It stays while pods use it, but no new pod can.
+    pub is_deleting: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +51,7 @@ impl Watched for Claims {
             class: claim.class(),
             bytes: claim.size().scheduler_units("storage"),
             access: claim.access(),
+            is_deleting: claim.metadata.is_deleting(),
             binding: match claim.status.phase.as_str() {
                 "Bound" => Binding::Bound(claim.spec.volume_name.as_str().into()),
                 _ => Binding::Unbound(claim.metadata.uid.as_str().into()),

@@ -1,49 +1,102 @@
 //! Deployments, Jobs and the other controllers of pods, cut down to the fields that diagnosis reads.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
+use serde_json::Value;
+
 use crate::cache::kind::{Resource, Scope, Watched};
+use crate::cache::stores::Stores;
 use crate::model::k8s::pod_spec::Container;
 use crate::model::k8s::release::Release;
-use crate::model::workload::{ControllerObject, Kind, RevisedObject, Template, Workload};
+use crate::model::workload::fingerprint::Fingerprint;
+use crate::model::workload::uses::{self, Use, Used};
+use crate::model::workload::{Kind, Template, WholeController, Workload};
+
+pub trait Controller: Watched<Row = Workload> {
+    const KIND: Kind;
+}
 
 macro_rules! controller {
-    ($name:ident, $kind:expr, $object:ty, $read:ident) => {
+    ($name:ident, $kind:expr) => {
         pub struct $name;
 
+        impl Controller for $name {
+            const KIND: Kind = $kind;
+        }
+
         impl Watched for $name {
-            const RESOURCE: Resource = Resource::new(
-                $kind.api_version(),
-                $kind.name(),
-                $kind.resource(),
-                Scope::WorkloadNamespace,
-            );
-            type Object = $object;
+            const RESOURCE: Resource = resource($kind);
+            type Object = WholeController;
             type Row = Workload;
 
-            fn trim(object: $object) -> Option<Workload> {
-                trim($read($kind, object))
+            fn trim(object: WholeController) -> Option<Workload> {
+                trim($kind, object)
             }
         }
     };
 }
 
-controller! { Deployments, Kind::Deployment, RevisedObject, revised }
-controller! { StatefulSets, Kind::StatefulSet, RevisedObject, revised }
-controller! { DaemonSets, Kind::DaemonSet, RevisedObject, revised }
-controller! { ReplicaSets, Kind::ReplicaSet, ControllerObject, plain }
-controller! { ReplicationControllers, Kind::ReplicationController, ControllerObject, plain }
-controller! { Jobs, Kind::Job, ControllerObject, plain }
+controller! { Deployments, Kind::Deployment }
+controller! { StatefulSets, Kind::StatefulSet }
+controller! { DaemonSets, Kind::DaemonSet }
+controller! { ReplicaSets, Kind::ReplicaSet }
+controller! { ReplicationControllers, Kind::ReplicationController }
+controller! { Jobs, Kind::Job }
+controller! { CronJobs, Kind::CronJob }
 
-fn plain(kind: Kind, object: ControllerObject) -> Workload {
-    Workload::of_controller(kind, object)
+const fn resource(kind: Kind) -> Resource {
+    let (version, plural) = (kind.api_version(), kind.resource());
+    Resource {
+        optional: matches!(kind, Kind::CronJob),
+        ..Resource::new(version, kind.name(), plural, Scope::WorkloadNamespace)
+    }
 }
 
-fn revised(kind: Kind, RevisedObject(object, fingerprint): RevisedObject) -> Workload {
-    Workload {
-        fingerprint: Some(fingerprint),
-        ..plain(kind, object)
+/// The workloads of one kind in a namespace, or with `""` in all of them.
+pub(super) fn rows<K: Watched<Row = Workload>>(
+    stores: &Stores,
+    namespace: &str,
+) -> Vec<Arc<Workload>> {
+    match namespace {
+        "" => stores.get::<K>().all(),
+        _ => stores.get::<K>().in_namespace(namespace),
     }
+}
+
+/// The controllers of every kind in a namespace, or with `""` in all of them.
+pub fn all(stores: &Stores, namespace: &str) -> Vec<Arc<Workload>> {
+    let kinds = [
+        rows::<Deployments>,
+        rows::<StatefulSets>,
+        rows::<DaemonSets>,
+        rows::<ReplicaSets>,
+        rows::<ReplicationControllers>,
+        rows::<Jobs>,
+        rows::<CronJobs>,
+    ];
+    kinds.map(|rows| rows(stores, namespace)).concat()
+}
+
+/// What the pods of a built-in controller use.
+pub(super) fn uses_of(workload: &Workload, whole: &Value) -> Vec<Use> {
+    let set = &workload.pod_sets[0];
+    uses::of_pod(whole, set.spec_in(whole), &set.spec_path)
+}
+
+/// Names each object once, and leaves out the kinds whose absence the watcher cannot see.
+fn only_names(uses: Vec<Use>) -> Vec<Use> {
+    let seen = uses
+        .into_iter()
+        .filter(|used| !matches!(used.kind, Used::Secret | Used::StorageClass));
+    let names: BTreeSet<(Used, String)> = seen.map(|used| (used.kind, used.name)).collect();
+    let bare = |(kind, name)| Use {
+        kind,
+        name,
+        key: None,
+        at: String::new(),
+    };
+    names.into_iter().map(bare).collect()
 }
 
 const KEPT_ANNOTATIONS: [&str; 3] = [
@@ -52,14 +105,21 @@ const KEPT_ANNOTATIONS: [&str; 3] = [
     "deprecated.daemonset.",
 ];
 
-fn trim(mut workload: Workload) -> Option<Workload> {
+fn trim(kind: Kind, WholeController(object, whole): WholeController) -> Option<Workload> {
     static NO_TEMPLATE: LazyLock<Arc<Template>> = LazyLock::new(Arc::default);
+    let mut workload = Workload::of_controller(kind, object);
     let owner = workload.meta.owner();
     let is_revision = workload.kind == Kind::ReplicaSet
         && owner.is_some_and(|owner| owner.is("apps", "Deployment"));
     // A Deployment keeps ten old ReplicaSets by default, which would take more memory than everything else.
     if is_revision && workload.replicas() == 0 && workload.status.replicas == 0 {
         return None;
+    }
+    if matches!(kind, Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet) {
+        workload.fingerprint = Some(Fingerprint::of(&whole["spec"]["template"]));
+    }
+    if !workload.is_made_by_kubernetes() && !workload.status.is_finished() {
+        workload.uses = only_names(uses_of(&workload, &whole));
     }
     for set in &mut workload.pod_sets {
         set.template = if is_revision {
@@ -78,7 +138,7 @@ fn trim(mut workload: Workload) -> Option<Workload> {
     Some(workload)
 }
 
-/// Keeps only the fields that decide a pod's size and placement. Diagnosis reads the rest from the failing pod.
+/// Keeps only the fields that decide a pod's size, placement and credentials. Diagnosis reads the rest from the failing pod.
 pub fn for_judging(template: &Template) -> Template {
     let Template {
         mut metadata,
@@ -87,8 +147,9 @@ pub fn for_judging(template: &Template) -> Template {
     metadata
         .annotations
         .retain(|key, _| key.starts_with("plimsoll.dev/"));
-    (spec.volumes, spec.image_pull_secrets) = Default::default();
-    spec.topology_spread_constraints = Vec::new();
+    spec.volumes.retain(|volume| volume.claim("").is_some());
+    spec.topology_spread_constraints
+        .retain(|spread| spread.when_unsatisfiable == "DoNotSchedule");
     let has_host_port = spec.host_port().is_some();
     for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
         let Container {

@@ -6,3 +6,4 @@ pub mod events;
 pub mod held_pods;
 pub mod pods;
 pub mod ray_jobs;
+pub mod running;

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::cache::kinds::secret_makers::{
-    Certificates, ExternalSecrets, SealedSecrets, SecretMaker, SecretProgress,
-};
+use crate::cache::kinds::secret_makers::{self, SecretMaker, SecretProgress};
 use crate::cache::kinds::workloads::events::Events;
 use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::pod_problem::PodProblem;
@@ -22,13 +20,7 @@ const APPLY_TIME: i64 = 10;
 pub fn secret_makers(
     UnhealthyPod { pod, context, .. }: &UnhealthyPod<'_>,
 ) -> Vec<Arc<SecretMaker>> {
-    let namespace = &pod.namespace;
-    let all = [
-        context.store::<ExternalSecrets>().in_namespace(namespace),
-        context.store::<SealedSecrets>().in_namespace(namespace),
-        context.store::<Certificates>().in_namespace(namespace),
-    ];
-    all.concat()
+    secret_makers::in_namespace(context.inputs.stores, &pod.namespace)
 }
 
 pub fn awaiting(maker: &SecretMaker) -> OutlookDetail {

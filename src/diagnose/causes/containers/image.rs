@@ -160,6 +160,30 @@ impl RegistryAnswer {
     }
 }
 
+/// A pull that the registry itself has turned down.
+pub struct RefusedPull<'a> {
+    pub image: &'a str,
+    /// The registry refused the credentials, so others may still work. Otherwise the image does not exist.
+    pub is_for_credentials: bool,
+    pub why: &'static str,
+    pub fix: &'static str,
+}
+
+/// Reads a kubelet's Event about a failed pull. Returns `None` if the pull may have failed for a passing reason.
+pub fn refused_pull(message: &str) -> Option<RefusedPull<'_>> {
+    let (image, _) = message
+        .strip_prefix("Failed to pull image \"")?
+        .split_once('"')?;
+    let answer = classify(message, image);
+    let (why, fix) = answer.why_and_fix("");
+    matches!(answer, RegistryAnswer::Absent | RegistryAnswer::Denied).then_some(RefusedPull {
+        image,
+        is_for_credentials: answer == RegistryAnswer::Denied,
+        why,
+        fix,
+    })
+}
+
 pub fn find(
     unhealthy: &UnhealthyPod<'_>,
     container: &Container,

@@ -64,11 +64,11 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     for finding in found.iter_mut() {
         finding.proved = nodes.unknown_growth.is_none();
     }
-    found.extend(stranded(case, nodes));
+    found.extend(ruled_out_by_class(case, nodes));
 }
 
 /// A DaemonSet creates pods for nodes that its RuntimeClass rules out, and those pods stay pending.
-fn stranded(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
+fn ruled_out_by_class(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Finding> {
     let class = case
         .pod
         .defaults
