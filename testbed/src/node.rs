@@ -162,16 +162,20 @@ impl RealNode {
             tag,
             &format!("docker-archive:{archive}:{tag}"),
         ]);
+        self.images_of_node(&["import", &archive]);
+    }
+
+    fn images_of_node(&self, arguments: &[&str]) {
+        let socket = self.plane.scratch.path("containerd.sock");
         Command::new("ctr")
-            .args([
-                "--address",
-                &self.plane.scratch.path("containerd.sock"),
-                "--namespace=k8s.io",
-                "images",
-                "import",
-                &archive,
-            ])
+            .args(["--address", &socket, "--namespace=k8s.io", "images"])
+            .args(arguments)
             .succeed();
+    }
+
+    /// Gives the node's busybox another name, which no registry has.
+    pub fn tag_on_node(&self, image: &str) {
+        self.images_of_node(&["tag", BUSYBOX, image]);
     }
 
     /// Pushes busybox to the registry under another name.

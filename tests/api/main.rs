@@ -9,5 +9,6 @@ mod cli;
 mod custom_kinds;
 mod differential;
 mod faults;
+mod stranded;
 mod watcher;
 mod webhook;

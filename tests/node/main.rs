@@ -5,6 +5,7 @@
 
 mod after_failure;
 mod alerts;
+mod at_risk;
 mod causes;
 mod doomed;
 mod drains;

@@ -85,19 +85,7 @@ impl Case {
     pub fn restart_webhook(&mut self) {
         self.webhook = None;
         self.webhook = Some(self.chart.webhook(self.plane));
-        self.await_calls();
-    }
-
-    /// Waits until the API server calls the webhook, which it cannot do before it has seen the `caBundle`.
-    fn await_calls(&self) {
-        let probe = self.place(
-            deployment("probe").with("metadata: {annotations: {plimsoll.dev/probe: 'true'}}"),
-        );
-        eventually(
-            "the webhook is called",
-            || self.api.dry_run(&probe),
-            |reply| reply.code == 400,
-        );
+        await_calls(self.api);
     }
 
     /// Puts an object in the test's namespace, unless it names a namespace or its kind is cluster-scoped.
@@ -264,4 +252,16 @@ impl Drop for Case {
         let reset = self.api.set_policy("");
         assert!(reset.is_ok() || std::thread::panicking(), "{reset:?}");
     }
+}
+
+/// Waits until the API server calls the webhook, which it cannot do before it has seen the `caBundle`.
+pub fn await_calls(api: &Api) {
+    let probe = deployment("probe")
+        .within("default")
+        .with("metadata: {annotations: {plimsoll.dev/probe: 'true'}}");
+    eventually(
+        "the webhook is called",
+        || api.dry_run(&probe),
+        |reply| reply.code == 400,
+    );
 }

@@ -52,7 +52,7 @@ fn start() -> Installation {
         ]},
     ]);
     // With `Fail`, a failed call to the webhook cannot be mistaken for an allowed object.
-    let values = json!({"webhook": {"failurePolicy": "Fail", "timeoutSeconds": 20}, "customKinds": kinds, "watcher": {"rights": {"retireNodes": true, "deleteNodes": true}}});
+    let values = json!({"webhook": {"failurePolicy": "Fail", "timeoutSeconds": 20, "deletionTimeoutSeconds": 20}, "customKinds": kinds, "watcher": {"rights": {"retireNodes": true, "deleteNodes": true}}});
     Installation {
         chart: Chart::install(&plane, BINARY, &values),
         plane,

@@ -30,7 +30,7 @@ impl Case {
         eventually(
             "they are counted",
             || self.deployment(name),
-            |live| live["status"]["availableReplicas"] == count,
+            |live| live["status"]["availableReplicas"].as_u64().unwrap_or(0) == count as u64,
         );
     }
 
