@@ -68,14 +68,14 @@ pub fn classes() -> Vec<Value> {
     ]
 }
 
-struct Dice(fastrand::Rng);
+pub struct Dice(pub fastrand::Rng);
 
 impl Dice {
-    fn one_in(&mut self, n: u32) -> bool {
+    pub fn one_in(&mut self, n: u32) -> bool {
         self.0.u32(..n) == 0
     }
 
-    fn pick<T: Copy>(&mut self, options: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, options: &[T]) -> T {
         options[self.0.usize(..options.len())]
     }
 
@@ -246,7 +246,7 @@ impl Dice {
             .within(trial)
     }
 
-    fn quota(&mut self, name: &str) -> Value {
+    pub fn quota(&mut self, name: &str) -> Value {
         let compute = [
             "cpu: 4",
             "requests.cpu: 2, pods: 3",
@@ -274,7 +274,7 @@ impl Dice {
         object("v1", "ResourceQuota", name).with(&format!("spec: {{{spec}}}"))
     }
 
-    fn limit_range(&mut self, name: &str) -> Value {
+    pub fn limit_range(&mut self, name: &str) -> Value {
         let limits = [
             "type: Container, default: {cpu: 1, memory: 1Gi}",
             "type: Container, default: {cpu: 2}, defaultRequest: {cpu: 100m, memory: 64Mi}",

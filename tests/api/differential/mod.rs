@@ -4,4 +4,6 @@
 mod devices;
 mod generate;
 mod new_workloads;
+mod running;
+mod stage;
 mod updates;
