@@ -9,6 +9,7 @@ mod memory;
 mod peer;
 mod reaction;
 mod reviews;
+mod risks;
 mod table;
 mod tenants;
 
@@ -27,7 +28,7 @@ fn main() {
         return floor::serve(port, certificate, key);
     }
     let usual = [
-        "reviews", "create", "tenants", "memory", "reaction", "storm", "check", "churn",
+        "reviews", "create", "tenants", "memory", "reaction", "storm", "risks", "check", "churn",
     ]
     .map(String::from);
     let large = LazyCell::new(fixtures::Cluster::large);
@@ -45,6 +46,7 @@ fn main() {
             "memory" => memory::measure(&mut table, &large),
             "reaction" => reaction::one_at_a_time(&mut table),
             "storm" => reaction::storm(&mut table),
+            "risks" => risks::measure(&mut table),
             "check" => check::measure(&mut table),
             "churn" => churn::measure(&mut table),
             other => panic!("there is no part called {other}"),
