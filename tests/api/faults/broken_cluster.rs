@@ -21,11 +21,12 @@ fn await_judging(api: &Api) {
     eventually("the webhook is called", || ask(api, "10M"), is_judged);
 }
 
-/// Removes the rules about a resource from the Role of the webhook or the watcher.
+/// Removes the rules about a resource from a role of the webhook or the watcher, except those that tell it about nodes.
 fn withdraw(case: &mut Case, role: &'static str, resource: &str) {
     case.edit_rules(role, |rules| {
+        let kept = ["plimsoll-shapes", "cluster-autoscaler-status"].map(|name| json!([name]));
         rules.retain(|rule| {
-            rule["resources"][0] != resource || rule["resourceNames"] == json!(["plimsoll-shapes"])
+            rule["resources"][0] != resource || kept.contains(&rule["resourceNames"])
         })
     });
 }
@@ -93,9 +94,11 @@ fn a_policy_that_may_not_be_read_denies_and_ends_nothing() {
     case.webhook = None;
     withdraw(&mut case, WEBHOOK_ROLE, "configmaps");
     withdraw(&mut case, WATCHER_ROLE, "configmaps");
+    withdraw(&mut case, WATCHER_CLUSTER_ROLE, "configmaps");
     for account in ["plimsoll-webhook", "plimsoll-watcher"] {
         let api = case.plane.api_of("plimsoll", account);
-        let read = || api.get("/api/v1/namespaces/plimsoll/configmaps/plimsoll-policy");
+        let policy = "fieldSelector=metadata.name=plimsoll-policy";
+        let read = || api.get(&format!("/api/v1/namespaces/plimsoll/configmaps?{policy}"));
         eventually("the right is gone", read, |reply| reply.code == 403);
     }
     let webhook = case.chart.replica(case.plane, case.chart.port, "");
