@@ -17,10 +17,10 @@ use super::output::{self, Format};
 use crate::client::connection::Connection;
 use crate::client::{self, ApiFailure, Listing, Object};
 use crate::diagnose::ending::conditions;
-use crate::model::k8s::meta::{Head, Meta};
+use crate::model::k8s::meta::{Conditioned, Head, Meta};
 use crate::model::k8s::node::Node;
 use crate::model::names;
-use crate::model::workload::{Kind, Workload};
+use crate::model::workload::Kind;
 use crate::protect::{self, retirement};
 
 #[derive(clap::Args)]
@@ -79,9 +79,8 @@ fn node(_: &Meta, json: &str) -> Option<Undo> {
 }
 
 fn signal(_: &Meta, json: &str) -> Option<Undo> {
-    // All three kinds keep their conditions in the same place.
-    let workload = Workload::from_json(Kind::Deployment, json).ok()?;
-    conditions::removal(&workload).map(Undo::PatchStatus)
+    let Conditioned { metadata, status } = serde_json::from_str(json).ok()?;
+    conditions::removal(&metadata.resource_version, &status.conditions).map(Undo::PatchStatus)
 }
 
 pub async fn run(args: CleanupArgs, connection: &Connection) -> anyhow::Result<Exit> {
@@ -142,11 +141,16 @@ async fn sweep_all(
     } else {
         budget_label
     };
-    let sweeps: [(Category, ApiResource, CleanupRule); 6] = [
+    let sweeps: [(Category, ApiResource, CleanupRule); 7] = [
         (Category::Budgets, budgets, |_, _| Some(Undo::Delete)),
         (Category::Stalls, of(Kind::Deployment), signal),
         (Category::Stalls, of(Kind::StatefulSet), signal),
         (Category::Stalls, of(Kind::DaemonSet), signal),
+        (
+            Category::Stalls,
+            ApiResource::erase::<v1::PersistentVolumeClaim>(&()),
+            signal,
+        ),
         (Category::Nodes, ApiResource::erase::<v1::Node>(&()), node),
         (Category::Pods, of(Kind::Pod), pod),
     ];

@@ -18,6 +18,7 @@ mod status;
 mod targets;
 mod wait;
 mod why;
+mod wiring;
 
 use std::process::ExitCode;
 

@@ -42,6 +42,8 @@ pub struct Catalog {
     pub writable: HashSet<Used>,
     /// The names of the input's custom resources. Operators use them as prefixes for what they create.
     pub stems: Vec<String>,
+    /// One of the input's workloads is in the cluster already.
+    pub has_running_workload: bool,
 }
 
 impl Catalog {
@@ -53,19 +55,17 @@ impl Catalog {
             .filter(|used| seen.insert((used.kind, &used.name, &used.key)));
         let findings = distinct.filter_map(|used| {
             let (message, fix) = match &used.key {
-                Some(key) => self.lacks_key(used, key),
+                Some(key) => {
+                    self.lacks_key(used, key, "add the key, correct it, or set optional: true")
+                }
                 None => self
                     .lacks_object(used)
                     .or_else(|| self.comes_late(used, hook?, is_upgrade)),
             }?;
             // Something that Plimsoll cannot see may still create the object.
-            let finding = Finding::new(message, used.at.as_str(), fix).unproved();
-            Some(Found {
-                check: &references::CHECK,
-                finding,
-            })
+            Some(Finding::new(message, used.at.as_str(), fix).unproved())
         });
-        findings.take(MOST_FINDINGS).collect()
+        references::CHECK.found(findings.take(MOST_FINDINGS))
     }
 
     fn present(&self, kind: Used) -> &Present {
@@ -77,7 +77,7 @@ impl Catalog {
             .brought
             .iter()
             .filter(|(_, brought)| brought.hook.is_none());
-        own.any(|((kind, name), _)| matches!(self.present(*kind), Present::Listed(all) if all.contains_key(name)))
+        self.has_running_workload || own.any(|((kind, name), _)| matches!(self.present(*kind), Present::Listed(all) if all.contains_key(name)))
     }
 
     fn is_promised(&self, Use { kind, name, .. }: &Use) -> bool {
@@ -136,10 +136,12 @@ impl Catalog {
         ))
     }
 
-    fn lacks_key(
+    /// The message and the fix, which is `usual` unless the key looks misspelt.
+    pub(super) fn lacks_key(
         &self,
         used @ Use { kind, name, .. }: &Use,
         key: &str,
+        usual: &str,
     ) -> Option<(String, String)> {
         let brought = self
             .brought
@@ -161,7 +163,6 @@ impl Catalog {
             return None;
         }
         let keys = known().flatten().map(String::as_str);
-        let usual = "add the key, correct it, or set optional: true";
         let fix = self.fix(used, key, keys, usual)?;
         Some((
             format!("{} \"{name}\" has no key \"{key}\"", kind.names().0),

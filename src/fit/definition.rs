@@ -49,6 +49,8 @@ pub enum Trait {
     ComparesRequests,
     /// The finding stays proved for a DaemonSet that has no node, and so makes no pod.
     HoldsWithoutPods,
+    /// The same apply often changes what the check reads a moment earlier, so even a warning waits for fresh data.
+    RereadsBeforeWarning,
 }
 
 impl PartialEq for Check {
@@ -75,6 +77,17 @@ impl Check {
 pub struct Found {
     pub check: &'static Check,
     pub finding: Finding,
+}
+
+impl Check {
+    /// Labels findings as this check's.
+    pub(super) fn found(&'static self, findings: impl IntoIterator<Item = Finding>) -> Vec<Found> {
+        let found = |finding| Found {
+            check: self,
+            finding,
+        };
+        findings.into_iter().map(found).collect()
+    }
 }
 
 impl Found {

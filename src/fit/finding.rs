@@ -25,6 +25,8 @@ pub struct Finding {
     pub uses_defaults: bool,
     /// A `QuotaUsage` might prove it.
     pub wants_usage: bool,
+    /// It is about the state of the nodes at the moment, such as a cordon, and not about what the pod asks for.
+    pub is_circumstantial: bool,
     /// The fix suggests another spelling of an amount, such as `10m` for `10M`.
     pub(super) is_typo: bool,
     /// What it is about, by which it is matched with a finding from before an update.
@@ -55,6 +57,7 @@ impl Finding {
             needs_fixed_growth: false,
             uses_defaults: false,
             wants_usage: false,
+            is_circumstantial: false,
             is_typo: false,
             key: Str::default(),
             measure: Resources::new(),

@@ -47,6 +47,13 @@ pub fn likely_meant<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) 
     (option != word && edits <= most_edits).then_some(option)
 }
 
+/// Like `likely_meant`, but names that differ only in their digits, such as `shard-1` and `shard-2`, are no typos.
+pub fn misspelt<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let letters = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+    let own = letters(word);
+    likely_meant(word, options.into_iter().filter(|it| letters(it) != own))
+}
+
 /// `1 pod`, `2 pods`.
 pub fn count(n: impl TryInto<i64>, noun: &str) -> String {
     match n.try_into().unwrap_or(i64::MAX) {

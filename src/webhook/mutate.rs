@@ -120,13 +120,15 @@ fn changes(map: &str, exists: bool, keys: BTreeMap<String, Option<String>>) -> V
 
 /// Removes outdated signals from a status write. The write that first observes a new generation
 /// would otherwise keep the old signals, and fail the upgrade or rollback that fixes the problem
-/// before the watcher could react. An expired signal is removed from any write, since the watcher
+/// before the watcher could react. So would the write that binds a claim. An expired signal is removed from any write, since the watcher
 /// may be gone.
 pub fn status(request: &Request<'_>, now: Timestamp) -> Result<Answer, Unclear> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct MutatedStatus {
         observed_generation: i64,
+        /// A claim has this in place of a generation.
+        phase: Str,
         conditions: Vec<Value>,
     }
     let read = |json: &str| {
@@ -137,7 +139,8 @@ pub fn status(request: &Request<'_>, now: Timestamp) -> Result<Answer, Unclear> 
     let (new, Some(old)) = (read(new)?, old.map(read).transpose()?) else {
         return Ok(Answer::not_judged());
     };
-    let is_outdated = new.observed_generation != old.observed_generation
+    let is_outdated = (new.observed_generation, &new.phase)
+        != (old.observed_generation, &old.phase)
         || conditions::have_expired(&new.conditions, now);
     if !is_outdated {
         return Ok(Answer::allowed());

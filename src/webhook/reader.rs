@@ -43,7 +43,11 @@ impl<'a> LiveReader<'a> {
         let result = timeout_at(deadline, read).await;
         let result = result.unwrap_or_else(|_| Err(format!("no answer in {limit:?}")));
         if let Err(error) = &result {
-            tracing::warn!(namespace, error, "cannot confirm a denial; warning instead");
+            tracing::warn!(
+                namespace,
+                error,
+                "cannot confirm a finding, so it only warns"
+            );
         }
         result.ok()
     }

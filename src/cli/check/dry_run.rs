@@ -11,18 +11,21 @@ use serde_json::Value;
 use super::autoscaled;
 use super::report::{CheckReport, CheckedObject};
 use crate::cache::kinds::cluster::nodes::Nodes;
+use crate::cache::kinds::cluster::storage::Claims;
 use crate::cache::kinds::quotas::Quotas;
-use crate::cache::watched;
+use crate::cache::{WatchedKind, watched};
 use crate::cli::status::probe;
 use crate::client::reply::{self, Reply};
 use crate::client::{self, ApiFailure, Object};
 use crate::fit::checks::admission::DENIED_BY_PLIMSOLL;
+use crate::fit::checks::references;
 use crate::fit::quota::remaining;
 use crate::fit::wire::{self, ReportedFinding};
 use crate::fit::{Severity, checks};
 use crate::input::manifest::Manifest;
 use crate::model::names;
 use crate::model::text::count;
+use crate::model::workload::hook::{ARGO_HOOK, HELM_HOOK};
 use crate::model::workload::{Kind, Workload};
 
 const AT_ONCE: usize = 8;
@@ -94,10 +97,11 @@ fn knows_more(check: &str, input_kinds: &BTreeSet<&str>, workloads: usize) -> bo
         .iter()
         .find(|known| known.name == check)
         .is_none_or(|check| {
-            let is_anticipated = check
-                .needs
-                .iter()
-                .any(|kind| input_kinds.contains(kind.resource.kind));
+            // The part of `references` that the webhook runs leaves the input's claims alone.
+            let is_read =
+                |kind: &&WatchedKind| **check != references::CHECK || **kind != watched::<Claims>();
+            let mut read = check.needs.iter().filter(is_read);
+            let is_anticipated = read.any(|kind| input_kinds.contains(kind.resource.kind));
             let is_autoscaled = autoscaled::NEEDS
                 .iter()
                 .any(|kind| input_kinds.contains(kind.resource.kind));
@@ -155,7 +159,7 @@ async fn dry_run(client: &Client, manifest: &Manifest, workload: &Workload) -> k
         dry_run: true,
         field_manager: Some(wire::FORMAT.into()),
     };
-    let is_hook = ["helm.sh/hook", "argocd.argoproj.io/hook"]
+    let is_hook = [HELM_HOOK, ARGO_HOOK]
         .iter()
         .any(|key| manifest.annotation(key).is_some());
     let request = match existing {

@@ -7,6 +7,7 @@ use kube::api::ListParams;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::operators::{is_for_an_operator, may_write};
 use super::release::NamespaceInput;
 use super::report::CheckReport;
 use crate::cache::kinds::secret_makers;
@@ -23,7 +24,10 @@ pub async fn catalog(
     uses: &[&Use],
     report: &mut CheckReport,
 ) -> Catalog {
-    let mut catalog = Catalog::default();
+    let mut catalog = Catalog {
+        has_running_workload: release.is_installed,
+        ..Catalog::default()
+    };
     for manifest in release.own(release.manifests) {
         add_from_input(manifest, &mut catalog);
     }
@@ -98,7 +102,7 @@ fn add_from_input(manifest: &Manifest, catalog: &mut Catalog) {
         catalog.writable.extend(
             [Used::Secret, Used::ConfigMap]
                 .into_iter()
-                .filter(|kind| may_write(&role, *kind)),
+                .filter(|kind| may_write(&role, "", kind.names().1)),
         );
     } else if let Some(name) =
         manifest.annotation("service.beta.openshift.io/serving-cert-secret-name")
@@ -108,41 +112,6 @@ fn add_from_input(manifest: &Manifest, catalog: &mut Catalog) {
         catalog.stems.push(manifest.name().into());
         add_mentions(&manifest.json("")["spec"], catalog);
     }
-}
-
-fn may_write(role: &Value, kind: Used) -> bool {
-    let has = |list: &Value, wanted: &[&str]| {
-        list.as_array()
-            .into_iter()
-            .flatten()
-            .any(|item| item == "*" || wanted.iter().any(|word| item == word))
-    };
-    let mut rules = role["rules"].as_array().into_iter().flatten();
-    rules.any(|rule| {
-        has(&rule["apiGroups"], &[""])
-            && has(&rule["resources"], &[kind.names().1])
-            && has(&rule["verbs"], &["create", "update", "patch"])
-    })
-}
-
-/// Whether this is a custom resource whose operator may create objects that Plimsoll does not know of.
-fn is_for_an_operator(manifest: &Manifest) -> bool {
-    let group = group_of(&manifest.api_version);
-    let makes_none = [
-        ".k8s.io",
-        ".istio.io",
-        "monitoring.coreos.com",
-        "keda.sh",
-        "traefik.io",
-    ];
-    let is_known = secret_makers::ALL
-        .iter()
-        .any(|kind| kind.resource.kind == manifest.kind);
-    group.contains('.')
-        && !makes_none.iter().any(|ending| group.ends_with(ending))
-        && !is_known
-        && !manifest.holds_containers()
-        && !manifest.name().is_empty()
 }
 
 /// Any name in such a resource may be that of a Secret that it makes.

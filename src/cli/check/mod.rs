@@ -6,23 +6,26 @@
 
 mod admission;
 mod autoscaled;
+mod counts;
 mod custom;
 mod dry_run;
 mod formats;
 mod inventory;
+mod operators;
 mod references;
 mod release;
 mod report;
 mod source;
 mod stranded;
 mod update;
+mod wiring;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::formats::CheckFormat;
-use self::release::NamespaceInput;
+use self::release::{InputChanges, NamespaceInput};
 use self::report::{CheckReport, CheckedObject};
 use self::source::ClusterSource;
 use self::stranded::input::StrandingInput;
@@ -37,8 +40,8 @@ use crate::client::connection::Connection;
 use crate::fit::{self, CheckInputs};
 use crate::input::files::{self, Input};
 use crate::input::manifest::Manifest;
+use crate::model::Str;
 use crate::model::workload::Workload;
-use crate::model::{Str, names};
 use crate::policy::Policy;
 
 type ByNamespace<'a> = BTreeMap<Str, Vec<(&'a Manifest, Workload)>>;
@@ -107,11 +110,11 @@ pub async fn run(args: CheckArgs, connection: &Connection) -> anyhow::Result<Exi
     } else {
         cluster.namespace.as_str()
     };
-    let mut namespaces: BTreeSet<&str> = manifests
+    let of_input: BTreeSet<&str> = manifests
         .iter()
         .map(|manifest| manifest.namespace(&cluster.namespace))
         .collect();
-    namespaces.extend(is_audit.then_some(audited));
+    let namespaces = of_input.iter().copied().chain(is_audit.then_some(audited));
     cluster.fill(&Vec::from_iter(namespaces), &mut report).await;
     let rules_before = stranded::input::rules_of(&cluster);
     let policy = apply_input(&cluster, &manifests, own_policy, &mut report);
@@ -122,11 +125,17 @@ pub async fn run(args: CheckArgs, connection: &Connection) -> anyhow::Result<Exi
         audit(&cluster, audited, &policy, &mut report).await;
     }
     let workloads = by_namespace(&manifests, &cluster, &policy, &mut report);
-    let mut changed = HashSet::new();
+    let mut changes = InputChanges::default();
     for (namespace, workloads) in &workloads {
-        changed.extend(
-            release::judge(&cluster, namespace, workloads.clone(), &policy, &mut report).await,
-        );
+        release::judge(
+            &cluster,
+            namespace,
+            workloads.clone(),
+            &policy,
+            &mut changes,
+            &mut report,
+        )
+        .await;
     }
     ask_webhook_if_forbidden(
         &cluster,
@@ -136,22 +145,28 @@ pub async fn run(args: CheckArgs, connection: &Connection) -> anyhow::Result<Exi
         &mut report,
     )
     .await;
-    for (namespace, workloads) in &workloads {
+    for namespace in of_input
+        .into_iter()
+        .filter(|it| cluster.judges(it, &policy))
+    {
         let release = NamespaceInput {
             cluster: &cluster,
             namespace,
             manifests: &manifests,
-            workloads,
+            workloads: workloads.get(namespace).map_or(&[], Vec::as_slice),
+            is_installed: changes.installed_in.contains(namespace),
             policy: &policy,
         };
         references::check(&release, &mut report).await;
         admission::check(&release, &mut report).await;
+        wiring::check(&release, &mut report).await;
+        counts::check(&release, &mut report).await;
     }
     let input = StrandingInput {
         cluster: &cluster,
         manifests: &manifests,
         rules_before,
-        changed,
+        changed: changes.changed,
         policy: &policy,
     };
     input.check(&mut report).await;
@@ -196,7 +211,10 @@ async fn audit(
     let mut running = cluster.running(namespace, report).await;
     running.extend(custom::running(cluster, namespace, report).await);
     let mut known = Vec::new();
-    for workload in running.iter().filter(|it| is_judged(it, cluster, policy)) {
+    for workload in running
+        .iter()
+        .filter(|it| cluster.judges(&it.meta.namespace, policy))
+    {
         let verdict = fit::judge(workload, None, &inputs, policy);
         let subject = CheckedObject::of(workload.into(), None);
         known.extend(
@@ -208,6 +226,7 @@ async fn audit(
         report.add(workload.into(), None, verdict);
     }
     stranded::audit(cluster, namespace, policy, &known, report).await;
+    wiring::audit(cluster, namespace, policy, report).await;
     report.cluster_failed |= report.misses_workloads && report.checked.is_empty();
 }
 
@@ -260,12 +279,6 @@ async fn ask_webhook_if_forbidden(
     }
 }
 
-fn is_judged(workload: &Workload, cluster: &ClusterSource, policy: &Policy) -> bool {
-    let namespace = &workload.meta.namespace;
-    !names::is_off_limits(namespace, &cluster.cache.own_namespace)
-        && !policy.exempts_namespace(namespace)
-}
-
 /// Before Kubernetes 1.34, the API server drops pod-level resources.
 fn as_stored(mut workload: Workload, cluster: &ClusterSource) -> Workload {
     if cluster
@@ -295,7 +308,7 @@ fn by_namespace<'a>(
             &cluster.namespace,
             &cluster.cache.settings.custom_kinds.load(),
         ) {
-            Ok(Some(workload)) if is_judged(&workload, cluster, policy) => all
+            Ok(Some(workload)) if cluster.judges(&workload.meta.namespace, policy) => all
                 .entry(workload.meta.namespace.clone())
                 .or_default()
                 .push((manifest, as_stored(workload, cluster))),

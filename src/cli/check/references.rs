@@ -1,4 +1,5 @@
-//! The Secrets, ConfigMaps, keys, claims and StorageClasses that the input's workloads use.
+//! The Secrets, ConfigMaps, keys, claims and StorageClasses that the input's workloads use, and the files that they
+//! expect of their volumes.
 
 use std::collections::HashMap;
 
@@ -7,8 +8,9 @@ use serde_json::Value;
 use super::inventory;
 use super::release::NamespaceInput;
 use super::report::CheckReport;
-use crate::cache::kinds::cluster::storage::{Binding, Claims};
+use crate::fit::catalog::Catalog;
 use crate::fit::checks::references;
+use crate::fit::mounts::{self, ExpectedFile};
 use crate::input::manifest::Manifest;
 use crate::model::workload::hook::HelmHook;
 use crate::model::workload::uses::{self, Use, Used};
@@ -26,17 +28,36 @@ pub async fn check(release: &NamespaceInput<'_>, report: &mut CheckReport) {
     for each @ (manifest, workload) in release.workloads {
         let object = manifest.json(release.namespace);
         for set in &workload.pod_sets {
-            sets.push((each, set, uses_of(release, &object, workload, set, &claims)));
+            let files = mounts::expected_files(set.spec_in(&object), &set.spec_path);
+            sets.push((
+                each,
+                set,
+                uses_of(release, &object, workload, set, &claims),
+                files,
+            ));
         }
     }
-    let all: Vec<&Use> = sets.iter().flat_map(|(.., uses)| uses).collect();
-    if all.is_empty() {
-        return;
-    }
-    let catalog = inventory::catalog(release, &all, report).await;
-    for (each @ (_, workload), set, uses) in &sets {
+    let keys = sets
+        .iter()
+        .flat_map(|(.., files)| files)
+        .filter_map(ExpectedFile::key);
+    let all: Vec<&Use> = sets
+        .iter()
+        .flat_map(|(_, _, uses, _)| uses)
+        .chain(keys)
+        .collect();
+    let catalog = if all.is_empty() {
+        Catalog::default()
+    } else {
+        inventory::catalog(release, &all, report).await
+    };
+    for (each @ (_, workload), set, uses, files) in &sets {
         let hook = HelmHook::of(&workload.meta.annotations);
-        release.report(each, set, catalog.lacks(uses, hook.as_ref()), report);
+        let found = [
+            catalog.lacks(uses, hook.as_ref()),
+            mounts::absent(files, &catalog),
+        ];
+        release.report(each, set, found.concat(), report);
     }
 }
 
@@ -47,30 +68,12 @@ fn uses_of(
     set: &PodSet,
     claims: &HashMap<&str, &Manifest>,
 ) -> Vec<Use> {
-    let templates = uses::items(&object["spec"], "volumeClaimTemplates", "spec");
     let mut uses = uses::of_pod(object, set.spec_in(object), &set.spec_path);
-    if HelmHook::of(&workload.meta.annotations).is_none() {
-        uses.retain(|used| used.kind != Used::ServiceAccount);
-    }
-
-    // A claim that is bound no longer needs its class.
-    let stored = release.cluster.cache.stores.get::<Claims>();
-    let is_bound = |name: &str| {
-        stored
-            .get(release.namespace, name)
-            .is_some_and(|claim| matches!(claim.binding, Binding::Bound(_)))
-    };
-    let mut first_claims = workload
-        .claims
-        .iter()
-        .flat_map(|claims| claims.names(&workload.meta.name, 1));
-    if !first_claims.any(|name| is_bound(&name)) {
-        uses.extend(
-            templates
-                .iter()
-                .filter_map(|(template, at)| uses::of_claim(template, at)),
-        );
-    }
+    // The part of the check that the webhook runs too reports whether these exist. Here, only a hook's order is left.
+    let is_hook = HelmHook::of(&workload.meta.annotations).is_some();
+    uses.retain(|used| {
+        used.kind != Used::StorageClass && (is_hook || used.kind != Used::ServiceAccount)
+    });
     let mounted = uses
         .iter()
         .filter(|used| used.kind == Used::PersistentVolumeClaim);

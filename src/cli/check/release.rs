@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use super::autoscaled::Minimums;
 use super::custom;
-use super::report::{CheckReport, CheckedObject};
+use super::report::CheckReport;
 use super::source::ClusterSource;
 use super::stranded::input::WorkloadName;
 use super::update::{self, LiveUpdate};
 use crate::cache::kinds::quotas::Quotas;
 use crate::fit::inputs::quota_usage::{NamespaceWorkloads, QuotaUsage};
 use crate::fit::recheck::{FreshData, Recheck, RecheckReader, WantedData};
-use crate::fit::{self, CheckInputs, Found, Previous, Verdict, defaults};
+use crate::fit::{self, CheckInputs, Found, JudgedObject, Previous, Verdict, defaults};
 use crate::input::manifest::Manifest;
 use crate::model::Str;
 use crate::model::k8s::release::Release;
+use crate::model::workload::hook::HELM_HOOK;
 use crate::model::workload::{Kind, PodSet, Workload};
 use crate::policy::{Action, Policy};
 
@@ -26,6 +27,8 @@ pub struct NamespaceInput<'a> {
     /// The manifests of all namespaces.
     pub manifests: &'a [Manifest],
     pub workloads: &'a [(&'a Manifest, Workload)],
+    /// One of those workloads, other than a hook, is in the cluster already.
+    pub is_installed: bool,
     pub policy: &'a Policy,
 }
 
@@ -61,11 +64,36 @@ impl NamespaceInput<'_> {
             &self.cluster.cache.inputs(),
             self.policy,
         );
-        let subject = CheckedObject::of(workload.into(), Some(manifest));
-        for ruling in &verdict.rulings {
-            report.remark(&subject, Some(manifest), ruling.into());
+        report.add_findings(workload.into(), Some(manifest), &verdict);
+    }
+
+    /// Adds findings about an object of any kind as warnings.
+    pub fn warn(
+        &self,
+        object: JudgedObject<'_>,
+        manifest: Option<&Manifest>,
+        found: Vec<Found>,
+        report: &mut CheckReport,
+    ) {
+        if !found.is_empty() {
+            let verdict = fit::warn_of(
+                object.clone(),
+                found,
+                &self.cluster.cache.inputs(),
+                self.policy,
+            );
+            report.add_findings(object, manifest, &verdict);
         }
     }
+}
+
+/// How an input relates to the workloads that exist.
+#[derive(Default)]
+pub struct InputChanges {
+    /// The workloads that the input creates, or gives another template or number of replicas.
+    pub changed: HashSet<WorkloadName>,
+    /// The namespaces in which one of its workloads, other than a hook, exists already.
+    pub installed_in: HashSet<Str>,
 }
 
 struct Planned<'a> {
@@ -116,14 +144,14 @@ async fn plan<'a>(
     planned
 }
 
-/// Returns the workloads that the input creates, or gives another template or number of replicas.
 pub async fn judge(
     cluster: &ClusterSource,
     namespace: &str,
     workloads: Vec<(&Manifest, Workload)>,
     policy: &Policy,
+    changes: &mut InputChanges,
     report: &mut CheckReport,
-) -> Vec<WorkloadName> {
+) {
     let planned = plan(cluster, namespace, workloads, report).await;
     let stores = &cluster.cache.stores;
     let quotas = stores.get::<Quotas>().in_namespace(namespace);
@@ -172,7 +200,14 @@ pub async fn judge(
             it.workload.meta.name.clone(),
         )
     };
-    planned.iter().filter(is_changed).map(name).collect()
+    changes
+        .changed
+        .extend(planned.iter().filter(is_changed).map(name));
+    let is_installed =
+        |it: &Planned<'_>| it.update.is_some() && it.manifest.annotation(HELM_HOOK).is_none();
+    if planned.iter().any(is_installed) {
+        changes.installed_in.insert(namespace.into());
+    }
 }
 
 async fn verdict(

@@ -8,6 +8,7 @@ use crate::fit::{JudgedObject, Severity, Verdict};
 use crate::input::manifest::{InputError, Manifest};
 use crate::model::Str;
 use crate::model::workload::Workload;
+use crate::model::workload::hook::{HELM_HOOK, is_deploy_hook};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CheckedObject {
@@ -77,20 +78,37 @@ impl ReportRow {
 }
 
 impl CheckReport {
+    /// Counts a workload as checked, and adds its findings.
     pub fn add(&mut self, object: JudgedObject<'_>, manifest: Option<&Manifest>, verdict: Verdict) {
+        let subject = self.add_findings(object, manifest, &verdict);
+        self.checked.push(subject);
+    }
+
+    pub fn add_findings(
+        &mut self,
+        object: JudgedObject<'_>,
+        manifest: Option<&Manifest>,
+        verdict: &Verdict,
+    ) -> CheckedObject {
         let subject = CheckedObject::of(object, manifest);
         for ruling in &verdict.rulings {
             self.remark(&subject, manifest, ruling.into());
         }
-        self.checked.push(subject);
+        subject
     }
 
     pub fn remark(
         &mut self,
         subject: &CheckedObject,
         manifest: Option<&Manifest>,
-        remark: ReportedFinding,
+        mut remark: ReportedFinding,
     ) {
+        // `helm template` prints the pods of `helm test` too, and no deploy creates them.
+        let events = manifest.and_then(|it| it.annotation(HELM_HOOK));
+        if remark.severity != Severity::Warn && events.is_some_and(|it| !is_deploy_hook(it)) {
+            remark.severity = Severity::Warn;
+            remark.excuse = Some("not denied: this hook is no part of a deploy".into());
+        }
         self.rows.push(ReportRow {
             subject: subject.clone(),
             line: manifest.map(|manifest| manifest.line_of(&remark.at)),

@@ -15,7 +15,7 @@ use super::update::Existing;
 use crate::cache::api_server;
 use crate::cache::kinds::secret_makers;
 use crate::cache::offline;
-use crate::cli::running::contents::RunningSource;
+use crate::cli::running::source::RunningSource;
 use crate::cli::{installation, left_out, policy_file};
 use crate::client::connection::Connection;
 use crate::client::{self, ApiFailure};
@@ -26,11 +26,12 @@ use crate::input::manifest::{InputError, Manifest};
 use crate::model::k8s::pod::PodObject;
 use crate::model::workload::{Kind, Workload, WorkloadStatus};
 use crate::model::{Str, names};
+use crate::policy::Policy;
 use crate::state::ClusterCache;
 use crate::state::listings::{read_digests, read_pods, read_workloads};
 
 const ALONE: &str =
-    "only the ceiling, units, pod-spec and the input's own quotas and LimitRanges are checked";
+    "only the ceiling, units, pod-spec and how the input's own objects fit together are checked";
 
 enum DataOrigin {
     Live(Client),
@@ -134,7 +135,8 @@ impl ClusterSource {
             .map(|manifest| manifest.kind.as_str())
             .collect();
         offline::declare_complete(&cluster.cache.stores, |resource| {
-            held.contains(resource.kind) || resource.optional || resource.name.is_some()
+            let may_be_absent = resource.optional && resource.kind != "StorageClass";
+            held.contains(resource.kind) || may_be_absent || resource.name.is_some()
         });
         if !held.contains("Node") {
             let loss = "node-size (except for the ceiling), placement, daemon-overhead and replica-fit are left out";
@@ -153,6 +155,11 @@ impl ClusterSource {
             DataOrigin::Live(client) => Some(client),
             DataOrigin::File(_) => None,
         }
+    }
+
+    pub fn judges(&self, namespace: &str, policy: &Policy) -> bool {
+        !names::is_off_limits(namespace, &self.cache.own_namespace)
+            && !policy.exempts_namespace(namespace)
     }
 
     pub fn running_source(&self) -> RunningSource<'_> {

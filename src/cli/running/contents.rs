@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures::StreamExt;
-use kube::Client;
 
+use super::source::RunningSource;
 use super::unread::Unread;
 use crate::cache::Stores;
 use crate::cache::kinds::secret_makers::{self, SecretProgress};
@@ -15,14 +15,6 @@ use crate::model::Str;
 use crate::model::workload::uses::{Use, Used, keys_of};
 
 const AT_ONCE: usize = 8;
-
-/// Where the workloads are read from.
-#[derive(Clone, Copy)]
-pub enum RunningSource<'a> {
-    Live(&'a Client),
-    /// The objects of a cluster file, and the namespace of those that name none.
-    File(&'a [Manifest], &'a str),
-}
 
 #[derive(Clone, Default)]
 pub struct NamespaceContents {

@@ -2,6 +2,7 @@
 //! user may be able to read Secrets and the keys of ConfigMaps, which `contents` holds.
 
 pub mod contents;
+pub mod source;
 pub mod unread;
 
 use std::collections::{BTreeSet, HashMap};
@@ -9,7 +10,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use self::contents::{NamespaceContents, RunningSource};
+use self::contents::NamespaceContents;
+use self::source::RunningSource;
 use self::unread::Unread;
 use crate::cache::kinds::workloads::events::Events;
 use crate::cache::kinds::workloads::pods::Pods;

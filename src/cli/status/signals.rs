@@ -1,13 +1,16 @@
-//! Tests whether any workload has an expired signal that no watcher has removed.
+//! Tests whether any workload or claim has an expired signal that no watcher has removed.
 
 use jiff::Timestamp;
 use kube::Client;
 use kube::api::ListParams;
 
 use super::link::{Link, LinkState, LinkStatus};
+use crate::cache::Watched;
+use crate::cache::kinds::cluster::storage::Claims;
 use crate::client::{self, ApiFailure};
 use crate::diagnose::ending::conditions::{self, LEFT_BEHIND};
-use crate::model::workload::{Kind, Workload};
+use crate::model::k8s::meta::Conditioned;
+use crate::model::workload::Kind;
 
 const MOST_NAMED: usize = 5;
 
@@ -27,13 +30,19 @@ pub async fn link(client: &Client, namespace: &str) -> Option<Link> {
 
 async fn left_behind(client: &Client, namespace: &str) -> LinkStatus {
     let mut names = Vec::new();
-    for kind in [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet] {
-        let name = |object| {
-            let Workload { meta, status, .. } = Workload::of_controller(kind, object);
+    let of = |kind: Kind| client::resource(kind.api_version(), kind.name(), kind.resource());
+    let claims = client::resource_of(&Claims::RESOURCE);
+    for resource in [
+        of(Kind::Deployment),
+        of(Kind::StatefulSet),
+        of(Kind::DaemonSet),
+        claims,
+    ] {
+        let name = |Conditioned { metadata, status }| {
             conditions::is_left_behind(&status.conditions, Timestamp::now())
-                .then(|| format!("{} {}/{}", kind.name(), meta.namespace, meta.name))
+                .then(|| format!("{} {}/{}", resource.kind, metadata.namespace, metadata.name))
         };
-        let api = client::workloads(client, kind, namespace);
+        let api = client::api(client, &resource, namespace);
         let listed = client::list(api, ListParams::default(), name).await?;
         names.extend(listed.into_iter().flatten());
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::command::{ChildCommand, Interrupts};
-use super::helm::{HelmRelease, Rollbacks};
+use super::helm::{HelmRelease, Holdups, Rollbacks};
 use super::select::TargetFinder;
 use super::wait_list::{DeployProgress, TICK, WaitList};
 use crate::cli::exit::Exit;
@@ -29,6 +29,7 @@ pub struct DeployRun<'a> {
     wait_list: &'a mut WaitList,
     deadline: Option<Timestamp>,
     next_search: Instant,
+    holdups: Holdups,
 }
 
 impl<'a> DeployRun<'a> {
@@ -42,6 +43,7 @@ impl<'a> DeployRun<'a> {
             wait_list,
             deadline,
             next_search: Instant::now(),
+            holdups: Holdups::new(),
         }
     }
 
@@ -203,6 +205,19 @@ impl<'a> DeployRun<'a> {
         if self.wait_list.all().any(|entry| entry.is_doomed()) {
             return Some(Exit::Failed);
         }
+        let is_idle = self.wait_list.all().all(|it| !it.is_seen || it.is_ready());
+        let finder = &*self.finder;
+        let waiting = finder
+            .release
+            .as_ref()
+            .filter(|it| is_idle && it.may_be_pending());
+        self.holdups
+            .note(
+                &finder.client,
+                &finder.namespace,
+                waiting.map(|it| it.name.as_str()),
+            )
+            .await;
         (now >= self.deadline?).then_some(Exit::TimedOut)
     }
 }

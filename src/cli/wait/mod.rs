@@ -17,6 +17,7 @@ mod helm;
 mod log_streams;
 mod other_kinds;
 mod select;
+mod services;
 mod snapshot;
 mod status_line;
 mod wait_list;
@@ -102,6 +103,9 @@ pub async fn run(args: WaitArgs, connection: &Connection) -> anyhow::Result<Exit
         wait_list.status_line = Some(StatusLine::new(args.output, started));
         let release = finder.release.as_mut().filter(|it| it.has_record());
         if let Some(exit) = follow(&mut wait_list, release, deadline, interrupts.as_mut()).await? {
+            if exit == Exit::Success {
+                services::note_unserved(&finder, &wait_list).await;
+            }
             return Ok(exit);
         }
     }

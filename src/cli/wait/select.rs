@@ -7,7 +7,7 @@ use anyhow::{bail, ensure};
 use kube::Client;
 use kube::api::ListParams;
 
-use super::helm::{self, HelmRelease};
+use super::helm::HelmRelease;
 use crate::cli::other_kind::{self, OtherKind};
 use crate::cli::output;
 use crate::cli::targets::{self, Target, TargetRole};
@@ -16,6 +16,7 @@ use crate::input::files::Input;
 use crate::input::manifest::Manifest;
 use crate::model::Str;
 use crate::model::workload::Kind;
+use crate::model::workload::hook::{HELM_HOOK, is_deploy_hook};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
@@ -107,12 +108,15 @@ impl TargetFinder {
         })
     }
 
+    /// The objects of the files and of the release.
+    pub fn all_manifests(&self) -> impl Iterator<Item = &Manifest> {
+        let released = self.release.iter().flat_map(|release| &release.manifests);
+        self.manifests.iter().chain(released)
+    }
+
     /// The namespaces in which the targets are expected, where `""` means all.
     pub fn namespaces(&self) -> BTreeSet<&str> {
-        let released = self.release.iter().flat_map(|release| &release.manifests);
-        self.manifests
-            .iter()
-            .chain(released)
+        self.all_manifests()
             .filter(|manifest| is_awaitable(manifest))
             .map(|manifest| manifest.namespace(&self.namespace))
             .chain(self.named.iter().map(|target| target.namespace.as_str()))
@@ -135,9 +139,9 @@ impl TargetFinder {
             release.refresh().await?;
             found.extend(release.annotated.iter().cloned());
             for manifest in &release.manifests {
-                match manifest.annotation(helm::HOOK) {
+                match manifest.annotation(HELM_HOOK) {
                     None => manifests.push((manifest, TargetRole::Member)),
-                    Some(events) if helm::is_deploy_hook(events) => {
+                    Some(events) if is_deploy_hook(events) => {
                         manifests.push((manifest, TargetRole::Hook))
                     }
                     Some(_) => {}

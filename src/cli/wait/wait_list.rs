@@ -25,6 +25,7 @@ use crate::client::{self, ApiFailure, Object};
 use crate::model::Str;
 use crate::model::clock::Clock;
 use crate::policy::USUAL_PATIENCE;
+use crate::state::WorkloadCache;
 
 /// The time between polls.
 pub const TICK: Duration = Duration::from_millis(100);
@@ -104,6 +105,10 @@ impl WaitList {
 
     pub fn all(&self) -> impl Iterator<Item = &WaitEntry> {
         self.entries.values()
+    }
+
+    pub fn cache_of(&self, namespace: &str) -> Option<&WorkloadCache> {
+        self.caches.of(namespace)
     }
 
     pub fn is_empty(&self) -> bool {

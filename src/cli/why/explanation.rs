@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use crate::cli::logs::Excerpt;
 use crate::cli::output::{BAD, DOUBTFUL, GOOD, paint, safe};
-use crate::diagnose::Problem;
 use crate::diagnose::ending::conditions::LEFT_BEHIND;
 use crate::diagnose::record::Observation;
+use crate::diagnose::{Problem, repeats};
 use crate::model::Str;
 use crate::model::api::cause::{Cause, Impact, Outlook, StoredName};
 use crate::model::api::diagnosis::{DiagnosisStatus, Incident};
@@ -119,6 +119,14 @@ impl Explanation {
             && problem.holds_up_a_deploy
         {
             decision.evidence = problem.evidence.evidence().map(Into::into);
+        }
+    }
+
+    /// Adds to the problem's message how often it has happened, which only the watcher can know.
+    pub fn count_repeats(&mut self, now: Timestamp) {
+        if let Some((problem, recorded)) = self.seen.problem.as_mut().zip(self.recorded.as_ref()) {
+            problem.message =
+                repeats::message(problem, &repeats::merged(&recorded.failures, problem, now));
         }
     }
 

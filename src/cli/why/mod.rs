@@ -14,13 +14,15 @@ use self::explanation::Explanation;
 use self::risks::FoundRisks;
 use self::search::{Explanations, Search, name_of};
 use super::exit::Exit;
-use super::output::{self, Format};
+use super::output::{self, DOUBTFUL, Format, paint, safe};
 use super::targets::{self, View};
+use super::wiring::unserved::ServiceSearch;
 use crate::client::connection::Connection;
 use crate::client::owners::Owners;
 use crate::diagnose::ending::conditions::{self, LEFT_BEHIND};
 use crate::model::clock::Clock;
 use crate::model::text::one_line;
+use crate::model::workload::Workload;
 use crate::tasks::Tasks;
 
 #[derive(clap::Args)]
@@ -72,15 +74,33 @@ pub async fn run(args: WhyArgs, connection: &Connection) -> anyhow::Result<Exit>
         }
     }
 
+    let is_asked = |it: &Workload| {
+        named.is_empty() || found.contains_key(&name_of(&it.meta.namespace, &it.reference()))
+    };
+    let services = ServiceSearch {
+        client: &client,
+        cluster: &cache.cluster,
+        names: &[],
+        is_asked: &is_asked,
+    };
+    let services = services.unserved(&namespace).await;
+
     if args.output == Format::Json {
         let workloads = Vec::from_iter(found.iter().map(|(name, it)| it.to_json(name)));
-        output::json(json!({"workloads": workloads}));
+        output::json(json!({"workloads": workloads, "services": services}));
     } else if named.is_empty() {
         list(&found, args.all_namespaces);
     } else {
         for (name, explanation) in &found {
             explanation.explain(name, now);
         }
+    }
+    for service in services.iter().filter(|_| args.output == Format::Text) {
+        println!(
+            "{} {}",
+            paint(DOUBTFUL, "warning:"),
+            safe(&service.to_string())
+        );
     }
     Ok(if found.values().any(Explanation::is_down) {
         Exit::Failed

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kube::Client;
 
 use crate::cli::running::RunningWorkloads;
-use crate::cli::running::contents::RunningSource;
+use crate::cli::running::source::RunningSource;
 use crate::cli::running::unread::Unread;
 use crate::cli::targets::View;
 use crate::diagnose::{self, Problem};

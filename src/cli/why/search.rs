@@ -107,7 +107,10 @@ impl Search<'_> {
                 explanation.recorded = diagnosis.status;
             }
         }
-        found.values_mut().for_each(Explanation::take_decision);
+        for explanation in found.values_mut() {
+            explanation.take_decision();
+            explanation.count_repeats(self.view.now);
+        }
         Ok(found)
     }
 

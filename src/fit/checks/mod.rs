@@ -17,6 +17,7 @@ mod rollout_quota;
 pub mod storage;
 pub mod stranded;
 pub mod units;
+pub mod wiring;
 
 use super::definition::Check;
 use super::quota::{remaining, total};
@@ -36,6 +37,9 @@ pub const ALL: &[&Check] = &[
     &rollout::CHECK,
     &rollout_quota::CHECK,
     &references::CHECK,
+    &wiring::CHECK,
+    &wiring::PROBES,
+    &wiring::PROBE_PORT,
     &admission::CHECK,
     &patience::CHECK,
     &stranded::CHECK,

@@ -14,7 +14,7 @@ use crate::fit::inputs::Case;
 use crate::fit::nodes::candidates::Candidates;
 use crate::model::Str;
 use crate::model::k8s::affinity::PodTerm;
-use crate::model::k8s::pod_spec::Port;
+use crate::model::k8s::pod_spec::HostPort;
 use crate::model::k8s::selector::HOSTNAME;
 use crate::model::k8s::storage::Access;
 use crate::model::map::Labels;
@@ -247,28 +247,13 @@ impl RolloutUpdate<'_> {
     }
 
     fn shared_port(&self) -> Option<i32> {
-        let address = |port: &Port| {
-            port.host_ip
-                .clone()
-                .filter(|ip| !matches!(&**ip, "" | "0.0.0.0"))
+        let held = self.template.spec.held_ports();
+        let held: HashMap<_, _> = held.map(|it| ((it.number, it.protocol), it)).collect();
+        let clashes = |port: &HostPort| {
+            let old = held.get(&(port.number, port.protocol));
+            old.is_some_and(|old| old.clashes_with(port))
         };
-        let held: HashMap<_, _> = self
-            .template
-            .spec
-            .host_ports()
-            .map(|(number, port)| ((number, port.protocol), address(port)))
-            .collect();
-        let clashes = |(number, port): &(i32, &Port)| {
-            held.get(&(*number, port.protocol)).is_some_and(|old| {
-                old.is_none() || address(port).is_none() || *old == address(port)
-            })
-        };
-        self.case
-            .pod
-            .spec
-            .host_ports()
-            .find(clashes)
-            .map(|(number, _)| number)
+        Some(self.case.pod.spec.held_ports().find(clashes)?.number)
     }
 
     /// The topology keys over which the old pods keep apart from each other, and from the new.

@@ -92,16 +92,8 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
 }
 
 fn class_of(case: &Case<'_>, template: &ClaimTemplate) -> Option<Str> {
-    template.class.clone().or_else(|| {
-        let defaults = case
-            .store::<StorageClasses>()
-            .filter(|class| class.default_since.is_some());
-        let newest = defaults
-            .iter()
-            .rev()
-            .max_by_key(|class| class.default_since)?;
-        Some(newest.name.clone())
-    })
+    let usual = || case.store::<StorageClasses>().default_class();
+    template.class.clone().or_else(usual)
 }
 
 /// What `usage` takes of a quota's line, if that counts claims of this class.

@@ -4,6 +4,7 @@ use crate::fit::definition::{Check, RunsOn, Trait};
 use crate::fit::finding::{Finding, MOST_FINDINGS};
 use crate::fit::inputs::Case;
 use crate::fit::inputs::trace::explained;
+use crate::model::k8s::pod_spec::PodSpec;
 use crate::model::quantity::Quantity;
 use crate::model::resources::demand::Side;
 use crate::policy::Action;
@@ -18,6 +19,13 @@ pub const CHECK: Check = Check {
 
 fn is_tiny(amount: Quantity) -> bool {
     amount.is_positive() && amount < Quantity::MEBIBYTE
+}
+
+/// A quick test of whether the check could prove anything about a pod.
+pub fn has_tiny_limit(spec: &PodSpec) -> bool {
+    let of_containers = spec.all_containers().map(|it| &it.resources);
+    let mut all = of_containers.chain([&spec.resources]);
+    all.any(|resources| is_tiny(resources.limits.of("memory")))
 }
 
 /// Which of the request and the limit is wrong, if either is. A request in `Ki` counts as intended.

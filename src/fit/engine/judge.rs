@@ -10,7 +10,9 @@ use super::verdict::{Ruling, Verdict};
 use crate::cache::kinds::cluster::namespaces::Namespaces;
 use crate::cache::{WatchedKind, watched};
 use crate::fit::definition::{Found, Trait};
+use crate::fit::finding::MOST_FINDINGS;
 use crate::fit::inputs::gang::{GangCase, Members};
+use crate::fit::inputs::object::JudgedObject;
 use crate::fit::inputs::rollback::Rollback;
 use crate::fit::inputs::{CheckInputs, Previous, pod_changes};
 use crate::fit::{checks, defaults};
@@ -60,6 +62,25 @@ pub fn rule_on(
     found.retain(|found| !judge.ignores(found));
     let rule = |found| pods.rule(naming(set, found), None, workload.inactive_reason(set));
     judge.verdict(found.into_iter().map(rule).collect())
+}
+
+/// The warnings for findings about an object of any kind that the caller made itself. A check that the object skips is
+/// silent, since that is the only way to accept one such finding.
+pub fn warn_of(
+    object: JudgedObject<'_>,
+    found: Vec<Found>,
+    inputs: &CheckInputs<'_>,
+    policy: &Policy,
+) -> Verdict {
+    let judge = Judge::new(object, inputs, policy);
+    let wanted = found
+        .into_iter()
+        .filter(|it| !judge.is_switched_off(it.check));
+    let rule = |Found { check, finding }| {
+        let finding = finding.unproved();
+        judge.rule(Found { check, finding }, &PodCircumstances::default())
+    };
+    judge.verdict(wanted.take(MOST_FINDINGS).map(rule).collect())
 }
 
 /// Adds the pod set's name to the message, if the set has one.

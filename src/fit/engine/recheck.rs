@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::judge::judge;
 use super::verdict::{Ruling, Severity, Verdict};
 use crate::cache::{Scope, Stores, WatchedKind};
+use crate::fit::definition::Trait;
 use crate::fit::inputs::quota_usage::{self, NamespaceWorkloads, QuotaUsage};
 use crate::fit::inputs::rollback::{Rollback, TemplateChange};
 use crate::fit::inputs::{CheckInputs, Previous, pod_changes};
@@ -82,7 +83,10 @@ impl<'a> Recheck<'a> {
         let may_deny = |ruling: &&Ruling| ruling.severity != Severity::Warn || wants_usage(ruling);
         let at_stake = || first.rulings.iter().filter(may_deny);
         let mut kinds = Vec::new();
-        for kind in at_stake().flat_map(|ruling| ruling.found.depends_on()) {
+        let all = first.rulings.iter();
+        let reread =
+            all.filter(|it| may_deny(it) || it.found.check.has(Trait::RereadsBeforeWarning));
+        for kind in reread.flat_map(|ruling| ruling.found.depends_on()) {
             if kind.resource.scope == Scope::WorkloadNamespace && !kinds.contains(&kind) {
                 kinds.push(kind);
             }

@@ -5,6 +5,7 @@ use crate::model::map::Labels;
 use crate::model::workload::Workload;
 
 /// An object of any kind, as far as ruling on its findings and reporting them needs it.
+#[derive(Clone)]
 pub struct JudgedObject<'a> {
     pub kind: &'a str,
     pub meta: &'a Meta,

@@ -204,19 +204,21 @@ impl Capacity {
         capacity
     }
 
+    /// The nodes on which a DaemonSet has, or would have, a scheduled pod.
+    pub fn hosts_of(&self, daemon: &Daemon) -> FixedBitSet {
+        let mut nodes = self.selected(&daemon.constraints);
+        nodes.intersect_with(&self.tolerated(&daemon.constraints));
+        nodes.intersect_with(&self.having(&self.allocatable, daemon.requests.positive()));
+        nodes.difference_with(&self.meeting(&Requirement {
+            key: NODE_NAME.into(),
+            operator: Operator::In,
+            values: daemon.unplaced.clone(),
+        }));
+        nodes
+    }
+
     fn spare_after_daemons(&self) -> Map<NodesBySize> {
-        let hosts = |daemon: &Daemon| {
-            let mut nodes = self.selected(&daemon.constraints);
-            nodes.intersect_with(&self.tolerated(&daemon.constraints));
-            nodes.intersect_with(&self.having(&self.allocatable, daemon.requests.positive()));
-            nodes.difference_with(&self.meeting(&Requirement {
-                key: NODE_NAME.into(),
-                operator: Operator::In,
-                values: daemon.unplaced.clone(),
-            }));
-            nodes
-        };
-        let hosts: Vec<FixedBitSet> = self.daemons.iter().map(hosts).collect();
+        let hosts: Vec<FixedBitSet> = self.daemons.iter().map(|it| self.hosts_of(it)).collect();
         let spare = |(resource, by_size): (&str, &NodesBySize)| {
             let mut left: Vec<i64> = (0..self.shapes.len())
                 .map(|node| by_size.amount(node))

@@ -1,4 +1,4 @@
-//! The resources that DaemonSets reserve on each node.
+//! The resources and host ports that DaemonSets reserve on each node.
 
 use std::collections::HashMap;
 
@@ -7,6 +7,7 @@ use crate::cache::Stores;
 use crate::cache::kinds::workloads::daemon_sets::{DaemonTemplates, UnplacedDaemons};
 use crate::fit::defaults;
 use crate::model::Str;
+use crate::model::k8s::pod_spec::HostPort;
 use crate::model::map::Resources;
 use crate::model::quantity::Quantity;
 use crate::model::resources::demand::EffectivePod;
@@ -19,6 +20,7 @@ pub struct Daemon {
     pub name: Str,
     pub constraints: Constraints,
     pub requests: Resources,
+    pub ports: Vec<HostPort>,
     /// The nodes on which its pod is not scheduled yet. It reserves nothing there.
     pub unplaced: Vec<Str>,
 }
@@ -59,6 +61,7 @@ fn daemon(set: &Workload, stores: &Stores, unplaced: Vec<Str>) -> Daemon {
         name: set.meta.name.clone(),
         constraints,
         requests,
+        ports: set.pod().held_ports().collect(),
         unplaced,
     }
 }

@@ -180,7 +180,9 @@ fn as_risk(Found { check, mut finding }: Found, misses_nodes: bool) -> Option<Ri
     let (_, cause, fix) = STRANDING.into_iter().find(|(known, ..)| *known == check)?;
     let misses_nodes = misses_nodes && cause == Cause::Unschedulable;
     // The ceiling is Plimsoll's rule, which controllers are not held to. A quota's amounts are in `quota`.
-    let is_left_out = finding.ceiling || (*check == total::CHECK && finding.is_about_all_pods());
+    let is_left_out = finding.ceiling
+        || finding.is_circumstantial
+        || (*check == total::CHECK && finding.is_about_all_pods());
     if is_left_out || !(finding.proved || misses_nodes) {
         return None;
     }

@@ -21,6 +21,7 @@ pub enum Cause {
     Disrupted,
     SidecarLingers,
     Paused,
+    RunsMissed,
 }
 
 impl Cause {

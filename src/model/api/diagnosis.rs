@@ -60,6 +60,9 @@ pub struct DiagnosisStatus {
     pub updated: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_failure: Option<Timestamp>,
+    /// The failures of the last day from which the workload recovered by itself, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<PassingFailure>,
     #[serde(default)]
     pub workload_generation: i64,
     /// Newest first.
@@ -86,6 +89,13 @@ pub struct Incident {
     pub log: Vec<String>,
     #[serde(flatten)]
     pub unknown_fields: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct PassingFailure {
+    pub at: Timestamp,
+    pub pod: Str,
+    pub cause: StoredName<Cause>,
 }
 
 /// Records that a signal was set for one revision.

@@ -89,6 +89,20 @@ pub struct Head {
     pub metadata: Meta,
 }
 
+/// Any object, when only its metadata and its conditions matter.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Conditioned {
+    pub metadata: Meta,
+    pub status: ConditionedStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ConditionedStatus {
+    pub conditions: Conditions,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Reference {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::meta::{Conditions, Meta, Reference};
+use super::meta::{ConditionedStatus, Conditions, Meta, Reference};
 use super::pool::cluster_api::CLUSTER_NAME;
 use super::selector::Taint;
 use crate::model::map::{Labels, Resources};
@@ -173,11 +173,5 @@ impl Node {
 pub struct NodeClaim {
     pub api_version: Str,
     pub metadata: Meta,
-    pub status: NodeClaimStatus,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct NodeClaimStatus {
-    pub conditions: Conditions,
+    pub status: ConditionedStatus,
 }

@@ -144,23 +144,46 @@ impl PodSpec {
         })
     }
 
-    /// The node's ports that the pod occupies while it runs.
-    pub fn host_ports(&self) -> impl Iterator<Item = (i32, &Port)> {
+    /// The containers that run for as long as the pod does.
+    pub fn lasting_containers(&self) -> impl Iterator<Item = &Container> {
         let sidecars = self.init_containers.iter().filter(|c| c.is_sidecar());
-        let containers = self.containers.iter().chain(sidecars);
-        let ports = containers.flat_map(|container| &container.ports);
-        let numbered = ports.map(|port| {
-            if self.host_network {
-                (port.container_port, port)
+        self.containers.iter().chain(sidecars)
+    }
+
+    /// The node's ports that the pod occupies while it runs.
+    pub fn held_ports(&self) -> impl Iterator<Item = HostPort> {
+        let ports = self.lasting_containers().flat_map(|it| &it.ports);
+        let held = ports.map(|port| HostPort {
+            number: if self.host_network {
+                port.container_port
             } else {
-                (port.host_port, port)
-            }
+                port.host_port
+            },
+            protocol: port.protocol,
+            address: (port.host_ip.clone()).filter(|it| !matches!(&**it, "" | "0.0.0.0")),
         });
-        numbered.filter(|(number, _)| *number > 0)
+        held.filter(|port| port.number > 0)
     }
 
     pub fn host_port(&self) -> Option<i32> {
-        self.host_ports().next().map(|(number, _)| number)
+        self.held_ports().next().map(|port| port.number)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    pub number: i32,
+    pub protocol: Protocol,
+    /// `None` stands for every address of the node.
+    pub address: Option<Box<str>>,
+}
+
+impl HostPort {
+    /// Whether the scheduler keeps two pods with these ports off the same node.
+    pub fn clashes_with(&self, other: &Self) -> bool {
+        let addresses = self.address.as_ref().zip(other.address.as_ref());
+        (self.number, self.protocol) == (other.number, other.protocol)
+            && addresses.is_none_or(|(own, theirs)| own == theirs)
     }
 }
 
@@ -196,6 +219,15 @@ impl Container {
     /// For an init container: whether it keeps running beside the others.
     pub fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
+    }
+
+    pub fn probes(&self) -> impl Iterator<Item = &Probe> {
+        let all = [
+            &self.startup_probe,
+            &self.readiness_probe,
+            &self.liveness_probe,
+        ];
+        all.into_iter().filter_map(Option::as_deref)
     }
 }
 
@@ -240,11 +272,27 @@ pub enum Protocol {
     Tcp,
 }
 
+impl Protocol {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Udp => "UDP",
+            Self::Sctp => "SCTP",
+            Self::Tcp => "TCP",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Mount {
     pub name: Str,
     pub mount_path: Str,
+}
+
+/// The rest of an absolute `path`, if that is `folder` or lies below it.
+pub fn path_below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
+    let rest = path.strip_prefix(folder.trim_end_matches('/'))?;
+    (path.starts_with('/') && (rest.is_empty() || rest.starts_with('/'))).then_some(rest)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::meta::Meta;
+use super::meta::{Conditions, Meta};
 use crate::model::Str;
 use crate::model::map::Resources;
 use crate::model::quantity::Quantity;
@@ -38,6 +38,7 @@ struct ClaimResources {
 #[serde(default)]
 pub struct ClaimStatus {
     pub phase: Str,
+    pub conditions: Conditions,
 }
 
 /// Who can use a claim at one time.
@@ -94,12 +95,16 @@ pub struct SetClaims {
 }
 
 impl SetClaims {
+    /// The name of one claim of the set's pod at this index.
+    pub fn name(&self, template: &ClaimTemplate, set: &str, index: i64) -> String {
+        format!("{}-{set}-{}", template.name, self.first_ordinal + index)
+    }
+
     /// The names of the claims of the set's first `replicas` pods.
     pub fn names(&self, set: &str, replicas: i64) -> impl Iterator<Item = String> {
-        (self.first_ordinal..self.first_ordinal + replicas).flat_map(move |ordinal| {
-            self.templates
-                .iter()
-                .map(move |template| format!("{}-{set}-{ordinal}", template.name))
+        (0..replicas).flat_map(move |index| {
+            let templates = self.templates.iter();
+            templates.map(move |template| self.name(template, set, index))
         })
     }
 

@@ -11,11 +11,13 @@ pub mod hook;
 pub mod kind;
 pub mod limits;
 pub mod operator;
+pub mod schedule;
 pub mod status;
 pub mod uses;
 
 use std::sync::Arc;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -23,6 +25,7 @@ pub use self::custom::CustomKind;
 use self::fingerprint::Fingerprint;
 use self::gang::{Gang, Role};
 pub use self::kind::Kind;
+use self::schedule::Schedule;
 use self::uses::Use;
 use super::Str;
 use super::duration::Duration;
@@ -54,6 +57,10 @@ pub struct Workload {
     pub min_ready_seconds: i32,
     /// Kubernetes deletes this Job some time after it has finished.
     pub has_time_to_live: bool,
+    /// A Job's policy may leave some failed pods out of `status.failed`.
+    pub has_failure_policy: bool,
+    /// Set for a CronJob that skips its runs for as long as an earlier one is active.
+    pub exclusive_schedule: Option<Box<Schedule>>,
     /// The pod template's fingerprint. Set only for a watched Deployment, StatefulSet or DaemonSet.
     pub fingerprint: Option<Fingerprint>,
     /// Every container has a readiness probe, so that a ready pod has shown that it works.
@@ -150,6 +157,7 @@ pub struct WorkloadStatus {
     pub available_replicas: i64,
     pub desired_number_scheduled: i64,
     pub succeeded: i64,
+    pub failed: i64,
     pub update_revision: Str,
     /// Only a Pod has a phase.
     pub phase: Str,
@@ -198,6 +206,10 @@ struct WorkloadSpec {
     progress_deadline_seconds: Option<i32>,
     min_ready_seconds: i32,
     ttl_seconds_after_finished: Option<i32>,
+    pod_failure_policy: Option<IgnoredAny>,
+    schedule: Str,
+    time_zone: Str,
+    concurrency_policy: Str,
     managed_by: Str,
     pod_management_policy: Str,
     #[serde(alias = "updateStrategy")]
@@ -270,6 +282,12 @@ impl Workload {
     fn assemble(kind: Kind, object: WorkloadObject<WorkloadSpec>) -> Self {
         let mut spec = object.spec;
         let mut suspended = spec.suspend;
+        let exclusive_schedule = (spec.concurrency_policy == "Forbid").then(|| {
+            Box::new(Schedule {
+                text: spec.schedule.clone(),
+                time_zone: spec.time_zone.clone(),
+            })
+        });
         if let Some(job) = spec.job_template.take().filter(|_| kind == Kind::CronJob) {
             spec = job.spec;
             suspended |= spec.suspend;
@@ -296,6 +314,8 @@ impl Workload {
             is_probed: containers.all(|container| container.readiness_probe.is_some()),
             fingerprint: None,
             has_time_to_live: spec.ttl_seconds_after_finished.is_some(),
+            has_failure_policy: spec.pod_failure_policy.is_some(),
+            exclusive_schedule,
             min_ready_seconds: spec.min_ready_seconds,
             meta: object.metadata,
             pod_sets: vec![PodSet {

@@ -10,6 +10,7 @@ use crate::cache::stores::Stores;
 use crate::model::k8s::pod_spec::Container;
 use crate::model::k8s::release::Release;
 use crate::model::workload::fingerprint::Fingerprint;
+use crate::model::workload::hook::{ARGO_HOOK, HELM_HOOK};
 use crate::model::workload::uses::{self, Use, Used};
 use crate::model::workload::{Kind, Template, WholeController, Workload};
 
@@ -99,8 +100,10 @@ fn only_names(uses: Vec<Use>) -> Vec<Use> {
     names.into_iter().map(bare).collect()
 }
 
-const KEPT_ANNOTATIONS: [&str; 3] = [
+const KEPT_ANNOTATIONS: [&str; 5] = [
     "plimsoll.dev/",
+    HELM_HOOK,
+    ARGO_HOOK,
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.",
 ];

@@ -226,7 +226,9 @@ fn remove_nodes(
         after.capacity.clone_from(&before.capacity);
         return Ok(());
     }
-    let known = cache.capacity().context("the nodes could not be listed")?;
+    let known = cache
+        .capacity()
+        .context("the nodes could not be listed, or the cluster file has none")?;
     let declared = before
         .policy
         .capacity

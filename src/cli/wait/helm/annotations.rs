@@ -8,9 +8,8 @@ use crate::cli::targets::{Target, TargetRole};
 use crate::client::{self, ApiFailure};
 use crate::model::k8s::meta::Meta;
 use crate::model::k8s::release::HELM_RELEASE;
+use crate::model::workload::hook::{HELM_HOOK, is_deploy_hook};
 use crate::model::workload::{Kind, WorkloadStatus};
-
-pub const HOOK: &str = "helm.sh/hook";
 
 /// An object that may be a hook.
 #[derive(Default, Deserialize)]
@@ -18,15 +17,6 @@ pub const HOOK: &str = "helm.sh/hook";
 pub struct HookCandidate {
     pub metadata: Meta,
     pub status: WorkloadStatus,
-}
-
-/// Whether the value of `helm.sh/hook` names an event of an install, an upgrade or a rollback.
-pub fn is_deploy_hook(events: &str) -> bool {
-    events.split(',').any(|event| {
-        ["-install", "-upgrade", "-rollback"]
-            .iter()
-            .any(|end| event.trim().ends_with(end))
-    })
 }
 
 /// Finds the workloads and running hooks of a release. Helm does not annotate hooks with their release, so they are
@@ -40,7 +30,10 @@ pub async fn find(
     for kind in Kind::built_in().filter(|kind| *kind != Kind::CronJob) {
         let select = |HookCandidate { metadata, status }| {
             let is_named = |name: Option<&str>| name == Some(release);
-            let is_hook = metadata.annotations.text(HOOK).is_some_and(is_deploy_hook)
+            let is_hook = metadata
+                .annotations
+                .text(HELM_HOOK)
+                .is_some_and(is_deploy_hook)
                 && !status.is_finished()
                 && ["app.kubernetes.io/instance", "release"]
                     .iter()

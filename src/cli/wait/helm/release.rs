@@ -172,6 +172,11 @@ impl HelmRelease {
         Some(self.pending()?.0.creation_timestamp)
     }
 
+    /// Whether the record says that Helm is working on the release, or there is no record and the command is running.
+    pub fn may_be_pending(&self) -> bool {
+        self.pending().is_some() || (self.is_command_running && !self.has_record())
+    }
+
     /// Whether Helm is working on the release, or someone else's Helm may be about to.
     pub fn is_under_way(&self) -> bool {
         let may_come = self

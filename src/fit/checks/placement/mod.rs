@@ -1,9 +1,11 @@
 //! `placement`: no node matches the pod, admits it, reaches its volumes, or offers a resource that it asks for.
+//! `obstacles` covers the pod that has such nodes, and cannot use them at the moment.
 
+mod obstacles;
 pub mod topology;
 
 use crate::cache::kinds::cluster::nodes::Nodes;
-use crate::cache::kinds::cluster::storage::{Claims, VolumeAffinities};
+use crate::cache::kinds::cluster::storage::{Claims, Volumes};
 use crate::cache::watched;
 use crate::fit::definition::{Check, RunsOn, Trait};
 use crate::fit::finding::Finding;
@@ -22,7 +24,7 @@ pub const CHECK: Check = Check {
     needs: &[
         watched::<Nodes>(),
         watched::<Claims>(),
-        watched::<VolumeAffinities>(),
+        watched::<Volumes>(),
     ],
     runs_on: &[RunsOn::PodSet(find)],
     traits: &[Trait::DependsOnCluster, Trait::HoldsWithoutPods],
@@ -63,6 +65,9 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     }
     for finding in found.iter_mut() {
         finding.proved = nodes.unknown_growth.is_none();
+    }
+    if found.is_empty() {
+        found.extend(obstacles::find(case, nodes));
     }
     found.extend(ruled_out_by_class(case, nodes));
 }

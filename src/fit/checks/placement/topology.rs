@@ -1,6 +1,6 @@
 //! For `placement`: topology keys that none of the pod's nodes has, and volumes that none can reach.
 
-use crate::cache::kinds::cluster::storage::{Binding, Claims, VolumeAffinities};
+use crate::cache::kinds::cluster::storage::{Binding, Claims, Volumes};
 use crate::fit::finding::Finding;
 use crate::fit::inputs::Case;
 use crate::fit::nodes::candidates::Candidates;
@@ -75,7 +75,7 @@ pub fn unreachable_volume(case: &Case<'_>, nodes: &Candidates<'_>) -> Option<Fin
     named.chain(made).take(MOST_CLAIMS).find_map(|(name, at)| {
         let claim = case.store::<Claims>().get(&meta.namespace, &name)?;
         let Binding::Bound(volume) = &claim.binding else { return None };
-        let reach = Constraints::of_volume(&case.store::<VolumeAffinities>().get("", volume)?);
+        let reach = Constraints::of_volume(case.store::<Volumes>().get("", volume)?.affinity.as_ref()?);
         let has_node = !nodes.capacity.selected(&reach).is_disjoint(&nodes.selected);
         if has_node || (nodes.expects_growth() && !nodes.constraints.contradicts(&reach)) {
             return None;
