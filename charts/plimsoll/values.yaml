@@ -80,7 +80,7 @@ watcher:
     endDeploys: true
     # Lets it read a failing container's log, to see whether the deploy caused a crash, and for diagnose.logLines.
     readLogs: true
-    # Lets it set status conditions on Jobs, for diagnose.failJobs.
+    # Lets it set status conditions on Jobs, for diagnose.failHooks and diagnose.failJobs.
     failJobs: true
     # Lets it maintain the PodDisruptionBudget plimsoll-protected, for protect.blockDrain.
     budgets: true

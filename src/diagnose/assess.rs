@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::current::Revision;
 use super::ending::evidence::FailedDeploy;
+use super::ending::hooks;
 use super::group::{Context, PodGroup};
 use super::impact::PodCounts;
 use super::pod_problem::{Nature, PodProblem};
@@ -11,7 +12,8 @@ use super::problem::{Assessment, OutlookDetail, Problem, SeenRevision, Tries};
 use super::revision::{LastGood, Past};
 use super::symptom::Symptom;
 use super::{causes, hints, outlook};
-use crate::model::api::cause::{Cause, Impact, Outlook};
+use crate::model::api::cause::{Cause, Impact, Outlook, StoredName};
+use crate::model::api::diagnosis::PassingFailure;
 use crate::model::k8s::pod::Pod;
 use crate::model::text::one_line;
 use crate::model::workload::Kind;
@@ -21,6 +23,7 @@ use crate::model::workload::Kind;
 struct Survey {
     counts: PodCounts,
     pod_problems: Vec<PodProblem>,
+    failures: Vec<PassingFailure>,
     affected: i64,
     /// A copy of the context's `past`, updated with what the pods show.
     past: Past,
@@ -51,7 +54,11 @@ pub fn assess(group: &PodGroup, context: &Context<'_>) -> (Assessment, Past) {
     let assessment = Assessment {
         serving: working >= desired && revision.failure.is_none() && revision.is_observed,
         done: revision.done && broken + restarted == 0,
-        problem: survey.problem(group, &revision, context),
+        problem: causes::with_missed_runs(
+            survey.problem(group, &revision, context),
+            group,
+            context,
+        ),
         working,
         desired,
     };
@@ -84,6 +91,13 @@ impl Survey {
             {
                 pod_problem.outlook = OutlookDetail::Quiet;
             }
+            survey.failures.extend(pod_problem.as_ref().and_then(|it| {
+                Some(PassingFailure {
+                    at: it.at()?,
+                    pod: pod.name.clone(),
+                    cause: StoredName::Known(it.cause),
+                })
+            }));
             survey.affected += i64::from(pod_problem.is_some());
             survey.pod_problems.extend(pod_problem);
         }
@@ -195,10 +209,15 @@ impl Survey {
             own_patience: group.own_patience(),
             is_update: revision.is_update(context),
             is_of_a_job: group.kind() == Kind::Job,
+            is_of_an_unstarted_hook: hooks::is_unstarted(group),
             holds_up_a_deploy: is_seen_whole && holds_up_a_deploy(impact, group, revision, context),
             is_final: revision.failure.is_some() || revision.pod_has_failed,
             has_lost_its_pods: pod_problems.is_empty(),
             last_failure: worst.at(),
+            failures: match impact {
+                Impact::Intermittent => self.failures.clone(),
+                _ => Vec::new(),
+            },
             seen_revision: workload.map(SeenRevision::of).unwrap_or_default(),
             log_source: worst.log_source.clone(),
             ..Problem::new(

@@ -187,7 +187,9 @@ impl<'a> Revision<'a> {
 
     /// Whether an earlier revision works, or did until this rollout.
     pub fn is_update(&self, context: &Context<'_>) -> bool {
-        context.past.follows_good || self.serving_old_pods(context.now).next().is_some()
+        context.past.follows_good
+            || context.past.is_hook_of_upgrade
+            || self.serving_old_pods(context.now).next().is_some()
     }
 
     /// The seconds that the last good revision took to start, if that is known.

@@ -11,6 +11,7 @@ use super::siblings::Sibling;
 use crate::cache::kinds::autoscaling::node_claims::NodeClaims;
 use crate::cache::kinds::secret_makers::{Certificates, ExternalSecrets, SealedSecrets};
 use crate::cache::kinds::services::Services;
+use crate::cache::kinds::workloads::controllers::{CronJobs, Jobs};
 use crate::cache::kinds::workloads::events::Events;
 use crate::cache::kinds::workloads::pods::Pods;
 use crate::cache::{Store, Watched, WatchedKind, watched};
@@ -27,7 +28,9 @@ use crate::model::{Str, names};
 use crate::policy::Policy;
 
 /// The kinds that an assessment reads, in addition to those that the checks read.
-pub const NEEDS: [WatchedKind; 7] = [
+pub const NEEDS: [WatchedKind; 9] = [
+    watched::<CronJobs>(),
+    watched::<Jobs>(),
     watched::<Pods>(),
     watched::<Events>(),
     watched::<Services>(),

@@ -20,6 +20,7 @@ mod pod_problem;
 mod problem;
 pub mod record;
 pub mod recorded;
+pub mod repeats;
 pub mod revision;
 pub mod risk;
 pub mod siblings;

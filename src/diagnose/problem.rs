@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::log::{self, LogSource};
 use crate::model::api::cause::{Cause, Impact, Outlook};
-use crate::model::api::diagnosis::Deploy;
+use crate::model::api::diagnosis::{Deploy, PassingFailure};
 use crate::model::api::patience::Patience;
 use crate::model::duration::Duration;
 use crate::model::text::{count, one_line};
@@ -51,6 +51,8 @@ pub struct Problem {
     /// A deploy tool may be waiting for the workload, and the problem keeps it waiting.
     pub holds_up_a_deploy: bool,
     pub is_of_a_job: bool,
+    /// It is a hook Job none of whose containers has ever started.
+    pub is_of_an_unstarted_hook: bool,
     /// How the template differs from the last good revision, with the likeliest culprit first.
     pub changes: Vec<String>,
     pub evidence: Evidence,
@@ -60,6 +62,8 @@ pub struct Problem {
     /// The pods that showed the cause are gone, so an earlier Diagnosis knows more.
     pub has_lost_its_pods: bool,
     pub last_failure: Option<Timestamp>,
+    /// The latest failure of each pod, if the impact is `Intermittent`.
+    pub failures: Vec<PassingFailure>,
     pub seen_revision: SeenRevision,
     pub log_source: Option<LogSource>,
     /// The last run's log could change the evidence, and has not been read.
@@ -203,12 +207,14 @@ impl Problem {
             is_update: false,
             holds_up_a_deploy: false,
             is_of_a_job: false,
+            is_of_an_unstarted_hook: false,
             changes: Vec::new(),
             evidence: Evidence::Doubt("nothing shows that the deploy caused the problem".into()),
             decision: Decision::default(),
             is_final: false,
             has_lost_its_pods: false,
             last_failure: None,
+            failures: Vec::new(),
             seen_revision: SeenRevision::default(),
             log_source: None,
             has_unread_log: false,

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::problem::{INTERMITTENT_FOR, Problem};
+use super::repeats;
 use crate::model::api::cause::{Cause, Impact, Outlook, StoredName};
 use crate::model::api::diagnosis::{Deploy, DiagnosisStatus, EndedRevision, Incident};
 use crate::model::duration::Duration;
@@ -98,7 +99,7 @@ pub fn next(stored: Option<&DiagnosisStatus>, seen: &Observation, now: Timestamp
     let Some(old) = stored else {
         let worst = seen.problem.as_ref().or(seen.risk.as_ref());
         return worst.map_or(RecordStep::Keep, |problem| {
-            RecordStep::Change(status(problem, Vec::new(), seen, now))
+            RecordStep::Change(status(problem, None, seen, now))
         });
     };
     // A failure from the time when the workload was down belongs to that incident.
@@ -204,7 +205,7 @@ fn has_problem(
             _ => {}
         }
     }
-    let mut new = status(problem, old.history.clone(), seen, now);
+    let mut new = status(problem, Some(old), seen, now);
     let is_same_generation = new.workload_generation == old.workload_generation;
     // A container runtime misses some OOM kills, and the cause must not flap because of that.
     let is_unexplained = problem
@@ -276,6 +277,8 @@ fn refresh(
         || (new.outlook != old.outlook || new.ends_at.is_some() != old.ends_at.is_some())
         || (&new.changes, known(&new)) != (&old.changes, known(old))
         || (new.log.is_empty() != old.log.is_empty())
+        // The pod that shows a failure may be gone a minute later.
+        || (new.failures.last() != old.failures.last() && FRESH.has_passed(old.updated, now))
         || ((&new.fix, &new.not_ended_because) != (&old.fix, &old.not_ended_because)
             && new.not_ended_because.is_some()
             && FRESH.has_passed(old.updated, now))
@@ -308,14 +311,16 @@ fn with_impact(old: &DiagnosisStatus, impact: Impact, now: Timestamp) -> Diagnos
 
 fn status(
     problem: &Problem,
-    history: Vec<Incident>,
+    old: Option<&DiagnosisStatus>,
     seen: &Observation,
     now: Timestamp,
 ) -> DiagnosisStatus {
+    let failures = repeats::merged(old.map_or(&[], |old| &old.failures), problem, now);
     DiagnosisStatus {
         impact: StoredName::Known(problem.impact),
         cause: StoredName::Known(problem.cause),
-        message: problem.message.clone(),
+        message: repeats::message(problem, &failures),
+        failures,
         fix: problem.fix.clone(),
         outlook: problem.outlook().map(StoredName::Known),
         awaiting: problem.awaiting().map(|what| one_line(what, 400)),
@@ -333,7 +338,7 @@ fn status(
         updated: now,
         last_failure: problem.last_failure,
         workload_generation: problem.seen_revision.generation,
-        history,
+        history: old.map(|old| old.history.clone()).unwrap_or_default(),
         stalls: seen.stalls.clone(),
         unknown_fields: Default::default(),
     }

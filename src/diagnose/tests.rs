@@ -22,7 +22,7 @@ use crate::model::k8s::meta::Reference;
 use crate::model::k8s::pod::{Pod, PodObject};
 use crate::model::workload::{Kind, Workload};
 
-fn at(second: i64) -> Timestamp {
+pub(super) fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + second).unwrap()
 }
 
@@ -31,7 +31,22 @@ fn assess_at(second: i64, group: &PodGroup, events: &[Arc<Event>]) -> Assessment
 }
 
 fn assess_after(past: Past, second: i64, group: &PodGroup, events: &[Arc<Event>]) -> Assessment {
-    let stores = Stores::new(fit::needs().chain(NEEDS));
+    assess_in(
+        &Stores::new(fit::needs().chain(NEEDS)),
+        past,
+        second,
+        group,
+        events,
+    )
+}
+
+pub(super) fn assess_in(
+    stores: &Stores,
+    past: Past,
+    second: i64,
+    group: &PodGroup,
+    events: &[Arc<Event>],
+) -> Assessment {
     let context = Context {
         events: &|_| events.to_vec(),
         siblings: &Arc::default,
@@ -41,14 +56,14 @@ fn assess_after(past: Past, second: i64, group: &PodGroup, events: &[Arc<Event>]
         past,
         log: None,
         nodes: &NodeNews::default(),
-        inputs: &CheckInputs::new(&stores, None, std::time::Instant::now()),
+        inputs: &CheckInputs::new(stores, None, std::time::Instant::now()),
         policy: &Policy::default(),
         now: at(second),
     };
     assess(group, &context).0
 }
 
-fn pod(spec: Value, container: Value) -> Arc<Pod> {
+pub(super) fn pod(spec: Value, container: Value) -> Arc<Pod> {
     let mut object = spec
         .with("metadata: {ownerReferences: [{uid: set}], labels: {controller-revision-hash: old}}");
     object["status"] =
@@ -56,7 +71,7 @@ fn pod(spec: Value, container: Value) -> Arc<Pod> {
     Arc::new(serde_json::from_value::<PodObject>(object).unwrap().into())
 }
 
-fn group(controller: Option<(Kind, Value)>, pod: Arc<Pod>) -> PodGroup {
+pub(super) fn group(controller: Option<(Kind, Value)>, pod: Arc<Pod>) -> PodGroup {
     let set = deployment("set")
         .with("metadata: {uid: set, annotations: {deployment.kubernetes.io/revision: '1'}}");
     PodGroup {
@@ -71,7 +86,7 @@ fn group(controller: Option<(Kind, Value)>, pod: Arc<Pod>) -> PodGroup {
     }
 }
 
-fn waiting(reason: &str, message: &str) -> Value {
+pub(super) fn waiting(reason: &str, message: &str) -> Value {
     json!({"state": {"waiting": {"reason": reason, "message": message}}})
 }
 
@@ -269,7 +284,7 @@ fn what_a_runtime_quotes_of_the_environment_is_not_repeated() {
     );
 }
 
-fn seen(impact: Impact, cause: Cause, affected_pods: i64) -> Observation {
+pub(super) fn seen(impact: Impact, cause: Cause, affected_pods: i64) -> Observation {
     Observation {
         problem: Some(Problem {
             affected_pods,
@@ -280,7 +295,11 @@ fn seen(impact: Impact, cause: Cause, affected_pods: i64) -> Observation {
     }
 }
 
-fn follow(stored: &mut Option<DiagnosisStatus>, observation: &Observation, second: i64) -> bool {
+pub(super) fn follow(
+    stored: &mut Option<DiagnosisStatus>,
+    observation: &Observation,
+    second: i64,
+) -> bool {
     match record::next(stored.as_ref(), observation, at(second)) {
         RecordStep::Keep => return false,
         RecordStep::Change(status) | RecordStep::Evidence(status) | RecordStep::Refresh(status) => {

@@ -32,7 +32,9 @@ pub struct Diagnose {
     pub stall_after: BTreeMap<Cause, Duration>,
     /// How long the signals stay set after the deploy's other workloads are ready or have failed.
     pub stall_for: Duration,
-    /// Whether the watcher also fails Jobs, by the rules by which it ends other deploys.
+    /// Whether the watcher fails a Helm or Argo CD hook Job none of whose containers has started.
+    pub fail_hooks: bool,
+    /// Whether the watcher also fails every other Job, by the rules by which it ends other deploys.
     pub fail_jobs: bool,
     /// How many of the last lines of a failed run's log a Diagnosis and a signal may hold.
     pub log_lines: LogLines,
@@ -88,6 +90,7 @@ impl Default for Diagnose {
             signals: vec![Signal::Stalled, Signal::ProgressDeadlineExceeded],
             stall_after: BTreeMap::new(),
             stall_for: Duration::seconds(15),
+            fail_hooks: true,
             fail_jobs: false,
             log_lines: LogLines(0),
         }
@@ -119,6 +122,7 @@ pub struct DiagnoseOverride {
     #[serde(deserialize_with = "strict::named_keys")]
     stall_after: BTreeMap<Cause, Duration>,
     stall_for: Option<Duration>,
+    fail_hooks: Option<bool>,
     pub(super) fail_jobs: Option<bool>,
     pub(super) log_lines: Option<LogLines>,
 }
@@ -143,6 +147,7 @@ impl DiagnoseOverride {
         base.signals = self.signals.as_ref().unwrap_or(&base.signals).clone();
         base.stall_after.extend(&self.stall_after);
         base.stall_for = self.stall_for.unwrap_or(base.stall_for);
+        base.fail_hooks = self.fail_hooks.unwrap_or(base.fail_hooks);
         base.fail_jobs = self.fail_jobs.unwrap_or(base.fail_jobs);
         base.log_lines = self.log_lines.unwrap_or(base.log_lines);
     }

@@ -10,8 +10,9 @@ use crate::cache::kinds::autoscaling::autoscaler_status::AutoscalerStatus;
 use crate::cache::kinds::autoscaling::node_claims::NodeClaims;
 use crate::cache::kinds::cluster::nodes::Nodes;
 use crate::cache::kinds::diagnoses::Diagnoses;
+use crate::cache::kinds::workloads::controllers;
 use crate::cache::kinds::workloads::pods::Pods;
-use crate::diagnose::ending::Timer;
+use crate::diagnose::ending::{Timer, hooks};
 use crate::diagnose::nodes::{AbsentNode, NodeNews, SETTING_UP};
 use crate::diagnose::revision::Past;
 use crate::diagnose::revision::stored::Revisions;
@@ -112,6 +113,13 @@ impl WorkloadCache {
         revisions: Option<&Revisions>,
         now: Timestamp,
     ) -> Past {
+        if let Some(hook) = hooks::of(workload) {
+            let others = controllers::all(self.stores(), &group.namespace);
+            return Past {
+                is_hook_of_upgrade: hooks::is_of_upgrade(workload, hook, &others),
+                ..Past::default()
+            };
+        }
         let recorded = self.recorded(&group.namespace, &group.reference);
         let mut history = self.history.lock();
         if let Some(deploy) = recorded.and_then(|status| status.deploy) {

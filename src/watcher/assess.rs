@@ -69,7 +69,7 @@ fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bo
     let permission = assessment
         .problem
         .as_ref()
-        .and_then(|_| ending::permission(watcher, policy, &group.namespace, group.kind()));
+        .and_then(|it| ending::permission(watcher, policy, &group.namespace, group.kind(), it));
     let terms = permission.as_ref().map(|it| Terms::Watcher(&it.policy));
     let timer = advance(timer, &mut assessment, terms, now);
     if let Some(problem) = &mut assessment.problem {

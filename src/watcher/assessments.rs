@@ -75,7 +75,12 @@ impl Assessments {
         if serving && problem.is_none() {
             self.remove(uid);
             // A running Job pod counts as working even if it is not ready, and time alone can make it `NeverReady`.
-            return group.pods.iter().any(|pod| pod.is_active() && !pod.ready);
+            // Time alone can also make a CronJob's Job outstay its next runs.
+            let is_scheduled = group.owner.is_some_and(|owner| owner.kind == "CronJob");
+            return group
+                .pods
+                .iter()
+                .any(|pod| pod.is_active() && (is_scheduled || !pod.ready));
         }
         let is_final = problem.as_ref().is_some_and(|problem| problem.is_final);
         let gist = |it: &Problem| (it.impact, it.cause, it.seen_revision.generation);

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::state::Watcher;
 use crate::client::rights::Feature;
+use crate::diagnose::Problem;
 use crate::model::names;
 use crate::model::workload::Kind;
 use crate::policy::{Diagnose, Mode, Policy, Signal};
@@ -14,12 +15,13 @@ pub struct EndingPermission<'a> {
     pub is_warn_mode: bool,
 }
 
-/// Returns `None` if deploys of this kind are never ended in this namespace.
+/// Returns `None` if such a problem never ends a deploy of this kind in this namespace.
 pub fn permission<'a>(
     watcher: &Watcher,
     policy: &'a Policy,
     namespace: &str,
     kind: Kind,
+    problem: &Problem,
 ) -> Option<EndingPermission<'a>> {
     let cluster = watcher.cluster();
     let labels = cluster.namespace_labels(namespace);
@@ -32,7 +34,11 @@ pub fn permission<'a>(
         Kind::StatefulSet | Kind::DaemonSet => {
             may_signal && diagnose.signals.contains(&Signal::Stalled)
         }
-        Kind::Job => diagnose.fail_jobs && may(Feature::FailJobs),
+        Kind::Job => {
+            let is_free_to_fail =
+                may_signal && diagnose.fail_hooks && problem.is_of_an_unstarted_hook;
+            (diagnose.fail_jobs || is_free_to_fail) && may(Feature::FailJobs)
+        }
         _ => false,
     };
     let is_left_alone = names::is_off_limits(namespace, &cluster.own_namespace)

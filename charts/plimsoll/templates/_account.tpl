@@ -39,7 +39,7 @@ subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.root.
 {{- define "plimsoll.rules.views" }}
 - {apiGroups: [""], resources: [nodes, namespaces, resourcequotas, limitranges, serviceaccounts], verbs: [list, watch]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
-- {apiGroups: [""], resources: [pods, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods, services, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}

@@ -54,6 +54,12 @@ spec:
                 since: {type: string, format: date-time, description: When this impact and cause began.}
                 updated: {type: string, format: date-time}
                 lastFailure: {type: string, format: date-time}
+                failures:
+                  description: The last 100 failures within 24 hours that made the workload Intermittent, oldest first.
+                  type: array
+                  items:
+                    type: object
+                    properties: {at: {type: string, format: date-time}, pod: {type: string}, cause: {type: string}}
                 workloadGeneration: {type: integer}
                 history:
                   description: The last ten incidents, newest first.

@@ -44,6 +44,8 @@ spec:
 - {apiGroups: [""], resources: [nodes], verbs: [list{{ if or (include "plimsoll.retiresNodes" .) (not .Values.watcher.enabled) }}, patch{{ end }}]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list]}
 - {apiGroups: [apps], resources: [deployments/status, statefulsets/status, daemonsets/status], verbs: [patch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+- {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], resourceNames: [plimsoll-protected], verbs: [list, delete]}
 {{- end }}
 {{- define "plimsoll.cleanup.home" }}

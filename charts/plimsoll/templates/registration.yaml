@@ -121,6 +121,7 @@ webhooks:
     failurePolicy: Ignore
     rules:
       - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments/status, statefulsets/status, daemonsets/status]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [persistentvolumeclaims/status]}
     matchConditions:
       - name: carries-a-signal
         expression: >-

@@ -1,12 +1,11 @@
 {{- define "plimsoll.watcher.cluster" }}
 {{- include "plimsoll.rules.views" . }}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
-- {apiGroups: [""], resources: [nodes], verbs: [get]}
+- {apiGroups: [""], resources: [nodes, persistentvolumeclaims], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
-- {apiGroups: [""], resources: [services], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}
 # To notice that a ConfigMap in use has gone. The watcher asks only for metadata, and keeps only the names.
 - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
@@ -22,6 +21,7 @@
 {{- end }}
 {{- if include "plimsoll.keepsRight" (list . "endDeploys") }}
 - {apiGroups: [apps], resources: [deployments/status, statefulsets/status, daemonsets/status], verbs: [patch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch]}
 {{- end }}
 {{- if include "plimsoll.keepsRight" (list . "readLogs") }}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}

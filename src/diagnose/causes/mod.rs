@@ -7,6 +7,7 @@ pub mod containers;
 mod creation;
 mod disruption;
 mod eviction;
+mod missed_runs;
 mod pod;
 mod rejection;
 mod rollout;
@@ -16,6 +17,7 @@ mod volumes;
 
 pub use self::absence::{of_absent_pods, of_failed_job};
 pub use self::eviction::{count_evictions, of_evictions};
+pub use self::missed_runs::with_missed_runs;
 pub use self::pod::of_pod;
 pub use self::rejection::{is_admitted, of_rejected_pods};
 pub use self::rollout::strategy_fix;

@@ -51,4 +51,5 @@ pub fn of_pod(
         .or_else(of_containers)
         .or_else(|| start::of_pod(&unhealthy))
         .or_else(|| readiness::of_gates(&unhealthy))
+        .map(|problem| start::in_view_of_units(&unhealthy, problem))
 }

@@ -10,13 +10,17 @@ use crate::diagnose::log::LogSource;
 use crate::diagnose::problem::OutlookDetail;
 use crate::diagnose::revision::RunOutcome;
 use crate::diagnose::symptom::{End, FailedRun, Symptom};
+use crate::fit::Verdict;
 use crate::fit::room::{self, PodRoom};
-use crate::model::Str;
 use crate::model::k8s::container::ContainerStatus;
 use crate::model::k8s::event::Event;
+use crate::model::k8s::meta::Meta;
 use crate::model::k8s::node::Node;
 use crate::model::k8s::pod::{Pod, PodStatus};
 use crate::model::k8s::pod_spec::{Container, PodSpec};
+use crate::model::map::Labels;
+use crate::model::workload::Workload;
+use crate::model::{Str, names};
 
 pub struct UnhealthyPod<'a> {
     pub pod: &'a Pod,
@@ -89,6 +93,20 @@ impl<'a> UnhealthyPod<'a> {
                 && container.startup_probe.is_none()
                 && !self.is_init(container),
         })
+    }
+
+    /// The checks' verdict on the actual pod, skipping the checks that its workload skips.
+    pub fn judge(&self) -> Verdict {
+        let skipped = self.group.annotation(names::SKIP);
+        let meta = Meta {
+            name: self.pod.name.clone(),
+            namespace: self.pod.namespace.clone(),
+            uid: self.pod.uid.clone(),
+            annotations: Labels::from_iter(skipped.map(|checks| (names::SKIP, checks.into()))),
+            ..Meta::default()
+        };
+        self.context
+            .judge(&Workload::of_pod(meta, self.spec.clone()))
     }
 
     pub fn room(&self) -> Option<PodRoom> {

@@ -1,4 +1,4 @@
-//! The signals that end a deploy, as strategic merge patches of a workload's status.
+//! The signals that end a deploy, as strategic merge patches of the status of a workload or a claim.
 //!
 //! While Plimsoll replaces a Deployment's `Progressing` condition, it saves the original in another condition. It
 //! never writes the timestamps of `Progressing`, from which the real deadline is counted.
@@ -82,11 +82,11 @@ fn deletion(name: &str) -> Value {
     json!({"type": name, "$patch": "delete"})
 }
 
-/// The `resourceVersion` makes sure that a condition never lands on a later generation.
-fn patch(workload: &Workload, changes: Vec<Value>) -> Option<Value> {
+/// The `resourceVersion` makes sure that a condition never lands on a later generation, or on a bound claim.
+fn patch(version: &str, changes: Vec<Value>) -> Option<Value> {
     (!changes.is_empty()).then(|| {
         json!({
-            "metadata": {"resourceVersion": workload.meta.resource_version},
+            "metadata": {"resourceVersion": version},
             "status": {"conditions": changes},
         })
     })
@@ -94,7 +94,7 @@ fn patch(workload: &Workload, changes: Vec<Value>) -> Option<Value> {
 
 pub fn failing_job(job: &Workload, problem: &Problem, at: Timestamp) -> Option<Value> {
     patch(
-        job,
+        &job.meta.resource_version,
         vec![true_condition(
             "FailureTarget",
             problem,
@@ -144,7 +144,19 @@ pub fn setting(workload: &Workload, signals: &Signals<'_>) -> Option<Value> {
     {
         changes.push(deadline());
     }
-    patch(workload, changes)
+    patch(&workload.meta.resource_version, changes)
+}
+
+/// The patch that gives a claim its workload's `Stalled`, or `None` if it has that, or another tool's.
+pub fn repeating(stalled: &Condition, version: &str, conditions: &Conditions) -> Option<Value> {
+    let is_outdated = conditions
+        .set_by_plimsoll("Stalled")
+        .is_some_and(|own| own.message != stalled.message);
+    let is_due = is_outdated || conditions.get("Stalled").is_none();
+    patch(
+        version,
+        Vec::from_iter(is_due.then(|| copy("Stalled", stalled))),
+    )
 }
 
 /// The `Progressing` condition, if it may be replaced. A really exceeded deadline is left alone, and so is a
@@ -179,13 +191,12 @@ fn restoring(conditions: &Conditions) -> Vec<Value> {
 }
 
 /// The patch that removes every signal, or `None` if none is set.
-pub fn removal(workload: &Workload) -> Option<Value> {
-    let conditions = &workload.status.conditions;
+pub fn removal(version: &str, conditions: &Conditions) -> Option<Value> {
     let stalled = conditions
         .set_by_plimsoll("Stalled")
         .map(|_| deletion("Stalled"));
     patch(
-        workload,
+        version,
         stalled.into_iter().chain(restoring(conditions)).collect(),
     )
 }

@@ -1,6 +1,7 @@
 //! Looks for evidence that the deploy itself caused a problem. In doubt there is none: a doomed deploy that runs to
 //! its timeout costs minutes, but ending a good one costs trust.
 
+use crate::cache::kinds::workloads::pods::Pods;
 use crate::diagnose::causes;
 use crate::diagnose::current::Revision;
 use crate::diagnose::group::{Context, PodGroup};
@@ -91,6 +92,9 @@ impl FailedDeploy<'_> {
             !self.do_old_pods_fail(),
             "the old revision's pods fail in the same way",
         )?;
+        if self.past.is_hook_of_upgrade {
+            self.rule_out_the_cluster()?;
+        }
         let sentence = match &problem.symptom {
             Symptom::Unknown => Err("nothing shows that the deploy caused the problem".into()),
             Symptom::Missing(names) => missing(names, comparison),
@@ -109,6 +113,28 @@ impl FailedDeploy<'_> {
             "an earlier deploy was ended for this cause, and then recovered by itself",
         )?;
         Ok(sentence)
+    }
+
+    /// A hook has no earlier revision that could show that the same pod used to work, so the cluster is asked instead.
+    fn rule_out_the_cluster(&self) -> Result<(), String> {
+        match &self.problem.symptom {
+            Symptom::NoNode => require(
+                !self.problem.waits_its_turn,
+                "other pods may yet make room for it",
+            ),
+            Symptom::Refused(repository) => {
+                let pods = self
+                    .context
+                    .store::<Pods>()
+                    .in_namespace(&self.group.namespace);
+                let mut images = pods.iter().flat_map(|pod| pod.images.iter());
+                require(
+                    !images.any(|image| NamedObject::repository(image) == *repository),
+                    "running pods have pulled from the same repository",
+                )
+            }
+            _ => Ok(()),
+        }
     }
 
     fn do_old_pods_fail(&self) -> bool {

@@ -72,7 +72,7 @@ impl Comparison {
             Cause::Unschedulable | Cause::NodeNeverJoined => &[Placement, Demand],
             Cause::QuotaExceeded => &[Demand, Limit],
             Cause::CreateRejected => &[Security, Placement, Demand, Limit],
-            Cause::CrashLoop | Cause::SidecarLingers | Cause::Paused => &[],
+            Cause::CrashLoop | Cause::SidecarLingers | Cause::Paused | Cause::RunsMissed => &[],
         };
         let mut changes: Vec<&FieldChange> = self.changes.iter().collect();
         changes.sort_by_key(|change| {

@@ -361,6 +361,7 @@ impl History {
             follows_good: deploy.last_good.is_some()
                 && !deploy.follows_failure
                 && (current.completion.is_none() || !entry.is_in(&deploy.good)),
+            is_hook_of_upgrade: false,
             follows_unproven: current.follows_unproven,
             earlier_start: deploy.last_good_start,
             streak,

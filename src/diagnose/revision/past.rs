@@ -23,6 +23,8 @@ pub struct Past {
     pub has_last_good: bool,
     /// An earlier revision worked until this rollout.
     pub follows_good: bool,
+    /// It is a hook Job, and the release that it runs for works already.
+    pub is_hook_of_upgrade: bool,
     /// The template before this one is known never to have been complete.
     pub follows_unproven: bool,
     /// The seconds that the last good revision took to become ready, if that was seen.

@@ -1,9 +1,12 @@
 //! Ends deploys. When a workload is due to be ended, this reconciler sets a signal on it: a status condition, `Stalled`
 //! or `ProgressDeadlineExceeded`, that makes the waiting deploy tool fail. It removes the signal on expiry, or as soon
-//! as the caches are stale. With `diagnose.failJobs` it also fails Jobs.
+//! as the caches are stale. Unbound `claims` get their workload's signal. A hook Job that has not started is
+//! failed instead, and with `diagnose.failJobs` so is any other Job.
 
+mod claims;
 mod plan;
 mod rollouts_under_way;
+mod standing;
 #[cfg(test)]
 mod tests;
 
@@ -16,13 +19,13 @@ use jiff::Timestamp;
 
 use self::plan::{DueDeploy, SignalPeriods, SignalWrite};
 use self::rollouts_under_way::RolloutsUnderWay;
+use self::standing::{StandingSignals, claim_object, workload_object, write_conditions};
 use super::assessments::AssessedGroup;
 use super::ending;
 use super::state::Watcher;
 use super::webhook_probe::WebhookProbe;
 use super::writer::Writer;
 use crate::cache::kinds::diagnoses::Diagnoses;
-use crate::client::Object;
 use crate::diagnose::ending::{SignalPeriod, conditions};
 use crate::model::api::diagnosis::EndedRevision;
 use crate::model::api::report::{ENDED, WOULD_END};
@@ -32,24 +35,14 @@ use crate::policy::Policy;
 
 const WRITES_PER_SECOND: usize = 50;
 const AT_ONCE: usize = 4;
+const CLAIMS_PER_PASS: usize = 10;
 const SWEEP: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(150);
-
-/// The workloads that may have a signal set, by uid.
-type Signalled = HashMap<Str, Arc<Workload>>;
-
-fn keyed(workload: Arc<Workload>) -> (Str, Arc<Workload>) {
-    (workload.meta.uid.clone(), workload)
-}
-
-fn signalled_in_cache(watcher: &Watcher) -> Signalled {
-    watcher.cache.signalled().into_iter().map(keyed).collect()
-}
 
 pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
     let writer = Writer::new(&watcher, "stalls", WRITES_PER_SECOND as u32);
     let (mut probe, mut reported) = (WebhookProbe::default(), ReportedRevisions::of(&periods));
-    let (mut signalled, mut next_sweep) = (Signalled::new(), Instant::now());
+    let (mut signalled, mut next_sweep) = (StandingSignals::default(), Instant::now());
     let (cache, mut fresh_since) = (&watcher.cache, watcher.cache.now());
     let is_current = |signal: &EndedRevision| {
         let workload = cache.workload(&signal.uid);
@@ -58,8 +51,8 @@ pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
     loop {
         tokio::time::sleep(TICK).await;
         if !cache.is_fresh(|_| false) {
-            signalled.extend(signalled_in_cache(&watcher));
-            remove_uncached(&writer, &mut signalled).await;
+            signalled.add_from_cache(&watcher);
+            signalled.remove_uncached(&writer).await;
             tokio::time::sleep(Duration::from_secs(1)).await;
             (fresh_since, next_sweep) = (cache.now(), Instant::now());
             continue;
@@ -69,7 +62,7 @@ pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
         };
         entries.retain(|entry| entry.assessed_at >= fresh_since);
         if Instant::now() >= next_sweep {
-            signalled = signalled_in_cache(&watcher);
+            signalled = StandingSignals::in_cache(&watcher);
             reported.0.retain(|_, signal| is_current(signal));
             next_sweep = Instant::now() + SWEEP;
         }
@@ -88,16 +81,17 @@ pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
         if !probe.is_up(&watcher, &workloads).await {
             due.clear();
         }
-        let current = signalled
-            .keys()
-            .filter_map(|uid| cache.workload(uid))
-            .collect();
+        let uids = signalled.workloads.keys();
+        let current: Vec<Arc<Workload>> = uids.filter_map(|uid| cache.workload(uid)).collect();
+        update_claims(&writer, &current, &mut signalled).await;
         let has_others = &mut |workload: &Workload| under_way.includes_others(workload);
         let mut writes = plan::plan(&due, current, &mut periods, has_others, now);
-        signalled.extend(writes.iter().map(|write| keyed(write.workload.clone())));
+        for write in &writes {
+            signalled.add(write.workload.clone());
+        }
         watcher.assessments.lock().note_signals(&periods);
         writes.retain(|write| {
-            !writer.is_pausing(&(object(&watcher, &write.workload).path() + "/status"))
+            !writer.is_pausing(&(workload_object(&watcher, &write.workload).path() + "/status"))
         });
         writes.truncate(WRITES_PER_SECOND);
         let written = futures::stream::iter(writes).map(|write| carry_out(&writer, write));
@@ -143,27 +137,28 @@ pub async fn remove_all(watcher: &Arc<Watcher>) {
     let writer = Writer::new(watcher, "stalls", WRITES_PER_SECOND as u32);
     // The cache may not yet show a signal that was written a moment ago.
     tokio::time::sleep(TICK).await;
-    let mut signalled = signalled_in_cache(watcher);
+    let mut signalled = StandingSignals::in_cache(watcher);
     while !signalled.is_empty() {
-        remove_uncached(&writer, &mut signalled).await;
+        signalled.remove_uncached(&writer).await;
         tokio::time::sleep(TICK).await;
-        signalled.extend(signalled_in_cache(watcher));
+        signalled.add_from_cache(watcher);
     }
 }
 
-/// Removes the signals of these workloads. It reads each from the API server, since the cache may be stale.
-async fn remove_uncached(writer: &Writer, signalled: &mut Signalled) {
-    for known in std::mem::take(signalled).into_values() {
-        let object = object(&writer.watcher, &known);
-        // A workload stays in `signalled` until a read shows that it has no signal.
-        if let Some(found) = writer.read(&object.path(), object.get_opt()).await {
-            let workload = found.map(|it| Arc::new(Workload::of_controller(known.kind, it)));
-            let Some(write) = workload.as_ref().and_then(SignalWrite::removal) else {
-                continue;
-            };
-            carry_out(writer, write).await;
-        }
-        signalled.insert(known.meta.uid.clone(), known);
+/// A pass makes few of these writes, so that they do not hold up the workloads' signals.
+async fn update_claims(
+    writer: &Writer,
+    workloads: &[Arc<Workload>],
+    signalled: &mut StandingSignals,
+) {
+    let watcher = &writer.watcher;
+    let writes = claims::plan(workloads, watcher.cache.store(), &mut signalled.claims);
+    let objects = writes
+        .into_iter()
+        .map(|it| (claim_object(watcher, &it.key), it));
+    let ready = objects.filter(|(object, _)| !writer.is_pausing(&(object.path() + "/status")));
+    for (object, write) in Vec::from_iter(ready.take(CLAIMS_PER_PASS)) {
+        write_conditions(writer, write.action, &object, write.patch).await;
     }
 }
 
@@ -178,7 +173,7 @@ fn if_due<'a>(
     (decision.is_due || decision.ends_at.is_some_and(|at| at <= now)).then_some(())?;
     let reference = &entry.reference;
     let kind = Kind::named(reference.group(), &reference.kind)?;
-    let permission = ending::permission(watcher, policy, &entry.namespace, kind)?;
+    let permission = ending::permission(watcher, policy, &entry.namespace, kind, problem)?;
     let workload = watcher.cache.workload(&reference.uid)?;
     (workload.meta.generation == problem.seen_revision.generation).then_some(DueDeploy {
         workload,
@@ -188,21 +183,11 @@ fn if_due<'a>(
     })
 }
 
-fn object(watcher: &Watcher, Workload { kind, meta, .. }: &Workload) -> Object {
-    watcher.object(*kind, &meta.namespace, &meta.name)
-}
-
 /// Returns the workload's uid if the write succeeded.
 async fn carry_out(writer: &Writer, write: SignalWrite) -> Option<Str> {
-    let (action, workload) = (write.action, write.workload);
-    let object = object(&writer.watcher, &workload);
-    let path = object.path() + "/status";
-    let written = writer.write(&path, object.patch_status(write.patch)).await;
-    written.is_done().then(|| {
-        tracing::info!(action, path, "changed a workload's conditions");
-        writer.watcher.metrics.count_action(action);
-        workload.meta.uid.clone()
-    })
+    let object = workload_object(&writer.watcher, &write.workload);
+    let is_done = write_conditions(writer, write.action, &object, write.patch).await;
+    is_done.then(|| write.workload.meta.uid.clone())
 }
 
 /// Rebuilds the signal periods of earlier leaders, from the Diagnoses and from the conditions that are still set.

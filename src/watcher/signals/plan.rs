@@ -35,8 +35,10 @@ impl SignalWrite {
         })
     }
 
-    pub fn removal(workload: &Arc<Workload>) -> Option<Self> {
-        Self::new("unstall", workload, conditions::removal(workload))
+    fn removal(workload: &Arc<Workload>) -> Option<Self> {
+        let patch =
+            conditions::removal(&workload.meta.resource_version, &workload.status.conditions);
+        Self::new("unstall", workload, patch)
     }
 }
 

@@ -3,13 +3,15 @@
 use super::config;
 use crate::diagnose::causes::unhealthy_pod::UnhealthyPod;
 use crate::diagnose::causes::volumes;
-use crate::diagnose::pod_problem::PodProblem;
+use crate::diagnose::pod_problem::{Nature, PodProblem};
 use crate::diagnose::problem::{OutlookDetail, Tries};
 use crate::diagnose::symptom::End;
+use crate::fit::Ruling;
+use crate::fit::checks::units;
 use crate::model::api::cause::Cause;
 use crate::model::k8s::container::{ContainerStatus, WRONG_ARCHITECTURE};
 use crate::model::k8s::event::Event;
-use crate::model::k8s::pod_spec::Container;
+use crate::model::k8s::pod_spec::{Container, Mount, path_below};
 use crate::model::text::{contains_any, one_line};
 
 /// Mounts and sandboxes often fail once and then work, so a failure is reported after this many seconds.
@@ -59,10 +61,18 @@ pub fn of_container(
     }
     let symptom = |end: End| unhealthy.failed_run(container, status, end);
     if let Some((command, what)) = bad_command(error) {
-        let problem = problem(
-            &format!("the command \"{command}\" {what}"),
-            "correct the command, or the image",
-        );
+        let problem = match mount_over(command, container) {
+            Some(Mount { name, mount_path }) => problem(
+                &format!(
+                    "the command \"{command}\" {what} in the volume \"{name}\", whose mount at {mount_path} hides the image's files"
+                ),
+                "mount the volume somewhere else, mount single files with subPath, or correct the command or the volume",
+            ),
+            None => problem(
+                &format!("the command \"{command}\" {what}"),
+                "correct the command, or the image",
+            ),
+        };
         let needs_change = !may_come_from_volume(command, container);
         return Some(if needs_change {
             problem.with(OutlookDetail::NeedsChange)
@@ -134,20 +144,32 @@ fn bad_command(error: &str) -> Option<(&str, &'static str)> {
     }
 }
 
+/// The innermost mount that covers an absolute command.
+fn mount_over<'a>(command: &str, container: &'a Container) -> Option<&'a Mount> {
+    let mounts = container.volume_mounts.iter();
+    let covering = mounts.filter(|mount| path_below(command, &mount.mount_path).is_some());
+    covering.max_by_key(|mount| mount.mount_path.len())
+}
+
 fn may_come_from_volume(command: &str, container: &Container) -> bool {
-    let mut mounts = container
-        .volume_mounts
-        .iter()
-        .map(|mount| mount.mount_path.trim_end_matches('/'));
-    if command.starts_with('/') {
-        mounts.any(|mount| {
-            command
-                .strip_prefix(mount)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        })
-    } else {
-        mounts.any(|mount| !mount.contains("/run/secrets/"))
+    let mut mounts = container.volume_mounts.iter();
+    mount_over(command, container).is_some()
+        || (!command.starts_with('/') && mounts.any(|it| !it.mount_path.contains("/run/secrets/")))
+}
+
+/// A memory limit of a few bytes fails in odd ways, such as a volume with no space left. This names the limit instead.
+pub fn in_view_of_units(unhealthy: &UnhealthyPod<'_>, problem: PodProblem) -> PodProblem {
+    let is_on_its_node = !unhealthy.pod.node.is_empty() && problem.nature == Nature::Broken;
+    let may_be_limit = matches!(problem.cause, Cause::VolumeUnavailable | Cause::StartFailed);
+    if !is_on_its_node || !may_be_limit || !units::has_tiny_limit(unhealthy.spec) {
+        return problem;
     }
+    let mut rulings = unhealthy.judge().rulings.into_iter();
+    let proof = rulings.find(|it| it.found.check == &units::CHECK && it.found.finding.proved);
+    proof.map_or(problem, |Ruling { found, .. }| {
+        PodProblem::new(Cause::StartFailed, found.finding.message, found.finding.fix)
+            .with(OutlookDetail::NeedsChange)
+    })
 }
 
 pub fn of_pod(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {

@@ -2,6 +2,7 @@
 //! Events say whether a node is coming, and the admission checks say whether one could ever fit.
 
 pub mod autoscaling;
+mod host_ports;
 pub mod karpenter;
 
 use super::containers::config;
@@ -16,10 +17,9 @@ use crate::fit::nodes::capacity::GrowthBasis;
 use crate::fit::room::PodRoom;
 use crate::fit::{Ruling, Severity};
 use crate::model::api::cause::Cause;
-use crate::model::k8s::meta::Meta;
 use crate::model::names;
 use crate::model::text::{contains_any, one_line};
-use crate::model::workload::Workload;
+use crate::model::workload::Kind;
 
 /// An autoscaler announces a node within this many seconds.
 const ANNOUNCE_TIME: i64 = 30;
@@ -69,7 +69,7 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
         &placement::CHECK,
         &daemon_overhead::CHECK,
     ];
-    let mut rulings = context.judge(&as_workload(unhealthy)).rulings.into_iter();
+    let mut rulings = unhealthy.judge().rulings.into_iter();
     let unknown = || PodRoom {
         has_node: true,
         unknown_growth: Some(GrowthBasis::Unread),
@@ -81,28 +81,13 @@ pub fn find(unhealthy: &UnhealthyPod<'_>) -> Option<PodProblem> {
         reason: one_line(reason.trim_end_matches(['.', ',']), 400),
         waited: unhealthy.seconds_since(refusal.last_transition_time.unwrap_or(pod.created.time())),
         room: unhealthy.room().unwrap_or_else(unknown),
-        ruling: rulings.find(|ruling| about_nodes.contains(&ruling.found.check)),
+        ruling: rulings.find(|ruling| {
+            about_nodes.contains(&ruling.found.check) && !ruling.found.finding.is_circumstantial
+        }),
     };
     // An autoscaler's announcement overrides our conclusions.
     autoscaling::awaited_node(unhealthy, &refused.room)
         .or_else(|| Some(refused.in_view_of_nodes(refused.problem()?)))
-}
-
-/// The actual pod as a workload that can be checked, skipping the checks that its workload skips.
-fn as_workload(unhealthy: &UnhealthyPod<'_>) -> Workload {
-    let (pod, group) = (unhealthy.pod, unhealthy.group);
-    let skipped = group.annotation(names::SKIP);
-    let meta = Meta {
-        name: pod.name.clone(),
-        namespace: pod.namespace.clone(),
-        uid: pod.uid.clone(),
-        annotations: skipped
-            .map(|checks| (names::SKIP, checks.into()))
-            .into_iter()
-            .collect(),
-        ..Meta::default()
-    };
-    Workload::of_pod(meta, unhealthy.spec.clone())
 }
 
 impl UnscheduledPod<'_> {
@@ -235,6 +220,8 @@ impl UnscheduledPod<'_> {
             )
         } else if is_full {
             "free some room, request less, or add a node"
+        } else if has("free ports") && unhealthy.group.kind() == Kind::DaemonSet {
+            "use another host port, or keep it off the nodes of the pods that hold this one"
         } else if has("free ports") {
             "use another host port, run fewer replicas, or add a node"
         } else if has("topology spread") {
@@ -253,6 +240,9 @@ impl UnscheduledPod<'_> {
         } else {
             "no node can take it now"
         };
-        PodProblem::new(Cause::Unschedulable, format!("{how}: {reason}"), fix).waiting_its_turn()
+        let port = has("free ports").then(|| host_ports::taken(unhealthy));
+        let port = port.flatten().map_or(String::new(), |it| format!("; {it}"));
+        PodProblem::new(Cause::Unschedulable, format!("{how}: {reason}{port}"), fix)
+            .waiting_its_turn()
     }
 }
