@@ -130,6 +130,27 @@ pub fn node(name: &str, cpu: impl ToString, memory: &str) -> Value {
     node
 }
 
+/// A Service that selects the pods of the workload of the same name. `ports` is the inside of a YAML list.
+pub fn service(name: &str, ports: &str) -> Value {
+    object("v1", "Service", name).with(&format!(
+        "spec: {{selector: {{app: {name}}}, ports: [{ports}]}}"
+    ))
+}
+
+/// A claim for 1Gi of this class.
+pub fn claim(name: &str, class: &str) -> Value {
+    object("v1", "PersistentVolumeClaim", name).with(&format!(
+        "spec: {{storageClassName: {class}, accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}}}}}}"
+    ))
+}
+
+/// A volume that can serve such a claim.
+pub fn volume(name: &str, class: &str) -> Value {
+    object("v1", "PersistentVolume", name).with(&format!(
+        "spec: {{storageClassName: {class}, accessModes: [ReadWriteOnce], capacity: {{storage: 1Gi}}, hostPath: {{path: /tmp}}}}"
+    ))
+}
+
 pub fn quota(hard: &str) -> Value {
     object("v1", "ResourceQuota", "team").with(&format!("spec: {{hard: {{{hard}}}}}"))
 }

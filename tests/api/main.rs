@@ -9,6 +9,7 @@ mod cli;
 mod custom_kinds;
 mod differential;
 mod faults;
+mod release;
 mod stranded;
 mod watcher;
 mod webhook;

@@ -86,40 +86,24 @@ fn the_same_upgrade_passes_once_the_image_is_pushed_and_the_signal_has_expired()
 }
 
 #[test]
-fn a_hook_job_is_left_alone_unless_fail_jobs_is_set() {
-    let stage = Stage::shared("hook-job");
-    let hook = impatient(workload("Job", "migrate"))
-        .container(&format!("image: '{REGISTRY}/migrate:absent'"))
-        .with("metadata: {annotations: {helm.sh/hook: pre-install}}");
-    std::thread::scope(|scope| {
-        let admin = scope.spawn(|| {
-            stage.await_diagnosis("Blocked", "ImagePull", &["does not exist"]);
-            let pulls = || {
-                stage.get("", "events?fieldSelector=reason=Pulling")["items"][0]["count"].as_i64()
-            };
-            eventually("the registry has been asked twice", pulls, |pulls| {
-                *pulls >= Some(2)
-            });
-            holds_for(4, || {
-                assert_eq!(
-                    stage.get("batch/v1", "jobs/migrate")["status"]["conditions"],
-                    Value::Null
-                )
-            });
-            stage.label("jobs", "fail");
-            Instant::now()
-        });
-        stage.helm_upgrade(&[hook]).shows(1, &["Failed"]);
-        println!(
-            "Helm ended {:.1} s after failJobs was set",
-            admin.join().unwrap().elapsed().as_secs_f64()
-        );
-    });
-
-    assert_eq!(
-        condition(&stage.get("batch/v1", "jobs/migrate"), "Failed")["reason"],
-        "ImagePull"
+fn a_job_that_is_no_hook_is_left_alone_unless_fail_jobs_is_set() {
+    let stage = Stage::shared("plain-job");
+    stage.apply(
+        impatient(workload("Job", "migrate"))
+            .container(&format!("image: '{REGISTRY}/migrate:absent'")),
     );
+    stage.await_diagnosis("Blocked", "ImagePull", &["does not exist"]);
+    let pulls =
+        || stage.get("", "events?fieldSelector=reason=Pulling")["items"][0]["count"].as_i64();
+    eventually("the registry has been asked twice", pulls, |pulls| {
+        *pulls >= Some(2)
+    });
+    let job = || stage.get("batch/v1", "jobs/migrate");
+    holds_for(4, || assert_eq!(job()["status"]["conditions"], Value::Null));
+    stage.label("jobs", "fail");
+    eventually("it is failed", job, |job| {
+        condition(job, "Failed")["reason"] == "ImagePull"
+    });
     holds_for(12, || {
         drop(stage.await_diagnosis("Blocked", "ImagePull", &["does not exist"]))
     });

@@ -13,6 +13,7 @@ mod good;
 mod helm;
 mod impacts;
 mod protection;
+mod release;
 mod signals;
 mod stage;
 mod tools;

@@ -6,3 +6,4 @@ mod clusters;
 mod formats;
 mod layout;
 mod references;
+mod wiring;

@@ -131,3 +131,72 @@ fn a_hook_cannot_use_what_helm_makes_after_it() {
         assert_eq!(lacks(input.clone()).len(), count, "{input}");
     }
 }
+
+fn settings() -> Value {
+    object("v1", "ConfigMap", "settings").with("data: {app.yaml: a, start: b}")
+}
+
+#[test]
+fn a_sub_path_must_be_a_file_of_its_volume() {
+    let taking = |source: &str, path: &str| {
+        let user = mounting(source).container(&format!(
+            "volumeMounts: [{{name: v, mountPath: /etc/app.yaml, subPath: {path}}}]"
+        ));
+        lacks(json!([settings(), user]))
+    };
+    let (whole, listed) = (
+        "configMap: {name: settings}",
+        "configMap: {name: settings, items: [{key: app.yaml, path: etc/main.yaml}]}",
+    );
+    assert_eq!(
+        taking(whole, "app.yml"),
+        ["ConfigMap \"settings\" has no key \"app.yml\", so the subPath mounts an empty folder"]
+    );
+    assert_eq!(
+        taking(listed, "app.yaml"),
+        ["volume \"v\" has no file \"app.yaml\", so the subPath mounts an empty folder"]
+    );
+    for (source, path) in [
+        (whole, "app.yaml"),
+        (whole, "./app.yaml"),
+        (listed, "etc/main.yaml"),
+        (listed, "etc"),
+        ("configMap: {name: settings, optional: true}", "app.yml"),
+        ("emptyDir: {}", "anything"),
+    ] {
+        assert_eq!(taking(source, path), [""; 0], "{source} {path}");
+    }
+}
+
+#[test]
+fn a_mount_over_the_command_must_supply_it() {
+    let running = |source: &str, command: &str, mount: &str| {
+        mounting(source).container(&format!(
+            "{{command: [{command}], volumeMounts: [{{name: v, {mount}}}]}}"
+        ))
+    };
+    let (whole, at_bin) = ("configMap: {name: settings}", "mountPath: /bin");
+    let lacks = |user: Value| lacks(json!([settings(), user]));
+    assert_eq!(
+        lacks(running(whole, "/bin/sleep", at_bin)),
+        [
+            "the mount at /bin hides the command /bin/sleep, and ConfigMap \"settings\" has no key \"sleep\""
+        ]
+    );
+    assert_eq!(
+        lacks(running("emptyDir: {}", "/bin/sleep", at_bin)).len(),
+        1
+    );
+    let copying =
+        "initContainers: [{name: copy, image: x, volumeMounts: [{name: v, mountPath: /out}]}]";
+    for harmless in [
+        running(whole, "/bin/start", at_bin),
+        running(whole, "/binaries/sleep", at_bin),
+        running(whole, "sleep", at_bin),
+        running(whole, "/bin/sleep", "mountPath: /bin/sleep, subPath: start"),
+        running("emptyDir: {}", "/bin/sleep", at_bin).pod(copying),
+        running("hostPath: {path: /bin}", "/bin/sleep", at_bin),
+    ] {
+        assert_eq!(lacks(harmless.clone()), [""; 0], "{harmless}");
+    }
+}

@@ -22,6 +22,38 @@ impl Case {
             .feed(input.to_string())
     }
 
+    /// Runs `plimsoll check`. Returns `check | verdict | message | fix` for each finding, and the notes.
+    pub fn check(&self, flags: &str, input: Value) -> (Vec<String>, String) {
+        let outcome = self
+            .plimsoll(&format!("check -f - -o json {flags}"))
+            .feed(input.to_string());
+        assert!(!outcome.text().contains("hunter2") && !outcome.text().contains("aHVudGVyMg"));
+        let report = outcome.json();
+        let line = |it: &Value| {
+            ["check", "verdict", "message", "fix"]
+                .map(|key| it[key].as_str().unwrap())
+                .join(" | ")
+        };
+        (
+            report["findings"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(line)
+                .collect(),
+            report["notes"].to_string(),
+        )
+    }
+
+    /// Asserts that there is one finding with all of `words`, or no finding if `words` is empty.
+    #[track_caller]
+    pub fn finds(&self, input: Value, words: &[&str]) {
+        let (findings, notes) = self.check("", input);
+        let is_right = findings.len() == usize::from(!words.is_empty())
+            && words.iter().all(|word| findings[0].contains(word));
+        assert!(is_right, "{findings:?} {notes}");
+    }
+
     /// The path of a kubeconfig that has only this ClusterRole, such as `view`, in the namespace.
     /// Its service account is named after the role.
     pub fn tenant_kubeconfig(&self, role: &str) -> String {

@@ -232,6 +232,7 @@ impl Drop for Case {
             ("apps/v1", "replicasets"),
             ("", "replicationcontrollers"),
             ("", "pods"),
+            ("", "services"),
             ("", "persistentvolumeclaims"),
             ("", "resourcequotas"),
             ("", "limitranges"),

@@ -10,7 +10,7 @@ use crate::case::Case;
 fn each_example_gets_the_answer_that_is_shown() {
     let page = std::fs::read_to_string(testbed::repository("docs/checks.md")).unwrap();
     let sections: Vec<&str> = page.split("\n### ").skip(1).collect();
-    assert_eq!(sections.len(), 15);
+    assert_eq!(sections.len(), 16);
     for section in sections {
         let blocks = |language: &str| {
             section
@@ -35,6 +35,7 @@ fn each_example_gets_the_answer_that_is_shown() {
                 for (key, value) in std::mem::take(fields) {
                     match key.as_str() {
                         "annotations" => whole["metadata"][key] = value,
+                        "labels" => merge(&mut whole["spec"]["template"]["metadata"][key], value),
                         "replicas" => whole["spec"][key] = value,
                         "resources" | "image" => {
                             merge(&mut pod_spec(&mut whole)["containers"][0][key], value)
@@ -54,7 +55,9 @@ fn each_example_gets_the_answer_that_is_shown() {
         if has("DaemonSet") {
             case.await_daemons();
         }
-        if let used @ 1.. = given.iter().map(pods).sum::<u64>() {
+        if let used @ 1.. = given.iter().map(pods).sum::<u64>()
+            && has("ResourceQuota")
+        {
             case.await_used("cpu", &used.to_string());
         }
         let reply = case.api.dry_run(&case.place(subject));

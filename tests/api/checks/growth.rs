@@ -157,6 +157,11 @@ fn a_node_that_left_counts_across_a_restart_until_it_is_forgotten() {
         )
         .ok();
     case.restart_webhook();
+    case.expect(
+        &asks("60"),
+        Warn("placement", &["such as large, have left"]),
+    );
+    case.policy("capacity: {growth: elastic}");
     case.expect(&asks("60"), Allow);
     case.policy("capacity: {remember: 30m}");
     case.expect(&asks("60"), Deny("node-size", &["small, has 8"]));

@@ -122,7 +122,10 @@ fn a_node_that_is_full_cordoned_or_not_ready_still_counts() {
             .pod("nodeSelector: {is: full}"),
         Allow,
     );
-    case.expect(&deployment("api").requests("cpu: 64"), Allow);
+    case.expect(
+        &deployment("api").requests("cpu: 64"),
+        Warn("placement", &["is cordoned"]),
+    );
     case.expect(&deployment("api").requests("memory: 256Gi"), Allow);
 }
 

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testbed::objects::{Edit, deployment, workload};
+use testbed::objects::{Edit, claim, deployment, service, workload};
 use testbed::{Process, Run, eventually, holds_for, times, tool};
 
 use crate::case::{BINARY, Case};
@@ -257,4 +257,37 @@ fn helm_4_is_interrupted_only_when_doomed_and_can_be_followed_by_a_separate_wait
         ));
         wait.run().shows(1, &["job/labelled: failed: "]);
     }
+}
+
+#[test]
+fn a_wait_says_that_helm_is_waiting_for_a_load_balancer_or_a_claim() {
+    let pipeline = Pipeline::new("helm3");
+    let balanced = |name: &str| service(name, "{port: 80}").with("spec: {type: LoadBalancer}");
+    pipeline
+        .case
+        .api
+        .create(&pipeline.case.place(balanced("foreign")))
+        .ok();
+    let wait = pipeline.upgrade(
+        &[
+            app(),
+            balanced("app"),
+            service("inner", "{port: 80}"),
+            claim("data", "absent"),
+        ],
+        "",
+    );
+    pipeline.case.start_pods("app", 1);
+    let words = [
+        "Service \"app\" has no address",
+        "PersistentVolumeClaim \"data\" is not bound",
+    ];
+    let log = eventually(
+        "both are named",
+        || wait.log(),
+        |log| words.iter().all(|it| log.contains(it)),
+    );
+    assert_eq!(log.matches("Helm is still waiting").count(), 2, "{log}");
+    wait.signal("INT");
+    pipeline.ends(wait, 1, "failed", &[]);
 }

@@ -1,45 +1,11 @@
 //! Findings that only `plimsoll check` can make, because it sees the whole release and has the user's rights.
 
 use serde_json::{Value, json};
+use testbed::eventually;
 use testbed::objects::{Edit, deployment, object, quota};
-use testbed::{Run, eventually};
 
 use crate::case::Case;
 use crate::case::placement::{claim_spec, stateful};
-
-impl Case {
-    /// Runs `plimsoll check`. Returns `check | verdict | message | fix` for each finding, and the notes.
-    fn check(&self, flags: &str, input: Value) -> (Vec<String>, String) {
-        let outcome = self
-            .plimsoll(&format!("check -f - -o json {flags}"))
-            .feed(input.to_string());
-        assert!(!outcome.text().contains("hunter2") && !outcome.text().contains("aHVudGVyMg"));
-        let report = outcome.json();
-        let line = |it: &Value| {
-            ["check", "verdict", "message", "fix"]
-                .map(|key| it[key].as_str().unwrap())
-                .join(" | ")
-        };
-        (
-            report["findings"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(line)
-                .collect(),
-            report["notes"].to_string(),
-        )
-    }
-
-    /// Asserts that there is one finding with all of `words`, or no finding if `words` is empty.
-    #[track_caller]
-    fn finds(&self, input: Value, words: &[&str]) {
-        let (findings, notes) = self.check("", input);
-        let is_right = findings.len() == usize::from(!words.is_empty())
-            && words.iter().all(|word| findings[0].contains(word));
-        assert!(is_right, "{findings:?} {notes}");
-    }
-}
 
 fn reading(secret: &str, key: &str) -> Value {
     deployment("api").container(&format!(
@@ -166,7 +132,8 @@ fn an_autoscaled_workload_is_judged_at_its_minimum() {
     };
     let denied = ["quota | denied | 5 pods need cpu 5"];
     case.finds(json!([api, autoscaler("api", 4)]), &[]);
-    case.finds(json!([api, autoscaler("other", 5)]), &[]);
+    let other = deployment("other").requests("cpu: 1").replicas(0);
+    case.finds(json!([api, other, autoscaler("other", 5)]), &[]);
     case.finds(json!([api, autoscaler("api", 5)]), &denied);
     let scaled = object("keda.sh/v1alpha1", "ScaledObject", "api")
         .with("spec: {minReplicaCount: 5, scaleTargetRef: {name: api}}");
