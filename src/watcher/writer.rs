@@ -15,6 +15,8 @@ use crate::client::events::{self, NewEvent};
 use crate::client::{ApiFailure, Object};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A conflict says only that the object is busy, and a longer pause would not make the next write likelier to succeed.
+const LONGEST_PAUSE_AFTER_CONFLICT: Duration = Duration::from_secs(2);
 
 pub struct Writer {
     pub watcher: Arc<Watcher>,
@@ -68,7 +70,11 @@ impl Writer {
         let (pauses, until) = failing
             .entry(path.into())
             .or_insert_with(|| (pauses.build(), Instant::now()));
-        *until = Instant::now() + pauses.next().unwrap_or(LONGEST_PAUSE);
+        let longest = match error {
+            kube::Error::Api(status) if status.reason == "Conflict" => LONGEST_PAUSE_AFTER_CONFLICT,
+            _ => LONGEST_PAUSE,
+        };
+        *until = Instant::now() + pauses.next().unwrap_or(longest).min(longest);
         if !error.is_routine() {
             tracing::warn!(
                 reconciler = self.name,

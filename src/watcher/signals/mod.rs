@@ -76,7 +76,12 @@ pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
             reported.note(&watcher, WOULD_END, due, now);
         }
         let mut under_way = RolloutsUnderWay::new(cache, &due, now);
-        due.retain(|due| due.is_live(&periods, now));
+        let is_pausing = |workload: &Workload| {
+            writer.is_pausing(&(workload_object(&watcher, workload).path() + "/status"))
+        };
+        // A pass opens few periods, and none is spent on a workload that cannot be written to now.
+        let can_go_on = |it: &Workload| periods.contains_key(&it.meta.uid) || !is_pausing(it);
+        due.retain(|due| due.is_live(&periods, now) && can_go_on(&due.workload));
         let workloads: Vec<&Workload> = due.iter().map(|due| &*due.workload).collect();
         if !probe.is_up(&watcher, &workloads).await {
             due.clear();
@@ -86,21 +91,21 @@ pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
         update_claims(&writer, &current, &mut signalled).await;
         let has_others = &mut |workload: &Workload| under_way.includes_others(workload);
         let mut writes = plan::plan(&due, current, &mut periods, has_others, now);
-        for write in &writes {
-            signalled.add(write.workload.clone());
-        }
-        watcher.assessments.lock().note_signals(&periods);
-        writes.retain(|write| {
-            !writer.is_pausing(&(workload_object(&watcher, &write.workload).path() + "/status"))
-        });
+        let planned = Vec::from_iter(writes.iter().map(|write| write.workload.clone()));
+        writes.retain(|write| !is_pausing(&write.workload));
         writes.truncate(WRITES_PER_SECOND);
         let written = futures::stream::iter(writes).map(|write| carry_out(&writer, write));
         let written: Vec<Option<Str>> = written.buffer_unordered(AT_ONCE).collect().await;
-        for uid in written.into_iter().flatten() {
-            if let Some(due) = due.iter().find(|due| due.workload.meta.uid == uid) {
+        for workload in planned {
+            let uid = &workload.meta.uid;
+            if !written.iter().flatten().any(|it| it == uid) {
+                plan::withdraw(uid, &mut periods, now);
+            } else if let Some(due) = due.iter().find(|due| due.workload.meta.uid == uid) {
                 reported.note(&watcher, ENDED, due, now);
             }
+            signalled.add(workload);
         }
+        watcher.assessments.lock().note_signals(&periods);
     }
 }
 

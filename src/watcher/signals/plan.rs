@@ -119,3 +119,11 @@ pub fn plan(
     let removals = signalled.iter().filter_map(SignalWrite::removal);
     removals.chain(writes).collect()
 }
+
+/// Call this for a write that was planned at `now` and not made. A revision gets only one period, so the period must
+/// not begin before its signal is set. A workload whose status keeps changing can refuse many writes in a row.
+pub fn withdraw(uid: &str, periods: &mut SignalPeriods, now: Timestamp) {
+    if periods.get(uid).is_some_and(|it| it.stall.at == now) {
+        periods.remove(uid);
+    }
+}

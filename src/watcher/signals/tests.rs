@@ -1,13 +1,14 @@
 //! How signals change over time, with each patch applied as the API server would apply it.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
 use testbed::objects::{Edit, deployment};
 
-use super::plan::{DueDeploy, SignalPeriods, plan};
+use super::plan::{DueDeploy, SignalPeriods, plan, withdraw};
 use crate::diagnose::Problem;
 use crate::diagnose::ending::conditions::{have_expired, is_left_behind};
 use crate::model::api::cause::{Cause, Impact};
@@ -26,6 +27,8 @@ struct Scene {
     problem: Problem,
     periods: SignalPeriods,
     writes: usize,
+    /// The seconds in which every write fails.
+    refused: Range<i64>,
 }
 
 impl Scene {
@@ -37,6 +40,7 @@ impl Scene {
             problem: Problem::new(Impact::Blocked, Cause::CrashLoop, "it exits".into(), fix),
             periods: SignalPeriods::new(),
             writes: 0,
+            refused: 0..0,
         }
     }
 
@@ -68,6 +72,10 @@ impl Scene {
         let writes = plan(&due, signalled, &mut periods, has_others, at(second));
         self.periods = periods;
         for write in writes {
+            if self.refused.contains(&second) {
+                withdraw(&write.workload.meta.uid, &mut self.periods, at(second));
+                continue;
+            }
             self.writes += 1;
             for change in write.patch["status"]["conditions"].as_array().unwrap() {
                 self.conditions().retain(|it| it["type"] != change["type"]);
@@ -112,6 +120,17 @@ fn signals_are_set_once_until_15_s_after_the_rest_of_the_deploy_has_settled() {
         (alone.step(901, true, true).as_str(), alone.writes),
         ("", 2)
     );
+}
+
+#[test]
+fn writes_that_fail_delay_a_signal_and_never_cost_it_or_give_a_second_one() {
+    for (refused, expected) in [(0..40, "0: 40:SP 55:"), (1..40, "0:SP 40:")] {
+        let mut scene = Scene {
+            refused,
+            ..Scene::new("{}")
+        };
+        assert_eq!(scene.changes(0), expected);
+    }
 }
 
 #[test]
