@@ -59,6 +59,12 @@ pub fn read(path: &Path) -> anyhow::Result<WrittenPolicy> {
     WrittenPolicy::of_config_map(&data.unwrap_or_default()).context(name.to_string())
 }
 
+/// A note about each setting that does not do what it says.
+pub fn slips(policy: &Policy) -> impl Iterator<Item = String> {
+    let all = policy.slips.iter();
+    all.map(|slip| format!("the webhook refuses an edit that adds this to the policy: {slip}"))
+}
+
 /// Finds a key of the policy ConfigMap that holds a map instead of a string, and its line.
 pub fn key_without_bar(config_map: &Located) -> Option<(&'static str, usize)> {
     load::KEYS.into_iter().find_map(|key| {

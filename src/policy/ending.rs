@@ -121,7 +121,7 @@ pub struct DiagnoseOverride {
     signals: Option<Vec<Signal>>,
     #[serde(deserialize_with = "strict::named_keys")]
     stall_after: BTreeMap<Cause, Duration>,
-    stall_for: Option<Duration>,
+    pub(super) stall_for: Option<Duration>,
     fail_hooks: Option<bool>,
     pub(super) fail_jobs: Option<bool>,
     pub(super) log_lines: Option<LogLines>,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Policy, SAFE_TO_EVICT};
+use super::{Policy, SAFE_TO_EVICT, slips};
 use crate::input::yaml::{self, DocumentError, RepeatedKeys};
 use crate::model::text::{closest, likely_meant};
 
@@ -29,11 +29,19 @@ pub fn from_config_map(
             return Err(PolicyError::MisspeltKey(key.clone(), meant));
         }
     }
-    from_layers(
-        KEYS.iter()
-            .filter_map(|key| Some((*key, data.get(*key)?.as_bytes()))),
-        checks,
-    )
+    let texts = KEYS
+        .iter()
+        .filter_map(|key| Some((*key, data.get(*key)?.as_bytes())));
+    let (mut policy, defaults) = (from_layers(texts, checks)?, defaults());
+    let others = data.keys().filter(|key| !KEYS.contains(&key.as_str()));
+    policy
+        .slips
+        .extend(others.filter_map(|key| slips::of_other_key(key, &defaults)));
+    Ok(policy)
+}
+
+fn defaults() -> Value {
+    serde_json::to_value(Policy::default()).unwrap_or_default()
 }
 
 /// Merges named YAML texts over the defaults. Later texts take precedence.
@@ -41,7 +49,7 @@ pub fn from_layers<'a>(
     layers: impl IntoIterator<Item = (&'a str, &'a [u8])>,
     checks: &[&str],
 ) -> Result<Policy, PolicyError> {
-    let mut merged = serde_json::to_value(Policy::default()).unwrap_or_default();
+    let mut merged = defaults();
     let mut policy = Policy::default();
     let mut written = Value::Null;
     for (name, text) in layers {
@@ -50,6 +58,10 @@ pub fn from_layers<'a>(
             .unwrap_or(policy);
     }
     policy.names_safe_to_evict = written["protect"]["annotations"][SAFE_TO_EVICT].is_string();
+    policy.slips = slips::of_policy(&policy, &written);
+    // Of all the slips, this is the one that would deny good workloads.
+    let ceiling = &mut policy.capacity.ceiling.0;
+    ceiling.retain(|name, amount| !slips::is_tiny(name, *amount));
     Ok(policy)
 }
 

@@ -7,18 +7,21 @@ pub mod load;
 mod protection;
 #[cfg(test)]
 mod schema;
+mod slips;
 mod strict;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
 
 use self::ending::DiagnoseOverride;
 pub use self::ending::{Diagnose, MOST_LOG_LINES, Signal, USUAL_PATIENCE};
-pub use self::protection::{Preset, Protection};
+pub use self::protection::{Preset, Protection, ProtectionRule};
 use self::protection::{ProtectionOverride, SAFE_TO_EVICT};
 use self::strict::{Amounts, NodeShape, StrictSelector};
+use crate::model::Str;
 use crate::model::duration::Duration;
 use crate::model::map::Labels;
 
@@ -48,6 +51,16 @@ pub struct Policy {
     /// Whether the admin wrote `SAFE_TO_EVICT` in `protect.annotations`, rather than getting it by default.
     #[serde(skip)]
     pub names_safe_to_evict: bool,
+    #[serde(skip)]
+    pub slips: Vec<Slip>,
+}
+
+/// A setting that is well-formed, and yet cannot do what its author meant.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{at}: {cause}")]
+pub struct Slip {
+    at: String,
+    cause: String,
 }
 
 impl Default for Policy {
@@ -63,6 +76,7 @@ impl Default for Policy {
             nodes: NodesPolicy::default(),
             overrides: Vec::new(),
             names_safe_to_evict: false,
+            slips: Vec::new(),
         }
     }
 }
@@ -86,7 +100,7 @@ pub enum Action {
     Ignore,
 }
 
-/// Requests that are not judged.
+/// Requests that are not judged. In each name, `*` stands for any text.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a map")]
@@ -278,12 +292,36 @@ impl Policy {
         self.diagnose.log_lines.0 > 0 || all.any(|lines| lines.0 > 0)
     }
 
+    /// The presets and the rules of the whole cluster and of every override.
+    pub fn protected_anywhere(&self) -> (BTreeSet<Preset>, Vec<&ProtectionRule>) {
+        let changes = || self.overrides.iter().flat_map(|entry| &entry.protect);
+        let presets = changes()
+            .flat_map(|it| &it.presets)
+            .chain([&self.protect.presets]);
+        let rules = changes()
+            .flat_map(|it| &it.rules)
+            .chain([&self.protect.rules]);
+        (
+            presets.flatten().copied().collect(),
+            rules.flatten().collect(),
+        )
+    }
+
     pub fn blocks_drains_anywhere(&self) -> bool {
         let mut changes = self.overrides.iter().flat_map(|entry| &entry.protect);
         self.protect.block_drain || changes.any(|change| change.block_drain == Some(true))
     }
 
     pub fn exempts_namespace(&self, namespace: &str) -> bool {
-        self.exempt.namespaces.iter().any(|name| name == namespace)
+        lists(&self.exempt.namespaces, namespace)
     }
+
+    pub fn exempts_user(&self, name: &str, groups: &[Str]) -> bool {
+        lists(&self.exempt.users, name) || groups.iter().any(|it| lists(&self.exempt.groups, it))
+    }
+}
+
+fn lists(patterns: &[String], name: &str) -> bool {
+    let mut all = patterns.iter();
+    all.any(|it| it == name || (it.contains('*') && WildMatch::new(it).matches(name)))
 }

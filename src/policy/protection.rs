@@ -60,7 +60,7 @@ impl Default for Protection {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Preset {
@@ -97,13 +97,13 @@ pub struct ProtectionRule {
     expecting = "a map"
 )]
 pub struct ProtectionOverride {
-    presets: Option<Vec<Preset>>,
+    pub(super) presets: Option<Vec<Preset>>,
     pub rules: Option<Vec<ProtectionRule>>,
     annotations: BTreeMap<LabelKey, Option<String>>,
     release_stuck_after: Option<Duration>,
     /// `null` removes the cluster-wide limit.
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    max_duration: Option<Option<Duration>>,
+    pub(super) max_duration: Option<Option<Duration>>,
     pub(super) block_drain: Option<bool>,
 }
 

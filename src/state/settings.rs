@@ -66,7 +66,7 @@ impl Settings {
     }
 
     fn set_policy(&self, config_map: Option<&ConfigMap>) {
-        let Some(ConfigMap { metadata, data }) = config_map else {
+        let Some(ConfigMap { metadata, data, .. }) = config_map else {
             self.policy.store(None);
             self.rejection.send_replace(None);
             return;
@@ -75,6 +75,9 @@ impl Settings {
             Ok(policy) => {
                 if self.policy.load().as_deref() != Some(&policy) {
                     tracing::info!(mode = ?policy.mode, "a new policy is in force");
+                    for slip in &policy.slips {
+                        tracing::warn!(%slip, "a setting of the policy does not do what it says");
+                    }
                 }
                 self.policy.store(Some(Arc::new(policy)));
                 self.rejection.send_replace(None);

@@ -9,10 +9,11 @@ use crate::model::k8s::meta::Meta;
 use crate::model::names;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ConfigMap {
     pub metadata: Meta,
     pub data: BTreeMap<String, String>,
+    pub binary_data: BTreeMap<String, String>,
 }
 
 const CONFIG_MAPS: Resource = Resource::new("v1", "ConfigMap", "configmaps", Scope::OwnNamespace);

@@ -34,6 +34,7 @@ pub async fn run(args: PolicyArgs, connection: &Connection) -> anyhow::Result<Ex
         Some(path) => policy_file::read(path)?,
         None => installed(&connection.reach().await?, &mut notes).await?,
     };
+    notes.extend(policy_file::slips(&written.policy));
     let mut labels = None;
     if let Some(name) = &connection.namespace {
         let client = connection.reach().await?;

@@ -154,7 +154,8 @@ fn deleting_an_object_or_a_key_that_is_in_use_is_warned_about() {
         &[],
     );
 
-    // The deletion goes ahead, whatever the policy says of the check.
+    // The deletion goes ahead, whatever the policy says of the check. A running webhook would refuse this edit.
+    case.webhook = None;
     case.policy("checks: {stranded: strict}");
     assert_warns(
         allowed(case.api.delete(&case.path("", "configmaps/used"))),

@@ -131,6 +131,53 @@ fn a_bad_edit_is_refused_with_its_line_its_key_and_the_spelling() {
 }
 
 #[test]
+fn a_setting_that_would_not_do_what_it_says_is_refused_and_one_that_is_stored_blocks_nothing() {
+    let mut case = Case::new();
+    let slips = [
+        (
+            json!({"data": {"mode": "warn"}}),
+            "under the key policy.yaml",
+        ),
+        (
+            json!({"data": {"policy.yaml": "capacity: {ceiling: {memory: 64m}}"}}),
+            "64m would deny nearly every pod",
+        ),
+        (
+            json!({"data": {"policy.yaml": null}, "binaryData": {"policy.yaml": "//4="}}),
+            "save the file as UTF-8",
+        ),
+    ];
+    for (edit, words) in &slips {
+        let reply = case.api.patch(POLICY, edit);
+        assert!(reply.message().contains(words), "{reply:?}");
+    }
+    case.policy("exempt: {namespaces: ['case-*']}");
+    case.expect(&oversized(), Allow);
+    case.expect(&oversized().within("default"), Deny("node-size", &[]));
+
+    case.webhook = None;
+    case.api
+        .set_policy("{capacity: {ceiling: {memory: 64m}}, checks: {placement: deny}}")
+        .ok();
+    case.restart_webhook();
+    case.expect(&deployment("api").requests("memory: 1Gi"), Allow);
+    case.expect(
+        &deployment("api").pod("nodeSelector: {a: b}"),
+        Deny("placement", &[]),
+    );
+    case.plimsoll("status")
+        .run()
+        .shows(0, &["warning  policy", "capacity.ceiling.memory"]);
+    let emergency = case
+        .api
+        .set_policy("{capacity: {ceiling: {memory: 64m}}, mode: warn}");
+    assert!(
+        emergency.is_ok() && emergency.warnings[0].contains("64m"),
+        "{emergency:?}"
+    );
+}
+
+#[test]
 fn a_bad_policy_that_gets_in_changes_nothing_and_a_new_replica_only_warns() {
     let mut case = Case::new();
     case.policy("checks: {units: ignore}");
@@ -153,7 +200,7 @@ fn a_bad_policy_that_gets_in_changes_nothing_and_a_new_replica_only_warns() {
         &case.api.ca_bundle(),
     );
     let (_, answer) = direct.post(
-        "/validate",
+        &case.api.secret_path("/validate"),
         &crate::case::review(&oversized().limits("memory: 1m")).to_string(),
     );
     assert!(
