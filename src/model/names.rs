@@ -14,6 +14,10 @@ pub const DRAIN_BUDGET: &str = "plimsoll-protected";
 
 /// On the registration: the namespace that Plimsoll is installed in.
 pub const OWN_NAMESPACE: &str = "plimsoll.dev/namespace";
+/// On the registration, it asks the replicas to write secret paths. On a replica's pod, it says that it answers them.
+pub const SECRET_PATHS: &str = "plimsoll.dev/secret-paths";
+/// On the registration: the secrets that the replicas accept.
+pub const PATH_SECRETS: &str = "plimsoll.dev/path-secrets";
 pub const SKIP: &str = "plimsoll.dev/skip";
 /// On a workload or its pod template: how long a problem may last before the deploy is ended.
 pub const PATIENCE: &str = "plimsoll.dev/patience";
@@ -26,6 +30,8 @@ pub const PROBE_ANSWER: &str = "Plimsoll answered the status probe";
 
 /// Starts each warning in which the webhook reports one dependency to `plimsoll status`, as `NAME STATE: DETAIL`.
 pub const PROBE_LINK: &str = "[plimsoll] link ";
+/// The one of those that says whether the sender's own applies are judged.
+pub const APPLIES_LINK: &str = "applies";
 
 pub const PROTECTED: &str = "plimsoll.dev/protected";
 pub const INTERRUPTIBLE: &str = "plimsoll.dev/interruptible";

@@ -6,46 +6,75 @@ use crate::model::map::Labels;
 use crate::model::names;
 use crate::policy::{Preset, Protection};
 
-/// Recognises the pods that run a tool's jobs. No preset matches the tool's long-running servers.
+/// A sign that a pod runs one of a tool's jobs. `condition` says the same in CEL.
+#[derive(Clone, Copy)]
+pub(super) enum Mark {
+    /// The group and the kind of its owner.
+    Owner(&'static str, &'static str),
+    /// Its owner is of this group, and of a kind that ends in `Job`.
+    JobOf(&'static str),
+    Label(&'static str),
+    LabelIs(&'static str, &'static str),
+    Annotation(&'static str),
+}
+
+/// Any one of these is enough. No preset matches the tool's long-running servers.
+pub(super) fn marks(preset: Preset) -> &'static [Mark] {
+    use Mark::*;
+    match preset {
+        Preset::Job => &[Owner("batch", "Job")],
+        Preset::Tekton => &[Owner("tekton.dev", "TaskRun"), Label("tekton.dev/taskRun")],
+        Preset::ArgoWorkflows => &[
+            Owner("argoproj.io", "Workflow"),
+            Label("workflows.argoproj.io/workflow"),
+        ],
+        Preset::RayJob => &[LabelIs("ray.io/originated-from-crd", "RayJob")],
+        Preset::Jobset => &[Label("jobset.sigs.k8s.io/jobset-name")],
+        // An MPIJob's launcher is the pod of a Job.
+        Preset::Kubeflow => &[
+            JobOf("kubeflow.org"),
+            Label("training.kubeflow.org/job-name"),
+        ],
+        Preset::Volcano => &[Owner("batch.volcano.sh", "Job")],
+        Preset::Spark => &[
+            LabelIs("spark-role", "driver"),
+            LabelIs("spark-role", "executor"),
+        ],
+        Preset::Airflow => &[
+            LabelIs("kubernetes_executor", "True"),
+            LabelIs("kubernetes_pod_operator", "True"),
+        ],
+        Preset::GitlabRunner => &[Annotation(GITLAB_JOB)],
+        Preset::Circleci => &[LabelIs(
+            "app.kubernetes.io/managed-by",
+            "circleci-container-agent",
+        )],
+        Preset::ActionsRunner => &[
+            Owner("actions.github.com", "EphemeralRunner"),
+            LabelIs("actions-ephemeral-runner", "True"),
+        ],
+    }
+}
+
 fn matches(preset: Preset, pod: &PodTraits<'_>) -> bool {
-    let owned_by = |group: &str, kind: &str| pod.owner.is_some_and(|owner| owner.is(group, kind));
     // Tools copy their labels onto long-running helpers, such as Tekton's affinity assistant.
     let is_server = pod
         .owner
         .is_some_and(|owner| owner.group() == "apps" || owner.is("", "ReplicationController"));
-    let label = |key: &str| pod.labels.text(key).filter(|_| !is_server);
+    let has = |mark: &Mark| match *mark {
+        Mark::Owner(group, kind) => pod.owner.is_some_and(|owner| owner.is(group, kind)),
+        Mark::JobOf(group) => pod
+            .owner
+            .is_some_and(|it| it.group() == group && it.kind.ends_with("Job")),
+        Mark::Label(key) => pod.labels.has(key),
+        Mark::LabelIs(key, value) => pod.labels.text(key) == Some(value),
+        Mark::Annotation(key) => pod.annotations.has(key),
+    };
+    let is_marked = !is_server && marks(preset).iter().any(has);
     match preset {
-        Preset::Job => owned_by("batch", "Job"),
-        Preset::Tekton => {
-            owned_by("tekton.dev", "TaskRun") || label("tekton.dev/taskRun").is_some()
-        }
-        Preset::ArgoWorkflows => {
-            owned_by("argoproj.io", "Workflow") || label("workflows.argoproj.io/workflow").is_some()
-        }
-        Preset::RayJob => {
-            pod.serves_a_ray_job || label("ray.io/originated-from-crd") == Some("RayJob")
-        }
-        Preset::Jobset => label("jobset.sigs.k8s.io/jobset-name").is_some(),
-        Preset::Kubeflow => {
-            // An MPIJob's launcher is the pod of a Job.
-            pod.owner
-                .is_some_and(|owner| owner.group() == "kubeflow.org" && owner.kind.ends_with("Job"))
-                || label("training.kubeflow.org/job-name").is_some()
-        }
-        Preset::Volcano => owned_by("batch.volcano.sh", "Job") && pod.runs_to_completion,
-        Preset::Spark => matches!(label("spark-role"), Some("driver" | "executor")),
-        Preset::Airflow => {
-            label("kubernetes_executor") == Some("True")
-                || label("kubernetes_pod_operator") == Some("True")
-        }
-        Preset::GitlabRunner => !is_server && pod.annotations.has(GITLAB_JOB),
-        Preset::Circleci => {
-            label("app.kubernetes.io/managed-by") == Some("circleci-container-agent")
-        }
-        Preset::ActionsRunner => {
-            owned_by("actions.github.com", "EphemeralRunner")
-                || label("actions-ephemeral-runner") == Some("True")
-        }
+        Preset::RayJob => is_marked || pod.serves_a_ray_job,
+        Preset::Volcano => is_marked && pod.runs_to_completion,
+        _ => is_marked,
     }
 }
 

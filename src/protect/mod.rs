@@ -2,6 +2,7 @@
 //! gets annotations like `karpenter.sh/do-not-disrupt`. It is released when it stops doing useful work. A node that
 //! always has protected pods can be retired. This folder makes no API calls.
 
+pub mod condition;
 mod edit;
 mod matching;
 pub mod release;

@@ -75,9 +75,13 @@ impl WebhookMetrics {
         metrics
     }
 
-    pub fn count(&self, route: Route, verdict: &'static str) {
+    /// `route` is `None` if the caller lacks the secret.
+    pub fn count(&self, route: Option<Route>, verdict: &'static str) {
         self.reviews
-            .get_or_create(&[("route", route.path()), ("verdict", verdict)])
+            .get_or_create(&[
+                ("route", route.map_or("unknown", Route::path)),
+                ("verdict", verdict),
+            ])
             .inc();
     }
 

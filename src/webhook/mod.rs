@@ -1,7 +1,8 @@
 //! `plimsoll webhook`, the admission webhook that the API server calls over HTTPS. It judges
 //! workloads, warns about changes that strand them, protects new pods, and removes outdated signals
 //! from status writes. It answers from the watched stores, and calls the API server only for a
-//! recheck, a scale-up or such a change. It allows any object that it cannot understand.
+//! recheck, a scale-up or such a change. It allows any object that it cannot understand. It judges only
+//! for a caller that knows the secret in the `registration`.
 //!
 //! ```text
 //! server (TLS, limits) -> routes -> request -> validate | mutate -> answer
@@ -15,6 +16,7 @@ mod paths;
 mod policy_edit;
 mod probe;
 mod reader;
+mod registration;
 mod request;
 mod routes;
 mod server;
@@ -83,13 +85,14 @@ pub async fn run(args: WebhookArgs, connection: &Connection) -> anyhow::Result<(
     let certificates = Certificates::start(client.clone(), options);
     let mut registry = Registry::with_prefix("plimsoll");
     let stage = watch::Sender::new(Stage::Serving);
-    let cache = ClusterCache::new(&own_namespace, []);
+    let cache = ClusterCache::new(&own_namespace, registration::NEEDS);
     let webhook = Arc::new(WebhookState {
         rereads: Arc::new(Rereads::new(client.clone())),
         client,
         cache: cache.clone(),
         certificates: certificates.clone(),
         own_address,
+        registration_problem: Some("the registrations are not up to date yet".into()).into(),
         metrics: WebhookMetrics::new(&mut registry),
         recorder: Recorder::new(cache.clock.clone()),
         uploads: EvictingLimiter::new(routes::UPLOAD_BUDGET),

@@ -6,15 +6,20 @@ use super::answer::Answer;
 use crate::fit::nodes::growth;
 use crate::model::names;
 use crate::model::text::one_line;
-use crate::policy::Growth;
+use crate::policy::{Growth, Mode};
 use crate::state::ClusterCache;
 
 /// The details are sent as warnings, which get through even if another admission controller's
 /// refusal is the one returned. Any tenant can ask, so they name no object.
-pub fn answer(cache: &ClusterCache) -> Answer {
-    let links = [Some(watches(cache)), conclusion(cache), protection(cache)]
-        .into_iter()
-        .flatten();
+pub fn answer(cache: &ClusterCache, namespace: &str, is_exempt: bool) -> Answer {
+    let links = [
+        Some(applies(cache, namespace, is_exempt)),
+        Some(watches(cache)),
+        conclusion(cache),
+        protection(cache),
+    ]
+    .into_iter()
+    .flatten();
     let links = links.map(|link| format!("{}{link}", names::PROBE_LINK));
     Answer {
         verdict: "not-judged",
@@ -24,6 +29,18 @@ pub fn answer(cache: &ClusterCache) -> Answer {
             .collect(),
         ..Answer::denied("Unsatisfiable", names::PROBE_ANSWER.into())
     }
+}
+
+fn applies(cache: &ClusterCache, namespace: &str, is_exempt: bool) -> String {
+    let (state, fate) = match cache.policy().mode_in(&cache.namespace_labels(namespace)) {
+        _ if is_exempt => ("warning", "are not judged, because the policy exempts them"),
+        Mode::Warn => ("ok", "are judged, and only get warnings"),
+        Mode::Enforce => ("ok", "are judged, and can be denied"),
+    };
+    format!(
+        "{} {state}: your applies in the namespace {namespace} {fate}",
+        names::APPLIES_LINK
+    )
 }
 
 fn conclusion(cache: &ClusterCache) -> Option<String> {

@@ -16,7 +16,7 @@ use super::paths::Route;
 use super::request::Request;
 use super::server::Stage;
 use super::state::WebhookState;
-use super::{mutate, validate};
+use super::{mutate, registration, validate};
 use crate::model::text::one_line;
 
 /// Room for the two 3 MiB objects of an update.
@@ -29,15 +29,10 @@ pub const LARGE_AT_ONCE: usize = 2;
 const UPLOAD_TIME: Duration = Duration::from_secs(10);
 
 pub fn router(webhook: Arc<WebhookState>) -> Router {
-    Route::ALL.into_iter().fold(Router::new(), |router, route| {
-        let webhook = webhook.clone();
-        router.route(
-            route.path(),
-            post(async move |uri: Uri, body: Body| {
-                handle(&webhook, route, deadline(&uri), body).await
-            }),
-        )
-    })
+    Router::new().fallback_service(post(async move |uri: Uri, body: Body| {
+        let route = registration::route_of(&webhook.cache.stores, uri.path());
+        handle(&webhook, route, deadline(&uri), body).await
+    }))
 }
 
 /// The time limit for a review's reads: half of the API server's timeout, so that a warning still
@@ -55,7 +50,7 @@ fn deadline(uri: &Uri) -> Duration {
 
 async fn handle(
     webhook: &Arc<WebhookState>,
-    route: Route,
+    route: Option<Route>,
     deadline: Duration,
     body: Body,
 ) -> Response {
@@ -87,7 +82,7 @@ type HttpRefusal = (StatusCode, String);
 
 async fn answer(
     webhook: &Arc<WebhookState>,
-    route: Route,
+    route: Option<Route>,
     deadline: Duration,
     body: Body,
 ) -> Result<Vec<u8>, HttpRefusal> {
@@ -114,7 +109,7 @@ async fn answer(
 
 async fn review(
     webhook: &WebhookState,
-    route: Route,
+    route: Option<Route>,
     deadline: Duration,
     bytes: &[u8],
 ) -> Result<Vec<u8>, HttpRefusal> {
@@ -125,13 +120,18 @@ async fn review(
             format!("not an AdmissionReview: {cause}"),
         )
     })?;
+    // The API server itself lacks the secret for a moment after an upgrade. An error would then refuse a good workload.
+    let Some(route) = route else {
+        webhook.metrics.count(None, "not-judged");
+        return Ok(Answer::not_judged().to_json(&request));
+    };
     let answer = match route {
         Route::Validate => validate::review(webhook, &request).await,
         Route::Mutate => mutate::pod(webhook, &request),
         Route::MutateStatus => mutate::status(&request, webhook.cache.clock.now()),
     };
     let answer = answer.unwrap_or_else(|cause| Answer::not_understood(&request, &cause));
-    webhook.metrics.count(route, answer.verdict);
+    webhook.metrics.count(Some(route), answer.verdict);
     webhook.metrics.time(route, started.elapsed());
     Ok(answer.to_json(&request))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use kube::Client;
+use parking_lot::Mutex;
 use plimsoll_certs::Certificates;
 use tokio::sync::{Semaphore, watch};
 
@@ -21,6 +22,8 @@ pub struct WebhookState {
     pub cache: Arc<ClusterCache>,
     pub certificates: Certificates,
     pub own_address: SocketAddr,
+    /// Why the replica has not yet brought the registrations up to date. Once it has, this stays `None`.
+    pub registration_problem: Mutex<Option<String>>,
     pub metrics: WebhookMetrics,
     pub recorder: Recorder,
     /// Request bodies that are still arriving, by size.
@@ -53,7 +56,8 @@ impl Server for WebhookState {
         self.certificates
             .verify(self.own_address)
             .await
-            .map_err(|error| error.to_string())
+            .map_err(|error| error.to_string())?;
+        self.registration_problem.lock().clone().map_or(Ok(()), Err)
     }
 
     fn refresh_metrics(&self) {

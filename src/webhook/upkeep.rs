@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::registration;
 use super::state::WebhookState;
 use crate::client::events::{self, NewEvent};
 use crate::service::memory::{self, Stored};
@@ -11,6 +12,10 @@ pub fn start(webhook: &Arc<WebhookState>) -> Tasks {
     let (client, cache) = (&webhook.client, &webhook.cache);
     let mut tasks = Tasks::default();
     cache.watch(client, "", &mut tasks);
+    tasks.spawn(
+        "keeping the registrations",
+        registration::keep_up(webhook.clone()),
+    );
     tasks.spawn("sweeping reads", webhook.rereads.clone().keep_swept());
     tasks.spawn(
         "storing shapes",

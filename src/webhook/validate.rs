@@ -56,13 +56,7 @@ fn is_left_alone(webhook: &WebhookState, request: &Request<'_>) -> bool {
 
 fn is_exempt(request: &Request<'_>, policy: &Policy) -> bool {
     let User { username, groups } = &request.user_info;
-    policy.exempts_namespace(&request.namespace)
-        || policy.exempt.users.iter().any(|user| user == username)
-        || policy
-            .exempt
-            .groups
-            .iter()
-            .any(|exempt| groups.iter().any(|group| group == exempt))
+    policy.exempts_namespace(&request.namespace) || policy.exempts_user(username, groups)
 }
 
 enum JudgedKind {
@@ -196,7 +190,7 @@ pub async fn review(webhook: &WebhookState, request: &Request<'_>) -> Result<Ans
         return Ok(Answer::not_judged());
     };
     if request.dry_run && workload.meta.annotations.has(names::PROBE) {
-        return Ok(probe::answer(&webhook.cache));
+        return Ok(probe::answer(&webhook.cache, &request.namespace, is_exempt));
     }
     if is_exempt || is_by_operator(webhook, request, &kind, workload, before.as_ref()) {
         return Ok(Answer::not_judged());

@@ -49,7 +49,11 @@ impl Chart {
     }
 
     pub fn start_watcher(&self, plane: &ControlPlane) -> Server {
-        Server::start(plane, &self.binary, "watcher", "")
+        self.watcher_with(plane, "")
+    }
+
+    pub fn watcher_with(&self, plane: &ControlPlane, flags: &str) -> Server {
+        Server::start(plane, &self.binary, "watcher", flags)
     }
 }
 
@@ -60,6 +64,25 @@ impl Api {
             &format!("/api/v1/namespaces/{HOME}/configmaps/plimsoll-policy"),
             &json!({"data": {"policy.yaml": policy}}),
         )
+    }
+
+    /// The path, with its secret, under which the API server calls a route such as `/validate`.
+    pub fn secret_path(&self, route: &str) -> String {
+        let kind = if route == "/validate" {
+            "validating"
+        } else {
+            "mutating"
+        };
+        let registration = self
+            .get(&format!(
+                "/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/plimsoll"
+            ))
+            .ok();
+        let config = &registration["webhooks"][0]["clientConfig"];
+        let target = config["url"]
+            .as_str()
+            .or(config["service"]["path"].as_str());
+        format!("{route}/{}", target.unwrap().rsplit('/').next().unwrap())
     }
 
     pub fn ca_bundle(&self) -> String {

@@ -191,12 +191,18 @@ impl RealNode {
 
     /// Builds the repository's Dockerfile with `PLIMSOLL_IMAGE_BINARY`, and puts the image on the node.
     pub fn load_plimsoll(&self) {
-        let scratch = &self.plane.scratch;
         let binary = std::env::var("PLIMSOLL_IMAGE_BINARY")
             .expect("PLIMSOLL_IMAGE_BINARY, which scripts/test sets");
+        self.load_binary(&binary, "test");
+        self.create_home_namespace();
+    }
+
+    /// Builds the Dockerfile's image around a static binary, as `localhost/plimsoll` with this tag.
+    pub fn load_binary(&self, binary: &str, tag: &str) {
+        let scratch = &self.plane.scratch;
         fs::copy(binary, scratch.write("context/built", "")).unwrap();
         self.load(
-            "localhost/plimsoll:test",
+            &format!("localhost/plimsoll:{tag}"),
             &[
                 "--build-arg=BINARY=built",
                 "--file",
@@ -204,7 +210,6 @@ impl RealNode {
                 &scratch.path("context"),
             ],
         );
-        self.create_home_namespace();
     }
 
     /// Creates Plimsoll's namespace, which enforces the `restricted` Pod Security level.

@@ -23,6 +23,10 @@ impl Server {
             "KUBECONFIG",
             plane.kubeconfig_of(HOME, &format!("plimsoll-{role}")),
         );
+        if role == "watcher" {
+            // The chart sets this too.
+            command.env("MALLOC_ARENA_MAX", "1");
+        }
         Self {
             process: plane.scratch.spawn(&mut command),
             admin,

@@ -1,4 +1,7 @@
-{{- /* The webhook's replicas write the caBundle. It is not rendered here, because Helm would then overwrite it. */}}
+{{- /*
+The webhook's replicas write the caBundle, the paths with their secrets, and the condition on new pods.
+Those are not rendered here, because Helm would then overwrite them.
+*/}}
 {{- define "plimsoll.registration" -}}
 apiVersion: admissionregistration.k8s.io/v1
 metadata:
@@ -6,6 +9,7 @@ metadata:
   labels: {{- include "plimsoll.labels" . | nindent 4 }}
   annotations:
     plimsoll.dev/namespace: {{ quote .Release.Namespace }}
+    plimsoll.dev/secret-paths: "true"
     # Keeps AKS from rewriting the namespace selectors.
     admissions.enforcer/disabled: "true"
 {{- end }}
@@ -20,7 +24,15 @@ clientConfig:
   {{- with $root.Values.webhook.url }}
   url: {{ printf "%s%s" (trimSuffix "/" .) (index $ 1) | quote }}
   {{- else }}
-  service: {name: plimsoll-webhook, namespace: {{ quote $root.Release.Namespace }}, path: {{ index . 1 }}, port: 443}
+  service:
+    name: plimsoll-webhook
+    namespace: {{ quote $root.Release.Namespace }}
+    port: 443
+    {{- /* Replicas that have no secret paths answer only these, so an upgrade from them must leave the paths in place. */}}
+    {{- $live := lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "plimsoll" }}
+    {{- if eq (dig "clientConfig" "service" "path" "" (first (dig "webhooks" (list dict) $live))) "/validate" }}
+    path: {{ index $ 1 }}
+    {{- end }}
   {{- end }}
 namespaceSelector:
   matchExpressions:

@@ -6,6 +6,7 @@
 {{- fail "webhook.port cannot be 10250 with hostNetwork, because the kubelet uses that port; choose another" }}
 {{- end }}
 {{- $extra := merge (include "plimsoll.spread" (list "webhook" $webhook) | fromYaml) (dict "hostNetwork" $webhook.hostNetwork) }}
+{{- $pod := dict "podLabels" $webhook.podLabels "podAnnotations" (merge (dict "plimsoll.dev/secret-paths" "true") $webhook.podAnnotations) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "plimsoll.metadata" (list . "plimsoll-webhook") | nindent 2 }}
@@ -17,7 +18,7 @@ spec:
     {{- /* With hostNetwork, a new pod may need the port that an old pod still holds. */}}
     rollingUpdate: {maxSurge: {{ ternary 0 1 $webhook.hostNetwork }}, maxUnavailable: {{ ternary 1 0 $webhook.hostNetwork }}}
   template:
-    {{- include "plimsoll.pod" (dict "root" . "name" "webhook" "pod" $webhook "place" $webhook "extra" $extra) | nindent 4 }}
+    {{- include "plimsoll.pod" (dict "root" . "name" "webhook" "pod" $pod "place" $webhook "extra" $extra) | nindent 4 }}
           args:
             - webhook
             - --listen=:{{ $port }}

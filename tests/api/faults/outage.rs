@@ -13,9 +13,10 @@ fn the_webhook_stays_ready_only_warns_and_denies_again_after_the_outage() {
     plane.api.create(&node("small", 8, "32Gi")).ok();
     let chart = Chart::install(&plane, BINARY, &json!({}));
     let (webhook, bundle) = (chart.webhook(&plane), plane.api.ca_bundle());
+    let path = plane.api.secret_path("/validate");
     let ask = |object: Value| {
         Connection::open(&format!("127.0.0.1:{}", chart.port), "127.0.0.1", &bundle)
-            .post("/validate", &review(&object).to_string())
+            .post(&path, &review(&object).to_string())
             .1
     };
     let (large, denied) = (

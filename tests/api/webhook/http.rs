@@ -8,7 +8,7 @@ use testbed::tls::Connection;
 
 use crate::case::{Case, review};
 
-fn connect(case: &Case) -> Connection {
+pub fn connect(case: &Case) -> Connection {
     Connection::open(
         &format!("127.0.0.1:{}", case.chart.port),
         "127.0.0.1",
@@ -74,7 +74,7 @@ fn a_body_over_8_mib_gets_413_before_it_is_sent() {
     update["request"]["oldObject"] = large.requests("cpu: 1");
     assert!(
         connect(&case)
-            .post("/validate", &update.to_string())
+            .post(&case.api.secret_path("/validate"), &update.to_string())
             .1
             .contains("[node-size]")
     );
@@ -85,7 +85,12 @@ fn an_object_that_cannot_be_understood_is_allowed_with_a_warning_and_counted() {
     let case = Case::new();
     let mut connection = connect(&case);
     let mut ask = |review: String| {
-        serde_json::from_str::<Value>(&connection.post("/validate", &review).1).unwrap()["response"]
+        serde_json::from_str::<Value>(
+            &connection
+                .post(&case.api.secret_path("/validate"), &review)
+                .1,
+        )
+        .unwrap()["response"]
             .take()
     };
     let mut crowded = deployment("api");
@@ -161,6 +166,8 @@ fn no_value_in_any_field_goes_unanswered() {
         true
     ]);
     let (mut connection, mut rng) = (connect(&case), fastrand::Rng::with_seed(8));
+    let routes =
+        ["/validate", "/validate", "/mutate", "/mutate-status"].map(|it| case.api.secret_path(it));
     for _ in 0..1500 {
         let sound = workload(KINDS[rng.usize(..8)], "api")
             .requests("cpu: 1, memory: 1Gi")
@@ -191,10 +198,7 @@ fn no_value_in_any_field_goes_unanswered() {
                 request["request"]["oldObject"],
             ) = ("UPDATE".into(), sound);
         }
-        let (code, answer) = connection.post(
-            ["/validate", "/validate", "/mutate", "/mutate-status"][rng.usize(..4)],
-            &request.to_string(),
-        );
+        let (code, answer) = connection.post(&routes[rng.usize(..4)], &request.to_string());
         assert!(code == 200 && answer.contains("u-1"), "{request}");
     }
 }

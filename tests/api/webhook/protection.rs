@@ -30,6 +30,11 @@ fn is_protected(case: &Case, pod: &Value) -> bool {
     parts[0]
 }
 
+/// The API server learns a moment after the webhook which pods a new policy needs it to send.
+fn await_protection(case: &Case, pod: &Value) {
+    eventually("it is protected", || is_protected(case, pod), |is| *is);
+}
+
 #[test]
 fn each_preset_matches_the_tools_work_and_not_its_servers() {
     let server = Some(("apps/v1", "ReplicaSet"));
@@ -130,6 +135,7 @@ fn each_preset_matches_the_tools_work_and_not_its_servers() {
         );
     }
     case.policy(ALL_PRESETS);
+    await_protection(&case, &presets[3].1);
     for (preset, work, server) in &presets {
         assert!(
             is_protected(&case, work) && !is_protected(&case, server),
@@ -163,7 +169,7 @@ fn rules_overrides_and_opting_out_decide_the_rest() {
          overrides: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}}, protect: {presets: []}}]",
     );
     let backup = Some(("example.com/v1", "Backup"));
-    assert!(is_protected(&case, &pod(backup, "labels: {size: large}")));
+    await_protection(&case, &pod(backup, "labels: {size: large}"));
     assert!(
         !is_protected(&case, &pod(backup, "labels: {size: small}"))
             && !is_protected(&case, &pod(None, "labels: {size: large}"))

@@ -56,7 +56,7 @@ fn trim(object: MutatorObject) -> Option<Vec<Reach>> {
     (!all.is_empty() && object.metadata.name != names::REGISTRATION).then_some(all)
 }
 
-const fn resource(kind: &'static str, plural: &'static str) -> Resource {
+pub(super) const fn resource(kind: &'static str, plural: &'static str) -> Resource {
     Resource::new(
         "admissionregistration.k8s.io/v1",
         kind,
