@@ -177,7 +177,8 @@ async fn look_up(
     let (lookups, now) = (&cache.lookups, cache.now());
     match (&group.workload, &problem.log_source) {
         (Some(workload), _) if problem.has_unread_revisions => {
-            lookups.read_revisions(client, workload, now).await
+            let read = lookups.read_revisions(client, std::slice::from_ref(workload), now);
+            !read.await.is_empty()
         }
         (_, Some(source)) if problem.has_unread_log => {
             let reader = LogReader {

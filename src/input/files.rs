@@ -14,6 +14,12 @@ use crate::model::k8s::meta::group_of;
 use crate::model::text::closest;
 use crate::model::workload::Kind;
 
+/// An object takes memory however small its text is. So each takes some of the file's size, or of `LEAST_ROOM`.
+const LEAST_ROOM: usize = 10_000_000;
+const WORKLOAD_ROOM: usize = 500;
+const OBJECT_ROOM: usize = 50;
+const TOO_MANY: &str = "the file holds more than 20,000 workloads, or 200,000 other objects, for each 10 MB; check it in parts";
+
 #[derive(Default)]
 pub struct Input {
     pub manifests: Vec<Manifest>,
@@ -100,14 +106,29 @@ impl Input {
     }
 
     fn add_text(&mut self, path: &Path, bytes: &[u8]) {
-        match yaml::parse(bytes, RepeatedKeys::LastWins) {
-            Ok(documents) => {
-                let file = name_of(path);
-                for document in documents {
-                    self.add(&file, document, ("", ""));
-                }
-            }
-            Err(DocumentError { line, cause }) => self.fail(path, Some(line), cause),
+        let (file, manifests, errors) = (name_of(path), self.manifests.len(), self.errors.len());
+        let mut room = LEAST_ROOM.max(bytes.len());
+        let read = yaml::for_each_document(bytes, RepeatedKeys::LastWins, |document| {
+            let (line, known) = (document.line, (self.manifests.len(), self.errors.len()));
+            self.add(&file, document, ("", ""));
+            let added = self.manifests[known.0..].iter();
+            let cost: usize = added
+                .map(|it| {
+                    if it.holds_containers() {
+                        WORKLOAD_ROOM
+                    } else {
+                        OBJECT_ROOM
+                    }
+                })
+                .sum();
+            let left = room.checked_sub(cost + (self.errors.len() - known.1) * OBJECT_ROOM);
+            room = left.ok_or_else(|| DocumentError::new(line, TOO_MANY))?;
+            Ok(())
+        });
+        if let Err(DocumentError { line, cause }) = read {
+            self.manifests.truncate(manifests);
+            self.errors.truncate(errors);
+            self.fail(path, Some(line), cause);
         }
     }
 
@@ -139,14 +160,19 @@ impl Input {
                 self.add(file, item, (&api_version, kind.trim_end_matches("List")));
             }
         } else if !kind.is_empty() {
-            self.manifests.push(Manifest {
-                file: file.clone(),
-                position: self.manifests.len(),
-                is_rendered: false,
-                api_version,
-                kind,
-                tree,
-            });
+            let manifest = Manifest::new(
+                file.clone(),
+                self.manifests.len(),
+                (api_version, kind),
+                &tree,
+            );
+            if manifest.tree.values() > yaml::MANY_VALUES {
+                return fail(&format!(
+                    "this object has over {} values",
+                    yaml::MANY_VALUES
+                ));
+            }
+            self.manifests.push(manifest);
         }
     }
 }

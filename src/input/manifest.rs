@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::yaml::{self, Located};
+use super::yaml::{self, Located, Packed};
 use crate::model::Str;
 use crate::model::k8s::meta::group_of;
+use crate::model::map::{LAST_APPLIED, Labels};
 use crate::model::workload::{CustomKind, Kind, Workload};
 
 #[derive(Debug, thiserror::Error)]
@@ -25,24 +26,52 @@ pub struct Manifest {
     pub is_rendered: bool,
     pub api_version: Str,
     pub kind: Str,
-    pub tree: Located,
+    name: Str,
+    namespace: Str,
+    annotations: Labels,
+    holds_containers: bool,
+    pub tree: Packed,
 }
 
 impl Manifest {
-    fn metadata(&self, key: &str) -> Option<&str> {
-        self.tree
-            .get("metadata")?
-            .get(key)?
-            .text()
-            .filter(|text| !text.is_empty())
+    pub fn new(
+        file: Arc<str>,
+        position: usize,
+        (api_version, kind): (Str, Str),
+        tree: &Located,
+    ) -> Self {
+        let metadata = |key: &str| tree.get("metadata")?.get(key);
+        let text = |key: &str| Str::from(metadata(key).and_then(Located::text).unwrap_or_default());
+        let annotations = metadata("annotations")
+            .into_iter()
+            .flat_map(Located::entries);
+        let annotations = annotations
+            .filter(|(key, _)| key != LAST_APPLIED)
+            .filter_map(|(key, value)| Some((key.clone(), value.text()?.into())));
+        Self {
+            file,
+            position,
+            is_rendered: false,
+            api_version,
+            kind,
+            name: text("name"),
+            namespace: text("namespace"),
+            annotations: Labels::from_iter(annotations).trimmed(),
+            holds_containers: tree.has_list_of_maps("containers"),
+            tree: Packed::new(tree),
+        }
     }
 
     pub fn name(&self) -> &str {
-        self.metadata("name").unwrap_or_default()
+        &self.name
     }
 
     pub fn namespace<'a>(&'a self, default: &'a str) -> &'a str {
-        self.metadata("namespace").unwrap_or(default)
+        if self.namespace.is_empty() {
+            default
+        } else {
+            &self.namespace
+        }
     }
 
     pub fn built_in(&self) -> Option<Kind> {
@@ -50,15 +79,11 @@ impl Manifest {
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.tree
-            .get("metadata")?
-            .get("annotations")?
-            .get(key)?
-            .text()
+        self.annotations.text(key)
     }
 
     pub fn holds_containers(&self) -> bool {
-        self.tree.has_list_of_maps("containers")
+        self.holds_containers
     }
 
     /// The line in `file` of a field, such as `spec.replicas`.
@@ -66,7 +91,7 @@ impl Manifest {
         if self.is_rendered {
             1
         } else {
-            self.tree.line_of(path)
+            self.tree.unpack().line_of(path)
         }
     }
 

@@ -237,7 +237,7 @@ fn it_behaves_as_a_kubectl_plugin_should() {
         .run()
         .shows(0, &["#compdef plimsoll", "--grace"]);
     for (arguments, words) in [
-        ("check", "give -f"),
+        ("check", "no cluster"),
         ("wait", "required"),
         ("wait deploy/x --grace 5", "not a duration"),
         ("why", "no cluster"),
@@ -329,4 +329,16 @@ fn a_kustomization_is_judged_as_it_is_rendered() {
         &["app/kustomization.yaml:1: denied [node-size] Deployment \"prod-api\""],
     );
     check("absent").shows(2, &["kubectl kustomize failed"]);
+}
+
+#[test]
+fn input_that_would_take_far_more_memory_than_its_size_is_refused_and_its_twin_is_read() {
+    let check = |text: String| plimsoll("check -f -").feed(text);
+    let values = |count: usize, each: &str| format!("kind: A\nspec: [{}]", each.repeat(count));
+    check(values(250_001, "1,")).shows(2, &["<stdin>:2", "more than one for each 10 bytes"]);
+    check(values(250_001, "1234567890,")).shows(2, &["this object has over 250000 values"]);
+    check(values(200_000, "1,")).shows(0, &[]);
+    let holders = |count: usize| "---\n{kind: A, containers: [{}]}\n".repeat(count);
+    check(holders(20_001)).shows(2, &["<stdin>:40002", "more than 20,000 workloads"]);
+    check(holders(20_000)).shows(0, &[]);
 }

@@ -57,7 +57,7 @@ pub struct CheckArgs {
     /// Accepted as in kubectl, but folders are always searched recursively
     #[arg(short = 'R', long, hide = true)]
     recursive: bool,
-    /// With no -f, audit what runs in every namespace (with -n, in one)
+    /// With no -f, audit what runs in every namespace, and not only in the current one
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// Say which running workloads could not run again without this object, such as node/worker-1; may be repeated
@@ -85,10 +85,6 @@ pub async fn run(args: CheckArgs, connection: &Connection) -> anyhow::Result<Exi
     // Nodes and classes serve every namespace, so their removal is judged in all unless one is named.
     let is_cluster_wide = args.all_namespaces
         || (connection.namespace.is_none() && removals.iter().any(Removal::is_cluster_scoped));
-    anyhow::ensure!(
-        !is_audit || is_cluster_wide || connection.namespace.is_some() || !removals.is_empty(),
-        "give -f FILE to check manifests, or -A to audit what runs"
-    );
     let own_policy = args.policy.as_deref().map(policy_file::read).transpose()?;
     let own_policy = own_policy.map(|written| Arc::new(written.policy));
     let Input { manifests, errors } = Input::read(&args.files).and_kustomized(&args.kustomize);
@@ -195,7 +191,9 @@ fn apply_input(
         ));
     }
     cluster.cache.index();
-    own_policy.unwrap_or_else(|| cluster.cache.policy_for_commands())
+    let policy = own_policy.unwrap_or_else(|| cluster.cache.policy_for_commands());
+    report.notes.extend(policy_file::slips(&policy));
+    policy
 }
 
 async fn audit(

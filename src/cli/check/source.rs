@@ -196,7 +196,7 @@ impl ClusterSource {
     pub fn anticipate(&self, manifest: &Manifest) -> Result<(), InputError> {
         if manifest.kind == "ConfigMap"
             && manifest.name() == names::POLICY_CONFIG_MAP
-            && let Some((key, _)) = policy_file::key_without_bar(&manifest.tree)
+            && let Some((key, _)) = policy_file::key_without_bar(&manifest.tree.unpack())
         {
             return Err(manifest.error(&format!("data.{key}"), &policy_file::missing_bar(key)));
         }

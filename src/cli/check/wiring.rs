@@ -48,11 +48,13 @@ pub async fn check(release: &NamespaceInput<'_>, report: &mut CheckReport) {
     before.has_operator = release
         .own(release.manifests)
         .any(operators::may_add_backends);
-    let (mut after, backends) = (before.clone(), backends_of(release));
-    after.apply(
-        &mut objects,
-        backends.iter().map(|(.., it)| it.clone()).collect(),
-    );
+    let mut after = before.clone();
+    if !objects.is_empty() || !before.objects.is_empty() {
+        after.apply(
+            &mut objects,
+            backends_of(release).map(|(.., it)| it).collect(),
+        );
+    }
     reader
         .confirm(namespace, &mut [&mut after, &mut before], stores)
         .await;
@@ -73,9 +75,9 @@ pub async fn check(release: &NamespaceInput<'_>, report: &mut CheckReport) {
             report,
         );
     }
-    for (manifest, set, backend) in &backends {
-        let (set, object) = (&backend.workload.pod_sets[*set], manifest.json(namespace));
-        let found = probes::find(&after, backend, set.spec_in(&object), &set.spec_path);
+    for (manifest, set, backend) in backends_of(release) {
+        let (set, object) = (&backend.workload.pod_sets[set], manifest.json(namespace));
+        let found = probes::find(&after, &backend, set.spec_in(&object), &set.spec_path);
         release.warn((&*backend.workload).into(), Some(manifest), found, report);
     }
     note_unread(&reader, report);
@@ -94,7 +96,9 @@ fn kinds_affected_by(objects: &[WiredObject]) -> Vec<WiredKind> {
 }
 
 /// One for each pod set, with its manifest and its index.
-fn backends_of<'a>(release: &NamespaceInput<'a>) -> Vec<(&'a Manifest, usize, Backend)> {
+fn backends_of<'a>(
+    release: &NamespaceInput<'a>,
+) -> impl Iterator<Item = (&'a Manifest, usize, Backend)> {
     let configs = release
         .own(release.manifests)
         .filter(|it| matches!(it.kind.as_str(), "ConfigMap" | "Secret"));
@@ -110,23 +114,26 @@ fn backends_of<'a>(release: &NamespaceInput<'a>) -> Vec<(&'a Manifest, usize, Ba
     let numbers: HashMap<(&str, &str), Numbers> = configs
         .map(|it| ((it.kind.as_str(), it.name()), numbers(it)))
         .collect();
-    let mut backends = Vec::new();
-    for (manifest, workload) in release.workloads {
-        let (object, workload) = (manifest.json(release.namespace), Arc::new(workload.clone()));
-        for (index, set) in workload.pod_sets.iter().enumerate() {
-            let mut backend = Backend::new(&workload, set, &object);
-            for used in uses::of_pod(&object, set.spec_in(&object), "") {
-                backend.numbers.extend(
-                    numbers
-                        .get(&(used.kind.names().0, used.name.as_str()))
-                        .into_iter()
-                        .flatten(),
-                );
+    release
+        .workloads
+        .iter()
+        .flat_map(move |(manifest, workload)| {
+            let mut backends = Vec::new();
+            let (object, workload) = (manifest.json(release.namespace), Arc::new(workload.clone()));
+            for (index, set) in workload.pod_sets.iter().enumerate() {
+                let mut backend = Backend::new(&workload, set, &object);
+                for used in uses::of_pod(&object, set.spec_in(&object), "") {
+                    backend.numbers.extend(
+                        numbers
+                            .get(&(used.kind.names().0, used.name.as_str()))
+                            .into_iter()
+                            .flatten(),
+                    );
+                }
+                backends.push((*manifest, index, backend));
             }
-            backends.push((*manifest, index, backend));
-        }
-    }
-    backends
+            backends
+        })
 }
 
 /// An update that leaves a Service has been reported on its workload already.

@@ -52,11 +52,19 @@ pub async fn run(args: StatusArgs, connection: &Connection) -> anyhow::Result<Ex
         connection.reach().await?
     };
     let (started, mut passes) = (Instant::now(), 0);
-    let namespace = connection.namespace.as_deref();
+    let (namespace, users) = (
+        connection.namespace.as_deref(),
+        connection.namespace(&client),
+    );
     let (mut links, exit) = loop {
         let (links, is_hopeless) =
-            inspect(&client, namespace, args.probe_namespace.as_deref()).await;
-        let is_broken = links.iter().any(|link| link.state == LinkState::Broken);
+            inspect(&client, namespace, &users, args.probe_namespace.as_deref()).await;
+        // The rights of the chart's hook can come a moment after its pod, so `--wait` needs the dry run itself.
+        let is_awaited =
+            |link: &Link| args.wait && link.name == probe::DRY_RUN && link.state != LinkState::Ok;
+        let is_broken = links
+            .iter()
+            .any(|it| it.state == LinkState::Broken || is_awaited(it));
         // `--wait` needs three passes in a row, because API servers learn of a new caBundle one by one.
         passes = if is_broken { 0 } else { passes + 1 };
         let pause = match is_broken {
@@ -68,7 +76,7 @@ pub async fn run(args: StatusArgs, connection: &Connection) -> anyhow::Result<Ex
         };
         tokio::time::sleep(std::time::Duration::from_millis(pause)).await;
     };
-    links.extend(signals::link(&client, &connection.namespace(&client)).await);
+    links.extend(signals::link(&client, &users).await);
     if args.output == Format::Json {
         output::json(json!({"working": exit == Exit::Success, "links": links}));
     } else {
@@ -104,6 +112,7 @@ fn print(links: &[Link]) {
 async fn inspect(
     client: &Client,
     namespace: Option<&str>,
+    users_namespace: &str,
     probe_namespace: Option<&str>,
 ) -> (Vec<Link>, bool) {
     let own_namespace = &installation::own_namespace(client, namespace).await;
@@ -120,7 +129,10 @@ async fn inspect(
     } else {
         "default"
     };
-    links.extend(probe::links(client, probe_namespace.unwrap_or(usual), &webhooks).await);
+    let tested = probe_namespace.unwrap_or(usual);
+    let users = Some(users_namespace)
+        .filter(|it| *it != tested && !names::is_off_limits(it, own_namespace));
+    links.extend(probe::links(client, tested, users, &webhooks).await);
     let mut policy = Policy::default();
     let validity = read_policy(client, own_namespace, &mut policy).await;
     let is_hopeless = matches!(validity, Ok((LinkState::Broken, _)));
@@ -148,6 +160,7 @@ async fn watchers_rights(client: &Client, own_namespace: &str, policy: &Policy) 
 }
 
 async fn registration(client: &Client, webhooks: &mut Vec<Value>) -> LinkStatus {
+    let mut problem = None;
     let mutating = Object::of::<MutatingWebhookConfiguration>(client, "", names::REGISTRATION);
     for (kind, object) in [
         ("Validating", installation::registration(client)),
@@ -159,9 +172,24 @@ async fn registration(client: &Client, webhooks: &mut Vec<Value>) -> LinkStatus 
                 object.name
             ));
         };
+        if !found
+            .metadata
+            .annotations
+            .iter()
+            .any(|it| it.contains_key(names::PATH_SECRETS))
+        {
+            let why = format!(
+                "the {kind}WebhookConfiguration has no secret paths yet, so nothing is judged"
+            );
+            problem =
+                Some(why + ". The replicas write them once none of an earlier release is left");
+        }
         webhooks.extend_from_slice(found.data["webhooks"].as_array().map_or(&[], Vec::as_slice));
     }
-    LinkState::Ok.because(format!("{} registered", count(webhooks.len(), "webhook")))
+    match problem {
+        Some(why) => LinkState::Broken.because(why),
+        None => LinkState::Ok.because(format!("{} registered", count(webhooks.len(), "webhook"))),
+    }
 }
 
 fn certificate(webhooks: &[Value]) -> LinkStatus {
@@ -183,8 +211,12 @@ async fn endpoints(client: &Client, config: &Value) -> LinkStatus {
         config["service"]["namespace"].as_str(),
         config["service"]["name"].as_str(),
     ) else {
-        let url = config["url"].as_str().unwrap_or_default();
-        return LinkState::Ok.because(format!("outside the cluster, at {url}"));
+        // The rest of the URL is secret.
+        let host = config["url"].as_str().and_then(|url| url.split('/').nth(2));
+        return LinkState::Ok.because(format!(
+            "outside the cluster, at {}",
+            host.unwrap_or_default()
+        ));
     };
     let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
     let api = client::api_of::<EndpointSlice>(client, namespace);
@@ -211,6 +243,11 @@ async fn read_policy(client: &Client, own_namespace: &str, policy: &mut Policy) 
     match load::from_config_map(&map.data, &checks::names()) {
         Ok(loaded) => {
             *policy = loaded;
+            if let Some(slip) = policy.slips.first() {
+                return LinkState::Warning.because(format!(
+                    "in force, but one setting does not do what it says: {slip}"
+                ));
+            }
             LinkState::Ok.because(if policy.mode == Mode::Warn {
                 "valid; mode is warn, so no real workload is denied"
             } else {

@@ -11,33 +11,27 @@ use crate::client::reply::{self, Reply};
 use crate::client::{self, ApiFailure, Object};
 use crate::model::k8s::selector::Selector;
 use crate::model::names;
+use crate::model::text::contains_any;
 use crate::model::workload::Kind;
 
 const PROBE_NAME: &str = "plimsoll-status-probe";
 
-pub async fn links(client: &Client, namespace: &str, webhooks: &[Value]) -> Vec<Link> {
+pub const DRY_RUN: &str = "dry run";
+
+enum ProbeResult {
+    /// With the parts that the webhook reports on.
+    Denied(Vec<Link>),
+    LetThrough,
+    /// The user may not apply a Deployment there.
+    NoRight,
+    Failed(String),
+}
+
+async fn try_in(client: &Client, namespace: &str) -> ProbeResult {
     let Reply { warnings, refusal } = match send(client, namespace).await {
-        Ok(answer) => answer,
-        Err(error) => {
-            return vec![Link::new(
-                "dry run",
-                LinkState::Broken.because(error.describe()),
-            )];
-        }
+        Ok(reply) => reply,
+        Err(error) => return ProbeResult::Failed(error.describe()),
     };
-    let outcome = |what| {
-        format!("an impossible Deployment (cpu: 10M) was {what} in the namespace {namespace}")
-    };
-    let mut texts = warnings.iter().chain(&refusal);
-    let status = if texts.any(|text| text.contains(names::PROBE_ANSWER)) {
-        LinkState::Ok.because(outcome("denied"))
-    } else if let Some(refusal) = refusal {
-        LinkState::Broken.because(refusal)
-    } else {
-        let why = why_not_called(client, namespace, webhooks).await;
-        LinkState::Broken.because(format!("{}: {why}", outcome("let through")))
-    };
-    let first = Link::new("dry run", status);
     let reported = warnings.iter().filter_map(|warning| {
         let (head, detail) = warning.strip_prefix(names::PROBE_LINK)?.split_once(": ")?;
         let (name, state) = head.rsplit_once(' ')?;
@@ -47,6 +41,78 @@ pub async fn links(client: &Client, namespace: &str, webhooks: &[Value]) -> Vec<
         };
         Some(Link::new(name, state.because(detail)))
     });
+    if warnings
+        .iter()
+        .chain(&refusal)
+        .any(|text| text.contains(names::PROBE_ANSWER))
+    {
+        return ProbeResult::Denied(reported.collect());
+    }
+    match refusal {
+        Some(text) if contains_any(&text, &["cannot patch resource", "cannot create resource"]) => {
+            ProbeResult::NoRight
+        }
+        Some(text) => ProbeResult::Failed(text),
+        None => ProbeResult::LetThrough,
+    }
+}
+
+/// `tested` is a namespace that Plimsoll must judge, and `users` is the one in which the user works, if that is another.
+/// A tenant usually has rights only in the second.
+pub async fn links(
+    client: &Client,
+    tested: &str,
+    users: Option<&str>,
+    webhooks: &[Value],
+) -> Vec<Link> {
+    let denied_in = |namespace: &str| {
+        LinkState::Ok.because(format!(
+            "an impossible Deployment (cpu: 10M) was denied in the namespace {namespace}"
+        ))
+    };
+    let (mut dry_run, mut reported) = match try_in(client, tested).await {
+        ProbeResult::Denied(reported) => (Some(denied_in(tested)), reported),
+        ProbeResult::NoRight => (None, Vec::new()),
+        ProbeResult::Failed(why) => (Some(LinkState::Broken.because(why)), Vec::new()),
+        ProbeResult::LetThrough => {
+            let why = why_not_called(client, tested, webhooks).await;
+            let detail = format!(
+                "an impossible Deployment (cpu: 10M) was let through in the namespace {tested}: {why}"
+            );
+            (Some(LinkState::Broken.because(detail)), Vec::new())
+        }
+    };
+    if let Some(namespace) = users {
+        reported.retain(|link| link.name != names::APPLIES_LINK);
+        let mut add = |state: LinkState, fate: &str| {
+            let detail = format!("your applies in the namespace {namespace} {fate}");
+            reported.insert(0, Link::new(names::APPLIES_LINK, state.because(detail)));
+        };
+        match try_in(client, namespace).await {
+            ProbeResult::NoRight => add(
+                LinkState::Warning,
+                "were not tested, because you may not apply a Deployment there",
+            ),
+            ProbeResult::Failed(why) if why.contains("failed calling webhook") => {
+                add(LinkState::Broken, &format!("are refused: {why}"))
+            }
+            ProbeResult::Failed(why) => add(LinkState::Warning, &format!("were not tested: {why}")),
+            ProbeResult::LetThrough => add(
+                LinkState::Warning,
+                "are not judged. The namespace is excluded, or Plimsoll is down or not installed",
+            ),
+            ProbeResult::Denied(links) => {
+                reported = links;
+                dry_run.get_or_insert(denied_in(namespace));
+            }
+        }
+    }
+    let untested = || {
+        LinkState::Warning.because(format!(
+        "not tested, because you may not apply a Deployment in the namespace {tested}; name your own with -n"
+    ))
+    };
+    let first = Link::new(DRY_RUN, dry_run.unwrap_or_else(untested));
     [first].into_iter().chain(reported).collect()
 }
 

@@ -64,6 +64,14 @@ impl Located {
         }
     }
 
+    /// The entries of a map. Any other value has none.
+    pub fn entries(&self) -> impl Iterator<Item = &(Str, Self)> {
+        match &self.content {
+            Content::Map(entries) => entries.iter(),
+            _ => [].iter(),
+        }
+    }
+
     pub fn is_map(&self) -> bool {
         matches!(self.content, Content::Map(_))
     }

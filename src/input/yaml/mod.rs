@@ -1,20 +1,37 @@
 //! YAML and JSON as people save them, read the way kubectl reads them, with the line of every key.
 //!
-//! `tree` builds a `Located` value from the parser's events, and `scalar` decides what an unquoted word means.
+//! `tree` builds a `Located` value from the parser's events, and `scalar` decides what an unquoted word means. A value
+//! that is kept for long is `Packed`.
 
 mod located;
+mod packed;
 mod scalar;
 mod tree;
 
 use std::borrow::Cow;
 
 pub use self::located::{DocumentError, Located};
-pub use self::tree::RepeatedKeys;
+pub use self::packed::Packed;
+pub use self::tree::{MANY_VALUES, RepeatedKeys};
 
 pub const MAX_BYTES: usize = 64 << 20;
 
 /// Reads every document that is not empty.
 pub fn parse(bytes: &[u8], repeated: RepeatedKeys) -> Result<Vec<Located>, DocumentError> {
+    let mut documents = Vec::new();
+    for_each_document(bytes, repeated, |document| {
+        documents.push(document);
+        Ok(())
+    })?;
+    Ok(documents)
+}
+
+/// Like `parse`, but holds only one document at a time.
+pub fn for_each_document(
+    bytes: &[u8],
+    repeated: RepeatedKeys,
+    mut each: impl FnMut(Located) -> Result<(), DocumentError>,
+) -> Result<(), DocumentError> {
     if bytes.len() > MAX_BYTES {
         return Err(DocumentError::new(
             1,
@@ -22,7 +39,6 @@ pub fn parse(bytes: &[u8], repeated: RepeatedKeys) -> Result<Vec<Located>, Docum
         ));
     }
     let text = decode(bytes)?;
-    let mut documents = Vec::new();
     let (mut lines_before, mut copied) = (0, 0);
     let json = json_values(&text);
     let is_json = json.is_some();
@@ -37,10 +53,12 @@ pub fn parse(bytes: &[u8], repeated: RepeatedKeys) -> Result<Vec<Located>, Docum
             part.into()
         };
         let read = tree::read(&yaml, lines_before, repeated, &mut copied);
-        documents.extend(read.map_err(|error| point_at_template(&text, error))?);
+        for document in read.map_err(|error| point_at_template(&text, error))? {
+            each(document)?;
+        }
         lines_before += part.bytes().filter(|byte| *byte == b'\n').count();
     }
-    Ok(documents)
+    Ok(())
 }
 
 /// Like kubectl, this reads UTF-8 unless a byte order mark says UTF-16.

@@ -16,6 +16,10 @@ const MAX_DEPTH: usize = 100;
 /// How many values anchors and aliases may add to one input. 32 bytes of text count as one value.
 const MAX_COPIED: usize = 1_000_000;
 
+/// A value takes up to 100 bytes of memory. So a document may have more than this only if it has `BYTES_EACH` for each.
+pub const MANY_VALUES: usize = 250_000;
+const BYTES_EACH: usize = 10;
+
 /// How many comments with no space before them are accepted. Each costs one more pass over the document.
 const MAX_GLUED_COMMENTS: usize = 20;
 
@@ -25,6 +29,7 @@ struct Reader<'a> {
     repeated: RepeatedKeys,
     anchors: HashMap<usize, Located>,
     copied: &'a mut usize,
+    values_left: usize,
     /// Where a `#` with no space before it stopped the parser.
     glued_comment: Option<usize>,
 }
@@ -46,6 +51,7 @@ pub fn read(
             repeated,
             anchors: HashMap::new(),
             copied,
+            values_left: MANY_VALUES.max(text.len() / BYTES_EACH),
             glued_comment: None,
         };
         let documents = reader.documents();
@@ -80,6 +86,7 @@ impl<'a> Reader<'a> {
             match self.next()? {
                 (Event::StreamEnd, _) => return Ok(documents),
                 (event, line) if event.is_node() => {
+                    self.count_value(line)?;
                     let document = self.value(event, line, 0)?;
                     if !matches!(document.content, Content::Scalar(Value::Null)) {
                         documents.push(document);
@@ -116,6 +123,17 @@ impl<'a> Reader<'a> {
                 }
             }
         }
+    }
+
+    fn count_value(&mut self, line: usize) -> Result<(), DocumentError> {
+        let cause = || {
+            format!(
+                "this document has over {MANY_VALUES} values, and more than one for each {BYTES_EACH} bytes"
+            )
+        };
+        let left = self.values_left.checked_sub(1);
+        self.values_left = left.ok_or_else(|| DocumentError::new(line, cause()))?;
+        Ok(())
     }
 
     fn charge(
@@ -163,6 +181,7 @@ impl<'a> Reader<'a> {
                 while let Some((event, line)) =
                     Some(self.next()?).filter(|(event, _)| event.is_node())
                 {
+                    self.count_value(line)?;
                     items.push(self.value(event, line, depth + 1)?);
                 }
                 items.shrink_to_fit();
@@ -212,6 +231,7 @@ impl<'a> Reader<'a> {
         let (mut entries, mut own_keys) = (Vec::new(), HashSet::new());
         let is_strict = self.repeated == RepeatedKeys::Refused;
         while let Some((event, line)) = Some(self.next()?).filter(|(event, _)| event.is_node()) {
+            self.count_value(line)?;
             let key = self.key(event, line, depth)?;
             let (event, value_line) = self.next()?;
             let value = Located {

@@ -86,6 +86,56 @@ fn check_names_what_it_could_not_read_and_fails_if_it_could_read_nothing() {
 }
 
 #[test]
+fn status_tells_a_tenant_whether_their_applies_are_judged() {
+    let mut case = Case::new();
+    let [editor, viewer] = ["edit", "view"].map(|role| case.tenant_flag(role));
+    let status = |case: &Case, flag: &str, code: i32, words: &[&str]| {
+        let text = case
+            .plimsoll(&format!("status {flag}"))
+            .run()
+            .shows(code, words)
+            .text();
+        assert_eq!(text.contains("BROKEN"), code != 0, "{text}");
+        assert!(
+            !text.contains("defaults apply") && !text.contains("not running"),
+            "{text}"
+        );
+    };
+    let own = format!(
+        "your applies in the namespace {} are judged, and can be denied",
+        case.namespace
+    );
+    status(&case, &editor, 0, &["ok       dry run", &own]);
+    status(
+        &case,
+        &viewer,
+        0,
+        &["were not tested, because you may not apply"],
+    );
+    case.policy("mode: warn");
+    status(&case, &editor, 0, &["are judged, and only get warnings"]);
+    case.policy("exempt: {groups: ['system:serviceaccounts']}");
+    status(
+        &case,
+        &editor,
+        0,
+        &["are not judged, because the policy exempts them"],
+    );
+    case.webhook = None;
+    status(&case, &editor, 1, &["are refused"]);
+}
+
+#[test]
+fn check_with_no_argument_audits_the_current_namespace() {
+    let case = Case::with([deployment("huge").requests("cpu: 500").within("default")]);
+    let bare = case.plane.aim(Command::new(BINARY), "check").run();
+    bare.shows(1, &["Deployment \"huge\""]);
+    case.plimsoll("check")
+        .run()
+        .shows(0, &["0 workloads checked"]);
+}
+
+#[test]
 fn kubectls_flags_can_replace_a_kubeconfig() {
     let case = Case::new();
     let config: Value =
