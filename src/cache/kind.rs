@@ -14,6 +14,11 @@ pub trait Watched: 'static {
     /// `None` leaves the object out.
     fn trim(object: Self::Object) -> Option<Self::Row>;
 
+    /// The object's name, if the row holds it. The store then keeps no second copy.
+    fn name(_row: &Self::Row) -> &str {
+        ""
+    }
+
     /// Whether this change requires rebuilding the index that is made from these rows.
     fn affects_index(_old: &Self::Row, _new: &Self::Row) -> bool {
         true

@@ -10,6 +10,7 @@ mod interner;
 mod kind;
 pub mod kinds;
 pub mod offline;
+mod rows;
 mod share;
 mod store;
 mod stores;

@@ -1,7 +1,7 @@
 //! The rows of one kind. Readers use `Store`; the code that fills it uses `StoreWriter`.
 
 use std::any::Any;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use super::gaps::{Gap, Gaps};
 use super::health::Health;
 use super::kind::Watched;
+use super::rows::{Kept, Rows};
 use super::share::{self, Shares};
 use crate::model::Str;
 use crate::model::workload::limits::{self, TooLarge};
@@ -30,17 +31,9 @@ pub struct Store<K: Watched> {
 }
 
 struct Contents<K: Watched> {
-    /// By `joined` key.
-    rows: BTreeMap<Str, Kept<K>>,
+    rows: Rows<K>,
     gaps: Gaps,
     listing: u32,
-}
-
-struct Kept<K: Watched> {
-    /// The number of the last listing that included the object.
-    seen: u32,
-    weight: u32,
-    row: Row<K>,
 }
 
 /// Why an object has no row.
@@ -54,17 +47,10 @@ pub enum NotKept {
     NoRoom,
 }
 
-/// One string takes less memory than two, and sorts in the same order as the pair.
-fn joined(namespace: &str, name: &str) -> Str {
-    let mut key = Str::with_capacity(namespace.len() + 1 + name.len());
-    key.extend([namespace, "\0", name]);
-    key
-}
-
 impl<K: Watched> Store<K> {
     pub(super) fn new(shares: Arc<Shares>) -> Self {
         let contents = Contents {
-            rows: BTreeMap::new(),
+            rows: Rows::new(),
             gaps: Gaps::default(),
             listing: 0,
         };
@@ -95,7 +81,7 @@ impl<K: Watched> Store<K> {
         self.contents
             .read()
             .rows
-            .get(&joined(namespace, name))
+            .get(namespace, name)
             .map(|kept| kept.row.clone())
     }
 
@@ -111,12 +97,8 @@ impl<K: Watched> Store<K> {
 
     /// `visit` is given each name and row, while the store is locked.
     pub fn for_each_in(&self, namespace: &str, mut visit: impl FnMut(&str, &Row<K>)) {
-        let (contents, prefix) = (self.contents.read(), joined(namespace, ""));
-        let onwards = contents.rows.range::<Str, _>(&prefix..);
-        for (name, kept) in
-            onwards.map_while(|(key, kept)| Some((key.strip_prefix(prefix.as_str())?, kept)))
-        {
-            visit(name, &kept.row);
+        for kept in self.contents.read().rows.within(namespace) {
+            visit(kept.name(), &kept.row);
         }
     }
 
@@ -126,7 +108,7 @@ impl<K: Watched> Store<K> {
 
     pub fn filter(&self, keep: impl Fn(&K::Row) -> bool) -> Vec<Row<K>> {
         let contents = self.contents.read();
-        let rows = contents.rows.values().map(|kept| &kept.row);
+        let rows = contents.rows.iter().map(|(_, kept)| &kept.row);
         rows.filter(|row| keep(row)).cloned().collect()
     }
 
@@ -137,9 +119,7 @@ impl<K: Watched> Store<K> {
             .rows
             .iter()
             .filter(|(_, kept)| is_wanted(&kept.row));
-        wanted
-            .filter_map(|(key, _)| Some(key.split_once('\0')?.0.into()))
-            .collect()
+        wanted.map(|(namespace, _)| namespace.clone()).collect()
     }
 
     /// Adds a listener. Call this before the store is filled, since existing rows are not replayed.
@@ -166,24 +146,26 @@ impl<K: Watched> Store<K> {
     /// Replaces an object's row; `Ok(None)` removes it. Returns false if the object was dropped for its size.
     fn set(&self, object @ (namespace, name): &Key, row: Result<Option<K::Row>, Gap>) -> bool {
         let weighed = row.and_then(|row| row.as_ref().map(Self::weighed).transpose());
-        let (key, mut contents) = (joined(namespace, name), self.contents.write());
-        let (seen, old) = (contents.listing, contents.rows.remove(&key));
-        let old_weight = old.as_ref().map_or(0, |old| old.weight);
+        let mut contents = self.contents.write();
+        let (seen, old) = (contents.listing, contents.rows.get(namespace, name));
+        let (old_weight, old) = old.map_or((0, None), |old| (old.weight, Some(old.row.clone())));
         let weight = weighed.iter().flatten().map(|(weight, _)| weight).sum();
         let has_room = self.shares.exchange(namespace, old_weight, weight);
         let weighed = if has_room { weighed } else { Err(Gap::Dropped) };
         let gap = weighed.as_ref().err().copied();
         let mut affects_index = contents.gaps.set(namespace, name, gap, seen);
 
-        let old = old.map(|old| old.row);
         let mut new = weighed.ok().flatten().map(|(_, row)| row);
         let is_same = old == new;
         if is_same {
             // Listeners identify a row by its address, so an unchanged row keeps its allocation.
             new.clone_from(&old);
         }
-        if let Some(row) = new.clone() {
-            contents.rows.insert(key, Kept { seen, weight, row });
+        match new.clone() {
+            Some(row) => contents
+                .rows
+                .insert(namespace, Kept::new(name, row, seen, weight)),
+            None => contents.rows.remove(namespace, name),
         }
         drop(contents);
 
@@ -235,6 +217,8 @@ pub trait StoreWriter: Any + Send + Sync {
     fn is_complete(&self) -> bool;
     fn gap_in(&self, namespace: &str) -> Option<Gap>;
     fn set_indexer(&self, indexer: Arc<Notify>);
+    /// Adds a listener that needs only the key.
+    fn on_change(&self, listener: Box<dyn Fn(&Key) + Send + Sync>);
 }
 
 impl<K: Watched> StoreWriter for Store<K> {
@@ -274,13 +258,16 @@ impl<K: Watched> StoreWriter for Store<K> {
 
     fn copy(&self) -> Arc<dyn StoreWriter> {
         let (copy, own) = (Self::new(Arc::default()), self.contents.read());
-        // The rows are shared, so they add no weight.
-        let shared = |(key, kept): (&Str, &Kept<K>)| {
-            let (seen, weight, row) = (kept.seen, 0, kept.row.clone());
-            (key.clone(), Kept { seen, weight, row })
-        };
+        let mut rows = Rows::new();
+        for (namespace, kept) in own.rows.iter() {
+            // The rows are shared, so they add no weight.
+            rows.insert(
+                namespace,
+                Kept::new(kept.name(), kept.row.clone(), kept.seen, 0),
+            );
+        }
         *copy.contents.write() = Contents {
-            rows: own.rows.iter().map(shared).collect(),
+            rows,
             gaps: own.gaps.clone(),
             listing: own.listing,
         };
@@ -300,8 +287,7 @@ impl<K: Watched> StoreWriter for Store<K> {
             .iter()
             .filter(|(_, kept)| kept.seen != listing);
         let gone: Vec<Key> = unseen
-            .filter_map(|(key, _)| key.split_once('\0'))
-            .map(|(namespace, name)| (namespace.into(), name.into()))
+            .map(|(namespace, kept)| (namespace.clone(), kept.name().into()))
             .collect();
         let has_closed_gaps = contents.gaps.keep_only(listing);
         drop(contents);
@@ -339,5 +325,9 @@ impl<K: Watched> StoreWriter for Store<K> {
 
     fn set_indexer(&self, indexer: Arc<Notify>) {
         *self.indexer.lock() = Some(indexer);
+    }
+
+    fn on_change(&self, listener: Box<dyn Fn(&Key) + Send + Sync>) {
+        self.listen_with_key(move |key, _, _| listener(key));
     }
 }

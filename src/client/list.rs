@@ -1,6 +1,7 @@
 //! Lists objects in pages, so that only one page of whole objects is ever in memory.
 
 use futures::AsyncReadExt;
+use http::header::{CONNECTION, HeaderValue};
 use kube::api::{Api, DynamicObject, ListParams};
 use kube::core::{ListMeta, Request};
 use kube::{Error, Result};
@@ -35,11 +36,12 @@ impl Listing {
     pub async fn for_each(&self, mut each: impl FnMut(&str)) -> Result<String> {
         let usual = if self.metadata_only { PAGE * 4 } else { PAGE };
         let (mut params, mut limit) = (self.params.clone(), usual);
+        let mut json = Vec::new();
         loop {
-            let Some(json) = self.page(&params, limit).await? else {
+            if !self.read_page(&params, limit, &mut json).await? {
                 limit = limit.div_ceil(8);
                 continue;
-            };
+            }
             if json.len() as u64 <= MOST_PAGE_BYTES / 4 {
                 limit = usual.min(limit * 2);
             }
@@ -55,8 +57,8 @@ impl Listing {
         }
     }
 
-    /// Reads one page. Returns `None` if it is too large and a smaller `limit` is possible.
-    async fn page(&self, params: &ListParams, limit: u32) -> Result<Option<Vec<u8>>> {
+    /// Reads one page into `json`. Returns false if it is too large and a smaller `limit` is possible.
+    async fn read_page(&self, params: &ListParams, limit: u32, json: &mut Vec<u8>) -> Result<bool> {
         let requests = Request::new(self.api.resource_url());
         let params = params.clone().limit(limit);
         let request = if self.metadata_only {
@@ -64,17 +66,25 @@ impl Listing {
         } else {
             requests.list(&params)
         };
-        let client = self.api.clone().into_client();
-        let body = client
-            .request_stream(request.map_err(Error::BuildRequest)?)
+        let mut request = request.map_err(Error::BuildRequest)?;
+        // A connection keeps the half MiB of buffer that a large page gives it, and a watch would then hold that for good.
+        if params.continue_token.is_some() {
+            let close = HeaderValue::from_static("close");
+            request.headers_mut().insert(CONNECTION, close);
+        }
+        let body = self
+            .api
+            .clone()
+            .into_client()
+            .request_stream(request)
             .await?;
         let most = if limit > 1 { MOST_PAGE_BYTES } else { u64::MAX };
-        let mut json = Vec::new();
+        json.clear();
         std::pin::pin!(body.take(most))
-            .read_to_end(&mut json)
+            .read_to_end(json)
             .await
             .map_err(Error::ReadEvents)?;
-        Ok(Some(json).filter(|json| (json.len() as u64) < most))
+        Ok((json.len() as u64) < most)
     }
 }
 

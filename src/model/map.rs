@@ -16,7 +16,7 @@ pub type Labels = Map<Str>;
 pub type Resources = Map<Quantity>;
 
 /// This annotation is a copy of the whole object. Plimsoll never reads it, so parsing drops it.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[cfg(test)]
 thread_local! {

@@ -109,7 +109,7 @@ impl RiskChanges {
         match new.map(|node| &node.shape) {
             _ if old.allocatable.is_empty() => {}
             Some(new) if nodes::has_only_gained(old, new) => {
-                self.nodes.has_new_labels |= new.labels.len() > old.labels.len();
+                self.nodes.has_new_labels |= new.labels.iter().count() > old.labels.iter().count();
             }
             _ => self.nodes.shapes.push(old.clone()),
         }

@@ -146,7 +146,8 @@ struct Breakdown {
 
 pub struct History {
     began: Timestamp,
-    entries: HashMap<Str, HistoryEntry>,
+    /// The entries are boxed because up to half of a map's slots are empty.
+    entries: HashMap<Str, Box<HistoryEntry>>,
     breakdowns: HashMap<Str, Breakdown>,
 }
 
@@ -161,7 +162,7 @@ impl History {
 
     /// The workload's entry, or `None` if the workload has been given another template meanwhile.
     fn entry(&mut self, workload: &Workload) -> Option<&mut HistoryEntry> {
-        let entry = self.entries.get_mut(&workload.meta.uid);
+        let entry = self.entries.get_mut(&workload.meta.uid).map(Box::as_mut);
         entry.filter(|entry| entry.deploy.template == workload.fingerprint)
     }
 
@@ -174,10 +175,8 @@ impl History {
             self.entries.contains_key(uid),
             workload.meta.creation_timestamp >= self.began,
         );
-        let entry = self
-            .entries
-            .entry(uid.clone())
-            .or_insert_with(|| HistoryEntry {
+        let entry = self.entries.entry(uid.clone()).or_insert_with(|| {
+            Box::new(HistoryEntry {
                 deploy: Deploy {
                     template: Some(template),
                     ..Deploy::default()
@@ -187,7 +186,8 @@ impl History {
                     ..CurrentTemplate::default()
                 },
                 is_seen_whole: is_new,
-            });
+            })
+        });
         if entry.deploy.template != Some(template) {
             entry.replace_template(template, now);
             self.breakdowns.remove(uid);

@@ -3,6 +3,8 @@
 //! The cluster keeps earlier templates in the objects that a workload owns: ReplicaSets,
 //! ControllerRevisions, or a CronJob's Jobs. It does not record which of them worked, so each counts.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -10,7 +12,6 @@ use crate::model::Str;
 use crate::model::k8s::meta::Meta;
 use crate::model::k8s::selector::equality_terms;
 use crate::model::quantity::Quantity;
-use crate::model::text::stable_hash;
 use crate::model::workload::defaulted::written;
 use crate::model::workload::fingerprint::essence;
 use crate::model::workload::{Kind, Workload};
@@ -27,18 +28,18 @@ pub enum Rollback {
 /// Three hashes of a pod template, from the coarsest to the finest: its pod spec; that with its labels
 /// and annotations; and the template exactly as it is stored, which even a restart changes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Digest([u32; 3]);
+pub struct Digest([u64; 3]);
 
 impl Digest {
     fn of(template: &Value) -> Self {
-        let hash = |mut value: Value| {
-            value.sort_all_objects();
-            stable_hash(&value.to_string())
-        };
-        let mut exact = essence(template);
-        let plain = normalized(written(exact.clone()));
-        exact["annotations"] = template["metadata"]["annotations"].clone();
-        Self([hash(plain["spec"].clone()), hash(plain), hash(exact)])
+        let hash = |parts: &[&Value]| BuildHasherDefault::<DefaultHasher>::new().hash_one(parts);
+        let (essence, annotations) = (essence(template), &template["metadata"]["annotations"]);
+        let exact = hash(&[&essence["spec"], &essence["labels"], annotations]);
+        let mut plain = written(essence);
+        normalize(&mut plain);
+        let spec = hash(&[&plain["spec"]]);
+        let metadata = hash(&[&spec.into(), &plain["labels"], &plain["annotations"]]);
+        Self([spec, metadata, exact])
     }
 
     /// `object` is the whole of `workload`.
@@ -58,20 +59,23 @@ impl Digest {
 }
 
 /// Spells equal things alike, so that a manifest can be compared with what the API server has stored.
-fn normalized(value: Value) -> Value {
+fn normalize(value: &mut Value) {
     let is_empty = |value: &Value| match value {
         Value::Object(entries) => entries.is_empty(),
         Value::Array(items) => items.is_empty(),
         _ => *value == "" || *value == false || *value == "0",
     };
     match value {
-        Value::Object(entries) => entries
-            .into_iter()
-            .map(|(key, value)| (key, normalized(value)))
-            .filter(|(_, value)| !is_empty(value))
-            .collect(),
-        Value::Array(items) => items.into_iter().map(normalized).collect(),
-        _ => Quantity::deserialize(&value).map_or(value, |it| it.milli().to_string().into()),
+        Value::Object(entries) => entries.retain(|_, value| {
+            normalize(value);
+            !is_empty(value)
+        }),
+        Value::Array(items) => items.iter_mut().for_each(normalize),
+        _ => {
+            if let Ok(amount) = Quantity::deserialize(&*value) {
+                *value = amount.milli().to_string().into();
+            }
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::Str;
 use crate::model::duration::Duration;
 use crate::model::k8s::node::Shape;
-use crate::model::k8s::selector::{HOSTNAME, Taint};
+use crate::model::k8s::selector::Taint;
 use crate::model::map::{Labels, Map};
 
 /// The ConfigMap key. Each format needs a different key, so that Plimsoll can still read it after a rollback.
@@ -30,7 +30,7 @@ struct Remembered {
 struct Class {
     cpu: i64,
     sizes: Map<i64>,
-    labels: Labels,
+    labels: Arc<Labels>,
     taints: Vec<Taint>,
 }
 
@@ -40,7 +40,7 @@ pub struct RememberedShapes(BTreeMap<Class, Remembered>);
 /// The label keys that differ on every node, such as an instance ID, and so say nothing of a node's type.
 fn identifying_keys(nodes: &[Arc<Shape>]) -> HashSet<&str> {
     let mut values: HashMap<&str, (usize, HashSet<&Str>)> = HashMap::new();
-    for (key, value) in nodes.iter().flat_map(|node| node.labels.iter()) {
+    for (key, value) in nodes.iter().flat_map(|node| node.labels.common.iter()) {
         let (uses, distinct) = values.entry(key).or_default();
         *uses += 1;
         distinct.insert(value);
@@ -48,7 +48,7 @@ fn identifying_keys(nodes: &[Arc<Shape>]) -> HashSet<&str> {
     let unique = values
         .into_iter()
         .filter(|(_, (uses, distinct))| *uses >= 20 && *uses == distinct.len());
-    unique.map(|(key, _)| key).chain([HOSTNAME]).collect()
+    unique.map(|(key, _)| key).collect()
 }
 
 impl RememberedShapes {
@@ -56,8 +56,12 @@ impl RememberedShapes {
         let mut memory = Self::default();
         let identifying = identifying_keys(nodes);
         for node in nodes.iter().filter(|node| !node.allocatable.is_empty()) {
-            let mut shape = Shape::clone(node);
-            shape.labels.retain(|key, _| !identifying.contains(key));
+            let mut labels = Labels::clone(&node.labels.common);
+            labels.retain(|key, _| !identifying.contains(key));
+            let shape = Shape {
+                labels: labels.into(),
+                ..Shape::clone(node)
+            };
             memory.add(Remembered {
                 last_seen: now,
                 shape: Arc::new(shape),
@@ -87,7 +91,7 @@ impl RememberedShapes {
         let class = Class {
             cpu: coarse("cpu"),
             sizes,
-            labels: labels.clone(),
+            labels: labels.common.clone(),
             taints: taints.clone(),
         };
         let known = self.0.entry(class).or_insert_with(|| seen.clone());
@@ -166,6 +170,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::model::k8s::selector::HOSTNAME;
 
     #[test]
     fn a_fleet_of_one_type_is_one_shape_of_its_largest_size() {

@@ -12,7 +12,6 @@ use crate::fit::nodes::capacity::{Capacity, GrowthBasis, UnknownGrowth};
 use crate::fit::nodes::constraints::{Constraints, NODE_NAME};
 use crate::fit::nodes::growth;
 use crate::fit::nodes::signs::RememberedSigns;
-use crate::model::Str;
 use crate::model::k8s::node::Shape;
 use crate::model::k8s::pod_spec::PodSpec;
 use crate::model::k8s::selector::{HOSTNAME, Requirement};
@@ -56,10 +55,7 @@ fn offers_no_less(old: &Shape, new: &Shape) -> bool {
 
 /// Whether any pod that could run on `old` could run on `new`, unless it names the node.
 fn stands_in_for(old: &Shape, new: &Shape) -> bool {
-    fn labels(shape: &Shape) -> impl Iterator<Item = (&str, &Str)> {
-        shape.labels.iter().filter(|(key, _)| *key != HOSTNAME)
-    }
-    labels(old).eq(labels(new)) && offers_no_less(old, new)
+    old.labels.common == new.labels.common && offers_no_less(old, new)
 }
 
 /// What has happened to the nodes, as far as it can strand a workload.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::meta::{ConditionedStatus, Conditions, Meta, Reference};
 use super::pool::cluster_api::CLUSTER_NAME;
-use super::selector::Taint;
+use super::selector::{HOSTNAME, Taint};
 use crate::model::map::{Labels, Resources};
 use crate::model::{Str, names};
 
@@ -17,9 +17,59 @@ use crate::model::{Str, names};
 pub struct Shape {
     pub name: Str,
     pub allocatable: Resources,
-    pub labels: Labels,
+    pub labels: NodeLabels,
     /// Temporary taints are left out.
     pub taints: Vec<Taint>,
+}
+
+/// A node's labels, with its hostname apart from the rest, which many nodes usually have in common.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(from = "Labels", into = "Labels")]
+pub struct NodeLabels {
+    hostname: Option<Str>,
+    pub common: Arc<Labels>,
+}
+
+impl From<Labels> for NodeLabels {
+    fn from(mut labels: Labels) -> Self {
+        let hostname = labels.get(HOSTNAME).cloned();
+        labels.retain(|key, _| key != HOSTNAME);
+        Self {
+            hostname,
+            common: Arc::new(labels.trimmed()),
+        }
+    }
+}
+
+impl From<NodeLabels> for Labels {
+    fn from(labels: NodeLabels) -> Self {
+        labels
+            .iter()
+            .map(|(key, value)| (key, value.clone()))
+            .collect()
+    }
+}
+
+impl NodeLabels {
+    pub fn get(&self, key: &str) -> Option<&Str> {
+        match key {
+            HOSTNAME => self.hostname.as_ref(),
+            _ => self.common.get(key),
+        }
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.get(key).map(Str::as_str)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Str)> {
+        let hostname = self.hostname.iter().map(|value| (HOSTNAME, value));
+        self.common.iter().chain(hostname)
+    }
 }
 
 /// Who made a node.
@@ -110,7 +160,7 @@ impl From<NodeObject> for Node {
             shape: Arc::new(Shape {
                 name: meta.name,
                 allocatable: allocatable.trimmed(),
-                labels: meta.labels.trimmed(),
+                labels: meta.labels.into(),
                 taints: spec.taints,
             }),
             uid: meta.uid,

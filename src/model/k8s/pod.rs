@@ -1,6 +1,7 @@
 //! A live Pod. The watcher stores every pod of a cluster, so very little is kept of a healthy one.
 
 use std::collections::BTreeSet;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -25,29 +26,44 @@ pub struct PodObject {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub name: Str,
-    pub namespace: Str,
     pub uid: Str,
     pub node: Arc<str>,
-    pub labels: Arc<Labels>,
-    /// Only the annotations that protection and diagnosis read.
-    pub annotations: Arc<Labels>,
-    pub owner: Option<Arc<Reference>>,
+    /// Its fields can be read as the pod's own, as in `pod.labels`.
+    pub common: Arc<PodCommon>,
     pub created: Second,
     pub started: Option<Second>,
     /// The seconds from its start until it last became ready.
     pub took: u16,
     /// Its first host port, or zero.
     pub host_port: u16,
-    /// The images of its containers that are running.
-    pub images: Arc<Vec<Str>>,
     pub phase: Phase,
     pub ready: bool,
     pub deleting: bool,
-    /// The Unix second by which a pod that is being deleted should be gone.
-    pub grace_ends: i64,
+    /// When a pod that is being deleted should be gone.
+    pub grace_ends: Second,
     pub runs_to_completion: bool,
     /// The spec and status. `None` if the pod has succeeded, or is ready and no container has ever ended.
     pub detail: Option<Box<Detail>>,
+}
+
+/// What the pods of one controller usually have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodCommon {
+    pub namespace: Str,
+    pub labels: Labels,
+    /// Only the annotations that protection and diagnosis read.
+    pub annotations: Labels,
+    pub owner: Option<Arc<Reference>>,
+    /// The images of its containers that are running.
+    pub images: Box<[Str]>,
+}
+
+impl Deref for Pod {
+    type Target = PodCommon;
+
+    fn deref(&self) -> &PodCommon {
+        &self.common
+    }
 }
 
 /// A time in whole seconds from 1970 to 2106, in a quarter of a `Timestamp`'s memory.
@@ -121,20 +137,22 @@ impl From<PodObject> for Pod {
             meta.annotations.set(names::ADDED, Str::default());
         }
         Self {
-            owner: meta.owner().cloned().map(Arc::new),
             deleting: meta.is_deleting(),
-            grace_ends: meta.deletion_timestamp.map_or(0, Timestamp::as_second),
+            grace_ends: meta.deletion_timestamp.unwrap_or_default().into(),
+            common: Arc::new(PodCommon {
+                owner: meta.owner().cloned().map(Arc::new),
+                namespace: meta.namespace,
+                labels: meta.labels.trimmed(),
+                annotations: meta.annotations.trimmed(),
+                images: running.map(|container| container.image.clone()).collect(),
+            }),
             name: meta.name,
-            namespace: meta.namespace,
             uid: meta.uid,
             node: spec.node_name.as_str().into(),
-            labels: Arc::new(meta.labels.trimmed()),
-            annotations: Arc::new(meta.annotations.trimmed()),
             created: meta.creation_timestamp.into(),
             started: status.start_time.map(Second::from),
             took: took.clamp(0, u16::MAX.into()) as u16,
             host_port: spec.host_port().unwrap_or(0) as u16,
-            images: Arc::new(running.map(|container| container.image.clone()).collect()),
             phase: status.phase,
             ready,
             runs_to_completion: spec.runs_to_completion(),
@@ -156,7 +174,9 @@ impl Pod {
     /// Whether it is terminating and not overdue. A pod on a dead node or with a finalizer can stay terminating for
     /// ever.
     pub fn is_about_to_go(&self, now: Timestamp) -> bool {
-        self.deleting && !self.is_finished() && now.as_second() <= self.grace_ends + STATUS_LAG
+        self.deleting
+            && !self.is_finished()
+            && now.as_second() <= i64::from(self.grace_ends.0) + STATUS_LAG
     }
 
     pub fn is_rejected(&self) -> bool {

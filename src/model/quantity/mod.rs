@@ -14,6 +14,8 @@ use super::text::one_line;
 ///
 /// Arithmetic saturates at 10^30 units, far past anything that a cluster can hold.
 #[derive(Clone, Copy, Debug, Default)]
+// The alignment of an `i128` would make each entry of a resource list a third larger.
+#[repr(Rust, packed(8))]
 pub struct Quantity {
     milli: i128,
     /// Written with `Ki`, `Mi` and so on. Affects only how it prints.
@@ -81,7 +83,7 @@ impl Quantity {
 
     /// The shortest exact spelling, as a number and a suffix.
     pub fn parts(self) -> (i128, &'static str) {
-        let (mut number, base, suffixes): (i128, i128, &[&'static str]) = match self.milli {
+        let (mut number, base, suffixes): (i128, i128, &[&'static str]) = match self.milli() {
             0 => return (0, ""),
             milli if self.binary && milli % 1_024_000 == 0 => (milli / 1000, 1024, &BINARY),
             milli => (milli, 1000, &DECIMAL),
@@ -214,7 +216,7 @@ impl PartialOrd for Quantity {
 
 impl Ord for Quantity {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.milli.cmp(&other.milli)
+        self.milli().cmp(&other.milli())
     }
 }
 

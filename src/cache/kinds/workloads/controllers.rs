@@ -34,6 +34,10 @@ macro_rules! controller {
             fn trim(object: WholeController) -> Option<Workload> {
                 trim($kind, object)
             }
+
+            fn name(workload: &Workload) -> &str {
+                &workload.meta.name
+            }
         }
     };
 }
@@ -150,7 +154,9 @@ pub fn for_judging(template: &Template) -> Template {
     metadata
         .annotations
         .retain(|key, _| key.starts_with("plimsoll.dev/"));
+    metadata.annotations = metadata.annotations.trimmed();
     spec.volumes.retain(|volume| volume.claim("").is_some());
+    spec.volumes.shrink_to_fit();
     spec.topology_spread_constraints
         .retain(|spread| spread.when_unsatisfiable == "DoNotSchedule");
     let has_host_port = spec.host_port().is_some();
