@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::problem::{INTERMITTENT_FOR, Problem};
 use crate::model::api::cause::{Cause, Impact};
-use crate::model::api::diagnosis::PassingFailure;
+use crate::model::api::diagnosis::{DiagnosisStatus, PassingFailure};
 use crate::model::duration::Duration;
 
 const WINDOW: Duration = Duration::seconds(24 * 3600);
@@ -33,6 +33,15 @@ pub fn merged(
     all.sort_by(|a, b| (a.at, &a.pod).cmp(&(b.at, &b.pod)));
     all.drain(..all.len().saturating_sub(MOST_KEPT));
     all
+}
+
+/// How often the cause of a Diagnosis has struck in the last day.
+pub fn count(status: &DiagnosisStatus, now: Timestamp) -> usize {
+    let recent = status
+        .failures
+        .iter()
+        .filter(|it| !WINDOW.has_passed(it.at, now));
+    recent.filter(|it| it.cause == status.cause).count()
 }
 
 /// The problem's message, with the count if its cause has struck more than once.

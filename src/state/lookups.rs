@@ -7,6 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::listings;
@@ -16,6 +17,7 @@ use crate::diagnose::log::{Log, LogSource};
 use crate::diagnose::revision::stored::{Revisions, StoredRevision};
 use crate::model::Str;
 use crate::model::duration::Duration;
+use crate::model::k8s::meta::Meta;
 use crate::model::k8s::selector::equality_terms;
 use crate::model::workload::Workload;
 use crate::model::workload::fingerprint::Fingerprint;
@@ -23,6 +25,10 @@ use crate::policy::MOST_LOG_LINES;
 
 /// The pause after a read that failed, or that came before the controller had made the revision.
 const RETRY: Duration = Duration::seconds(5);
+/// From this many workloads on, listing all the revisions of their namespace costs less than a listing for each.
+const CROWD: usize = 10;
+/// The templates of all these workloads' revisions are in memory together.
+const MOST_AT_ONCE: usize = 50;
 /// After this many failures in a row, a log is treated as empty.
 const LOG_TRIES: u32 = 4;
 /// A kubelet that does not answer must not hold up the reading of other logs.
@@ -109,29 +115,40 @@ impl Lookups {
         });
     }
 
-    /// Reads the revisions if they are unread and a try is due. Returns whether it called the API server.
+    /// Reads the revisions of those workloads for which they are unread and a try is due. The workloads must be of one
+    /// kind and one namespace. This makes one listing at most, and returns the uids of the workloads that it was for.
     pub async fn read_revisions(
         &self,
         client: &Client,
-        workload: &Workload,
+        workloads: &[Arc<Workload>],
         now: Timestamp,
-    ) -> bool {
-        let key = (&workload.meta.uid, workload.fingerprint);
-        if !self.with(key, |it| {
-            it.revisions.is_none() && it.revision_tries.begin(now)
-        }) {
-            return false;
-        }
-        match stored_revisions(client, workload).await {
-            Ok(stored) => self.note_revisions(workload, stored),
+    ) -> Vec<Str> {
+        let most = if workloads.len() < CROWD {
+            1
+        } else {
+            MOST_AT_ONCE
+        };
+        let is_due = |workload: &&Arc<Workload>| {
+            self.with((&workload.meta.uid, workload.fingerprint), |it| {
+                it.revisions.is_none() && it.revision_tries.begin(now)
+            })
+        };
+        let due = Vec::from_iter(workloads.iter().filter(is_due).take(most).cloned());
+        match stored_revisions(client, &due).await {
+            Ok(mut stored) => {
+                for workload in &due {
+                    let own = stored.remove(&workload.meta.uid).unwrap_or_default();
+                    self.note_revisions(workload, own);
+                }
+            }
             Err(error) => tracing::warn!(
-                workload = workload.label(),
-                namespace = workload.meta.namespace.as_str(),
+                workload = due[0].label(),
+                namespace = due[0].meta.namespace.as_str(),
                 error = error.describe(),
                 "cannot read the workload's earlier revisions; trying again later"
             ),
         }
-        true
+        due.iter().map(|it| it.meta.uid.clone()).collect()
     }
 
     /// Reads the log unless it is up to date or in back-off. Returns whether it called the API server.
@@ -193,14 +210,34 @@ impl LogReader<'_> {
     }
 }
 
+/// By the workload's uid.
 async fn stored_revisions(
     client: &Client,
-    workload: &Workload,
-) -> kube::Result<Vec<StoredRevision>> {
-    let (namespace, uid) = (&workload.meta.namespace, &workload.meta.uid);
-    let api = client::workloads(client, workload.kind, namespace);
-    let whole: Value = Object::new(api, &workload.meta.name).get().await?;
-    let selector = equality_terms(&whole["spec"]["selector"]);
-    let cut = |object: Value| StoredRevision::of(object, uid);
-    listings::read_revisions(client, workload.kind, namespace, &selector, cut).await
+    workloads: &[Arc<Workload>],
+) -> kube::Result<HashMap<Str, Vec<StoredRevision>>> {
+    let mut stored: HashMap<Str, Vec<StoredRevision>> = HashMap::new();
+    let Some(Workload { kind, meta, .. }) = workloads.first().map(Arc::as_ref) else {
+        return Ok(stored);
+    };
+    let mut selector = String::new();
+    if workloads.len() == 1 {
+        let api = client::workloads(client, *kind, &meta.namespace);
+        let whole: Value = Object::new(api, &meta.name).get().await?;
+        selector = equality_terms(&whole["spec"]["selector"]);
+    }
+    let cut = |object: Value| {
+        let owner = Meta::deserialize(&object["metadata"])
+            .ok()?
+            .owner()?
+            .uid
+            .clone();
+        workloads.iter().find(|it| it.meta.uid == owner)?;
+        StoredRevision::of(object, &owner).map(|revision| (owner, revision))
+    };
+    for (owner, revision) in
+        listings::read_revisions(client, *kind, &meta.namespace, &selector, cut).await?
+    {
+        stored.entry(owner).or_default().push(revision);
+    }
+    Ok(stored)
 }

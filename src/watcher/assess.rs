@@ -1,10 +1,12 @@
-//! Assesses each pod group that has changed. This task makes no API call, so a slow API server cannot delay it.
+//! Assesses each pod group that has changed, or whose revisit is due. This task makes no API call, so a slow API server cannot delay it.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
+
 use super::ending;
+use super::revisits::Revisits;
 use super::state::Watcher;
 use crate::diagnose::ending::{Terms, advance};
 use crate::diagnose::nodes::NodeNews;
@@ -12,21 +14,31 @@ use crate::model::Str;
 use crate::policy::Policy;
 
 const TICK: Duration = Duration::from_millis(100);
-/// How often a group is assessed again if time alone can change its assessment.
+/// The least time between two rounds of revisits.
 const REVISIT: Duration = Duration::from_secs(1);
 
 pub async fn run(watcher: Arc<Watcher>) {
     let mut due = watcher.cache.group_uids();
     let mut indexed = watcher.cluster().indexed.subscribe();
-    let (mut revisits, mut next_revisit) = (HashSet::new(), Instant::now());
-    let mut nodes = NodeNews::default();
+    let (mut revisits, mut next_revisit) = (Revisits::default(), Instant::now());
+    let (mut nodes, mut was_fresh) = (NodeNews::default(), true);
     loop {
         watcher.rest(TICK).await;
         let (policy, started) = (watcher.cluster().policy(), Instant::now());
         due.extend(watcher.cache.take_changed());
+        for uid in &due {
+            revisits.forget(uid);
+        }
         let is_revisit = started >= next_revisit;
         if is_revisit {
-            due.extend(revisits.drain());
+            let mut changed = std::mem::take(&mut *watcher.changed_namespaces.lock());
+            // What was assessed while a watch was failing does not count for ending a deploy.
+            let is_fresh = watcher.cache.is_fresh(|_| false);
+            if is_fresh && !was_fresh {
+                changed.insert(Str::default());
+            }
+            was_fresh = is_fresh;
+            due.extend(revisits.due(&changed, watcher.cache.now()));
         }
         if is_revisit || indexed.has_changed().unwrap_or(false) {
             indexed.mark_unchanged();
@@ -34,8 +46,11 @@ pub async fn run(watcher: Arc<Watcher>) {
             watcher.assessments.lock().update_nodes(&nodes.absent);
         }
         for uid in due.drain() {
-            if assess(&watcher, &uid, &nodes, &policy) {
-                revisits.insert(uid);
+            match assess(&watcher, &uid, &nodes, &policy) {
+                Some((namespace, deadline)) => {
+                    revisits.plan(&uid, namespace, deadline, watcher.cache.now())
+                }
+                None => revisits.forget(&uid),
             }
             // `block_in_place` would move the runtime to further threads, each with a heap of its own.
             tokio::task::coop::consume_budget().await;
@@ -48,13 +63,18 @@ pub async fn run(watcher: Arc<Watcher>) {
     }
 }
 
-/// Returns whether time alone may change the group's assessment.
-fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bool {
+/// If time alone may change the group's assessment, this returns its namespace and when its deploy is to be ended.
+fn assess(
+    watcher: &Watcher,
+    uid: &Str,
+    nodes: &NodeNews,
+    policy: &Policy,
+) -> Option<(Str, Option<Timestamp>)> {
     let cache = &watcher.cache;
     let Some(group) = cache.group(uid) else {
         watcher.assessments.lock().remove(uid);
         cache.lookups.forget(uid);
-        return cache.is_pending(uid);
+        return cache.is_pending(uid).then(Default::default);
     };
     let (timer, is_taking_over) = {
         let assessments = watcher.assessments.lock();
@@ -72,6 +92,13 @@ fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bo
         .and_then(|it| ending::permission(watcher, policy, &group.namespace, group.kind(), it));
     let terms = permission.as_ref().map(|it| Terms::Watcher(&it.policy));
     let timer = advance(timer, &mut assessment, terms, now);
+    let revisit = (
+        group.namespace.clone(),
+        assessment
+            .problem
+            .as_ref()
+            .and_then(|it| it.decision.ends_at),
+    );
     if let Some(problem) = &mut assessment.problem {
         if permission.is_some_and(|it| it.is_warn_mode) {
             problem.decision.ends_at = None;
@@ -86,5 +113,7 @@ fn assess(watcher: &Watcher, uid: &Str, nodes: &NodeNews, policy: &Policy) -> bo
         }
     }
     let mut assessments = watcher.assessments.lock();
-    assessments.update(uid, group, assessment, timer, now)
+    assessments
+        .update(uid, group, assessment, timer, now)
+        .then_some(revisit)
 }

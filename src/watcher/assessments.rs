@@ -11,6 +11,7 @@ use crate::diagnose::{Assessment, PodGroup, Problem};
 use crate::model::Str;
 use crate::model::api::diagnosis::EndedRevision;
 use crate::model::k8s::meta::Reference;
+use crate::model::workload::fingerprint::Fingerprint;
 
 #[derive(Default)]
 pub struct Assessments {
@@ -20,6 +21,8 @@ pub struct Assessments {
     /// Every group has been assessed at least once, so a group without an entry is healthy.
     pub is_complete: bool,
     pub risks: ReportedRisks,
+    /// Grows whenever an entry or a risk is changed, added or removed.
+    pub version: u64,
 }
 
 /// The workloads that are `AtRisk`. One of them may have a worse problem too.
@@ -43,6 +46,12 @@ pub struct AssessedGroup {
     pub since: Timestamp,
 }
 
+impl AssessedGroup {
+    fn says_the_same_as(&self, other: &Self) -> bool {
+        (&self.problem, &self.owner, self.serving) == (&other.problem, &other.owner, other.serving)
+    }
+}
+
 impl Assessments {
     pub fn entries(&self) -> Option<Vec<Arc<AssessedGroup>>> {
         self.is_complete
@@ -55,11 +64,29 @@ impl Assessments {
 
     pub fn note_signals(&mut self, periods: &HashMap<Str, SignalPeriod>) {
         let entry = |(uid, period): (&Str, &SignalPeriod)| (uid.clone(), period.stall.clone());
-        self.signals = periods.iter().map(entry).collect();
+        let signals = periods.iter().map(entry).collect();
+        self.version += u64::from(signals != self.signals);
+        self.signals = signals;
+    }
+
+    pub fn set_risks(&mut self, risks: ReportedRisks) {
+        self.risks = risks;
+        self.version += 1;
+    }
+
+    /// Whether this pod template of the workload has a problem that may still pass.
+    pub fn is_failing(&self, uid: &str, template: Option<Fingerprint>) -> bool {
+        let problem = self
+            .entries
+            .get(uid)
+            .and_then(|entry| entry.problem.as_ref());
+        problem.is_some_and(|it| {
+            it.holds_up_a_deploy && !it.is_final && it.seen_revision.template == template
+        })
     }
 
     pub fn remove(&mut self, uid: &str) {
-        self.entries.remove(uid);
+        self.version += u64::from(self.entries.remove(uid).is_some());
     }
 
     /// Returns whether time alone may change the group's assessment.
@@ -97,12 +124,15 @@ impl Assessments {
             assessed_at: now,
             since: unchanged.map_or(now, |old| old.since),
         };
+        self.version += u64::from(!old.is_some_and(|old| old.says_the_same_as(&entry)));
         self.entries.insert(uid.clone(), Arc::new(entry));
         !is_final
     }
 
     pub fn update_nodes(&mut self, absent: &[AbsentNode]) {
+        let before = self.entries.len();
         self.entries.retain(|_, entry| !entry.namespace.is_empty());
+        self.version += u64::from(before != self.entries.len() + absent.len());
         for node in absent {
             let entry = AssessedGroup {
                 reference: node.reference.clone(),
@@ -117,5 +147,38 @@ impl Assessments {
             self.entries
                 .insert(node.reference.uid.clone(), Arc::new(entry));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::api::cause::{Cause, Impact};
+    use crate::model::k8s::pod::PodObject;
+    use crate::state::lone;
+
+    #[test]
+    fn only_an_assessment_that_differs_wakes_the_reconcilers() {
+        let mut all = Assessments::default();
+        let mut version_after = |message: &str, second: i64| {
+            let problem =
+                Problem::new(Impact::Blocked, Cause::CrashLoop, message.into(), "".into());
+            let assessment = Assessment {
+                problem: Some(problem),
+                ..Assessment::default()
+            };
+            let group = lone(Arc::new(PodObject::default().into()));
+            all.update(
+                &"u".into(),
+                group,
+                assessment,
+                None,
+                Timestamp::constant(second, 0),
+            );
+            all.version
+        };
+        assert_eq!(version_after("it exits", 0), 1);
+        assert_eq!(version_after("it exits", 60), 1);
+        assert_eq!(version_after("it is killed", 120), 2);
     }
 }

@@ -21,6 +21,7 @@ pub mod nodes;
 mod outcomes;
 mod protection;
 mod records;
+mod revisits;
 mod rights;
 mod risks;
 mod signals;
@@ -45,6 +46,9 @@ use crate::tasks::Tasks;
 
 #[derive(clap::Args)]
 pub struct WatcherArgs {
+    /// Export a series for each of up to 500 workloads that are Degraded, Intermittent or AtRisk, for alerts
+    #[arg(long)]
+    workload_metrics: bool,
     #[command(flatten)]
     service: ServiceArgs,
 }
@@ -54,7 +58,7 @@ pub async fn run(args: WatcherArgs, connection: &Connection) -> anyhow::Result<(
     let (client, own_namespace, _log) = args.service.start(connection).await?;
     let listener = service::listen(args.service.admin_listen)?;
     let mut registry = Registry::with_prefix("plimsoll");
-    let metrics = WatcherMetrics::new(&mut registry);
+    let metrics = WatcherMetrics::new(&mut registry, args.workload_metrics);
     let watcher = Arc::new(Watcher::new(client, &own_namespace, metrics));
 
     let mut tasks = Tasks::default();

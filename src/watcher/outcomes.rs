@@ -38,7 +38,7 @@ pub async fn run(watcher: Arc<Watcher>) {
         let reports = watcher.cache.store::<Reports>().all();
         let plans: Vec<_> = reports
             .iter()
-            .map(|report| plan(&watcher.cache, report, now))
+            .map(|report| plan(&watcher, report, now))
             .collect();
         cost = started.elapsed();
         for (report, concluded) in reports.iter().zip(plans) {
@@ -71,8 +71,16 @@ pub async fn run(watcher: Arc<Watcher>) {
 }
 
 /// Returns updated copies of the entries whose outcome has improved.
-fn plan(cache: &WorkloadCache, report: &ReportSummary, now: Timestamp) -> Vec<ReportEntry> {
-    let open: Vec<&ReportEntry> = report.entries.iter().filter(|it| it.is_open()).collect();
+fn plan(watcher: &Watcher, report: &ReportSummary, now: Timestamp) -> Vec<ReportEntry> {
+    let cache = &watcher.cache;
+    let is_failing = |it: &ReportEntry| watcher.assessments.lock().is_failing(&it.uid, it.template);
+    let is_settled = |it: &ReportEntry| it.is_ending() && is_failing(it);
+    let open = Vec::from_iter(
+        report
+            .entries
+            .iter()
+            .filter(|it| it.is_open() && !is_settled(it)),
+    );
     if open.is_empty() {
         return Vec::new();
     }

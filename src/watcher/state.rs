@@ -13,14 +13,18 @@ use tokio::time::sleep;
 use super::assessments::Assessments;
 use super::metrics::WatcherMetrics;
 use crate::cache::kinds::budgets::Budgets;
+use crate::cache::kinds::diagnoses::Diagnoses;
+use crate::cache::kinds::workloads::events::Events;
 use crate::cache::kinds::workloads::pods::Pods;
 use crate::cache::kinds::workloads::ray_jobs::RayJobs;
-use crate::cache::{Key, watched};
+use crate::cache::{Key, Scope, watched};
 use crate::client::rights::{Feature, MissingRights};
 use crate::client::{self, Object};
+use crate::model::Str;
 use crate::model::clock::Clock;
 use crate::model::workload::Kind;
 use crate::report::Recorder;
+use crate::report::watched::Reports;
 use crate::service::admin::{self, Server};
 use crate::state::risk_changes::{self, ChangeQueue};
 use crate::state::{ClusterCache, WorkloadCache};
@@ -31,6 +35,8 @@ pub struct Watcher {
     pub assessments: Mutex<Assessments>,
     /// The work queue of `protection`, or `None` while that reconciler is not running.
     pub changed_pods: Arc<Mutex<Option<HashSet<Key>>>>,
+    /// The namespaces in which an object has changed that an assessment may read. `""` stands for all of them.
+    pub changed_namespaces: Arc<Mutex<HashSet<Str>>>,
     /// The work queue of `risks`.
     pub risk_changes: ChangeQueue,
     pub leading: watch::Sender<bool>,
@@ -61,6 +67,7 @@ impl Watcher {
             client,
             recorder: Recorder::new(cache.cluster.clock.clone()),
             risk_changes: ChangeQueue::following(cache.stores()),
+            changed_namespaces: follow_namespaces(&cache),
             cache,
             assessments: Mutex::default(),
             changed_pods,
@@ -85,6 +92,7 @@ impl Watcher {
         self.cache.lookups.forget_all();
         *self.assessments.lock() = Assessments::default();
         *self.changed_pods.lock() = None;
+        self.changed_namespaces.lock().clear();
         self.risk_changes.stop();
     }
 
@@ -99,6 +107,61 @@ impl Watcher {
         while !pods.health().is_current(Instant::now()) {
             sleep(Duration::from_secs(1)).await;
         }
+    }
+}
+
+/// An Event wakes the group that it is about, and a Diagnosis or a Report only repeats what the watcher knows.
+fn follow_namespaces(cache: &WorkloadCache) -> Arc<Mutex<HashSet<Str>>> {
+    let changed: Arc<Mutex<HashSet<Str>>> = Arc::default();
+    let left_out = [
+        watched::<Events>(),
+        watched::<Diagnoses>(),
+        watched::<Reports>(),
+    ];
+    for (kind, store) in cache
+        .stores()
+        .all
+        .iter()
+        .filter(|(kind, _)| !left_out.contains(kind))
+    {
+        let (changed, is_local) = (changed.clone(), kind.resource.scope != Scope::OwnNamespace);
+        store.on_change(Box::new(move |(namespace, _)| {
+            changed.lock().insert(if is_local {
+                namespace.clone()
+            } else {
+                Str::default()
+            });
+        }));
+    }
+    changed
+}
+
+/// Lets a reconciler that reads the assessments skip its passes while they stay the same.
+#[derive(Default)]
+pub struct AssessmentNews {
+    version: u64,
+    last_pass: Option<Instant>,
+    /// How long the last pass took, without its API calls.
+    pub cost: Duration,
+}
+
+impl AssessmentNews {
+    /// Whether a pass is due. Without news it is due at intervals, for what depends on time or on other objects. Those
+    /// passes take a tenth of a percent of a core.
+    pub fn is_due(&mut self, watcher: &Watcher) -> bool {
+        let version = watcher.assessments.lock().version;
+        let interval = (self.cost * 1000).clamp(Duration::from_secs(1), Duration::from_secs(10));
+        let is_due =
+            version != self.version || self.last_pass.is_none_or(|at| at.elapsed() >= interval);
+        if is_due {
+            (self.version, self.last_pass) = (version, Some(Instant::now()));
+        }
+        is_due
+    }
+
+    /// Makes the next pass due, because this one has left work undone.
+    pub fn go_on(&mut self) {
+        self.last_pass = None;
     }
 }
 
@@ -118,7 +181,10 @@ impl Server for Watcher {
     }
 
     fn refresh_metrics(&self) {
-        self.metrics
-            .refresh(self.cache.stores(), *self.leading.borrow());
+        self.metrics.refresh(
+            self.cache.stores(),
+            *self.leading.borrow(),
+            self.cache.now(),
+        );
     }
 }

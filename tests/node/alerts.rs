@@ -5,7 +5,7 @@ use testbed::objects::yaml;
 use testbed::{Run, Scratch, repository, tool};
 
 /// An alert, a series, its values each minute when all is well and when not, and the labels that the alert keeps.
-const CASES: [[&str; 5]; 10] = [
+const CASES: [[&str; 5]; 13] = [
     [
         "WebhookDown",
         "certificate_expiry_timestamp_seconds",
@@ -44,7 +44,28 @@ const CASES: [[&str; 5]; 10] = [
         "diagnoses{impact='Blocked',cause='ImagePull',workload_namespace='shop'}",
         "1x9",
         "1x30",
-        "{cause: ImagePull, workload_namespace: shop}",
+        "{cause: ImagePull, namespace: shop, workload_namespace: shop}",
+    ],
+    [
+        "WorkloadDegraded",
+        "workload_problem{impact='Degraded',cause='QuotaExceeded',workload_namespace='shop',workload_kind='Deployment',workload='api',pod='watcher'}",
+        "_x20 1x10",
+        "1x30",
+        "{cause: QuotaExceeded, namespace: shop, workload_namespace: shop, workload_kind: Deployment, workload: api}",
+    ],
+    [
+        "WorkloadKeepsFailing",
+        "workload_problem{impact='Intermittent',cause='OOMKilled',workload_namespace='shop',workload_kind='Deployment',workload='api',pod='watcher'}",
+        "1x9 2x20",
+        "2x5 3x9",
+        "{cause: OOMKilled, namespace: shop, workload_namespace: shop, workload_kind: Deployment, workload: api}",
+    ],
+    [
+        "WorkloadAtRisk",
+        "workload_problem{impact='AtRisk',cause='ConfigMissing',workload_namespace='shop',workload_kind='Deployment',workload='api',pod='watcher'}",
+        "_x20 1x10",
+        "1x30",
+        "{cause: ConfigMissing, namespace: shop, workload_namespace: shop, workload_kind: Deployment, workload: api}",
     ],
 ];
 

@@ -34,12 +34,14 @@ fn rendering_twice_gives_the_same_bytes_and_no_field_that_the_replicas_write() {
                     "kind: PrometheusRule",
                     "kind: Certificate",
                     "--tls-secret=",
+                    "--workload-metrics",
                 ],
             )
             .stdout;
         assert_eq!(render(set, "plimsoll", &everything()).stdout, first);
         assert!(
             !first.contains("caBundle")
+                && !first.contains("path: /validate")
                 && !first.contains("kind: Secret")
                 && !first.contains("policy.yaml:")
         );

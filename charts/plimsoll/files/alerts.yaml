@@ -44,5 +44,20 @@ groups:
       - alert: PlimsollWorkloadBlocked
         expr: sum by (workload_namespace, cause) (plimsoll_diagnoses{impact="Blocked"}) > 0
         for: 15m
-        labels: {severity: warning}
+        labels: {severity: warning, namespace: "{{ $labels.workload_namespace }}"}
         annotations: {summary: "A workload is blocked by {{ $labels.cause }}. Run kubectl get diagnoses -n {{ $labels.workload_namespace }}."}
+      - alert: PlimsollWorkloadDegraded
+        expr: max by (workload_namespace, workload_kind, workload, cause) (plimsoll_workload_problem{impact="Degraded"})
+        for: 15m
+        labels: {severity: warning, namespace: "{{ $labels.workload_namespace }}"}
+        annotations: {summary: "{{ $labels.workload_kind }} {{ $labels.workload }} cannot reach its desired size, because of {{ $labels.cause }}. Run plimsoll why -n {{ $labels.workload_namespace }}."}
+      # A workload is Intermittent for only ten minutes after each failure, so the alert looks back an hour.
+      - alert: PlimsollWorkloadKeepsFailing
+        expr: max by (workload_namespace, workload_kind, workload, cause) (max_over_time(plimsoll_workload_problem{impact="Intermittent"}[1h])) >= 3
+        labels: {severity: warning, namespace: "{{ $labels.workload_namespace }}"}
+        annotations: {summary: "{{ $labels.workload_kind }} {{ $labels.workload }} has failed with {{ $labels.cause }} at least three times in 24 hours. Run plimsoll why -n {{ $labels.workload_namespace }}."}
+      - alert: PlimsollWorkloadAtRisk
+        expr: max by (workload_namespace, workload_kind, workload, cause) (plimsoll_workload_problem{impact="AtRisk"})
+        for: 15m
+        labels: {severity: warning, namespace: "{{ $labels.workload_namespace }}"}
+        annotations: {summary: "{{ $labels.workload_kind }} {{ $labels.workload }} runs now, but its next pod could not, because of {{ $labels.cause }}. Run plimsoll why -n {{ $labels.workload_namespace }}."}

@@ -6,7 +6,7 @@ metadata:
 spec:
   group: plimsoll.dev
   scope: Namespaced
-  names: {kind: Report, listKind: ReportList, plural: reports, singular: report}
+  names: {kind: Report, listKind: ReportList, plural: reports, singular: report, shortNames: [plrep]}
   versions:
     - name: v1alpha1
       served: true

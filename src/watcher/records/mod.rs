@@ -14,7 +14,7 @@ use serde_json::json;
 
 use self::plan::{DiagnosisWrite, RecordInputs, RecordMemory};
 use super::assessments::AssessedGroup;
-use super::state::{Watcher, pause_after};
+use super::state::{AssessmentNews, Watcher, pause_after};
 use super::writer::{WriteResult, Writer};
 use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cache::{Key, Watched};
@@ -45,11 +45,15 @@ pub async fn run(watcher: Arc<Watcher>) {
         resource: client::resource_of(&Diagnoses::RESOURCE),
         memory: Mutex::default(),
     };
-    let mut cost = Duration::ZERO;
+    let mut news = AssessmentNews::default();
     loop {
-        let pause = pause_after(cost / 3, Duration::from_millis(150));
+        let pause = pause_after(news.cost / 3, Duration::from_millis(150));
         watcher.rest(pause).await;
+        if !news.is_due(&watcher) {
+            continue;
+        }
         let Some(mut entries) = watcher.assessments.lock().entries() else {
+            news.go_on();
             continue;
         };
         let risks = watcher.assessments.lock().risks.clone();
@@ -57,7 +61,10 @@ pub async fn run(watcher: Arc<Watcher>) {
         records.find_tops(&entries).await;
         let started = Instant::now();
         let mut writes = records.plan(&entries, risks.is_complete);
-        cost = started.elapsed();
+        news.cost = started.elapsed();
+        if !writes.is_empty() || !records.memory.lock().replaced.is_empty() {
+            news.go_on();
+        }
         // The rest of a long queue is planned again in the next pass, so that no write is out of date.
         writes.truncate(WRITES_PER_SECOND as usize * 2);
         futures::stream::iter(writes)

@@ -92,7 +92,7 @@ pub async fn run(watcher: Arc<Watcher>) {
             tokio::task::coop::consume_budget().await;
         }
         if let Some(risks) = search.ledger.news(watcher.cache.now()) {
-            watcher.assessments.lock().risks = risks;
+            watcher.assessments.lock().set_risks(risks);
         }
     }
 }

@@ -22,7 +22,7 @@ use self::rollouts_under_way::RolloutsUnderWay;
 use self::standing::{StandingSignals, claim_object, workload_object, write_conditions};
 use super::assessments::AssessedGroup;
 use super::ending;
-use super::state::Watcher;
+use super::state::{AssessmentNews, Watcher};
 use super::webhook_probe::WebhookProbe;
 use super::writer::Writer;
 use crate::cache::kinds::diagnoses::Diagnoses;
@@ -30,12 +30,14 @@ use crate::diagnose::ending::{SignalPeriod, conditions};
 use crate::model::api::diagnosis::EndedRevision;
 use crate::model::api::report::{ENDED, WOULD_END};
 use crate::model::workload::{Kind, Workload};
-use crate::model::{Str, names};
+use crate::model::{Str, duration, names};
 use crate::policy::Policy;
 
 const WRITES_PER_SECOND: usize = 50;
 const AT_ONCE: usize = 4;
 const CLAIMS_PER_PASS: usize = 10;
+/// A deploy is ended only on an assessment that is at most this old.
+const FRESH: duration::Duration = duration::Duration::seconds(2);
 const SWEEP: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(150);
 
@@ -48,6 +50,7 @@ pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
         let workload = cache.workload(&signal.uid);
         workload.is_some_and(|it| signal.is_of(&it))
     };
+    let mut news = AssessmentNews::default();
     loop {
         tokio::time::sleep(TICK).await;
         if !cache.is_fresh(|_| false) {
@@ -57,7 +60,14 @@ pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
             (fresh_since, next_sweep) = (cache.now(), Instant::now());
             continue;
         }
-        let Some(mut entries) = watcher.assessments.lock().entries() else {
+        let (started, is_due) = (
+            Instant::now(),
+            news.is_due(&watcher) || !signalled.is_empty(),
+        );
+        let Some(mut entries) = is_due
+            .then(|| watcher.assessments.lock().entries())
+            .flatten()
+        else {
             continue;
         };
         entries.retain(|entry| entry.assessed_at >= fresh_since);
@@ -76,12 +86,14 @@ pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
             reported.note(&watcher, WOULD_END, due, now);
         }
         let mut under_way = RolloutsUnderWay::new(cache, &due, now);
-        let is_pausing = |workload: &Workload| {
-            writer.is_pausing(&(workload_object(&watcher, workload).path() + "/status"))
-        };
-        // A pass opens few periods, and none is spent on a workload that cannot be written to now.
-        let can_go_on = |it: &Workload| periods.contains_key(&it.meta.uid) || !is_pausing(it);
-        due.retain(|due| due.is_live(&periods, now) && can_go_on(&due.workload));
+        due.retain(|due| due.is_live(&periods, now));
+        news.cost = started.elapsed();
+        if !due.is_empty() {
+            news.go_on();
+        }
+        due.retain(|due| {
+            periods.contains_key(&due.workload.meta.uid) || can_begin(&writer, due, now)
+        });
         let workloads: Vec<&Workload> = due.iter().map(|due| &*due.workload).collect();
         if !probe.is_up(&watcher, &workloads).await {
             due.clear();
@@ -92,7 +104,7 @@ pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
         let has_others = &mut |workload: &Workload| under_way.includes_others(workload);
         let mut writes = plan::plan(&due, current, &mut periods, has_others, now);
         let planned = Vec::from_iter(writes.iter().map(|write| write.workload.clone()));
-        writes.retain(|write| !is_pausing(&write.workload));
+        writes.retain(|write| !is_pausing(&writer, &write.workload));
         writes.truncate(WRITES_PER_SECOND);
         let written = futures::stream::iter(writes).map(|write| carry_out(&writer, write));
         let written: Vec<Option<Str>> = written.buffer_unordered(AT_ONCE).collect().await;
@@ -107,6 +119,20 @@ pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
         }
         watcher.assessments.lock().note_signals(&periods);
     }
+}
+
+fn is_pausing(writer: &Writer, workload: &Workload) -> bool {
+    writer.is_pausing(&(workload_object(&writer.watcher, workload).path() + "/status"))
+}
+
+/// Whether a deploy's first signal may be written now. An assessment rests while nothing near it changes, and may have
+/// missed a change in another namespace, so an old one is made again first.
+fn can_begin(writer: &Writer, due: &DueDeploy<'_>, now: Timestamp) -> bool {
+    let is_old = FRESH.has_passed(due.assessed_at, now);
+    if is_old {
+        writer.watcher.cache.touch(&due.workload.meta.uid);
+    }
+    !is_old && !is_pausing(writer, &due.workload)
 }
 
 /// The revisions that are already in the Report, by verdict and uid, so that each is counted once.
@@ -182,6 +208,7 @@ fn if_due<'a>(
     let workload = watcher.cache.workload(&reference.uid)?;
     (workload.meta.generation == problem.seen_revision.generation).then_some(DueDeploy {
         workload,
+        assessed_at: entry.assessed_at,
         problem,
         policy: permission.policy,
         is_warn_mode: permission.is_warn_mode,

@@ -46,6 +46,7 @@ impl SignalWrite {
 pub struct DueDeploy<'a> {
     pub workload: Arc<Workload>,
     pub problem: &'a Problem,
+    pub assessed_at: Timestamp,
     pub policy: Cow<'a, Diagnose>,
     pub is_warn_mode: bool,
 }

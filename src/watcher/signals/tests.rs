@@ -52,6 +52,7 @@ impl Scene {
         DueDeploy {
             workload: self.workload(),
             problem: &self.problem,
+            assessed_at: Default::default(),
             policy: Cow::Owned(Diagnose::default()),
             is_warn_mode: false,
         }

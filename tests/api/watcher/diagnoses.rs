@@ -241,3 +241,25 @@ fn a_missing_right_is_reported_and_holds_up_nothing_else() {
         said,
     );
 }
+
+#[test]
+fn a_crowd_of_failing_updates_is_read_together_and_each_gets_its_own_changes() {
+    let mut case = Case::new();
+    let names = Vec::from_iter((0..12).map(|n| format!("app-{n}")));
+    for name in &names {
+        case.put(deployment(name));
+    }
+    for name in &names {
+        case.start_pods(name, 1);
+        case.put(deployment(name).pod(&format!("nodeSelector: {{disk: {name}}}")));
+    }
+    case.await_pods(24);
+    case.start_watcher();
+    for name in &names {
+        eventually(
+            "its own change is named",
+            || case.await_diagnosis(name, "Blocked", "Unschedulable")["status"].take(),
+            |status| status["changes"] == json!([format!("nodeSelector disk: {name} added")]),
+        );
+    }
+}

@@ -65,12 +65,33 @@ fn each_review_finding_and_diagnosis_is_counted_once() {
     eventually("the watcher has counted", of_watcher, |all| {
         *all == [1.0; 5]
     });
+    assert!(!watcher.metrics().contains("workload_problem"));
 }
 
 #[test]
 fn the_alerts_the_dashboard_and_the_docs_name_only_metrics_that_are_served() {
     let mut case = Case::new();
-    case.start_watcher();
+    case.watcher = Some(
+        case.chart
+            .watcher_with(case.plane, "--workload-metrics")
+            .ready(),
+    );
+    let partly = deployment("partly").requests("cpu: 5");
+    case.put(partly.clone().replicas(3));
+    case.start_pods("partly", 3);
+    case.put(partly.replicas(4));
+    let labels = [
+        "plimsoll_workload_problem",
+        "workload=\"partly\"",
+        "Degraded",
+        "Unschedulable",
+        &case.namespace,
+    ];
+    eventually(
+        "it has a series",
+        || case.watcher().metric(&labels),
+        |it| *it == 1.0,
+    );
     case.put(deployment("doomed").requests("cpu: 64"));
     case.api
         .dry_run(&case.place(deployment("api").requests("cpu: 64")));

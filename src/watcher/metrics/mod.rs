@@ -1,5 +1,9 @@
-//! The watcher's metrics.
+//! The watcher's metrics. Most are totals. For alerts that name a workload, some `workloads` also get a series of their
+//! own, if the chart's alert rules are on.
 
+mod workloads;
+
+use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -9,7 +13,7 @@ use crate::cache::Stores;
 use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cache::kinds::workloads::pods::Pods;
 use crate::client::ApiFailure;
-use crate::model::api::diagnosis::DiagnosisStatus;
+use crate::model::api::diagnosis::{Diagnosis, DiagnosisStatus};
 use crate::model::api::report::{ENDED, WOULD_END};
 
 type WatcherLabels = Vec<(&'static str, String)>;
@@ -19,6 +23,8 @@ pub struct WatcherMetrics {
     leader: Gauge,
     pub missing_rights: Gauge,
     diagnoses: Family<WatcherLabels, Gauge>,
+    /// `None` unless `--workload-metrics` is given.
+    workloads: Option<Family<WatcherLabels, Gauge>>,
     changes: Family<WatcherLabels, Counter>,
     actions: Family<WatcherLabels, Counter>,
     completed: Family<WatcherLabels, Counter>,
@@ -34,9 +40,38 @@ fn labels(status: &DiagnosisStatus) -> WatcherLabels {
     ]
 }
 
+fn workload_labels(
+    Diagnosis {
+        metadata,
+        spec,
+        status,
+    }: &Diagnosis,
+) -> WatcherLabels {
+    // An owner reference can hold any text, and the encoder escapes none.
+    let plain = |text: &str| {
+        text.chars()
+            .filter(|c| c.is_ascii_alphanumeric() || "-.:".contains(*c))
+            .take(253)
+            .collect()
+    };
+    let names = [
+        ("workload_namespace", plain(&metadata.namespace)),
+        ("workload_kind", plain(&spec.workload.kind)),
+        ("workload", plain(&spec.workload.name)),
+    ];
+    status.iter().flat_map(labels).chain(names).collect()
+}
+
 impl WatcherMetrics {
-    pub fn new(registry: &mut Registry) -> Self {
-        let metrics = Self::default();
+    pub fn new(registry: &mut Registry, names_workloads: bool) -> Self {
+        let metrics = Self {
+            workloads: names_workloads.then(Family::default),
+            ..Self::default()
+        };
+        if let Some(workloads) = metrics.workloads.clone() {
+            let help = "Workloads that are Degraded or AtRisk, and the failures in a day of those that are Intermittent";
+            registry.register("workload_problem", help, workloads);
+        }
         registry.register(
             "leader",
             "1 on the replica that is leading",
@@ -118,10 +153,19 @@ impl WatcherMetrics {
     }
 
     /// Only the leader reports the state of the cluster, so that a sum over replicas is right.
-    pub fn refresh(&self, stores: &Stores, is_leader: bool) {
+    pub fn refresh(&self, stores: &Stores, is_leader: bool, now: Timestamp) {
         self.leader.set(is_leader.into());
         self.diagnoses.clear();
-        for diagnosis in stores.get::<Diagnoses>().filter(|_| is_leader) {
+        let diagnoses = stores.get::<Diagnoses>().filter(|_| is_leader);
+        if let Some(family) = &self.workloads {
+            family.clear();
+            for series in workloads::choose(&diagnoses, now) {
+                family
+                    .get_or_create(&workload_labels(series.diagnosis))
+                    .set(series.value as i64);
+            }
+        }
+        for diagnosis in diagnoses {
             if let Some(mut labels) = diagnosis.status.as_ref().map(labels) {
                 let namespace = diagnosis.metadata.namespace.to_string();
                 labels.push(("workload_namespace", namespace));
