@@ -10,6 +10,7 @@ mod running {
 }
 /// Tests that install, upgrade and uninstall Plimsoll, or do without it.
 mod setup {
+    mod earlier_install;
     mod lifecycle;
     mod nothing_installed;
     mod upgrade;

@@ -164,6 +164,16 @@ impl Site {
     /// Runs `work` while two clients keep applying, and panics if any of their calls goes wrong.
     /// They make more than 20 calls, and with `FULL=1` they call eight times as often.
     pub fn under_steady_applies(&self, what: &str, work: impl FnOnce(&Self)) {
+        self.under_steady_calls(what, Self::denies, work);
+    }
+
+    /// The same for any call.
+    pub fn under_steady_calls(
+        &self,
+        what: &str,
+        call: fn(&Self) -> Result<(), String>,
+        work: impl FnOnce(&Self),
+    ) {
         struct Stop<'a>(&'a AtomicBool);
         impl Drop for Stop<'_> {
             fn drop(&mut self) {
@@ -174,7 +184,7 @@ impl Site {
         let client = || {
             let mut results = Vec::new();
             while !stop.load(Ordering::Relaxed) || results.len() <= 10 {
-                results.push(self.denies());
+                results.push(call(self));
                 std::thread::sleep(std::time::Duration::from_millis(times(250, 30) as u64));
             }
             results

@@ -1,4 +1,4 @@
-//! This version reads everything that version 0.1.0 stored.
+//! This version reads everything that earlier commits stored. Each folder of fixtures is named after one.
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, object, owned, yaml};
@@ -9,7 +9,7 @@ use testbed::{Run, path_of, repository};
 use crate::site::{SECRET, Site};
 
 fn stored(name: &str) -> String {
-    std::fs::read_to_string(repository("tests/fixtures/stored-0.1.0").join(name)).unwrap()
+    std::fs::read_to_string(repository("tests/fixtures/stored-52da39f").join(name)).unwrap()
 }
 
 /// Returns the certificate in the Secret.
@@ -79,5 +79,49 @@ fn an_upgrade_finds_the_policy_the_certificate_the_shapes_and_the_diagnoses_whol
         .shows(0, &["requests cpu 32", "requests cpu 64"]);
     site.api
         .delete(&path_of(&deployment("api").within("stored")));
+    site.uninstall();
+}
+
+#[test]
+fn an_upgrade_finds_the_reports_and_the_autoscalers_whole() {
+    // Both are forgotten with age, so their dates are moved to yesterday.
+    let yesterday = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24);
+    let stored = |name: &str| {
+        std::fs::read_to_string(repository("tests/fixtures/stored-5064e9e").join(name))
+            .unwrap()
+            .replace("2026-12-31", &yesterday.strftime("%F").to_string())
+    };
+    let site = Site::without_plimsoll();
+    site.node
+        .install(&json!({"webhook": {"replicas": 0}, "watcher": {"replicas": 0}}));
+    let mut memory = object("v1", "ConfigMap", "plimsoll-shapes").within("plimsoll");
+    memory["data"] = json!({"autoscalers.v1.json": stored("autoscalers.v1.json")});
+    site.api.apply(&memory).ok();
+    site.api.namespace("reported");
+    let report = yaml(&stored("report.yaml")).within("reported");
+    let reports = "/apis/plimsoll.dev/v1alpha1/namespaces/reported/reports";
+    site.api.post(reports, &report).ok();
+
+    site.node.install(&json!({}));
+    site.await_rollout();
+    let large = deployment("large").requests("cpu: 97").within("reported");
+    let reply = site.api.dry_run(&large);
+    assert!(
+        reply.is_ok() && reply.warnings.concat().contains("cluster-autoscaler"),
+        "{reply:?}"
+    );
+    assert_eq!(site.api.apply(&large.requests("cpu: 10M")).code, 400);
+    let entries = eventually(
+        "a new entry has joined the stored one",
+        || site.api.get(&format!("{reports}/plimsoll")).ok()["status"]["entries"].take(),
+        |entries| entries[1].is_object(),
+    );
+    assert!(
+        entries
+            .as_array()
+            .unwrap()
+            .contains(&report["status"]["entries"][0]),
+        "{entries}"
+    );
     site.uninstall();
 }
