@@ -6,4 +6,5 @@ mod clusters;
 mod formats;
 mod layout;
 mod references;
+mod shipping;
 mod wiring;
