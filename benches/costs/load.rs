@@ -16,7 +16,7 @@ pub struct Endpoint {
     pub process: Process,
     pub port: u16,
     pub bundle: String,
-    path: &'static str,
+    pub path: String,
 }
 
 pub struct Cost {
@@ -46,7 +46,7 @@ impl Endpoint {
             process,
             port,
             bundle,
-            path,
+            path: path.into(),
         }
     }
 
@@ -56,13 +56,13 @@ impl Endpoint {
             process,
             port: cluster.chart.port,
             bundle: cluster.plane.api.ca_bundle(),
-            path: "/validate",
+            path: cluster.plane.api.secret_path("/validate"),
         }
     }
 
     /// Sends the review `count` times, and checks every answer.
     pub fn load(&self, review: &str, allowed: bool, count: usize) -> Cost {
-        let request = Connection::head(self.path, review.len()) + review;
+        let request = Connection::head(&self.path, review.len()) + review;
         let (verdict, each) = (
             format!("\"allowed\":{allowed}"),
             count.div_ceil(CONNECTIONS),

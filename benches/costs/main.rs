@@ -4,6 +4,7 @@ mod check;
 mod churn;
 mod fixtures;
 mod floor;
+mod generated;
 mod load;
 mod memory;
 mod peer;

@@ -7,11 +7,12 @@ use testbed::objects::owned;
 use testbed::{Api, Process, eventually, path_of};
 
 use crate::fixtures::{Cluster, NAMESPACES, in_parallel, node_name, review, service};
+use crate::generated::{GeneratedCluster, PODS_EACH, StoredService};
 use crate::load::Endpoint;
 use crate::table::{Samples, Table, Target};
 
-const PODS_EACH: usize = 10;
-const STARTS: usize = 5;
+const STARTS: usize = 3;
+const STORED_PODS: usize = 5000;
 
 pub fn measure(table: &mut Table, cluster: &Cluster) {
     let api = &cluster.plane.api;
@@ -44,30 +45,37 @@ pub fn measure(table: &mut Table, cluster: &Cluster) {
         .ok();
     }
     let templates = ["Deployment", "ReplicaSet", "Pod"].map(|kind| service(kind, "shop", 2500));
-    let mut peaks = Vec::new();
-    for (from, to) in [(0, 5000), (5000, 50_000)] {
-        in_parallel(from / PODS_EACH..to / PODS_EACH, |n| {
-            running_service(api, &templates, n)
-        });
-        let peak = Samples((0..STARTS).map(|_| peak_of_a_watcher(cluster)).collect());
+    let original = running_service(api, &templates, 0);
+    in_parallel(1..STORED_PODS / PODS_EACH, |n| {
+        drop(running_service(api, &templates, n))
+    });
+    let peaks = |flags: &str| {
+        Samples(
+            (0..STARTS)
+                .map(|_| peak_of_a_watcher(cluster, flags))
+                .collect(),
+        )
+    };
+    table.add(
+        "watcher there, with 5,000 pods: peak memory",
+        &peaks(""),
+        " MiB",
+        Target::None,
+    );
+    for (pods, target) in [
+        (STORED_PODS, Target::None),
+        (50_000, Target::None),
+        (150_000, Target::AtMost(200.0)),
+    ] {
+        let generated = GeneratedCluster::start(&cluster.plane, &original, pods);
+        let peak = peaks(&format!("--server http://127.0.0.1:{}", generated.port));
         table.add(
-            &format!("watcher there, with {to} pods: peak memory"),
+            &format!("the same with {pods} generated pods"),
             &peak,
             " MiB",
-            Target::None,
+            target,
         );
-        peaks.push(peak.0);
     }
-    let onwards = peaks[0]
-        .iter()
-        .zip(&peaks[1])
-        .map(|(few, many)| many + (many - few) / 45.0 * 100.0);
-    table.add(
-        "extrapolated to 150,000 pods",
-        &Samples(onwards.collect()),
-        " MiB",
-        Target::AtMost(200.0),
-    );
 }
 
 /// A server may be ready before it has listed its optional kinds, and those count toward its memory.
@@ -82,10 +90,15 @@ fn wait_until_idle(process: &Process) {
     });
 }
 
-fn peak_of_a_watcher(cluster: &Cluster) -> f64 {
+fn peak_of_a_watcher(cluster: &Cluster, flags: &str) -> f64 {
+    // The last watcher was killed, and this one would wait for its Lease to expire.
+    cluster
+        .plane
+        .api
+        .delete("/apis/coordination.k8s.io/v1/namespaces/plimsoll/leases");
     let watcher = cluster
         .chart
-        .start_watcher(&cluster.plane)
+        .watcher_with(&cluster.plane, flags)
         .ready_within(600);
     watcher.wait_to_lead();
     wait_until_idle(&watcher.process);
@@ -100,7 +113,7 @@ fn peak_of_a_watcher(cluster: &Cluster) -> f64 {
 }
 
 /// A Deployment, its ReplicaSet and its pods, with the statuses that their controllers and kubelets would give.
-fn running_service(api: &Api, [deployment, set, pod]: &[Value; 3], n: usize) {
+fn running_service(api: &Api, [deployment, set, pod]: &[Value; 3], n: usize) -> StoredService {
     let make = |mut object: Value, name: String, status: &Value| {
         (object["metadata"]["name"], object["metadata"]["namespace"]) =
             (name.into(), format!("team-{}", n % NAMESPACES).into());
@@ -139,6 +152,7 @@ fn running_service(api: &Api, [deployment, set, pod]: &[Value; 3], n: usize) {
         format!("checkout-service-{n}-{hash}"),
         &counts,
     );
+    let mut pods = Vec::new();
     for index in 0..PODS_EACH {
         // One pod in twenty has been restarted, and so is kept in full.
         let restarts = usize::from((n * PODS_EACH + index).is_multiple_of(20));
@@ -159,10 +173,15 @@ fn running_service(api: &Api, [deployment, set, pod]: &[Value; 3], n: usize) {
             hash.as_str().into(),
             node_name((n * PODS_EACH + index) % 5000).into(),
         );
-        make(
+        pods.push(make(
             pod,
             format!("checkout-service-{n}-{hash}-{index:05}"),
             &status,
-        );
+        ));
+    }
+    StoredService {
+        deployment,
+        set,
+        pods,
     }
 }

@@ -1,11 +1,12 @@
 //! How soon Plimsoll acts. A container's failure is written as its kubelet would write it, so that the
 //! moment at which the evidence reaches the API server is known exactly.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, node, object, quota, workload};
-use testbed::{Api, Chart, ControlPlane, eventually, within};
+use testbed::{Api, Chart, ControlPlane, Server, eventually, within};
 
 use crate::fixtures::in_parallel;
 use crate::table::{Samples, Table, Target};
@@ -214,38 +215,39 @@ pub fn one_at_a_time(table: &mut Table) {
     );
 }
 
-pub fn storm(table: &mut Table) {
-    const WORKLOADS: usize = 1000;
-    let (plane, chart) = cluster();
-    let (api, _webhook, watcher) = (&plane.api, chart.webhook(&plane), chart.watcher(&plane));
-    in_parallel(0..WORKLOADS, |n| {
+/// Creates more Deployments, and then makes them all fail. Returns the seconds until each has its Diagnosis.
+fn fail_at_once(api: &Api, watcher: &Server, workloads: Range<usize>) -> f64 {
+    in_parallel(workloads.clone(), |n| {
         drop(
             api.create(&deployment(&format!("app-{n}")).within("default"))
                 .ok(),
         )
     });
-    let scheduled = || api.list("/api/v1/namespaces/default/pods?fieldSelector=spec.nodeName!=");
-    eventually(
-        "all are scheduled",
-        || scheduled().len(),
-        |count| *count == WORKLOADS,
-    );
-    let (pods, broken) = (
-        scheduled(),
-        container_status(json!({"state": {"waiting": {"reason": "InvalidImageName"}}})),
-    );
-
+    let scheduled = || {
+        api.list(
+            "/api/v1/namespaces/default/pods?fieldSelector=spec.nodeName!=,status.phase=Pending",
+        )
+    };
+    let pods = eventually("all are scheduled", scheduled, |pods| {
+        pods.len() == workloads.len()
+    });
+    let broken = container_status(json!({"state": {"waiting": {"reason": "InvalidImageName"}}}));
     let started = Instant::now();
-    in_parallel(0..WORKLOADS, |n| report(api, &pods[n], &broken));
+    in_parallel(0..pods.len(), |n| report(api, &pods[n], &broken));
     eventually(
         "all are diagnosed",
         || watcher.metric(&["plimsoll_diagnosis_changes_total", "Blocked"]),
-        |count| *count >= WORKLOADS as f64,
+        |count| *count >= workloads.end as f64,
     );
-    let (took, writes) = (
-        started.elapsed().as_secs_f64(),
-        watcher.metric(&["plimsoll_writes_total"]),
-    );
+    started.elapsed().as_secs_f64()
+}
+
+pub fn storm(table: &mut Table) {
+    const WORKLOADS: usize = 1000;
+    let (plane, chart) = cluster();
+    let (api, _webhook, watcher) = (&plane.api, chart.webhook(&plane), chart.watcher(&plane));
+    let took = fail_at_once(api, &watcher, 0..WORKLOADS);
+    let writes = watcher.metric(&["plimsoll_writes_total"]);
     let stored = api.list("/apis/plimsoll.dev/v1alpha1/diagnoses");
     assert!(
         stored.len() == WORKLOADS
@@ -264,5 +266,28 @@ pub fn storm(table: &mut Table) {
         &(writes / took).into(),
         "/s",
         Target::AtMost(150.0),
+    );
+
+    fail_at_once(api, &watcher, WORKLOADS..1500);
+    let removed = || watcher.metric(&["plimsoll_actions_total", "\"unstall\""]);
+    eventually("every signal has come and gone", removed, |count| {
+        *count >= 1500.0
+    });
+    let percent_of_a_core = |seconds: u64| {
+        let before = watcher.process.cpu();
+        std::thread::sleep(Duration::from_secs(seconds));
+        Samples::from((watcher.process.cpu() - before) * 100.0 / seconds as f64)
+    };
+    table.add(
+        "the watcher's CPU in the first two minutes in which 1,500 stay failing",
+        &percent_of_a_core(128),
+        "%",
+        Target::None,
+    );
+    table.add(
+        "the same in the third minute",
+        &percent_of_a_core(64),
+        "%",
+        Target::AtMost(2.0),
     );
 }

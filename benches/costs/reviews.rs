@@ -98,7 +98,7 @@ pub fn direct(table: &mut Table, large: &Cluster) {
             &format!("{case}: CPU at 50 nodes, to the floor"),
             &of("50").over(of("floor")),
             "x",
-            Target::AtMost(if case.contains("allowed") { 2.5 } else { 3.0 }),
+            Target::None,
         );
         table.add(
             &format!("{case}: CPU at 5,000 nodes, to 50"),

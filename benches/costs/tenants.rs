@@ -93,7 +93,7 @@ fn costliest(table: &mut Table, webhook: &Endpoint) {
         let mut round = || {
             let before = webhook.process.cpu();
             for _ in 0..10 {
-                let (code, answer) = connection.post("/validate", &body);
+                let (code, answer) = connection.post(&webhook.path, &body);
                 assert!(
                     code == 200 && (answer.contains("[node-size]") || answer.contains("[limits]")),
                     "{answer}"
@@ -145,7 +145,7 @@ fn crowded_quota(table: &mut Table, api: &Api, webhook: &Endpoint) {
     let open = || Connection::open(&address, "127.0.0.1", &webhook.bundle);
     let is_denied = |connection: &mut Connection| {
         connection
-            .post("/validate", &body)
+            .post(&webhook.path, &body)
             .1
             .contains("\"allowed\":false")
     };
