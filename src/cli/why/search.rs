@@ -183,6 +183,7 @@ impl Search<'_> {
             };
             let explanation = found.entry(shown.clone()).or_default();
             explanation.seen.include(assessment.problem.as_ref(), None);
+            explanation.lacks_pods |= !assessment.serving;
             explanation.progress = is_direct.then(|| match group.kind() {
                 Kind::Job if assessment.done => "complete".into(),
                 _ => assessment.progress(),

@@ -72,7 +72,7 @@ fn an_audit_finds_existing_workloads_that_cannot_run() {
     .shows(1, &["deployment/legacy", "Blocked", "Unschedulable"]);
     case.plimsoll("why deploy/fine")
         .run()
-        .shows(0, &["nothing is wrong"]);
+        .shows(0, &["no failure so far, 0 of 1 pod working"]);
     case.plimsoll("why deploy/absent")
         .run()
         .shows(2, &["not found"]);
