@@ -247,7 +247,9 @@ impl Replay {
         {
             let workload = group.workload.as_deref().unwrap();
             let stored = cluster.objects.values().filter(|it| it["kind"] != "Pod");
-            let stored = stored.filter_map(|it| StoredRevision::of(it.clone(), &workload.meta.uid));
+            let stored = stored.filter_map(|it| StoredRevision::of(it.clone()));
+            let stored =
+                stored.filter_map(|(owner, it)| (owner == workload.meta.uid).then_some(it));
             cache.lookups.note_revisions(workload, stored.collect());
             assessment = self.assess(cache, &group);
         }

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::listings;
@@ -17,7 +16,6 @@ use crate::diagnose::log::{Log, LogSource};
 use crate::diagnose::revision::stored::{Revisions, StoredRevision};
 use crate::model::Str;
 use crate::model::duration::Duration;
-use crate::model::k8s::meta::Meta;
 use crate::model::k8s::selector::equality_terms;
 use crate::model::workload::Workload;
 use crate::model::workload::fingerprint::Fingerprint;
@@ -226,13 +224,8 @@ async fn stored_revisions(
         selector = equality_terms(&whole["spec"]["selector"]);
     }
     let cut = |object: Value| {
-        let owner = Meta::deserialize(&object["metadata"])
-            .ok()?
-            .owner()?
-            .uid
-            .clone();
-        workloads.iter().find(|it| it.meta.uid == owner)?;
-        StoredRevision::of(object, &owner).map(|revision| (owner, revision))
+        StoredRevision::of(object)
+            .filter(|(owner, _)| workloads.iter().any(|it| it.meta.uid == owner))
     };
     for (owner, revision) in
         listings::read_revisions(client, *kind, &meta.namespace, &selector, cut).await?

@@ -24,20 +24,23 @@ pub struct StoredRevision {
 }
 
 impl StoredRevision {
-    /// `None` if the object does not belong to this workload.
-    pub fn of(mut object: Value, workload_uid: &str) -> Option<Self> {
+    /// Also returns the uid of its workload. `None` if it has none, or is not a revision.
+    pub fn of(mut object: Value) -> Option<(Str, Self)> {
         let meta = Meta::deserialize(&object["metadata"]).ok()?;
-        meta.owner().filter(|owner| owner.uid == workload_uid)?;
+        let workload = meta.owner()?.uid.clone();
         let (number, template) = match meta.annotations.text("deployment.kubernetes.io/revision") {
             Some(number) => (number.parse().ok()?, "/spec/template"),
             None => (object["revision"].as_i64()?, "/data/spec/template"),
         };
         let template = object.pointer_mut(template)?.take();
-        Some(Self {
-            meta,
-            number,
-            template,
-        })
+        Some((
+            workload,
+            Self {
+                meta,
+                number,
+                template,
+            },
+        ))
     }
 }
 
