@@ -1,9 +1,10 @@
 //! Assesses each pod group that has changed, or whose revisit is due. This task makes no API call, so a slow API server cannot delay it.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::ending;
 use super::revisits::Revisits;
@@ -13,7 +14,8 @@ use crate::diagnose::nodes::NodeNews;
 use crate::model::Str;
 use crate::policy::Policy;
 
-const TICK: Duration = Duration::from_millis(100);
+/// How long changes are gathered, so that one assessment covers all the writes of one moment.
+const GATHER: Duration = Duration::from_millis(100);
 /// The least time between two rounds of revisits.
 const REVISIT: Duration = Duration::from_secs(1);
 
@@ -22,8 +24,13 @@ pub async fn run(watcher: Arc<Watcher>) {
     let mut indexed = watcher.cluster().indexed.subscribe();
     let (mut revisits, mut next_revisit) = (Revisits::default(), Instant::now());
     let (mut nodes, mut was_fresh) = (NodeNews::default(), true);
+    let mut changes = watcher.changes.subscribe();
     loop {
-        watcher.rest(TICK).await;
+        if timeout_at(next_revisit, changes.changed()).await.is_ok() {
+            sleep(GATHER).await;
+        }
+        watcher.await_current_pods().await;
+        changes.mark_unchanged();
         let (policy, started) = (watcher.cluster().policy(), Instant::now());
         due.extend(watcher.cache.take_changed());
         for uid in &due {
@@ -59,7 +66,7 @@ pub async fn run(watcher: Arc<Watcher>) {
             next_revisit = Instant::now() + (started.elapsed() * 10).clamp(REVISIT, REVISIT * 10);
         }
         due.shrink_to(1024);
-        watcher.assessments.lock().is_complete = true;
+        watcher.assessments.lock().mark_complete();
     }
 }
 
@@ -74,7 +81,8 @@ fn assess(
     let Some(group) = cache.group(uid) else {
         watcher.assessments.lock().remove(uid);
         cache.lookups.forget(uid);
-        return cache.is_pending(uid).then(Default::default);
+        // Pods whose controller is missing become a group after a few seconds, whatever happens in their namespace.
+        return cache.is_pending(uid).then(|| (Str::default(), None));
     };
     let (timer, is_taking_over) = {
         let assessments = watcher.assessments.lock();

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use tokio::sync::watch;
 
 use crate::diagnose::ending::{SignalPeriod, Timer};
 use crate::diagnose::nodes::AbsentNode;
@@ -21,8 +22,7 @@ pub struct Assessments {
     /// Every group has been assessed at least once, so a group without an entry is healthy.
     pub is_complete: bool,
     pub risks: ReportedRisks,
-    /// Grows whenever an entry or a risk is changed, added or removed.
-    pub version: u64,
+    changes: watch::Sender<()>,
 }
 
 /// The workloads that are `AtRisk`. One of them may have a worse problem too.
@@ -53,6 +53,20 @@ impl AssessedGroup {
 }
 
 impl Assessments {
+    /// Announces each entry, signal or risk that is changed, added or removed.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    fn announce_if(&self, has_changed: bool) {
+        self.changes.send_if_modified(|()| has_changed);
+    }
+
+    pub fn mark_complete(&mut self) {
+        self.announce_if(!self.is_complete);
+        self.is_complete = true;
+    }
+
     pub fn entries(&self) -> Option<Vec<Arc<AssessedGroup>>> {
         self.is_complete
             .then(|| self.entries.values().cloned().collect())
@@ -65,13 +79,13 @@ impl Assessments {
     pub fn note_signals(&mut self, periods: &HashMap<Str, SignalPeriod>) {
         let entry = |(uid, period): (&Str, &SignalPeriod)| (uid.clone(), period.stall.clone());
         let signals = periods.iter().map(entry).collect();
-        self.version += u64::from(signals != self.signals);
+        self.announce_if(signals != self.signals);
         self.signals = signals;
     }
 
     pub fn set_risks(&mut self, risks: ReportedRisks) {
         self.risks = risks;
-        self.version += 1;
+        self.announce_if(true);
     }
 
     /// Whether this pod template of the workload has a problem that may still pass.
@@ -86,7 +100,8 @@ impl Assessments {
     }
 
     pub fn remove(&mut self, uid: &str) {
-        self.version += u64::from(self.entries.remove(uid).is_some());
+        let was_there = self.entries.remove(uid).is_some();
+        self.announce_if(was_there);
     }
 
     /// Returns whether time alone may change the group's assessment.
@@ -124,7 +139,7 @@ impl Assessments {
             assessed_at: now,
             since: unchanged.map_or(now, |old| old.since),
         };
-        self.version += u64::from(!old.is_some_and(|old| old.says_the_same_as(&entry)));
+        self.announce_if(!old.is_some_and(|old| old.says_the_same_as(&entry)));
         self.entries.insert(uid.clone(), Arc::new(entry));
         !is_final
     }
@@ -132,7 +147,7 @@ impl Assessments {
     pub fn update_nodes(&mut self, absent: &[AbsentNode]) {
         let before = self.entries.len();
         self.entries.retain(|_, entry| !entry.namespace.is_empty());
-        self.version += u64::from(before != self.entries.len() + absent.len());
+        self.announce_if(before != self.entries.len() + absent.len());
         for node in absent {
             let entry = AssessedGroup {
                 reference: node.reference.clone(),
@@ -160,7 +175,8 @@ mod tests {
     #[test]
     fn only_an_assessment_that_differs_wakes_the_reconcilers() {
         let mut all = Assessments::default();
-        let mut version_after = |message: &str, second: i64| {
+        let mut wakes = |message: &str, second: i64| {
+            let changes = all.changes();
             let problem =
                 Problem::new(Impact::Blocked, Cause::CrashLoop, message.into(), "".into());
             let assessment = Assessment {
@@ -175,10 +191,10 @@ mod tests {
                 None,
                 Timestamp::constant(second, 0),
             );
-            all.version
+            changes.has_changed().unwrap()
         };
-        assert_eq!(version_after("it exits", 0), 1);
-        assert_eq!(version_after("it exits", 60), 1);
-        assert_eq!(version_after("it is killed", 120), 2);
+        assert!(wakes("it exits", 0));
+        assert!(!wakes("it exits", 60));
+        assert!(wakes("it is killed", 120));
     }
 }

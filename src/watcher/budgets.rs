@@ -11,7 +11,8 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::Patch;
 use serde_json::json;
 
-use super::state::{Watcher, pause_after};
+use super::pace::{Pace, PaceLimits};
+use super::state::Watcher;
 use super::writer::Writer;
 use crate::cache::kinds::budgets::Budgets;
 use crate::cache::kinds::workloads::pods::Pods;
@@ -23,6 +24,10 @@ use crate::model::workload::Kind;
 use crate::model::{Str, names};
 use crate::protect::release::has_expired;
 
+const PACE: PaceLimits = PaceLimits {
+    least_pause: Duration::from_millis(250),
+    most_percent: 3,
+};
 /// The budget's `minAvailable`. `maxUnavailable: 0` would need an owner that can be scaled, which a Job is not.
 const MORE_THAN_THERE_ARE: i32 = 1_000_000;
 
@@ -66,31 +71,25 @@ pub fn plan<'a>(
 pub async fn run(watcher: Arc<Watcher>) {
     let writer = Writer::new(&watcher, "budgets", 50);
     let (cluster, budgets) = (watcher.cluster(), watcher.cache.store::<Budgets>());
-    let mut cost = Duration::ZERO;
+    let mut pace = Pace::new(watcher.changes.subscribe(), PACE);
+    // With `blockDrain` off everywhere, pods are scanned only until no label and no budget is left.
+    let mut is_tidy = false;
     loop {
-        let pause = pause_after(cost, Duration::from_millis(250));
-        watcher.rest(pause).await;
-        let (started, now) = (Instant::now(), watcher.cache.now());
-        let is_able = budgets.health().is_current(started) && watcher.has(Feature::Budgets);
+        pace.wait(&watcher).await;
+        let is_able = budgets.health().is_current(Instant::now()) && watcher.has(Feature::Budgets);
         let Some(policy) = cluster.fresh_policy().filter(|_| is_able) else {
             continue;
         };
-        let mut namespaces: BTreeMap<Str, Vec<Arc<Pod>>> = BTreeMap::new();
-        for budget in budgets.filter(|budget| budget.metadata.name == names::DRAIN_BUDGET) {
-            namespaces
-                .entry(budget.metadata.namespace.clone())
-                .or_default();
+        let own = budgets.filter(|budget| budget.metadata.name == names::DRAIN_BUDGET);
+        if is_tidy && own.is_empty() && !policy.blocks_drains_anywhere() {
+            continue;
         }
-        let is_concerned = |pod: &Pod| {
-            pod.is_active() && (pod.is_protected() || pod.labels.has(names::BLOCK_DRAIN))
-        };
-        for pod in watcher.cache.store::<Pods>().filter(is_concerned) {
-            namespaces
-                .entry(pod.namespace.clone())
-                .or_default()
-                .push(pod);
-        }
-        cost = started.elapsed();
+        let namespaces = pace.measure(|| concerned_pods(&watcher, &own));
+        let has_label = |pod: &Arc<Pod>| pod.labels.has(names::BLOCK_DRAIN);
+        is_tidy = own.is_empty()
+            && !policy.blocks_drains_anywhere()
+            && !namespaces.values().flatten().any(has_label);
+        let now = watcher.cache.now();
         for (namespace, pods) in namespaces {
             let labels = cluster.namespace_labels(&namespace);
             let protection = policy.protection_in(&labels, cluster.is_gke_autopilot());
@@ -105,6 +104,24 @@ pub async fn run(watcher: Arc<Watcher>) {
             }
         }
     }
+}
+
+/// The active pods that are protected or have the label, by namespace. A namespace with one of the `own` budgets is
+/// listed even if it has no such pod.
+fn concerned_pods(watcher: &Watcher, own: &[Arc<Budget>]) -> BTreeMap<Str, Vec<Arc<Pod>>> {
+    let with_budget = own
+        .iter()
+        .map(|it| (it.metadata.namespace.clone(), Vec::new()));
+    let mut namespaces = BTreeMap::from_iter(with_budget);
+    let is_concerned =
+        |pod: &Pod| pod.is_active() && (pod.is_protected() || pod.labels.has(names::BLOCK_DRAIN));
+    for pod in watcher.cache.store::<Pods>().filter(is_concerned) {
+        namespaces
+            .entry(pod.namespace.clone())
+            .or_default()
+            .push(pod);
+    }
+    namespaces
 }
 
 async fn carry_out(writer: &Writer, namespace: &str, write: BudgetWrite<'_>) {

@@ -1,54 +1,97 @@
-//! Reads, at a bounded rate, the earlier revisions and the logs that assessments have asked for.
+//! Reads, at a bounded rate, the earlier revisions and the logs that assessments have asked for. A pass makes at most
+//! one read for each namespace, so that one tenant's failures cannot delay another's.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::assessments::AssessedGroup;
-use super::state::{AssessmentNews, Watcher};
+use super::pace::{Pace, PaceLimits};
+use super::state::Watcher;
 use crate::client::rights::Feature;
 use crate::diagnose::Problem;
 use crate::model::Str;
 use crate::model::workload::Workload;
 use crate::state::LogReader;
 
-#[derive(Clone, Copy)]
-pub enum Lookup {
-    Revisions,
-    Log,
+const PACE: PaceLimits = PaceLimits {
+    least_pause: Duration::from_millis(100),
+    most_percent: 10,
+};
+const REVISION_READS_PER_SECOND: u32 = 20;
+const LOG_READS_PER_SECOND: u32 = 5;
+
+pub async fn revisions(watcher: Arc<Watcher>) {
+    let mut reads = PacedReads::new(&watcher, REVISION_READS_PER_SECOND);
+    loop {
+        for entries in reads.wanted(|it| it.has_unread_revisions).await {
+            reads.note(&read_revisions(&watcher, &entries).await).await;
+        }
+    }
 }
 
-impl Lookup {
-    fn per_second(self) -> u32 {
-        match self {
-            Self::Revisions => 20,
-            Self::Log => 5,
-        }
-    }
-
-    fn is_wanted(self, problem: &Problem) -> bool {
-        match self {
-            Self::Revisions => problem.has_unread_revisions,
-            Self::Log => problem.decision.needs_log || problem.wants_log_lines,
-        }
-    }
-
-    /// Makes at most one read for the entries of a namespace, and returns the uids of those that it was for.
-    async fn read(self, watcher: &Watcher, entries: &[Arc<AssessedGroup>]) -> Vec<Str> {
-        match self {
-            Self::Revisions => read_revisions(watcher, entries).await,
-            Self::Log => {
-                for entry in entries {
-                    if read_log(watcher, entry).await == Some(true) {
-                        return vec![entry.reference.uid.clone()];
-                    }
+pub async fn logs(watcher: Arc<Watcher>) {
+    let mut reads = PacedReads::new(&watcher, LOG_READS_PER_SECOND);
+    let is_wanted = |it: &Problem| it.decision.needs_log || it.wants_log_lines;
+    loop {
+        for entries in reads.wanted(is_wanted).await {
+            for entry in entries {
+                if read_log(&watcher, &entry).await == Some(true) {
+                    reads.note(std::slice::from_ref(&entry.reference.uid)).await;
+                    break;
                 }
-                Vec::new()
             }
         }
     }
 }
 
+struct PacedReads<'a> {
+    watcher: &'a Watcher,
+    pace: Pace,
+    per_second: u32,
+}
+
+impl<'a> PacedReads<'a> {
+    fn new(watcher: &'a Watcher, per_second: u32) -> Self {
+        Self {
+            watcher,
+            pace: Pace::new(watcher.assessments.lock().changes(), PACE),
+            per_second,
+        }
+    }
+
+    /// Waits for the next pass, and returns the entries of each namespace that want a read.
+    async fn wanted(&mut self, is_wanted: fn(&Problem) -> bool) -> Vec<Vec<Arc<AssessedGroup>>> {
+        self.pace.wait(self.watcher).await;
+        self.pace.measure(|| {
+            let mut wanted: HashMap<Str, Vec<Arc<AssessedGroup>>> = HashMap::new();
+            let entries = self.watcher.assessments.lock().entries();
+            for entry in entries.unwrap_or_default() {
+                if entry.problem.as_ref().is_some_and(is_wanted) {
+                    wanted
+                        .entry(entry.namespace.clone())
+                        .or_default()
+                        .push(entry);
+                }
+            }
+            wanted.into_values().collect()
+        })
+    }
+
+    /// Takes note of one read that was made for these groups, and pauses to keep to the rate.
+    async fn note(&mut self, uids: &[Str]) {
+        if uids.is_empty() {
+            return;
+        }
+        for uid in uids {
+            self.watcher.reassess(uid);
+        }
+        self.pace.go_on();
+        tokio::time::sleep(Duration::from_secs(1) / self.per_second).await;
+    }
+}
+
+/// Makes at most one read, and returns the uids of the entries that it was for.
 async fn read_revisions(watcher: &Watcher, entries: &[Arc<AssessedGroup>]) -> Vec<Str> {
     let cache = &watcher.cache;
     let workloads = entries
@@ -81,38 +124,4 @@ async fn read_log(watcher: &Watcher, entry: &AssessedGroup) -> Option<bool> {
     };
     let key = (&entry.reference.uid, problem.seen_revision.template);
     Some(cache.lookups.read_log(reader, key, cache.now()).await)
-}
-
-pub async fn run(watcher: Arc<Watcher>, lookup: Lookup) {
-    let mut news = AssessmentNews::default();
-    loop {
-        watcher.rest(Duration::from_millis(100)).await;
-        if !news.is_due(&watcher) {
-            continue;
-        }
-        let mut wanted: HashMap<Str, Vec<Arc<AssessedGroup>>> = HashMap::new();
-        for entry in watcher.assessments.lock().entries().unwrap_or_default() {
-            if entry
-                .problem
-                .as_ref()
-                .is_some_and(|it| lookup.is_wanted(it))
-            {
-                wanted
-                    .entry(entry.namespace.clone())
-                    .or_default()
-                    .push(entry);
-            }
-        }
-        // A pass makes at most one read for each namespace, so that one tenant's failures cannot delay another's.
-        for entries in wanted.values() {
-            let uids = lookup.read(&watcher, entries).await;
-            for uid in &uids {
-                watcher.cache.touch(uid);
-            }
-            if !uids.is_empty() {
-                news.go_on();
-                tokio::time::sleep(Duration::from_secs(1) / lookup.per_second()).await;
-            }
-        }
-    }
 }

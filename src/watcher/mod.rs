@@ -19,6 +19,7 @@ mod lookups;
 mod metrics;
 pub mod nodes;
 mod outcomes;
+mod pace;
 mod protection;
 mod records;
 mod revisits;
@@ -36,7 +37,6 @@ use std::time::Duration;
 
 use prometheus_client::registry::Registry;
 
-use self::lookups::Lookup;
 use self::metrics::WatcherMetrics;
 use self::state::Watcher;
 use crate::client::connection::Connection;
@@ -105,9 +105,8 @@ fn lead(watcher: &Arc<Watcher>) -> Tasks {
     watcher.assessments.lock().note_signals(&periods);
     let mut tasks = Tasks::default();
     tasks.spawn("assessing", assess::run(watcher.clone()));
-    let revisions = lookups::run(watcher.clone(), Lookup::Revisions);
-    tasks.spawn("reading revisions", revisions);
-    tasks.spawn("reading logs", lookups::run(watcher.clone(), Lookup::Log));
+    tasks.spawn("reading revisions", lookups::revisions(watcher.clone()));
+    tasks.spawn("reading logs", lookups::logs(watcher.clone()));
     tasks.spawn("finding risks", risks::run(watcher.clone()));
     tasks.spawn("writing Diagnoses", records::run(watcher.clone()));
     tasks.spawn("setting signals", signals::run(watcher.clone(), periods));

@@ -2,11 +2,12 @@
 //! went on to complete. It also removes expired entries.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::state::{Watcher, pause_after};
+use super::pace::{Pace, PaceLimits};
+use super::state::Watcher;
 use super::writer::Writer;
 use crate::cache::kinds::workloads::controllers::{Deployments, Jobs, ReplicaSets, StatefulSets};
 use crate::cache::kinds::workloads::pods::Pods;
@@ -21,26 +22,26 @@ use crate::report::stored;
 use crate::report::watched::{ReportSummary, Reports};
 use crate::state::WorkloadCache;
 
+const PACE: PaceLimits = PaceLimits {
+    least_pause: Duration::from_secs(1),
+    most_percent: 3,
+};
 /// How long an operator is given to create all its pods, so that the outcome is not judged from the first few.
 const OPERATOR_WAIT: duration::Duration = duration::Duration::seconds(30);
 
 pub async fn run(watcher: Arc<Watcher>) {
-    let (writer, mut cost) = (Writer::new(&watcher, "outcomes", 10), Duration::ZERO);
+    let writer = Writer::new(&watcher, "outcomes", 10);
+    let mut pace = Pace::new(watcher.changes.subscribe(), PACE);
     loop {
-        watcher
-            .rest(pause_after(cost, Duration::from_secs(1)))
-            .await;
-        let (started, now) = (Instant::now(), watcher.cache.now());
+        pace.wait(&watcher).await;
+        let now = watcher.cache.now();
         // A workload that is missing from a stale cache would count as deleted.
         if !watcher.cache.is_fresh(|_| false) {
             continue;
         }
         let reports = watcher.cache.store::<Reports>().all();
-        let plans: Vec<_> = reports
-            .iter()
-            .map(|report| plan(&watcher, report, now))
-            .collect();
-        cost = started.elapsed();
+        let plans = reports.iter().map(|report| plan(&watcher, report, now));
+        let plans = pace.measure(|| Vec::from_iter(plans));
         for (report, concluded) in reports.iter().zip(plans) {
             if concluded.is_empty() && !KEPT_FOR.has_passed(report.oldest, now) {
                 continue;

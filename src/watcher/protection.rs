@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::api::Patch;
+use tokio::time::Instant;
 
+use super::pace::{Pace, PaceLimits};
 use super::state::Watcher;
 use super::writer::Writer;
 use crate::cache::kinds::workloads::pods::Pods;
@@ -19,6 +21,16 @@ use crate::model::{Str, names};
 use crate::policy::{Policy, Protection};
 use crate::protect::{self, PodTraits, release};
 use crate::state::ClusterCache;
+
+const CHANGED_PODS: PaceLimits = PaceLimits {
+    least_pause: Duration::from_millis(150),
+    most_percent: 100,
+};
+/// All pods are swept too, since time, the policy and namespace labels also affect the decision.
+const SWEEPS: PaceLimits = PaceLimits {
+    least_pause: Duration::from_secs(1),
+    most_percent: 2,
+};
 
 #[derive(Debug, PartialEq)]
 pub enum ProtectionChange {
@@ -96,41 +108,54 @@ fn serves_a_ray_job(cluster: &ClusterCache, pod: &Pod) -> bool {
 pub async fn run(watcher: Arc<Watcher>) {
     let writer = Writer::new(&watcher, "protection", 50);
     let (cluster, store) = (watcher.cluster(), watcher.cache.store::<Pods>());
-    let (mut idle_since, mut next_sweep) = (IdleSince::new(), Instant::now());
+    let mut pace = Pace::new(watcher.changes.subscribe(), CHANGED_PODS);
+    let mut sweeps = Pace::new(watcher.changes.subscribe(), SWEEPS);
+    let mut idle_since = IdleSince::new();
     loop {
-        watcher.rest(Duration::from_millis(150)).await;
+        pace.wait(&watcher).await;
         let changed = watcher.changed_pods.lock().replace(Default::default());
-        // All pods are swept at intervals, since time, the policy and namespace labels also affect the decision.
-        let started = Instant::now();
-        let is_sweep = started >= next_sweep;
-        let pods = if is_sweep {
-            store.all()
+        let policy = cluster.policy();
+        let changes = if sweeps.is_due(Instant::now()) {
+            sweeps.measure(|| {
+                let pods = store.all();
+                let still_idle =
+                    |pod: &Arc<Pod>| Some((pod.uid.clone(), *idle_since.get(&pod.uid)?));
+                idle_since = pods.iter().filter_map(still_idle).collect();
+                plan_all(&watcher, &policy, pods, &mut idle_since)
+            })
         } else {
             let keys = changed.iter().flatten();
-            keys.filter_map(|(namespace, name)| store.get(namespace, name))
-                .collect()
+            let pods = keys.filter_map(|(namespace, name)| store.get(namespace, name));
+            plan_all(&watcher, &policy, pods.collect(), &mut idle_since)
         };
-        let (policy, now) = (cluster.policy(), watcher.cache.now());
-        let may_release = cluster.fresh_policy().is_some();
-        let mut changes = Vec::new();
-        for pod in pods.iter().filter(|pod| pod.is_active()) {
-            let protection = wanted(cluster, &policy, pod);
-            if let Some(change) = plan(pod, protection.as_deref(), &mut idle_since, now)
-                && (may_release || change == ProtectionChange::Protect)
-            {
-                changes.push((pod.clone(), change));
-            }
+        // A write may fail, and the next sweep tries it again.
+        if !changes.is_empty() {
+            sweeps.go_on();
         }
-        if is_sweep {
-            let still_idle = |pod: &Arc<Pod>| Some((pod.uid.clone(), *idle_since.get(&pod.uid)?));
-            idle_since = pods.iter().filter_map(still_idle).collect();
-            next_sweep = Instant::now() + Duration::from_secs(1).max(started.elapsed() * 50);
-        }
-        drop(pods);
         futures::stream::iter(changes)
             .for_each_concurrent(4, |(pod, change)| carry_out(&writer, pod, change, &policy))
             .await;
     }
+}
+
+fn plan_all(
+    watcher: &Watcher,
+    policy: &Policy,
+    pods: Vec<Arc<Pod>>,
+    idle_since: &mut IdleSince,
+) -> Vec<(Arc<Pod>, ProtectionChange)> {
+    let (cluster, now) = (watcher.cluster(), watcher.cache.now());
+    let may_release = cluster.fresh_policy().is_some();
+    let mut changes = Vec::new();
+    for pod in pods.into_iter().filter(|pod| pod.is_active()) {
+        let protection = wanted(cluster, policy, &pod);
+        if let Some(change) = plan(&pod, protection.as_deref(), idle_since, now)
+            && (may_release || change == ProtectionChange::Protect)
+        {
+            changes.push((pod, change));
+        }
+    }
+    changes
 }
 
 async fn carry_out(writer: &Writer, pod: Arc<Pod>, change: ProtectionChange, policy: &Policy) {

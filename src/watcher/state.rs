@@ -37,6 +37,8 @@ pub struct Watcher {
     pub changed_pods: Arc<Mutex<Option<HashSet<Key>>>>,
     /// The namespaces in which an object has changed that an assessment may read. `""` stands for all of them.
     pub changed_namespaces: Arc<Mutex<HashSet<Str>>>,
+    /// Announces every change in the cache.
+    pub changes: watch::Sender<()>,
     /// The work queue of `risks`.
     pub risk_changes: ChangeQueue,
     pub leading: watch::Sender<bool>,
@@ -68,6 +70,7 @@ impl Watcher {
             recorder: Recorder::new(cache.cluster.clock.clone()),
             risk_changes: ChangeQueue::following(cache.stores()),
             changed_namespaces: follow_namespaces(&cache),
+            changes: announce_changes(&cache),
             cache,
             assessments: Mutex::default(),
             changed_pods,
@@ -96,6 +99,12 @@ impl Watcher {
         self.risk_changes.stop();
     }
 
+    /// Has a group assessed again soon, although it has not changed.
+    pub fn reassess(&self, uid: &Str) {
+        self.cache.touch(uid);
+        self.changes.send_replace(());
+    }
+
     pub fn object(&self, kind: Kind, namespace: &str, name: &str) -> Object {
         Object::new(client::workloads(&self.client, kind, namespace), name)
     }
@@ -103,11 +112,25 @@ impl Watcher {
     /// Waits between two passes of a reconciler: for `pause`, and then until the watch of pods is up to date.
     pub async fn rest(&self, pause: Duration) {
         sleep(pause).await;
+        self.await_current_pods().await;
+    }
+
+    pub async fn await_current_pods(&self) {
         let pods = self.cache.store::<Pods>();
         while !pods.health().is_current(Instant::now()) {
             sleep(Duration::from_secs(1)).await;
         }
     }
+}
+
+/// A store calls its listeners in order. Add these last, so that the work queues are filled before anyone is woken.
+fn announce_changes(cache: &WorkloadCache) -> watch::Sender<()> {
+    let changes = watch::Sender::new(());
+    for (_, store) in &cache.stores().all {
+        let changes = changes.clone();
+        store.on_change(Box::new(move |_| changes.send_replace(())));
+    }
+    changes
 }
 
 /// An Event wakes the group that it is about, and a Diagnosis or a Report only repeats what the watcher knows.
@@ -134,40 +157,6 @@ fn follow_namespaces(cache: &WorkloadCache) -> Arc<Mutex<HashSet<Str>>> {
         }));
     }
     changed
-}
-
-/// Lets a reconciler that reads the assessments skip its passes while they stay the same.
-#[derive(Default)]
-pub struct AssessmentNews {
-    version: u64,
-    last_pass: Option<Instant>,
-    /// How long the last pass took, without its API calls.
-    pub cost: Duration,
-}
-
-impl AssessmentNews {
-    /// Whether a pass is due. Without news it is due at intervals, for what depends on time or on other objects. Those
-    /// passes take a tenth of a percent of a core.
-    pub fn is_due(&mut self, watcher: &Watcher) -> bool {
-        let version = watcher.assessments.lock().version;
-        let interval = (self.cost * 1000).clamp(Duration::from_secs(1), Duration::from_secs(10));
-        let is_due =
-            version != self.version || self.last_pass.is_none_or(|at| at.elapsed() >= interval);
-        if is_due {
-            (self.version, self.last_pass) = (version, Some(Instant::now()));
-        }
-        is_due
-    }
-
-    /// Makes the next pass due, because this one has left work undone.
-    pub fn go_on(&mut self) {
-        self.last_pass = None;
-    }
-}
-
-/// The pause after a pass that took `cost`. It grows with the cost, to limit CPU use in a large cluster.
-pub fn pause_after(cost: Duration, least: Duration) -> Duration {
-    (cost * 30).min(Duration::from_secs(10)).max(least)
 }
 
 impl Server for Watcher {

@@ -5,7 +5,7 @@
 pub mod plan;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::StreamExt;
 use kube::api::{ApiResource, DynamicObject, PostParams};
@@ -14,7 +14,8 @@ use serde_json::json;
 
 use self::plan::{DiagnosisWrite, RecordInputs, RecordMemory};
 use super::assessments::AssessedGroup;
-use super::state::{AssessmentNews, Watcher, pause_after};
+use super::pace::{Pace, PaceLimits};
+use super::state::Watcher;
 use super::writer::{WriteResult, Writer};
 use crate::cache::kinds::diagnoses::Diagnoses;
 use crate::cache::{Key, Watched};
@@ -26,6 +27,10 @@ use crate::diagnose::record::RecordStep;
 use crate::model::api::cause::Impact;
 use crate::model::api::diagnosis::{Diagnosis, DiagnosisStatus};
 
+const PACE: PaceLimits = PaceLimits {
+    least_pause: Duration::from_millis(150),
+    most_percent: 10,
+};
 const WRITES_PER_SECOND: u32 = 100;
 const AT_ONCE: usize = 8;
 /// `events::publish` cuts a message off at 1,000 bytes. This leaves room for the impact.
@@ -45,25 +50,18 @@ pub async fn run(watcher: Arc<Watcher>) {
         resource: client::resource_of(&Diagnoses::RESOURCE),
         memory: Mutex::default(),
     };
-    let mut news = AssessmentNews::default();
+    let mut pace = Pace::new(watcher.assessments.lock().changes(), PACE);
     loop {
-        let pause = pause_after(news.cost / 3, Duration::from_millis(150));
-        watcher.rest(pause).await;
-        if !news.is_due(&watcher) {
-            continue;
-        }
+        pace.wait(&watcher).await;
         let Some(mut entries) = watcher.assessments.lock().entries() else {
-            news.go_on();
             continue;
         };
         let risks = watcher.assessments.lock().risks.clone();
         entries.extend(risks.entries);
         records.find_tops(&entries).await;
-        let started = Instant::now();
-        let mut writes = records.plan(&entries, risks.is_complete);
-        news.cost = started.elapsed();
+        let mut writes = pace.measure(|| records.plan(&entries, risks.is_complete));
         if !writes.is_empty() || !records.memory.lock().replaced.is_empty() {
-            news.go_on();
+            pace.go_on();
         }
         // The rest of a long queue is planned again in the next pass, so that no write is out of date.
         writes.truncate(WRITES_PER_SECOND as usize * 2);

@@ -12,17 +12,19 @@ mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 use self::plan::{DueDeploy, SignalPeriods, SignalWrite};
 use self::rollouts_under_way::RolloutsUnderWay;
 use self::standing::{StandingSignals, claim_object, workload_object, write_conditions};
 use super::assessments::AssessedGroup;
 use super::ending;
-use super::state::{AssessmentNews, Watcher};
+use super::pace::{Pace, PaceLimits};
+use super::state::Watcher;
 use super::webhook_probe::WebhookProbe;
 use super::writer::Writer;
 use crate::cache::kinds::diagnoses::Diagnoses;
@@ -39,86 +41,118 @@ const CLAIMS_PER_PASS: usize = 10;
 /// A deploy is ended only on an assessment that is at most this old.
 const FRESH: duration::Duration = duration::Duration::seconds(2);
 const SWEEP: Duration = Duration::from_secs(10);
+/// How often the caches are checked, so that no stale moment goes unnoticed.
 const TICK: Duration = Duration::from_millis(150);
+const PACE: PaceLimits = PaceLimits {
+    least_pause: TICK,
+    most_percent: 100,
+};
 
-pub async fn run(watcher: Arc<Watcher>, mut periods: SignalPeriods) {
-    let writer = Writer::new(&watcher, "stalls", WRITES_PER_SECOND as u32);
-    let (mut probe, mut reported) = (WebhookProbe::default(), ReportedRevisions::of(&periods));
-    let (mut signalled, mut next_sweep) = (StandingSignals::default(), Instant::now());
-    let (cache, mut fresh_since) = (&watcher.cache, watcher.cache.now());
-    let is_current = |signal: &EndedRevision| {
-        let workload = cache.workload(&signal.uid);
-        workload.is_some_and(|it| signal.is_of(&it))
+struct Signaller {
+    writer: Writer,
+    pace: Pace,
+    probe: WebhookProbe,
+    periods: SignalPeriods,
+    reported: ReportedRevisions,
+    signalled: StandingSignals,
+}
+
+pub async fn run(watcher: Arc<Watcher>, periods: SignalPeriods) {
+    let mut signaller = Signaller {
+        writer: Writer::new(&watcher, "stalls", WRITES_PER_SECOND as u32),
+        pace: Pace::new(watcher.assessments.lock().changes(), PACE),
+        probe: WebhookProbe::default(),
+        reported: ReportedRevisions::of(&periods),
+        periods,
+        signalled: StandingSignals::default(),
     };
-    let mut news = AssessmentNews::default();
+    let (mut fresh_since, mut next_sweep) = (watcher.cache.now(), Instant::now());
     loop {
         tokio::time::sleep(TICK).await;
-        if !cache.is_fresh(|_| false) {
-            signalled.add_from_cache(&watcher);
-            signalled.remove_uncached(&writer).await;
+        if !watcher.cache.is_fresh(|_| false) {
+            signaller.signalled.add_from_cache(&watcher);
+            signaller.signalled.remove_uncached(&signaller.writer).await;
             tokio::time::sleep(Duration::from_secs(1)).await;
-            (fresh_since, next_sweep) = (cache.now(), Instant::now());
+            (fresh_since, next_sweep) = (watcher.cache.now(), Instant::now());
             continue;
         }
-        let (started, is_due) = (
-            Instant::now(),
-            news.is_due(&watcher) || !signalled.is_empty(),
-        );
-        let Some(mut entries) = is_due
-            .then(|| watcher.assessments.lock().entries())
-            .flatten()
-        else {
+        if !signaller.pace.is_due(Instant::now()) && signaller.signalled.is_empty() {
+            continue;
+        }
+        let Some(mut entries) = watcher.assessments.lock().entries() else {
             continue;
         };
         entries.retain(|entry| entry.assessed_at >= fresh_since);
         if Instant::now() >= next_sweep {
-            signalled = StandingSignals::in_cache(&watcher);
-            reported.0.retain(|_, signal| is_current(signal));
+            signaller.signalled = StandingSignals::in_cache(&watcher);
+            let reported = &mut signaller.reported.0;
+            reported.retain(|_, signal| is_current(&watcher, signal));
             next_sweep = Instant::now() + SWEEP;
         }
-        periods.retain(|_, period| is_current(&period.stall));
+        signaller.pass(&watcher, &entries).await;
+        watcher.assessments.lock().note_signals(&signaller.periods);
+    }
+}
+
+impl Signaller {
+    async fn pass(&mut self, watcher: &Watcher, entries: &[Arc<AssessedGroup>]) {
+        let cache = &watcher.cache;
         let (policy, now) = (watcher.cluster().fresh_policy(), cache.now());
-        let (would_end, mut due): (Vec<DueDeploy<'_>>, Vec<DueDeploy<'_>>) = entries
-            .iter()
-            .filter_map(|entry| if_due(&watcher, entry, policy.as_deref()?, now))
-            .partition(|due| due.is_warn_mode);
-        for due in would_end.iter().filter(|it| it.problem.decision.is_due) {
-            reported.note(&watcher, WOULD_END, due, now);
-        }
-        let mut under_way = RolloutsUnderWay::new(cache, &due, now);
-        due.retain(|due| due.is_live(&periods, now));
-        news.cost = started.elapsed();
+        let (mut due, mut under_way) = self.pace.measure(|| {
+            self.periods.retain(|_, it| is_current(watcher, &it.stall));
+            let (would_end, due): (Vec<DueDeploy<'_>>, Vec<DueDeploy<'_>>) = entries
+                .iter()
+                .filter_map(|entry| if_due(watcher, entry, policy.as_deref()?, now))
+                .partition(|due| due.is_warn_mode);
+            for due in would_end.iter().filter(|it| it.problem.decision.is_due) {
+                self.reported.note(watcher, WOULD_END, due, now);
+            }
+            let under_way = RolloutsUnderWay::new(cache, &due, now);
+            (due, under_way)
+        });
+        due.retain(|due| due.is_live(&self.periods, now));
         if !due.is_empty() {
-            news.go_on();
+            self.pace.go_on();
         }
         due.retain(|due| {
-            periods.contains_key(&due.workload.meta.uid) || can_begin(&writer, due, now)
+            self.periods.contains_key(&due.workload.meta.uid) || can_begin(&self.writer, due, now)
         });
         let workloads: Vec<&Workload> = due.iter().map(|due| &*due.workload).collect();
-        if !probe.is_up(&watcher, &workloads).await {
+        if !self.probe.is_up(watcher, &workloads).await {
             due.clear();
         }
-        let uids = signalled.workloads.keys();
+        let uids = self.signalled.workloads.keys();
         let current: Vec<Arc<Workload>> = uids.filter_map(|uid| cache.workload(uid)).collect();
-        update_claims(&writer, &current, &mut signalled).await;
+        update_claims(&self.writer, &current, &mut self.signalled).await;
         let has_others = &mut |workload: &Workload| under_way.includes_others(workload);
-        let mut writes = plan::plan(&due, current, &mut periods, has_others, now);
+        let writes = plan::plan(&due, current, &mut self.periods, has_others, now);
+        self.write(writes, &due, now).await;
+    }
+
+    /// Makes as many of the writes as one pass may, and withdraws the new periods of the others.
+    async fn write(&mut self, mut writes: Vec<SignalWrite>, due: &[DueDeploy<'_>], now: Timestamp) {
+        let writer = &self.writer;
         let planned = Vec::from_iter(writes.iter().map(|write| write.workload.clone()));
-        writes.retain(|write| !is_pausing(&writer, &write.workload));
+        writes.retain(|write| !is_pausing(writer, &write.workload));
         writes.truncate(WRITES_PER_SECOND);
-        let written = futures::stream::iter(writes).map(|write| carry_out(&writer, write));
+        let written = futures::stream::iter(writes).map(|write| carry_out(writer, write));
         let written: Vec<Option<Str>> = written.buffer_unordered(AT_ONCE).collect().await;
         for workload in planned {
             let uid = &workload.meta.uid;
             if !written.iter().flatten().any(|it| it == uid) {
-                plan::withdraw(uid, &mut periods, now);
+                plan::withdraw(uid, &mut self.periods, now);
             } else if let Some(due) = due.iter().find(|due| due.workload.meta.uid == uid) {
-                reported.note(&watcher, ENDED, due, now);
+                self.reported.note(&writer.watcher, ENDED, due, now);
             }
-            signalled.add(workload);
+            self.signalled.add(workload);
         }
-        watcher.assessments.lock().note_signals(&periods);
     }
+}
+
+/// Whether the workload is still at the revision that the signal was for.
+fn is_current(watcher: &Watcher, signal: &EndedRevision) -> bool {
+    let workload = watcher.cache.workload(&signal.uid);
+    workload.is_some_and(|it| signal.is_of(&it))
 }
 
 fn is_pausing(writer: &Writer, workload: &Workload) -> bool {
@@ -130,7 +164,7 @@ fn is_pausing(writer: &Writer, workload: &Workload) -> bool {
 fn can_begin(writer: &Writer, due: &DueDeploy<'_>, now: Timestamp) -> bool {
     let is_old = FRESH.has_passed(due.assessed_at, now);
     if is_old {
-        writer.watcher.cache.touch(&due.workload.meta.uid);
+        writer.watcher.reassess(&due.workload.meta.uid);
     }
     !is_old && !is_pausing(writer, &due.workload)
 }
