@@ -137,8 +137,14 @@ async fn inspect(
     let validity = read_policy(client, own_namespace, &mut policy).await;
     let is_hopeless = matches!(validity, Ok((LinkState::Broken, _)));
     links.push(Link::new("policy", validity));
-    links.push(Link::new("watcher", watcher(client, own_namespace).await));
-    let rights = watchers_rights(client, own_namespace, &policy).await;
+    let watcher = watcher(client, own_namespace).await;
+    let is_installed = !webhooks.is_empty() || !matches!(watcher, Ok((LinkState::Warning, _)));
+    links.push(Link::new("watcher", watcher));
+    let rights = if is_installed {
+        watchers_rights(client, own_namespace, &policy).await
+    } else {
+        LinkState::Warning.because("not tested, because no watcher is installed")
+    };
     links.push(Link::new("rights", rights));
     (links, is_hopeless)
 }

@@ -1,8 +1,10 @@
 //! `check`, `wait` and `why` against a live cluster, where no container has to run.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 use testbed::objects::{Edit, deployment, quota, workload};
-use testbed::{Run, eventually};
+use testbed::{ControlPlane, Run, eventually};
 
 use crate::case::Case;
 
@@ -106,4 +108,23 @@ fn someone_with_few_rights_is_told_what_was_left_out() {
     );
     as_dev("wait deploy/stuck", &Value::Null)
         .shows(1, &["QuotaExceeded", "no right to list nodes"]);
+}
+
+#[test]
+fn status_does_not_praise_the_rights_of_a_watcher_that_is_not_installed() {
+    let plane = ControlPlane::start();
+    plane
+        .aim(Command::new(env!("CARGO_BIN_EXE_plimsoll")), "status")
+        .run()
+        .shows(
+            1,
+            &[
+                "install the chart",
+                "not tested, because no watcher is installed",
+            ],
+        );
+    Case::new()
+        .plimsoll("status")
+        .run()
+        .shows(0, &["the watcher has every right"]);
 }
