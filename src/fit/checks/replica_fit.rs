@@ -67,7 +67,7 @@ fn find(case: &Case<'_>, found: &mut Vec<Finding>) {
     let by_size = by_size.map(|room| {
         (
             room,
-            "even with the nodes empty but for their DaemonSets".to_owned(),
+            "no more would fit even if the nodes ran nothing but their DaemonSets".to_owned(),
             case.replicas_path(),
         )
     });
