@@ -23,7 +23,7 @@ pub async fn run(watcher: Arc<Watcher>) {
     let mut due = watcher.cache.group_uids();
     let mut indexed = watcher.cluster().indexed.subscribe();
     let (mut revisits, mut next_revisit) = (Revisits::default(), Instant::now());
-    let (mut nodes, mut was_fresh) = (NodeNews::default(), true);
+    let mut nodes = NodeNews::default();
     let mut changes = watcher.changes.subscribe();
     loop {
         if timeout_at(next_revisit, changes.changed()).await.is_ok() {
@@ -38,13 +38,7 @@ pub async fn run(watcher: Arc<Watcher>) {
         }
         let is_revisit = started >= next_revisit;
         if is_revisit {
-            let mut changed = std::mem::take(&mut *watcher.changed_namespaces.lock());
-            // What was assessed while a watch was failing does not count for ending a deploy.
-            let is_fresh = watcher.cache.is_fresh(|_| false);
-            if is_fresh && !was_fresh {
-                changed.insert(Str::default());
-            }
-            was_fresh = is_fresh;
+            let changed = std::mem::take(&mut *watcher.changed_namespaces.lock());
             due.extend(revisits.due(&changed, watcher.cache.now()));
         }
         if is_revisit || indexed.has_changed().unwrap_or(false) {

@@ -105,6 +105,11 @@ impl Watcher {
         self.changes.send_replace(());
     }
 
+    /// The same for every group that has a problem or is starting.
+    pub fn reassess_all(&self) {
+        self.changed_namespaces.lock().insert(Str::default());
+    }
+
     pub fn object(&self, kind: Kind, namespace: &str, name: &str) -> Object {
         Object::new(client::workloads(&self.client, kind, namespace), name)
     }

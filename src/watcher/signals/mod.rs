@@ -67,14 +67,20 @@ pub async fn run(watcher: Arc<Watcher>, periods: SignalPeriods) {
         signalled: StandingSignals::default(),
     };
     let (mut fresh_since, mut next_sweep) = (watcher.cache.now(), Instant::now());
+    let mut was_stale = false;
     loop {
         tokio::time::sleep(TICK).await;
         if !watcher.cache.is_fresh(|_| false) {
             signaller.signalled.add_from_cache(&watcher);
             signaller.signalled.remove_uncached(&signaller.writer).await;
             tokio::time::sleep(Duration::from_secs(1)).await;
-            (fresh_since, next_sweep) = (watcher.cache.now(), Instant::now());
+            was_stale = true;
             continue;
+        }
+        // What was assessed while a watch was failing does not count for ending a deploy.
+        if std::mem::take(&mut was_stale) {
+            (fresh_since, next_sweep) = (watcher.cache.now(), Instant::now());
+            watcher.reassess_all();
         }
         if !signaller.pace.is_due(Instant::now()) && signaller.signalled.is_empty() {
             continue;
