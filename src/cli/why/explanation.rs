@@ -21,8 +21,6 @@ pub struct Explanation {
     /// What the workload's pods show.
     pub seen: Observation,
     pub progress: Option<String>,
-    /// Some of the wanted pods are not working, as while they start or wait for old pods to terminate.
-    pub lacks_pods: bool,
     /// What the watcher has recorded, if it is installed.
     pub recorded: Option<DiagnosisStatus>,
     pub excerpt: Excerpt,
@@ -226,7 +224,7 @@ impl Explanation {
         } else if let Some(reported) = &self.reported {
             let style = if self.is_down() { BAD } else { DOUBTFUL };
             println!("{who}: {}", paint(style, safe(reported.text())));
-        } else if self.lacks_pods {
+        } else if self.seen.starting_since.is_some() {
             println!("{who}: no failure so far{progress}");
         } else {
             println!("{who}: {}{progress}", paint(GOOD, "nothing is wrong"));

@@ -182,8 +182,10 @@ impl Search<'_> {
                 None => cache.assess_under(&top, &group, &view.nodes, &view.policy),
             };
             let explanation = found.entry(shown.clone()).or_default();
-            explanation.seen.include(assessment.problem.as_ref(), None);
-            explanation.lacks_pods |= !assessment.serving;
+            let starting_since = (!assessment.serving).then(|| cache.now());
+            explanation
+                .seen
+                .include(assessment.problem.as_ref(), starting_since);
             explanation.progress = is_direct.then(|| match group.kind() {
                 Kind::Job if assessment.done => "complete".into(),
                 _ => assessment.progress(),
