@@ -81,14 +81,13 @@ pub async fn run(watcher: Arc<Watcher>) {
             continue;
         };
         let own = budgets.filter(|budget| budget.metadata.name == names::DRAIN_BUDGET);
-        if is_tidy && own.is_empty() && !policy.blocks_drains_anywhere() {
+        let is_unused = own.is_empty() && !policy.blocks_drains_anywhere();
+        if is_unused && is_tidy {
             continue;
         }
         let namespaces = pace.measure(|| concerned_pods(&watcher, &own));
         let has_label = |pod: &Arc<Pod>| pod.labels.has(names::BLOCK_DRAIN);
-        is_tidy = own.is_empty()
-            && !policy.blocks_drains_anywhere()
-            && !namespaces.values().flatten().any(has_label);
+        is_tidy = is_unused && !namespaces.values().flatten().any(has_label);
         let now = watcher.cache.now();
         for (namespace, pods) in namespaces {
             let labels = cluster.namespace_labels(&namespace);

@@ -75,6 +75,7 @@ pub async fn check(release: &NamespaceInput<'_>, report: &mut CheckReport) {
             report,
         );
     }
+    // These are made again one at a time, since keeping them all would multiply the memory that a large input needs.
     for (manifest, set, backend) in backends_of(release) {
         let (set, object) = (&backend.workload.pod_sets[set], manifest.json(namespace));
         let found = probes::find(&after, &backend, set.spec_in(&object), &set.spec_path);
