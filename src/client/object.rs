@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::model::k8s::meta::{Head, Meta, group_of};
+use crate::model::names::FIELD_MANAGER;
 use crate::model::workload::Kind;
 
 pub fn resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
@@ -103,13 +104,13 @@ impl Object {
 
     /// `Patch::Apply` can also create the object. RBAC can limit that to one name, which it cannot do for a POST.
     pub async fn patch(&self, patch: Patch<Value>) -> Result<()> {
-        let mut params = PatchParams::apply("plimsoll");
+        let mut params = PatchParams::apply(FIELD_MANAGER);
         params.force = matches!(patch, Patch::Apply(_));
         self.api.patch(&self.name, &params, &patch).await.map(drop)
     }
 
     pub async fn patch_status(&self, patch: Value) -> Result<()> {
-        let params = PatchParams::apply("plimsoll");
+        let params = PatchParams::apply(FIELD_MANAGER);
         self.api
             .patch_status(&self.name, &params, &Patch::Strategic(patch))
             .await
@@ -118,7 +119,7 @@ impl Object {
 
     /// A dry run of `patch_status`, which returns the object that would result.
     pub async fn try_status<T: DeserializeOwned>(&self, patch: Value) -> Result<T> {
-        let params = PatchParams::apply("plimsoll").dry_run();
+        let params = PatchParams::apply(FIELD_MANAGER).dry_run();
         let request = Request::new(self.api.resource_url()).patch_subresource(
             "status",
             &self.name,

@@ -12,6 +12,8 @@ pub const WEBHOOK: &str = "plimsoll-webhook";
 pub const WATCHER: &str = "plimsoll-watcher";
 pub const DRAIN_BUDGET: &str = "plimsoll-protected";
 
+/// The name under which `managedFields` lists what Plimsoll has patched.
+pub const FIELD_MANAGER: &str = "plimsoll";
 /// On the registration: the namespace that Plimsoll is installed in.
 pub const OWN_NAMESPACE: &str = "plimsoll.dev/namespace";
 /// On the registration, it asks the replicas to write secret paths. On a replica's pod, it says that it answers them.

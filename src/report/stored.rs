@@ -10,6 +10,7 @@ use crate::cache::{Resource, Scope};
 use crate::client::{self, Object};
 use crate::model::api::report::{KEPT_FOR, ReportRecord};
 use crate::model::k8s::meta::Meta;
+use crate::model::names;
 
 const NAME: &str = "plimsoll";
 pub const RESOURCE: Resource = Resource::new(
@@ -43,7 +44,7 @@ pub async fn edit(
     record.keep_last(KEPT_FOR, now);
     let mut new = DynamicObject::new(NAME, &resource).data(json!({"status": record}));
     let params = PostParams {
-        field_manager: Some("plimsoll".into()),
+        field_manager: Some(names::FIELD_MANAGER.into()),
         ..PostParams::default()
     };
     match stored {

@@ -12,6 +12,7 @@ use super::report::CheckReport;
 use crate::client::{self, ApiFailure, reply};
 use crate::fit::checks::admission::{self, InputLevel, Refusal};
 use crate::input::manifest::Manifest;
+use crate::model::names;
 use crate::model::names::TRIAL_POD as NAME;
 use crate::model::workload::{Kind, Workload};
 
@@ -79,7 +80,7 @@ async fn refusal(
         Request::new(client::workloads(client, Kind::Pod, release.namespace).resource_url());
     let params = PostParams {
         dry_run: true,
-        field_manager: Some("plimsoll".into()),
+        field_manager: Some(names::FIELD_MANAGER.into()),
     };
     let sent = reply::send(client, requests.create(&params, pod.to_string().into())).await;
     sent.map_or_else(|error| Some(error.describe()), |reply| reply.refusal)

@@ -19,6 +19,7 @@ use self::link::{Link, LinkState, LinkStatus};
 use super::exit::Exit;
 use super::installation;
 use super::output::{self, BAD, DOUBTFUL, Format, GOOD, paint, safe};
+use crate::cache::kinds::cluster::registrations::host_of;
 use crate::cache::kinds::settings::ConfigMap;
 use crate::client::connection::Connection;
 use crate::client::{self, Object, rights};
@@ -217,8 +218,7 @@ async fn endpoints(client: &Client, config: &Value) -> LinkStatus {
         config["service"]["namespace"].as_str(),
         config["service"]["name"].as_str(),
     ) else {
-        // The rest of the URL is secret.
-        let host = config["url"].as_str().and_then(|url| url.split('/').nth(2));
+        let host = config["url"].as_str().and_then(host_of);
         return LinkState::Ok.because(format!(
             "outside the cluster, at {}",
             host.unwrap_or_default()

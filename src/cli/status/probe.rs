@@ -130,7 +130,7 @@ pub async fn send(client: &Client, namespace: &str) -> kube::Result<Reply> {
         Request::new(client::workloads(client, Kind::Deployment, namespace).resource_url());
     let request = requests.patch(
         PROBE_NAME,
-        &PatchParams::apply("plimsoll").force().dry_run(),
+        &PatchParams::apply(names::FIELD_MANAGER).force().dry_run(),
         &Patch::Apply(deployment),
     );
     reply::send(client, request).await

@@ -3,12 +3,10 @@
 use serde_json::{Value, json};
 
 use super::secrets::PathSecrets;
-use crate::cache::kinds::cluster::registrations::{RegisteredWebhook, Registration};
+use crate::cache::kinds::cluster::registrations::{RegisteredWebhook, Registration, host_of};
 use crate::model::names;
 use crate::webhook::paths::{PODS_WEBHOOK, Route};
 
-/// The field manager of `Object::patch`.
-const MANAGER: &str = "plimsoll";
 const CONDITION: &str = "could-be-protected";
 
 fn patch(registration: &Registration, mut patch: Value) -> Value {
@@ -23,7 +21,7 @@ pub fn paths(registration: &Registration, secrets: &PathSecrets) -> Option<Value
         let path = format!("{}/{}", Route::of_webhook(name).path(), secrets.current());
         let wanted = match config["url"].as_str() {
             Some(url) if url.ends_with(&path) => return None,
-            Some(url) => json!({"url": format!("https://{}{path}", url.split('/').nth(2)?)}),
+            Some(url) => json!({"url": format!("https://{}{path}", host_of(url)?)}),
             None if config["service"]["path"] == path => return None,
             None => json!({"service": {"path": path}}),
         };
@@ -55,7 +53,10 @@ pub fn pod_condition(registration: &Registration, expression: &str) -> Option<Va
 /// release does, would otherwise fail with a conflict.
 pub fn disowning(registration: &Registration) -> Option<Value> {
     let all = &registration.metadata.managed_fields;
-    let others = Vec::from_iter(all.iter().filter(|entry| entry["manager"] != MANAGER));
+    let others = Vec::from_iter(
+        all.iter()
+            .filter(|entry| entry["manager"] != names::FIELD_MANAGER),
+    );
     // The API server ignores an empty list.
     (1..all.len())
         .contains(&others.len())

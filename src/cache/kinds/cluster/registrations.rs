@@ -31,6 +31,11 @@ pub struct RegisteredWebhook {
     pub match_conditions: Vec<Value>,
 }
 
+/// The host and port in a webhook's URL. What follows them is secret.
+pub fn host_of(url: &str) -> Option<&str> {
+    url.split('/').nth(2)
+}
+
 stored_whole! {
     OwnValidating: Registration =
         resource("ValidatingWebhookConfiguration", "validatingwebhookconfigurations").named(names::REGISTRATION)
